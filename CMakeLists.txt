@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(brink VERSION 0.1.0 LANGUAGES CXX)
+
+option(BRINK_BUILD_TESTS "Build the C++ tests" OFF)
+option(BRINK_CHECK_PASSES "Verify the graph after every pass (always on in Debug builds)" ${BRINK_BUILD_TESTS})
+set(BRINK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+# A layer may include only the layers that it uses, directly or through them.
+brink_layer(base USES brink_fmt Threads::Threads)
+brink_layer(kernels HOT USES brink_base brink_highway)
+brink_layer(graph USES brink_base)
+brink_layer(ops USES brink_graph)
+brink_layer(formats USES brink_ops brink_protozero brink_flatbuffers brink_pugixml)
+brink_layer(transform USES brink_ops)
+brink_layer(plan USES brink_transform)
+brink_layer(devices USES brink_plan brink_kernels)
+brink_layer(runtime USES brink_devices brink_formats)
+
+if(BRINK_CHECK_PASSES OR CMAKE_BUILD_TYPE STREQUAL "Debug")
+  set_source_files_properties(src/graph/rewrite.cpp PROPERTIES COMPILE_DEFINITIONS BRINK_CHECK_PASSES)
+endif()
+
+if(BRINK_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

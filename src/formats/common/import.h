@@ -1,0 +1,65 @@
+#pragma once
+
+#include <functional>
+
+#include "graph/builder.h"
+
+// What every reader shares: a reader describes its file's graph by names, and translates one node at a time.
+namespace brink::formats {
+
+/// An input that the user chose, reshaped, retyped or froze.
+struct InputChoice {
+  /// A model input, or an inner tensor to cut at. The Model Optimizer's "name:port" and "port:name" work too.
+  std::string name;
+  std::optional<Shape> shape = {};
+  std::optional<ElementType> element = {};
+  /// Makes it a constant with these elements.
+  std::optional<std::vector<double>> frozen = {};
+};
+
+struct ReadOptions {
+  /// These come first among the model's inputs, in this order. One without a name means the model's only input.
+  std::vector<InputChoice> inputs = {};
+  /// If not empty, exactly these tensors are the outputs.
+  std::vector<std::string> outputs = {};
+};
+
+struct SourceNode {
+  Origin origin;
+  /// Tensor names, the ones that its subgraphs capture included. An empty name is an operand that was left out.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+};
+
+struct SourceGraph {
+  std::string name;
+  std::vector<std::pair<std::string, TensorType>> inputs;
+  /// In any order.
+  std::vector<SourceNode> nodes;
+  /// Each output's name, and the tensor that it is.
+  std::vector<std::pair<std::string, std::string>> outputs;
+  /// The names that Translator::constant() knows.
+  std::vector<std::string> constants;
+  /// Nodes that are imported though no output depends on them, such as those that write state.
+  std::vector<size_t> effects;
+};
+
+/// The part of a reader that knows the format.
+class Translator {
+ public:
+  virtual ~Translator() = default;
+
+  /// Emits the work of nodes[index] and returns its outputs. Throwing Unsupported makes it an opaque node.
+  virtual ValueIds translate(size_t index, Builder& builder, const ValueIds& inputs) = 0;
+  /// A stored tensor. Asked for once, and only if it is needed.
+  virtual Tensor constant(const std::string& name) = 0;
+  /// The type that the file declares for an inner tensor, for cuts and for the outputs of opaque nodes.
+  virtual std::optional<TensorType> declared_type(const std::string& name) const = 0;
+};
+
+/// Imports the nodes that the outputs need, in dependency order and without recursion, with names and origins. Makes
+/// the cuts that `options` asks for, and suggests near names for one that does not exist. Unsupported nodes become
+/// opaque; any other error names its node.
+Graph import_graph(const SourceGraph& source, Translator& translator, const ReadOptions& options = {});
+
+}  // namespace brink::formats

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace brink {
+
+/// Runs one node's reference evaluation. An error names the node.
+std::vector<Tensor> evaluate(const Node& node, std::span<const Tensor> inputs);
+
+/// Runs every node's reference evaluation. Takes the inputs and then the states' values; returns the outputs and then
+/// the states' next values. A result may share memory with an argument or a constant.
+std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> arguments);
+
+}  // namespace brink

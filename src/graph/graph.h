@@ -1,0 +1,133 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "graph/op.h"
+
+namespace brink {
+
+/// Names a value of one Graph. The default names none: an optional input that was left out.
+struct ValueId {
+  std::int32_t index = -1;
+
+  explicit operator bool() const { return index >= 0; }
+  auto operator<=>(const ValueId&) const = default;
+};
+using ValueIds = std::vector<ValueId>;
+
+/// A node of the user's model, in that model's own words.
+struct Origin {
+  std::string name;
+  std::string op;
+
+  bool operator==(const Origin&) const = default;
+};
+using Origins = std::vector<Origin>;
+
+/// A tensor of the user's model that a value equals.
+struct SourceName {
+  std::string name;
+  /// The Transpose that turns the value into that tensor; empty if none is needed.
+  Ints permutation = {};
+};
+
+struct Value {
+  Fact fact;
+  std::vector<SourceName> names = {};
+  /// The index of the node that computes it. Inputs, state and constants have none.
+  std::optional<size_t> producer = {};
+};
+
+struct Node {
+  Op op;
+  ValueIds inputs;
+  ValueIds outputs;
+  /// The source nodes whose work this does, in order.
+  Origins origins;
+};
+
+/// An input or output, under the name that the user knows it by.
+struct Port {
+  std::string name;
+  ValueId value;
+};
+
+/// A tensor kept between inferences: `read` holds what `write` held one inference earlier.
+struct State {
+  std::string name;
+  ValueId read;
+  ValueId write;
+  /// What `read` holds at first and after a reset. It fixes the state's type and shape.
+  Tensor initial;
+};
+
+/// What travels unchanged with a model through every pass.
+struct GraphInfo {
+  std::string name;
+  /// Every source node that was imported. One that no node covers any more was folded away.
+  Origins source_nodes = {};
+  std::map<std::string, std::string> metadata = {};
+};
+
+/// Nodes in an order in which they can run. A graph only grows, and is always typed: passes build a new one.
+/// References to its nodes and values stay valid as it grows.
+class Graph {
+ public:
+  ValueId add_input(std::string name, TensorType type);
+  ValueId add_constant(Tensor tensor);
+  /// Infers the outputs. If the inputs do not fit, the error names the origins.
+  const Node& add_node(Op op, ValueIds inputs, Origins origins = {});
+  void add_output(std::string name, ValueId value);
+  /// Returns the value that reads the state. It keeps its value until write_state() gives it another.
+  ValueId add_state(std::string name, Tensor initial);
+  void write_state(ValueId read, ValueId next);
+  void add_name(ValueId value, SourceName name);
+  void set_quantization(ValueId value, std::shared_ptr<const Quantization> quantization);
+
+  const std::deque<Node>& nodes() const { return nodes_; }
+  const std::vector<Port>& inputs() const { return inputs_; }
+  const std::vector<Port>& outputs() const { return outputs_; }
+  const std::vector<State>& states() const { return states_; }
+  /// Every ValueId's index is below this.
+  size_t value_count() const { return values_.size(); }
+
+  /// These throw InvalidModel for the id that names no value.
+  const Value& value(ValueId id) const;
+  const Fact& fact(ValueId id) const { return value(id).fact; }
+  const Shape& shape(ValueId id) const { return fact(id).type.shape; }
+  ElementType element(ValueId id) const { return fact(id).type.element; }
+  /// Null unless the value is known ahead of time.
+  const Tensor* constant(ValueId id) const { return fact(id).constant ? &fact(id).constant : nullptr; }
+  /// Null for inputs, state and constants.
+  const Node* producer(ValueId id) const;
+  Inputs facts(std::span<const ValueId> ids) const;
+
+  GraphInfo info;
+
+ private:
+  friend class Rewriter;
+
+  ValueId add_value(Value value);
+
+  std::deque<Value> values_;
+  std::deque<Node> nodes_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+  std::vector<State> states_;
+};
+
+/// "node 'head/pool' (GlobalAveragePool)", in the user's names.
+std::string describe(const Origin& origin);
+std::string describe(const Node& node);
+/// "'block4/out', f32[1,64,T/4]".
+std::string describe(const Graph& graph, ValueId value);
+/// One line for each input, state, node and output: for tests and debugging.
+std::string to_string(const Graph& graph);
+
+/// By value index: how often nodes, outputs and state writes read it.
+std::vector<std::int32_t> count_uses(const Graph& graph);
+/// The value that equals the source tensor `name` as it stands, or the input or output of that name.
+std::optional<ValueId> find_value(const Graph& graph, std::string_view name);
+
+}  // namespace brink

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "graph/op.h"
+
+namespace brink::ops {
+
+/// (x, sizes): broadcasts x and the sizes against each other. With a scalar x this fills a tensor.
+struct Expand {
+  static constexpr std::string_view kName = "Expand";
+
+  Shapes shapes(const Inputs& in) const;
+  std::optional<Dims> symbolic_value(const Inputs& in) const;
+  std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
+  void evaluate(const Inputs& in, Outputs& out) const;
+  bool operator==(const Expand&) const = default;
+};
+
+/// (x, repeats), one count per axis.
+struct Tile {
+  static constexpr std::string_view kName = "Tile";
+
+  Shapes shapes(const Inputs& in) const;
+  std::optional<Dims> symbolic_value(const Inputs& in) const;
+  std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
+  void evaluate(const Inputs& in, Outputs& out) const;
+  bool operator==(const Tile&) const = default;
+};
+
+}  // namespace brink::ops

@@ -1,0 +1,19 @@
+find_package(GTest REQUIRED)
+
+# Tests spend their time in the libraries, so their own code is built for compile speed.
+add_compile_options(-O0)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(brink_test_support STATIC ${support_sources})
+target_include_directories(brink_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(brink_test_support PUBLIC brink_ops GTest::gtest)
+
+# Everything under tests/LAYER becomes the program LAYER_test.
+foreach(layer base kernels graph ops formats transform plan devices runtime)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  if(sources)
+    add_executable(${layer}_test ${sources})
+    target_link_libraries(${layer}_test PRIVATE brink_${layer} brink_test_support GTest::gtest_main)
+    add_test(NAME ${layer} COMMAND ${layer}_test WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  endif()
+endforeach()
