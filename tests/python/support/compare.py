@@ -1,0 +1,21 @@
+import numpy as np
+
+
+def assert_close(actual, expected, tolerance=1e-4, name="the result"):
+    """Type and shape agree. Floats may differ by `tolerance` times the largest expected value, and others not at all."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), name
+    if expected.dtype.kind != "f":
+        np.testing.assert_array_equal(actual, expected, err_msg=name)
+        return
+    largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+    np.testing.assert_allclose(
+        actual.astype(np.float64), expected.astype(np.float64), rtol=0, atol=tolerance * largest, err_msg=name
+    )
+
+
+def assert_outputs_close(actual, expected, tolerance=1e-4):
+    """Two dicts of arrays have the same names, and each pair is close."""
+    assert sorted(actual) == sorted(expected)
+    for name in expected:
+        assert_close(actual[name], expected[name], tolerance, name)
