@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/errors.h"
 #include "graph/graph.h"
 
 namespace brink {
@@ -24,6 +25,11 @@ class Execution {
   /// Unless `step_seconds` is empty, each step's time is added to its entry.
   virtual void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
                    std::span<double> step_seconds) = 0;
+
+  /// Only for a device that holds_state(). Copy the state of that index as a dense row-major tensor. A state starts as
+  /// its initial value, and moves on only when run() returns normally.
+  virtual void read_state(size_t /*index*/, std::byte* /*target*/) const { throw InternalError("no state is held"); }
+  virtual void write_state(size_t /*index*/, const std::byte* /*source*/) { throw InternalError("no state is held"); }
 };
 
 /// A graph with static shapes, compiled. Immutable, and shared between requests; it outlives its executions.
@@ -43,6 +49,9 @@ class Device {
 
   /// Why the device cannot run the node, or nothing if it can.
   virtual std::optional<std::string> objection(const Graph& graph, const Node& node) const = 0;
+  /// Whether compile() takes a graph with states, which its executions then keep in any form they like. It gets one
+  /// only when the whole model is static. Everywhere else, states reach the device as extra inputs and outputs.
+  virtual bool holds_state() const { return false; }
   /// Takes a simplified graph in which every shape is static, without control flow. Weights are freed as they are
   /// packed, so move it in.
   virtual std::unique_ptr<Program> compile(Graph graph) = 0;

@@ -1,0 +1,14 @@
+#pragma once
+
+// The whole C++ API. A Model is read from a file and compiled for a device; a CompiledModel makes Requests, which run
+// it.
+#include "brink/compiled_model.h"
+#include "brink/devices.h"
+#include "brink/element_type.h"
+#include "brink/error.h"
+#include "brink/model.h"
+#include "brink/preprocessing.h"
+#include "brink/request.h"
+#include "brink/tensor.h"
+#include "brink/tensor_info.h"
+#include "brink/version.h"

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "brink/compiled_model.h"
+#include "brink/preprocessing.h"
+
+namespace brink {
+
+/// An input to choose, reshape, retype or freeze.
+struct InputChoice {
+  /// A model input, or an inner tensor to cut at; "name:port" and "port:name" work too. Empty for the only input.
+  std::string name;
+  /// -1 leaves a size open.
+  std::optional<std::vector<std::int64_t>> shape = {};
+  std::optional<ElementType> type = {};
+  /// Makes it a constant with these elements.
+  std::optional<std::vector<double>> frozen = {};
+};
+
+struct ReadOptions {
+  /// These come first among the model's inputs, in this order.
+  std::vector<InputChoice> inputs = {};
+  /// If not empty, exactly these tensors are the outputs, in this order.
+  std::vector<std::string> outputs = {};
+};
+
+struct SaveOptions {
+  /// Stores f32 weights as f16, except those that would overflow.
+  bool compress_to_fp16 = false;
+  /// Folds scales and shifts into the weights of the layers beside them.
+  bool fuse = true;
+};
+
+struct SaveReport {
+  /// Every file that was written, the model itself first.
+  std::vector<std::string> files;
+  std::vector<std::string> warnings;
+};
+
+/// `read` takes the value that `write` had one inference earlier, and starts as zeros.
+struct StatePair {
+  /// An input, which then is none any more, or an inner tensor.
+  std::string read;
+  /// An output, which then is none any more, or an inner tensor.
+  std::string write;
+  /// The state's name. If empty, `read`.
+  std::string name = {};
+};
+
+struct OperatorCount {
+  /// In the source format's own words.
+  std::string op;
+  std::int64_t count = 0;
+};
+
+/// A node of the source model that a device cannot run.
+struct UnsupportedOperation {
+  std::string name;
+  std::string op;
+  std::string reason;
+};
+
+/// A model as it was read, for no device yet. It never changes: copies are cheap, and each with_...() makes a new one.
+class Model {
+ public:
+  /// Reads ONNX, a frozen TensorFlow graph, TFLite or OpenVINO IR. The content decides which, not the extension.
+  static Model read(const std::string& path, const ReadOptions& options = {});
+  /// The same from a copy of `bytes`. `path` stands for them in messages, and says where weight files lie.
+  static Model read(std::span<const std::byte> bytes, const std::string& path, const ReadOptions& options = {});
+
+  /// "ONNX", "TensorFlow", "TFLite" or "OpenVINO IR".
+  const std::string& format() const;
+  const std::map<std::string, std::string>& metadata() const;
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  const std::vector<TensorInfo>& states() const;
+  /// The position in inputs() or outputs(). Takes TensorFlow's ":0", and answers a wrong name with the nearest ones.
+  std::size_t input_index(std::string_view name) const;
+  std::size_t output_index(std::string_view name) const;
+
+  /// The most frequent first.
+  std::vector<OperatorCount> operator_counts() const;
+  /// Arithmetic operations in one inference, a multiply-add being two. Nothing if they depend on an open size.
+  std::optional<std::int64_t> flops() const;
+  std::int64_t weight_bytes() const;
+  /// The nodes that compile() would refuse.
+  std::vector<UnsupportedOperation> unsupported(std::string_view device = "CPU") const;
+
+  /// Gives the named inputs other shapes, where -1 leaves a size open.
+  Model with_shapes(const std::map<std::string, std::vector<std::int64_t>>& shapes) const;
+  Model with_preprocessing(const Preprocessing& preprocessing) const;
+  /// Keeps tensors from one inference to the next. An open size in a state follows the other inputs, or else is 1.
+  Model with_state(const std::vector<StatePair>& pairs) const;
+  /// Makes every LSTM, GRU, RNN and loop go on where the last inference left off, as OpenVINO's LowLatency2 does. They
+  /// start from zeros, or from the model's own constant initial values.
+  Model with_recurrent_state(bool start_from_zeros = true) const;
+
+  // Called on the last copy of a model, as std::move(model).compile(), these two free each weight once it is used.
+
+  /// Optimises the model and writes it as ONNX if `path` ends in ".onnx", or as OpenVINO IR if it ends in ".xml".
+  /// If that fails or is interrupted, earlier files stay whole.
+  SaveReport save(const std::string& path, const SaveOptions& options = {}) const&;
+  SaveReport save(const std::string& path, const SaveOptions& options = {}) &&;
+  /// `device` is a name from available_devices(), in any letter case.
+  CompiledModel compile(std::string_view device = "CPU", const CompileOptions& options = {}) const&;
+  CompiledModel compile(std::string_view device = "CPU", const CompileOptions& options = {}) &&;
+
+ private:
+  friend struct ModelAccess;
+  struct Impl;
+  explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace brink

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <chrono>
+#include <exception>
+#include <functional>
+#include <string_view>
+
+#include "brink/tensor.h"
+
+namespace brink {
+
+/// What became of one node of the source model, or of a step that the device added.
+struct Counter {
+  enum class Status : std::uint8_t {
+    executed,  ///< A kernel runs it.
+    fused,     ///< The kernel of another node does its work, and has its time.
+    folded,    ///< Nothing is left of it at run time.
+  };
+
+  std::string name;
+  std::string op;
+  std::string device;
+  /// Empty if it was folded.
+  std::string kernel;
+  /// What the kernel computes in. Nothing if it was folded.
+  std::optional<ElementType> precision;
+  Status status = Status::executed;
+  /// The mean for one inference.
+  double time_us = 0;
+  /// The source nodes that the kernel covers.
+  std::vector<std::string> origins;
+};
+
+std::string to_string(Counter::Status status);
+
+/// One line of inferences, with its own inputs, outputs and state. Use it from one thread at a time.
+/// Once it has seen a set of input shapes, running on them again allocates nothing.
+class Request {
+ public:
+  Request(Request&& other) noexcept;
+  Request& operator=(Request&& other) noexcept;
+  /// Waits for an inference that is still running.
+  ~Request();
+
+  /// Shares the tensor's elements, which are read by each inference from now on and never written.
+  void set_input(std::string_view name, const Tensor& tensor);
+  void set_input(std::size_t index, const Tensor& tensor);
+
+  /// If it throws, the state is as it was, and there are no outputs.
+  void infer();
+
+  /// The results of the last inference. The references last until the next one starts. To keep a result, copy the
+  /// Tensor, which copies no elements: no inference overwrites a tensor that the caller still holds.
+  const std::vector<Tensor>& outputs() const;
+  const Tensor& output(std::string_view name) const;
+  const Tensor& output(std::size_t index) const;
+
+  /// Starts infer() on another thread. There `on_done` is called with what infer() threw, or null; it may use the
+  /// request, and start it again. Until then the request refuses everything but waiting.
+  void start(std::function<void(std::exception_ptr)> on_done = {});
+  /// Waits until the inference and its callback have ended, and throws what either threw.
+  void wait();
+  /// The same, but returns false if `timeout` passes first.
+  bool wait_for(std::chrono::nanoseconds timeout);
+
+  /// A copy of the state's value.
+  Tensor state(std::string_view name) const;
+  /// Copies the value, which has the state's type and shape.
+  void set_state(std::string_view name, const Tensor& value);
+  void reset_state(std::string_view name);
+  void reset_state();
+  /// Writes every state to a file, which any request of the same model can load, on any device.
+  void save_state(const std::string& path) const;
+  /// If the file is damaged or is another model's, it throws and the state is as it was.
+  void load_state(const std::string& path);
+
+  /// The steps in the order they ran, each followed by the nodes fused into it, and then the folded nodes. Covers the
+  /// inferences since reset_counters(). Needs CompileOptions::counters.
+  std::vector<Counter> counters() const;
+  void reset_counters();
+
+ private:
+  friend class CompiledModel;
+  class Impl;
+  explicit Request(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace brink

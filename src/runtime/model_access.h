@@ -1,0 +1,20 @@
+#pragma once
+
+#include "brink/model.h"
+#include "graph/graph.h"
+
+namespace brink {
+
+/// The inside of a Model, for the rest of the library.
+struct ModelAccess {
+  /// As imported and transformed, but not simplified.
+  static const Graph& graph(const Model& model);
+  /// What errors about the model begin with.
+  static const std::string& path(const Model& model);
+  /// The same file and format, around another graph.
+  static Model with_graph(const Model& model, Graph graph);
+  /// For a model that was built in memory.
+  static Model from_graph(Graph graph, std::string path, std::string format);
+};
+
+}  // namespace brink
