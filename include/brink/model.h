@@ -33,12 +33,15 @@ struct SaveOptions {
   bool compress_to_fp16 = false;
   /// Folds scales and shifts into the weights of the layers beside them.
   bool fuse = true;
+  /// The model's name inside the file. If empty, the file's name less its extension.
+  std::string name = {};
 };
 
 struct SaveReport {
   /// Every file that was written, the model itself first.
   std::vector<std::string> files;
-  std::vector<std::string> warnings;
+  /// The weights that compress_to_fp16 left alone.
+  std::vector<std::string> kept_in_f32;
 };
 
 /// `read` takes the value that `write` had one inference earlier, and starts as zeros.
