@@ -44,12 +44,17 @@ struct SourceGraph {
   std::vector<size_t> effects;
 };
 
+/// What a translator's Unsupported starts with when it does not know the operator at all. Such a node is always
+/// reported; any other failure after a node whose type was guessed may be the guess's fault, and is not.
+inline constexpr std::string_view kNoSuchOperator = "brink has no such operator";
+
 /// The part of a reader that knows the format.
 class Translator {
  public:
   virtual ~Translator() = default;
 
   /// Emits the work of nodes[index] and returns its outputs. Throwing Unsupported makes it an opaque node.
+  /// An output may be none, as on a branch that never runs, and then reaches its readers as none.
   virtual ValueIds translate(size_t index, Builder& builder, const ValueIds& inputs) = 0;
   /// A stored tensor. Asked for once, and only if it is needed.
   virtual Tensor constant(const std::string& name) = 0;
