@@ -1,0 +1,110 @@
+"""Times brink beside ONNX Runtime and OpenVINO, interleaved on the same cores, and compares their outputs."""
+
+import argparse
+import math
+import os
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from benchmarks import machine, report, vision
+from benchmarks.measure import Workload
+from benchmarks.peers import PEERS
+from benchmarks.suite import NoPeerError, Suite, generate, read_cases
+from benchmarks.tool import Brink, BrinkError
+
+_BUILD = Path(__file__).resolve().parents[1] / "build"
+_TCN = "tcn"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="The exit status is 1 if outputs differ or a model could not be compared.",
+    )
+    add = parser.add_argument
+    add("models", nargs="*", metavar="MODEL", help=f"some of {', '.join([*vision.MODELS, _TCN])} (default: all)")
+    add("--cases", type=Path, metavar="FOLDER", help="time FOLDER/MODEL/model.onnx on its inputs.npz instead")
+    add("--threads", type=int, default=1, metavar="N", help="threads, and cores to pin to (default: 1)")
+    add("--seconds", type=float, default=3, metavar="S", help="time for each model in each runtime (default: 3)")
+    add("--rounds", type=int, default=6, metavar="N", help="turns that this time is split into (default: 6)")
+    add("--markdown", action="store_true", help="print Markdown tables")
+    add("--brink", type=Path, default=_BUILD / "bin/brink", metavar="PROGRAM", help="default: build/bin/brink")
+    add("--folder", type=Path, default=_BUILD / "benchmarks", help="for generated models (default: build/benchmarks)")
+    return parser
+
+
+def _select(options: argparse.Namespace) -> tuple[list[str], dict[str, Workload]]:
+    """The names of the models to time, and the cases if they come from a folder."""
+    cases = {case.name: case for case in read_cases(options.cases)} if options.cases else {}
+    known = list(cases) if options.cases else [*vision.MODELS, _TCN]
+    if not known:
+        raise ValueError(f"no subfolder of {options.cases} holds a float model.onnx")
+    if unknown := [name for name in options.models if name not in known]:
+        raise ValueError(f"no model is called {', '.join(unknown)}; there are {', '.join(known)}")
+    return list(dict.fromkeys(options.models)) or known, cases
+
+
+def _prepare(options: argparse.Namespace) -> tuple[Suite, str]:
+    """Pins this process, and with it brink and the peers. Returns the suite and a description of the set-up."""
+    if min(options.threads, options.rounds) < 1 or not 0 < options.seconds < math.inf:
+        raise ValueError("--threads, --rounds and --seconds must be positive")
+    if not options.brink.is_file():
+        raise ValueError(f"{options.brink} does not exist; `make benchmark` builds it")
+    cores = machine.choose_cores(options.threads)
+    if len(cores) < options.threads:
+        raise ValueError(f"--threads is {options.threads}, but this process may use only {len(cores)} cores")
+    os.sched_setaffinity(0, cores)
+    options.folder.mkdir(parents=True, exist_ok=True)
+    brink = Brink(options.brink.resolve(), options.threads, options.folder)
+    versions = [brink("--version").strip(), *(f"{peer.NAME} {metadata.version(peer.PACKAGE)}" for peer in PEERS)]
+    threads = "one thread on core" if options.threads == 1 else f"{options.threads} threads on cores"
+    description = (
+        f"{machine.processor_name()}, {threads} {', '.join(map(str, cores))}, f32.\n{', '.join(versions)}.\n"
+        f"Each runtime ran each model for {options.seconds:g} s, in {options.rounds} interleaved rounds."
+    )
+    return Suite(brink, options.rounds, options.seconds), description
+
+
+def main() -> int:
+    parser = _parser()
+    options = parser.parse_intermixed_args()
+    try:
+        names, cases = _select(options)
+        suite, description = _prepare(options)
+    except metadata.PackageNotFoundError as error:
+        parser.error(f"{error.name} is not installed; `make benchmark` installs it")
+    except (ValueError, OSError, BrinkError) as error:
+        parser.error(str(error))
+
+    comparisons: list[report.Comparison] = []
+    steps: list[report.Step] = []
+    failures = []
+    for index, name in enumerate(names, 1):
+        print(f"[{index}/{len(names)}] {name}", file=sys.stderr)
+        try:
+            if name == _TCN and not cases:
+                steps = suite.tcn_steps()
+            else:
+                comparisons.append(
+                    suite.compare(cases.get(name) or generate(name, vision.MODELS[name], options.folder))
+                )
+        except (BrinkError, NoPeerError) as error:
+            failures.append(f"{name} was not compared: {error}")
+
+    paragraphs = [description]
+    if comparisons:
+        paragraphs.append("Milliseconds, minimum / median. Speed-up is the faster peer's time over brink's.")
+        paragraphs.append(report.render(report.comparison_table(comparisons), markdown=options.markdown))
+    if steps:
+        paragraphs.append(
+            "Microseconds for a frame of the TCN. Speed-up is over the faster hand-cached peer, by median."
+        )
+        paragraphs.append(report.render(report.step_table(steps), markdown=options.markdown))
+    print("\n\n".join(paragraphs + failures))
+    return 0 if not failures and all(map(report.agrees, comparisons)) and all(map(report.agrees, steps)) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

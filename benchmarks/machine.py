@@ -1,0 +1,26 @@
+"""The processor that a benchmark runs on."""
+
+import os
+import platform
+from pathlib import Path
+
+
+def processor_name() -> str:
+    for line in Path("/proc/cpuinfo").read_text().splitlines():
+        key, _, value = line.partition(":")
+        if key.strip() == "model name":
+            return value.strip()
+    return platform.machine()
+
+
+def choose_cores(count: int) -> list[int]:
+    """Up to `count` of the allowed processors: one of each physical core first, and their siblings after.
+
+    The highest numbers are preferred, because processor 0 tends to serve the interrupts.
+    """
+    allowed = sorted(os.sched_getaffinity(0), reverse=True)
+    first_of_core: dict[str, int] = {}
+    for cpu in allowed:
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        first_of_core.setdefault(siblings.read_text() if siblings.exists() else str(cpu), cpu)
+    return sorted(sorted(allowed, key=lambda cpu: cpu not in first_of_core.values())[:count])

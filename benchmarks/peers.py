@@ -1,0 +1,134 @@
+"""ONNX Runtime and OpenVINO, each driven so that as little Python as possible is on its clock.
+
+Tensors are bound once. State goes back and forth between two sets of buffers and is never copied.
+The runtimes are imported on first use, so that they see the cores that the process was pinned to.
+"""
+
+import itertools
+import time
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+import onnx
+
+from benchmarks.measure import Arrays, Timing, Workload, time_calls
+
+
+class Peer(ABC):
+    """A workload compiled by another runtime."""
+
+    NAME: ClassVar[str]
+    PACKAGE: ClassVar[str]
+    # The bound memory of everything that is not state.
+    _inputs: Arrays
+    _outputs: Arrays
+
+    @abstractmethod
+    def __init__(self, workload: Workload, threads: int) -> None: ...
+
+    @abstractmethod
+    def _step(self) -> float:
+        """Runs once, and returns the milliseconds that it took."""
+
+    def run(self, inputs: Arrays) -> Arrays:
+        for name, array in inputs.items():
+            self._inputs[name][...] = array
+        self._step()
+        return {name: array.copy() for name, array in self._outputs.items()}
+
+    def time(self, seconds: float) -> Timing:
+        return time_calls(self._step, seconds)
+
+
+class OnnxRuntime(Peer):
+    NAME = "ONNX Runtime"
+    PACKAGE = "onnxruntime"
+
+    def __init__(self, workload: Workload, threads: int) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        # brink specialises a model to its input shapes, so the peers get to know them too.
+        for declared in _graph(workload).input:
+            if declared.name in workload.inputs:
+                sizes = workload.inputs[declared.name].shape
+                for dim, size in zip(declared.type.tensor_type.shape.dim, sizes, strict=False):
+                    if dim.dim_param:
+                        options.add_free_dimension_override_by_name(dim.dim_param, size)
+        self._session = onnxruntime.InferenceSession(workload.model, options, ["CPUExecutionProvider"])
+
+        inputs = {name: array.copy() for name, array in workload.inputs.items()}
+        names = [output.name for output in self._session.get_outputs()]
+        outputs = dict(zip(names, map(np.array, self._session.run(names, inputs)), strict=True))
+        self._inputs = {name: array for name, array in inputs.items() if name not in workload.state}
+        self._outputs = {name: array for name, array in outputs.items() if name not in workload.state.values()}
+        self._values = {
+            name: onnxruntime.OrtValue.ortvalue_from_numpy(array) for name, array in (inputs | outputs).items()
+        }
+        bindings = []
+        for partner in ({}, _both_ways(workload)):
+            binding = self._session.io_binding()
+            for name in inputs:
+                binding.bind_ortvalue_input(name, self._values[partner.get(name, name)])
+            for name in outputs:
+                binding.bind_ortvalue_output(name, self._values[partner.get(name, name)])
+            bindings.append(binding)
+        self._bindings = itertools.cycle(bindings)
+
+    def _step(self) -> float:
+        run, binding, clock = self._session.run_with_iobinding, next(self._bindings), time.perf_counter
+        start = clock()
+        run(binding)
+        return (clock() - start) * 1e3
+
+
+class OpenVino(Peer):
+    NAME = "OpenVINO"
+    PACKAGE = "openvino"
+
+    def __init__(self, workload: Workload, threads: int) -> None:
+        import openvino
+
+        core = openvino.Core()
+        model = core.read_model(workload.model)
+        if model.is_dynamic():
+            model.reshape({name: openvino.PartialShape(array.shape) for name, array in workload.inputs.items()})
+        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+        compiled = core.compile_model(model, "CPU", settings)
+
+        first = compiled.create_infer_request()
+        first.infer(workload.inputs)
+        first.reset_state()
+        self._inputs = {name: first.get_tensor(name).data for name in workload.inputs if name not in workload.state}
+        names = [port.any_name for port in compiled.outputs]
+        if workload.model.suffix == ".onnx":  # An output also keeps the names of tensors that were merged into it.
+            names = [output.name for output in _graph(workload).output]
+        self._outputs = {name: first.get_tensor(name).data for name in names if name not in workload.state.values()}
+        requests = [first]
+        if workload.state:
+            partner = _both_ways(workload)
+            requests.append(compiled.create_infer_request())
+            for name in [*self._inputs, *self._outputs, *partner]:
+                requests[1].set_tensor(name, first.get_tensor(partner.get(name, name)))
+        self._requests = itertools.cycle(requests)
+
+    def _step(self) -> float:
+        request = next(self._requests)
+        request.infer(share_outputs=True)
+        # OpenVINO's own clock, which leaves out the wrapping of the results for Python.
+        return float(request.latency)
+
+
+def _graph(workload: Workload) -> onnx.GraphProto:
+    return onnx.load(workload.model, load_external_data=False).graph
+
+
+def _both_ways(workload: Workload) -> dict[str, str]:
+    """For each state input or output, the tensor whose memory it uses on odd steps."""
+    return {**workload.state, **{output: name for name, output in workload.state.items()}}
+
+
+PEERS: tuple[type[Peer], ...] = (OnnxRuntime, OpenVino)
