@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,18 +9,19 @@
 
 namespace brink {
 
-/// What the axes of an input or output mean: "nchw", "[n,h,w,c]" or "n...c".
+/// The meaning of a tensor's axes, as in "nchw" or "[n,h,w,c]". "?" is one unnamed axis, and "..." several.
 struct Layout {
-  /// As the model has them. If empty, they are guessed from the sizes.
+  /// What the model has. If empty, the channel axis is found from the shape and the batch axis is the first.
   std::string model = {};
-  /// As the caller supplies or receives them. If empty, as the model has them.
+  /// What the caller supplies or receives instead. If empty, the same.
   std::string caller = {};
 };
 
-/// Work on one input, in this order: convert the type, change the layout, reverse, subtract, divide.
+/// What happens to the caller's tensor before the model sees it: y[c] = (x[reversed c] - mean[c]) / scale[c].
 struct InputPreprocessing {
-  std::string name;
-  /// What the caller supplies, if not the model's own type.
+  /// May be empty if the model has one input.
+  std::string name = {};
+  /// The element type that the caller supplies, such as u8.
   std::optional<ElementType> type = {};
   Layout layout = {};
   /// Swaps RGB and BGR.
@@ -29,16 +31,17 @@ struct InputPreprocessing {
   std::vector<double> scale = {};
 };
 
-struct OutputPostprocessing {
+struct OutputLayout {
   std::string name;
-  /// What the caller receives, if not the model's own type.
-  std::optional<ElementType> type = {};
-  Layout layout = {};
+  Layout layout;
 };
 
+/// Changes at a model's boundary. Inputs and outputs keep their names.
 struct Preprocessing {
   std::vector<InputPreprocessing> inputs = {};
-  std::vector<OutputPostprocessing> outputs = {};
+  std::vector<OutputLayout> outputs = {};
+  /// The size of every input's batch axis.
+  std::optional<std::int64_t> batch = {};
 };
 
 }  // namespace brink

@@ -2,7 +2,7 @@ import numpy as np
 
 
 def assert_close(actual, expected, tolerance=1e-4, name="the result"):
-    """Type and shape agree. Floats may differ by `tolerance` times the largest expected value, and others not at all."""
+    """Type and shape agree. Floats may differ by `tolerance` times the largest expected value; others may not."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), name
     if expected.dtype.kind != "f":
