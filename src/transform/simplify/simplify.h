@@ -1,0 +1,16 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace brink {
+
+struct SimplifyOptions {
+  /// Merge the work of several nodes into one. Without it only constants, no-ops, reshapes and transposes go.
+  bool fuse = true;
+};
+
+/// A graph that computes the same with less work, on any device. Its inputs, outputs and states are unchanged.
+/// Weights that no rule changes stay shared with `graph`; the others are freed as they are replaced, so move it in.
+Graph simplify(Graph graph, const SimplifyOptions& options = {});
+
+}  // namespace brink
