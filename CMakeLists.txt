@@ -19,6 +19,7 @@ brink_layer(transform USES brink_ops)
 brink_layer(plan USES brink_transform)
 brink_layer(devices USES brink_plan brink_kernels)
 brink_layer(runtime USES brink_devices brink_formats)
+add_subdirectory(cli)
 
 if(BRINK_CHECK_PASSES OR CMAKE_BUILD_TYPE STREQUAL "Debug")
   set_source_files_properties(src/graph/rewrite.cpp PROPERTIES COMPILE_DEFINITIONS BRINK_CHECK_PASSES)

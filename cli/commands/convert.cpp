@@ -1,0 +1,179 @@
+#include <chrono>
+#include <filesystem>
+
+#include "base/errors.h"
+#include "commands/commands.h"
+#include "console.h"
+#include "model_flags.h"
+#include "report.h"
+
+namespace brink::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool names_a_model_file(const fs::path& path) {
+  const std::string extension = lower_case(path.extension().string());
+  return extension == ".xml" || extension == ".onnx";
+}
+
+fs::path target_path(const Arguments& arguments) {
+  arguments.forbid_together("--output_model", "--output_dir");
+  const fs::path source = model_path(arguments);
+  const std::string stem = source.filename().string().substr(0, source.filename().string().rfind('.'));
+  fs::path target = arguments.text("--output_model").value_or(arguments.text("--output_dir").value_or(""));
+  if (!names_a_model_file(target)) {
+    std::error_code absent;
+    if (!arguments.has("--output_model") || !target.has_filename() || fs::is_directory(target, absent)) {
+      target /= arguments.text("--model_name").value_or(stem.empty() ? "model" : stem);
+    }
+    target += ".xml";
+  }
+  std::error_code absent;
+  if (fs::equivalent(source, target, absent)) {
+    throw InvalidArgument("{} would replace the model that it is made from\n  hint: name another file with -o",
+                          target.string());
+  }
+  return fs::absolute(target).lexically_normal();
+}
+
+void create_folder(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) throw IoError("{}: the folder cannot be made: {}", folder.string(), error.message());
+}
+
+/// Some flags only state what the user believes. They are honoured by checking that it is so.
+void check_claims(const Arguments& arguments, const Model& model) {
+  const std::map<std::string, std::string> formats{{"onnx", "ONNX"}, {"tf", "TensorFlow"}, {"tflite", "TFLite"}};
+  const auto framework = arguments.choice("--framework", {"onnx", "tf", "tflite"});
+  if (framework && formats.at(*framework) != model.format()) {
+    throw InvalidArgument("--framework is {}, but {} is {}", *framework, model_path(arguments), model.format());
+  }
+  if (arguments.has("--input_model_is_text") && model.format() != formats.at("tf")) {
+    throw InvalidArgument("--input_model_is_text is for TensorFlow, but {} is {}", model_path(arguments),
+                          model.format());
+  }
+  for (const TensorInfo& input : model.inputs()) {
+    if (arguments.has("--static_shape") && !input.static_shape()) {
+      throw InvalidArgument("--static_shape: input '{}' is {}\n  hint: fix its sizes with --input_shape", input.name,
+                            input);
+    }
+  }
+}
+
+SaveOptions save_options(const Arguments& arguments) {
+  const auto type = arguments.choice("--data_type", {"FP32", "float", "FP16", "half"});
+  const bool asks_for_half = type == "fp16" || type == "half";
+  if (type && !asks_for_half) arguments.forbid_together("--data_type", "--compress_to_fp16");
+  return {.compress_to_fp16 = asks_for_half || arguments.has("--compress_to_fp16"),
+          .fuse = !arguments.has("--disable_fusing"),
+          .name = arguments.text("--model_name").value_or("")};
+}
+
+/// Returns whether the user wants details.
+bool apply_log_level(const Arguments& arguments) {
+  const auto level =
+      arguments.choice("--log_level", {"CRITICAL", "ERROR", "WARN", "WARNING", "INFO", "DEBUG", "NOTSET"});
+  if (level == "critical" || level == "error") silence_warnings();
+  return arguments.has("--verbose") || level == "info" || level == "debug" || level == "notset";
+}
+
+void note_details(const Model& model) {
+  note("read {} with {} of weights", model.format(), with_prefix(static_cast<double>(model.weight_bytes()), "B"));
+  for (const auto& [op, count] : model.operator_counts()) note("{} {}", count, op);
+}
+
+/// The Model Optimizer's closing lines, which scripts search for.
+void print_success(const SaveReport& report, double seconds) {
+  const bool is_ir = lower_case(report.files.front()).ends_with(".xml");
+  print("[ SUCCESS ] Generated {} model.", is_ir ? "IR version 11" : "ONNX");
+  for (const std::string& file : report.files) {
+    const bool is_model = &file == &report.files.front();
+    print("[ SUCCESS ] {} file: {}", !is_model ? "BIN" : is_ir ? "XML" : "ONNX", file);
+  }
+  print("[ SUCCESS ] Total execution time: {:.2f} seconds.", seconds);
+}
+
+ExitStatus convert(const Arguments& arguments) {
+  const auto start = std::chrono::steady_clock::now();
+  const bool wants_details = apply_log_level(arguments);
+  const SaveOptions options = save_options(arguments);
+  const fs::path target = target_path(arguments);
+  Model model = load_model(arguments);
+  check_claims(arguments, model);
+  if (wants_details) note_details(model);
+  Json::Members members = signature_json(model);
+  if (!arguments.has("--json") && !arguments.has("--silent")) print_signature(model);
+
+  create_folder(target.parent_path());
+  const SaveReport report = std::move(model).save(target.string(), options);
+  for (const std::string& constant : report.kept_in_f32) note("kept in f32: {}", constant);
+  if (arguments.has("--json")) {
+    members.insert(members.end(), {{"files", report.files}, {"kept_in_f32", report.kept_in_f32}});
+    Json::object(members).print();
+  } else {
+    print_success(report, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  return kDone;
+}
+
+std::vector<RefusedFlags> refused_flags() {
+  return {
+      {"--saved_model_dir --saved_model_tags --input_checkpoint --input_meta_graph",
+       "brink reads frozen graphs; `brink inspect` on the SavedModel or checkpoint shows how to freeze it"},
+      {"--disable_gfusing --disable_resnet_optimization --enable_concat_optimization --remove_output_softmax "
+       "--remove_memory --disable_weights_compression",
+       "brink has no such rewrite, so leave the flag out"},
+      {"--finegrain_fusing", "--disable_fusing turns fusing off for the whole model"},
+      {"--disable_nhwc_to_nchw", "inputs and outputs always keep the model's own layout, so leave the flag out"},
+      {"--move_to_preprocess --mean_file --mean_file_offsets", "--mean_values puts the means into the model itself"},
+      {"--keep_shape_ops", "sizes that you leave open stay open, as in --input_shape \"[?,3,?,?]\""},
+      {"--generate_deprecated_IR_V7 --generate_deprecated_IR_V2 --generate_experimental_IR_V10", "brink writes IR v11"},
+      {"--extensions --extension --tensorflow_custom_layer_libraries --tensorflow_subgraph_patterns "
+       "--tensorflow_operation_patterns --offload_unsupported_operations_to_tf",
+       "`brink inspect` lists the nodes that brink cannot run, and --input and --output cut them off"},
+      {"--transformations_config --tensorflow_use_custom_operations_config "
+       "--tensorflow_custom_operations_config_update "
+       "--tensorflow_object_detection_api_pipeline_config",
+       "brink converts the graph as it is, so leave the flag out, or cut the graph with --input and --output"},
+      {"--tensorboard_logdir", "`brink inspect` describes the graph"},
+      {"--progress --stream_output", "conversion shows no progress, so leave the flag out"},
+      {"--use_new_frontend --use_legacy_frontend --share_weights --example_input",
+       "brink has one reader for each format, so leave the flag out"},
+      {"--input_proto --caffe_parser_path -k --disable_omitting_optional --enable_flattening_nested_params "
+       "--input_symbol --nd_prefix_name --pretrained_model_name --save_params_from_nd --legacy_mxnet_model "
+       "--enable_ssd_gluoncv --counts",
+       "brink does not read Caffe, MXNet or Kaldi models; export the model to ONNX first"},
+  };
+}
+
+}  // namespace
+
+Command convert_command() {
+  return {.name = "convert",
+          .summary = "Cut, reshape, preprocess and optimise a model, and write it as OpenVINO IR or ONNX",
+          .examples = {"brink convert frozen.pb -o model.onnx",
+                       "brink convert --input_model frozen.pb --input_shape [1,224,224,3] --output_dir ir",
+                       "brink convert model.onnx --input \"image{u8}\" --scale 255 --compress_to_fp16 -o model.xml"},
+          .groups = {{"Options",
+                      {{"--output_dir -o", "PATH", "A file that ends in .xml or .onnx, or else a folder for IR"},
+                       {"--output_model", "PATH", "The file to write; .xml is added if it has no such ending"},
+                       {"--model_name -n", "NAME", "Names the model, and its files in a folder"},
+                       {"--compress_to_fp16", "", "Store weights as f16; arithmetic stays in f32"},
+                       {"--data_type", "TYPE", "FP32, the default, or FP16 or half for --compress_to_fp16"},
+                       {"--disable_fusing", "", "Keep scales and shifts out of the weights"},
+                       {"--static_shape", "", "Refuse an input with an open size"},
+                       {"--framework", "NAME", "Refuse a model that is not onnx, tf or tflite, as given"},
+                       {"--input_model_is_text", "", "The model is a TensorFlow graph; text is found by itself"},
+                       {"--log_level", "LEVEL", "ERROR hides warnings, and INFO or DEBUG is --verbose"},
+                       {"--verbose", "", "Also describe what was read"},
+                       {"--silent", "", "Print only the closing lines"},
+                       kJsonFlag}},
+                     model_flags()},
+          .run = convert,
+          .refused = refused_flags(),
+          .imitates_model_optimizer = true};
+}
+
+}  // namespace brink::cli

@@ -1,0 +1,37 @@
+#include "brink/devices.h"
+
+#include "commands/commands.h"
+#include "console.h"
+#include "json.h"
+#include "model_flags.h"
+
+namespace brink::cli {
+namespace {
+
+ExitStatus list_devices(const Arguments& arguments) {
+  std::vector<Json> list;
+  std::vector<std::vector<std::string>> rows;
+  for (const DeviceInfo& device : available_devices()) {
+    list.push_back(
+        Json::object({{"name", device.name}, {"description", device.description}, {"emulated", device.emulated}}));
+    rows.push_back({device.name, device.description + (device.emulated ? " (emulated)" : "")});
+  }
+  if (arguments.has("--json")) {
+    Json(list).print();
+  } else {
+    print_table(rows);
+  }
+  return kDone;
+}
+
+}  // namespace
+
+Command devices_command() {
+  return {.name = "devices",
+          .summary = "List what can run a model here",
+          .examples = {"brink devices", "brink devices --json"},
+          .groups = {{"Options", {kJsonFlag}}},
+          .run = list_devices};
+}
+
+}  // namespace brink::cli

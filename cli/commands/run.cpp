@@ -1,0 +1,45 @@
+#include "commands/commands.h"
+#include "data/inputs.h"
+#include "data/outputs.h"
+#include "model_flags.h"
+#include "report.h"
+
+namespace brink::cli {
+namespace {
+
+ExitStatus run(const Arguments& arguments) {
+  Model model = load_model(arguments);
+  const auto target = arguments.text("-o");
+  if (target) check_output_path(*target, model.outputs());
+  const Habits habits = habits_of(model, arguments);
+  const CompiledModel compiled = std::move(model).compile(device_name(arguments), compile_options(arguments));
+  const Feed feed = read_inputs(arguments.all("-i"), compiled.inputs(), habits);
+  require_every_input(feed, compiled.inputs());
+
+  Request request = compiled.create_request();
+  for (size_t i = 0; i < feed.tensors.size(); ++i) request.set_input(i, feed.tensors[i]);
+  request.infer();
+
+  if (target) write_outputs(*target, compiled.outputs(), request.outputs(), feed.sample_rate);
+  if (arguments.has("--json")) {
+    Json::object({{"outputs", summary_json(compiled.outputs(), request.outputs())}}).print();
+  } else if (!target) {
+    print_summary(compiled.outputs(), request.outputs());
+  }
+  return kDone;
+}
+
+}  // namespace
+
+Command run_command() {
+  return {
+      .name = "run",
+      .summary = "Run one inference",
+      .examples = {"brink run model.onnx -i photo.jpg", "brink run model.tflite -i inputs.npz -o outputs.npz",
+                   "brink run model.onnx -i photo.jpg --mean_values [124,116,104] --scale_values [58,57,57]",
+                   "brink run denoiser.onnx -i audio=noisy.wav -o clean.wav"},
+      .groups = {{"Options", {kInputFileFlag, kOutputFileFlag, kDeviceFlag, kThreadsFlag, kJsonFlag}}, model_flags()},
+      .run = run};
+}
+
+}  // namespace brink::cli

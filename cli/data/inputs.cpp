@@ -1,0 +1,215 @@
+#include "data/inputs.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/mapped_file.h"
+#include "console.h"
+#include "data/npy.h"
+#include "data/picture.h"
+#include "data/sound.h"
+#include "data/zip.h"
+
+namespace brink::cli {
+namespace {
+
+enum class Kind : std::uint8_t { npz, npy, sound, picture, raw };
+
+Kind kind_of(const MappedFile& file) {
+  const std::string path = lower_case(file.path());
+  const std::string_view bytes = file.bytes();
+  if (path.ends_with(".bin") || path.ends_with(".raw")) return Kind::raw;
+  if (bytes.starts_with(kZipMagic)) return Kind::npz;
+  if (bytes.starts_with(kNpyMagic)) return Kind::npy;
+  if (is_wav(bytes)) return Kind::sound;
+  if (is_picture(bytes)) return Kind::picture;
+  throw InvalidArgument(
+      "{}: {}: expected .npz, .npy, a JPEG, PNG, BMP, GIF or PNM picture, .wav, or raw data named .bin", file.path(),
+      bytes.empty() ? "it is empty" : "it is damaged or of another kind");
+}
+
+void check_fit(const Tensor& tensor, const TensorInfo& input) {
+  const auto fits = [](const Dimension& dimension, int64_t size) { return dimension.size.value_or(size) == size; };
+  const bool shape_fits = !input.shape || std::equal(input.shape->begin(), input.shape->end(), tensor.shape().begin(),
+                                                     tensor.shape().end(), fits);
+  if (shape_fits && tensor.type() == input.type) return;
+  const std::string hint =
+      shape_fits ? format("convert the array, or have brink do it with --input \"{}{{{}}}\"", input.name, tensor.type())
+                 : "reshape the array, or the model with --input_shape";
+  throw InvalidArgument("it holds {}, where {} is expected for input '{}'\n  hint: {}", tensor, input, input.name,
+                        hint);
+}
+
+/// The last open size follows from the length of the file, and an open batch before it is 1.
+Tensor read_raw(std::string_view bytes, const TensorInfo& input) {
+  Ints shape;
+  std::vector<size_t> open;
+  for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>())) {
+    if (!dimension.size) open.push_back(shape.size());
+    shape.push_back(dimension.size.value_or(1));
+  }
+  if (!input.shape || open.size() > 2 || (open.size() == 2 && open[0] != 0)) {
+    throw InvalidArgument("raw data has no shape, and input '{}' is {}\n  hint: give --input_shape", input.name, input);
+  }
+  const int64_t unit = checked_multiply(product(shape), static_cast<int64_t>(size_of(input.type)));
+  const int64_t count = open.empty() || unit == 0 ? 1 : std::max<int64_t>(1, std::ssize(bytes) / unit);
+  if (count * unit != std::ssize(bytes)) {
+    throw InvalidArgument("it has {} bytes, where {}{} are expected for input '{}', {}", bytes.size(),
+                          open.empty() ? "" : "multiples of ", unit, input.name, input);
+  }
+  if (!open.empty()) shape[open.back()] = count;
+  return Tensor::copy_of(input.type, shape, std::as_bytes(std::span(bytes)));
+}
+
+std::string list_of(const std::vector<TensorInfo>& inputs) {
+  std::vector<std::string> parts;
+  for (const TensorInfo& input : inputs) parts.push_back(format("'{}' as {}", input.name, input));
+  return parts.empty() ? "none" : join(parts, ", ");
+}
+
+std::vector<TensorInfo> missing_inputs(const Feed& feed, const std::vector<TensorInfo>& inputs) {
+  std::vector<TensorInfo> missing;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!feed.tensors[i]) missing.push_back(inputs[i]);
+  }
+  return missing;
+}
+
+class Feeder {
+ public:
+  Feeder(const std::vector<TensorInfo>& inputs, const Habits& habits)
+      : inputs_(inputs), habits_(habits), feed_{std::vector<Tensor>(inputs.size())} {}
+
+  Feed read(std::span<const std::string> sources) {
+    std::vector<MappedFile> nameless;
+    for (const std::string& source : sources) {
+      const auto [index, path] = split_source(source);
+      const MappedFile file = MappedFile::open(path);
+      if (index || kind_of(file) == Kind::npz) {
+        read_file(file, index);
+      } else {
+        nameless.push_back(file);
+      }
+    }
+    for (const MappedFile& file : nameless) {
+      const std::vector<TensorInfo> missing = missing_inputs(feed_, inputs_);
+      if (missing.size() != 1) {
+        throw InvalidArgument(
+            "{}: it is not clear which input it is for; those without data are: {}\n  hint: -i NAME={}", file.path(),
+            list_of(missing), file.path());
+      }
+      read_file(file, find(missing[0].name));
+    }
+    if (!strays_.empty()) warn("the model has no input for {}", quoted_list(strays_));
+    return std::move(feed_);
+  }
+
+ private:
+  std::optional<size_t> find(std::string_view name) const {
+    for (const std::string_view suffix : {"", ":0"}) {
+      for (size_t i = 0; i < inputs_.size(); ++i) {
+        if (inputs_[i].name + std::string(suffix) == name) return i;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// Both names and paths may hold '='.
+  std::pair<std::optional<size_t>, std::string> split_source(const std::string& source) const {
+    const size_t first = source.find('=');
+    if (first == std::string::npos || access(source.c_str(), F_OK) == 0) return {std::nullopt, source};
+    for (size_t at = first; at != std::string::npos; at = source.find('=', at + 1)) {
+      if (const auto index = find(source.substr(0, at))) return {index, source.substr(at + 1)};
+    }
+    throw InvalidArgument("-i {}: there is no such file, and no input '{}': the model expects {}", source,
+                          source.substr(0, first), list_of(inputs_));
+  }
+
+  void give(size_t index, Tensor tensor) {
+    if (feed_.tensors[index]) throw InvalidArgument("input '{}' is given twice", inputs_[index].name);
+    check_fit(tensor, inputs_[index]);
+    feed_.tensors[index] = std::move(tensor);
+  }
+
+  void give(size_t index, const Fitted& fitted) {
+    give(index, fitted.tensor);
+    note("input '{}' is {}", inputs_[index].name, fitted.account);
+    if (!feed_.sample_rate) feed_.sample_rate = fitted.sample_rate;
+  }
+
+  /// Only an archive can do without `index`.
+  void read_file(const MappedFile& file, std::optional<size_t> index) {
+    const Kind kind = kind_of(file);
+    try {
+      switch (kind) {
+        case Kind::npz:
+          return read_archive(file.bytes(), index);
+        case Kind::npy:
+          return give(*index, read_npy(file.bytes()));
+        case Kind::sound:
+          return give(*index, read_wav(file.bytes(), inputs_[*index], habits_));
+        case Kind::picture:
+          return give(*index, read_picture(file.bytes(), inputs_[*index], habits_));
+        case Kind::raw:
+          return give(*index, read_raw(file.bytes(), inputs_[*index]));
+      }
+    } catch (const Error& error) {
+      throw with_context(error, file.path());
+    }
+  }
+
+  void read_archive(std::string_view bytes, std::optional<size_t> only) {
+    const std::vector<ZipEntry> entries = zip_entries(bytes);
+    for (const ZipEntry& entry : entries) {
+      const std::string key = entry.name.substr(0, entry.name.size() - (entry.name.ends_with(".npy") ? 4 : 0));
+      const auto index = only && entries.size() == 1 ? only : find(key);
+      if (!index && !only) strays_.push_back(key);
+      if (!index || (only && index != only)) continue;
+      try {
+        give(*index, read_npy(unpack(entry)));
+      } catch (const Error& error) {
+        throw with_context(error, format("array '{}'", key));
+      }
+    }
+    if (only && !feed_.tensors[*only])
+      throw InvalidArgument("expected one array, or one named '{}'", inputs_[*only].name);
+  }
+
+  const std::vector<TensorInfo>& inputs_;
+  Habits habits_;
+  Feed feed_;
+  /// The arrays of archives that are no input's.
+  std::vector<std::string> strays_;
+};
+
+}  // namespace
+
+Habits habits_of(const Model& model, const Arguments& arguments) {
+  Habits habits{.channels_last = model.format() == "TensorFlow" || model.format() == "TFLite"};
+  for (const std::string_view flag : {"--source_layout", "--layout", "--target_layout"}) {
+    if (!arguments.has(flag)) continue;
+    std::string layout = lower_case(*arguments.text(flag));
+    layout.resize(std::min(layout.size(), layout.find(')')));
+    habits.channels_last = layout.ends_with('c') || layout.ends_with("c]");
+  }
+  for (const std::string_view flag : {"--mean_values", "--scale_values", "--scale", "--reverse_input_channels"}) {
+    habits.preprocessed = habits.preprocessed || arguments.has(flag);
+  }
+  return habits;
+}
+
+Feed read_inputs(std::span<const std::string> sources, const std::vector<TensorInfo>& inputs, const Habits& habits) {
+  return Feeder(inputs, habits).read(sources);
+}
+
+void require_every_input(const Feed& feed, const std::vector<TensorInfo>& inputs) {
+  const std::vector<TensorInfo> missing = missing_inputs(feed, inputs);
+  if (missing.empty()) return;
+  throw InvalidArgument(
+      "an input is missing: expected {}\n  hint: give -i {}=FILE, or an .npz with a key for each input",
+      list_of(missing), missing[0].name);
+}
+
+}  // namespace brink::cli

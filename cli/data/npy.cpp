@@ -1,0 +1,124 @@
+#include "data/npy.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/integers.h"
+#include "base/limits.h"
+#include "data/bytes.h"
+
+namespace brink::cli {
+namespace {
+
+using enum ElementType;
+constexpr std::array<std::pair<std::string_view, ElementType>, 12> kTypeCodes{{{"f4", f32},
+                                                                               {"f8", f64},
+                                                                               {"f2", f16},
+                                                                               {"i1", i8},
+                                                                               {"i2", i16},
+                                                                               {"i4", i32},
+                                                                               {"i8", i64},
+                                                                               {"u1", u8},
+                                                                               {"u2", u16},
+                                                                               {"u4", u32},
+                                                                               {"u8", u64},
+                                                                               {"b1", boolean}}};
+constexpr size_t kHeaderAlignment = 64;
+
+/// What follows `key` and its colon in the header, a Python dictionary.
+std::string_view entry(std::string_view header, std::string_view key) {
+  const size_t colon = header.find(':', header.find(key));
+  if (colon == std::string_view::npos) throw InvalidArgument("its .npy header is damaged: expected '{}' in it", key);
+  return trim(header.substr(colon + 1));
+}
+
+ElementType element_type(std::string_view code) {
+  for (const auto& [known, type] : kTypeCodes) {
+    if (code == known) return type;
+  }
+  if (code.starts_with('O')) {
+    throw InvalidArgument("it holds pickled Python objects, where numbers are expected\n  hint: save plain arrays");
+  }
+  throw InvalidArgument("it holds elements of NumPy type '{}', where floats, integers or booleans are expected", code);
+}
+
+Ints parse_shape(std::string_view text) {
+  const size_t end = text.find(')');
+  if (!text.starts_with('(') || end == std::string_view::npos) throw InvalidArgument("its .npy header has no shape");
+  Ints shape;
+  for (std::string item : split(text.substr(1, end - 1), ',')) {
+    if (item.ends_with('L')) item.pop_back();  // Python 2.
+    if (trim(item).empty()) continue;
+    const auto size = parse_integer(item);
+    if (!size || *size < 0 || shape.size() == limits::kRank) {
+      throw InvalidArgument("its shape {} is not valid", text.substr(0, end + 1));
+    }
+    shape.push_back(*size);
+  }
+  return shape;
+}
+
+void copy_from_fortran_order(std::string_view data, Tensor& tensor) {
+  const Ints& shape = tensor.shape();
+  const Ints reversed(shape.rbegin(), shape.rend());
+  const Ints strides = row_major_strides(shape);
+  const size_t width = size_of(tensor.type());
+  Ints index(shape.size());
+  for (size_t from = 0; from < data.size(); from += width, advance(index, reversed)) {
+    int64_t to = 0;
+    for (size_t axis = 0; axis < shape.size(); ++axis) to += index[shape.size() - 1 - axis] * strides[axis];
+    std::memcpy(tensor.data() + to * width, data.data() + from, width);
+  }
+}
+
+}  // namespace
+
+Tensor read_npy(std::string_view bytes) {
+  if (!bytes.starts_with(kNpyMagic)) throw InvalidArgument("it does not begin as an .npy array does");
+  const std::uint64_t version = little_endian(bytes, kNpyMagic.size(), 1);
+  if (version < 1 || version > 3) throw InvalidArgument("it has .npy version {}, where 1 to 3 is expected", version);
+  const size_t length_at = kNpyMagic.size() + 2;
+  const size_t header_at = length_at + (version == 1 ? 2 : 4);
+  const std::string_view header = part_of(bytes, header_at, little_endian(bytes, length_at, header_at - length_at));
+
+  const std::string_view descr = entry(header, "descr");
+  if (descr.size() < 3 || descr[0] == '[') throw InvalidArgument("it holds records, where numbers are expected");
+  const ElementType type = element_type(descr.substr(2, descr.find(descr[0], 2) - 2));
+  const Ints shape = parse_shape(entry(header, "shape"));
+  const size_t width = size_of(type);
+  const std::string_view data =
+      part_of(bytes, header_at + header.size(), checked_multiply(product(shape), static_cast<int64_t>(width)));
+
+  Tensor tensor(type, shape);
+  if (entry(header, "fortran_order").starts_with("True")) {
+    copy_from_fortran_order(data, tensor);
+  } else {
+    std::memcpy(tensor.data(), data.data(), data.size());
+  }
+  std::byte* const end = tensor.data() + data.size();
+  if (descr[1] == '>') {
+    for (std::byte* element = tensor.data(); element != end; element += width) std::reverse(element, element + width);
+  }
+  if (type == boolean) std::replace_if(tensor.data(), end, [](std::byte b) { return b != std::byte{0}; }, std::byte{1});
+  return tensor;
+}
+
+std::string npy_header(const Tensor& tensor) {
+  const auto code =
+      std::find_if(kTypeCodes.begin(), kTypeCodes.end(), [&](auto pair) { return pair.second == tensor.type(); });
+  if (code == kTypeCodes.end()) throw Unsupported("NumPy has no type for {}", tensor.type());
+  std::string sizes;
+  for (const int64_t size : tensor.shape()) sizes += format("{},", size);
+  std::string text = format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
+                            size_of(tensor.type()) == 1 ? '|' : '<', code->first, sizes);
+  const size_t unpadded = kNpyMagic.size() + 4 + text.size() + 1;
+  text += std::string(round_up(unpadded, kHeaderAlignment) - unpadded, ' ') + '\n';
+
+  std::string header(kNpyMagic);
+  append_little_endian(header, 1, 2);
+  append_little_endian(header, text.size(), 2);
+  return header + text;
+}
+
+}  // namespace brink::cli

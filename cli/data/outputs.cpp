@@ -1,0 +1,76 @@
+#include "data/outputs.h"
+
+#include <array>
+
+#include "base/errors.h"
+#include "base/numbers.h"
+#include "console.h"
+#include "data/npy.h"
+#include "data/sound.h"
+#include "data/zip.h"
+
+namespace brink::cli {
+namespace {
+
+constexpr int64_t kDefaultSampleRate = 16000;
+
+/// In lower case. A name without one, such as a pipe's, gets an archive.
+std::string extension_of(const std::string& path) {
+  const size_t dot = path.find_last_of("./");
+  return dot == std::string::npos || path[dot] == '/' ? ".npz" : lower_case(path.substr(dot));
+}
+
+Tensor for_numpy(const TensorInfo& output, const Tensor& tensor) {
+  if (tensor.type() != ElementType::bf16) return tensor;
+  note("NumPy has no bf16, so output '{}' is written as f32", output.name);
+  return converted(tensor, ElementType::f32);
+}
+
+void write_npz(OutputFile& file, const std::vector<TensorInfo>& outputs, std::span<const Tensor> tensors) {
+  ZipWriter archive(file);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Tensor tensor = for_numpy(outputs[i], tensors[i]);
+    const std::string header = npy_header(tensor);
+    const std::array<std::string_view, 2> parts{header,
+                                                {reinterpret_cast<const char*>(tensor.data()), tensor.size_bytes()}};
+    archive.add(outputs[i].name + ".npy", parts);
+  }
+  archive.finish();
+}
+
+}  // namespace
+
+void check_output_path(const std::string& path, const std::vector<TensorInfo>& outputs) {
+  const std::string extension = extension_of(path);
+  if (extension == ".npz") return;
+  if (extension != ".npy" && extension != ".wav" && extension != ".bin") {
+    throw InvalidArgument("-o {}: expected a name that ends in .npz, .npy, .wav or .bin", path);
+  }
+  if (outputs.size() != 1) {
+    throw InvalidArgument(
+        "-o {}: it holds one output, and the model has {}\n  hint: write .npz, or pick one with --output", path,
+        outputs.size());
+  }
+}
+
+void write_outputs(const std::string& path, const std::vector<TensorInfo>& outputs, std::span<const Tensor> tensors,
+                   std::optional<int64_t> sample_rate) {
+  check_output_path(path, outputs);
+  const std::string extension = extension_of(path);
+  OutputFile file(path);
+  if (extension == ".npz") {
+    write_npz(file, outputs, tensors);
+  } else if (extension == ".npy") {
+    const Tensor tensor = for_numpy(outputs[0], tensors[0]);
+    file.write(npy_header(tensor));
+    file.write(tensor);
+  } else if (extension == ".wav") {
+    file.write(wav_file(tensors[0], sample_rate.value_or(kDefaultSampleRate)));
+    if (!sample_rate) note("no input was a sound, so {} is marked as {} Hz", path, kDefaultSampleRate);
+  } else {
+    file.write(tensors[0]);
+  }
+  file.commit();
+}
+
+}  // namespace brink::cli

@@ -1,0 +1,317 @@
+#include "model_flags.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/errors.h"
+#include "console.h"
+#include "flag_syntax.h"
+
+namespace brink::cli {
+namespace {
+
+constexpr std::int64_t kMostThreads = 1024;
+constexpr std::int64_t kLargestBatch = 1 << 24;
+
+/// Calls `use` on each value of the flag, and puts the flag's name in front of any error.
+template <class Use>
+void for_each_value(const Arguments& arguments, std::string_view flag, Use use) {
+  for (const std::string& value : arguments.all(flag)) {
+    try {
+      use(value);
+    } catch (const Error& error) {
+      throw with_context(error, flag);
+    }
+  }
+}
+
+std::vector<std::string> names_of(const std::vector<TensorInfo>& tensors) {
+  std::vector<std::string> names;
+  for (const TensorInfo& tensor : tensors) names.push_back(tensor.name);
+  return names;
+}
+
+bool has_tensor(const std::vector<TensorInfo>& tensors, std::string_view name) {
+  return std::any_of(tensors.begin(), tensors.end(),
+                     [&](const TensorInfo& tensor) { return tensor.name == name || tensor.name + ":0" == name; });
+}
+
+InputChoice& choice_named(std::vector<InputChoice>& choices, const std::string& name) {
+  const auto found = std::find_if(choices.begin(), choices.end(), [&](const auto& one) { return one.name == name; });
+  return found != choices.end() ? *found : choices.emplace_back(InputChoice{name});
+}
+
+void add_shapes(std::vector<InputChoice>& choices, std::string_view text) {
+  const auto shapes = parse_shapes(text);
+  const bool by_position = shapes.front().first.empty();
+  if (by_position && choices.empty()) choices.resize(shapes.size());
+  if (by_position && choices.size() != shapes.size()) {
+    throw InvalidArgument("expected one shape for each of the {} names of --input, not {}", choices.size(),
+                          shapes.size());
+  }
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    InputChoice& choice = by_position ? choices[i] : choice_named(choices, shapes[i].first);
+    if (choice.shape) throw InvalidArgument("the shape of '{}' is given twice", choice.name);
+    choice.shape = shapes[i].second;
+  }
+}
+
+void add_frozen_values(std::vector<InputChoice>& choices, std::string_view text) {
+  for (const InputChoice& frozen : parse_inputs(text)) {
+    if (frozen.name.empty() || !frozen.frozen || frozen.shape || frozen.type) {
+      throw InvalidArgument("expected NAME->VALUE, as in \"is_training->False\", not '{}'", text);
+    }
+    InputChoice& choice = choice_named(choices, frozen.name);
+    if (choice.frozen && choice.frozen != frozen.frozen) throw InvalidArgument("'{}' is given two values", frozen.name);
+    choice.frozen = frozen.frozen;
+  }
+}
+
+bool has_colour_axis(const TensorInfo& input, const Layout& layout) {
+  if (!input.shape || input.shape->size() < 3) return false;
+  const auto is_three = [](const Dimension& dimension) { return dimension.size == 3; };
+  if (!layout.model.empty()) return std::any_of(input.shape->begin(), input.shape->end(), is_three);
+  return is_three(input.shape->back()) || is_three((*input.shape)[input.shape->size() > 3 ? 1 : 0]);
+}
+
+/// Turns the flags into ReadOptions and Preprocessing.
+class Loader {
+ public:
+  explicit Loader(const Arguments& arguments) : arguments_(arguments), path_(model_path(arguments)) {}
+
+  Model load() {
+    arguments_.forbid_together("--input_shape", "--batch");
+    arguments_.forbid_together("--scale", "--scale_values");
+    arguments_.forbid_together("--layout", "--source_layout");
+    arguments_.forbid_together("--layout", "--target_layout");
+    const Model model = read();
+    add_channel_values("--mean_values", &InputPreprocessing::mean, model);
+    add_channel_values("--scale_values", &InputPreprocessing::scale, model);
+    add_layouts(model);
+    add_scale(model);
+    add_reversal(model);
+    preprocessing_.batch = arguments_.integer("--batch", 1, kLargestBatch);
+    const bool untouched = preprocessing_.inputs.empty() && preprocessing_.outputs.empty() && !preprocessing_.batch;
+    return untouched ? model : model.with_preprocessing(preprocessing_);
+  }
+
+ private:
+  Model read() {
+    ReadOptions options;
+    std::vector<InputChoice>& choices = options.inputs;
+    for_each_value(arguments_, "--input", [&](const std::string& text) {
+      for (const InputChoice& choice : parse_inputs(text)) choices.push_back(choice);
+    });
+    for_each_value(arguments_, "--input_shape", [&](const std::string& text) { add_shapes(choices, text); });
+    name_by_position(choices);
+    for_each_value(arguments_, "--freeze_placeholder_with_value",
+                   [&](const std::string& text) { add_frozen_values(choices, text); });
+    for_each_value(arguments_, "--output", [&](const std::string& text) {
+      for (const std::string& name : split_outside_brackets(text)) options.outputs.push_back(name);
+    });
+
+    // A narrow type is how the caller stores the data, so it is widened before a mean or a scale applies.
+    std::vector<std::optional<ElementType>> narrow_types;
+    for (InputChoice& choice : choices) {
+      if (choice.frozen) continue;
+      const bool narrow = choice.type && size_of(*choice.type) <= 2 && choice.type != ElementType::boolean;
+      narrow_types.push_back(narrow ? std::exchange(choice.type, std::nullopt) : std::nullopt);
+    }
+    Model model = Model::read(path_, options);
+    chosen_count_ = std::min(narrow_types.size(), model.inputs().size());
+    for (size_t i = 0; i < chosen_count_; ++i) {
+      if (narrow_types[i]) request_for(model.inputs()[i].name).type = narrow_types[i];
+    }
+    return model;
+  }
+
+  void name_by_position(std::vector<InputChoice>& choices) const {
+    const auto is_nameless = [](const InputChoice& choice) { return choice.name.empty(); };
+    if (choices.size() < 2 || std::none_of(choices.begin(), choices.end(), is_nameless)) return;
+    const std::vector<std::string> names = names_of(Model::read(path_).inputs());
+    if (names.size() != choices.size() || !std::all_of(choices.begin(), choices.end(), is_nameless)) {
+      throw InvalidArgument(
+          "shapes without names must be one for each input: {}\n  hint: --input \"NAME[1,8],OTHER[2]\"",
+          quoted_list(names));
+    }
+    for (size_t i = 0; i < names.size(); ++i) choices[i].name = names[i];
+  }
+
+  InputPreprocessing& request_for(const std::string& input) {
+    for (InputPreprocessing& request : preprocessing_.inputs) {
+      if (request.name == input) return request;
+    }
+    return preprocessing_.inputs.emplace_back(InputPreprocessing{input});
+  }
+
+  /// The input that entry `position` of `count` is for. Nameless ones pair with --input, or with all the inputs.
+  const std::string& input_for(const Model& model, const std::string& name, size_t position, size_t count) const {
+    if (name.empty() && count != model.inputs().size() && count != chosen_count_) {
+      throw InvalidArgument("{} given without a name, but the inputs are {}\n  hint: put the input's name in front",
+                            count == 1 ? "1 is" : format("{} are", count), quoted_list(names_of(model.inputs())));
+    }
+    return model.inputs()[name.empty() ? position : model.input_index(name)].name;
+  }
+
+  void add_channel_values(std::string_view flag, std::vector<double> InputPreprocessing::* member, const Model& model) {
+    for_each_value(arguments_, flag, [&](const std::string& text) {
+      const auto lists = parse_channel_values(text);
+      for (size_t i = 0; i < lists.size(); ++i) {
+        InputPreprocessing& request = request_for(input_for(model, lists[i].first, i, lists.size()));
+        if (!(request.*member).empty()) throw InvalidArgument("'{}' is given twice", request.name);
+        request.*member = lists[i].second;
+      }
+    });
+  }
+
+  Layout& layout_for(const Model& model, const std::string& name, size_t position, size_t count) {
+    if (name.empty() || has_tensor(model.inputs(), name) || !has_tensor(model.outputs(), name)) {
+      return request_for(input_for(model, name, position, count)).layout;
+    }
+    for (OutputLayout& output : preprocessing_.outputs) {
+      if (output.name == name) return output.layout;
+    }
+    return preprocessing_.outputs.emplace_back(OutputLayout{name, {}}).layout;
+  }
+
+  void add_layouts(const Model& model) {
+    for (const std::string_view flag : {"--layout", "--source_layout", "--target_layout"}) {
+      for_each_value(arguments_, flag, [&](const std::string& text) {
+        const auto layouts = parse_layouts(text);
+        for (size_t i = 0; i < layouts.size(); ++i) {
+          const auto& [name, given] = layouts[i];
+          if (flag != "--layout" && !given.caller.empty()) throw InvalidArgument("only --layout takes '->'");
+          Layout& layout = layout_for(model, name, i, layouts.size());
+          std::string& side = flag == "--target_layout" ? layout.caller : layout.model;
+          if (!side.empty()) throw InvalidArgument("'{}' is given twice", name);
+          side = given.model;
+          if (!given.caller.empty()) layout.caller = given.caller;
+        }
+      });
+    }
+  }
+
+  /// The inputs that no cut made: --scale and --reverse_input_channels are for these alone.
+  std::vector<TensorInfo> original_inputs(const Model& model) const {
+    std::vector<TensorInfo> inputs = model.inputs();
+    if (!arguments_.has("--input")) return inputs;
+    const Model uncut = Model::read(path_);
+    std::erase_if(inputs, [&](const TensorInfo& input) { return !has_tensor(uncut.inputs(), input.name); });
+    return inputs;
+  }
+
+  template <class Apply>
+  void apply_where_it_fits(const Model& model, std::string_view flag, std::string_view needs, Apply apply) {
+    std::vector<std::string> passed_over = names_of(model.inputs());
+    for (const TensorInfo& input : original_inputs(model)) {
+      if (apply(input)) std::erase(passed_over, input.name);
+    }
+    if (passed_over.size() == model.inputs().size()) {
+      throw InvalidArgument("{} is for inputs that {} and were not made by a cut, and this model has none: it has {}",
+                            flag, needs, quoted_list(passed_over));
+    }
+    if (!passed_over.empty()) warn("{} is not applied to {}", flag, quoted_list(passed_over));
+  }
+
+  void add_scale(const Model& model) {
+    const auto scale = arguments_.real("--scale");
+    if (!scale) return;
+    if (*scale > 0 && *scale < 1) warn("--scale divides, so {} makes the values larger", *scale);
+    apply_where_it_fits(model, "--scale", "hold floats", [&](const TensorInfo& input) {
+      if (is_float(input.type)) request_for(input.name).scale = {*scale};
+      return is_float(input.type);
+    });
+  }
+
+  void add_reversal(const Model& model) {
+    if (!arguments_.has("--reverse_input_channels")) return;
+    apply_where_it_fits(model, "--reverse_input_channels", "have 3 channels", [&](const TensorInfo& input) {
+      InputPreprocessing& request = request_for(input.name);
+      request.reverse_channels = has_colour_axis(input, request.layout);
+      return request.reverse_channels;
+    });
+  }
+
+  const Arguments& arguments_;
+  std::string path_;
+  /// How many of the model's first inputs the user named.
+  size_t chosen_count_ = 0;
+  Preprocessing preprocessing_;
+};
+
+/// The value of the transform's one setting.
+std::optional<std::string> only_setting(const Transform& transform, const std::string& key) {
+  for (const auto& [other, value] : transform.settings) {
+    if (other != key) throw InvalidArgument("{} has no setting '{}': expected {}", transform.name, other, key);
+  }
+  return transform.settings.empty() ? std::nullopt : std::optional(transform.settings.at(key));
+}
+
+Model transformed(const Model& model, const Transform& transform) {
+  if (transform.name == "LowLatency2") {
+    return model.with_recurrent_state(parse_truth(only_setting(transform, "use_const_initializer").value_or("true")));
+  }
+  if (transform.name != "MakeStateful") {
+    throw Unsupported("'{}' is not supported: expected LowLatency2 or MakeStateful", transform.name);
+  }
+  const auto names = only_setting(transform, "param_res_names");
+  if (!names) throw InvalidArgument("expected MakeStateful[param_res_names={{'input':'output'}}]");
+  std::vector<StatePair> pairs;
+  for (const auto& [input, output] : parse_dictionary(*names)) pairs.push_back({input, output, input + output});
+  return model.with_state(pairs);
+}
+
+Model with_state(Model model, const Arguments& arguments) {
+  std::vector<StatePair> pairs;
+  for_each_value(arguments, "--state", [&](const std::string& text) {
+    for (const std::string& pair : split_outside_brackets(text)) {
+      const std::vector<std::string> sides = split_outside_brackets(pair, '=');
+      if (sides.size() != 2) throw InvalidArgument("expected A=B, where A takes the value that B had, not '{}'", pair);
+      pairs.push_back({sides[0], sides[1]});
+    }
+  });
+  if (!pairs.empty()) model = model.with_state(pairs);
+  for_each_value(arguments, "--transform", [&](const std::string& text) {
+    for (const Transform& transform : parse_transforms(text)) model = transformed(model, transform);
+  });
+  return model;
+}
+
+}  // namespace
+
+FlagGroup model_flags() {
+  return {
+      "Model",
+      {{"--model -m --input_model -w", "FILE", "ONNX, frozen TensorFlow, TFLite or OpenVINO IR"},
+       {"--input", "LIST", "Choose, cut at, reshape, retype or freeze inputs: \"x[1,3,?,?]{u8},training->False\"",
+        true},
+       {"--output", "LIST", "Exactly these tensors are the outputs: \"boxes,split:1\"", true},
+       {"--input_shape --shape", "SHAPES", "\"[1,3,224,224]\", or \"a[1,8],b[1,?]\""},
+       {"--batch -b", "N", "The size of each input's batch axis"},
+       {"--freeze_placeholder_with_value", "LIST", "Turn inputs into constants: \"training->False\"", true},
+       {"--mean_values --ms", "VALUES", "Subtract from each channel: \"[123,117,104]\", or \"x[123,117,104]\"", true},
+       {"--scale_values", "VALUES", "Then divide each channel by these", true},
+       {"--scale -s", "NUMBER", "Or divide every input by this"},
+       {"--reverse_input_channels", "", "Swap RGB and BGR, before the mean and the scale"},
+       {"--layout", "LAYOUTS", "Name the axes, or change them: nchw, or \"x(nchw->nhwc),y(nc)\"", true},
+       {"--source_layout", "LAYOUTS", "The layouts that the model has"},
+       {"--target_layout", "LAYOUTS", "The layouts that the caller uses"},
+       {"--state", "A=B", "Tensor A takes the value that B had one inference earlier", true},
+       {"--transform", "LIST", "LowLatency2, or \"MakeStateful[param_res_names={'in':'out'}]\""}}};
+}
+
+std::string model_path(const Arguments& arguments) {
+  if (!arguments.has("--model")) throw InvalidArgument("no model is given: expected its path, or -m PATH");
+  return *arguments.text("--model");
+}
+
+Model load_model(const Arguments& arguments) { return with_state(Loader(arguments).load(), arguments); }
+
+std::string device_name(const Arguments& arguments) { return arguments.text("--device").value_or("CPU"); }
+
+CompileOptions compile_options(const Arguments& arguments) {
+  return {.threads = static_cast<int>(arguments.integer("--threads", 0, kMostThreads).value_or(0)),
+          .counters = arguments.has("--counters")};
+}
+
+}  // namespace brink::cli

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "brink/tensor.h"
+#include "brink/tensor_info.h"
+
+namespace brink::cli {
+
+/// A number in [0, 1). The sequence is the same on every machine.
+double next_uniform(std::uint64_t& state);
+
+/// Gives seeded noise to each input that has no tensor yet, and says so. An open batch size becomes 1; any other open
+/// size is refused, since the time depends on it.
+void fill_with_noise(std::vector<Tensor>& tensors, const std::vector<TensorInfo>& inputs);
+
+}  // namespace brink::cli

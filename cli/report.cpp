@@ -1,0 +1,134 @@
+#include "report.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/numbers.h"
+#include "console.h"
+
+namespace brink::cli {
+namespace {
+
+constexpr size_t kTopCount = 5;
+constexpr size_t kShownValues = 8;
+
+Json tensors_json(const std::vector<TensorInfo>& tensors) {
+  std::vector<Json> list;
+  for (const TensorInfo& tensor : tensors) {
+    std::vector<Json> sizes;
+    for (const Dimension& dimension : tensor.shape.value_or(std::vector<Dimension>())) {
+      sizes.push_back(dimension.size ? Json(*dimension.size) : Json(dimension.symbol));
+    }
+    list.push_back(Json::object(
+        {{"name", tensor.name}, {"type", to_string(tensor.type)}, {"shape", tensor.shape ? Json(sizes) : Json()}}));
+  }
+  return list;
+}
+
+void print_tensors(std::string_view title, const std::vector<TensorInfo>& tensors) {
+  if (tensors.empty()) return;
+  std::vector<std::vector<std::string>> rows;
+  for (const TensorInfo& tensor : tensors) rows.push_back({tensor.name, to_string(tensor)});
+  print("{}:", title);
+  print_table(rows);
+}
+
+struct Summary {
+  /// Of the finite values; NaN if there are none.
+  double least = NAN;
+  double most = NAN;
+  double mean = NAN;
+  int64_t not_finite = 0;
+  std::vector<double> first;
+  /// The indices of the largest values, if the tensor is one row of scores.
+  Ints top;
+};
+
+Summary summarise(const Tensor& tensor) {
+  const std::vector<double> values = to_reals(tensor);
+  Summary summary;
+  summary.first.assign(values.begin(), values.begin() + std::min<int64_t>(kShownValues, tensor.size()));
+  double sum = 0;
+  for (const double value : values) {
+    if (!std::isfinite(value)) {
+      ++summary.not_finite;
+      continue;
+    }
+    summary.least = std::fmin(summary.least, value);
+    summary.most = std::fmax(summary.most, value);
+    sum += value;
+  }
+  summary.mean = sum / static_cast<double>(tensor.size() - summary.not_finite);
+
+  const bool is_one_row =
+      tensor.size() > 1 && std::count(tensor.shape().begin(), tensor.shape().end(), tensor.size()) > 0;
+  const bool holds_scores =
+      is_float(tensor.type()) || tensor.type() == ElementType::u8 || tensor.type() == ElementType::i8;
+  if (is_one_row && holds_scores && summary.not_finite == 0) {
+    summary.top = first_integers(values.size());
+    std::stable_sort(summary.top.begin(), summary.top.end(),
+                     [&](int64_t a, int64_t b) { return values[a] > values[b]; });
+    summary.top.resize(std::min(kTopCount, values.size()));
+  }
+  return summary;
+}
+
+}  // namespace
+
+Json::Members signature_json(const Model& model) {
+  return {{"inputs", tensors_json(model.inputs())},
+          {"outputs", tensors_json(model.outputs())},
+          {"state", tensors_json(model.states())}};
+}
+
+void print_signature(const Model& model) {
+  print_tensors("Inputs", model.inputs());
+  print_tensors("Outputs", model.outputs());
+  print_tensors("State", model.states());
+}
+
+Json summary_json(const std::vector<TensorInfo>& names, std::span<const Tensor> tensors) {
+  std::vector<Json> list;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Summary summary = summarise(tensors[i]);
+    std::vector<Json> top;
+    for (const int64_t index : summary.top) {
+      top.push_back(Json::object({{"index", index}, {"value", real_at(tensors[i], index)}}));
+    }
+    list.push_back(Json::object({{"name", names[i].name},
+                                 {"type", to_string(tensors[i].type())},
+                                 {"shape", tensors[i].shape()},
+                                 {"min", summary.least},
+                                 {"max", summary.most},
+                                 {"mean", summary.mean},
+                                 {"not_finite", summary.not_finite},
+                                 {"top", top}}));
+  }
+  return list;
+}
+
+void print_summary(const std::vector<TensorInfo>& names, std::span<const Tensor> tensors) {
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Tensor& tensor = tensors[i];
+    const Summary summary = summarise(tensor);
+    const bool is_long = tensor.size() > std::ssize(summary.first);
+    print("{}  {}", names[i].name, tensor);
+    if (tensor.size() == 0) continue;
+    if (is_long) print("  min {:g}  max {:g}  mean {:g}", summary.least, summary.most, summary.mean);
+    if (summary.not_finite > 0) print("  {} of {} values are NaN or infinite", summary.not_finite, tensor.size());
+    if (summary.top.empty() || !is_long) {
+      std::string line;
+      for (const double value : summary.first)
+        line += is_float(tensor.type()) ? format(" {:g}", value) : format(" {}", value);
+      print("  values{}{}", line, is_long ? " ..." : "");
+    }
+    if (summary.top.empty()) continue;
+    std::vector<std::vector<std::string>> rows{{"top", "index", "value"}};
+    for (const int64_t index : summary.top) {
+      rows.push_back({format("{}", rows.size()), format("{}", index), format("{:g}", real_at(tensor, index))});
+    }
+    print_table(rows);
+  }
+}
+
+}  // namespace brink::cli

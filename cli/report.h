@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+
+#include "brink/model.h"
+#include "brink/tensor.h"
+#include "json.h"
+
+// How commands describe models and results.
+namespace brink::cli {
+
+/// `inputs`, `outputs` and `state`, as lists of {name, type, shape}. An open size is a string, an unknown rank null.
+Json::Members signature_json(const Model& model);
+void print_signature(const Model& model);
+
+/// Each tensor's type, shape and range, and its values or best scores where those say something.
+Json summary_json(const std::vector<TensorInfo>& names, std::span<const Tensor> tensors);
+void print_summary(const std::vector<TensorInfo>& names, std::span<const Tensor> tensors);
+
+}  // namespace brink::cli
