@@ -21,6 +21,7 @@ brink_layer(devices USES brink_plan brink_kernels)
 brink_layer(runtime USES brink_devices brink_formats)
 add_subdirectory(cli)
 
+set_source_files_properties(src/runtime/version.cpp PROPERTIES COMPILE_DEFINITIONS BRINK_VERSION="${PROJECT_VERSION}")
 if(BRINK_CHECK_PASSES OR CMAKE_BUILD_TYPE STREQUAL "Debug")
   set_source_files_properties(src/graph/rewrite.cpp PROPERTIES COMPILE_DEFINITIONS BRINK_CHECK_PASSES)
 endif()

@@ -65,7 +65,7 @@ void copy_from_fortran_order(std::string_view data, Tensor& tensor) {
   const Ints strides = row_major_strides(shape);
   const size_t width = size_of(tensor.type());
   Ints index(shape.size());
-  for (size_t from = 0; from < data.size(); from += width, advance(index, reversed)) {
+  for (size_t from = 0; from < data.size(); from += width, brink::advance(index, reversed)) {
     int64_t to = 0;
     for (size_t axis = 0; axis < shape.size(); ++axis) to += index[shape.size() - 1 - axis] * strides[axis];
     std::memcpy(tensor.data() + to * width, data.data() + from, width);

@@ -1,4 +1,11 @@
+import os
+import sys
+
 import pytest
+
+# Tests send nothing anywhere, and both of these peers would report their use.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None
 
 pytest.register_assert_rewrite("support")
 
