@@ -1,0 +1,14 @@
+#pragma once
+
+#include "base/mapped_file.h"
+#include "formats/common/import.h"
+
+namespace brink::formats::onnx {
+
+/// Whether the bytes start as an ONNX model does, even if they are cut short.
+bool recognizes(std::string_view bytes);
+
+/// Weights stay mapped. External data must lie in the folder of `file`, or below it.
+Graph read(const MappedFile& file, const ReadOptions& options = {});
+
+}  // namespace brink::formats::onnx
