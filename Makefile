@@ -1,0 +1,52 @@
+# Each target first installs the Debian and Python packages that it needs and that are missing. SETUP=no turns that off.
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+# For pytest or the benchmark, as in: make test ARGS="-k convert"
+ARGS ?=
+
+PYTHON = $(VENV)/bin/python
+setup = $(if $(filter no,$(SETUP)),,@VENV=$(VENV) scripts/setup.sh $(1))
+configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING
+
+.PHONY: brink demo test test-peers test-threads lint benchmark clean
+.NOTPARALLEL:
+
+brink:
+	$(call setup,build)
+	$(call configure,build) -DBRINK_CHECK_PASSES=OFF
+	cmake --build build -j $(JOBS) --target brink
+
+demo: brink
+	$(call setup,demo)
+	python3 examples/demo/demo.py build/bin/brink
+
+test:
+	$(call setup,build demo test)
+	$(call configure,build) -DBRINK_BUILD_TESTS=ON -DBRINK_CHECK_PASSES=ON
+	cmake --build build -j $(JOBS)
+	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
+	$(PYTHON) -m pytest -q -m "not peers" $(ARGS)
+
+test-peers:
+	$(call setup,build demo test peers)
+	$(call configure,build) -DBRINK_CHECK_PASSES=ON
+	cmake --build build -j $(JOBS) --target brink
+	$(PYTHON) -m pytest -q -m peers $(ARGS)
+
+test-threads:
+	$(call setup,build test)
+	$(call configure,build-threads) -DBRINK_BUILD_TESTS=ON -DBRINK_SANITIZE=thread
+	cmake --build build-threads -j $(JOBS) --target runtime_test
+	scripts/test_threads.sh $(CURDIR)/build-threads/bin/runtime_test
+
+lint:
+	$(call setup,build test lint)
+	$(call configure,build) -DBRINK_BUILD_TESTS=ON
+	VENV=$(VENV) JOBS=$(JOBS) scripts/lint.sh
+
+benchmark: brink
+	$(call setup,benchmark)
+	$(PYTHON) -m benchmarks $(ARGS)
+
+clean:
+	rm -rf build build-threads
