@@ -1,0 +1,221 @@
+#include <algorithm>
+#include <cmath>
+
+#include "formats/ir/read/site.h"
+#include "ops/concat.h"
+#include "ops/depth_to_space.h"
+#include "ops/detection_output.h"
+#include "ops/gather.h"
+#include "ops/non_max_suppression.h"
+#include "ops/prior_box.h"
+#include "ops/softmax.h"
+#include "ops/top_k.h"
+
+namespace brink::formats::ir {
+namespace {
+
+using namespace ops;
+
+constexpr size_t kMostBoxesPerCell = 4096;
+
+void add_box(PriorBoxes& priors, const PriorBoxes::Box& box) {
+  if (priors.boxes.size() == kMostBoxesPerCell)
+    throw Unsupported("it has more than {} boxes in a cell", kMostBoxesPerCell);
+  priors.boxes.push_back(box);
+}
+
+PriorBoxes priors_without_boxes(const Site& s) {
+  std::vector<float> variances = s.data.reals("variance");
+  if (variances.size() < 2) variances.assign(4, variances.empty() ? 0.1F : float{variances[0]});
+  if (variances.size() != 4) throw InvalidModel("it has {} variances, not 1 or 4", variances.size());
+  return {{}, s.data.real("offset"), s.data.flag("clip"), {variances[0], variances[1], variances[2], variances[3]}};
+}
+
+/// The distinct ratios other than 1.
+std::vector<float> aspect_ratios(const Site& s) {
+  std::vector<float> ratios{1};
+  for (const float ratio : s.data.reals("aspect_ratio")) {
+    if (!(ratio > 0)) throw InvalidModel("it has the aspect ratio {}", ratio);
+    if (std::any_of(ratios.begin(), ratios.end(), [&](float known) { return std::abs(ratio - known) < 1e-6F; }))
+      continue;
+    ratios.push_back(ratio);
+    if (s.data.flag("flip")) ratios.push_back(1 / ratio);
+  }
+  return {ratios.begin() + 1, ratios.end()};
+}
+
+/// Boxes of a fixed size repeat on a finer grid within the cell, at whole pixels.
+void add_dense_boxes(const Site& s, PriorBoxes& priors) {
+  const std::vector<float> sizes = s.data.reals("fixed_size");
+  const std::vector<float> densities = s.data.reals("density");
+  if (densities.size() < sizes.size())
+    throw InvalidModel("it has {} fixed sizes but {} densities", sizes.size(), densities.size());
+  std::vector<float> ratios = s.data.reals("fixed_ratio");
+  if (ratios.empty()) {
+    ratios = aspect_ratios(s);
+    ratios.insert(ratios.begin(), 1);
+  }
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (!(densities[i] >= 1 && densities[i] <= kMostBoxesPerCell))
+      throw InvalidModel("it has the density {}", densities[i]);
+    const int density = static_cast<int>(densities[i]);
+    const float pitch = std::trunc(sizes[i] / static_cast<float>(density));
+    const auto shift = [&](int index) { return pitch * (static_cast<float>(index) + 0.5F) - std::trunc(sizes[i] / 2); };
+    for (const float ratio : ratios) {
+      for (int spot = 0; spot < density * density; ++spot) {
+        add_box(priors, {sizes[i] * std::sqrt(ratio), sizes[i] / std::sqrt(ratio), shift(spot % density),
+                         shift(spot / density), false, true});
+      }
+    }
+  }
+}
+
+/// Caffe's boxes, or with `relative` MXNet's: those have other ratios of the first size only, listed last.
+void add_sized_boxes(const Site& s, PriorBoxes& priors, bool relative) {
+  const std::vector<float> smallest = s.data.reals("min_size");
+  const std::vector<float> largest = s.data.reals("max_size");
+  if (relative && !largest.empty()) s.data.refuse("max_size");
+  const bool squares_first = s.data.flag("min_max_aspect_ratios_order", true);
+  const auto add = [&](float size, float ratio) {
+    add_box(priors, {size * std::sqrt(ratio), size / std::sqrt(ratio), 0, 0, relative});
+  };
+  for (size_t i = 0; i < smallest.size(); ++i) {
+    add(smallest[i], 1);
+    if (i < largest.size() && squares_first) add(std::sqrt(smallest[i] * largest[i]), 1);
+    if (!relative || i + 1 == smallest.size()) {
+      for (const float ratio : aspect_ratios(s)) add(smallest[relative ? 0 : i], ratio);
+    }
+    if (i < largest.size() && !squares_first) add(std::sqrt(smallest[i] * largest[i]), 1);
+  }
+}
+
+ValueId real_pair(Builder& b, float height, float width) { return b.constant(Tensor::of<float>({2}, {height, width})); }
+
+ValueId prior_box(Site& s) {
+  Builder& b = s.b;
+  const ValueId grid = cast(b, s[0], ElementType::f32);
+  const ValueId image = cast(b, s[1], ElementType::f32);
+  const bool relative = !s.data.flag("scale_all_sizes", true);
+  PriorBoxes priors = priors_without_boxes(s);
+  add_dense_boxes(s, priors);
+  add_sized_boxes(s, priors, relative);
+  if (priors.boxes.empty()) throw InvalidModel("it has no sizes");
+
+  const float step = s.data.real("step", 0);
+  if (step == 0) {
+    priors.offset = 0.5F;
+    return prior_boxes(b, priors, grid, image, div(b, image, grid));
+  }
+  if (!relative) return prior_boxes(b, priors, grid, image, real_pair(b, step, step));
+  // MXNet's step is a share of the height, and -1 divides the height evenly.
+  const ValueId steps = step == -1 ? div(b, image, grid) : mul(b, image, real_pair(b, step, step));
+  return prior_boxes(b, priors, grid, image, gather(b, steps, integers(b, {0, 0})));
+}
+
+ValueId clustered_prior_box(Site& s) {
+  Builder& b = s.b;
+  const ValueId grid = cast(b, s[0], ElementType::f32);
+  const ValueId image = cast(b, s[1], ElementType::f32);
+  const std::vector<float> widths = s.data.reals("width");
+  const std::vector<float> heights = s.data.reals("height");
+  if (widths.empty() || widths.size() != heights.size())
+    throw InvalidModel("it has {} widths and {} heights", widths.size(), heights.size());
+  PriorBoxes priors = priors_without_boxes(s);
+  for (size_t i = 0; i < widths.size(); ++i) add_box(priors, {widths[i], heights[i]});
+
+  const auto step = [&](std::string_view name) {
+    return s.data.real(name, 0) != 0 ? s.data.real(name) : s.data.real("step", 0);
+  };
+  const bool even = step("step_h") == 0 && step("step_w") == 0;
+  return prior_boxes(b, priors, grid, image, even ? div(b, image, grid) : real_pair(b, step("step_h"), step("step_w")));
+}
+
+ValueId detection_output(Site& s) {
+  constexpr Spelling<bool> kCentered[] = {{"caffe.priorboxparameter.corner", false},
+                                          {"caffe.priorboxparameter.center_size", true}};
+  const auto unless_negative = [](int64_t value) { return value >= 0 ? std::optional(value) : std::nullopt; };
+  const Ints kept = s.data.integers("keep_top_k");
+  DetectionOutput op{.background_class = unless_negative(s.data.integer("background_label_id", 0)),
+                     .most_candidates = unless_negative(s.data.integer("top_k", -1)),
+                     .most_kept = unless_negative(kept.empty() ? -1 : kept[0]),
+                     .score_threshold = s.data.real("confidence_threshold", 0),
+                     .overlap_threshold = s.data.real("nms_threshold"),
+                     .objectness_threshold = s.data.real("objectness_score", 0),
+                     .centered = s.data.choice("code_type", kCentered, kCentered[0].text),
+                     .classes_share_boxes = s.data.flag("share_location", true),
+                     .offsets_include_variance = s.data.flag("variance_encoded_in_target"),
+                     .clip_before_suppression = s.data.flag("clip_before_nms"),
+                     .clip_after_suppression = s.data.flag("clip_after_nms"),
+                     .best_class_only = s.data.flag("decrease_label_id")};
+  if (!s.data.flag("normalized"))
+    op.pixel_priors = {s.data.integer("input_height", 1), s.data.integer("input_width", 1)};
+  return s.b.emit(op, s.inputs);
+}
+
+ValueIds non_max_suppression(Site& s) {
+  constexpr Spelling<bool> kCentered[] = {{"corner", false}, {"center", true}};
+  Builder& b = s.b;
+  if (s.has(5) && single_number(b, s[5]) != 0) throw Unsupported("brink has no soft suppression");
+  const auto threshold = [&](size_t input) { return s.has(input) ? s[input] : scalar_like(b, s[1], 0); };
+  ValueId rows = b.emit(NonMaxSuppression{s.data.choice("box_encoding", kCentered, "corner")},
+                        {s[0], s[1], s.has(2) ? s.list(2) : integers(b, {0}), threshold(3), threshold(4)});
+  const ValueId count = size_of_axis(b, rows, 0);
+  ValueId scores = b.emit(GatherND{}, {s[1], rows});
+  if (s.data.flag("sort_result_descending", true)) {
+    const ValueIds sorted = b.emit_all(TopK{0}, {scores, count});
+    scores = sorted[0];
+    rows = gather(b, rows, sorted[1]);
+  }
+  const ValueId scored = concat(b, {cast(b, slice(b, rows, 1, 0, 2), b.element(scores)), unsqueeze(b, scores, {1})}, 1);
+  const ElementType type = s.element("output_type", "i64");
+  return {cast(b, rows, type), scored, cast(b, count, type)};
+}
+
+/// Each region's channels are x, y, sizes, objectness and classes. All but the sizes become probabilities.
+ValueId region_yolo(Site& s) {
+  Builder& b = s.b;
+  const bool is_v2 = s.data.flag("do_softmax", true);
+  const int64_t coordinates = s.data.integer("coords");
+  const int64_t classes = s.data.integer("classes");
+  const int64_t regions = is_v2 ? s.data.integer("num") : std::ssize(s.data.integers("mask"));
+  const int64_t entries = checked_add(checked_add(coordinates, classes), 1);
+  const ValueId sizes = shape_of(b, s[0]);
+  const ValueId x = reshape(
+      b, s[0], joined_lists(b, {list_element(b, sizes, 0), integers(b, {regions, entries}), slice(b, sizes, 0, 2, 4)}));
+  ValueIds parts = b.emit_all(Split{2, 4}, {x, integers(b, {2, checked_add(coordinates, -2), 1, classes})});
+  for (const size_t part : {0, 2}) parts[part] = unary(b, Unary::Function::sigmoid, parts[part]);
+  parts[3] = is_v2 ? b.emit(Softmax{2}, {parts[3]}) : unary(b, Unary::Function::sigmoid, parts[3]);
+  if (!is_v2) return reshape(b, concat(b, parts, 2), sizes);
+
+  const auto first = static_cast<int64_t>(Axis(s.data.integer("axis")).in(4));
+  const auto last = static_cast<int64_t>(Axis(s.data.integer("end_axis")).in(4));
+  return reshape(b, concat(b, parts, 2),
+                 joined_lists(b, {slice(b, sizes, 0, 0, first), integers(b, {-1}), slice(b, sizes, 0, last + 1, 4)}));
+}
+
+/// Darknet's reorg is a SpaceToDepth that views its input as a larger image of fewer channels.
+ValueId reorg_yolo(Site& s) {
+  Builder& b = s.b;
+  const Ints strides = s.data.integers("stride");
+  if (strides.empty() || strides[0] < 1) throw InvalidModel("its stride is {}", strides);
+  const ValueId sizes = shape_of(b, s[0]);
+  const ValueId area = integers(b, {1, checked_multiply(strides[0], strides[0]), 1, 1});
+  const ValueId sides = integers(b, {1, 1, strides[0], strides[0]});
+  const ValueId blocks = b.emit(SpaceToDepth{strides[0]}, {reshape(b, s[0], div(b, mul(b, sizes, sides), area))});
+  return reshape(b, blocks, div(b, mul(b, sizes, area), sides));
+}
+
+}  // namespace
+
+LayerReaders detection_readers() {
+  return {
+      {"DetectionOutput", detection_output},
+      {"NonMaxSuppression", non_max_suppression},
+      {"PriorBox", prior_box},
+      {"PriorBoxClustered", clustered_prior_box},
+      {"RegionYolo", region_yolo},
+      {"ReorgYolo", reorg_yolo},
+  };
+}
+
+}  // namespace brink::formats::ir

@@ -1,0 +1,158 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "formats/ir/element_types.h"
+#include "formats/ir/read/network_reader.h"
+#include "formats/ir/spellings.h"
+
+namespace brink::formats::ir {
+namespace {
+
+using namespace ops;
+using U = Unary::Function;
+using B = Binary::Function;
+
+float parameter(const Site& s, size_t index, std::string_view what) {
+  return static_cast<float>(known_real(s.b, s[index], what));
+}
+
+ValueId plain_unary(Site& s) { return unary(s.b, function_of(s.layer, kUnaryLayers), s[0]); }
+ValueId plain_binary(Site& s) { return binary(s.b, function_of(s.layer, kBinaryLayers), s[0], s[1]); }
+
+ValueId divide(Site& s) {
+  Builder& b = s.b;
+  if (is_float(b.element(s[0])) || !s.data.flag("m_pythondiv", true)) return div(b, s[0], s[1]);
+  // Integers round down. Sizes are never negative, and stay symbolic as a plain quotient.
+  const auto is_size = [&](ValueId x) {
+    const auto dims = b.fact(x).dims();
+    return dims && std::all_of(dims->begin(), dims->end(), [](const Dim& dim) { return provably_at_most(0, dim); });
+  };
+  if (is_size(s[0]) && is_size(s[1])) return div(b, s[0], s[1]);
+  return div(b, sub(b, s[0], binary(b, B::mod, s[0], s[1])), s[1]);
+}
+
+ValueId squared_difference(Site& s) {
+  const ValueId difference = sub(s.b, s[0], s[1]);
+  return mul(s.b, difference, difference);
+}
+
+ValueId prelu(Site& s) {
+  Builder& b = s.b;
+  ValueId slope = s[1];
+  if (const auto number = single_number(b, slope)) return unary(b, U::leaky_relu, s[0], static_cast<float>(*number));
+  // A list as long as the channels lies along them. Any other slope broadcasts as usual.
+  if (b.rank(slope) == 1 && b.rank(s[0]) > 2 && !provably_different(b.shape(slope)[0], b.shape(s[0])[1])) {
+    Ints sizes(b.rank(s[0]) - 1, 1);
+    sizes[0] = -1;
+    slope = reshape(b, slope, sizes);
+  }
+  return binary(b, B::prelu, s[0], slope);
+}
+
+ValueId gelu(Site& s) {
+  constexpr Spelling<U> kModes[] = {{"erf", U::gelu}, {"tanh", U::gelu_tanh}};
+  return unary(s.b, s.data.choice("approximation_mode", kModes, "erf"), s[0]);
+}
+
+ValueId clamp(Site& s) {
+  const float low = s.data.real("min");
+  const float high = s.data.real("max");
+  if (is_float(s.b.element(s[0]))) return unary(s.b, U::clip, s[0], low, high);
+  return unary(s.b, U::clip, s[0], std::ceil(low), std::floor(high));
+}
+
+ValueId round_to_integer(Site& s) {
+  Builder& b = s.b;
+  const ValueId x = s[0];
+  constexpr Spelling<bool> kToEven[] = {{"half_to_even", true}, {"half_away_from_zero", false}};
+  if (!is_float(b.element(x))) return x;
+  if (s.data.choice("mode", kToEven, "half_to_even")) return unary(b, U::round, x);
+  // Adding a half first would round up the largest number below a half.
+  const ValueId size = unary(b, U::abs, x);
+  const ValueId whole = unary(b, U::floor, size);
+  const ValueId up = binary(b, B::greater_or_equal, sub(b, size, whole), scalar_like(b, x, 0.5));
+  return mul(b, add(b, whole, cast(b, up, b.element(x))), unary(b, U::sign, x));
+}
+
+ValueId is_inf(Site& s) {
+  const bool negative = s.data.flag("detect_negative", true);
+  const bool positive = s.data.flag("detect_positive", true);
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (negative && positive) return unary(s.b, U::is_inf, s[0]);
+  // Nothing is less than minus infinity.
+  return binary(s.b, negative || positive ? B::equal : B::less, s[0],
+                scalar_like(s.b, s[0], positive ? kInfinity : -kInfinity));
+}
+
+ValueId is_finite(Site& s) {
+  return binary(s.b, B::less, unary(s.b, U::abs, s[0]),
+                scalar_like(s.b, s[0], std::numeric_limits<double>::infinity()));
+}
+
+ValueId convert(Site& s) {
+  ValueId x = s[0];
+  const auto asked = parse_type(s.data.text("destination_type"));
+  // Narrowing to 16 bits still rounds, except where a whole version 10 model is labelled f16.
+  const bool rounds = asked && is_half(*asked) && s.network.document().version > 10 && size_of(s.b.element(x)) > 1;
+  if (rounds) x = cast(s.b, x, *asked);
+  return cast(s.b, x, s.element("destination_type"));
+}
+
+/// Whether two constants are known, and the first lies below the second throughout.
+bool is_known_below(const Builder& b, ValueId low, ValueId high) {
+  if (b.constant_value(low) == nullptr || b.constant_value(high) == nullptr) return false;
+  const Ints below =
+      to_integers(Op(Binary{B::less}).evaluate(std::array{*b.constant_value(low), *b.constant_value(high)})[0]);
+  return std::find(below.begin(), below.end(), 0) == below.end();
+}
+
+ValueId fake_quantize(Site& s) {
+  Builder& b = s.b;
+  const ValueId x = s[0], low = s[1], high = s[2], output_low = s[3], output_high = s[4];
+  const int64_t levels = s.data.integer("levels");
+  if (levels < 2) throw InvalidModel("it has {} levels", levels);
+  const ValueId steps = scalar_like(b, x, static_cast<double>(levels - 1));
+
+  ValueId level = mul(b, sub(b, x, low), div(b, steps, sub(b, high, low)));
+  if (is_known_below(b, low, high)) {
+    level = unary(b, U::clip, level, 0, static_cast<float>(levels - 1));
+  } else {
+    // A range may be empty, as in a binary network, or inverted.
+    level = where(b, binary(b, B::greater, x, binary(b, B::max, low, high)), steps, level);
+    level = where(b, binary(b, B::less_or_equal, x, binary(b, B::min, low, high)), scalar_like(b, x, 0), level);
+  }
+  return add(b, mul(b, unary(b, U::round, level), div(b, sub(b, output_high, output_low), steps)), output_low);
+}
+
+}  // namespace
+
+LayerReaders elementwise_readers() {
+  LayerReaders readers = {
+      {"Clamp", clamp},
+      {"Convert", convert},
+      {"ConvertLike", [](Site& s) { return cast(s.b, s[0], s.b.element(s[1])); }},
+      {"Divide", divide},
+      {"Elu", [](Site& s) { return unary(s.b, U::elu, s[0], s.data.real("alpha")); }},
+      {"FakeQuantize", fake_quantize},
+      {"Gelu", gelu},
+      {"HardSigmoid",
+       [](Site& s) { return unary(s.b, U::hard_sigmoid, s[0], parameter(s, 1, "alpha"), parameter(s, 2, "beta")); }},
+      {"HSigmoid", [](Site& s) { return unary(s.b, U::hard_sigmoid, s[0], 1.0F / 6, 0.5F); }},
+      {"Identity", [](Site& s) { return s[0]; }},
+      {"IsFinite", is_finite},
+      {"IsInf", is_inf},
+      {"NotEqual", [](Site& s) { return unary(s.b, U::logical_not, binary(s.b, B::equal, s[0], s[1])); }},
+      {"PReLU", prelu},
+      {"Round", round_to_integer},
+      {"Select", [](Site& s) { return where(s.b, s[0], s[1], s[2]); }},
+      {"Selu", [](Site& s) { return unary(s.b, U::selu, s[0], parameter(s, 1, "alpha"), parameter(s, 2, "lambda")); }},
+      {"SquaredDifference", squared_difference},
+      {"Swish", [](Site& s) { return unary(s.b, U::swish, s[0], s.has(1) ? parameter(s, 1, "beta") : 1); }},
+  };
+  for (const auto& layer : kUnaryLayers) readers.emplace_back(layer.type, plain_unary);
+  for (const auto& layer : kBinaryLayers) readers.emplace_back(layer.type, plain_binary);
+  return readers;
+}
+
+}  // namespace brink::formats::ir

@@ -1,0 +1,153 @@
+#include <algorithm>
+
+#include "formats/ir/read/site.h"
+#include "formats/ir/spellings.h"
+#include "ops/gather.h"
+#include "ops/non_zero.h"
+#include "ops/slice.h"
+
+// Layers that take or give positions.
+namespace brink::formats::ir {
+namespace {
+
+using namespace ops;
+using B = Binary::Function;
+
+size_t batch_axes(const Site& s) {
+  const int64_t count = s.data.integer("batch_dims", 0);
+  return count >= 0 ? static_cast<size_t>(count) : Axis(count).in(s.b.rank(s[1]));
+}
+
+ValueId gather_layer(Site& s) {
+  return s.b.emit(Gather{known_integer(s.b, s[2], "axis"), batch_axes(s)}, {s[0], s[1]});
+}
+
+ValueId gather_nd(Site& s) {
+  Builder& b = s.b;
+  const size_t batch = batch_axes(s);
+  const ValueId y = b.emit(GatherND{batch}, {s[0], s[1]});
+  if (s.opset >= 8 || batch < 2) return y;
+  // The first version merges the batch axes.
+  return reshape(
+      b, y, joined_lists(b, {integers(b, {-1}), slice(b, shape_of(b, y), 0, static_cast<int64_t>(batch), INT64_MAX)}));
+}
+
+ValueId scatter_elements(Site& s) {
+  const ScatterElements op{known_integer(s.b, s[3], "axis"), s.data.choice("reduction", kScatterModes, "none")};
+  ValueId x = s[0];
+  if (op.mode != ScatterMode::replace && !s.data.flag("use_init_val", true)) {
+    // Targets start from what leaves the reduction unchanged. For min and max, any of their own updates does.
+    ValueId neutral = s[2];
+    if (op.mode == ScatterMode::add || op.mode == ScatterMode::mul) {
+      neutral = fill(s.b, scalar_like(s.b, x, op.mode == ScatterMode::mul ? 1 : 0), shape_of(s.b, s[2]));
+    }
+    x = s.b.emit(ScatterElements{op.axis}, {x, s[1], neutral});
+  }
+  return s.b.emit(op, {x, s[1], s[2]});
+}
+
+ValueId scatter_nd(Site& s) {
+  if (s.data.word("reduction", "") == "sub") {
+    return s.b.emit(ScatterND{ScatterMode::add}, {s[0], s[1], unary(s.b, Unary::Function::neg, s[2])});
+  }
+  return s.b.emit(ScatterND{s.data.choice("reduction", kScatterModes, "none")}, {s[0], s[1], s[2]});
+}
+
+/// The order that brings `count` axes, from `first` on, to the front.
+Ints to_front(size_t rank, size_t first, size_t count) {
+  if (first + count > rank) throw InvalidModel("its updates have too few axes");
+  Ints order = first_integers(rank);
+  std::rotate(order.begin(), order.begin() + static_cast<int64_t>(first),
+              order.begin() + static_cast<int64_t>(first + count));
+  return order;
+}
+
+/// Replaces whole slices along one axis: the inverse of Gather.
+ValueId scatter_update(Site& s) {
+  Builder& b = s.b;
+  const size_t axis = Axis(known_integer(b, s[3], "axis")).in(b.rank(s[0]));
+  const Ints order = to_front(b.rank(s[0]), axis, 1);
+  const ValueId updates = transpose(b, s[2], to_front(b.rank(s[2]), axis, b.rank(s[1])));
+  const ValueId y = b.emit(ScatterND{}, {transpose(b, s[0], order), unsqueeze(b, s[1], {-1}), updates});
+  return transpose(b, y, inverse_permutation(order));
+}
+
+/// Slices the elements' own positions to learn where the updates go.
+ValueId slice_scatter(Site& s) {
+  Builder& b = s.b;
+  const ValueId sizes = shape_of(b, s[0]);
+  const ValueId flat = reshape(b, s[0], Ints{-1});
+  const ValueId positions = reshape(b, count_up_to(b, shape_of(b, flat)), sizes);
+  const ValueId targets =
+      b.emit(Slice{}, {positions, s.list(2), s.list(3), s.has(5) ? s.list(5) : ValueId{}, s.list(4)});
+  return reshape(b, b.emit(ScatterND{}, {flat, unsqueeze(b, targets, {-1}), s[1]}), sizes);
+}
+
+ValueId one_hot(Site& s) {
+  Builder& b = s.b;
+  const size_t rank = b.rank(s[0]) + 1;
+  const size_t axis = Axis(s.data.integer("axis")).in(rank);
+  ValueId indices = unsqueeze(b, cast(b, s[0], ElementType::i64), {static_cast<int64_t>(axis)});
+  if (s.data.word("negative_indices_mode", "") == "normalize") {
+    indices = where(b, binary(b, B::less, indices, scalar_like(b, indices, 0)), add(b, indices, s.list(1)), indices);
+  }
+  Ints sizes(rank, 1);
+  sizes[axis] = -1;
+  return where(b, binary(b, B::equal, indices, reshape(b, count_up_to(b, s[1]), sizes)), s[2], s[3]);
+}
+
+ValueId eye(Site& s) {
+  Builder& b = s.b;
+  const ValueId rows = unsqueeze(b, add(b, count_up_to(b, s[0]), s.list(2)), {1});
+  const ValueId y = cast(b, binary(b, B::equal, rows, count_up_to(b, s[1])), s.element("output_type"));
+  return s.has(3) ? fill(b, y, joined_lists(b, {s.list(3), integers(b, {1, 1})})) : y;
+}
+
+/// For each value, how many of the sorted `bounds` lie below it, or with `inclusive` not above it.
+ValueId count_bounds(Site& s, ValueId values, ValueId bounds, bool inclusive) {
+  Builder& b = s.b;
+  if (b.element(values) != b.element(bounds)) {
+    values = cast(b, values, ElementType::f64);
+    bounds = cast(b, bounds, ElementType::f64);
+  }
+  if (b.rank(bounds) > 1) bounds = unsqueeze(b, bounds, {-2});
+  const ValueId below = binary(b, inclusive ? B::less_or_equal : B::less, bounds, unsqueeze(b, values, {-1}));
+  return reduce(b, Reduce::Function::sum, cast(b, below, s.element("output_type", "i64")), {-1}, false);
+}
+
+/// Sums or averages rows of a table, for bags of equal size.
+ValueId embedding_bag(Site& s) {
+  constexpr Spelling<Reduce::Function> kReductions[] = {{"sum", Reduce::Function::sum},
+                                                        {"mean", Reduce::Function::mean}};
+  Builder& b = s.b;
+  ValueId rows = gather(b, s[0], s[1]);
+  if (s.has(2)) {
+    ValueId weights = s[2];
+    while (b.rank(weights) < b.rank(rows)) weights = unsqueeze(b, weights, {-1});
+    rows = mul(b, rows, weights);
+  }
+  return reduce(b, s.data.choice("reduction", kReductions, "sum"), rows, {1}, false);
+}
+
+}  // namespace
+
+LayerReaders indexing_readers() {
+  return {
+      {"Bucketize", [](Site& s) { return count_bounds(s, s[0], s[1], !s.data.flag("with_right_bound", true)); }},
+      {"EmbeddingBagPacked", embedding_bag},
+      {"EmbeddingBagPackedSum", embedding_bag},
+      {"Eye", eye},
+      {"Gather", gather_layer},
+      {"GatherElements", [](Site& s) { return s.b.emit(GatherElements{s.data.integer("axis")}, {s[0], s[1]}); }},
+      {"GatherND", gather_nd},
+      {"NonZero", [](Site& s) { return cast(s.b, s.b.emit(NonZero{}, {s[0]}), s.element("output_type", "i64")); }},
+      {"OneHot", one_hot},
+      {"ScatterElementsUpdate", scatter_elements},
+      {"ScatterNDUpdate", scatter_nd},
+      {"ScatterUpdate", scatter_update},
+      {"SearchSorted", [](Site& s) { return count_bounds(s, s[1], s[0], s.data.flag("right_mode")); }},
+      {"SliceScatter", slice_scatter},
+  };
+}
+
+}  // namespace brink::formats::ir

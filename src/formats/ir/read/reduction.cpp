@@ -1,0 +1,137 @@
+#include <algorithm>
+
+#include "formats/ir/read/site.h"
+#include "formats/ir/spellings.h"
+#include "ops/cumsum.h"
+#include "ops/gather.h"
+#include "ops/normalization.h"
+#include "ops/pool.h"
+#include "ops/softmax.h"
+#include "ops/top_k.h"
+
+// Reductions, and the normalisations that are made of them.
+namespace brink::formats::ir {
+namespace {
+
+using namespace ops;
+using U = Unary::Function;
+using R = Reduce::Function;
+
+ValueId reduce_layer(Site& s) {
+  return s.b.emit(Reduce{function_of(s.layer, kReduceLayers), s.data.flag("keep_dims")}, {s[0], s.list(1)});
+}
+
+ValueId cumulative_sum(Site& s) {
+  return s.b.emit(CumSum{s.data.flag("exclusive"), s.data.flag("reverse")},
+                  {s[0], s.has(1) ? s[1] : scalar(s.b, ElementType::i64, 0)});
+}
+
+ValueIds top_k(Site& s) {
+  constexpr Spelling<bool> kLargest[] = {{"max", true}, {"min", false}};
+  Builder& b = s.b;
+  const Axis axis = s.data.integer("axis");
+  const bool largest = s.data.choice("mode", kLargest);
+  const ElementType index_type = s.element("index_element_type", "i32");
+  // This is how IR spells ArgMax.
+  if (single_number(b, s[1]) == 1 && !s.wants(0))
+    return {{}, cast(b, b.emit(ArgReduce{largest, axis}, {s[0]}), index_type)};
+
+  ValueIds best = b.emit_all(TopK{axis, largest}, {s[0], s.list(1)});
+  if (s.data.word("sort") == "index") {
+    const ValueIds ordered = b.emit_all(TopK{axis, false}, {best[1], s.list(1)});
+    best = {b.emit(GatherElements{axis}, {best[0], ordered[1]}), ordered[0]};
+  }
+  return {best[0], cast(b, best[1], index_type)};
+}
+
+ValueId batch_norm(Site& s) {
+  // Version 1 is stored in the order of version 5 too.
+  return s.b.emit(BatchNorm{s.data.real("epsilon")}, {s[0], s[1], s[2], s[3], s[4]});
+}
+
+Ints mvn_axes(const Site& s) {
+  if (s.has(1)) return s.axes(1);
+  if (Ints axes = s.data.integers("reduction_axes"); !axes.empty()) return axes;
+  Ints axes = first_integers(s.b.rank(s[0]));
+  std::erase_if(axes, [first = s.data.flag("across_channels") ? 1 : 2](int64_t axis) { return axis < first; });
+  return axes;
+}
+
+ValueId mean_variance_norm(Site& s) {
+  constexpr Spelling<bool> kInside[] = {{"inside_sqrt", true}, {"outside_sqrt", false}};
+  Builder& b = s.b;
+  const ValueId x = s[0];
+  const float epsilon = s.data.real("eps");
+  const bool scales = s.data.flag("normalize_variance");
+  const bool inside = s.data.choice("eps_mode", kInside, "inside_sqrt");
+  const Ints axes = b.shape(x).is_ranked() ? mvn_axes(s) : known_integers(b, s[1], "axes");
+
+  const int64_t end = b.shape(x).is_ranked() ? static_cast<int64_t>(b.rank(x)) : 0;
+  Ints trailing = first_integers(axes.size());
+  for (int64_t& axis : trailing) axis += end - std::ssize(axes);
+  if (scales && inside && !axes.empty() && axes == trailing) {
+    if (axes[0] != 2 || axes.size() == 1 || !b.shape(x)[1].is_known()) return b.emit(LayerNorm{axes[0], epsilon}, {x});
+    const int64_t channels = b.shape(x)[1].value();
+    const auto per_channel = [&](double value) { return b.constant(filled(b.element(x), {channels}, value)); };
+    return b.emit(GroupNorm{channels, epsilon}, {x, per_channel(1), per_channel(0)});
+  }
+  const ValueId centered = sub(b, x, reduce(b, R::mean, x, axes, true));
+  if (!scales) return centered;
+  const ValueId variance = reduce(b, R::mean, mul(b, centered, centered), axes, true);
+  const ValueId margin = scalar_like(b, x, epsilon);
+  return div(b, centered,
+             inside ? unary(b, U::sqrt, add(b, variance, margin)) : add(b, unary(b, U::sqrt, variance), margin));
+}
+
+/// x / sqrt(guard(sum of squares, epsilon))
+ValueId unit_length(Builder& b, ValueId x, ValueId axes, Binary::Function guard, float epsilon) {
+  const ValueId squares = b.emit(Reduce{R::sum_square}, {x, axes});
+  return div(b, x, unary(b, U::sqrt, binary(b, guard, squares, scalar_like(b, x, epsilon))));
+}
+
+ValueId normalize_l2(Site& s) {
+  constexpr Spelling<Binary::Function> kGuards[] = {{"add", Binary::Function::add}, {"max", Binary::Function::max}};
+  return unit_length(s.b, s[0], s.list(1), s.data.choice("eps_mode", kGuards), s.data.real("eps"));
+}
+
+ValueId local_response_norm(Site& s) {
+  Builder& b = s.b;
+  const ValueId x = s[0];
+  const LocalResponseNorm op{s.data.integer("size"), s.data.real("alpha"), s.data.real("beta"), s.data.real("bias")};
+  if (op.size < 1 || op.size % 2 == 0) s.data.refuse("size");
+  const Ints axes = s.axes(1);
+  if (axes == Ints{1}) return b.emit(op, {x});
+  if (axes.empty() || axes[0] != 2 || axes.size() != b.rank(x) - 2) {
+    throw Unsupported("brink normalises across the channels or across all spatial axes, not across {}", axes);
+  }
+  Window window = Window::of(Ints(axes.size(), op.size));
+  window.pads_before = window.pads_after = Ints(axes.size(), op.size / 2);
+  const ValueId energy = mul(b, b.emit(AveragePool{window, true}, {mul(b, x, x)}), scalar_like(b, x, op.alpha));
+  return div(b, x,
+             binary(b, Binary::Function::pow, add(b, energy, scalar_like(b, x, op.bias)), scalar_like(b, x, op.beta)));
+}
+
+}  // namespace
+
+LayerReaders reduction_readers() {
+  LayerReaders readers = {
+      {"BatchNormInference", batch_norm},
+      {"CumSum", cumulative_sum},
+      {"GRN",
+       [](Site& s) { return unit_length(s.b, s[0], integers(s.b, {1}), Binary::Function::add, s.data.real("bias")); }},
+      {"GroupNormalization",
+       [](Site& s) {
+         return s.b.emit(GroupNorm{s.data.integer("num_groups"), s.data.real("epsilon")}, {s[0], s[1], s[2]});
+       }},
+      {"LogSoftmax", [](Site& s) { return s.b.emit(Softmax{s.data.integer("axis", 1), true}, {s[0]}); }},
+      {"LRN", local_response_norm},
+      {"MVN", mean_variance_norm},
+      {"NormalizeL2", normalize_l2},
+      {"SoftMax", [](Site& s) { return s.b.emit(Softmax{s.data.integer("axis", 1)}, {s[0]}); }},
+      {"TopK", top_k},
+  };
+  for (const auto& layer : kReduceLayers) readers.emplace_back(layer.type, reduce_layer);
+  return readers;
+}
+
+}  // namespace brink::formats::ir

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "base/mapped_file.h"
+#include "formats/common/import.h"
+
+namespace brink::formats::ir {
+
+/// Whether the bytes are XML whose root is <net>: OpenVINO IR of some version.
+bool recognizes(std::string_view bytes);
+
+/// Reads IR v10 or v11. The weights are in the file beside `xml` that has the same stem and ends in ".bin".
+Graph read(const MappedFile& xml, const ReadOptions& options = {});
+
+}  // namespace brink::formats::ir

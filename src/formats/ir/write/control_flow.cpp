@@ -1,0 +1,88 @@
+#include "ops/control_flow.h"
+
+#include "base/numbers.h"
+#include "formats/ir/write/network_writer.h"
+
+// A finished body has its Parameters first and its Results last, each in the order in which they were added.
+namespace brink::formats::ir {
+namespace {
+
+Wire always(LayerList& w) { return w.constant(filled(ElementType::boolean, {}, 1)); }
+
+Wires add_with_bodies(NodeSite& s, std::string_view type, int opset, Wires inputs, std::vector<Subnetwork> bodies) {
+  ElementTypes types;
+  for (size_t i = 0; i < s.node.outputs.size(); ++i) types.push_back(s.output(i).element);
+  const Wires outputs = s.w.add_all(type, opset, std::move(inputs), {}, types);
+  s.w.layer({s.w.size() - 1}).bodies = std::move(bodies);
+  return outputs;
+}
+
+Subnetwork branch(const NodeSite& s, const Graph& graph) {
+  NetworkWriter w = s.w.for_body(graph);
+  for (const Port& input : graph.inputs()) w.add_parameter(input);
+  w.add_nodes();
+  Wires results;
+  for (const Port& output : graph.outputs()) results.push_back(w[output.value]);
+  for (size_t i = 0; i < results.size(); ++i) w.add_result(results[i], graph.outputs()[i].name);
+
+  Subnetwork body{w.finish()};
+  for (size_t i = 0; i < graph.inputs().size(); ++i) body.inputs.push_back({i + 1, i});
+  for (size_t i = 0; i < results.size(); ++i) body.outputs.push_back({i, body.layers.size() - results.size() + i});
+  return body;
+}
+
+Wires write_if(NodeSite& s, const ops::If& op) {
+  Wires inputs{s.scalar(0)};
+  for (size_t i = 1; i < s.in.size(); ++i) inputs.push_back(s[i]);
+  return add_with_bodies(s, "If", 8, inputs, {branch(s, *op.then_body), branch(s, *op.else_body)});
+}
+
+/// To IR a negative count means no limit, and OpenVINO's CPU device counts in 32 bits.
+Wire trip_count(NodeSite& s) {
+  if (!s.has(0)) return s.w.integer(-1);
+  if (const auto limit = s.in.integers(0))
+    return s.w.integer(limit->at(0) >= INT32_MAX ? -1 : std::max<int64_t>(limit->at(0), 0));
+  const Wire count = s.w.convert(s.scalar(0), ElementType::i64);
+  const auto size = s.in.dims(0);
+  return size && provably_at_most(0, size->at(0)) ? count : s.w.combine("Maximum", count, s.w.integer(0));
+}
+
+Subnetwork loop_body(const NodeSite& s, const ops::Loop& op) {
+  const Graph& graph = *op.body;
+  const std::vector<Port>& inputs = graph.inputs();
+  NetworkWriter w = s.w.for_body(graph);
+  w.bind(inputs[0].value, w.parameter(inputs[0].name, ElementType::i64, {}));
+  for (size_t i = 2; i < inputs.size(); ++i) w.add_parameter(inputs[i]);
+  // The body runs only while its condition holds.
+  w.bind(inputs[1].value, always(w));
+  w.add_nodes();
+
+  Wires results{s.has(1) ? w[graph.outputs()[0].value] : always(w)};
+  for (size_t i = 1; i < graph.outputs().size(); ++i) {
+    const Wire value = w[graph.outputs()[i].value];
+    results.push_back(i <= op.carried ? value : w.add("Unsqueeze", 1, {value, w.integers({0})}));
+  }
+  for (size_t i = 0; i < results.size(); ++i) w.add_result(results[i], graph.outputs()[i].name);
+
+  Subnetwork body{.layers = w.finish(), .iteration_parameter = 0};
+  body.condition_result = body.layers.size() - results.size();
+  for (size_t i = 2; i < inputs.size(); ++i) body.inputs.push_back({i, i - 1});
+  for (size_t i = 0; i + 1 < results.size(); ++i) {
+    const size_t result = *body.condition_result + 1 + i;
+    body.outputs.push_back({i, result, i < op.carried ? std::nullopt : std::optional(PortLink::Parts())});
+    if (i < op.carried) body.back_edges.push_back({result, i + 1});
+  }
+  return body;
+}
+
+Wires write_loop(NodeSite& s, const ops::Loop& op) {
+  Wires inputs{trip_count(s), s.has(1) ? s.scalar(1) : always(s.w)};
+  for (size_t i = 2; i < s.in.size(); ++i) inputs.push_back(s[i]);
+  return add_with_bodies(s, "Loop", 5, inputs, {loop_body(s, op)});
+}
+
+}  // namespace
+
+Wires write_control_flow(NodeSite& site) { return write_with(site, write_if, write_loop); }
+
+}  // namespace brink::formats::ir

@@ -1,0 +1,145 @@
+#include <cmath>
+#include <limits>
+
+#include "formats/ir/spellings.h"
+#include "formats/ir/write/network_writer.h"
+#include "ops/cast.h"
+#include "ops/elements.h"
+#include "ops/quantize_linear.h"
+
+namespace brink::formats::ir {
+namespace {
+
+using namespace ops;
+constexpr ElementType kBool = ElementType::boolean;
+
+Wire select(LayerList& w, Wire condition, Wire a, Wire b) {
+  return w.add("Select", 1, {condition, a, b}, {{"auto_broadcast", "numpy"}}, w.element(a));
+}
+
+Wire clamp(LayerList& w, Wire x, double low, double high) {
+  // OpenVINO cannot parse "inf".
+  constexpr double kLargest = std::numeric_limits<double>::max();
+  return w.add("Clamp", 1, {x}, {{"min", std::max(low, -kLargest)}, {"max", std::min(high, kLargest)}});
+}
+
+Wire round_to_even(LayerList& w, Wire x) { return w.add("Round", 5, {x}, {{"mode", "half_to_even"}}); }
+
+Wire unary_with_parameters(LayerList& w, const Unary& op, Wire x) {
+  using enum Unary::Function;
+  const auto number = [&](double value) { return w.scalar_like(x, value); };
+  switch (op.function) {
+    case round:
+      return round_to_even(w, x);
+    case reciprocal:
+      return w.combine("Divide", number(1), x);
+    case clip:
+      return clamp(w, x, std::min(op.alpha, op.beta), op.beta);
+    case leaky_relu:
+      return w.add("PReLU", 1, {x, w.reshape(number(op.alpha), {1})});
+    case hard_sigmoid:
+      return w.add("HardSigmoid", 1, {x, number(op.alpha), number(op.beta)});
+    case swish:
+      return w.add("Swish", 4, op.alpha == 1 ? Wires{x} : Wires{x, number(op.alpha)});
+    case gelu:
+    case gelu_tanh:
+      return w.add("Gelu", 7, {x}, {{"approximation_mode", op.function == gelu ? "ERF" : "TANH"}});
+    case elu:
+      return w.add("Elu", 1, {x}, {{"alpha", op.alpha}});
+    case celu: {
+      const Wire below = w.add("Elu", 1, {w.combine("Divide", x, number(op.alpha))}, {{"alpha", 1}});
+      return w.combine("Multiply", below, number(op.alpha));
+    }
+    case selu:
+      return w.add("Selu", 1, {x, number(op.alpha), number(op.beta)});
+    case thresholded_relu:
+      return select(w, w.combine("Greater", x, number(op.alpha), kBool), x, number(0));
+    case is_inf:
+      return w.add("IsInf", 10, {x}, {{"detect_negative", true}, {"detect_positive", true}}, kBool);
+    default:
+      throw Unsupported("IR has no such layer");
+  }
+}
+
+Wires write_unary(NodeSite& s, const Unary& op) {
+  if (const auto* layer = find_layer(kUnaryLayers, op.function))
+    return {s.w.add(layer->type, layer->opset, {s[0]}, {}, s.output().element)};
+  return {unary_with_parameters(s.w, op, s[0])};
+}
+
+Wire prelu(NodeSite& s) {
+  LayerList& w = s.w;
+  const Wire x = s[0];
+  if (!s.in.all_ranked() || s.in.rank(1) > s.in.rank(0) || !compatible(s.in.shape(0), s.output().shape)) {
+    return select(w, w.combine("Less", x, w.scalar_like(x, 0), kBool), w.combine("Multiply", x, s[1]), x);
+  }
+  // IR may lay a plain list of slopes along the channels, not along the last axis.
+  if (s.in.rank(1) != 1 || s.in.rank(0) < 3) return w.add("PReLU", 1, {x, s[1]});
+  Ints sizes(s.in.rank(0), 1);
+  sizes.back() = -1;
+  return w.add("PReLU", 1, {x, w.reshape(s[1], sizes)});
+}
+
+Wires write_binary(NodeSite& s, const Binary& op) {
+  using enum Binary::Function;
+  LayerList& w = s.w;
+  if (op.function == prelu) return {ir::prelu(s)};
+  if (op.function == div)
+    return {w.add("Divide", 1, {s[0], s[1]}, {{"auto_broadcast", "numpy"}, {"m_pythondiv", false}})};
+  if (op.function == pow && s.in.element(0) != s.in.element(1)) {
+    const ElementType common = s.in.element(is_float(s.in.element(0)) || !is_float(s.in.element(1)) ? 0 : 1);
+    return {w.convert(w.combine("Power", w.convert(s[0], common), w.convert(s[1], common)), s.output().element)};
+  }
+  const auto* layer = find_layer(kBinaryLayers, op.function);
+  if (layer == nullptr) return {};
+  return {w.add(layer->type, layer->opset, {s[0], s[1]}, {{"auto_broadcast", "numpy"}}, s.output().element)};
+}
+
+Wires write_where(NodeSite& s, const Where&) { return {select(s.w, s[0], s[1], s[2])}; }
+
+Wires write_cast(NodeSite& s, const Cast& op) {
+  const Tensor* constant = s.in.constant(0);
+  if (constant != nullptr && constant->type() == ElementType::f16 && op.to == ElementType::f32)
+    return {s.w.compressed(*constant)};
+  return {s.w.convert(s[0], op.to)};
+}
+
+/// A scale or zero point, in a shape that broadcasts against the data.
+template <class Quantizer>
+Wire spread(NodeSite& s, const Quantizer& op, size_t input, ElementType type) {
+  const Wire values = s.w.convert(s[input], type);
+  if (s.in.shape(input).element_count() == 1) return s.w.reshape(values, {});
+  const size_t axis = op.axis.in(s.in.rank(0));
+  if (op.block_size > 0) {
+    Ints blocks = first_integers(s.in.shape(0)[axis].value());
+    for (int64_t& block : blocks) block /= op.block_size;
+    return s.w.take(values, blocks, static_cast<int64_t>(axis));
+  }
+  Ints sizes(s.in.rank(0), 1);
+  sizes[axis] = -1;
+  return s.w.reshape(values, sizes);
+}
+
+Wires write_quantize(NodeSite& s, const QuantizeLinear& op) {
+  LayerList& w = s.w;
+  constexpr ElementType kReal = ElementType::f32;
+  Wire y = round_to_even(w, w.combine("Divide", w.convert(s[0], kReal), spread(s, op, 1, kReal)));
+  if (s.has(2)) y = w.combine("Add", y, spread(s, op, 2, kReal));
+  return {w.convert(clamp(w, y, real_at(lowest_value(op.to), 0), real_at(highest_value(op.to), 0)), op.to)};
+}
+
+Wires write_dequantize(NodeSite& s, const DequantizeLinear& op) {
+  LayerList& w = s.w;
+  // A layer even for a constant, so that weights stay integers.
+  Wire y = w.add("Convert", 1, {s[0]}, {{"destination_type", "f32"}}, ElementType::f32);
+  if (s.has(2)) y = w.combine("Subtract", y, spread(s, op, 2, ElementType::f32));
+  return {w.convert(w.combine("Multiply", y, spread(s, op, 1, ElementType::f32)), s.output().element)};
+}
+
+}  // namespace
+
+Wires write_elementwise(NodeSite& site) {
+  return write_with(site, write_unary, write_binary, write_where, write_cast, write_quantize, write_dequantize);
+}
+
+}  // namespace brink::formats::ir

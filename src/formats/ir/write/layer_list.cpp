@@ -1,0 +1,125 @@
+#include "formats/ir/write/layer_list.h"
+
+#include <unordered_set>
+
+#include "base/numbers.h"
+#include "formats/ir/element_types.h"
+#include "ops/elements.h"
+#include "ops/reshape.h"
+
+namespace brink::formats::ir {
+
+Wires LayerList::add_all(std::string_view type, int opset, Wires inputs, Attributes data,
+                         const std::vector<ElementType>& outputs) {
+  Layer layer{format("{}/{}", scope_, type), std::string(type), format("opset{}", opset), std::move(data),
+              std::move(inputs)};
+  Wires wires;
+  for (const ElementType output : outputs) {
+    wires.push_back({layers_.size(), layer.outputs.size()});
+    layer.outputs.push_back({output});
+  }
+  layers_.push_back(std::move(layer));
+  return wires;
+}
+
+Wire LayerList::add(std::string_view type, int opset, Wires inputs, Attributes data,
+                    std::optional<ElementType> output) {
+  if (!output) output = element(inputs.at(0));
+  return add_all(type, opset, std::move(inputs), std::move(data), {*output})[0];
+}
+
+Wire LayerList::combine(std::string_view type, Wire a, Wire b, std::optional<ElementType> output) {
+  return add(type, 1, {a, b}, {{"auto_broadcast", "numpy"}}, output);
+}
+
+Wire LayerList::parameter(const std::string& name, ElementType element, const Shape& shape) {
+  const Wire wire =
+      add("Parameter", 1, {}, {{"shape", shape_text(shape)}, {"element_type", type_text(element)}}, element);
+  layer(wire).name = name;
+  port(wire).shape = shape;
+  return wire;
+}
+
+Wire LayerList::constant(const Tensor& tensor) {
+  const Wire wire = add("Const", 1, {}, {}, tensor.type());
+  layer(wire).constant = tensor;
+  port(wire).shape = tensor.shape();
+  return wire;
+}
+
+Wire LayerList::compressed(const Tensor& halves) {
+  const Wire wire = add("Convert", 1, {constant(halves)}, {{"destination_type", "f32"}}, ElementType::f32);
+  layer(wire).decompresses = true;
+  port(wire).shape = halves.shape();
+  return wire;
+}
+
+Wire LayerList::integers(const Ints& values) { return constant(integer_list(values)); }
+Wire LayerList::integer(int64_t value) { return constant(Tensor::of({}, Ints{value})); }
+Wire LayerList::scalar_like(Wire like, double value) { return constant(filled(element(like), {}, value)); }
+
+Wire LayerList::convert(Wire x, ElementType to) {
+  if (element(x) == to) return x;
+  if (const Tensor known = value(x)) return constant(converted(known, to));
+  return add("Convert", 1, {x}, {{"destination_type", type_text(to)}}, to);
+}
+
+Wire LayerList::reshape(Wire x, const Ints& sizes) {
+  if (port(x).shape == Shape(sizes)) return x;
+  if (const Tensor* tensor = stored(x))
+    return stored_like(x, Op(ops::Reshape{}).evaluate(std::array{*tensor, integer_list(sizes)})[0]);
+  return add("Reshape", 1, {x, integers(sizes)}, {{"special_zero", false}});
+}
+
+Wire LayerList::transpose(Wire x, const Ints& order) {
+  if (const Tensor* tensor = stored(x)) return stored_like(x, ops::transposed(*tensor, order));
+  return add("Transpose", 1, {x, integers(order)});
+}
+
+Wire LayerList::take(Wire x, const Ints& indices, int64_t axis) {
+  if (const Tensor* tensor = stored(x))
+    return stored_like(x, ops::take_along(*tensor, Axis(axis).in(tensor->rank()), indices));
+  return add("Gather", 8, {x, integers(indices), integer(axis)}, {{"batch_dims", 0}});
+}
+
+Wire LayerList::shape_of(Wire x) { return add("ShapeOf", 3, {x}, {{"output_type", "i64"}}, ElementType::i64); }
+Wire LayerList::concat(Wires parts, int64_t axis) { return add("Concat", 1, std::move(parts), {{"axis", axis}}); }
+
+const Tensor* LayerList::stored(Wire wire) const {
+  const Layer& layer = layers_[wire.layer];
+  if (layer.decompresses) return stored(layer.inputs[0]);
+  return layer.constant ? &layer.constant : nullptr;
+}
+
+Wire LayerList::stored_like(Wire original, const Tensor& tensor) {
+  return layer(original).decompresses ? compressed(tensor) : constant(tensor);
+}
+
+Tensor LayerList::value(Wire wire) const {
+  const Tensor* tensor = stored(wire);
+  return tensor != nullptr ? converted(*tensor, element(wire)) : Tensor();
+}
+
+Layers LayerList::finish() {
+  std::vector<bool> needed(layers_.size());
+  for (size_t i = layers_.size(); i-- > 0;) {
+    const std::string& type = layers_[i].type;
+    needed[i] = needed[i] || type == "Parameter" || type == "Result" || type == "Assign";
+    if (!needed[i]) continue;
+    for (const Wire input : layers_[i].inputs) needed[input.layer] = true;
+  }
+  Layers kept;
+  std::vector<size_t> positions(layers_.size());
+  std::unordered_set<std::string> names;
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    if (!needed[i]) continue;
+    positions[i] = kept.size();
+    Layer& layer = kept.emplace_back(std::move(layers_[i]));
+    for (Wire& input : layer.inputs) input.layer = positions[input.layer];
+    while (layer.name.empty() || !names.insert(layer.name).second) layer.name += format("_{}", positions[i]);
+  }
+  layers_.clear();
+  return kept;
+}
+
+}  // namespace brink::formats::ir

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "formats/ir/document.h"
+
+namespace brink::formats::ir {
+
+/// Builds the layers of a model or a body. Shorthands that rearrange a constant give a new constant, compressed if the
+/// first was, because OpenVINO picks its fast kernels only for weights that it sees directly.
+class LayerList {
+ public:
+  /// The next layers are named "NAME/Type".
+  void set_scope(std::string name) { scope_ = std::move(name); }
+
+  Wires add_all(std::string_view type, int opset, Wires inputs, Attributes data,
+                const std::vector<ElementType>& outputs);
+  /// A layer with one output, by default of its first input's type.
+  Wire add(std::string_view type, int opset, Wires inputs, Attributes data = {},
+           std::optional<ElementType> output = {});
+  /// A layer of opset 1 whose two inputs broadcast.
+  Wire combine(std::string_view type, Wire a, Wire b, std::optional<ElementType> output = {});
+
+  Wire parameter(const std::string& name, ElementType element, const Shape& shape);
+  Wire constant(const Tensor& tensor);
+  /// An f16 constant, and the Convert that makes it f32.
+  Wire compressed(const Tensor& halves);
+  Wire integers(const Ints& values);
+  Wire integer(int64_t value);
+  Wire scalar_like(Wire like, double value);
+
+  Wire convert(Wire x, ElementType to);
+  Wire reshape(Wire x, const Ints& sizes);
+  Wire transpose(Wire x, const Ints& order);
+  /// The slices at `indices` along an axis.
+  Wire take(Wire x, const Ints& indices, int64_t axis);
+  Wire shape_of(Wire x);
+  Wire concat(Wires parts, int64_t axis);
+
+  Layer& layer(Wire wire) { return layers_[wire.layer]; }
+  OutputPort& port(Wire wire) { return layer(wire).outputs[wire.port]; }
+  ElementType element(Wire wire) const { return layers_[wire.layer].outputs[wire.port].element.value(); }
+  /// The value of a constant, compressed or not. No tensor for anything else.
+  Tensor value(Wire wire) const;
+  size_t size() const { return layers_.size(); }
+
+  /// The layers in order, less those that nothing needs, each with a name of its own.
+  Layers finish();
+
+ private:
+  /// What the .bin holds for a constant, compressed or not.
+  const Tensor* stored(Wire wire) const;
+  Wire stored_like(Wire original, const Tensor& tensor);
+
+  Layers layers_;
+  std::string scope_;
+};
+
+}  // namespace brink::formats::ir

@@ -1,0 +1,141 @@
+#include "formats/ir/write/network_writer.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "formats/ir/element_types.h"
+
+namespace brink::formats::ir {
+namespace {
+
+/// OpenVINO takes a backslash at the end of a name for an escape, and XML has no way to write a zero byte.
+bool can_be_written(const std::string& name) {
+  return !name.empty() && name.back() != '\\' && name.find('\0') == std::string::npos;
+}
+
+const std::string& checked_name(const Port& port) {
+  if (can_be_written(port.name)) return port.name;
+  throw Unsupported("IR cannot hold the name '{}'\n  hint: rename that tensor, or write ONNX", port.name);
+}
+
+}  // namespace
+
+Layers NetworkWriter::write_model(const Graph& graph, Refusals& refused) {
+  NetworkWriter w(graph, refused);
+  for (const Port& input : graph.inputs()) {
+    w.add_parameter(input);
+    w.port(w[input.value]).names = {checked_name(input)};
+  }
+  for (const State& state : graph.states()) {
+    w.set_scope(state.name);
+    w.bind(state.read, w.add("ReadValue", 6, {w.constant(state.initial)},
+                             {{"variable_id", state.name},
+                              {"variable_type", type_text(state.initial.type())},
+                              {"variable_shape", state.initial.shape()}}));
+  }
+  w.add_nodes();
+  for (const State& state : graph.states()) {
+    w.set_scope(state.name);
+    w.add("Assign", 6, {w[state.write]}, {{"variable_id", state.name}});
+  }
+  w.add_outputs();
+  w.name_inner_tensors();
+  return w.finish();
+}
+
+Wire NetworkWriter::operator[](ValueId value) {
+  if (!wires_.at(value.index)) {
+    const Tensor* tensor = graph_->constant(value);
+    if (tensor == nullptr) throw InternalError("{} is read before it is written", describe(*graph_, value));
+    bind(value, constant(*tensor));
+  }
+  return *wires_[value.index];
+}
+
+void NetworkWriter::bind(ValueId value, Wire wire) {
+  if (element(wire) != graph_->element(value)) {
+    throw InternalError("{} was written as {}", describe(*graph_, value), element(wire));
+  }
+  wires_.at(value.index) = wire;
+  if (!port(wire).shape.is_ranked()) port(wire).shape = graph_->shape(value);
+}
+
+void NetworkWriter::add_parameter(const Port& input) {
+  bind(input.value, parameter(input.name, graph_->element(input.value), graph_->shape(input.value)));
+}
+
+void NetworkWriter::add_nodes() {
+  for (const Node& node : graph_->nodes()) {
+    const Origin origin =
+        node.origins.empty() ? Origin{std::string(node.op.name()), std::string(node.op.name())} : node.origins.front();
+    set_scope(origin.name);
+    const size_t first = size();
+    Wires outputs;
+    try {
+      outputs = add_node(node);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::unsupported) throw with_context(error, describe(node));
+      refused_->push_back({origin, error.what()});
+      // Stand-ins let the rest be checked too.
+      for (const ValueId output : node.outputs) outputs.push_back(add("Refused", 1, {}, {}, graph_->element(output)));
+    }
+    for (size_t i = 0; i < node.outputs.size(); ++i) bind(node.outputs[i], outputs.at(i));
+    if (!outputs.empty() && outputs[0].layer >= first) layer(outputs[0]).name = origin.name;
+  }
+}
+
+Wires NetworkWriter::add_node(const Node& node) {
+  NodeSite site{*this, node, graph_->facts(node.inputs)};
+  for (const auto family :
+       {write_elementwise, write_movement, write_spatial, write_reduction, write_recurrent, write_control_flow}) {
+    if (Wires outputs = family(site); !outputs.empty()) return outputs;
+  }
+  const auto* opaque = node.op.as<ops::Opaque>();
+  throw Unsupported("{}", opaque != nullptr ? opaque->reason : "IR has no such layer");
+}
+
+Layer& NetworkWriter::add_result(Wire wire, const std::string& name) {
+  add_all("Result", 1, {wire}, {}, {});
+  Layer& result = layer({size() - 1});
+  result.name = name + "/sink_port_0";
+  return result;
+}
+
+/// OpenVINO knows an output by the names of the port that feeds it, so each needs a port that has no other name.
+void NetworkWriter::add_outputs() {
+  for (const Port& output : graph_->outputs()) {
+    set_scope(output.name);
+    const std::vector<std::string> names{checked_name(output)};
+    Wire wire = (*this)[output.value];
+    if (!port(wire).names.empty() && port(wire).names != names) {
+      wire = add("Convert", 1, {wire}, {{"destination_type", type_text(element(wire))}});
+      port(wire).shape = graph_->shape(output.value);
+    }
+    port(wire).names = names;
+    add_result(wire, output.name).output_names = names;
+  }
+}
+
+void NetworkWriter::name_inner_tensors() {
+  std::unordered_set<std::string> taken;
+  std::vector<bool> is_boundary(wires_.size());
+  for (const auto* ports : {&graph_->inputs(), &graph_->outputs()}) {
+    for (const Port& boundary : *ports) taken.insert(boundary.name);
+  }
+  for (size_t i = 0; i < wires_.size(); ++i) is_boundary[i] = wires_[i] && !port(*wires_[i]).names.empty();
+  for (ValueId id{0}; id.index < std::ssize(wires_); ++id.index) {
+    if (!wires_[id.index] || is_boundary[id.index]) continue;
+    for (const SourceName& source : graph_->value(id).names) {
+      if (!source.permutation.empty() || !can_be_written(source.name) || !taken.insert(source.name).second) continue;
+      port(*wires_[id.index]).names.push_back(source.name);
+    }
+  }
+}
+
+Wire NodeSite::size(size_t input, int64_t axis) const {
+  const Shape& shape = in.shape(input);
+  const auto known = shape.is_ranked() ? shape[Axis(axis).in(shape.rank())].known() : std::nullopt;
+  return known ? w.integers({*known}) : w.take(w.shape_of((*this)[input]), {axis}, 0);
+}
+
+}  // namespace brink::formats::ir

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "formats/ir/write/layer_list.h"
+#include "graph/graph.h"
+#include "ops/opaque.h"
+
+namespace brink::formats::ir {
+
+/// Turns the nodes of a model, or of one body, into layers. A node that IR cannot express is added to `refused`.
+class NetworkWriter : public LayerList {
+ public:
+  using Refusals = std::vector<ops::UnsupportedNode>;
+
+  static Layers write_model(const Graph& graph, Refusals& refused);
+
+  NetworkWriter(const Graph& graph, Refusals& refused)
+      : graph_(&graph), refused_(&refused), wires_(graph.value_count()) {}
+  NetworkWriter for_body(const Graph& body) const { return {body, *refused_}; }
+
+  const Graph& graph() const { return *graph_; }
+  /// The wire that carries a value. A constant gets its layer when it is first asked for.
+  Wire operator[](ValueId value);
+  void bind(ValueId value, Wire wire);
+
+  void add_parameter(const Port& input);
+  void add_nodes();
+  Layer& add_result(Wire wire, const std::string& name);
+
+ private:
+  Wires add_node(const Node& node);
+  void add_outputs();
+  void name_inner_tensors();
+
+  const Graph* graph_;
+  Refusals* refused_;
+  std::vector<std::optional<Wire>> wires_;
+};
+
+/// One node while it is written.
+struct NodeSite {
+  NetworkWriter& w;
+  const Node& node;
+  Inputs in;
+
+  bool has(size_t input) const { return in.has(input); }
+  Wire operator[](size_t input) const { return w[node.inputs.at(input)]; }
+  /// An input of sizes, axes or positions, as i64.
+  Wire integers(size_t input) const { return w.convert((*this)[input], ElementType::i64); }
+  /// An input of one element, with no axes.
+  Wire scalar(size_t input) const { return w.reshape((*this)[input], {}); }
+  /// The size of an axis of an input, as a list of one.
+  Wire size(size_t input, int64_t axis) const;
+  const TensorType& output(size_t index = 0) const { return w.graph().fact(node.outputs.at(index)).type; }
+};
+
+/// Calls whichever of the functions takes the node's operator. Gives no wires if none does.
+template <class... Operators>
+Wires write_with(NodeSite& site, Wires (*... writers)(NodeSite&, const Operators&)) {
+  Wires wires;
+  ((site.node.op.is<Operators>() ? void(wires = writers(site, *site.node.op.as<Operators>())) : void()), ...);
+  return wires;
+}
+
+// One for each file in this folder. Each gives the node's outputs, or nothing for an operator of another family, and
+// throws Unsupported for a node that IR cannot express.
+Wires write_control_flow(NodeSite& site);
+Wires write_elementwise(NodeSite& site);
+Wires write_movement(NodeSite& site);
+Wires write_recurrent(NodeSite& site);
+Wires write_reduction(NodeSite& site);
+Wires write_spatial(NodeSite& site);
+
+/// A layer for a function that one of the tables of spellings.h may have.
+template <class Table, class Function>
+auto find_layer(const Table& table, Function function) -> decltype(table.data()) {
+  for (const auto& entry : table) {
+    if (entry.function == function) return &entry;
+  }
+  return nullptr;
+}
+
+}  // namespace brink::formats::ir

@@ -1,0 +1,191 @@
+#include <algorithm>
+#include <cmath>
+
+#include "base/numbers.h"
+#include "formats/ir/spellings.h"
+#include "formats/ir/write/network_writer.h"
+#include "ops/conv.h"
+#include "ops/pool.h"
+
+// Convolution, pooling and resampling of [N, C, spatial...].
+namespace brink::formats::ir {
+namespace {
+
+using namespace ops;
+
+Attributes window_attributes(const Window& window) {
+  return {{"strides", window.strides},
+          {"dilations", window.dilations},
+          {"pads_begin", window.pads_before},
+          {"pads_end", window.pads_after},
+          {"auto_pad", *spelling_of(window.padding, kPaddings)}};
+}
+
+/// A grouped layer's weights have a leading axis for the group.
+Wire convolve(NodeSite& s, std::string_view type, const Window& window, int64_t groups, Attributes data) {
+  if (groups == 1) return s.w.add(type, 1, {s[0], s[1]}, std::move(data));
+  Ints sizes{groups, -1, s.in.shape(1)[1].value()};
+  sizes.insert(sizes.end(), window.kernel.begin(), window.kernel.end());
+  return s.w.add(format("Group{}", type), 1, {s[0], s.w.reshape(s[1], sizes)}, std::move(data));
+}
+
+Wire with_bias(NodeSite& s, Wire y, size_t spatial_rank) {
+  if (!s.has(2)) return y;
+  s.w.port(y).shape = s.output().shape;
+  Ints sizes(spatial_rank + 2, 1);
+  sizes[1] = -1;
+  return s.w.combine("Add", y, s.w.reshape(s[2], sizes));
+}
+
+Wires write_conv(NodeSite& s, const Conv& op) {
+  if (op.window.ceil_mode) throw Unsupported("IR's convolutions do not round their size up");
+  return {
+      with_bias(s, convolve(s, "Convolution", op.window, op.groups, window_attributes(op.window)), op.window.rank())};
+}
+
+Wires write_conv_transpose(NodeSite& s, const ConvTranspose& op) {
+  // IR extends the result at the end only, and by less than a stride. Any more takes a Pad.
+  Window window = op.with_given_pads();
+  const size_t rank = window.rank();
+  Ints output_padding(rank), before(rank + 2), after(rank + 2);
+  for (size_t i = 0; i < rank; ++i) {
+    const int64_t extension = std::max<int64_t>(-window.pads_after[i], 0);
+    (extension < window.strides[i] ? output_padding[i] : after[i + 2]) = extension;
+    before[i + 2] = std::max<int64_t>(-window.pads_before[i], 0);
+    window.pads_before[i] += before[i + 2];
+    window.pads_after[i] += extension;
+  }
+  Attributes data = window_attributes(window);
+  data.add({"output_padding", output_padding});
+  Wire y = convolve(s, "ConvolutionBackpropData", window, op.groups, data);
+  if (before != Ints(rank + 2) || after != Ints(rank + 2)) {
+    y = s.w.add("Pad", 1, {y, s.w.integers(before), s.w.integers(after)}, {{"pad_mode", "constant"}});
+  }
+  return {with_bias(s, y, rank)};
+}
+
+struct Pooling {
+  Attributes data;
+  /// The earliest opset that has all that the window needs, where `dilated_opset` brought dilations.
+  int opset;
+};
+
+Pooling pooling(const NodeSite& s, Window window, int dilated_opset) {
+  const bool dilated = window.dilations != Ints(window.rank(), 1);
+  if (window.ceil_mode && s.in.shape(0).is_ranked()) {
+    Window rounded_down = window;
+    rounded_down.ceil_mode = false;
+    if (rounded_down.output_sizes(s.in.shape(0)) == window.output_sizes(s.in.shape(0))) window = rounded_down;
+  }
+  const bool like_torch = window.ceil_mode && !ceil_modes_agree(window);
+  Pooling result{window_attributes(window), std::max(dilated ? dilated_opset : 1, like_torch ? 14 : 1)};
+  result.data.add({"kernel", window.kernel});
+  result.data.add({"rounding_type", like_torch ? "ceil_torch" : window.ceil_mode ? "ceil" : "floor"});
+  return result;
+}
+
+Wires write_max_pool(NodeSite& s, const MaxPool& op) {
+  if (op.indices == MaxPool::Indices::column_major) throw Unsupported("IR gives positions in row-major order only");
+  auto [data, opset] = pooling(s, op.window, 8);
+  if (opset == 1 && op.indices == MaxPool::Indices::none) return {s.w.add("MaxPool", 1, {s[0]}, data)};
+  data.add({"index_element_type", "i64"});
+  data.add({"axis", 0});
+  return s.w.add_all("MaxPool", std::max(opset, 8), {s[0]}, data, {s.in.element(0), ElementType::i64});
+}
+
+Wires write_average_pool(NodeSite& s, const AveragePool& op) {
+  auto [data, opset] = pooling(s, op.window, 16);
+  data.add({"exclude-pad", !op.count_padding});
+  return {s.w.add("AvgPool", opset, {s[0]}, data)};
+}
+
+/// Resamples one axis as a weighted sum of gathered positions.
+Wire blend(NodeSite& s, const Resize& op, Wire x, size_t axis) {
+  LayerList& w = s.w;
+  const auto taps = op.taps(s.in, axis);
+  size_t width = 1;
+  for (const auto& list : taps) width = std::max(width, list.size());
+  Ints positions(taps.size() * width);
+  std::vector<double> weights(positions.size()), outside(taps.size());
+  for (size_t i = 0; i < taps.size(); ++i) {
+    if (taps[i].empty()) outside[i] = op.extrapolation_value;
+    for (size_t j = 0; j < taps[i].size(); ++j) {
+      positions[i * width + j] = taps[i][j].index;
+      weights[i * width + j] = taps[i][j].weight;
+    }
+  }
+  const auto along = [&](Ints sizes, const std::vector<double>& values) {
+    sizes.resize(sizes.size() + s.in.rank(0) - axis - 1, 1);
+    return w.constant(from_reals(w.element(x), sizes, values));
+  };
+  const Ints grid{std::ssize(taps), static_cast<int64_t>(width)};
+  const auto at = static_cast<int64_t>(axis);
+  x = w.add("Gather", 8, {x, w.constant(Tensor::of(grid, positions)), w.integer(at)}, {{"batch_dims", 0}});
+  x = w.add("ReduceSum", 1, {w.combine("Multiply", x, along(grid, weights)), w.integers({at + 1})},
+            {{"keep_dims", false}});
+  return outside == std::vector<double>(taps.size()) ? x : w.combine("Add", x, along({grid[0]}, outside));
+}
+
+/// For the modes that Interpolate lacks. The weights are worked out here, so the resized axes must be of fixed size.
+Wire resized_by_taps(NodeSite& s, const Resize& op) {
+  bool fixed = is_float(s.in.element(0)) && s.in.all_ranked();
+  for (size_t i = 1; i < s.in.size(); ++i) fixed = fixed && (!s.has(i) || s.in.constant(i) != nullptr);
+  Wire y = s[0];
+  for (size_t axis = 0; fixed && axis < s.in.rank(0); ++axis) {
+    if (op.carried_axis(s.in, 0, axis)) continue;
+    fixed = s.in.shape(0)[axis].is_known();
+    if (fixed) y = blend(s, op, y, axis);
+  }
+  if (!fixed) throw Unsupported("IR has this kind of resizing only for floats of fixed size, with constant parameters");
+  return y;
+}
+
+/// Whether a scale is known to give a length that is not whole. Interpolate aligns corners to the rounded one.
+bool has_fractional_length(const NodeSite& s, const Ints& axes) {
+  const Tensor* scales = s.in.constant(2);
+  for (size_t i = 0; scales != nullptr && s.in.all_ranked() && i < axes.size(); ++i) {
+    const auto size = s.in.shape(0)[Axis(axes[i]).in(s.in.rank(0))].known();
+    const auto length =
+        static_cast<float>(real_at(*scales, static_cast<int64_t>(i)) * static_cast<double>(size.value_or(0)));
+    if (length != std::floor(length)) return true;
+  }
+  return false;
+}
+
+Wires write_resize(NodeSite& s, const Resize& op) {
+  LayerList& w = s.w;
+  const bool by_sizes = s.has(3) && s.in.shape(3) != Shape{0};
+  const size_t target = by_sizes ? 3 : 2;
+  const Ints axes = op.axes.empty() ? first_integers(s.in.shape(target).element_count().value()) : op.axes;
+  const auto coordinates = spelling_of(op.coordinates, kResizeCoordinates);
+  // Plain linear weights come out the same whether the edge repeats or the outside is excluded.
+  const bool filters =
+      op.mode != Resize::Mode::nearest && (op.antialias || (op.exclude_outside && op.mode == Resize::Mode::cubic));
+  const bool like_pillow = filters && op.antialias && op.exclude_outside && by_sizes &&
+                           op.coordinates == Resize::Coordinates::half_pixel && axes == Ints{2, 3} && s.in.rank(0) == 4;
+  if (!coordinates || (filters && !like_pillow) || (by_sizes && op.aspect_ratio != Resize::AspectRatio::stretch) ||
+      (!by_sizes && op.coordinates == Resize::Coordinates::align_corners && has_fractional_length(s, axes))) {
+    return {resized_by_taps(s, op)};
+  }
+  const std::string_view pillow_mode = op.mode == Resize::Mode::cubic ? "bicubic_pillow" : "bilinear_pillow";
+  Ints positive_axes = axes;
+  for (int64_t& axis : positive_axes) axis += axis < 0 ? static_cast<int64_t>(s.in.rank(0)) : 0;
+  return {w.add("Interpolate", 11,
+                {s[0], w.convert(s[target], by_sizes ? ElementType::i64 : ElementType::f32), w.integers(positive_axes)},
+                {{"mode", like_pillow ? pillow_mode : *spelling_of(op.mode, kResizeModes)},
+                 {"shape_calculation_mode", by_sizes ? "sizes" : "scales"},
+                 {"coordinate_transformation_mode", *coordinates},
+                 {"nearest_mode", *spelling_of(op.rounding, kResizeRoundings)},
+                 {"antialias", false},
+                 {"pads_begin", 0},
+                 {"pads_end", 0},
+                 {"cube_coeff", op.cubic_a}})};
+}
+
+}  // namespace
+
+Wires write_spatial(NodeSite& site) {
+  return write_with(site, write_conv, write_conv_transpose, write_max_pool, write_average_pool, write_resize);
+}
+
+}  // namespace brink::formats::ir
