@@ -1,0 +1,124 @@
+#include "devices/reference/reference.h"
+
+#include "base/numbers.h"
+#include "graph/evaluate.h"
+#include "ops/control_flow.h"
+#include "ops/opaque.h"
+#include "plan/loop.h"
+#include "plan/profile.h"
+#include "plan/state_store.h"
+
+namespace brink {
+namespace {
+
+/// Evaluates one graph and its bodies, timing each node if there is a profile.
+class Interpreter {
+ public:
+  Interpreter(const Graph& graph, Profile* profile) : graph_(&graph), profile_(profile) {
+    if (profile == nullptr) return;
+    std::vector<StepInfo> infos;
+    for (const Node& node : graph.nodes()) infos.push_back(step_of(graph, node, "reference"));
+    const std::vector<size_t> keys = profile->add_steps(infos, kReferenceName);
+    for (const Node& node : graph.nodes()) {
+      Step& step = steps_.emplace_back(Step{keys[steps_.size()]});
+      for (const Graph* body : ops::bodies_of(node.op)) {
+        step.bodies.emplace_back(*body, profile).body_key_ = profile->add_body(*body);
+      }
+    }
+  }
+
+  std::vector<Tensor> run(std::span<const Tensor> arguments) const {
+    if (profile_ == nullptr) return evaluate(*graph_, arguments);
+    if (body_key_) profile_->enter(*body_key_);
+    std::map<ValueId, Tensor> values;
+    auto argument = arguments.begin();
+    for (const Port& port : graph_->inputs()) values[port.value] = *argument++;
+    for (const State& state : graph_->states()) values[state.read] = *argument++;
+    const auto values_of = [&](const ValueIds& ids) {
+      std::vector<Tensor> tensors;
+      for (const ValueId id : ids)
+        tensors.push_back(!id || values.contains(id) ? values[id] : graph_->fact(id).constant);
+      return tensors;
+    };
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      const Node& node = graph_->nodes()[i];
+      const std::vector<Tensor> outputs = run_node(node, steps_[i], values_of(node.inputs));
+      for (size_t j = 0; j < outputs.size(); ++j) values[node.outputs[j]] = outputs[j];
+    }
+    ValueIds results;
+    for (const Port& port : graph_->outputs()) results.push_back(port.value);
+    for (const State& state : graph_->states()) results.push_back(state.write);
+    return values_of(results);
+  }
+
+ private:
+  struct Step {
+    size_t key = 0;
+    std::vector<Interpreter> bodies = {};
+  };
+
+  std::vector<Tensor> run_node(const Node& node, const Step& step, std::span<const Tensor> inputs) const {
+    if (step.bodies.empty()) {
+      const StepTimer timer(profile_, step.key);
+      return evaluate(node, inputs);
+    }
+    profile_->record(step.key, 0);  // The nodes of the bodies have the time.
+    try {
+      if (node.op.is<ops::Loop>()) {
+        return run_loop(node, inputs, [&](std::span<const Tensor> arguments) { return step.bodies[0].run(arguments); });
+      }
+      return step.bodies[real_at(inputs.front(), 0) != 0 ? 0 : 1].run(inputs.subspan(1));
+    } catch (const Error& error) {
+      throw with_context(error, describe(node));
+    }
+  }
+
+  const Graph* graph_;
+  Profile* profile_;
+  std::optional<size_t> body_key_;
+  std::vector<Step> steps_;
+};
+
+class ReferenceRunner final : public Runner {
+ public:
+  ReferenceRunner(const Graph& graph, const RunContext& context)
+      : interpreter_(graph, context.profile), state_(context.state), output_count_(graph.outputs().size()) {}
+
+  TensorRefs run(TensorRefs arguments) override {
+    std::vector<Tensor> values = copies_of(arguments);
+    for (const Tensor& value : state_->fetch()) values.push_back(value);
+    results_ = interpreter_.run(values);
+    for (Tensor& result : results_) result = result.clone();  // It may be an input or a weight.
+    result_refs_ = refs_to(results_);
+    state_->commit(TensorRefs(result_refs_).subspan(output_count_));
+    return TensorRefs(result_refs_).first(output_count_);
+  }
+
+ private:
+  Interpreter interpreter_;
+  StateStore* state_;
+  size_t output_count_;
+  std::vector<Tensor> results_;
+  std::vector<const Tensor*> result_refs_;
+};
+
+class ReferenceExecutable final : public Executable {
+ public:
+  explicit ReferenceExecutable(Graph graph) : graph_(std::move(graph)) {}
+
+  std::unique_ptr<Runner> instantiate(const RunContext& context) const override {
+    return std::make_unique<ReferenceRunner>(graph_, context);
+  }
+
+ private:
+  Graph graph_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> make_reference_executable(Graph graph) {
+  ops::refuse(ops::unsupported_nodes(graph));
+  return std::make_unique<ReferenceExecutable>(std::move(graph));
+}
+
+}  // namespace brink

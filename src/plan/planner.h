@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ops/opaque.h"
+#include "plan/executable.h"
+#include "plan/placement.h"
+
+namespace brink {
+
+/// Simplifies a model and makes it ready to run. Throws Unsupported with every node that cannot. A model with static
+/// inputs is planned now, and its graph is not kept; any other is planned for each new set of input shapes.
+/// The runners take the inputs and give the outputs, and keep the state in their context.
+std::unique_ptr<Executable> make_executable(Graph graph, const Placement& placement);
+
+/// The nodes that make_executable() would refuse.
+std::vector<ops::UnsupportedNode> refused_nodes(const Graph& graph, const Device& device);
+
+}  // namespace brink
