@@ -1,0 +1,127 @@
+#include <algorithm>
+
+#include "base/errors.h"
+#include "graph/copier.h"
+#include "graph/rewrite.h"
+#include "ops/control_flow.h"
+#include "ops/recurrent.h"
+#include "transform/state/pruning.h"
+#include "transform/state/state.h"
+
+namespace brink {
+namespace {
+
+/// A value that a node starts from and hands back changed.
+struct Carry {
+  std::string name;
+  size_t input = 0;
+  size_t output = 0;
+  /// Open sizes are taken as 1.
+  Shape shape;
+};
+
+std::string name_of(const Node& node) {
+  return node.origins.empty() ? std::string(node.op.name()) : node.origins.front().name;
+}
+
+std::vector<Carry> carries_of(const Graph& graph, const Node& node) {
+  std::vector<Carry> carries;
+  if (const auto* recurrent = node.op.as<ops::Recurrent>()) {
+    const Shape& x = graph.shape(node.inputs.at(ops::Recurrent::kX));
+    const Shape shape{recurrent->directions(), x.is_ranked() ? x[1] : 1, recurrent->hidden_size};
+    for (size_t i = 0; i + 1 < node.outputs.size(); ++i) {
+      carries.push_back({format("{}/variable_{}", name_of(node), i), ops::Recurrent::kInitialH + i, 1 + i, shape});
+    }
+  } else if (const auto* loop = node.op.as<ops::Loop>()) {
+    for (size_t output = 0; output < loop->carried; ++output) {
+      const size_t input = 2 + output;
+      if (!is_float(graph.element(node.inputs.at(input)))) continue;  // A counter has to start afresh.
+      const std::string name = format("{}/{}/variable_{}", name_of(node), loop->body->inputs().at(input).name, input);
+      carries.push_back({name, input, output, graph.shape(node.inputs[input])});
+    }
+  }
+  return carries;
+}
+
+void refuse_recurrence_in_branches(const Graph& graph, const Node* branching = nullptr) {
+  for (const Node& node : graph.nodes()) {
+    if (branching != nullptr && node.op.is<ops::Recurrent>()) {
+      throw Unsupported("{} cannot keep state, since it is inside {}\n  hint: pair its input and output with --state",
+                        describe(node), describe(*branching));
+    }
+    if (!node.op.is<ops::If>()) continue;
+    for (const Graph* body : ops::bodies_of(node.op)) refuse_recurrence_in_branches(*body, &node);
+  }
+}
+
+/// By value index: whether it is computed from a state.
+std::vector<bool> follows_state(const Graph& graph) {
+  std::vector<bool> follows(graph.value_count());
+  for (const State& state : graph.states()) follows[state.read.index] = true;
+  for (const Node& node : graph.nodes()) {
+    if (std::none_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return id && follows[id.index]; })) {
+      continue;
+    }
+    for (const ValueId output : node.outputs) follows[output.index] = graph.constant(output) == nullptr;
+  }
+  return follows;
+}
+
+/// The value, if it can be computed ahead of time.
+Tensor folded_value(const Graph& graph, ValueId value) {
+  Graph probe;
+  Copier copier(graph, probe);
+  copier.copy_sources();
+  for (const Node& node : graph.nodes()) copier.copy(node);
+  probe.add_output("", copier(value));
+  probe = rewrite(without_dead_code(probe), {});
+  return probe.fact(probe.outputs().front().value).constant;
+}
+
+Tensor initial_value(const Graph& graph, const Node& node, const Carry& carry, ValueId original) {
+  if (original) {
+    if (Tensor value = folded_value(graph, original)) return value;
+    throw Unsupported("{} starts from {}, which is no constant\n  hint: start from zeros, and set the state yourself",
+                      describe(node), describe(graph, original));
+  }
+  if (!carry.shape.is_ranked()) {
+    throw Unsupported("the shape of state '{}' is unknown\n  hint: give the input shapes", carry.name);
+  }
+  Ints sizes;
+  for (const Dim& dim : carry.shape.dims()) sizes.push_back(dim.known().value_or(1));
+  return {graph.element(node.outputs[carry.output]), sizes};
+}
+
+}  // namespace
+
+Graph add_recurrent_state(const Graph& graph, bool start_from_zeros) {
+  refuse_recurrence_in_branches(graph);
+  const std::vector<bool> has_state = follows_state(graph);
+  Graph result;
+  Copier copier(graph, result);
+  copier.copy_sources();
+  for (const Node& node : graph.nodes()) {
+    ValueIds inputs = copier(node.inputs);
+    std::vector<std::pair<ValueId, size_t>> writes;
+    for (const Carry& carry : carries_of(graph, node)) {
+      const ValueId start = carry.input < node.inputs.size() ? node.inputs[carry.input] : ValueId{};
+      if (start && has_state[start.index]) continue;
+      inputs.resize(std::max(inputs.size(), carry.input + 1));
+      inputs[carry.input] =
+          result.add_state(carry.name, initial_value(graph, node, carry, start_from_zeros ? ValueId{} : start));
+      writes.emplace_back(inputs[carry.input], carry.output);
+    }
+    const Node& copy = result.add_node(node.op, std::move(inputs), node.origins);
+    for (size_t i = 0; i < node.outputs.size(); ++i) copier.bind(node.outputs[i], copy.outputs.at(i));
+    for (const auto& [state, output] : writes) result.write_state(state, copy.outputs.at(output));
+  }
+  copier.copy_sinks();
+  if (result.states().empty()) {
+    throw InvalidArgument(
+        "the model has no LSTM, GRU, RNN or loop to keep state in\n  hint: pair an input and an output with --state, "
+        "or stream convolutions with --stream");
+  }
+  return without_replaced_parts(result, graph);
+}
+
+}  // namespace brink
