@@ -1,0 +1,21 @@
+#pragma once
+
+#include "brink/compiled_model.h"
+#include "plan/device.h"
+#include "plan/executable.h"
+#include "runtime/ports.h"
+
+namespace brink {
+
+struct CompiledModel::Impl {
+  std::string path;
+  std::string device_name;
+  Ports ports;
+  std::vector<State> states;
+  /// Nothing unless counters were asked for.
+  std::optional<Origins> source_nodes = {};
+  std::unique_ptr<Device> device = {};
+  std::unique_ptr<Executable> executable = {};
+};
+
+}  // namespace brink

@@ -1,0 +1,67 @@
+#include "brink/model.h"
+
+#include "graph/copier.h"
+#include "runtime/in_file.h"
+#include "runtime/model_access.h"
+#include "runtime/model_impl.h"
+#include "transform/prepare/preprocess.h"
+#include "transform/state/state.h"
+
+namespace brink {
+namespace {
+
+template <class Pass>
+Model transformed(const Model& model, const Pass& pass) {
+  return in_file(ModelAccess::path(model),
+                 [&] { return ModelAccess::with_graph(model, pass(ModelAccess::graph(model))); });
+}
+
+}  // namespace
+
+const Graph& ModelAccess::graph(const Model& model) { return model.impl_->graph; }
+const std::string& ModelAccess::path(const Model& model) { return model.impl_->path; }
+
+Model ModelAccess::with_graph(const Model& model, Graph graph) {
+  return from_graph(std::move(graph), path(model), model.format());
+}
+
+Model ModelAccess::from_graph(Graph graph, std::string path, std::string format) {
+  return Model(std::make_shared<Model::Impl>(std::move(graph), std::move(path), std::move(format)));
+}
+
+const std::string& Model::format() const { return impl_->format; }
+const std::map<std::string, std::string>& Model::metadata() const { return impl_->graph.info.metadata; }
+const std::vector<TensorInfo>& Model::inputs() const { return impl_->ports.inputs; }
+const std::vector<TensorInfo>& Model::outputs() const { return impl_->ports.outputs; }
+const std::vector<TensorInfo>& Model::states() const { return impl_->ports.states; }
+
+size_t Model::input_index(std::string_view name) const {
+  return in_file(impl_->path, [&] { return index_of(inputs(), name, "input"); });
+}
+
+size_t Model::output_index(std::string_view name) const {
+  return in_file(impl_->path, [&] { return index_of(outputs(), name, "output"); });
+}
+
+Model Model::with_shapes(const std::map<std::string, Ints>& shapes) const {
+  return transformed(*this, [&](const Graph& graph) {
+    std::vector<Fact> facts;
+    for (const Port& port : graph.inputs()) facts.push_back({graph.fact(port.value).type});
+    for (const auto& [name, sizes] : shapes) facts[input_index(name)].type.shape = requested_shape(name, sizes);
+    return specialized(graph, facts);
+  });
+}
+
+Model Model::with_preprocessing(const Preprocessing& preprocessing) const {
+  return transformed(*this, [&](const Graph& graph) { return add_preprocessing(graph, preprocessing); });
+}
+
+Model Model::with_state(const std::vector<StatePair>& pairs) const {
+  return transformed(*this, [&](const Graph& graph) { return add_state(graph, pairs); });
+}
+
+Model Model::with_recurrent_state(bool start_from_zeros) const {
+  return transformed(*this, [&](const Graph& graph) { return add_recurrent_state(graph, start_from_zeros); });
+}
+
+}  // namespace brink

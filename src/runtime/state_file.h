@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "brink/tensor.h"
+
+// The file that holds a request's state. docs/state.md has its layout.
+namespace brink {
+
+struct NamedTensor {
+  std::string name;
+  Tensor value;
+};
+
+/// An earlier file stays whole if this fails.
+void write_state_file(const std::string& path, std::span<const NamedTensor> states);
+/// Throws InvalidArgument if the file is foreign or damaged, and Unsupported if it has a later version.
+std::vector<NamedTensor> read_state_file(const std::string& path);
+
+}  // namespace brink
