@@ -1,0 +1,198 @@
+#include "transform/stream/rules.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/numbers.h"
+#include "ops/build.h"
+#include "ops/concat.h"
+#include "ops/control_flow.h"
+#include "ops/conv.h"
+#include "ops/cumsum.h"
+#include "ops/depth_to_space.h"
+#include "ops/expand.h"
+#include "ops/gather.h"
+#include "ops/matmul.h"
+#include "ops/normalization.h"
+#include "ops/pad.h"
+#include "ops/pool.h"
+#include "ops/recurrent.h"
+#include "ops/reshape.h"
+#include "ops/resize.h"
+#include "ops/slice.h"
+#include "ops/softmax.h"
+#include "ops/transpose.h"
+
+namespace brink::stream {
+namespace {
+
+Blocked why_it_mixes_time(const Op& op) {
+  if (const auto* reduce = op.as<ops::Reduce>()) {
+    return {reduce->function == ops::Reduce::Function::mean ? "averages all of time in" : "reduces all of time in",
+            true};
+  }
+  if (op.is<ops::Softmax>() || op.is<ops::LayerNorm>() || op.is<ops::GroupNorm>()) {
+    return {"normalises over all of time in", true};
+  }
+  if (op.is<ops::MatMul>()) return {"sums over all of time in", true};
+  if (op.is<ops::Conv>() || op.is<ops::ConvTranspose>()) return {"takes the frames for channels or weights in", true};
+  if (op.is<ops::Gather>() || op.is<ops::GatherElements>() || op.is<ops::GatherND>()) {
+    return {"picks frames from anywhere in", true};
+  }
+  if (op.is<ops::If>() || op.is<ops::Loop>()) return {"runs a subgraph on the whole of"};
+  return {"needs all of time in", true};
+}
+
+/// Whether the node takes the last frame, and so has an answer after every frame.
+bool gathers_last_frame(Walk& walk, const Flow& x) {
+  const auto* gather = walk.node().op.as<ops::Gather>();
+  if (gather == nullptr || gather->batch_axes != 0 || walk.flow(1) != nullptr) return false;
+  const Probe probe = walk.probe(x);
+  const Inputs in = probe.inputs();
+  const auto indices = in.integers(1);
+  return gather->axis.in(in.rank(0)) == x.axis && indices && indices->size() == 1 &&
+         (indices->front() == -1 || indices->front() + 1 == in.shape(0)[x.axis]);
+}
+
+Flows stream_last_frame(Walk& walk, const Flow& x) {
+  Timeline& b = walk.timeline();
+  const ValueId first = b.constant(Tensor(ElementType::i64, walk.probe(x).inputs().shape(1).sizes()));
+  return slide_over(walk, x, 1, Flow::Kind::so_far,
+                    [&](ValueId frame) { return b.emit_all(walk.node().op, {frame, first}); });
+}
+
+/// The rule of an operator that may mix the frames of its first input; none if it has no rule or needs none here.
+Flows stream_by_rule(Walk& walk, const Flow& x) {
+  const Op& op = walk.node().op;
+  if (x.axis >= 2) {
+    if (op.is<ops::Conv>()) return {stream_conv(walk, x)};
+    if (op.is<ops::ConvTranspose>()) return {stream_conv_transpose(walk, x)};
+    if (op.is<ops::MaxPool>() || op.is<ops::AveragePool>()) return {stream_pool(walk, x)};
+    if (op.is<ops::DepthToSpace>() || op.is<ops::SpaceToDepth>()) return {stream_blocks(walk, x)};
+  }
+  if (op.is<ops::Resize>()) return {stream_resize(walk, x)};
+  if (ops::only_reshapes(op) || op.is<ops::Transpose>()) return {stream_reshape(walk, x)};
+  if (op.is<ops::Expand>()) return {stream_expand(walk, x)};
+  if (op.is<ops::Pad>()) return {stream_pad(walk, x)};
+  if (op.is<ops::Slice>()) return {stream_slice(walk, x)};
+  if (op.is<ops::Recurrent>()) return stream_recurrent(walk, x);
+  if (op.is<ops::CumSum>()) return {stream_cumsum(walk, x)};
+  if (gathers_last_frame(walk, x)) return stream_last_frame(walk, x);
+  return {};
+}
+
+Flows stream_carried(Walk& walk, size_t first) {
+  const Node& node = walk.node();
+  Probe probe = walk.probe(*walk.flow(first));
+  for (size_t input = 0; input < node.inputs.size(); ++input) {
+    const Flow* x = walk.flow(input);
+    if (x == nullptr || x->kind != Flow::Kind::frames) continue;
+    // One frame, at a fixed length, would look like an axis that broadcasts.
+    Dims dims = probe[input].type.shape.dims();
+    if (dims[x->axis] == 1) dims[x->axis] = 2;
+    probe[input].type.shape = dims;
+  }
+  const Inputs in = probe.inputs();
+  const auto output_axis = node.op.carried_axis(in, first, walk.flow(first)->axis);
+  if (!output_axis) throw why_it_mixes_time(node.op);
+
+  std::vector<std::optional<size_t>> axes(node.inputs.size());
+  for (size_t input = 0; input < node.inputs.size(); ++input) {
+    const Flow* x = walk.flow(input);
+    if (x != nullptr && x->kind == Flow::Kind::frames) {
+      const auto carried = node.op.carried_axis(in, input, x->axis);
+      if (!carried) throw why_it_mixes_time(node.op);
+      if (carried != output_axis) throw Blocked{"relates every frame to every other in"};
+      axes[input] = x->axis;
+      continue;
+    }
+    for (size_t axis = 0; in.has(input) && axis < in.rank(input); ++axis) {
+      // A flow's answers are to become frames, so ask what would happen to an axis of them.
+      Probe stretched = probe;
+      Dims dims = in.shape(input).dims();
+      if (x == nullptr && dims[axis] == 1) continue;
+      if (dims[axis] == 1) dims[axis] = in.shape(first)[walk.flow(first)->axis];
+      stretched[input].type.shape = dims;
+      if (node.op.carried_axis(stretched.inputs(), input, axis) == output_axis) axes[input] = axis;
+    }
+  }
+  return stream_framewise(walk, axes, std::vector(node.outputs.size(), *output_axis));
+}
+
+}  // namespace
+
+void align(Walk& walk, std::span<Flow* const> flows) {
+  Timeline& b = walk.timeline();
+  Length length = flows.front()->length;
+  int64_t delay = 0;
+  for (const Flow* x : flows) {
+    walk.require_same_rate(length, x->length);
+    if (x->length.input() == length.input()) {
+      length = length.at_most(x->length);
+    } else {
+      b.rules().equal.push_back({length, x->length, b.subject()});
+    }
+    if (!x->is_steady) delay = std::max(delay, x->delay);
+  }
+  for (Flow* x : flows) {
+    *x = b.delayed(*x, delay);
+    x->length = length;
+  }
+}
+
+Flows stream_framewise(Walk& walk, const std::vector<std::optional<size_t>>& input_axes,
+                       const std::vector<size_t>& output_axes) {
+  Timeline& b = walk.timeline();
+  const size_t count = walk.node().inputs.size();
+  size_t first = 0;
+  while (walk.flow(first) == nullptr || walk.flow(first)->kind != Flow::Kind::frames) ++first;
+  const Length length = walk.flow(first)->padded_length();
+
+  Flows flows(count);
+  std::vector<Flow*> joined;
+  for (size_t input = 0; input < count; ++input) {
+    const Flow* x = walk.flow(input);
+    const auto axis = input_axes.at(input);
+    if (x != nullptr && x->kind == Flow::Kind::so_far)
+      throw Blocked{"needs the end of the sequence for every frame of"};
+    if (x != nullptr && (!axis || (x->kind == Flow::Kind::frames && x->axis != axis))) {
+      throw why_it_mixes_time(walk.node().op);
+    }
+    if (!axis || !walk.has_input(input)) {
+      flows[input].value = walk.fixed(input);
+      continue;
+    }
+    flows[input] = x == nullptr                    ? stream_table(walk, input, *axis, length)
+                   : x->kind == Flow::Kind::frames ? b.padded(*x)
+                                                   : answers_as_frames(walk, *x, *axis, length);
+    joined.push_back(&flows[input]);
+  }
+  align(walk, joined);
+
+  ValueIds inputs;
+  for (const Flow& x : flows) inputs.push_back(x.value);
+  const ValueIds outputs = b.emit_all(walk.node().op, std::move(inputs));
+  Flow timing = flows[first];
+  timing.is_steady = std::all_of(joined.begin(), joined.end(), [](const Flow* x) { return x->is_steady; });
+  Flows results;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    results.push_back(timing.with(outputs[i], output_axes.at(i)));
+    if (!b.shape(outputs[i]).is_static()) throw Blocked{"gives a result whose size depends on the data in"};
+    if (b.frames(results.back()) != b.frames(timing)) throw why_it_mixes_time(walk.node().op);
+  }
+  return results;
+}
+
+Flows stream_node(Walk& walk) {
+  size_t first = 0;
+  while (walk.flow(first) == nullptr || walk.flow(first)->kind != Flow::Kind::frames) ++first;
+  const Flow& x = *walk.flow(first);
+  const auto* concat = walk.node().op.as<ops::Concat>();
+  if (concat != nullptr && concat->axis.in(walk.timeline().rank(x.value)) == x.axis) {
+    return {stream_concat_along_time(walk, first)};
+  }
+  Flows flows = first == 0 ? stream_by_rule(walk, x) : Flows{};
+  return flows.empty() ? stream_carried(walk, first) : flows;
+}
+
+}  // namespace brink::stream

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "transform/stream/walk.h"
+
+// A rule builds the streaming form of the walk's node, and returns one flow for each output. An output that nothing
+// reads may have an empty one.
+namespace brink::stream {
+
+// rules.cpp
+/// For a node with an input that streams frame by frame.
+Flows stream_node(Walk& walk);
+/// For a node that works on each frame by itself. An input that does not stream may vary along a time axis too.
+Flows stream_framewise(Walk& walk, const std::vector<std::optional<size_t>>& input_axes,
+                       const std::vector<size_t>& output_axes);
+/// Brings flows without pending Pads to one delay and length.
+void align(Walk& walk, std::span<Flow* const> flows);
+
+// windows.cpp: kernels that slide along a spatial axis.
+Flow stream_conv(Walk& walk, const Flow& x);
+Flow stream_conv_transpose(Walk& walk, const Flow& x);
+Flow stream_pool(Walk& walk, const Flow& x);
+Flow stream_resize(Walk& walk, const Flow& x);
+
+// layout.cpp: operators that move frames about.
+Flow stream_reshape(Walk& walk, const Flow& x);
+Flow stream_blocks(Walk& walk, const Flow& x);
+Flow stream_expand(Walk& walk, const Flow& x);
+Flow stream_pad(Walk& walk, const Flow& x);
+Flow stream_slice(Walk& walk, const Flow& x);
+Flow stream_concat_along_time(Walk& walk, size_t input);
+
+/// One axis of a Slice, as it is written.
+struct SliceBounds {
+  int64_t start = 0;
+  int64_t end = INT64_MAX;
+  int64_t step = 1;
+};
+SliceBounds slice_bounds(const Inputs& slice, size_t axis);
+/// Carries out the walk's Slice on every axis but one.
+ValueId slice_other_axes(Walk& walk, ValueId x, size_t axis, const Inputs& slice);
+
+// scans.cpp: operators that carry a value from frame to frame.
+Flows stream_recurrent(Walk& walk, const Flow& x);
+Flow stream_cumsum(Walk& walk, const Flow& x);
+
+// positions.cpp: tensors that have a time axis but no streamed input.
+/// For a node that makes one out of the length of the sequence; nothing for any other.
+std::optional<Flow> stream_generator(Walk& walk);
+/// For an input in which a fixed length is baked.
+Flow stream_table(Walk& walk, size_t input, size_t axis, const Length& length);
+
+// answers.cpp: tensors that have one value for each position of a window.
+/// Calls `answer` on every run of `frames` frames.
+Flows slide_over(Walk& walk, const Flow& x, int64_t frames, Flow::Kind kind,
+                 const std::function<ValueIds(ValueId)>& answer);
+/// For a node that the user has given a window.
+Flows stream_windowed(Walk& walk, const Flow& x, int64_t frames);
+/// For a node whose only flows are such tensors.
+Flows stream_answers(Walk& walk);
+/// As frames along `axis`, each from the window that ends at that frame of a flow of the given length.
+Flow answers_as_frames(Walk& walk, const Flow& answers, size_t axis, const Length& length);
+/// As the graph's output.
+Flow answers_as_output(Timeline& b, const Flow& answers);
+
+}  // namespace brink::stream

@@ -1,0 +1,253 @@
+#include "transform/stream/streaming.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/errors.h"
+#include "graph/rewrite.h"
+#include "ops/control_flow.h"
+#include "ops/opaque.h"
+#include "transform/stream/walk.h"
+
+namespace brink::stream {
+namespace {
+
+constexpr int64_t kLongestChunk = int64_t{1} << 22;
+/// Tells the optimiser that time is not an axis that broadcasts or can be squeezed.
+constexpr int64_t kLeastSymbolicLength = 2;
+
+ValueIds inline_known_branch(Patch& patch) {
+  const auto* branch = patch.node().op.as<ops::If>();
+  const auto condition = branch != nullptr ? patch.inputs().integers(0) : std::nullopt;
+  if (!condition) return {};
+  const Graph& body = condition->at(0) != 0 ? *branch->then_body : *branch->else_body;
+  return inline_graph(body, patch.graph(), std::span(patch.node().inputs).subspan(1));
+}
+
+bool has_axis(const Shape& shape, int64_t axis) {
+  return shape.is_ranked() && axis < std::ssize(shape.dims()) && axis >= -std::ssize(shape.dims());
+}
+
+/// The inputs that an axis without a name is meant for.
+std::vector<size_t> inputs_with_axis(const Graph& graph, int64_t axis) {
+  std::vector<size_t> all;
+  std::vector<size_t> open;
+  for (size_t index = 0; index < graph.inputs().size(); ++index) {
+    const Shape& shape = graph.shape(graph.inputs()[index].value);
+    if (!has_axis(shape, axis) && graph.inputs().size() > 1) continue;
+    all.push_back(index);
+    if (has_axis(shape, axis) && !shape[Axis(axis).in(shape.rank())].is_known()) open.push_back(index);
+  }
+  if (all.empty()) throw InvalidArgument("no input has an axis {}", axis);
+  return open.empty() ? all : open;
+}
+
+Walk::Input streamed_input(const Graph& graph, size_t index, int64_t axis) {
+  const Port& port = graph.inputs()[index];
+  const Shape& shape = graph.shape(port.value);
+  if (!shape.is_ranked()) {
+    throw InvalidArgument("input '{}' has no shape\n  hint: give it one with --input_shape, and -1 for time",
+                          port.name);
+  }
+  if (!has_axis(shape, axis)) {
+    throw InvalidArgument("input '{}' is {}, so it has no axis {}", port.name, graph.fact(port.value).type, axis);
+  }
+  const size_t time = Axis(axis).in(shape.rank());
+  if (shape[time] == 0) throw InvalidArgument("input '{}' has no frames along axis {}", port.name, axis);
+  return {.index = index, .axis = time, .fixed_length = shape[time].known()};
+}
+
+std::vector<Walk::Input> streamed_inputs(const Graph& graph, const std::vector<TimeAxis>& axes) {
+  if (axes.empty()) throw InvalidArgument("no time axis is named");
+  std::vector<Walk::Input> inputs;
+  for (const auto& [name, axis] : axes) {
+    std::vector<size_t> indices = name.empty() ? inputs_with_axis(graph, axis) : std::vector<size_t>{};
+    for (size_t index = 0; index < graph.inputs().size() && !name.empty(); ++index) {
+      if (graph.inputs()[index].name == name) indices.push_back(index);
+    }
+    if (indices.empty()) throw InvalidArgument("the model has no input '{}'", name);
+    for (const size_t index : indices) {
+      if (std::any_of(inputs.begin(), inputs.end(), [&](const Walk::Input& input) { return input.index == index; })) {
+        throw InvalidArgument("input '{}' is given two time axes", graph.inputs()[index].name);
+      }
+      inputs.push_back(streamed_input(graph, index, axis));
+    }
+  }
+  if (std::any_of(inputs.begin(), inputs.end(), [](const Walk::Input& input) { return !input.fixed_length; })) {
+    for (Walk::Input& input : inputs) input.fixed_length.reset();
+  }
+  return inputs;
+}
+
+/// With time as its only open size, and its constants folded. The optimiser's other rules wait until after streaming:
+/// at a fixed length they would bake in more of it.
+Graph prepared(const Graph& whole, const std::vector<Walk::Input>& streamed) {
+  std::vector<Fact> facts;
+  for (size_t index = 0; index < whole.inputs().size(); ++index) {
+    const Port& port = whole.inputs()[index];
+    TensorType type = whole.fact(port.value).type;
+    const auto input =
+        std::find_if(streamed.begin(), streamed.end(), [&](const Walk::Input& i) { return i.index == index; });
+    Dims dims = type.shape.is_ranked() ? type.shape.dims() : Dims{Dim::unknown(), Dim::unknown()};
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (input != streamed.end() && axis == input->axis) {
+        if (!input->fixed_length) dims[axis] = Dim::symbol("T", kLeastSymbolicLength);
+      } else if (!dims[axis].is_known()) {
+        // The batch comes first, or second where time does.
+        if (axis != (input != streamed.end() && input->axis == 0 && dims.size() > 2 ? 1 : 0)) {
+          throw InvalidArgument(
+              "input '{}' is {}, but only time and the batch may be open in a stream\n  hint: fix the "
+              "other sizes with --input_shape",
+              port.name, type);
+        }
+        dims[axis] = 1;
+      }
+    }
+    type.shape = dims;
+    facts.push_back({type});
+  }
+  const Rule rules[] = {inline_known_branch};
+  return rewrite(specialized(whole, facts), rules);
+}
+
+/// Finds the periods of the inputs, by walking until no stride or join objects to them.
+std::unique_ptr<Walk> walk_one_period(const Graph& graph, Walk::Setup& setup) {
+  for (;;) {
+    setup.history_depths.clear();
+    auto walk = std::make_unique<Walk>(graph, setup);
+    try {
+      walk->run();
+      return walk;
+    } catch (const Misfit& misfit) {
+      int64_t common = 0;
+      for (size_t i = 0; i < setup.inputs.size(); ++i) {
+        int64_t& period = setup.inputs[i].period;
+        period = checked_multiply(period, misfit.factors[i]);
+        common = std::gcd(common, period);
+      }
+      for (Walk::Input& input : setup.inputs) {
+        if (misfit.changes_ratios) input.period /= common;
+        if (input.period > kLongestChunk)
+          throw Unsupported("the strides need a chunk of over {} frames", kLongestChunk);
+      }
+    }
+  }
+}
+
+void refuse_blockers(const Graph& graph, const Walk::Setup& setup, const Walk& walk) {
+  if (walk.blockers().empty()) return;
+  std::vector<std::string> axes;
+  for (const Walk::Input& input : setup.inputs) {
+    axes.push_back(format("axis {} of input '{}'", input.axis, graph.inputs()[input.index].name));
+  }
+  throw Unsupported("cannot stream along {}\n  {}", join(axes, " and "), join(walk.blockers(), "\n  "));
+}
+
+void check_windows(const Graph& graph, const std::map<std::string, int64_t>& windows) {
+  std::vector<std::string> names;
+  for (const Node& node : graph.nodes()) {
+    for (const Origin& origin : node.origins) names.push_back(origin.name);
+  }
+  for (const auto& [name, frames] : windows) {
+    if (frames < 1 || frames > kLongestChunk) {
+      throw InvalidArgument("the window of '{}' must have from 1 to {} frames, not {}", name, kLongestChunk, frames);
+    }
+    if (std::find(names.begin(), names.end(), name) != names.end()) continue;
+    const std::vector<std::string> nearest = nearest_names(name, names);
+    throw InvalidArgument("the model has no node '{}' to give a window{}", name,
+                          nearest.empty() ? "" : format("\n  hint: did you mean {}?", quoted_list(nearest)));
+  }
+}
+
+int64_t periods_in(std::optional<int64_t> chunk, int64_t period) {
+  if (!chunk) return 1;
+  if (*chunk < 1 || *chunk > kLongestChunk) {
+    throw InvalidArgument("a chunk must have from 1 to {} frames, not {}", kLongestChunk, *chunk);
+  }
+  if (*chunk % period == 0) return *chunk / period;
+  const int64_t above = round_up(*chunk, period);
+  throw InvalidArgument(
+      "a chunk of {} frames does not fit the model's strides, which need a multiple of {}\n  hint: the "
+      "nearest that fit{} --chunk {}",
+      *chunk, period, above > period ? format(" are --chunk {} and", above - period) : "s is", above);
+}
+
+std::string json_string(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : text) {
+    const bool is_special = c == '"' || c == '\\' || static_cast<unsigned char>(c) < 0x20;
+    quoted += is_special ? format("\\u{:04x}", static_cast<int>(c)) : std::string(1, c);
+  }
+  return quoted + '"';
+}
+
+std::string delays_as_json(const std::vector<StreamPort>& outputs) {
+  std::vector<std::string> entries;
+  for (const StreamPort& output : outputs) entries.push_back(format("{}: {}", json_string(output.name), output.delay));
+  return "{" + join(entries, ", ") + "}";
+}
+
+Schedule schedule_of(const Graph& graph, const Walk::Setup& setup, Walk& walk) {
+  Timeline& timeline = walk.timeline();
+  Schedule schedule{.rules = timeline.rules()};
+  StreamInfo& info = schedule.info;
+  info.chunk = timeline.inputs()[0].chunk;
+  info.assumptions = walk.assumptions();
+  for (const Port& port : graph.inputs()) info.inputs.push_back({port.name});
+  for (size_t i = 0; i < setup.inputs.size(); ++i) {
+    const Walk::Input& input = setup.inputs[i];
+    info.inputs[input.index].axis = input.axis;
+    info.inputs[input.index].frames = timeline.inputs()[i].chunk;
+    schedule.inputs.push_back({input.index});
+    for (const State& state : walk.target().states()) {
+      if (state.read == timeline.inputs()[i].filler) schedule.inputs.back().filler_state = state.name;
+    }
+  }
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    StreamPort& port = info.outputs.emplace_back(StreamPort{graph.outputs()[i].name});
+    const std::optional<Flow>& flow = walk.outputs()[i];
+    schedule.output_lengths.push_back(flow ? flow->length : Length{});
+    if (!flow) continue;
+    port = {port.name, flow->axis, timeline.frames(*flow), flow->delay, flow->kind == Flow::Kind::so_far};
+    info.latency = std::max(info.latency, ceil_div(checked_multiply(port.delay, info.chunk), port.frames));
+  }
+  return schedule;
+}
+
+}  // namespace
+
+StreamingGraph make_streaming(const Graph& whole, const StreamOptions& options) {
+  if (!whole.states().empty()) {
+    throw InvalidArgument(
+        "the model has state already, such as '{}', so it is not one for a whole sequence\n  hint: step "
+        "it as it is, without naming a time axis",
+        whole.states().front().name);
+  }
+  if (options.length.value_or(0) < 0) throw InvalidArgument("a stream cannot have {} frames", *options.length);
+  Walk::Setup setup{streamed_inputs(whole, options.axes), 1, options.windows, options.length};
+  const Graph graph = prepared(whole, setup.inputs);
+  ops::refuse(ops::unsupported_nodes(graph));
+  check_windows(graph, options.windows);
+
+  std::unique_ptr<Walk> walk = walk_one_period(graph, setup);
+  refuse_blockers(graph, setup, *walk);
+  for (const auto& [name, frames] : options.windows) {
+    if (!walk->windows_used().contains(name)) {
+      throw InvalidArgument("node '{}' does not mix the frames of a stream, so it cannot take a window", name);
+    }
+  }
+  setup.periods_per_chunk = periods_in(options.chunk, setup.inputs[0].period);
+  // The first of these finds how deep each history must be.
+  setup.history_depths.clear();
+  for (int pass = 0; pass < 2; ++pass) {
+    walk = std::make_unique<Walk>(graph, setup);
+    walk->run();
+    refuse_blockers(graph, setup, *walk);
+  }
+
+  StreamingGraph result{without_dead_code(walk->target()), schedule_of(graph, setup, *walk)};
+  result.graph.info.metadata["brink.delay"] = delays_as_json(result.schedule.info.outputs);
+  return result;
+}
+
+}  // namespace brink::stream

@@ -1,0 +1,269 @@
+#include "transform/stream/walk.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "ops/reshape.h"
+#include "ops/shape_of.h"
+#include "transform/stream/rules.h"
+
+namespace brink::stream {
+namespace {
+
+std::vector<Timeline::Input> timeline_inputs(const Graph& source, const Walk::Setup& setup) {
+  std::vector<Timeline::Input> inputs;
+  for (const Walk::Input& input : setup.inputs) {
+    inputs.push_back({source.inputs()[input.index].name, checked_multiply(input.period, setup.periods_per_chunk)});
+  }
+  return inputs;
+}
+
+const SourceName* plain_name(const Graph& graph, ValueId value) {
+  const auto& names = graph.value(value).names;
+  const auto name = std::find_if(names.begin(), names.end(), [](const SourceName& n) { return n.permutation.empty(); });
+  return name == names.end() ? nullptr : &*name;
+}
+
+/// The value itself, or the tensor of the user's model that a reader has made it from.
+ValueId nearest_named(const Graph& graph, ValueId value) {
+  for (ValueId at = value;; at = graph.producer(at)->inputs[0]) {
+    if (plain_name(graph, at) != nullptr) return at;
+    const Node* producer = graph.producer(at);
+    if (producer == nullptr || producer->inputs.empty() || !producer->inputs[0]) return value;
+  }
+}
+
+}  // namespace
+
+Walk::Walk(const Graph& source, Setup& setup)
+    : source_(&source),
+      setup_(&setup),
+      copier_(source, target_),
+      timeline_(target_, timeline_inputs(source, setup), setup.history_depths),
+      bindings_(source.value_count()),
+      readers_(source.value_count()) {
+  for (const Node& node : source.nodes()) {
+    for (const ValueId input : node.inputs) {
+      if (input) readers_[input.index].push_back(&node);
+    }
+  }
+  for (const Port& port : source.outputs()) readers_[port.value.index].push_back(nullptr);
+  for (size_t input = 0; input < setup.inputs.size(); ++input) rate_groups_.push_back(input);
+}
+
+void Walk::run() {
+  target_.info = source_->info;
+  const auto& streamed = setup_->inputs;
+  for (size_t index = 0; index < source_->inputs().size(); ++index) {
+    const Port& port = source_->inputs()[index];
+    TensorType type = source_->fact(port.value).type;
+    const auto input = std::find_if(streamed.begin(), streamed.end(), [&](const Input& i) { return i.index == index; });
+    const auto position = static_cast<size_t>(input - streamed.begin());
+    if (input != streamed.end()) {
+      Dims dims = type.shape.dims();
+      dims[input->axis] = timeline_.inputs()[position].chunk;
+      type.shape = dims;
+    }
+    const ValueId value = target_.add_input(port.name, type);
+    copier_.bind(port.value, value);
+    if (input != streamed.end()) {
+      bindings_[port.value.index] = {Role::flow, {value, input->axis, 0, Length::of_input(position, input->period)}};
+    }
+  }
+  for (const Node& node : source_->nodes()) visit(node);
+  if (blockers_.empty()) add_outputs();
+}
+
+const Walk::Binding* Walk::first_input_in(Role role) const {
+  for (const ValueId input : node_->inputs) {
+    if (input && bindings_[input.index].role == role) return &bindings_[input.index];
+  }
+  return nullptr;
+}
+
+const Flow* Walk::flow(size_t input) const {
+  if (!has_input(input)) return nullptr;
+  const Binding& binding = bindings_[node_->inputs[input].index];
+  return binding.role == Role::flow ? &binding.flow : nullptr;
+}
+
+ValueId Walk::fixed(size_t input) {
+  if (!has_input(input)) return {};
+  const ValueId value = node_->inputs[input];
+  const Binding& binding = bindings_[value.index];
+  if (binding.role == Role::fixed) return copier_(value);
+  if (binding.role != Role::sized) throw Blocked{"takes a parameter that changes with time, beside"};
+  if (follows_length(input)) throw Blocked{"needs the length of the whole sequence for"};
+  const size_t streamed_input = binding.flow.length.input();
+  return target_.add_constant(evaluate_at(value, lengths_at(streamed_input, probe_length(streamed_input))));
+}
+
+ValueIds Walk::emit_on(const Op& op, ValueId x) {
+  ValueIds inputs{x};
+  for (size_t input = 1; input < node_->inputs.size(); ++input) inputs.push_back(fixed(input));
+  return timeline_.emit_all(op, std::move(inputs));
+}
+
+void Walk::visit(const Node& node) {
+  node_ = &node;
+  timeline_.set_origins(node.origins);
+  if (first_input_in(Role::lost) != nullptr) return guess_outputs();
+  try {
+    return translate();
+  } catch (const Blocked& blocked) {
+    report(blocked);
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::internal || error.kind() == Error::Kind::invalid_argument) throw;
+    // After a blocker, this may be the fault of a guess.
+    if (blockers_.empty()) report({format("cannot work on a part ({}) of", error.what())});
+  }
+  guess_outputs();
+}
+
+void Walk::translate() {
+  const Binding* streamed = first_input_in(Role::flow);
+  const Binding* sized = first_input_in(Role::sized);
+  const auto bind_sized = [&](const Flow& like) {
+    for (const ValueId output : node_->outputs) bindings_[output.index] = {Role::sized, {.length = like.length}};
+  };
+  if (streamed != nullptr) {
+    if (node_->op.is<ops::ShapeOf>()) return bind_sized(streamed->flow);
+    bool has_frames = false;
+    for (size_t i = 0; i < node_->inputs.size(); ++i) {
+      has_frames = has_frames || (flow(i) != nullptr && flow(i)->kind == Flow::Kind::frames);
+    }
+    if (!has_frames) return bind(stream_answers(*this));
+    if (const auto name = window_name()) {
+      windows_used_.insert(*name);
+      return bind(stream_windowed(*this, *flow(0), setup_->windows.at(*name)));
+    }
+    return bind(stream_node(*this));
+  }
+  if (sized == nullptr) {
+    copier_.copy(*node_);
+    return;
+  }
+
+  if (const auto generated = stream_generator(*this)) return bind({*generated});
+  const auto is_known = [&](ValueId input) {
+    return !input || bindings_[input.index].role == Role::sized || target_.constant(copier_(input)) != nullptr;
+  };
+  if (std::all_of(node_->inputs.begin(), node_->inputs.end(), is_known)) return bind_sized(sized->flow);
+  const ValueIds outputs = emit_on(node_->op, fixed(0));
+  for (size_t i = 0; i < outputs.size(); ++i) copier_.bind(node_->outputs[i], outputs[i]);
+}
+
+/// A reader may make several nodes of one in the user's model. The window is for the one that mixes frames.
+std::optional<std::string> Walk::window_name() {
+  const Flow* x = flow(0);
+  for (const Origin& origin : node_->origins) {
+    if (x == nullptr || !setup_->windows.contains(origin.name)) continue;
+    const bool flattens = node_->op.is<ops::Reshape>() || node_->op.is<ops::Flatten>();
+    if (flattens || !node_->op.carried_axis(probe(*x).inputs(), 0, x->axis)) return origin.name;
+  }
+  return std::nullopt;
+}
+
+void Walk::bind(const Flows& flows) {
+  for (size_t i = 0; i < flows.size(); ++i) {
+    const Flow& flow = flows[i];
+    if (!flow.value) continue;
+    bindings_[node_->outputs.at(i).index] = {Role::flow, flow};
+    if (!flow.pad && flow.kind == Flow::Kind::frames) copier_.bind(node_->outputs[i], flow.value);
+  }
+}
+
+void Walk::report(const Blocked& blocked) {
+  size_t input = 0;
+  while (input + 1 < node_->inputs.size() && flow(input) == nullptr) ++input;
+  const Flow* x = flow(input);
+  const ValueId tensor = nearest_named(*source_, x != nullptr ? node_->inputs[input] : node_->outputs[0]);
+
+  std::vector<std::string> ways;
+  if (const SourceName* name = plain_name(*source_, tensor); name != nullptr && x != nullptr) {
+    if (source_->producer(tensor) != nullptr) ways.push_back(format("stream up to it with --output {}", name->name));
+  }
+  const Node* slid = node_;
+  // What a fully connected layer mixes must be cut into windows before it is flattened.
+  const Node* before = x != nullptr && has_fixed_length() ? source_->producer(node_->inputs[input]) : nullptr;
+  if (before != nullptr && ops::only_reshapes(before->op) && bindings_[before->inputs[0].index].role == Role::flow &&
+      x->axis == 1 && target_.shape(x->value).rank() == 2) {
+    slid = before;
+    x = &bindings_[before->inputs[0].index].flow;
+  }
+  if (blocked.could_slide && x != nullptr && !slid->origins.empty()) {
+    const std::string frames =
+        has_fixed_length() ? std::to_string(x->padded_length()(probe_length(x->length.input()))) : "FRAMES";
+    ways.push_back(format("slide a fixed window with --window {}={}", slid->origins.front().name, frames));
+  }
+
+  std::string text = format("{} {} {}", describe(*node_), blocked.reason, describe(*source_, tensor));
+  const std::string hint = blocked.hint.empty() ? join(ways, ", or ") : blocked.hint;
+  if (!hint.empty()) text += "\n  hint: " + hint;
+  blockers_.push_back(std::move(text));
+}
+
+/// Stands something in for the outputs of a node that cannot stream, so that the later ones that cannot are found too.
+void Walk::guess_outputs() {
+  const Binding* like = nullptr;
+  std::optional<Dim> time;
+  for (const ValueId input : node_->inputs) {
+    if (!input || bindings_[input.index].role == Role::fixed || time) continue;
+    like = &bindings_[input.index];
+    const Shape& shape = source_->shape(input);
+    if (like->role == Role::flow && like->flow.kind == Flow::Kind::frames && shape.is_ranked()) {
+      time = shape[like->flow.axis];
+    }
+  }
+  const Flow timing = like != nullptr ? like->flow : Flow{.length = Length::of_input(0, period(0))};
+  if (!time && has_fixed_length()) time = timing.length(probe_length(timing.length.input()));
+
+  for (const ValueId output : node_->outputs) {
+    bindings_[output.index] = {Role::lost, {.length = timing.length}};
+    TensorType type = source_->fact(output).type;
+    if (!type.shape.is_ranked()) continue;
+    Dims dims = type.shape.dims();
+    std::vector<size_t> axes;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (!dims[axis].is_known() || (time == dims[axis] && dims[axis] != 1)) axes.push_back(axis);
+    }
+    if (axes.size() > 1) continue;
+    if (!axes.empty()) dims[axes[0]] = frames_per_step(timing.length);
+    type.shape = dims;
+    const ValueId stand_in = target_.add_input("", type);
+    copier_.bind(output, stand_in);
+    bindings_[output.index] = axes.empty() ? Binding{} : Binding{Role::flow, {stand_in, axes[0], 0, timing.length}};
+  }
+}
+
+void Walk::add_outputs() {
+  for (const Port& port : source_->outputs()) {
+    const Binding& binding = bindings_[port.value.index];
+    const Node* producer = source_->producer(port.value);
+    timeline_.set_origins(producer != nullptr ? producer->origins : Origins{});
+    if (binding.role == Role::flow) {
+      Flow flow = timeline_.settled(timeline_.padded(binding.flow));
+      if (flow.kind != Flow::Kind::frames) flow = answers_as_output(timeline_, flow);
+      target_.add_output(port.name, flow.value);
+      if (const auto& quantization = source_->fact(port.value).type.quantization) {
+        target_.set_quantization(flow.value, quantization);
+      }
+      outputs_.emplace_back(std::move(flow));
+      continue;
+    }
+    const Node reader{ops::Identity{}, {port.value}, {}, {}};
+    node_ = &reader;
+    if (follows_length(0)) {
+      blockers_.push_back(format(
+          "output '{}' depends on the length of the whole sequence\n  hint: name the other outputs with --output",
+          port.name));
+    } else {
+      target_.add_output(port.name, fixed(0));
+      outputs_.emplace_back();
+    }
+    node_ = nullptr;
+  }
+  timeline_.write_counters();
+}
+
+}  // namespace brink::stream

@@ -1,0 +1,162 @@
+#pragma once
+
+#include <set>
+
+#include "graph/copier.h"
+#include "transform/stream/timeline.h"
+
+namespace brink::stream {
+
+using Flows = std::vector<Flow>;
+
+/// Thrown by a rule for a node that cannot stream.
+struct Blocked {
+  /// What the node does, between its name and its input's: "averages all of time in".
+  std::string reason;
+  /// Whether sliding a window over the node's input would do.
+  bool could_slide = false;
+  /// Replaces the usual hint.
+  std::string hint = {};
+};
+
+/// Thrown when the periods of the streamed inputs must change, and the walk start again.
+struct Misfit {
+  /// For each input, what to multiply its period by.
+  Ints factors;
+  /// Whether this changes their ratios, so that what was learnt of the strides no longer holds.
+  bool changes_ratios = false;
+};
+
+/// A node's inputs as they would be on a sequence of one particular length.
+class Probe {
+ public:
+  explicit Probe(std::vector<std::optional<Fact>> facts) : facts_(std::move(facts)) {}
+
+  /// Lasts as long as the probe.
+  Inputs inputs() const;
+  Fact& operator[](size_t input) { return facts_.at(input).value(); }
+
+ private:
+  std::vector<std::optional<Fact>> facts_;
+};
+
+/// One pass over a whole-sequence graph that builds its streaming form. Rules use it to see the node at hand.
+///
+/// Sizes are not followed symbolically. What the graph computes from its shapes is evaluated for a few lengths instead,
+/// which also copes with arithmetic that no algebra would.
+class Walk {
+ public:
+  struct Input {
+    size_t index = 0;
+    size_t axis = 0;
+    /// The fewest frames that give every tensor a whole number of them.
+    int64_t period = 1;
+    /// The length that the graph was exported for, if it is fixed.
+    std::optional<int64_t> fixed_length = {};
+  };
+  struct Setup {
+    /// All of a fixed length, or none.
+    std::vector<Input> inputs;
+    int64_t periods_per_chunk = 1;
+    std::map<std::string, int64_t> windows;
+    /// Of the first input.
+    std::optional<int64_t> expected_length;
+    /// See Timeline.
+    Ints history_depths = {};
+  };
+
+  Walk(const Graph& source, Setup& setup);
+  /// Throws Misfit.
+  void run();
+
+  Graph& target() { return target_; }
+  Timeline& timeline() { return timeline_; }
+  /// For each output, in order; nothing for one that does not stream.
+  const std::vector<std::optional<Flow>>& outputs() const { return outputs_; }
+  /// Each with its hint. Unless there are none, the target is of no use.
+  const std::vector<std::string>& blockers() const { return blockers_; }
+  const std::vector<std::string>& assumptions() const { return assumptions_; }
+  const std::set<std::string>& windows_used() const { return windows_used_; }
+
+  // The node at hand.
+  const Node& node() const { return *node_; }
+  const Graph& source() const { return *source_; }
+  bool has_input(size_t input) const { return input < node_->inputs.size() && node_->inputs[input]; }
+  bool is_read(size_t output) const { return !readers_[node_->outputs.at(output).index].empty(); }
+  /// Null unless the input streams. It may have a pending Pad.
+  const Flow* flow(size_t input) const;
+  /// The streamed input whose length the input is computed from, if it changes with that length.
+  std::optional<size_t> follows_length(size_t input);
+  /// The target's value for an input that neither streams nor follows a length; none for one that is left out.
+  ValueId fixed(size_t input);
+  /// Emits `op` on `x` and the node's other inputs.
+  ValueIds emit_on(const Op& op, ValueId x);
+  /// How many frames at the end of the first output nothing reads.
+  int64_t unread_tail(size_t axis) const;
+
+  // Lengths.
+  /// Whether sizes that depend on the length have become constants.
+  bool has_fixed_length() const { return setup_->inputs.front().fixed_length.has_value(); }
+  /// The fixed length of a streamed input, or else a long one that lines up as expected_length() does.
+  int64_t probe_length(size_t streamed_input) const;
+  int64_t expected_length(size_t streamed_input) const;
+  Probe probe(size_t streamed_input, int64_t frames);
+  /// At the probe length of the input that `x` follows.
+  Probe probe(const Flow& x) { return probe(x.length.input(), probe_length(x.length.input())); }
+  /// The length that `size` finds in probes.
+  Length measure(size_t streamed_input, int64_t growth, const std::function<int64_t(const Inputs&)>& size);
+  int64_t period(size_t streamed_input) const { return setup_->inputs[streamed_input].period; }
+  int64_t frames_per_step(const Length& length) const;
+  /// Throws Misfit unless each period brings a multiple of that many frames.
+  void require_multiple(const Length& length, int64_t frames) const;
+  /// Throws Misfit or Blocked unless the two run at one rate.
+  void require_same_rate(const Length& a, const Length& b);
+  /// Says that the node is exact only at lengths that line up as the expected one does.
+  void assume_alignment(const Length& length, std::string_view because);
+
+ private:
+  /// What a value of the source has become.
+  struct Binding {
+    enum class Role : std::uint8_t {
+      fixed,  ///< The same in every step: the copier has it.
+      sized,  ///< Computed from constants and the shapes of flows.
+      flow,
+      lost,  ///< Made by a blocked node, with more than one time axis.
+    };
+    Role role = Role::fixed;
+    /// For `sized` and `lost`, a flow that it derives from.
+    Flow flow = {};
+  };
+  using Role = Binding::Role;
+
+  const Binding* first_input_in(Role role) const;
+  void visit(const Node& node);
+  void translate();
+  std::optional<std::string> window_name();
+  void bind(const Flows& flows);
+  void report(const Blocked& blocked);
+  void guess_outputs();
+  void add_outputs();
+  Ints shape_at(ValueId value, const Ints& lengths);
+  Tensor evaluate_at(ValueId value, const Ints& lengths);
+  Ints lengths_at(size_t streamed_input, int64_t frames) const;
+
+  const Graph* source_;
+  Setup* setup_;
+  Graph target_;
+  Copier copier_;
+  Timeline timeline_;
+  std::vector<Binding> bindings_;
+  /// By source value. Null stands for an output of the graph.
+  std::vector<std::vector<const Node*>> readers_;
+  /// For each streamed input, the lowest one that a join has tied its rate to.
+  std::vector<size_t> rate_groups_;
+  const Node* node_ = nullptr;
+
+  std::vector<std::optional<Flow>> outputs_;
+  std::vector<std::string> blockers_;
+  std::vector<std::string> assumptions_;
+  std::set<std::string> windows_used_;
+};
+
+}  // namespace brink::stream
