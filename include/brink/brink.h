@@ -9,6 +9,7 @@
 #include "brink/model.h"
 #include "brink/preprocessing.h"
 #include "brink/request.h"
+#include "brink/stream.h"
 #include "brink/tensor.h"
 #include "brink/tensor_info.h"
 #include "brink/version.h"

@@ -1,0 +1,241 @@
+#include "brink/stream.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "base/frames.h"
+#include "runtime/model_access.h"
+#include "runtime/stream_frames.h"
+#include "transform/stream/streaming.h"
+
+namespace brink {
+
+struct StreamingModel::Impl {
+  stream::Schedule schedule;
+};
+
+StreamingModel::StreamingModel(const Model& whole, const StreamOptions& options) : model_(whole) {
+  StreamOptions exact = options;
+  for (TimeAxis& axis : exact.axes) {
+    if (!axis.input.empty()) axis.input = whole.inputs()[whole.input_index(axis.input)].name;
+  }
+  try {
+    auto [graph, schedule] = stream::make_streaming(ModelAccess::graph(whole), exact);
+    model_ = ModelAccess::with_graph(whole, std::move(graph));
+    impl_ = std::make_shared<const Impl>(Impl{std::move(schedule)});
+  } catch (const Error& error) {
+    throw with_context(error, ModelAccess::path(whole));
+  }
+}
+
+const StreamInfo& StreamingModel::info() const { return impl_->schedule.info; }
+
+class Stream::Impl {
+ public:
+  Impl(const StreamingModel& form, const CompiledModel& compiled)
+      : form_(form.impl_), schedule_(form_->schedule), compiled_(compiled), request_(compiled.create_request()) {
+    const auto same = [](const std::vector<TensorInfo>& a, const std::vector<TensorInfo>& b) {
+      return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const TensorInfo& x, const TensorInfo& y) {
+        return x.name == y.name && x.type == y.type && x.static_shape() == y.static_shape();
+      });
+    };
+    const Model& model = form.model();
+    if (!same(compiled.inputs(), model.inputs()) || !same(compiled.outputs(), model.outputs()) ||
+        !same(compiled.states(), model.states())) {
+      throw InvalidArgument("a stream needs its streaming model's own model(), compiled, but was given another");
+    }
+    for (const stream::Schedule::Input& input : schedule_.inputs) {
+      const TensorInfo& info = compiled.inputs()[input.index];
+      queues_.emplace_back(Tensor(info.type, info.static_shape().value()), *schedule_.info.inputs[input.index].axis);
+      request_.set_input(input.index, queues_.back().chunk());
+    }
+    pushed_.resize(queues_.size());
+    is_given_.resize(compiled.inputs().size());
+    for (const TensorInfo& info : compiled.outputs()) output_sizes_.push_back(info.static_shape().value());
+    results_.resize(output_sizes_.size());
+    ends_.resize(output_sizes_.size());
+  }
+
+  const std::vector<Tensor>& push(std::span<const Tensor> inputs) {
+    check_push(inputs);
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      if (schedule_.info.inputs[index].axis || !inputs[index]) continue;
+      request_.set_input(index, inputs[index]);
+      is_given_[index] = true;
+    }
+    int64_t steps = INT64_MAX;
+    for (size_t i = 0; i < queues_.size(); ++i) {
+      if (const Tensor& frames = inputs[schedule_.inputs[i].index]) queues_[i].append(frames);
+      pushed_[i] += frames_in(inputs, i);
+      steps = std::min(steps, queues_[i].size() / port(i).frames);
+    }
+    for (size_t i = 0; i < ends_.size(); ++i) ends_[i] = (steps_ + steps) * schedule_.info.outputs[i].frames;
+    return run(steps, false);
+  }
+
+  const std::vector<Tensor>& flush() {
+    check_open();
+    const bool is_empty = std::all_of(pushed_.begin(), pushed_.end(), [](int64_t frames) { return frames == 0; });
+    if (!is_empty) check_final_lengths();
+    int64_t steps = 0;
+    for (size_t i = 0; i < ends_.size() && !is_empty; ++i) {
+      const StreamPort& output = schedule_.info.outputs[i];
+      const int64_t frames = output.axis ? frames_of(schedule_.output_lengths[i]) : 0;
+      ends_[i] = frames > 0 ? output.delay + frames : 0;
+      steps = std::max(steps, (output.axis ? ceil_div(ends_[i], output.frames) : 1) - steps_);
+    }
+    run(steps, true);
+    for (size_t i = 0; i < results_.size() && steps_ > 0; ++i) {
+      if (!schedule_.info.outputs[i].axis) results_[i] = request_.output(i);
+    }
+    phase_ = Phase::ended;
+    return results_;
+  }
+
+  void reset() {
+    request_.reset_state();
+    for (FrameQueue& queue : queues_) queue.clear();
+    std::fill(pushed_.begin(), pushed_.end(), 0);
+    std::fill(ends_.begin(), ends_.end(), 0);
+    steps_ = 0;
+    phase_ = Phase::open;
+  }
+
+ private:
+  enum class Phase : std::uint8_t { open, ended, failed };
+
+  const StreamPort& port(size_t streamed) const { return schedule_.info.inputs[schedule_.inputs[streamed].index]; }
+  int64_t frames_of(const stream::Length& length) const { return length(pushed_[length.input()]); }
+  int64_t frames_in(std::span<const Tensor> inputs, size_t streamed) const {
+    const Tensor& tensor = inputs[schedule_.inputs[streamed].index];
+    return tensor ? tensor.shape()[*port(streamed).axis] : 0;
+  }
+
+  void check_open() const {
+    if (phase_ == Phase::open) return;
+    throw InvalidArgument("the stream has {}\n  hint: reset() starts another",
+                          phase_ == Phase::ended ? "ended" : "failed");
+  }
+
+  /// A push that is refused changes nothing.
+  void check_push(std::span<const Tensor> inputs) const {
+    check_open();
+    const std::vector<StreamPort>& ports = schedule_.info.inputs;
+    if (inputs.size() != ports.size()) {
+      throw InvalidArgument("the model has {} inputs, but {} tensors are pushed", ports.size(), inputs.size());
+    }
+    for (size_t i = 0; i < queues_.size(); ++i) {
+      const Tensor& frames = inputs[schedule_.inputs[i].index];
+      if (!frames || queues_[i].accepts(frames)) continue;
+      throw InvalidArgument("input '{}' takes {}, with any size on axis {}, but is given {}", port(i).name,
+                            queues_[i].chunk(), *port(i).axis, frames);
+    }
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      if (ports[index].axis || inputs[index] || is_given_[index]) continue;
+      throw InvalidArgument("input '{}' does not stream, so the first push must give all of it", ports[index].name);
+    }
+    for (const stream::LengthLimit& limit : schedule_.rules.at_most) {
+      const size_t input = limit.length.input();
+      const int64_t total = pushed_[input] + frames_in(inputs, input);
+      if (limit.length(total) <= limit.frames) continue;
+      throw InvalidArgument("{} that ends after {}, so input '{}' cannot go on to {} frames", limit.cause, limit.frames,
+                            port(input).name, total);
+    }
+  }
+
+  void check_final_lengths() const {
+    for (const stream::LengthLimit& limit : schedule_.rules.at_least) {
+      if (frames_of(limit.length) >= limit.frames) continue;
+      const size_t input = limit.length.input();
+      int64_t needed = pushed_[input];
+      while (limit.length(needed) < limit.frames) ++needed;
+      throw InvalidArgument("{}, so input '{}' needs at least {} frames, but has {}", limit.cause, port(input).name,
+                            needed, pushed_[input]);
+    }
+    for (const auto& [first, second, node] : schedule_.rules.equal) {
+      if (frames_of(first) == frames_of(second)) continue;
+      throw InvalidArgument("the {} frames of input '{}' do not go with the {} of '{}': {} would join {} frames to {}",
+                            pushed_[first.input()], port(first.input()).name, pushed_[second.input()],
+                            port(second.input()).name, node, frames_of(first), frames_of(second));
+    }
+  }
+
+  /// The first slot of an output that the coming steps are to deliver.
+  int64_t first_slot(size_t output, int64_t step) const {
+    return std::max(schedule_.info.outputs[output].delay, step * schedule_.info.outputs[output].frames);
+  }
+
+  /// Reuses the last result, unless the caller has kept it.
+  void make_room(size_t output) {
+    Tensor& result = results_[output];
+    const auto axis = schedule_.info.outputs[output].axis;
+    if (!axis) {
+      result = {};
+      return;
+    }
+    Ints& sizes = output_sizes_[output];
+    sizes[*axis] = std::max<int64_t>(0, ends_[output] - first_slot(output, steps_));
+    if (!result || result.shape() != sizes || result.owner().use_count() > 1) {
+      result = Tensor(compiled_.outputs()[output].type, sizes);
+    }
+  }
+
+  void count_filler() {
+    for (size_t i = 0; i < queues_.size(); ++i) {
+      const std::string& state = schedule_.inputs[i].filler_state;
+      const int64_t filler = std::clamp<int64_t>((steps_ + 1) * port(i).frames - pushed_[i], 0, INT32_MAX);
+      if (!state.empty()) request_.set_state(state, Tensor::of<std::int32_t>({1}, {static_cast<std::int32_t>(filler)}));
+    }
+  }
+
+  /// Gathers each output's real slots, up to its entry in ends_.
+  const std::vector<Tensor>& run(int64_t steps, bool is_ending) {
+    phase_ = Phase::failed;
+    for (size_t i = 0; i < results_.size(); ++i) make_room(i);
+    for (const int64_t first_step = steps_; steps_ < first_step + steps; ++steps_) {
+      for (FrameQueue& queue : queues_) queue.next_chunk();
+      if (is_ending) count_filler();
+      request_.infer();
+      for (size_t i = 0; i < results_.size(); ++i) {
+        const StreamPort& output = schedule_.info.outputs[i];
+        const int64_t first = first_slot(i, steps_);
+        const int64_t count = std::min(ends_[i], (steps_ + 1) * output.frames) - first;
+        if (!output.axis || count <= 0) continue;
+        copy_frames(request_.output(i), first - steps_ * output.frames, results_[i], first - first_slot(i, first_step),
+                    count, *output.axis);
+      }
+    }
+    phase_ = Phase::open;
+    return results_;
+  }
+
+  std::shared_ptr<const StreamingModel::Impl> form_;
+  const stream::Schedule& schedule_;
+  CompiledModel compiled_;
+  Request request_;
+
+  // By streamed input.
+  std::vector<FrameQueue> queues_;
+  Ints pushed_;
+  /// By input: whether one that does not stream has a value.
+  std::vector<bool> is_given_;
+  // By output.
+  std::vector<Ints> output_sizes_;
+  Ints ends_;
+  std::vector<Tensor> results_;
+
+  int64_t steps_ = 0;
+  Phase phase_ = Phase::open;
+};
+
+Stream::Stream(const StreamingModel& form, const CompiledModel& compiled)
+    : impl_(std::make_unique<Impl>(form, compiled)) {}
+Stream::Stream(Stream&& other) noexcept = default;
+Stream& Stream::operator=(Stream&& other) noexcept = default;
+Stream::~Stream() = default;
+
+const std::vector<Tensor>& Stream::push(std::span<const Tensor> inputs) { return impl_->push(inputs); }
+const std::vector<Tensor>& Stream::flush() { return impl_->flush(); }
+void Stream::reset() { impl_->reset(); }
+
+}  // namespace brink
