@@ -57,7 +57,9 @@ Pair resolve(const Graph& graph, const StatePair& given) {
   const TensorType& from = graph.fact(pair.write).type;
   const TensorType& to = graph.fact(pair.read).type;
   if (from.element != to.element || !compatible(from.shape, to.shape)) {
-    throw InvalidArgument("'{}' is {}, so it cannot take the last value of '{}', which is {}", read, to, write, from);
+    throw InvalidArgument(
+        "'{}' is {}, so it cannot take the last value of '{}', which is {}\n  hint: a state keeps one shape and type",
+        read, to, write, from);
   }
   if (has_name(graph.outputs(), read) && has_name(graph.inputs(), write) && !has_name(graph.inputs(), read)) {
     throw InvalidArgument("'{0}' is an output and '{1}' an input\n  hint: the input comes first: {1}={0}", read, write);

@@ -1,0 +1,251 @@
+#include "plan/planner.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "graph/evaluate.h"
+#include "plan/state_store.h"
+#include "support/sample_graphs.h"
+
+namespace brink::testing {
+namespace {
+
+/// Runs static graphs through the reference evaluation, and checks that it is given nothing else.
+class FakeDevice final : public Device {
+ public:
+  explicit FakeDevice(bool holds = false) : holds_(holds) {}
+
+  std::optional<std::string> objection(const Graph&, const Node& node) const override {
+    return node.op.name() == lacks ? std::optional<std::string>("the fake lacks it") : std::nullopt;
+  }
+  bool holds_state() const override { return holds_; }
+  std::unique_ptr<Program> compile(Graph graph) override {
+    for (const Node& node : graph.nodes()) {
+      EXPECT_TRUE(ops::bodies_of(node.op).empty());
+      for (const ValueId output : node.outputs) EXPECT_TRUE(graph.shape(output).is_static());
+    }
+    ++compiled;
+    held_states += graph.states().size();
+    if (on_compile) on_compile(graph);
+    return std::make_unique<FakeProgram>(std::move(graph), this);
+  }
+
+  std::string lacks;
+  std::function<void(Graph&)> on_compile;
+  int compiled = 0;
+  size_t held_states = 0;
+  int live_programs = 0;
+  int live_executions = 0;
+
+ private:
+  struct FakeExecution final : Execution {
+    FakeExecution(const Graph* program, FakeDevice* owner) : graph(program), device(owner) {
+      for (const State& state : graph->states()) states.push_back(state.initial.clone());
+      ++device->live_executions;
+    }
+    ~FakeExecution() override { --device->live_executions; }
+
+    void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+             std::span<double>) override {
+      std::vector<Tensor> arguments;
+      for (const Port& port : graph->inputs()) {
+        arguments.push_back(
+            Tensor::wrap(graph->element(port.value), graph->shape(port.value).sizes(), inputs[arguments.size()]));
+      }
+      arguments.insert(arguments.end(), states.begin(), states.end());
+      const std::vector<Tensor> results = evaluate(*graph, arguments);
+      for (size_t i = 0; i < outputs.size(); ++i) std::memcpy(outputs[i], results[i].data(), results[i].size_bytes());
+      for (size_t i = 0; i < states.size(); ++i) states[i] = results[outputs.size() + i].clone();
+    }
+    void read_state(size_t i, std::byte* target) const override {
+      std::memcpy(target, states[i].data(), states[i].size_bytes());
+    }
+    void write_state(size_t i, const std::byte* source) override {
+      std::memcpy(states[i].data(), source, states[i].size_bytes());
+    }
+
+    const Graph* graph;
+    FakeDevice* device;
+    std::vector<Tensor> states;
+  };
+
+  struct FakeProgram final : Program {
+    FakeProgram(Graph compiled, FakeDevice* owner) : graph(std::move(compiled)), device(owner) {
+      ++device->live_programs;
+    }
+    ~FakeProgram() override { --device->live_programs; }
+
+    std::span<const StepInfo> steps() const override { return {}; }
+    std::unique_ptr<Execution> instantiate() const override { return std::make_unique<FakeExecution>(&graph, device); }
+
+    Graph graph;
+    FakeDevice* device;
+  };
+
+  bool holds_;
+};
+
+/// A planned graph, and one runner of it.
+struct Planned {
+  Planned(Graph graph, FakeDevice& device)
+      : states(graph.states()),
+        state(states),
+        executable(make_executable(std::move(graph), {&device, "FAKE"})),
+        runner(executable->instantiate({&state})) {}
+
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const { return copies_of(runner->run(refs_to(inputs))); }
+
+  std::vector<State> states;
+  StateStore state;
+  std::unique_ptr<Executable> executable;
+  std::unique_ptr<Runner> runner;
+};
+
+Tensor ones(int64_t length) { return filled(ElementType::f32, {length}, 1); }
+
+TEST(Planner, CompilesAStaticModelAtOnce) {
+  FakeDevice device;
+  const Planned plan(scaling({2}, 3), device);
+  EXPECT_EQ(device.compiled, 1);
+  EXPECT_TRUE(close(plan.run({floats({2}, {1, 2})})[0], floats({2}, {3, 6})));
+  EXPECT_EQ(device.compiled, 1);
+}
+
+TEST(Planner, LeavesTheDeviceAsTheLastOwnerOfTheWeights) {
+  Graph graph;
+  Builder b(graph);
+  const ValueId weights = b.constant(Random(1).floats({4096}));
+  const std::weak_ptr<const void> memory = graph.constant(weights)->owner();
+  graph.add_output("y", ops::add(b, graph.add_input("x", {ElementType::f32, {4096}}), weights));
+
+  FakeDevice device;
+  device.on_compile = [&](Graph& given) {
+    given = {};
+    EXPECT_TRUE(memory.expired());
+  };
+  make_executable(std::move(graph), {&device, "FAKE"});
+  EXPECT_EQ(device.compiled, 1);
+}
+
+TEST(Planner, PlansEachShapeOnceForAllRunners) {
+  FakeDevice device;
+  Planned plan(scaling(Shape::unranked(), 3), device);
+  EXPECT_EQ(device.compiled, 0);
+  for (const Ints& shape : {Ints{2}, Ints{1, 2}, Ints{2}, Ints{}, Ints{1, 2}}) {
+    EXPECT_TRUE(close(plan.run({filled(ElementType::f32, shape, 2)})[0], filled(ElementType::f32, shape, 6)));
+  }
+  plan.runner = plan.executable->instantiate({&plan.state});
+  plan.run({ones(2)});
+  EXPECT_EQ(device.compiled, 3);
+}
+
+TEST(Planner, KeepsOnlyThePlansThatWereUsedLast) {
+  FakeDevice device;
+  const Planned plan(scaling({Dim::unknown()}, 3), device);
+  for (int64_t length = 2; length <= 100; ++length) {
+    plan.run({ones(1)});
+    plan.run({ones(length)});
+  }
+  EXPECT_EQ(device.compiled, 100);
+  EXPECT_EQ(device.live_executions, 16);
+  EXPECT_EQ(device.live_programs, 32 + 1);  // The runner alone still has the plan for the length 1.
+}
+
+TEST(Planner, RunsOnlyTheBranchThatIsTaken) {
+  FakeDevice device;
+  const Planned plan(branching({2}), device);
+  EXPECT_EQ(device.compiled, 2);
+  EXPECT_TRUE(close(plan.run({floats({2}, {1, 2}), flag(true)})[0], floats({2}, {-1, -3})));
+  EXPECT_EQ(device.compiled, 3);
+  EXPECT_TRUE(close(plan.run({floats({2}, {1, 2}), flag(false)})[0], floats({2}, {-2, -5})));
+  plan.run({ones(2), flag(true)});
+  EXPECT_EQ(device.compiled, 4);
+}
+
+TEST(Planner, CompilesALoopsBodyOnceWithItsConstants) {
+  FakeDevice device;
+  device.on_compile = [](const Graph& body) { EXPECT_EQ(body.inputs().size(), 1); };
+  const Planned plan(powers(), device);
+  const auto results = plan.run({floats({1}, {2}), filled(ElementType::i64, {}, 4)});
+  EXPECT_TRUE(close(results[0], floats({1}, {162})));
+  EXPECT_TRUE(close(results[1], floats({4, 1}, {6, 18, 54, 162})));
+  EXPECT_EQ(device.compiled, 1);
+}
+
+TEST(Planner, PlansWhatFollowsADataDependentShapeWhenItIsKnown) {
+  FakeDevice device;
+  const Planned plan(sieve(4, 1), device);
+  EXPECT_TRUE(close(plan.run({floats({4}, {5, 0, 7, 0})})[0], floats({2}, {4, 6})));
+  EXPECT_TRUE(close(plan.run({floats({4}, {0, 2, 0, 3})})[0], floats({2}, {1, 2})));
+  EXPECT_EQ(device.compiled, 1);
+  EXPECT_TRUE(close(plan.run({floats({4}, {0, 0, 0, 0})})[0], floats({0}, {})));
+}
+
+TEST(Planner, TakesALongChainOfDataDependentShapes) {
+  FakeDevice device;
+  const Planned plan(sieve(4, 200), device);
+  EXPECT_TRUE(close(plan.run({floats({4}, {500, 7, 199, 201})})[0], floats({2}, {300, 1})));
+  EXPECT_TRUE(close(plan.run({floats({4}, {100, 250, 3, 0})})[0], floats({1}, {50})));
+}
+
+TEST(Planner, GivesEachResultMemoryOfItsOwn) {
+  Graph graph = scaling({2}, 3);
+  const Tensor constant = floats({1}, {9});
+  graph.add_output("again", graph.outputs()[0].value);
+  graph.add_output("input", graph.inputs()[0].value);
+  graph.add_output("constant", graph.add_constant(constant));
+  FakeDevice device;
+  const Tensor x = floats({2}, {1, 2});
+  const auto results = Planned(graph, device).run({x});
+  EXPECT_TRUE(identical(results[1], results[0]) && identical(results[2], x) && identical(results[3], constant));
+  EXPECT_NE(results[1].data(), results[0].data());
+  EXPECT_NE(results[2].data(), x.data());
+  EXPECT_NE(results[3].data(), constant.data());
+}
+
+TEST(Planner, RefusesWhatTheDeviceObjectsToInsideBodiesToo) {
+  FakeDevice device;
+  device.lacks = "Add";
+  for (const char* node : {"thrice", "shift"}) {
+    EXPECT_TRUE(refuses([&] { Planned(branching({2}), device); }, Error::Kind::unsupported, node));
+  }
+}
+
+class PlannerState : public ::testing::TestWithParam<bool> {};
+INSTANTIATE_TEST_SUITE_P(HeldByTheDeviceOrNot, PlannerState, ::testing::Bool());
+
+TEST_P(PlannerState, MovesBetweenPlansAndOutlivesThem) {
+  FakeDevice device(GetParam());
+  const Planned plan(accumulator(Dim::unknown()), device);
+  for (int64_t step = 1; step <= 80; ++step) {
+    const Tensor y = plan.run({ones(1 + step % 40), position(0)})[0];
+    ASSERT_TRUE(close(y, floats({1}, {2 * static_cast<float>(step)})));
+  }
+  EXPECT_TRUE(close(plan.state.get(0), floats({1}, {80})));
+  EXPECT_EQ(device.held_states > 0, GetParam());
+}
+
+TEST_P(PlannerState, CanBeSetAndSurvivesAFailure) {
+  FakeDevice device(GetParam());
+  Planned plan(accumulator(2), device);
+  plan.state.set(0, floats({1}, {10}));
+  EXPECT_TRUE(close(plan.run({ones(2), position(1)})[0], floats({1}, {22})));
+  EXPECT_THROW(plan.run({ones(2), position(2)}), Error);
+  EXPECT_TRUE(close(plan.run({ones(2), position(1)})[0], floats({1}, {24})));
+  plan.state.reset(0);
+  EXPECT_TRUE(close(plan.run({ones(2), position(1)})[0], floats({1}, {2})));
+}
+
+TEST_P(PlannerState, RefusesANextValueOfAnotherShape) {
+  Graph graph = sieve(3, 1);
+  const ValueId last = graph.add_state("last", floats({2}, {0, 0}));
+  graph.write_state(last, graph.outputs()[0].value);
+  FakeDevice device(GetParam());
+  const Planned plan(graph, device);
+  plan.run({floats({3}, {4, 0, 6})});
+  EXPECT_TRUE(refuses([&] { plan.run({ones(3)}); }, Error::Kind::invalid_model, "state 'last' is f32[2]"));
+  EXPECT_TRUE(close(plan.state.get(0), floats({2}, {3, 5})));
+}
+
+}  // namespace
+}  // namespace brink::testing
