@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from small_models import convolution
+
+from support import noise
+
+FOREIGN = {
+    "empty": b"",
+    "text": b"These are not the weights you are looking for.\n",
+    "web page": b"<!DOCTYPE html><html><body>404</body></html>",
+    "picture": b"\x89PNG\r\n\x1a\n" + bytes(100),
+    "archive": b"PK\3\4" + bytes(100),
+    "noise": np.random.default_rng(0).bytes(4096),
+}
+
+
+@pytest.mark.parametrize("command", ["run", "inspect", "convert", "bench"])
+@pytest.mark.parametrize("kind", FOREIGN)
+def test_foreign_files(brink, command, kind):
+    (brink.folder / "model.onnx").write_bytes(FOREIGN[kind])
+    brink.refuses(command, "model.onnx", saying=["model.onnx", "ONNX"])
+    assert [path.name for path in brink.folder.iterdir()] == ["model.onnx"]
+
+
+def test_truncated_model(brink):
+    whole = convolution(brink).read_bytes()
+    feed = brink.inputs({"x": noise(1, 3, 8, 6)})
+    for length in range(1, len(whole), 17):
+        (brink.folder / "cut.onnx").write_bytes(whole[:length])
+        brink.refuses("run", "cut.onnx", *feed, saying="cut.onnx")
+
+
+def test_absent_model_and_folder(brink):
+    brink.refuses("inspect", "gone.onnx", saying=["gone.onnx", "No such file"])
+    (brink.folder / "folder").mkdir()
+    brink.refuses("inspect", "folder", saying="folder")
+
+
+def test_content_decides_the_format(brink):
+    convolution(brink).rename(brink.folder / "model.tflite")
+    assert brink.json("inspect", "model.tflite")["format"] == "ONNX"

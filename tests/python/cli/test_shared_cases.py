@@ -1,0 +1,25 @@
+"""Every float case of ../shared: as it is on each device, and after conversion to each format."""
+
+import pytest
+
+from support import DEVICES, shared_cases
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("case", shared_cases(where=lambda case: case.runs_whole))
+def test_directly(brink, case, device):
+    case.check(brink.run(case.model, case.folder / "inputs.npz", *case.options, device=device))
+
+
+def check_converted(brink, case, to):
+    case.check(brink.run(brink.convert(case.model, to, *case.options), case.folder / "inputs.npz"))
+
+
+@pytest.mark.parametrize("case", shared_cases(where=lambda case: case.runs_whole and case.converts_to("xml")))
+def test_through_ir(brink, case):
+    check_converted(brink, case, "xml")
+
+
+@pytest.mark.parametrize("case", shared_cases(where=lambda case: case.runs_whole and case.converts_to("onnx")))
+def test_through_onnx(brink, case):
+    check_converted(brink, case, "onnx")
