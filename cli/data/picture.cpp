@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <climits>
-#include <cstring>
 
 #include "base/numbers.h"
 #include "data/bytes.h"
@@ -98,17 +97,40 @@ void check_size(int64_t width, int64_t height) {
   }
 }
 
+/// Feeds stb, and notices if it wants more than there is: for most formats stb would make up the rest.
+struct Source {
+  std::string_view rest;
+  bool ran_out = false;
+
+  static int read(void* self, char* target, int wanted) {
+    constexpr int kReadAhead = 128;
+    Source& source = *static_cast<Source*>(self);
+    const int count = static_cast<int>(source.rest.copy(target, wanted));
+    source.rest.remove_prefix(count);
+    source.ran_out = source.ran_out || (count < wanted && (count == 0 || wanted != kReadAhead));
+    return count;
+  }
+  static void skip(void* self, int count) {
+    std::string_view& rest = static_cast<Source*>(self)->rest;
+    rest.remove_prefix(std::min<size_t>(count, rest.size()));
+  }
+  static int at_end(void* self) { return static_cast<int>(static_cast<Source*>(self)->rest.empty()); }
+};
+
 Pixels decode(std::string_view bytes, std::optional<int64_t> wanted_channels) {
-  const int size = static_cast<int>(bytes.size());
   Pixels pixels;
   int stored_channels = 0;
-  stbi_info_from_memory(start_of(bytes), size, &pixels.width, &pixels.height, &stored_channels);
-  check_size(pixels.width, std::abs(pixels.height));
+  stbi_info_from_memory(start_of(bytes), static_cast<int>(bytes.size()), &pixels.width, &pixels.height,
+                        &stored_channels);
+  check_size(pixels.width, std::abs(int64_t{pixels.height}));
   pixels.channels = static_cast<int>(wanted_channels.value_or(stored_channels >= 3 ? 3 : 1));
+  const stbi_io_callbacks callbacks{Source::read, Source::skip, Source::at_end};
+  Source source{bytes};
   const std::unique_ptr<stbi_uc, void (*)(void*)> values(
-      stbi_load_from_memory(start_of(bytes), size, &pixels.width, &pixels.height, &stored_channels, pixels.channels),
+      stbi_load_from_callbacks(&callbacks, &source, &pixels.width, &pixels.height, &stored_channels, pixels.channels),
       stbi_image_free);
-  if (!values) throw InvalidArgument("the picture is cut short, damaged or of a rare kind: {}", stbi_failure_reason());
+  if (source.ran_out) throw InvalidArgument("the picture is cut short or damaged: expected more pixels");
+  if (!values) throw InvalidArgument("the picture is damaged or of a rare kind: {}", stbi_failure_reason());
   pixels.values.assign(values.get(), values.get() + int64_t{pixels.width} * pixels.height * pixels.channels);
   return pixels;
 }
