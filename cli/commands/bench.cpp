@@ -11,6 +11,7 @@
 #include "latencies.h"
 #include "model_flags.h"
 #include "noise.h"
+#include "stream_flags.h"
 
 namespace brink::cli {
 namespace {
@@ -75,7 +76,7 @@ Measurement measure(const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments);
   Measurement result;
   auto start = Clock::now();
-  Model model = load_model(arguments);
+  Model model = streaming_form(load_model(arguments), arguments);
   const Habits habits = habits_of(model, arguments);
   const CompiledModel compiled = std::move(model).compile(device_name(arguments), options);
   Request request = compiled.create_request();
@@ -188,7 +189,8 @@ Command bench_command() {
                        kDeviceFlag,
                        kThreadsFlag,
                        kJsonFlag}},
-                     model_flags()},
+                     model_flags(),
+                     stream_flags()},
           .run = bench,
           .refused = {
               {"-api -nireq -nstreams -hint -pin -inference_only", "bench times one request at a time, on --threads"},

@@ -6,31 +6,30 @@
 #include "console.h"
 #include "model_flags.h"
 #include "report.h"
+#include "stream_flags.h"
 
 namespace brink::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-bool names_a_model_file(const fs::path& path) {
-  const std::string extension = lower_case(path.extension().string());
-  return extension == ".xml" || extension == ".onnx";
-}
+bool is_ir(const std::string& path) { return lower_case(path).ends_with(".xml"); }
+bool names_a_model_file(const std::string& path) { return is_ir(path) || lower_case(path).ends_with(".onnx"); }
 
 fs::path target_path(const Arguments& arguments) {
   arguments.forbid_together("--output_model", "--output_dir");
   const fs::path source = model_path(arguments);
   const std::string stem = source.filename().string().substr(0, source.filename().string().rfind('.'));
   fs::path target = arguments.text("--output_model").value_or(arguments.text("--output_dir").value_or(""));
+  std::error_code absent;
   if (!names_a_model_file(target)) {
-    std::error_code absent;
     if (!arguments.has("--output_model") || !target.has_filename() || fs::is_directory(target, absent)) {
       target /= arguments.text("--model_name").value_or(stem.empty() ? "model" : stem);
     }
     target += ".xml";
   }
-  std::error_code absent;
-  if (fs::equivalent(source, target, absent)) {
+  const fs::path weights = fs::path(target).replace_extension(".bin");
+  if (fs::equivalent(source, target, absent) || (is_ir(target) && fs::equivalent(source, weights, absent))) {
     throw InvalidArgument("{} would replace the model that it is made from\n  hint: name another file with -o",
                           target.string());
   }
@@ -86,11 +85,11 @@ void note_details(const Model& model) {
 
 /// The Model Optimizer's closing lines, which scripts search for.
 void print_success(const SaveReport& report, double seconds) {
-  const bool is_ir = lower_case(report.files.front()).ends_with(".xml");
-  print("[ SUCCESS ] Generated {} model.", is_ir ? "IR version 11" : "ONNX");
+  const bool as_ir = is_ir(report.files.front());
+  print("[ SUCCESS ] Generated {} model.", as_ir ? "IR version 11" : "ONNX");
   for (const std::string& file : report.files) {
     const bool is_model = &file == &report.files.front();
-    print("[ SUCCESS ] {} file: {}", !is_model ? "BIN" : is_ir ? "XML" : "ONNX", file);
+    print("[ SUCCESS ] {} file: {}", !is_model ? "BIN" : as_ir ? "XML" : "ONNX", file);
   }
   print("[ SUCCESS ] Total execution time: {:.2f} seconds.", seconds);
 }
@@ -100,7 +99,7 @@ ExitStatus convert(const Arguments& arguments) {
   const bool wants_details = apply_log_level(arguments);
   const SaveOptions options = save_options(arguments);
   const fs::path target = target_path(arguments);
-  Model model = load_model(arguments);
+  Model model = streaming_form(load_model(arguments), arguments);
   check_claims(arguments, model);
   if (wants_details) note_details(model);
   Json::Members members = signature_json(model);
@@ -170,7 +169,8 @@ Command convert_command() {
                        {"--verbose", "", "Also describe what was read"},
                        {"--silent", "", "Print only the closing lines"},
                        kJsonFlag}},
-                     model_flags()},
+                     model_flags(),
+                     stream_flags()},
           .run = convert,
           .refused = refused_flags(),
           .imitates_model_optimizer = true};

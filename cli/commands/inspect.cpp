@@ -2,6 +2,7 @@
 #include "console.h"
 #include "model_flags.h"
 #include "report.h"
+#include "stream_flags.h"
 
 namespace brink::cli {
 namespace {
@@ -46,7 +47,7 @@ void print_text(const Model& model, const std::vector<UnsupportedOperation>& uns
 }
 
 ExitStatus inspect(const Arguments& arguments) {
-  const Model model = load_model(arguments);
+  const Model model = streaming_form(load_model(arguments), arguments);
   const std::string device = device_name(arguments);
   const auto unsupported = model.unsupported(device);
   if (arguments.has("--json")) {
@@ -63,7 +64,7 @@ Command inspect_command() {
   return {.name = "inspect",
           .summary = "Show a model's inputs, outputs, operators and cost, and what a device cannot run",
           .examples = {"brink inspect frozen.pb", "brink inspect model.onnx --input_shape [1,3,320,320] --json"},
-          .groups = {{"Options", {kDeviceFlag, kJsonFlag}}, model_flags()},
+          .groups = {{"Options", {kDeviceFlag, kJsonFlag}}, model_flags(), stream_flags()},
           .run = inspect};
 }
 

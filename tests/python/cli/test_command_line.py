@@ -6,7 +6,7 @@ from small_models import identity
 
 from support import PROGRAM, ROOT
 
-COMMANDS = ["run", "inspect", "convert", "bench", "devices"]
+COMMANDS = ["run", "inspect", "convert", "bench", "stream", "devices"]
 
 
 def test_overview_names_every_command(brink):

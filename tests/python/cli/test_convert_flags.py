@@ -56,7 +56,9 @@ def test_log_levels(brink):
 def test_the_source_is_never_replaced(brink):
     before = convolution(brink).read_bytes()
     brink.refuses("convert", "conv.onnx", "-o", "./conv.onnx", saying="would replace")
-    assert (brink.folder / "conv.onnx").read_bytes() == before
+    source = (brink.folder / "conv.onnx").rename(brink.folder / "conv.bin")
+    brink.refuses("convert", source, saying="would replace")
+    assert source.read_bytes() == before
 
 
 @pytest.mark.parametrize("to", ["xml", "onnx"])
