@@ -87,7 +87,7 @@ def shorten(path: Path) -> str:
 def run(*command: str | Path) -> None:
     show(*command)
     if status := subprocess.run(command, check=False).returncode:
-        sys.exit(status)
+        sys.exit(f"brink ended with status {status}")
     print()
 
 
