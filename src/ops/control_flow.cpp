@@ -136,25 +136,6 @@ bool widen(Shape& shape, const Shape& next, std::vector<bool>& varying) {
   return changed;
 }
 
-/// The body on inputs that stand for every iteration.
-Graph steady_body(const Loop& op, const Inputs& in) {
-  const LoopDepth depth;
-  std::vector<Fact> facts = facts_from(in, kFirstCarried);
-  for (size_t i = 0; i < op.carried; ++i) {
-    facts[i] = {{facts[i].type.element, depth.is_too_deep() ? Shape::unranked() : facts[i].type.shape}};
-  }
-  facts.insert(facts.begin(), {Fact{{ElementType::i64, Shape()}}, Fact{{ElementType::boolean, Shape()}}});
-  std::vector<std::vector<bool>> varying(op.carried);
-  while (true) {
-    Graph body = specialized(*op.body, facts);
-    bool changed = false;
-    for (size_t i = 0; i < op.carried; ++i) {
-      changed |= widen(facts[kFirstCarried + i].type.shape, body.shape(body.outputs()[1 + i].value), varying[i]);
-    }
-    if (!changed) return body;
-  }
-}
-
 Dim iteration_count(const Inputs& in, const Graph& body) {
   const auto limit = in.has(0) ? in.dims(0) : std::nullopt;
   if (!limit) return Dim::unknown();
@@ -305,6 +286,24 @@ void Loop::evaluate(const Inputs& in, Outputs& out) const {
   const Loop steady{std::make_shared<const Graph>(steady_body(*this, in)), carried};
   const auto run_body = [&](std::span<const Tensor> arguments) { return brink::evaluate(*steady.body, arguments); };
   set_all(out, steady.run(tensors_from(in, 0), run_body));
+}
+
+Graph steady_body(const Loop& op, const Inputs& in) {
+  const LoopDepth depth;
+  std::vector<Fact> facts = facts_from(in, kFirstCarried);
+  for (size_t i = 0; i < op.carried; ++i) {
+    facts[i] = {{facts[i].type.element, depth.is_too_deep() ? Shape::unranked() : facts[i].type.shape}};
+  }
+  facts.insert(facts.begin(), {Fact{{ElementType::i64, Shape()}}, Fact{{ElementType::boolean, Shape()}}});
+  std::vector<std::vector<bool>> varying(op.carried);
+  while (true) {
+    Graph body = specialized(*op.body, facts);
+    bool changed = false;
+    for (size_t i = 0; i < op.carried; ++i) {
+      changed |= widen(facts[kFirstCarried + i].type.shape, body.shape(body.outputs()[1 + i].value), varying[i]);
+    }
+    if (!changed) return body;
+  }
 }
 
 std::vector<const Graph*> bodies_of(const Op& op) {

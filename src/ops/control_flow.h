@@ -46,6 +46,9 @@ struct Loop {
   bool operator==(const Loop&) const = default;
 };
 
+/// A Loop's body, specialised on what holds in every iteration given the node's inputs.
+Graph steady_body(const Loop& op, const Inputs& in);
+
 /// The bodies of an If or Loop; none for any other operator.
 std::vector<const Graph*> bodies_of(const Op& op);
 

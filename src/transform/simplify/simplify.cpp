@@ -1,25 +1,72 @@
 #include "transform/simplify/simplify.h"
 
-#include "graph/copier.h"
-#include "graph/rewrite.h"
+#include <algorithm>
+
 #include "ops/control_flow.h"
+#include "transform/simplify/rules.h"
 
 namespace brink {
 namespace {
 
-ValueIds inline_known_branch(Patch& patch) {
-  const auto* branch = patch.node().op.as<ops::If>();
-  const auto condition = branch != nullptr ? patch.inputs().integers(0) : std::nullopt;
-  if (!condition) return {};
-  const Graph& body = condition->at(0) != 0 ? *branch->then_body : *branch->else_body;
-  return inline_graph(body, patch.graph(), std::span(patch.node().inputs).subspan(1));
+using namespace simplification;
+using Rules = std::vector<Rule>;
+
+Graph rewrite_with_cleanup(Graph graph, const Rules& more) {
+  Rules rules{inline_known_branch,    remove_no_op,      remove_neutral_operand, remove_empty_parts,
+              merge_reshapes,         fix_reshape_sizes, merge_transposes,       read_shape_before_transpose,
+              common_subexpressions()};
+  rules.insert(rules.end(), more.begin(), more.end());
+  return rewrite(std::move(graph), rules);
+}
+
+/// Comes before weights take in arithmetic, which would tear apart the functions that it is part of.
+Graph normalized(Graph graph, const SimplifyOptions& options) {
+  Rules rules;
+  if (options.fuse) {
+    rules = {expand_batch_norm,      square_by_multiplying,      recognize_clip,      recognize_leaky_relu,
+             recognize_hard_sigmoid, recognize_gated_activation, recognize_layer_norm};
+  }
+  rules.insert(rules.end(), {lower_transpose_rank, sink_transpose});
+  return rewrite_with_cleanup(std::move(graph), rules);
+}
+
+Graph with_fewest_transposes(Graph graph) {
+  // Real models need one or two passes: more only where regions share a Transpose.
+  constexpr int kMostPasses = 8;
+  for (int pass = 0; pass < kMostPasses; ++pass) {
+    std::optional<Graph> better = with_better_layouts(graph);
+    if (!better) break;
+    graph = {};
+    graph = rewrite_with_cleanup(*std::move(better), {lower_transpose_rank});
+  }
+  return graph;
+}
+
+Graph fused(Graph graph, const SimplifyOptions& options) {
+  Rules rules{transpose_to_reshape};
+  if (options.fuse) {
+    rules.insert(rules.end(), {fold_affine_after_conv, fold_affine_after_matmul, fold_affine_after_layer_norm,
+                               fold_affine_before_conv, fold_channel_order_before_conv, fold_pad_into_conv,
+                               fold_pad_into_average_pool, fold_slice_into_conv});
+  }
+  return rewrite_with_cleanup(std::move(graph), rules);
+}
+
+Graph with_simple_bodies(Graph graph, const SimplifyOptions& options) {
+  const auto has_bodies = [](const Node& node) { return !ops::bodies_of(node.op).empty(); };
+  if (std::none_of(graph.nodes().begin(), graph.nodes().end(), has_bodies)) return graph;
+  const auto simplify_body = [&](Graph body) { return simplify(std::move(body), options); };
+  const Rules rules{[&](Patch& patch) { return simplify_bodies(patch, simplify_body); }};
+  return rewrite(std::move(graph), rules, {.most_rounds = 1});
 }
 
 }  // namespace
 
-Graph simplify(Graph graph, const SimplifyOptions&) {
-  const std::vector<Rule> rules{inline_known_branch};
-  return rewrite(std::move(graph), rules);
+Graph simplify(Graph graph, const SimplifyOptions& options) {
+  graph = normalized(std::move(graph), options);
+  graph = with_simple_bodies(std::move(graph), options);
+  graph = with_fewest_transposes(std::move(graph));
+  return fused(std::move(graph), options);
 }
 
 }  // namespace brink

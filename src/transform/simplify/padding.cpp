@@ -1,0 +1,84 @@
+#include "ops/conv.h"
+#include "ops/pad.h"
+#include "ops/pool.h"
+#include "ops/slice.h"
+#include "transform/simplify/matching.h"
+#include "transform/simplify/rules.h"
+
+namespace brink::simplification {
+namespace {
+
+using ops::Window;
+
+/// `window` with the Pad before it taken in, if that only adds zeros around the spatial axes.
+std::optional<Window> with_pad(const Patch& patch, const Window& window, const Match<ops::Pad>& pad) {
+  constexpr int64_t kWidestPad = 1 << 20;
+  if (!pad || pad.op->mode != ops::Pad::Mode::constant || window.ceil_mode) return std::nullopt;
+  const Inputs in = patch.graph().facts(pad.node->inputs);
+  if (!in.all_ranked() || (in.has(2) && (in.constant(2) == nullptr || !is_all(in[2], 0)))) return std::nullopt;
+  const auto pads = in.integers(1);
+  auto result = window.with_given_pads(patch.shape(pad.node->outputs[0]));
+  if (!pads || !result) return std::nullopt;
+  for (size_t i = 0; i < pads->size(); ++i) {
+    const size_t axis = i % in.rank(0);
+    const int64_t amount = (*pads)[i];
+    if (amount < 0 || amount > (axis < 2 ? 0 : kWidestPad)) return std::nullopt;
+    if (axis >= 2) (i == axis ? result->pads_before : result->pads_after)[axis - 2] += amount;
+  }
+  return result;
+}
+
+}  // namespace
+
+ValueIds fold_pad_into_conv(Patch& patch) {
+  const auto conv = current<ops::Conv>(patch);
+  if (!conv) return {};
+  const auto pad = patch.producer<ops::Pad>(conv.input(0));
+  const auto window = with_pad(patch, conv.op->window, pad);
+  if (!window) return {};
+  if (patch.uses(conv.input(0)) == 1) patch.absorb(*pad.node);
+  return {patch.emit(ops::Conv{*window, conv.op->groups}, {pad.input(0), conv.input(1), conv.input(2)})};
+}
+
+ValueIds fold_pad_into_average_pool(Patch& patch) {
+  const auto pool = current<ops::AveragePool>(patch);
+  if (!pool) return {};
+  const auto pad = patch.producer<ops::Pad>(pool.input(0));
+  const auto window = with_pad(patch, pool.op->window, pad);
+  if (!window) return {};
+  const Window own = pool.op->window.with_given_pads(patch.shape(pool.input(0))).value();
+  for (size_t axis = 0; axis < own.rank(); ++axis) {
+    // The Pad's zeros count towards the average, so any padding of the pool's own must too.
+    if (!pool.op->count_padding && (own.pads_before[axis] != 0 || own.pads_after[axis] != 0)) return {};
+    // Other runtimes refuse a pool with a window that lies wholly in the padding.
+    if (std::max(window->pads_before[axis], window->pads_after[axis]) >= own.kernel[axis]) return {};
+  }
+  if (patch.uses(pool.input(0)) == 1) patch.absorb(*pad.node);
+  return {patch.emit(ops::AveragePool{*window, true}, {pad.input(0)})};
+}
+
+// PyTorch's causal convolutions pad both ends, and then trim one.
+ValueIds fold_slice_into_conv(Patch& patch) {
+  const auto conv = current<ops::Slice>(patch) ? patch.sole_producer<ops::Conv>(patch.input(0)) : Match<ops::Conv>{};
+  if (!conv || !patch.inputs().all_ranked()) return {};
+  const auto ranges = ops::Slice::ranges(patch.inputs());
+  auto window = conv.op->window.with_given_pads(patch.shape(conv.input(0)));
+  if (!ranges || !window) return {};
+  for (size_t axis = 0; axis < ranges->size(); ++axis) {
+    const auto& [start, count, step] = (*ranges)[axis];
+    const auto front = start.known();
+    const auto back = (patch.shape(patch.input(0))[axis] - start - count).known();
+    if (step != 1 || count == 0 || !front || !back || (axis < 2 && *front + *back != 0)) return {};
+    if (axis < 2) continue;
+    const int64_t stride = window->strides[axis - 2];
+    int64_t& before = window->pads_before[axis - 2];
+    int64_t& after = window->pads_after[axis - 2];
+    if (*front > before / stride || *back > after / stride) return {};
+    before -= *front * stride;
+    after -= *back * stride;
+  }
+  patch.absorb(*conv.node);
+  return {patch.emit(ops::Conv{*window, conv.op->groups}, conv.node->inputs)};
+}
+
+}  // namespace brink::simplification

@@ -1,0 +1,290 @@
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "ops/build.h"
+#include "ops/conv.h"
+#include "ops/elements.h"
+#include "ops/gather.h"
+#include "ops/matmul.h"
+#include "ops/normalization.h"
+#include "ops/slice.h"
+#include "transform/simplify/matching.h"
+#include "transform/simplify/rules.h"
+
+namespace brink::simplification {
+namespace {
+
+using ops::Binary;
+using Reals = std::vector<double>;
+
+/// scales[c] * x + shifts[c], where c is the position along one axis.
+struct ChannelAffine {
+  ValueId x;
+  Reals scales;
+  Reals shifts;
+
+  bool has_scale() const {
+    return std::any_of(scales.begin(), scales.end(), [](double scale) { return scale != 1; });
+  }
+  bool has_shift() const {
+    return std::any_of(shifts.begin(), shifts.end(), [](double shift) { return shift != 0; });
+  }
+};
+
+/// Only in f32: narrower weights could overflow or lose most of their digits when scaled.
+std::optional<ChannelAffine> channel_affine(const Patch& patch, const Match<Binary>& binary, Axis channel_axis) {
+  constexpr int64_t kMostChannels = 1 << 20;
+  const auto operands = with_constant(patch.graph(), binary);
+  if (!operands || patch.element(operands->x) != ElementType::f32) return std::nullopt;
+  const Shape& shape = patch.shape(operands->x);
+  if (!shape.is_ranked() || shape.rank() == 0) return std::nullopt;
+  const size_t axis = channel_axis.in(shape.rank());
+  const int64_t channels = shape[axis].known().value_or(0);
+  const Tensor& constant = operands->constant;
+  const size_t lead = shape.rank() - constant.rank();
+  const int64_t varying = axis >= lead ? constant.shape()[axis - lead] : 1;
+  if (channels == 0 || channels > kMostChannels || constant.size() != varying) return std::nullopt;
+
+  ChannelAffine result{operands->x, {}, {}};
+  for (const double value : to_reals(constant)) {
+    const auto affine = as_affine(*operands, value);
+    if (!affine) return std::nullopt;
+    result.scales.push_back(affine->scale);
+    result.shifts.push_back(affine->shift);
+  }
+  result.scales.resize(channels, result.scales[0]);
+  result.shifts.resize(channels, result.shifts[0]);
+  return result;
+}
+
+/// The node on offer as a ChannelAffine of a T that nothing else reads.
+template <class T>
+std::optional<std::pair<Match<T>, ChannelAffine>> affine_after(const Patch& patch, Axis channel_axis) {
+  const auto binary = current<Binary>(patch);
+  const auto operands = with_constant(patch.graph(), binary);
+  const auto producer = operands ? patch.sole_producer<T>(operands->x) : Match<T>{};
+  auto affine = producer ? channel_affine(patch, binary, channel_axis) : std::nullopt;
+  return affine ? std::optional(std::pair(producer, *std::move(affine))) : std::nullopt;
+}
+
+/// Weights as [groups, rows, columns, taps], with one factor for each group and row, or for each group and column.
+Tensor scaled(const Tensor& weights, int64_t groups, bool by_column, const Reals& factors) {
+  Tensor result(ElementType::f32, weights.shape());
+  const ops::Lines lines(weights.shape(), 1);
+  const float* source = weights.values<float>().data();
+  float* target = result.values<float>().data();
+  const int64_t runs = by_column ? lines.length : 1;
+  const int64_t length = lines.length * lines.inner / runs;
+  for (int64_t row = 0; row < lines.outer; ++row) {
+    const double* own = &factors[by_column ? row / (lines.outer / groups) * lines.length : row];
+    for (int64_t run = 0; run < runs; ++run, source += length, target += length) {
+      const auto factor = static_cast<float>(own[run]);
+      for (int64_t i = 0; i < length; ++i) target[i] = source[i] * factor;
+    }
+  }
+  return result;
+}
+
+/// The elements of an optional input that has `count` of them, or `absent`. Nothing if they are not known.
+std::optional<Reals> values_or(const Patch& patch, ValueId value, size_t count, double absent) {
+  if (!value) return Reals(count, absent);
+  const Tensor* constant = patch.constant_value(value);
+  return constant != nullptr && std::cmp_equal(constant->size(), count) ? std::optional(to_reals(*constant))
+                                                                        : std::nullopt;
+}
+
+ValueId list_of(Patch& patch, const Reals& values) {
+  return patch.constant(from_reals(ElementType::f32, {std::ssize(values)}, values));
+}
+
+Reals applied(const ChannelAffine& affine, Reals values) {
+  for (size_t c = 0; c < values.size(); ++c) values[c] = values[c] * affine.scales[c] + affine.shifts[c];
+  return values;
+}
+
+template <class T>
+ValueIds fold_into_convolution(Patch& patch) {
+  const auto found = affine_after<T>(patch, 1);
+  if (!found) return {};
+  const auto& [conv, affine] = *found;
+  const auto bias = values_or(patch, conv.input(2), affine.scales.size(), 0);
+  ValueId weights = conv.input(1);
+  if (!bias || (affine.has_scale() && patch.constant_value(weights) == nullptr)) return {};
+  if (affine.has_scale()) {
+    const bool by_column = std::is_same_v<T, ops::ConvTranspose>;
+    weights = patch.constant(scaled(*patch.constant_value(weights), conv.op->groups, by_column, affine.scales));
+  }
+  patch.absorb(*conv.node);
+  const bool has_bias = conv.input(2) || affine.has_shift();
+  return {
+      patch.emit(*conv.op, {conv.input(0), weights, has_bias ? list_of(patch, applied(affine, *bias)) : ValueId{}})};
+}
+
+/// The Conv on offer, if its weights are known and its input has no other reader.
+Match<ops::Conv> conv_with_own_input(const Patch& patch) {
+  const auto conv = current<ops::Conv>(patch);
+  if (!conv || patch.uses(conv.input(0)) != 1 || !patch.shape(conv.input(0)).is_ranked()) return {};
+  const Tensor* weights = patch.constant_value(conv.input(1));
+  return weights != nullptr && weights->size() > 0 ? conv : Match<ops::Conv>{};
+}
+
+bool is_unpadded(const ops::Window& window, const Shape& x) {
+  const auto given = window.with_given_pads(x);
+  const Ints none(window.rank());
+  return given && given->pads_before == none && given->pads_after == none;
+}
+
+/// Adds what a Conv makes of an input that is `shifts` everywhere.
+void add_response(const Tensor& weights, int64_t groups, const Reals& shifts, Reals& bias) {
+  const ops::Lines lines(weights.shape(), 1);
+  const float* taps = weights.values<float>().data();
+  for (int64_t m = 0; m < lines.outer; ++m) {
+    for (int64_t c = 0; c < lines.length; ++c, taps += lines.inner) {
+      bias[m] += shifts[m / (lines.outer / groups) * lines.length + c] * std::accumulate(taps, taps + lines.inner, 0.0);
+    }
+  }
+}
+
+/// If `node` only reorders the channels of its input, which one each channel of its result is.
+std::optional<Ints> channel_order(const Patch& patch, const Node& node) {
+  const Inputs in = patch.graph().facts(node.inputs);
+  const auto* gather = node.op.as<ops::Gather>();
+  if ((gather == nullptr && !node.op.is<ops::Slice>()) || !in.all_ranked()) return std::nullopt;
+  const Shape& shape = patch.shape(node.outputs[0]);
+  if (shape != in.shape(0) || !shape[1].is_known()) return std::nullopt;
+  for (size_t axis = 0; axis < shape.rank(); ++axis) {
+    if (node.op.carried_axis(in, 0, axis).has_value() == (axis == 1)) return std::nullopt;
+  }
+  const int64_t channels = shape[1].value();
+  if (gather != nullptr) {
+    auto order = gather->batch_axes == 0 ? in.integers(1) : std::nullopt;
+    if (!order) return std::nullopt;
+    for (int64_t& channel : *order) channel += channel < 0 ? channels : 0;
+    return is_permutation(*order) ? order : std::nullopt;
+  }
+  const auto ranges = ops::Slice::ranges(in);
+  if (!ranges || (*ranges)[1].step != -1) return std::nullopt;
+  Ints order = first_integers(channels);
+  std::reverse(order.begin(), order.end());
+  return order;
+}
+
+}  // namespace
+
+ValueIds expand_batch_norm(Patch& patch) {
+  const auto norm = current<ops::BatchNorm>(patch);
+  const ValueId x = patch.input(0);
+  if (!norm || !patch.inputs().all_ranked()) return {};
+  const ElementType type = patch.element(x);
+  const ElementType wide = type == ElementType::f64 ? type : ElementType::f32;
+  const auto parameter = [&](size_t index) { return ops::cast(patch, patch.input(index), wide); };
+  const ValueId variance = ops::add(patch, parameter(4), ops::scalar(patch, wide, norm.op->epsilon));
+  const ValueId scale = ops::div(patch, parameter(1), ops::unary(patch, ops::Unary::Function::sqrt, variance));
+  const ValueId shift = ops::sub(patch, parameter(2), ops::mul(patch, parameter(3), scale));
+  Ints spatial_axes = first_integers(patch.rank(x) - 1);
+  spatial_axes.erase(spatial_axes.begin());
+  const auto per_channel = [&](ValueId list) {
+    return ops::unsqueeze(patch, ops::cast(patch, list, type), spatial_axes);
+  };
+  const ValueId product = ops::mul(patch, x, per_channel(scale));
+  return {ops::add(patch, product, per_channel(shift))};
+}
+
+ValueIds fold_affine_after_conv(Patch& patch) {
+  const ValueIds folded = fold_into_convolution<ops::Conv>(patch);
+  return folded.empty() ? fold_into_convolution<ops::ConvTranspose>(patch) : folded;
+}
+
+// A MatMul's bias is an Add after it, so the pattern is either MatMul or MatMul + Add, and so is the result.
+ValueIds fold_affine_after_matmul(Patch& patch) {
+  const auto operands = with_constant(patch.graph(), current<Binary>(patch));
+  if (!operands) return {};
+  const auto add = patch.sole_producer<Binary>(operands->x);
+  const auto added = computes(add, Binary::Function::add) ? with_constant(patch.graph(), add) : std::nullopt;
+  const auto matmul = patch.sole_producer<ops::MatMul>(added ? added->x : operands->x);
+  const Tensor* weights = matmul ? patch.constant_value(matmul.input(1)) : nullptr;
+  if (weights == nullptr || weights->rank() != 2) return {};
+  const auto affine = channel_affine(patch, current<Binary>(patch), -1);
+  const auto bias = added ? channel_affine(patch, add, -1) : std::nullopt;
+  if (!affine || (added ? !bias : !affine->has_scale())) return {};
+
+  ValueId product = matmul.node->outputs[0];
+  const Origins own = patch.origins();
+  if (affine->has_scale()) {
+    // A copy of weights that are tied to others would cost more memory than the Mul costs time.
+    if (patch.uses(matmul.input(1)) != 1) return {};
+    patch.absorb(*matmul.node);
+    const ValueId folded = patch.constant(scaled(*weights, 1, !matmul.op->transpose_b, affine->scales));
+    product = patch.emit(*matmul.op, {matmul.input(0), folded});
+  }
+  if (!bias && !affine->has_shift()) return {product};
+  patch.set_origins(own);
+  if (bias) patch.absorb(*add.node);
+  return {ops::add(patch, product, list_of(patch, bias ? applied(*affine, bias->shifts) : affine->shifts))};
+}
+
+ValueIds fold_affine_after_layer_norm(Patch& patch) {
+  const auto found = affine_after<ops::LayerNorm>(patch, -1);
+  if (!found) return {};
+  const auto& [norm, affine] = *found;
+  const size_t rank = patch.rank(affine.x);
+  const auto is_list = [&](ValueId value) {
+    return !value || (patch.shape(value).is_ranked() && patch.rank(value) == 1);
+  };
+  if (norm.op->first_axis.in(rank) != rank - 1 || !is_list(norm.input(1)) || !is_list(norm.input(2))) return {};
+  auto scale = values_or(patch, norm.input(1), affine.scales.size(), 1);
+  const auto bias = values_or(patch, norm.input(2), affine.scales.size(), 0);
+  if (!scale || !bias) return {};
+  for (size_t c = 0; c < scale->size(); ++c) (*scale)[c] *= affine.scales[c];
+  patch.absorb(*norm.node);
+  return {patch.emit(*norm.op, {norm.input(0), list_of(patch, *scale), list_of(patch, applied(affine, *bias))})};
+}
+
+ValueIds fold_affine_before_conv(Patch& patch) {
+  const auto conv = conv_with_own_input(patch);
+  if (!conv) return {};
+  const auto binary = patch.producer<Binary>(conv.input(0));
+  const auto affine = channel_affine(patch, binary, 1);
+  if (!affine) return {};
+  const Tensor& weights = *patch.constant_value(conv.input(1));
+  ValueIds inputs{affine->x, conv.input(1), conv.input(2)};
+  if (affine->has_shift()) {
+    auto bias = values_or(patch, conv.input(2), weights.shape()[0], 0);
+    // Padding is not shifted, so along the border the shift would have a different effect.
+    if (!bias || !is_unpadded(conv.op->window, patch.shape(affine->x))) return {};
+    add_response(weights, conv.op->groups, affine->shifts, *bias);
+    inputs[2] = list_of(patch, *bias);
+  }
+  if (affine->has_scale()) inputs[1] = patch.constant(scaled(weights, conv.op->groups, true, affine->scales));
+  patch.absorb(*binary.node);
+  return {patch.emit(*conv.op, std::move(inputs))};
+}
+
+// A shift that could not be folded may lie between the two, and is then reordered too.
+ValueIds fold_channel_order_before_conv(Patch& patch) {
+  const auto conv = conv_with_own_input(patch);
+  if (!conv || conv.op->groups != 1) return {};
+  const auto binary = patch.producer<Binary>(conv.input(0));
+  const auto shift = channel_affine(patch, binary, 1);
+  const ValueId reordered = shift ? shift->x : conv.input(0);
+  const Node* reorder = patch.uses(reordered) == 1 ? patch.graph().producer(reordered) : nullptr;
+  const auto order = reorder != nullptr ? channel_order(patch, *reorder) : std::nullopt;
+  if (!order || (shift && shift->has_scale())) return {};
+
+  const Ints places = inverse_permutation(*order);
+  ValueId x = reorder->inputs[0];
+  if (shift) {
+    Ints shape(patch.rank(x), 1);
+    shape[1] = std::ssize(places);
+    const Origins own = patch.origins();
+    patch.set_origins(binary.node->origins);
+    x = ops::add(patch, x, patch.constant(from_reals(ElementType::f32, shape, permuted(shift->shifts, places))));
+    patch.set_origins(own);
+  }
+  patch.absorb(*reorder);
+  const ValueId weights = patch.constant(ops::take_along(*patch.constant_value(conv.input(1)), 1, places));
+  return {patch.emit(*conv.op, {x, weights, conv.input(2)})};
+}
+
+}  // namespace brink::simplification
