@@ -1,5 +1,6 @@
 #include "base/output_file.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,13 +12,39 @@
 #include "base/errors.h"
 
 namespace brink {
+namespace {
+
+std::string link_to(int descriptor) { return format("/proc/self/fd/{}", descriptor); }
+
+/// A file without a name in the folder of `path`, so that a process that is killed leaves nothing behind. Null where
+/// the system could not make one, or name it later.
+std::FILE* open_unnamed(const std::string& path) {
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  const int descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  if (descriptor < 0) return nullptr;
+  std::FILE* stream = access(link_to(descriptor).c_str(), F_OK) == 0 ? fdopen(descriptor, "wb") : nullptr;
+  if (stream == nullptr) close(descriptor);
+  return stream;
+}
+
+bool ensure_named(int descriptor, const std::string& name) {
+  struct stat status{};
+  struct stat named{};
+  const bool both = fstat(descriptor, &status) == 0 && stat(name.c_str(), &named) == 0;
+  if (both && status.st_ino == named.st_ino) return true;
+  unlink(name.c_str());  // An earlier process with this id may have left it.
+  return linkat(AT_FDCWD, link_to(descriptor).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+}  // namespace
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   static std::atomic<unsigned> serial;
   struct stat status{};
   const bool special = stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
   if (!special) temporary_ = format("{}.{}-{}.partial", path_, getpid(), serial++);
-  stream_ = std::fopen((special ? path_ : temporary_).c_str(), "wbe");
+  if (!special) stream_ = open_unnamed(path_);
+  if (stream_ == nullptr) stream_ = std::fopen((special ? path_ : temporary_).c_str(), "wbe");
   if (stream_ == nullptr) fail();
 }
 
@@ -38,6 +65,7 @@ void OutputFile::write(const Tensor& tensor) {
 void OutputFile::finish() {
   if (stream_ == nullptr) return;
   if (std::fflush(stream_) != 0 || (!temporary_.empty() && fsync(fileno(stream_)) != 0)) fail();
+  if (!temporary_.empty() && !ensure_named(fileno(stream_), temporary_)) fail();
   if (std::fclose(std::exchange(stream_, nullptr)) != 0) fail();
 }
 

@@ -271,7 +271,9 @@ bool provably_at_most(const Dim& a, const Dim& b) {
 
 bool provably_different(const Dim& a, const Dim& b) {
   if (a.is_known() && b.is_known()) return a != b;
-  return provably_at_most(a + 1, b) || provably_at_most(b + 1, a);
+  if (a.is_known()) return provably_different(b, a);
+  if (!b.is_known()) return provably_at_most(a + 1, b) || provably_at_most(b + 1, a);
+  return b == INT64_MIN || b == INT64_MAX || provably_at_most(a, b - 1) || provably_at_most(b + 1, a);
 }
 
 Dim min_dim(const Dim& a, const Dim& b) {
