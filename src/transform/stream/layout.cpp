@@ -121,6 +121,7 @@ Flow take_frames(Walk& walk, Flow x, int64_t start, int64_t step, const Length& 
   const bool is_steady = x.is_steady && !x.pad;
   x.pad.reset();
   x = walk.timeline().read(x, {.stride = step, .padding = padding, .length = length}).result;
+  if (step > 1) x.value = ops::slice(walk.timeline(), x.value, static_cast<int64_t>(x.axis), 0, INT64_MAX, step);
   x.is_steady = is_steady;
   return x;
 }
