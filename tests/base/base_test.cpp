@@ -1,0 +1,105 @@
+#include <unistd.h>
+
+#include <cmath>
+
+#include "base/half.h"
+#include "base/mapped_file.h"
+#include "base/numbers.h"
+#include "base/output_file.h"
+#include "base/text.h"
+#include "support/tensors.h"
+
+namespace brink::testing {
+namespace {
+
+TEST(Half, EveryValueSurvivesARoundTripAndTiesGoToEven) {
+  for (std::uint16_t bits = 0; bits < 0x7BFF; ++bits) {
+    const double value = f16_to_float(bits);
+    ASSERT_EQ(to_f16(value), bits);
+    ASSERT_EQ(to_f16(-value), bits | 0x8000);
+    ASSERT_EQ(to_f16((value + f16_to_float(bits + 1)) / 2), bits + bits % 2);
+  }
+  EXPECT_EQ(f16_to_float(0x3C00), 1);
+  EXPECT_EQ(f16_to_float(1), 0x1p-24F);
+  EXPECT_EQ(f16_to_float(to_f16(65519)), 65504);
+  EXPECT_TRUE(std::isinf(f16_to_float(to_f16(65520))));
+  EXPECT_TRUE(std::isnan(f16_to_float(to_f16(NAN))));
+}
+
+TEST(Half, Bf16RoundsToEvenAndKeepsNan) {
+  EXPECT_EQ(bf16_to_float(to_bf16(257)), 256);
+  EXPECT_EQ(bf16_to_float(to_bf16(259)), 260);
+  EXPECT_TRUE(std::isnan(bf16_to_float(to_bf16(NAN))));
+}
+
+TEST(Numbers, ConversionsAreDefinedForEveryValue) {
+  const Tensor reals = floats({5}, {-2.9F, NAN, INFINITY, -INFINITY, 0});
+  EXPECT_EQ(to_integers(reals), (Ints{-2, 0, INT64_MAX, INT64_MIN, 0}));
+  EXPECT_EQ(to_integers(converted(reals, ElementType::boolean)), (Ints{1, 1, 1, 1, 0}));
+  EXPECT_EQ(to_integers(converted(integer_list({257, -1}), ElementType::u8)), (Ints{1, 255}));
+}
+
+TEST(Tensors, RefuseSizesThatOverflowOrDoNotFit) {
+  EXPECT_TRUE(refuses([] { Tensor(ElementType::u8, {INT64_MAX, 2}); }, Error::Kind::invalid_model, "overflows"));
+  EXPECT_TRUE(refuses([] { Tensor(ElementType::u8, {-1}); }, Error::Kind::invalid_argument, "negative"));
+  EXPECT_TRUE(refuses([] { floats({3}, {1, 2}); }, Error::Kind::invalid_argument, "takes 12 bytes"));
+}
+
+TEST(Text, ParsesWholeNumbersOnlyAndSuggestsNames) {
+  EXPECT_EQ(parse_integer(" +12\r\n"), 12);
+  EXPECT_EQ(parse_integer("12x"), std::nullopt);
+  EXPECT_EQ(parse_integer("+-12"), std::nullopt);
+  EXPECT_EQ(parse_integer("99999999999999999999"), std::nullopt);
+  const std::vector<std::string> names{"input", "head/logits", "boxes"};
+  EXPECT_EQ(nearest_names("Logits", names, 1), std::vector<std::string>{"head/logits"});
+  EXPECT_EQ(quoted_list(names, 2), "'input', 'head/logits' and 1 more");
+}
+
+class Files : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_NE(mkdtemp(folder.data()), nullptr);
+    path = folder + "/model";
+    OutputFile file(path);
+    file.write("old");
+    file.commit();
+  }
+
+  void TearDown() override {
+    unlink(path.c_str());
+    EXPECT_EQ(rmdir(folder.c_str()), 0) << "a temporary file was left behind";
+  }
+
+  std::string content() const { return std::string(MappedFile::open(path).bytes()); }
+
+  std::string folder = ::testing::TempDir() + "brink-XXXXXX";
+  std::string path;
+};
+
+TEST_F(Files, AnOutputReplacesTheOldFileOnlyWhenCommitted) {
+  OutputFile(path).write("abandoned");
+  OutputFile file(path);
+  file.write("new");
+  file.finish();
+  EXPECT_EQ(content(), "old");
+  file.commit();
+  EXPECT_EQ(content(), "new");
+}
+
+TEST_F(Files, ErrorsNameThePath) {
+  EXPECT_TRUE(
+      refuses([&] { const OutputFile file(folder + "/no/model"); }, Error::Kind::io, "/no/model: cannot be written"));
+  EXPECT_TRUE(refuses([&] { MappedFile::open(folder); }, Error::Kind::io, folder + ": cannot be read"));
+}
+
+TEST(MappedFiles, CopyOnlyWhatIsNotAligned) {
+  const MappedFile file = MappedFile::from_memory(std::string(64, '\1'), "bytes");
+  const std::string_view aligned = file.bytes().substr(4, 8);
+  EXPECT_EQ(static_cast<const void*>(file.tensor(ElementType::i32, {2}, aligned).data()), aligned.data());
+  EXPECT_EQ(to_integers(file.tensor(ElementType::i32, {1}, file.bytes().substr(1, 4))), Ints{0x01010101});
+  EXPECT_TRUE(
+      refuses([&] { file.tensor(ElementType::i32, {3}, aligned); }, Error::Kind::invalid_model, "8 are stored"));
+}
+
+}  // namespace
+}  // namespace brink::testing
