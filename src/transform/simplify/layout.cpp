@@ -6,6 +6,7 @@
 #include "ops/build.h"
 #include "ops/conv.h"
 #include "ops/pool.h"
+#include "ops/reshape.h"
 #include "ops/shape_of.h"
 #include "ops/transpose.h"
 #include "transform/simplify/matching.h"
@@ -138,9 +139,19 @@ class LayoutChooser {
     return found;
   }
 
-  bool feeds_window(ValueId value) const {
-    const std::vector<size_t>& readers = readers_[value.index];
-    return std::any_of(readers.begin(), readers.end(), [&](size_t reader) { return slides_window(&node(reader)); });
+  // These two look past one reshape, which is how a 1-D convolution may be written.
+  bool feeds_window(ValueId value, bool past_reshape = true) const {
+    return std::any_of(readers_[value.index].begin(), readers_[value.index].end(), [&](size_t index) {
+      const Node& reader = node(index);
+      if (past_reshape && ops::only_reshapes(reader.op)) return feeds_window(reader.outputs[0], false);
+      return slides_window(&reader);
+    });
+  }
+
+  bool follows_window(ValueId value) const {
+    const Node* source = graph_->producer(value);
+    if (source != nullptr && ops::only_reshapes(source->op)) source = graph_->producer(source->inputs[0]);
+    return slides_window(source);
   }
 
   void count_input(const Region& region, ValueId input, Change& change) const {
@@ -151,7 +162,7 @@ class LayoutChooser {
       const auto inside = std::count_if(readers.begin(), readers.end(), [&](size_t i) { return region.contains(i); });
       const bool dies = inside == uses_[input.index];
       input = node(*producer).inputs[0];
-      if (dies) change.cost.add(-1, graph_->shape(input), *own, slides_window(graph_->producer(input)));
+      if (dies) change.cost.add(-1, graph_->shape(input), *own, follows_window(input));
       change.transposes.push_back(*producer);
       needed = permuted(*own, needed);
     }
@@ -161,7 +172,7 @@ class LayoutChooser {
     }
     Shape shape = graph_->shape(input);
     if (shape.is_ranked()) shape = broadcast(shape, Ints(needed.size(), 1));
-    change.cost.add(1, shape, needed, slides_window(graph_->producer(input)));
+    change.cost.add(1, shape, needed, follows_window(input));
   }
 
   void count_output(const Region& region, ValueId output, const Ints& permutation, Change& change) const {

@@ -25,12 +25,18 @@ ValueIds simplify_bodies(Patch& patch, const std::function<Graph(Graph)>& simpli
 /// Also leaves each Transpose's names on its input, where they outlive it.
 ValueIds merge_transposes(Patch& patch);
 ValueIds read_shape_before_transpose(Patch& patch);
-/// Moves a Transpose to the side of a Squeeze or Unsqueeze that has the lower rank, where it can meet another.
-ValueIds lower_transpose_rank(Patch& patch);
 /// f(Transpose(x)) to Transpose(f(x)), for work on single elements and for reductions.
 ValueIds sink_transpose(Patch& patch);
+
+// unit_axes.cpp
+/// Moves a Transpose to the side of a Squeeze or Unsqueeze that has the lower rank, where it can meet another.
+ValueIds lower_transpose_rank(Patch& patch);
 /// A Transpose that moves only axes of size 1 moves no element.
 ValueIds transpose_to_reshape(Patch& patch);
+/// f(Squeeze(Conv)) to Squeeze(f(Conv)), so that a bias or an activation meets its convolution.
+ValueIds sink_squeeze_after_conv(Patch& patch);
+/// Conv(Unsqueeze(Pad(x))) to Conv(Pad(Unsqueeze(x))), for the same reason.
+ValueIds hoist_unsqueeze_before_conv(Patch& patch);
 
 // layout.cpp
 /// Changes the layout of each region between Transposes where that leaves fewer of them, or moves them away from

@@ -49,6 +49,19 @@ TEST(Transposes, CancelAcrossTheUnitAxisOfAOneDimensionalConvolution) {
   EXPECT_EQ(transposes_in(s.result), 2) << to_string(s.result);
 }
 
+TEST(Transposes, LeaveNothingBetweenCausalOneDimensionalConvolutions) {
+  for (const Dim& time : {Dim(6), Dim::symbol("T", 1)}) {
+    Sketch s;
+    const auto layer = [&](ValueId x) {
+      const ValueId padded = s.emit(Pad{}, {x, integers(s, {0, 2, 0, 0, 0, 0})});
+      const ValueId y = squeeze(s, s.conv_channels_last(unsqueeze(s, padded, {1}), 4), {1});
+      return s.relu(mul(s, add(s, y, s.weights({4})), s.weights({4})));
+    };
+    EXPECT_EQ(s.simplified({layer(layer(s.input({1, time, 3})))}),
+              "Transpose Unsqueeze Conv Relu Conv Relu Squeeze Transpose");
+  }
+}
+
 TEST(Transposes, AreNotMultipliedBySeveralReaders) {
   Sketch s;
   const ValueId head = s.conv_channels_last(s.input({1, 4, 4, 3}), 6);
