@@ -9,6 +9,7 @@
 #include "formats/common/source_index.h"
 #include "graph/copier.h"
 #include "ops/cast.h"
+#include "ops/control_flow.h"
 #include "ops/opaque.h"
 
 namespace brink::formats {
@@ -48,6 +49,13 @@ Tensor frozen_tensor(const std::string& name, const TensorType& type, const std:
     throw InvalidArgument("'{}' is {}, but {} values are given for it", name, type, count);
   }
   return from_reals(type.element, std::move(sizes), values);
+}
+
+/// A translator leaves opaque nodes of its own where it imports a subgraph or a function.
+bool holds_opaque(const Op& op) {
+  const std::vector<const Graph*> bodies = ops::bodies_of(op);
+  return op.is<ops::Opaque>() ||
+         std::any_of(bodies.begin(), bodies.end(), [](const Graph* body) { return !ops::unsupported_nodes(*body).empty(); });
 }
 
 /// The values that the outputs depend on, through states too.
@@ -286,7 +294,9 @@ class Importer {
         guessed = guessed || (guessed_.contains(place.tensor) && find_entry(place) == nullptr);
         inputs.push_back(read(place));
       }
+      const size_t first_new = graph_.nodes().size();
       outputs = translate(node, inputs);
+      for (size_t i = first_new; i < graph_.nodes().size(); ++i) guessed = guessed || holds_opaque(graph_.nodes()[i].op);
     } catch (const Error& error) {
       const std::string context = describe(origin) + ": ";
       std::string_view reason = error.what();

@@ -1,0 +1,262 @@
+#include "formats/onnx/reader.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/limits.h"
+#include "formats/common/wire.h"
+#include "formats/onnx/import/state.h"
+#include "formats/onnx/import/translations.h"
+
+namespace brink::formats::onnx {
+namespace {
+
+constexpr int64_t kNewestOpset = 29;
+
+Translation find_translation(const NodeProto& node) {
+  static const Translations table = [] {
+    Translations all;
+    for (const auto add : {add_elementwise, add_shapes, add_indexing, add_layers, add_normalizations, add_sampling,
+                           add_quantized, add_signal, add_attention, add_control_flow, add_sequences}) {
+      add(all);
+    }
+    return all;
+  }();
+  const auto found = table.find(node.domain.empty() ? node.op : node.domain + "." + node.op);
+  return found == table.end() ? nullptr : found->second;
+}
+
+/// Nothing unless the file declares a tensor of a type that brink has.
+std::optional<TensorType> tensor_type(const ValueInfoProto& info) {
+  const auto element = find_element_type(info.data_type);
+  if (!element) return std::nullopt;
+  if (!info.shape || info.shape->size() > limits::kRank) return TensorType{*element};
+  Dims dims;
+  for (const auto& size : *info.shape) dims.push_back(size.value ? *size.value : Dim::symbol(std::string(size.symbol)));
+  return TensorType{*element, dims};
+}
+
+[[noreturn]] void refuse_input(const ValueInfoProto& input) {
+  if (input.is_container) throw Unsupported("the input '{}' is a sequence, map or optional, not a tensor", input.name);
+  if (input.data_type == 0) throw InvalidModel("the input '{}' has no element type", input.name);
+  throw Unsupported("the input '{}' holds {}, which brink lacks", input.name, describe_data_type(input.data_type));
+}
+
+/// A function's nodes with the attributes of one call filled in.
+GraphProto with_attributes(GraphProto graph, const NodeProto& call, const FunctionProto& function) {
+  for (NodeProto& node : graph.nodes) {
+    std::vector<AttributeProto> attributes;
+    for (AttributeProto& attribute : node.attributes) {
+      if (attribute.reference.empty()) {
+        if (attribute.graph) {
+          attribute.graph = std::make_shared<const GraphProto>(with_attributes(*attribute.graph, call, function));
+        }
+        attributes.push_back(std::move(attribute));
+        continue;
+      }
+      const AttributeProto* given = call.find(attribute.reference);
+      for (const AttributeProto& fallback : function.defaults) {
+        if (given == nullptr && fallback.name == attribute.reference) given = &fallback;
+      }
+      if (given != nullptr) attributes.emplace_back(*given).name = attribute.name;
+    }
+    node.attributes = std::move(attributes);
+  }
+  return graph;
+}
+
+ValueIds call_function(NodeReader& n, const FunctionProto& function) {
+  GraphProto body = with_attributes(function.body, n.proto(), function);
+  if (n.proto().inputs.size() > body.inputs.size() || n.output_count() > body.outputs.size()) {
+    throw InvalidModel("the function has only {} inputs and {} outputs", body.inputs.size(), body.outputs.size());
+  }
+  Bindings arguments;
+  for (size_t i = 0; i < body.inputs.size(); ++i) arguments.emplace_back(body.inputs[i].name, n.optional_input(i));
+  body.outputs.clear();
+  for (size_t i = 0; i < n.output_count(); ++i) {
+    if (n.has_output(i)) body.outputs.push_back(function.body.outputs[i]);
+  }
+  Scope scope = n.scope();
+  if (function.opset != 0) scope.opset = function.opset;
+  const ValueIds wanted = inline_subgraph(n, scope, body, arguments, n.origins()[0].name + "/");
+  ValueIds outputs;
+  auto next = wanted.begin();
+  for (size_t i = 0; i < n.output_count(); ++i) outputs.push_back(n.has_output(i) ? *next++ : ValueId{});
+  return outputs;
+}
+
+class GraphTranslator final : public Translator {
+ public:
+  GraphTranslator(const Scope& scope, const GraphProto& graph) : scope_(scope), graph_(graph) {
+    source_.name = graph.name;
+    for (const InitializerProto& initializer : graph.initializers) {
+      add_constant(initializer.name, [&initializer, &tensors = scope.context->tensors] {
+        return initializer.is_sparse ? tensors.load_sparse(initializer.encoded) : tensors.load(initializer.encoded);
+      });
+    }
+    for (const NodeProto& node : graph.nodes) {
+      source_.nodes.push_back({{node.name, node.op}, node.inputs, node.outputs});
+      for (std::string& name : node.captures()) source_.nodes.back().inputs.push_back(std::move(name));
+    }
+    for (const auto* infos : {&graph.value_infos, &graph.outputs}) {
+      for (const ValueInfoProto& info : *infos) declared_[info.name] = &info;
+    }
+  }
+
+  Graph import_main(const ReadOptions& options) {
+    for (const ValueInfoProto& input : graph_.inputs) {
+      if (const auto type = tensor_type(input)) {
+        source_.inputs.emplace_back(input.name, *type);
+      } else {
+        // Only the nodes that read it are refused, so the rest of the model can still be cut out.
+        add_constant(input.name, [&input]() -> Tensor { refuse_input(input); });
+      }
+    }
+    for (const ValueInfoProto& output : graph_.outputs) source_.outputs.emplace_back(output.name, output.name);
+    if (source_.outputs.empty() && options.outputs.empty()) {
+      throw InvalidModel("the model has no outputs\n  hint: choose some with --output");
+    }
+    order_state_accesses(graph_, source_);
+    return import_graph(source_, *this, options);
+  }
+
+  /// The result takes one input for each value that this adds to `arguments`.
+  Graph import_inner(const Graph& outer, const Bindings& bindings, ValueIds& arguments) {
+    std::unordered_set<std::string> left_out;
+    for (const auto& [name, value] : bindings) {
+      if (!value) {
+        left_out.insert(name);
+      } else if (const Tensor* known = outer.constant(value)) {
+        add_constant(name, [known] { return *known; });
+      } else {
+        source_.inputs.emplace_back(name, outer.fact(value).type);
+        arguments.push_back(value);
+      }
+    }
+    for (SourceNode& node : source_.nodes) {
+      for (std::string& input : node.inputs) {
+        if (left_out.contains(input)) input.clear();
+      }
+    }
+    // Outputs go by position here, and one tensor may be several of them.
+    for (const ValueInfoProto& output : graph_.outputs) {
+      source_.outputs.emplace_back(format("{}", source_.outputs.size()), output.name);
+    }
+    return import_graph(source_, *this);
+  }
+
+  ValueIds translate(size_t index, Builder& builder, const ValueIds& inputs) override {
+    if (++scope_.context->translated_nodes > limits::kNodes) {
+      throw InvalidModel("with its functions expanded, the model is past the limit of {} nodes", limits::kNodes);
+    }
+    const NodeProto& node = graph_.nodes[index];
+    NodeReader n(builder, scope_, node, inputs, sequences_);
+    if (accesses_state(node)) return {variables_.translate(n, node.outputs.empty() ? std::nullopt : declared_type(node.outputs[0]))};
+    for (const FunctionProto& function : scope_.context->model.functions) {
+      if (function.body.name == node.op && function.domain == node.domain && function.overload == node.overload) {
+        return call_function(n, function);
+      }
+    }
+    const Translation translation = find_translation(node);
+    if (translation == nullptr) {
+      throw Unsupported("{}{}", kNoSuchOperator, node.domain.empty() ? "" : format(" (domain '{}')", node.domain));
+    }
+    if (node.domain.empty() && scope_.opset < 1) throw InvalidModel("the model names no opset for the standard operators");
+    ValueIds outputs = translation(n);
+    n.finish();
+    refuse_sequence_result(node);
+    return outputs;
+  }
+
+  Tensor constant(const std::string& name) override { return constants_.at(name)(); }
+
+  std::optional<TensorType> declared_type(const std::string& name) const override {
+    const auto found = declared_.find(name);
+    return found == declared_.end() ? std::nullopt : tensor_type(*found->second);
+  }
+
+ private:
+  void add_constant(const std::string& name, std::function<Tensor()> load) {
+    if (constants_.insert_or_assign(name, std::move(load)).second) source_.constants.push_back(name);
+  }
+
+  void refuse_sequence_result(const NodeProto& node) const {
+    if (node.outputs.empty() || !sequences_.contains(node.outputs[0])) return;
+    for (const ValueInfoProto& output : graph_.outputs) {
+      if (output.name == node.outputs[0]) throw Unsupported("a graph's outputs must be tensors, not sequences");
+    }
+  }
+
+  Scope scope_;
+  const GraphProto& graph_;
+  SourceGraph source_;
+  std::unordered_map<std::string, std::function<Tensor()>> constants_;
+  std::unordered_map<std::string_view, const ValueInfoProto*> declared_;
+  Sequences sequences_;
+  Variables variables_;
+};
+
+}  // namespace
+
+ValueIds inline_subgraph(Builder& builder, const Scope& outer, const GraphProto& graph, const Bindings& bindings,
+                         const std::string& prefix) {
+  if (outer.depth >= limits::kSubgraphDepth) {
+    throw Unsupported("functions and subgraphs nest deeper than the limit of {}", limits::kSubgraphDepth);
+  }
+  Graph& target = builder.graph();
+  ValueIds arguments;
+  const Scope scope{outer.context, outer.opset, outer.depth + 1};
+  const Graph inner = GraphTranslator(scope, graph).import_inner(target, bindings, arguments);
+
+  // Unlike inline_graph(), this keeps the inner graph's names for its inputs off the values of the outer one.
+  ValueIds copies(inner.value_count());
+  for (size_t i = 0; i < arguments.size(); ++i) copies[inner.inputs()[i].value.index] = arguments[i];
+  const auto copy_of = [&](ValueId value) {
+    if (value && !copies[value.index]) copies[value.index] = target.add_constant(inner.fact(value).constant);
+    return value ? copies[value.index] : value;
+  };
+  const auto prefixed = [&](Origins origins) {
+    for (Origin& origin : origins) origin.name.insert(0, prefix);
+    return origins;
+  };
+  for (const Node& node : inner.nodes()) {
+    ValueIds inputs;
+    for (const ValueId input : node.inputs) inputs.push_back(copy_of(input));
+    const Node& copy = target.add_node(node.op, std::move(inputs), prefixed(node.origins));
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      copies[node.outputs[i].index] = copy.outputs[i];
+      for (const SourceName& name : inner.value(node.outputs[i]).names) {
+        target.add_name(copy.outputs[i], {prefix + name.name});
+      }
+    }
+  }
+  for (Origin& origin : prefixed(inner.info.source_nodes)) target.info.source_nodes.push_back(std::move(origin));
+  ValueIds outputs;
+  for (const Port& port : inner.outputs()) outputs.push_back(copy_of(port.value));
+  return outputs;
+}
+
+bool recognizes(std::string_view bytes) {
+  // A model opens with its IR version, a small number. No other format that brink reads starts with a varint field 1.
+  constexpr std::uint64_t kImplausibleIrVersion = 100;
+  const auto fields = wire::outline(bytes, 4);
+  if (fields.empty() || fields[0].number != 1 || fields[0].type != wire::Type::varint) return false;
+  if (fields[0].value == 0 || fields[0].value >= kImplausibleIrVersion) return false;
+  return std::all_of(fields.begin() + 1, fields.end(), [](const wire::Outline& field) {
+    return field.number >= 2 && field.number <= 26 && field.type == (field.number == 5 ? wire::Type::varint : wire::Type::bytes);
+  });
+}
+
+Graph read(const MappedFile& file, const ReadOptions& options) {
+  const ModelProto model = parse_model(file.bytes());
+  if (model.opset > kNewestOpset) {
+    throw Unsupported("the model uses opset {}, and brink knows them up to {}\n  hint: export it with an older opset",
+                      model.opset, kNewestOpset);
+  }
+  ModelContext context{model, TensorLoader(file)};
+  Graph graph = GraphTranslator({&context, model.opset}, model.graph).import_main(options);
+  graph.info.metadata = model.metadata;
+  return graph;
+}
+
+}  // namespace brink::formats::onnx
