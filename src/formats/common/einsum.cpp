@@ -86,7 +86,8 @@ Term product(Builder& b, const Term& left, const Term& right, std::string_view n
   std::string rows;
   std::string summed;
   std::string columns;
-  for (const char label : left.labels) (!has(right.labels, label) ? rows : has(needed, label) ? batch : summed) += label;
+  for (const char label : left.labels)
+    (!has(right.labels, label) ? rows : has(needed, label) ? batch : summed) += label;
   for (const char label : right.labels) {
     if (!has(left.labels, label)) columns += label;
   }

@@ -54,8 +54,8 @@ Tensor frozen_tensor(const std::string& name, const TensorType& type, const std:
 /// A translator leaves opaque nodes of its own where it imports a subgraph or a function.
 bool holds_opaque(const Op& op) {
   const std::vector<const Graph*> bodies = ops::bodies_of(op);
-  return op.is<ops::Opaque>() ||
-         std::any_of(bodies.begin(), bodies.end(), [](const Graph* body) { return !ops::unsupported_nodes(*body).empty(); });
+  return op.is<ops::Opaque>() || std::any_of(bodies.begin(), bodies.end(),
+                                             [](const Graph* body) { return !ops::unsupported_nodes(*body).empty(); });
 }
 
 /// The values that the outputs depend on, through states too.
@@ -296,7 +296,8 @@ class Importer {
       }
       const size_t first_new = graph_.nodes().size();
       outputs = translate(node, inputs);
-      for (size_t i = first_new; i < graph_.nodes().size(); ++i) guessed = guessed || holds_opaque(graph_.nodes()[i].op);
+      for (size_t i = first_new; i < graph_.nodes().size(); ++i)
+        guessed = guessed || holds_opaque(graph_.nodes()[i].op);
     } catch (const Error& error) {
       const std::string context = describe(origin) + ": ";
       std::string_view reason = error.what();

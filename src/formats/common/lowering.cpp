@@ -15,7 +15,6 @@ namespace brink::formats {
 using namespace ops;
 using enum ElementType;
 
-
 Tensor value_ahead_of_time(const Graph& graph, ValueId value) {
   std::vector<bool> needed(graph.nodes().size());
   for (ValueIds pending{value}; !pending.empty();) {
@@ -60,7 +59,8 @@ ValueId count_along(Builder& b, ValueId count, size_t axis, size_t rank) {
 }
 
 ValueId axes_from(Builder& b, ValueId x, int64_t first) {
-  const ValueId all = b.shape(x).is_ranked() ? integers(b, first_integers(b.rank(x))) : count_up(b, extent(b, shape_of(b, x), 0));
+  const ValueId all =
+      b.shape(x).is_ranked() ? integers(b, first_integers(b.rank(x))) : count_up(b, extent(b, shape_of(b, x), 0));
   const ValueId axes = slice(b, all, 0, first, INT64_MAX);
   return b.constant_value(axes) != nullptr ? b.constant(*b.constant_value(axes)) : axes;
 }

@@ -9,13 +9,25 @@
 
 #include "base/integers.h"
 
-// The parts of onnx.proto that inference needs. Views point into the file, and tensors stay encoded until they are used.
+// The parts of onnx.proto that inference needs. Views point into the file, and tensors stay encoded until they are
+// used.
 namespace brink::formats::onnx {
 
 struct GraphProto;
 
 struct AttributeProto {
-  enum class Type : std::uint8_t { other, real, integer, text, tensor, graph, reals, integers, texts, sparse_tensor = 11 };
+  enum class Type : std::uint8_t {
+    other,
+    real,
+    integer,
+    text,
+    tensor,
+    graph,
+    reals,
+    integers,
+    texts,
+    sparse_tensor = 11
+  };
 
   std::string_view name;
   Type type = Type::other;

@@ -151,7 +151,8 @@ class GraphTranslator final : public Translator {
     }
     const NodeProto& node = graph_.nodes[index];
     NodeReader n(builder, scope_, node, inputs, sequences_);
-    if (accesses_state(node)) return {variables_.translate(n, node.outputs.empty() ? std::nullopt : declared_type(node.outputs[0]))};
+    if (accesses_state(node))
+      return {variables_.translate(n, node.outputs.empty() ? std::nullopt : declared_type(node.outputs[0]))};
     for (const FunctionProto& function : scope_.context->model.functions) {
       if (function.body.name == node.op && function.domain == node.domain && function.overload == node.overload) {
         return call_function(n, function);
@@ -161,7 +162,8 @@ class GraphTranslator final : public Translator {
     if (translation == nullptr) {
       throw Unsupported("{}{}", kNoSuchOperator, node.domain.empty() ? "" : format(" (domain '{}')", node.domain));
     }
-    if (node.domain.empty() && scope_.opset < 1) throw InvalidModel("the model names no opset for the standard operators");
+    if (node.domain.empty() && scope_.opset < 1)
+      throw InvalidModel("the model names no opset for the standard operators");
     ValueIds outputs = translation(n);
     n.finish();
     refuse_sequence_result(node);
@@ -243,7 +245,8 @@ bool recognizes(std::string_view bytes) {
   if (fields.empty() || fields[0].number != 1 || fields[0].type != wire::Type::varint) return false;
   if (fields[0].value == 0 || fields[0].value >= kImplausibleIrVersion) return false;
   return std::all_of(fields.begin() + 1, fields.end(), [](const wire::Outline& field) {
-    return field.number >= 2 && field.number <= 26 && field.type == (field.number == 5 ? wire::Type::varint : wire::Type::bytes);
+    return field.number >= 2 && field.number <= 26 &&
+           field.type == (field.number == 5 ? wire::Type::varint : wire::Type::bytes);
   });
 }
 

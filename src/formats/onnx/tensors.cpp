@@ -19,8 +19,19 @@ namespace {
 using enum ElementType;
 
 constexpr std::array<std::pair<int64_t, ElementType>, 13> kElementTypes{{
-    {1, f32}, {2, u8}, {3, i8}, {4, u16}, {5, i16}, {6, i32}, {7, i64},
-    {9, boolean}, {10, f16}, {11, f64}, {12, u32}, {13, u64}, {16, bf16},
+    {1, f32},
+    {2, u8},
+    {3, i8},
+    {4, u16},
+    {5, i16},
+    {6, i32},
+    {7, i64},
+    {9, boolean},
+    {10, f16},
+    {11, f64},
+    {12, u32},
+    {13, u64},
+    {16, bf16},
 }};
 constexpr int64_t kUint4 = 21;
 constexpr int64_t kInt4 = 22;
@@ -154,7 +165,9 @@ Tensor TensorLoader::load_elements(const Stored& stored, ElementType type, Ints 
   }
   if (stored.raw) return file_.tensor(type, std::move(shape), *stored.raw);
 
-  const size_t given = type == f32 ? stored.floats.size() : type == f64 ? stored.doubles.size() : stored.integers.size();
+  const size_t given = type == f32   ? stored.floats.size()
+                       : type == f64 ? stored.doubles.size()
+                                     : stored.integers.size();
   if (static_cast<int64_t>(given) != count) {
     throw InvalidModel("a tensor of {}{} has {} elements, but {} are stored", type, shape, count, given);
   }

@@ -55,7 +55,9 @@ ValueId attention_bias(NodeReader& n, ValueId scores) {
   if (bias) {
     bias = n.element(bias) == boolean ? where(n, bias, zero, masked) : cast(n, bias, n.element(scores));
     const ValueId missing = sub(n, size_of_axis(n, scores, 3), size_of_axis(n, bias, -1));
-    bias = n.emit(Pad{}, {bias, concat(n, {integers(n, Ints(2 * std::max<size_t>(n.rank(bias), 1) - 1, 0)), missing}, 0), masked});
+    bias = n.emit(
+        Pad{},
+        {bias, concat(n, {integers(n, Ints(2 * std::max<size_t>(n.rank(bias), 1) - 1, 0)), missing}, 0), masked});
   }
   const auto allow = [&](B comparison, ValueId x, ValueId y) {
     bias = where(n, binary(n, comparison, x, y), bias ? bias : zero, masked);
@@ -82,7 +84,9 @@ ValueIds attention(NodeReader& n) {
   const auto heads = [&](size_t input, std::string_view count) {
     return has_merged_heads ? split_heads(n, n.input(input), n.integer(count)) : n.input(input);
   };
-  const auto with_past = [&](size_t past, ValueId x) { return n.optional_input(past) ? concat(n, {n.input(past), x}, 2) : x; };
+  const auto with_past = [&](size_t past, ValueId x) {
+    return n.optional_input(past) ? concat(n, {n.input(past), x}, 2) : x;
+  };
   const ValueId queries = heads(0, "q_num_heads");
   const ValueId keys = with_past(4, heads(1, "kv_num_heads"));
   const ValueId values = with_past(5, heads(2, "kv_num_heads"));
@@ -90,21 +94,24 @@ ValueIds attention(NodeReader& n) {
 
   const ValueId scores = attention_scores(n, queries, shared_heads(n, keys, queries), n.real("scale", 0));
   const float cap = n.real("softcap", 0);
-  const ValueId capped = cap > 0 ? scaled(n, unary(n, Unary::Function::tanh, scaled(n, scores, 1.0 / cap)), cap) : scores;
+  const ValueId capped =
+      cap > 0 ? scaled(n, unary(n, Unary::Function::tanh, scaled(n, scores, 1.0 / cap)), cap) : scores;
   const ValueId bias = attention_bias(n, capped);
   const ValueId biased = bias ? add(n, capped, bias) : capped;
   const ElementType precision = element_type(n.integer("softmax_precision", data_type(type)));
   ValueId weights = cast(n, n.emit(Softmax{}, {cast(n, biased, precision)}), type);
   if (bias) {
     // A query that may see no key at all gives zeros, not NaN.
-    const ValueId is_blind = binary(n, B::equal, reduce(n, Reduce::Function::max, bias, {-1}, true), scalar(n, type, kMasked));
+    const ValueId is_blind =
+        binary(n, B::equal, reduce(n, Reduce::Function::max, bias, {-1}, true), scalar(n, type, kMasked));
     weights = where(n, is_blind, scalar(n, type, 0), weights);
   }
   const ValueId y = n.emit(MatMul{}, {cast(n, weights, n.element(values)), shared_heads(n, values, queries)});
 
   const ValueIds stages{scores, capped, biased, weights};
   const int64_t stage = n.integer("qk_matmul_output_mode", 0);
-  if (stage < 0 || stage >= std::ssize(stages)) throw Unsupported("brink does not support qk_matmul_output_mode={}", stage);
+  if (stage < 0 || stage >= std::ssize(stages))
+    throw Unsupported("brink does not support qk_matmul_output_mode={}", stage);
   return {cast(n, has_merged_heads ? merge_heads(n, y) : y, type), keys, values, stages[stage]};
 }
 
@@ -115,7 +122,8 @@ ValueIds projected_attention(NodeReader& n) {
   n.ignore({"rotary_embedding_dim"});
   ValueId projected = n.emit(MatMul{}, {n.input(0), n.input(1)});
   if (const ValueId bias = n.optional_input(2)) projected = add(n, projected, bias);
-  ValueIds parts = n.emit_all(Split{2, 3}, {projected, unless_empty(n, integers(n, n.integers("qkv_hidden_sizes", Ints{})))});
+  ValueIds parts =
+      n.emit_all(Split{2, 3}, {projected, unless_empty(n, integers(n, n.integers("qkv_hidden_sizes", Ints{})))});
   for (ValueId& part : parts) part = split_heads(n, part, n.integer("num_heads"));
 
   ValueId scores = attention_scores(n, parts[0], parts[1], n.real("scale", 0));
@@ -134,7 +142,8 @@ ValueIds projected_attention(NodeReader& n) {
   }
   if (const ValueId bias = n.optional_input(5)) scores = add(n, scores, bias);
   if (n.flag("unidirectional")) {
-    scores = where(n, binary(n, B::less_or_equal, keys, unsqueeze(n, keys, {1})), scores, scalar_like(n, scores, kMasked));
+    scores =
+        where(n, binary(n, B::less_or_equal, keys, unsqueeze(n, keys, {1})), scores, scalar_like(n, scores, kMasked));
   }
   return {merge_heads(n, n.emit(MatMul{}, {n.emit(Softmax{}, {scores}), parts[2]}))};
 }
@@ -151,12 +160,14 @@ ValueIds rotary_embedding(NodeReader& n) {
   const int64_t turned = n.integer("rotary_embedding_dim", 0);
   const ValueId front = turned > 0 ? slice(n, x, 3, 0, turned) : x;
   const bool is_interleaved = n.flag("interleaved");
-  const ValueIds pair = is_interleaved ? ValueIds{slice(n, front, 3, 0, INT64_MAX, 2), slice(n, front, 3, 1, INT64_MAX, 2)}
-                                       : n.emit_all(Split{3, 2}, {front});
+  const ValueIds pair = is_interleaved
+                            ? ValueIds{slice(n, front, 3, 0, INT64_MAX, 2), slice(n, front, 3, 1, INT64_MAX, 2)}
+                            : n.emit_all(Split{3, 2}, {front});
   const ValueId real = sub(n, mul(n, pair[0], cosines), mul(n, pair[1], sines));
   const ValueId imaginary = add(n, mul(n, pair[0], sines), mul(n, pair[1], cosines));
-  ValueId y = is_interleaved ? regrouped(n, concat(n, {unsqueeze(n, real, {4}), unsqueeze(n, imaginary, {4})}, 4), {0, 0, 0, -1})
-                             : concat(n, {real, imaginary}, 3);
+  ValueId y = is_interleaved
+                  ? regrouped(n, concat(n, {unsqueeze(n, real, {4}), unsqueeze(n, imaginary, {4})}, 4), {0, 0, 0, -1})
+                  : concat(n, {real, imaginary}, 3);
   if (turned > 0) y = concat(n, {y, slice(n, x, 3, turned, INT64_MAX)}, 3);
   return {has_merged_heads ? merge_heads(n, y) : y};
 }

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "formats/onnx/import/translations.h"
 #include "base/numbers.h"
+#include "formats/onnx/import/translations.h"
 #include "ops/control_flow.h"
 
 namespace brink::formats::onnx {
@@ -16,7 +16,9 @@ class BodyBuilder {
   explicit BodyBuilder(const Builder& outer) : outer_(outer.graph()), builder_(*graph_, outer.origins()) {}
 
   Builder& builder() { return builder_; }
-  ValueId parameter(TensorType type) { return graph_->add_input(format("in{}", graph_->inputs().size()), std::move(type)); }
+  ValueId parameter(TensorType type) {
+    return graph_->add_input(format("in{}", graph_->inputs().size()), std::move(type));
+  }
 
   /// The same names for values of the body: constants of its own, or further inputs.
   Bindings pass_in(Bindings bindings) {
@@ -49,7 +51,8 @@ ValueIds joined(ValueIds first, const ValueIds& second) {
 }
 
 /// Runs `graph` on `arguments` and on those of `visible` that it captures.
-ValueIds call(Builder& b, const Scope& scope, const GraphProto& graph, const ValueIds& arguments, const Bindings& visible) {
+ValueIds call(Builder& b, const Scope& scope, const GraphProto& graph, const ValueIds& arguments,
+              const Bindings& visible) {
   if (graph.inputs.size() != arguments.size()) {
     throw InvalidModel("its subgraph takes {} inputs, but is given {}", graph.inputs.size(), arguments.size());
   }
@@ -127,8 +130,8 @@ ValueIds loop(NodeReader& n) {
 using Step = Iteration;
 
 /// Steps through `sequences` along `axes`, backwards where `reversed` says so, and stacks the results along axis 0.
-ValueIds emit_scan(Builder& b, const ValueIds& states, const ValueIds& sequences, const Ints& axes, const Ints& reversed,
-                   const Bindings& captures, const Step& step) {
+ValueIds emit_scan(Builder& b, const ValueIds& states, const ValueIds& sequences, const Ints& axes,
+                   const Ints& reversed, const Bindings& captures, const Step& step) {
   Bindings invariants;
   for (const ValueId sequence : sequences) invariants.emplace_back("", sequence);
   invariants.insert(invariants.end(), captures.begin(), captures.end());
@@ -138,7 +141,8 @@ ValueIds emit_scan(Builder& b, const ValueIds& states, const ValueIds& sequences
       const ValueId position = reversed[i] != 0 ? sub(inner, scalar(inner, i64, -1), parameters[0]) : parameters[0];
       arguments.push_back(gather(inner, visible[i].second, position, axes[i]));
     }
-    return joined({parameters[1]}, step(inner, arguments, Bindings(visible.begin() + std::ssize(sequences), visible.end())));
+    return joined({parameters[1]},
+                  step(inner, arguments, Bindings(visible.begin() + std::ssize(sequences), visible.end())));
   };
   return emit_loop(b, extent(b, sequences[0], axes[0]), {}, states, invariants, iterate);
 }
@@ -162,7 +166,8 @@ ValueIds scan(NodeReader& n) {
   };
   const Step whole_sequence = [&](Builder& b, const ValueIds& values, const Bindings& visible) {
     const auto first_sequence = values.end() - count;
-    return emit_scan(b, {values.begin(), first_sequence}, {first_sequence, values.end()}, axes, reversed, visible, step);
+    return emit_scan(b, {values.begin(), first_sequence}, {first_sequence, values.end()}, axes, reversed, visible,
+                     step);
   };
   if (is_batched) {
     const Ints zeros(inputs.size(), 0);

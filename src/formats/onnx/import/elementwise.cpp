@@ -2,8 +2,8 @@
 #include <cmath>
 #include <limits>
 
-#include "formats/onnx/import/translations.h"
 #include "base/numbers.h"
+#include "formats/onnx/import/translations.h"
 #include "ops/reshape.h"
 
 namespace brink::formats::onnx {
@@ -25,22 +25,64 @@ struct UnaryForm {
 };
 
 constexpr std::array kUnaryForms = std::to_array<UnaryForm>({
-    {"Abs", U::abs}, {"Acos", U::acos}, {"Acosh", U::acosh}, {"Asin", U::asin}, {"Asinh", U::asinh},
-    {"Atan", U::atan}, {"Atanh", U::atanh}, {"BitwiseNot", U::bitwise_not}, {"Ceil", U::ceil}, {"Celu", U::celu, 1},
-    {"Cos", U::cos}, {"Cosh", U::cosh}, {"Elu", U::elu, 1}, {"Erf", U::erf}, {"Exp", U::exp}, {"Floor", U::floor},
-    {"HardSigmoid", U::hard_sigmoid, 0.2F, 0.5F}, {"HardSwish", U::hard_swish}, {"IsNaN", U::is_nan},
-    {"LeakyRelu", U::leaky_relu, 0.01F}, {"Log", U::log}, {"Mish", U::mish}, {"Neg", U::neg}, {"Not", U::logical_not},
-    {"Reciprocal", U::reciprocal}, {"Relu", U::relu}, {"Round", U::round},
-    {"Selu", U::selu, 1.67326319F, 1.05070102F}, {"Sigmoid", U::sigmoid}, {"Sign", U::sign}, {"Sin", U::sin},
-    {"Sinh", U::sinh}, {"Softplus", U::softplus}, {"Softsign", U::softsign}, {"Sqrt", U::sqrt}, {"Swish", U::swish, 1},
-    {"Tan", U::tan}, {"Tanh", U::tanh}, {"ThresholdedRelu", U::thresholded_relu, 1},
+    {"Abs", U::abs},
+    {"Acos", U::acos},
+    {"Acosh", U::acosh},
+    {"Asin", U::asin},
+    {"Asinh", U::asinh},
+    {"Atan", U::atan},
+    {"Atanh", U::atanh},
+    {"BitwiseNot", U::bitwise_not},
+    {"Ceil", U::ceil},
+    {"Celu", U::celu, 1},
+    {"Cos", U::cos},
+    {"Cosh", U::cosh},
+    {"Elu", U::elu, 1},
+    {"Erf", U::erf},
+    {"Exp", U::exp},
+    {"Floor", U::floor},
+    {"HardSigmoid", U::hard_sigmoid, 0.2F, 0.5F},
+    {"HardSwish", U::hard_swish},
+    {"IsNaN", U::is_nan},
+    {"LeakyRelu", U::leaky_relu, 0.01F},
+    {"Log", U::log},
+    {"Mish", U::mish},
+    {"Neg", U::neg},
+    {"Not", U::logical_not},
+    {"Reciprocal", U::reciprocal},
+    {"Relu", U::relu},
+    {"Round", U::round},
+    {"Selu", U::selu, 1.67326319F, 1.05070102F},
+    {"Sigmoid", U::sigmoid},
+    {"Sign", U::sign},
+    {"Sin", U::sin},
+    {"Sinh", U::sinh},
+    {"Softplus", U::softplus},
+    {"Softsign", U::softsign},
+    {"Sqrt", U::sqrt},
+    {"Swish", U::swish, 1},
+    {"Tan", U::tan},
+    {"Tanh", U::tanh},
+    {"ThresholdedRelu", U::thresholded_relu, 1},
 });
 
 constexpr std::array kBinaryForms = std::to_array<std::pair<std::string_view, B>>({
-    {"Add", B::add}, {"And", B::logical_and}, {"BitwiseAnd", B::bitwise_and}, {"BitwiseOr", B::bitwise_or},
-    {"BitwiseXor", B::bitwise_xor}, {"Div", B::div}, {"Equal", B::equal}, {"Greater", B::greater},
-    {"GreaterOrEqual", B::greater_or_equal}, {"Less", B::less}, {"LessOrEqual", B::less_or_equal}, {"Mul", B::mul},
-    {"Or", B::logical_or}, {"Pow", B::pow}, {"Sub", B::sub}, {"Xor", B::logical_xor},
+    {"Add", B::add},
+    {"And", B::logical_and},
+    {"BitwiseAnd", B::bitwise_and},
+    {"BitwiseOr", B::bitwise_or},
+    {"BitwiseXor", B::bitwise_xor},
+    {"Div", B::div},
+    {"Equal", B::equal},
+    {"Greater", B::greater},
+    {"GreaterOrEqual", B::greater_or_equal},
+    {"Less", B::less},
+    {"LessOrEqual", B::less_or_equal},
+    {"Mul", B::mul},
+    {"Or", B::logical_or},
+    {"Pow", B::pow},
+    {"Sub", B::sub},
+    {"Xor", B::logical_xor},
 });
 
 ValueIds plain_unary(NodeReader& n) {
@@ -196,7 +238,9 @@ void add_elementwise(Translations& table) {
   table["Max"] = [](NodeReader& n) -> ValueIds { return {fold(n, B::max)}; };
   table["Mean"] = mean;
   table["Min"] = [](NodeReader& n) -> ValueIds { return {fold(n, B::min)}; };
-  table["Mod"] = [](NodeReader& n) { return n.emit_all(Binary{n.flag("fmod") ? B::fmod : B::mod}, {n.input(0), n.input(1)}); };
+  table["Mod"] = [](NodeReader& n) {
+    return n.emit_all(Binary{n.flag("fmod") ? B::fmod : B::mod}, {n.input(0), n.input(1)});
+  };
   table["PRelu"] = prelu;
   table["Shrink"] = shrink;
   table["Sum"] = [](NodeReader& n) -> ValueIds { return {fold(n, B::add)}; };

@@ -19,7 +19,8 @@ using enum ElementType;
 using B = Binary::Function;
 using R = Reduce::Function;
 
-constexpr std::array kReductions{R::sum, R::mean, R::max, R::min, R::prod, R::l1, R::l2, R::sum_square, R::log_sum, R::log_sum_exp};
+constexpr std::array kReductions{R::sum, R::mean, R::max,        R::min,     R::prod,
+                                 R::l1,  R::l2,   R::sum_square, R::log_sum, R::log_sum_exp};
 
 /// None for all axes. In ONNX an empty list means that too, unless the node says otherwise.
 ValueId reduced_axes(NodeReader& n) {

@@ -23,13 +23,15 @@ Ints per_axis(NodeReader& n, std::string_view name, size_t count, int64_t fallba
   constexpr int64_t kLargest = std::numeric_limits<std::int32_t>::max();
   Ints values = n.integers(name, Ints{});
   if (values.empty()) values.assign(count, fallback);
-  const bool fits = std::all_of(values.begin(), values.end(), [&](int64_t v) { return v >= -kLargest && v <= kLargest; });
+  const bool fits =
+      std::all_of(values.begin(), values.end(), [&](int64_t v) { return v >= -kLargest && v <= kLargest; });
   if (values.size() != count || !fits) throw InvalidModel("'{}' is {}, but should hold {} sizes", name, values, count);
   return values;
 }
 
 ValueId conv(NodeReader& n) {
-  return n.emit(Conv{read_conv_window(n, n.input(1)), n.integer("group", 1)}, {n.input(0), n.input(1), n.optional_input(2)});
+  return n.emit(Conv{read_conv_window(n, n.input(1)), n.integer("group", 1)},
+                {n.input(0), n.input(1), n.optional_input(2)});
 }
 
 ValueIds conv_transpose(NodeReader& n) {
@@ -213,7 +215,8 @@ std::vector<Unary> recurrent_activations(NodeReader& n, const Recurrent& op) {
   const auto alphas = in_turn(n.reals("activation_alpha"));
   const auto betas = in_turn(n.reals("activation_beta"));
   std::vector<Unary> activations;
-  for (const std::string_view name : n.texts("activations")) activations.push_back(named_activation(name, alphas, betas));
+  for (const std::string_view name : n.texts("activations"))
+    activations.push_back(named_activation(name, alphas, betas));
   // RNN's default lists two, and exporters copy it for one direction.
   if (op.cell == Recurrent::Cell::rnn && op.directions() == 1 && activations.size() == 2) activations.pop_back();
 
@@ -230,7 +233,8 @@ ValueIds recurrent(NodeReader& n) {
   n.ignore({"output_sequence"});
   Recurrent op{.cell = n.op() == "LSTM" ? lstm : n.op() == "GRU" ? gru : rnn};
   op.direction = n.choice<Recurrent::Direction>("direction", "forward", {"forward", "reverse", "bidirectional"});
-  op.hidden_size = n.has("hidden_size") ? n.integer("hidden_size") : n.shape(n.input(Recurrent::kRecurrence))[2].value();
+  op.hidden_size =
+      n.has("hidden_size") ? n.integer("hidden_size") : n.shape(n.input(Recurrent::kRecurrence))[2].value();
   op.activations = recurrent_activations(n, op);
   if (n.has("clip")) op.clip = n.real("clip");
   op.linear_before_reset = op.cell == gru && n.flag("linear_before_reset");
@@ -242,7 +246,8 @@ ValueIds recurrent(NodeReader& n) {
     if (n.optional_input(index)) inputs[index] = transpose(n, inputs[index], {1, 0, 2});
   }
   ValueIds outputs = n.emit_all(op, inputs);
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = transpose(n, outputs[i], i == 0 ? Ints{2, 0, 1, 3} : Ints{1, 0, 2});
+  for (size_t i = 0; i < outputs.size(); ++i)
+    outputs[i] = transpose(n, outputs[i], i == 0 ? Ints{2, 0, 1, 3} : Ints{1, 0, 2});
   return outputs;
 }
 
@@ -282,11 +287,15 @@ void add_layers(Translations& table) {
   table["ConvTranspose"] = conv_transpose;
   table["Einsum"] = [](NodeReader& n) -> ValueIds { return {einsum(n, n.text("equation"), n.inputs())}; };
   table["Gemm"] = [](NodeReader& n) -> ValueIds { return {gemm(n)}; };
-  table["GlobalAveragePool"] = [](NodeReader& n) -> ValueIds { return {global_pool(n, Reduce::Function::mean, n.input(0))}; };
+  table["GlobalAveragePool"] = [](NodeReader& n) -> ValueIds {
+    return {global_pool(n, Reduce::Function::mean, n.input(0))};
+  };
   table["GlobalLpPool"] = [](NodeReader& n) -> ValueIds {
     return {norm(n, [&](ValueId x) { return global_pool(n, Reduce::Function::sum, x); })};
   };
-  table["GlobalMaxPool"] = [](NodeReader& n) -> ValueIds { return {global_pool(n, Reduce::Function::max, n.input(0))}; };
+  table["GlobalMaxPool"] = [](NodeReader& n) -> ValueIds {
+    return {global_pool(n, Reduce::Function::max, n.input(0))};
+  };
   table["GroupedMatMul"] = grouped_matmul;
   table["GRU"] = table["LSTM"] = table["RNN"] = recurrent;
   table["LpPool"] = lp_pool;

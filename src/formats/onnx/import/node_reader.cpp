@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/numbers.h"
-
 namespace brink::formats::onnx {
 
 using Type = AttributeProto::Type;
@@ -35,12 +33,6 @@ ValueIds NodeReader::inputs(size_t first) {
   ValueIds values;
   for (size_t index = first; index < node_->inputs.size(); ++index) values.push_back(optional_input(index));
   return values;
-}
-
-Ints NodeReader::constant_input(size_t index, std::string_view role) {
-  const Tensor* value = constant_value(input(index));
-  if (value == nullptr) throw Unsupported("brink needs its {} to be a constant", role);
-  return to_integers(*value);
 }
 
 Bindings NodeReader::captures() const {

@@ -49,8 +49,6 @@ class NodeReader : public Builder {
   ValueId optional_input(size_t index);
   /// From `first` on, with none for those that are left out.
   ValueIds inputs(size_t first = 0);
-  /// The elements of an input that must be known ahead of time.
-  Ints constant_input(size_t index, std::string_view role);
   Bindings captures() const;
   const ValueIds& sequence_input(size_t index);
   ValueIds sequence_output(ValueIds items);

@@ -104,7 +104,8 @@ ValueIds lp_norm(NodeReader& n) {
   const ValueId x = n.input(0);
   const int64_t p = n.integer("p", 2);
   if (p != 1 && p != 2) throw InvalidModel("p is {}, but may only be 1 or 2", p);
-  const ValueId norm = reduce(n, p == 1 ? Reduce::Function::l1 : Reduce::Function::l2, x, {n.integer("axis", -1)}, true);
+  const ValueId norm =
+      reduce(n, p == 1 ? Reduce::Function::l1 : Reduce::Function::l2, x, {n.integer("axis", -1)}, true);
   const ValueId is_zero = binary(n, Binary::Function::equal, norm, scalar_like(n, x, 0));
   return {div(n, x, where(n, is_zero, scalar_like(n, x, 1), norm))};
 }
@@ -120,7 +121,8 @@ ValueIds softmax(NodeReader& n) {
   const int64_t axis = n.integer("axis", n.opset() < 13 ? 1 : -1);
   const Shape& shape = n.shape(x);
   // Before opset 13 it runs over all axes from `axis` on.
-  const bool is_one_axis = n.opset() >= 13 || axis == -1 || (shape.is_ranked() && Axis(axis).in(shape.rank()) + 1 == shape.rank());
+  const bool is_one_axis =
+      n.opset() >= 13 || axis == -1 || (shape.is_ranked() && Axis(axis).in(shape.rank()) + 1 == shape.rank());
   if (is_one_axis) return {softmax_along(n, x, axis)};
   return {reshape(n, softmax_along(n, n.emit(Flatten{axis}, {x}), -1), shape_of(n, x))};
 }

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "formats/onnx/import/translations.h"
 #include "base/numbers.h"
+#include "formats/onnx/import/translations.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/quantize_linear.h"
@@ -44,7 +44,8 @@ ValueIds quantize_linear(NodeReader& n) {
   // It concerns only 8-bit floats.
   n.ignore({"saturate"});
   const int64_t to = n.integer("output_dtype", 0);
-  return {quantize(n, n.input(0), 1, {n.integer("axis", 1), n.integer("block_size", 0), to == 0 ? u8 : element_type(to)})};
+  return {
+      quantize(n, n.input(0), 1, {n.integer("axis", 1), n.integer("block_size", 0), to == 0 ? u8 : element_type(to)})};
 }
 
 ValueIds dequantize_linear(NodeReader& n) {
@@ -95,7 +96,8 @@ ValueIds rescaled(NodeReader& n, ValueId sums, ValueId a_scale, ValueId b_scale,
 
 ValueIds dynamic_quantize_matmul(NodeReader& n) {
   const ValueIds a = quantize_dynamically(n, n.input(0));
-  return rescaled(n, integer_product(n, a[0], n.input(1), a[2], n.optional_input(3)), a[1], n.input(2), n.optional_input(4));
+  return rescaled(n, integer_product(n, a[0], n.input(1), a[2], n.optional_input(3)), a[1], n.input(2),
+                  n.optional_input(4));
 }
 
 ValueIds matmul_integer_to_float(NodeReader& n) {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "formats/onnx/import/translations.h"
 #include "base/numbers.h"
+#include "formats/onnx/import/translations.h"
 #include "ops/conv.h"
 #include "ops/expand.h"
 #include "ops/matmul.h"
@@ -24,7 +24,8 @@ ValueIds early_resize(NodeReader& n) {
 
   const Tensor* known = n.constant_value(scales);
   const std::vector<double> factors = known != nullptr ? to_reals(*known) : std::vector<double>{0};
-  const bool may_shrink = n.op() == "Resize" && std::any_of(factors.begin(), factors.end(), [](double f) { return f < 1; });
+  const bool may_shrink =
+      n.op() == "Resize" && std::any_of(factors.begin(), factors.end(), [](double f) { return f < 1; });
   if (op.mode == Resize::Mode::linear || !may_shrink) return n.emit_all(op, {n.input(0), {}, scales});
   // Positions round down along the axes that grow, and up along those that shrink.
   const ValueId one = scalar_like(n, scales, 1);
@@ -37,11 +38,15 @@ ValueIds resize(NodeReader& n) {
   if (n.opset() < 11) return early_resize(n);
   const Resize op{
       .mode = n.choice<Resize::Mode>("mode", "nearest", {"nearest", "linear", "cubic"}),
-      .coordinates = n.choice<Resize::Coordinates>("coordinate_transformation_mode", "half_pixel",
-                                                   {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
-      .rounding = n.choice<Resize::Rounding>("nearest_mode", "round_prefer_floor", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
+      .coordinates =
+          n.choice<Resize::Coordinates>("coordinate_transformation_mode", "half_pixel",
+                                        {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                                         "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
+      .rounding = n.choice<Resize::Rounding>("nearest_mode", "round_prefer_floor",
+                                             {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
       .axes = n.integers("axes", Ints{}),
-      .aspect_ratio = n.choice<Resize::AspectRatio>("keep_aspect_ratio_policy", "stretch", {"stretch", "not_larger", "not_smaller"}),
+      .aspect_ratio = n.choice<Resize::AspectRatio>("keep_aspect_ratio_policy", "stretch",
+                                                    {"stretch", "not_larger", "not_smaller"}),
       .cubic_a = n.real("cubic_coeff_a", -0.75F),
       .exclude_outside = n.flag("exclude_outside"),
       .antialias = n.flag("antialias"),
@@ -55,7 +60,8 @@ ValueIds resize(NodeReader& n) {
 
 ValueIds grid_sample(NodeReader& n) {
   // Opset 20 dropped the "bi".
-  const auto mode = n.choice<size_t>("mode", "linear", {"nearest", "linear", "cubic", "nearest", "bilinear", "bicubic"});
+  const auto mode =
+      n.choice<size_t>("mode", "linear", {"nearest", "linear", "cubic", "nearest", "bilinear", "bicubic"});
   const auto padding = n.choice<GridSample::Padding>("padding_mode", "zeros", {"zeros", "border", "reflection"});
   const GridSample op{static_cast<GridSample::Mode>(mode % 3), padding, n.flag("align_corners")};
   return n.emit_all(op, {n.input(0), n.input(1)});
@@ -68,7 +74,9 @@ ValueIds roi_align(NodeReader& n) {
       .sampling_ratio = n.integer("sampling_ratio", 0),
       .spatial_scale = n.real("spatial_scale", 1),
       .takes_maximum = n.choice<bool>("mode", "avg", {"avg", "max"}),
-      .half_pixel = n.choice<bool>("coordinate_transformation_mode", n.opset() < 16 ? "output_half_pixel" : "half_pixel", {"output_half_pixel", "half_pixel"}),
+      .half_pixel =
+          n.choice<bool>("coordinate_transformation_mode", n.opset() < 16 ? "output_half_pixel" : "half_pixel",
+                         {"output_half_pixel", "half_pixel"}),
   };
   return n.emit_all(op, {n.input(0), n.input(1), n.input(2)});
 }
@@ -111,7 +119,9 @@ ValueIds deform_conv(NodeReader& n) {
   const ValueId batch = size_of_axis(n, x, 0);
   const ValueId sets = mul(n, batch, integers(n, {n.integer("offset_group", 1)}));
   const ValueId result_sizes = slice(n, shape_of(n, n.input(2)), 0, 2, 4);
-  const auto sizes = [&](ValueId lead, const Ints& middle, ValueId tail) { return concat(n, {lead, integers(n, middle), tail}, 0); };
+  const auto sizes = [&](ValueId lead, const Ints& middle, ValueId tail) {
+    return concat(n, {lead, integers(n, middle), tail}, 0);
+  };
 
   const ValueId offsets = reshape(n, n.input(2), sizes(sets, {window.kernel[0], window.kernel[1], 2}, result_sizes));
   ValueIds coordinates;
@@ -123,11 +133,13 @@ ValueIds deform_conv(NodeReader& n) {
                                 steps(extent(n, n.input(2), 2 + axis), 2 + axis, window.strides[axis]));
     const ValueId moved = add(n, gather(n, offsets, scalar(n, i64, static_cast<double>(axis)), 3), regular);
     const ValueId positions = sub(n, moved, scalar_like(n, x, static_cast<double>(window.pads_before[axis])));
-    coordinates.push_back(reshape(n, normalized(n, positions, extent(n, x, 2 + axis), false), sizes(sets, {taps, -1}, integers(n, {1}))));
+    coordinates.push_back(
+        reshape(n, normalized(n, positions, extent(n, x, 2 + axis), false), sizes(sets, {taps, -1}, integers(n, {1}))));
   }
   const ValueId images = reshape(n, x, sizes(sets, {-1}, slice(n, shape_of(n, x), 0, 2, 4)));
   ValueId samples = n.emit(GridSample{}, {images, concat(n, coordinates, 3)});
-  if (const ValueId mask = n.optional_input(4)) samples = mul(n, samples, reshape(n, mask, sizes(sets, {1, taps}, integers(n, {-1}))));
+  if (const ValueId mask = n.optional_input(4))
+    samples = mul(n, samples, reshape(n, mask, sizes(sets, {1, taps}, integers(n, {-1}))));
   const ValueId kernels = reshape(n, weights, sizes(size_of_axis(n, weights, 0), {-1, 1}, integers(n, {1})));
   return n.emit_all(Conv{Window::of({1, 1}), n.integer("group", 1)},
                     {reshape(n, samples, sizes(batch, {-1}, result_sizes)), kernels, n.optional_input(3)});

@@ -1,4 +1,5 @@
 
+#include "formats/common/size_lists.h"
 #include "formats/onnx/import/translations.h"
 #include "ops/concat.h"
 
@@ -10,11 +11,11 @@ using enum ElementType;
 
 /// The position that input `index` names in a sequence of `count` items. Negative ones count from the end.
 int64_t position(NodeReader& n, size_t index, int64_t count, int64_t last) {
-  const Ints given = n.optional_input(index) ? n.constant_input(index, "position") : Ints{last};
-  if (given.size() != 1 || given[0] < -count || given[0] > last || last < 0) {
+  const int64_t given = n.optional_input(index) ? known_integer(n, n.input(index), "its position") : last;
+  if (given < -count || given > last || last < 0) {
     throw InvalidModel("the position {} is outside a sequence of {} tensors", given, count);
   }
-  return given[0] < 0 ? given[0] + count : given[0];
+  return given < 0 ? given + count : given;
 }
 
 ValueIds insert(NodeReader& n) {
@@ -41,7 +42,7 @@ ValueIds split_to_sequence(NodeReader& n) {
   const bool keep_dims = n.flag("keepdims", true);
   const ValueId given = n.optional_input(1);
   const bool lists_sizes = given && n.rank(given) == 1;
-  const int64_t part = given && !lists_sizes ? n.constant_input(1, "split").at(0) : 1;
+  const int64_t part = given && !lists_sizes ? known_integer(n, given, "the size of its parts") : 1;
   const int64_t total = (lists_sizes ? n.shape(given)[0] : n.shape(x)[Axis(axis).in(n.rank(x))]).value();
   if (part <= 0) throw InvalidModel("it splits into parts of size {}", part);
   const int64_t count = ceil_div(total, part);

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "formats/onnx/import/translations.h"
 #include "base/numbers.h"
+#include "formats/onnx/import/translations.h"
 #include "ops/concat.h"
 #include "ops/depth_to_space.h"
 #include "ops/expand.h"
@@ -57,7 +57,8 @@ ValueIds transpose_axes(NodeReader& n) {
 
 ValueIds split(NodeReader& n) {
   n.require("num_outputs", static_cast<int64_t>(n.output_count()));
-  return n.emit_all(Split{n.integer("axis", 0), n.output_count()}, {n.input(0), unless_empty(n, list_operand(n, "split", 1))});
+  return n.emit_all(Split{n.integer("axis", 0), n.output_count()},
+                    {n.input(0), unless_empty(n, list_operand(n, "split", 1))});
 }
 
 ValueIds slice_axes(NodeReader& n) {
@@ -104,7 +105,8 @@ ValueId diagonal_numbers(NodeReader& n, ValueId x) {
 
 ValueIds eye_like(NodeReader& n) {
   const ValueId x = n.input(0);
-  const ValueId on_diagonal = binary(n, Binary::Function::equal, diagonal_numbers(n, x), integers(n, {n.integer("k", 0)}));
+  const ValueId on_diagonal =
+      binary(n, Binary::Function::equal, diagonal_numbers(n, x), integers(n, {n.integer("k", 0)}));
   return {cast(n, on_diagonal, n.has("dtype") ? element_type(n.integer("dtype")) : n.element(x))};
 }
 

@@ -1,8 +1,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "formats/onnx/import/translations.h"
 #include "base/numbers.h"
+#include "formats/common/size_lists.h"
+#include "formats/onnx/import/translations.h"
 #include "ops/conv.h"
 #include "ops/fourier.h"
 #include "ops/range.h"
@@ -36,9 +37,9 @@ ValueIds hamming_window(NodeReader& n) {
 }
 
 ValueIds dft(NodeReader& n) {
-  const Ints axis = n.opset() < 20 ? Ints{n.integer("axis", 1)} : n.optional_input(2) ? n.constant_input(2, "axis") : Ints{-2};
-  if (axis.size() != 1) throw InvalidModel("its axis is {}, not one number", axis);
-  return n.emit_all(Dft{axis[0], n.flag("inverse"), n.flag("onesided")}, {n.input(0), n.optional_input(1)});
+  int64_t axis = n.opset() < 20 ? n.integer("axis", 1) : -2;
+  if (n.optional_input(2)) axis = known_integer(n, n.input(2), "its axis");
+  return n.emit_all(Dft{axis, n.flag("inverse"), n.flag("onesided")}, {n.input(0), n.optional_input(1)});
 }
 
 /// The transform of a real signal as a strided convolution, which has fast kernels and can be streamed.
@@ -67,10 +68,13 @@ ValueIds stft(NodeReader& n) {
   const ValueId signal = n.rank(n.input(0)) == 2 ? unsqueeze(n, n.input(0), {2}) : n.input(0);
   const ValueId step = cast(n, as_scalar(n, n.input(1)), i64);
   const ValueId window = n.optional_input(2);
-  const ValueId length = n.optional_input(3) ? cast(n, as_scalar(n, n.input(3)), i64) : extent(n, window ? window : signal, window ? 0 : 1);
+  const ValueId length = n.optional_input(3) ? cast(n, as_scalar(n, n.input(3)), i64)
+                                             : extent(n, window ? window : signal, window ? 0 : 1);
   const bool one_sided = n.flag("onesided", true);
 
-  const auto known = [&](ValueId value) { return n.constant_value(value) != nullptr ? to_integers(*n.constant_value(value))[0] : 0; };
+  const auto known = [&](ValueId value) {
+    return n.constant_value(value) != nullptr ? to_integers(*n.constant_value(value))[0] : 0;
+  };
   if (n.element(signal) == f32 && n.shape(signal)[2] == 1 && known(step) > 0 && known(length) > 0 &&
       known(length) <= kLongestConvolvedFrame && (!window || n.shape(window) == Shape{known(length)})) {
     const Tensor taper = window ? value_ahead_of_time(n.graph(), window) : filled(f32, {known(length)}, 1);
