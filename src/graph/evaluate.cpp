@@ -12,7 +12,7 @@ std::vector<Tensor> evaluate(const Node& node, std::span<const Tensor> inputs) {
   }
 }
 
-std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> arguments) {
+std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> arguments, const NodeRunner& run_node) {
   const size_t expected = graph.inputs().size() + graph.states().size();
   if (arguments.size() != expected)
     throw InvalidModel("a graph that takes {} values is given {}", expected, arguments.size());
@@ -30,7 +30,7 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> argumen
   for (const Node& node : graph.nodes()) {
     std::vector<Tensor> inputs;
     for (const ValueId input : node.inputs) inputs.push_back(take(input));
-    std::vector<Tensor> outputs = evaluate(node, inputs);
+    std::vector<Tensor> outputs = run_node ? run_node(node, inputs) : evaluate(node, inputs);
     for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs[i].index] = std::move(outputs[i]);
   }
 

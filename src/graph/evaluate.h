@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "graph/graph.h"
 
 namespace brink {
@@ -7,8 +9,11 @@ namespace brink {
 /// Runs one node's reference evaluation. An error names the node.
 std::vector<Tensor> evaluate(const Node& node, std::span<const Tensor> inputs);
 
+/// Stands in for the evaluation of one node, as to time it.
+using NodeRunner = std::function<std::vector<Tensor>(const Node&, std::span<const Tensor>)>;
+
 /// Runs every node's reference evaluation. Takes the inputs and then the states' values; returns the outputs and then
 /// the states' next values. A result may share memory with an argument or a constant.
-std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> arguments);
+std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> arguments, const NodeRunner& run_node = {});
 
 }  // namespace brink

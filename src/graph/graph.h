@@ -84,6 +84,8 @@ class Graph {
   void write_state(ValueId read, ValueId next);
   void add_name(ValueId value, SourceName name);
   void set_quantization(ValueId value, std::shared_ptr<const Quantization> quantization);
+  /// Lets go of a constant that will not be read again, so that converting weights does not hold them all twice.
+  void release_constant(ValueId value) { values_.at(value.index).fact.constant = {}; }
 
   const std::deque<Node>& nodes() const { return nodes_; }
   const std::vector<Port>& inputs() const { return inputs_; }
@@ -106,8 +108,6 @@ class Graph {
   GraphInfo info;
 
  private:
-  friend class Rewriter;
-
   ValueId add_value(Value value);
 
   std::deque<Value> values_;

@@ -69,7 +69,7 @@ class Rewriter {
     const Node& node = target_.add_node(original.op, copier_(original.inputs), original.origins);
     counted_nodes_ = target_.nodes().size();  // Its inputs' uses were counted while they were expected.
     for (const ValueId input : original.inputs) {
-      if (input && --unread_[input.index] == 0) source_.values_[input.index].fact.constant = {};
+      if (input && --unread_[input.index] == 0) source_.release_constant(input);
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       copier_.bind(original.outputs[i], node.outputs[i]);
@@ -145,7 +145,7 @@ class Rewriter {
       if (uses(value) > 0) continue;
       const auto index = target_.value(value).producer;
       if (!index) {
-        target_.values_[value.index].fact.constant = {};
+        target_.release_constant(value);
         continue;
       }
       const Node& node = target_.nodes()[*index];

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "brink/devices.h"
+#include "devices/cpu/cpu_device.h"
 #include "devices/reference/reference.h"
 
 namespace brink {
@@ -10,7 +11,10 @@ namespace {
 
 std::string describe_reference() { return "Plain loops over the model as it was imported, with nothing fused"; }
 
+std::unique_ptr<Device> make_cpu(int threads) { return make_cpu_device(threads); }
+
 constexpr std::array kDevices{
+    DeviceEntry{"CPU", describe_cpu, make_cpu},
     DeviceEntry{kReferenceName, describe_reference, nullptr},
 };
 

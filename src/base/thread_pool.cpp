@@ -1,0 +1,126 @@
+#include "base/thread_pool.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+
+namespace brink {
+namespace {
+
+// Longer than the steps that run on the caller alone, and too short to matter to a machine that has gone idle.
+constexpr std::chrono::microseconds kSpinTime{300};
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+#if defined(__x86_64__)
+constexpr std::uint64_t kFlushBits = 0x8040;  // FTZ and DAZ.
+std::uint64_t float_mode() { return __builtin_ia32_stmxcsr(); }
+void set_float_mode(std::uint64_t mode) { __builtin_ia32_ldmxcsr(static_cast<unsigned>(mode)); }
+#elif defined(__aarch64__)
+constexpr std::uint64_t kFlushBits = 1U << 24;  // FZ.
+std::uint64_t float_mode() {
+  std::uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void set_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+constexpr std::uint64_t kFlushBits = 0;
+std::uint64_t float_mode() { return 0; }
+void set_float_mode(std::uint64_t) {}
+#endif
+
+}  // namespace
+
+int usable_cores() {
+  cpu_set_t allowed;
+  long cores =
+      sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : std::thread::hardware_concurrency();
+  if (std::FILE* limit = std::fopen("/sys/fs/cgroup/cpu.max", "re")) {
+    long quota = 0;
+    long period = 0;
+    if (std::fscanf(limit, "%ld %ld", &quota, &period) == 2 && period > 0) cores = std::min(cores, quota / period);
+    std::fclose(limit);
+  }
+  return static_cast<int>(std::max(1L, cores));
+}
+
+FlushDenormals::FlushDenormals() : saved_(float_mode()) { set_float_mode(saved_ | kFlushBits); }
+FlushDenormals::~FlushDenormals() { set_float_mode(saved_); }
+
+ThreadPool::ThreadPool(int threads) {
+  try {
+    for (int thread = 1; thread < threads; ++thread) helpers_.emplace_back([this, thread] { help(thread); });
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  stopping_ = true;
+  ++alarm_;
+  alarm_.notify_all();
+  for (std::thread& helper : helpers_) helper.join();
+}
+
+void ThreadPool::share(std::int64_t count, const void* task, Call call) {
+  task_ = task;
+  call_ = call;
+  count_ = count;
+  unfinished_.store(count, std::memory_order_relaxed);
+  unclaimed_ = count;
+  if (sleepers_ > 0) {
+    ++alarm_;
+    alarm_.notify_all();
+  }
+  work(0);
+  for (int spins = 0; unfinished_.load(std::memory_order_acquire) > 0; ++spins) {
+    // A helper that is this late has probably lost its core, perhaps to this thread.
+    spins < 4096 ? relax() : std::this_thread::yield();
+  }
+}
+
+bool ThreadPool::work(int thread) {
+  bool worked = false;
+  for (std::int64_t left = unclaimed_.load(std::memory_order_relaxed); left > 0;) {
+    if (!unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire, std::memory_order_relaxed))
+      continue;
+    call_(task_, count_ - left, thread);
+    unfinished_.fetch_sub(1, std::memory_order_release);
+    worked = true;
+    left = unclaimed_.load(std::memory_order_relaxed);
+  }
+  return worked;
+}
+
+void ThreadPool::help(int thread) {
+  using Clock = std::chrono::steady_clock;
+  const FlushDenormals flush;
+  Clock::time_point last_work;
+  while (!stopping_) {
+    if (work(thread)) {
+      last_work = Clock::now();
+    } else if (Clock::now() - last_work < kSpinTime) {
+      relax();
+    } else {
+      const int alarm = alarm_;
+      ++sleepers_;
+      if (unclaimed_ == 0 && !stopping_) alarm_.wait(alarm);
+      --sleepers_;
+      last_work = Clock::now();
+    }
+  }
+}
+
+}  // namespace brink

@@ -1,0 +1,129 @@
+#include "devices/cpu/assembler.h"
+
+#include <utility>
+
+#include "plan/arena.h"
+
+namespace brink::cpu {
+
+int64_t Assembler::tasks_for(int64_t cycles) const {
+  // Handing a task to another core, and moving its data there and back, is worth it from some microseconds on.
+  constexpr int64_t kLeastCycles = 12'000;
+  constexpr int64_t kMostPerThread = 4;
+  const int64_t tasks = threads() == 1 ? 1 : std::clamp<int64_t>(cycles / kLeastCycles, 1, threads() * kMostPerThread);
+  return tasks > threads() ? tasks / threads() * threads() : tasks;
+}
+
+Address Assembler::add_buffer(Buffer buffer) {
+  buffers_.push_back(std::move(buffer));
+  return {static_cast<std::int32_t>(buffers_.size() - 1)};
+}
+
+Address Assembler::external() { return add_buffer({}); }
+
+View Assembler::constant(const Tensor& tensor) {
+  return View::dense(add_buffer({tensor}), tensor.type(), tensor.shape(), row_major(tensor.rank()));
+}
+
+View Assembler::temporary(ElementType type, Ints shape, const Order& order) {
+  const Address address = add_buffer({.bytes = checked_multiply(product(shape), static_cast<int64_t>(size_of(type)))});
+  return View::dense(address, type, std::move(shape), order);
+}
+
+void Assembler::begin_step(StepInfo step) {
+  step_ = std::move(step);
+  step_index_.reset();
+}
+
+void Assembler::emit(std::string_view kernel, const std::vector<Address>& touched, Action action) {
+  if (!step_index_) {
+    step_index_ = program_->step_infos.size();
+    program_->step_infos.push_back(step_);
+  }
+  if (!kernel.empty()) program_->step_infos[*step_index_].kernel = kernel;
+  for (const Address address : touched) {
+    if (!address) continue;
+    Buffer& buffer = buffers_.at(address.buffer);
+    buffer.last_action = program_->actions.size();
+    if (!buffer.first_action) buffer.first_action = buffer.last_action;
+  }
+  program_->actions.emplace_back(std::move(action), *step_index_);
+}
+
+void Assembler::copy(const View& from, const View& to) {
+  if (to.size() == 0 || from.coincides_with(to)) return;
+  emit(step_index_ ? "" : "copy", {from.address, to.address},
+       [copy = StridedCopy(from, to), source = from.address, target = to.address,
+        parts = tasks_for(to.size() / 2)](const Frame& frame) {
+         frame.pool.run(parts, [&](int64_t part, int) {
+           copy.run(frame.at<std::byte>(source), frame.at<std::byte>(target), part, parts);
+         });
+       });
+}
+
+void Assembler::reorder(const View& from, const View& to, Origins origins) {
+  StepInfo interrupted = std::exchange(step_, {.op = "Reorder", .precision = from.type, .origins = std::move(origins)});
+  const auto interrupted_index = std::exchange(step_index_, std::nullopt);
+  copy(from, to);
+  step_ = std::move(interrupted);
+  step_index_ = interrupted_index;
+}
+
+View Assembler::prepared(const std::string& key, const std::vector<View>& sources, ElementType type, int64_t count,
+                         Prepare prepare) {
+  constexpr size_t kMostSources = 4;
+  using Pointers = std::array<const std::byte*, kMostSources>;
+  if (std::all_of(sources.begin(), sources.end(),
+                  [&](const View& view) { return !view.address || is_constant(view); })) {
+    std::string full_key = key;
+    std::vector<Tensor> tensors;
+    Pointers pointers{};
+    for (size_t i = 0; i < sources.size(); ++i) {
+      const View& view = sources[i];
+      if (!view.address) continue;
+      full_key += format(" {}:{}{}+{}", i, view.shape, view.strides, view.address.bytes);
+      pointers.at(i) = tensors.emplace_back(buffers_[view.address.buffer].constant).data() + view.address.bytes;
+    }
+    return constant(machine_->weights.get(full_key, tensors, [&] {
+      Tensor result(type, {count});
+      prepare(pointers, result.data());
+      return result;
+    }));
+  }
+
+  View result = temporary(type, {count}, {0});
+  std::vector<Address> addresses;
+  for (const View& view : sources) addresses.push_back(view.address);
+  addresses.push_back(result.address);
+  emit("", addresses, [addresses, prepare = std::move(prepare)](const Frame& frame) {
+    Pointers pointers{};
+    for (size_t i = 0; i + 1 < addresses.size(); ++i) pointers.at(i) = frame.at<std::byte>(addresses[i]);
+    prepare(pointers, frame.at<std::byte>(addresses.back()));
+  });
+  return result;
+}
+
+void Assembler::drop_if_unused(const View& view) {
+  Buffer& buffer = buffers_.at(view.address.buffer);
+  if (!buffer.first_action) buffer.constant = {};
+}
+
+std::unique_ptr<CpuProgram> Assembler::finish(std::vector<StateLayout> states) {
+  std::vector<Lifetime> lifetimes;
+  for (std::int32_t index = 0; index < std::ssize(buffers_); ++index) {
+    const Buffer& buffer = buffers_[index];
+    if (!buffer.first_action) continue;
+    if (buffer.constant) program_->constants.emplace_back(index, buffer.constant);
+    if (buffer.bytes < 0) continue;
+    program_->temporaries.emplace_back(index, 0);
+    lifetimes.push_back({buffer.bytes, *buffer.first_action, buffer.last_action});
+  }
+  const ArenaPlan arena = plan_arena(lifetimes);
+  for (size_t i = 0; i < lifetimes.size(); ++i) program_->temporaries[i].second = arena.offsets[i];
+  program_->arena_bytes = arena.bytes;
+  program_->buffer_count = buffers_.size();
+  program_->states = std::move(states);
+  return std::move(program_);
+}
+
+}  // namespace brink::cpu

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "devices/cpu/program.h"
+#include "devices/cpu/weight_cache.h"
+#include "kernels/isa.h"
+
+namespace brink::cpu {
+
+/// What the programs of one compiled model share.
+struct Machine {
+  kernels::Isa isa;
+  ThreadPool pool;
+  WeightCache weights = {};
+};
+
+/// Collects buffers and actions into a program, and plans its arena. It knows nothing of graphs.
+class Assembler {
+ public:
+  explicit Assembler(Machine& machine) : machine_(&machine), program_(std::make_unique<CpuProgram>(machine.pool)) {}
+
+  kernels::Isa isa() const { return machine_->isa; }
+  int64_t threads() const { return machine_->pool.threads(); }
+  /// Into how many tasks to cut work that takes one core about this many cycles.
+  int64_t tasks_for(int64_t cycles) const;
+
+  /// A buffer whose address the execution supplies: an input, an output or a state.
+  Address external();
+  View constant(const Tensor& tensor);
+  bool is_constant(const View& view) const { return static_cast<bool>(buffers_.at(view.address.buffer).constant); }
+  /// Arena memory, held from the first action that names it to the last.
+  View temporary(ElementType type, Ints shape, const Order& order);
+  View scratch(int64_t floats) { return temporary(ElementType::f32, {floats}, {0}); }
+
+  /// The actions that follow belong to a new step, which is listed only if it gets one. Its kernel is the last named.
+  void begin_step(StepInfo step);
+  /// `touched` lists all that the action reads or writes. An empty kernel name adds nothing to the step's.
+  void emit(std::string_view kernel, const std::vector<Address>& touched, Action action);
+  void copy(const View& from, const View& to);
+  /// The same, as a step of its own that interrupts the current one.
+  void reorder(const View& from, const View& to, Origins origins);
+
+  /// Fills a buffer from the first elements of the sources.
+  using Prepare = std::function<void(std::span<const std::byte* const> sources, std::byte* target)>;
+  /// A list of `count` elements that `prepare` makes: now and once if the sources are constants, else in every run.
+  /// `key` names the way in which it is made. A source without an address is passed as null.
+  View prepared(const std::string& key, const std::vector<View>& sources, ElementType type, int64_t count,
+                Prepare prepare);
+
+  /// Forgets a constant that no action has named, so that its memory can go.
+  void drop_if_unused(const View& view);
+  std::unique_ptr<CpuProgram> finish(std::vector<StateLayout> states);
+
+ private:
+  struct Buffer {
+    Tensor constant = {};
+    /// Negative unless it is in the arena.
+    int64_t bytes = -1;
+    std::optional<size_t> first_action = {};
+    size_t last_action = 0;
+  };
+
+  Address add_buffer(Buffer buffer);
+
+  Machine* machine_;
+  std::unique_ptr<CpuProgram> program_;
+  std::vector<Buffer> buffers_;
+  StepInfo step_;
+  std::optional<size_t> step_index_;
+};
+
+}  // namespace brink::cpu

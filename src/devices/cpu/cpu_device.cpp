@@ -1,0 +1,128 @@
+#include "devices/cpu/cpu_device.h"
+
+#include <cstdio>
+#include <cstring>
+
+#include "devices/cpu/lower.h"
+#include "devices/cpu/widen.h"
+#include "graph/evaluate.h"
+#include "ops/binary.h"
+
+namespace brink {
+namespace cpu {
+namespace {
+
+/// For whatever has no kernel. This alone allocates as it runs, and the counters call it "reference".
+void lower_to_reference(Lowering& l, const Node& node) {
+  std::vector<View> inputs;
+  std::vector<Address> outputs;
+  for (const ValueId input : node.inputs)
+    inputs.push_back(input ? l.view(input, row_major(l.shape(input).size()), Packing::dense) : View());
+  for (const ValueId output : node.outputs)
+    outputs.push_back(l.output(output, row_major(l.shape(output).size()), Packing::dense).address);
+  std::vector<Address> touched = outputs;
+  for (const View& input : inputs) touched.push_back(input.address);
+  l.emit("reference", touched, [=](const Frame& frame) {
+    std::vector<Tensor> tensors;
+    for (const View& input : inputs)
+      tensors.push_back(input.address ? Tensor::wrap(input.type, input.shape, frame.at<std::byte>(input.address))
+                                      : Tensor());
+    const std::vector<Tensor> results = evaluate(node, tensors);
+    for (size_t i = 0; i < results.size(); ++i)
+      std::memcpy(frame.at<std::byte>(outputs[i]), results[i].data(), results[i].size_bytes());
+  });
+}
+
+void lower(Lowering& l, const Fused& group) {
+  const Node& node = *group.node;
+  const Graph& graph = l.graph();
+  const ValueId operand = group.input(node.op.is<ops::Where>() ? 1 : 0);
+  StepInfo step{.op = std::string(node.op.name()), .precision = graph.element(operand ? operand : group.result)};
+  for (const Node* member : group.nodes) {
+    for (const Origin& origin : member->origins) {
+      if (std::find(step.origins.begin(), step.origins.end(), origin) == step.origins.end())
+        step.origins.push_back(origin);
+    }
+  }
+  l.begin_step(std::move(step));
+
+  if (std::all_of(node.outputs.begin(), node.outputs.end(),
+                  [&](ValueId output) { return graph.shape(output).element_count() == 0; })) {
+    for (const ValueId output : node.outputs) l.output(output, row_major(graph.shape(output).rank()), Packing::any);
+    return;
+  }
+  for (const auto family : {lower_convolution, lower_matmul, lower_vector_elementwise, lower_scalar_elementwise,
+                            lower_movement, lower_indexing, lower_resampling, lower_reduction, lower_recurrent}) {
+    if (family(l, group)) return;
+  }
+  lower_to_reference(l, node);
+}
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(int threads, kernels::Isa isa) : machine_{isa, ThreadPool(threads)} {}
+
+  std::optional<std::string> objection(const Graph&, const Node&) const override { return std::nullopt; }
+  bool holds_state() const override { return true; }
+
+  std::unique_ptr<Program> compile(Graph graph) override {
+    graph = widened(std::move(graph), machine_.weights);
+    Lowering lowering(graph, machine_);
+    auto unread = count_uses(graph);
+    for (const Fused& group : fuse(graph)) {
+      try {
+        lower(lowering, group);
+      } catch (const Error& error) {
+        throw with_context(error, describe(*group.node));
+      }
+      // The weights of a product have been packed. Other nodes may hand on a view of a constant.
+      if (!is_tuned_product(graph, *group.node)) continue;
+      const ValueId weights = group.input(1);
+      if (--unread[weights.index] == 0 && graph.constant(weights) != nullptr && graph.producer(weights) == nullptr) {
+        lowering.drop_if_unused(lowering.view(weights));
+        graph.release_constant(weights);
+      }
+    }
+    return lowering.finish();
+  }
+
+ private:
+  Machine machine_;
+};
+
+std::string processor_name() {
+  std::string name = "processor";
+  if (std::FILE* info = std::fopen("/proc/cpuinfo", "re")) {
+    std::array<char, 256> line{};
+    while (std::fgets(line.data(), line.size(), info) != nullptr) {
+      const std::vector<std::string> fields = split(line.data(), ':');
+      if (fields.size() < 2 || trim(fields[0]) != "model name") continue;
+      name = trim(fields[1]);
+      break;
+    }
+    std::fclose(info);
+  }
+  return name;
+}
+
+}  // namespace
+
+bool has_float_work(const Graph& graph, const Node& node) {
+  const auto is_empty = [&](ValueId value) { return value && graph.shape(value).element_count() == 0; };
+  return !node.inputs.empty() && node.inputs[0] && graph.element(node.inputs[0]) == ElementType::f32 &&
+         std::none_of(node.inputs.begin(), node.inputs.end(), is_empty) &&
+         std::none_of(node.outputs.begin(), node.outputs.end(), is_empty);
+}
+
+}  // namespace cpu
+
+std::unique_ptr<Device> make_cpu_device(int threads, kernels::Isa isa) {
+  return std::make_unique<cpu::CpuDevice>(threads > 0 ? threads : usable_cores(), isa);
+}
+
+std::string describe_cpu() {
+  const int cores = usable_cores();
+  return format("{}, {} core{}, {} kernels", cpu::processor_name(), cores, cores == 1 ? "" : "s", kernels::best_isa());
+}
+
+}  // namespace brink

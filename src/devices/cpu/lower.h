@@ -1,0 +1,34 @@
+#pragma once
+
+#include "devices/cpu/fusion.h"
+#include "devices/cpu/lowering.h"
+
+// Each of these emits the actions for a family of operators and returns true, or emits nothing and returns false.
+// None is called for a node whose outputs are empty.
+namespace brink::cpu {
+
+bool lower_convolution(Lowering& l, const Fused& group);
+bool lower_matmul(Lowering& l, const Fused& group);
+bool lower_vector_elementwise(Lowering& l, const Fused& group);
+bool lower_scalar_elementwise(Lowering& l, const Fused& group);
+bool lower_movement(Lowering& l, const Fused& group);
+bool lower_indexing(Lowering& l, const Fused& group);
+bool lower_resampling(Lowering& l, const Fused& group);
+bool lower_reduction(Lowering& l, const Fused& group);
+bool lower_recurrent(Lowering& l, const Fused& group);
+
+/// Whether lower_convolution() or lower_matmul() takes the node, with all that a group can hold.
+bool is_tuned_product(const Graph& graph, const Node& node);
+/// Whether lower_vector_elementwise() takes the node together with an activation.
+bool is_tuned_arithmetic(const Graph& graph, const Node& node);
+
+/// Whether the node's first input is f32, and no input or output is empty.
+bool has_float_work(const Graph& graph, const Node& node);
+
+/// Fills `to` with `from` at the offset `before`, and with the scalar `value` around it. Negative margins crop.
+void copy_with_padding(Lowering& l, View from, const View& to, const Ints& before, const View& value);
+
+/// The order of the largest operand that varies from run to run, as an order for `shape`.
+Order order_of_largest(const Lowering& l, const std::vector<View>& operands, const Ints& shape);
+
+}  // namespace brink::cpu

@@ -1,0 +1,244 @@
+#include "base/numbers.h"
+#include "devices/cpu/convolution.h"
+#include "devices/cpu/products.h"
+#include "kernels/depthwise.h"
+#include "ops/conv.h"
+
+namespace brink::cpu {
+namespace {
+
+/// Along one axis, outputs that all use the same taps: output first + i * output_step reads, for each tap, the input
+/// position i * input_step + its offset. A convolution has one such phase; a transposed one, one for each remainder
+/// of its stride.
+struct Phase {
+  int64_t first = 0;
+  int64_t count = 0;
+  int64_t output_step = 1;
+  int64_t input_step = 1;
+  Ints taps = {};
+  Ints offsets = {};
+};
+
+std::vector<Phase> phases_along(const Convolution& conv, size_t axis) {
+  const ops::Window& window = conv.window;
+  const int64_t stride = window.strides[axis];
+  const int64_t outputs = conv.output.shape[axis + 2];
+  std::vector<Phase> phases;
+  for (int64_t first = 0; first < (conv.transposed ? std::min(stride, outputs) : 1); ++first) {
+    Phase& phase = phases.emplace_back(conv.transposed ? Phase{first, ceil_div(outputs - first, stride), stride, 1}
+                                                       : Phase{0, outputs, 1, stride});
+    for (int64_t tap = 0; tap < window.kernel[axis]; ++tap) {
+      const int64_t reach = tap * window.dilations[axis] - window.pads_before[axis];
+      if (conv.transposed && (first - reach) % stride != 0) continue;
+      phase.taps.push_back(tap);
+      phase.offsets.push_back(conv.transposed ? (first - reach) / stride : reach);
+    }
+  }
+  return phases;
+}
+
+/// The input with zeros stored wherever the phases reach outside it. Its address is still that of position 0.
+View padded_input(Lowering& l, const Convolution& conv, const std::vector<std::vector<Phase>>& phases,
+                  const Order& order, Packing packing) {
+  Ints before(conv.input.rank());
+  Ints shape = conv.input.shape;
+  for (size_t axis = 2; axis < shape.size(); ++axis) {
+    for (const Phase& phase : phases[axis - 2]) {
+      for (const int64_t offset : phase.offsets) {
+        before[axis] = std::max(before[axis], -offset);
+        shape[axis] = std::max(shape[axis], (phase.count - 1) * phase.input_step + offset + 1);
+      }
+    }
+    shape[axis] += before[axis];
+  }
+  if (shape == conv.input.shape) return l.packed(conv.input, order, packing);
+  View padded = l.temporary(ElementType::f32, shape, order);
+  copy_with_padding(l, conv.input, padded, before, l.constant(filled(ElementType::f32, {}, 0)));
+  for (size_t axis = 2; axis < shape.size(); ++axis) padded = padded.sliced(axis, before[axis], conv.input.shape[axis]);
+  return padded;
+}
+
+/// The weights of some taps of a convolution with one input and one output in each group.
+View pack_depthwise(Lowering& l, const Convolution& conv, OffsetTable taps) {
+  return pack_matrices(l, {.source = conv.weights,
+                           .offsets = std::move(taps),
+                           .columns = conv.groups,
+                           .column_step = conv.weights.strides[0],
+                           .bias = conv.bias,
+                           .depthwise = true});
+}
+
+/// One product for one phase of each axis.
+void emit_phase(Lowering& l, const Convolution& conv, const View& input, const std::vector<const Phase*>& phases,
+                bool depthwise) {
+  const int64_t outputs = conv.weights.shape[1];
+  const int64_t inputs = conv.weights.shape[2];
+  Loops loops{{input.shape[0], {input.strides[0], conv.output.strides[0], conv.residual.strides[0]}}};
+  View output = conv.output;
+  View residual = conv.residual;
+  Ints tap_counts;
+  for (size_t axis = 2; axis < input.rank(); ++axis) {
+    const Phase& phase = *phases[axis - 2];
+    output = output.sliced(axis, phase.first, phase.count, phase.output_step);
+    residual = residual.sliced(axis, phase.first, phase.count, phase.output_step);
+    loops.push_back(
+        {phase.count, {input.strides[axis] * phase.input_step, output.strides[axis], residual.strides[axis]}});
+    tap_counts.push_back(std::ssize(phase.taps));
+  }
+
+  OffsetTable input_offsets;
+  OffsetTable weight_offsets;
+  Ints tap(tap_counts.size());
+  for (int64_t left = product(tap_counts); left > 0; --left, brink::advance(tap, tap_counts)) {
+    int64_t in_input = 0;
+    int64_t in_weights = 0;
+    for (size_t axis = 0; axis < tap.size(); ++axis) {
+      in_input += phases[axis]->offsets[tap[axis]] * input.strides[axis + 2];
+      in_weights += phases[axis]->taps[tap[axis]] * conv.weights.strides[axis + 3];
+    }
+    for (int64_t channel = 0; channel < inputs; ++channel) {
+      input_offsets.push_back(table_offset(in_input + channel * input.strides[1]));
+      weight_offsets.push_back(table_offset(in_weights + channel * conv.weights.strides[2]));
+    }
+  }
+
+  View weights;
+  if (depthwise) {
+    weights = pack_depthwise(l, conv, std::move(weight_offsets));
+  } else {
+    loops.push_back({conv.groups,
+                     {inputs * input.strides[1], outputs, conv.residual.address ? outputs : 0,
+                      packed_size(l, std::ssize(weight_offsets), outputs)}});
+    weights = pack_matrices(l, {.source = conv.weights,
+                                .offsets = std::move(weight_offsets),
+                                .columns = outputs,
+                                .column_step = conv.weights.strides[1],
+                                .bias = conv.bias,
+                                .loops = {{conv.groups, {conv.weights.strides[0], outputs}}}});
+  }
+  emit_product(l,
+               depthwise         ? "depthwise_taps"
+               : conv.transposed ? "transposed_conv_gemm"
+                                 : "conv_gemm",
+               {.input = input.address,
+                .offsets = std::move(input_offsets),
+                .weights = weights.address,
+                .columns = depthwise ? conv.groups : outputs,
+                .output = output.address,
+                .residual = residual.address,
+                .loops = std::move(loops),
+                .activation = conv.activation,
+                .depthwise = depthwise});
+}
+
+void emit_direct(Lowering& l, const Convolution& conv, bool depthwise) {
+  std::vector<std::vector<Phase>> phases;
+  Ints counts;
+  for (size_t axis = 0; axis < conv.window.rank(); ++axis)
+    counts.push_back(std::ssize(phases.emplace_back(phases_along(conv, axis))));
+  // The product reads any layout. A few planes, as in a colour image, or a few pixels cost no more than channels-last.
+  const int64_t channels = conv.input.shape[1];
+  const bool as_it_is = !depthwise && (channels <= 4 || conv.input.size() <= 16 * channels);
+  const View input = as_it_is ? padded_input(l, conv, phases, conv.input.order(), Packing::any)
+                              : padded_input(l, conv, phases, channels_last(conv.input.rank()), Packing::rows);
+  Ints index(counts.size());
+  do {
+    std::vector<const Phase*> chosen;
+    for (size_t axis = 0; axis < index.size(); ++axis) chosen.push_back(&phases[axis][index[axis]]);
+    emit_phase(l, conv, input, chosen, depthwise);
+  } while (brink::advance(index, counts));
+}
+
+void emit_depthwise_image(Lowering& l, const Convolution& conv, const kernels::Window2d& window) {
+  const View input = l.packed(conv.input, channels_last(conv.input.rank()), Packing::rows);
+  const Address weights = pack_depthwise(l, conv, strided_offsets(window.y.kernel * window.x.kernel, 1)).address;
+  const int64_t images = input.shape[0];
+  const int64_t cycles = conv.output.size() * window.y.kernel * window.x.kernel / kernels::lanes(l.isa());
+  const int64_t parts = std::min(window.y.output, ceil_div(l.tasks_for(cycles), images));
+  const kernels::DepthwiseImage problem{.window = window, .channels = conv.groups, .activation = conv.activation};
+  l.emit(l.tuned(format("depthwise_{}x{}", window.y.kernel, window.x.kernel)),
+         {input.address, weights, conv.output.address},
+         [=, from = Image::of(input), to = Image::of(conv.output), isa = l.isa()](const Frame& frame) {
+           frame.pool.run(images * parts, [&](int64_t task, int) {
+             kernels::DepthwiseImage call = problem;
+             call.input = from.rows<const float>(frame, task / parts);
+             call.output = to.rows(frame, task / parts);
+             call.weights = frame.at(weights);
+             kernels::depthwise_image(isa, call, Range{0, window.y.output}.part(task % parts, parts));
+           });
+         });
+}
+
+/// Turns a depthwise convolution with several outputs for each channel into one with a single output, by repeating
+/// each input channel.
+void repeat_channels(Lowering& l, Convolution& conv, const View& dense_weights) {
+  const int64_t multiplier = conv.weights.shape[1];
+  View repeated = conv.input;
+  repeated.shape.insert(repeated.shape.begin() + 2, multiplier);
+  repeated.strides.insert(repeated.strides.begin() + 2, 0);
+  conv.groups *= multiplier;
+  conv.input.shape[1] = conv.groups;
+  conv.input = l.temporary(ElementType::f32, conv.input.shape, channels_last(conv.input.rank()));
+  l.copy(repeated, *conv.input.reshaped(repeated.shape));
+  conv.weights.shape[0] = conv.groups;
+  conv.weights.shape[1] = 1;
+  conv.weights = *dense_weights.reshaped(conv.weights.shape);
+}
+
+}  // namespace
+
+kernels::Window2d window_2d(const ops::Window& window, const View& input, const View& output) {
+  const auto axis = [&](size_t i) {
+    return kernels::Window2d::Axis{input.shape[i + 2],  output.shape[i + 2],   window.kernel[i],    window.strides[i],
+                                   window.dilations[i], window.pads_before[i], window.pads_after[i]};
+  };
+  return {window.rank() == 2 ? axis(0) : kernels::Window2d::Axis{}, axis(window.rank() - 1)};
+}
+
+Image Image::of(const View& view) {
+  return {view.address, view.strides[0], view.rank() == 4 ? view.strides[2] : 0, view.strides.back()};
+}
+
+bool lower_convolution(Lowering& l, const Fused& group) {
+  const auto* forward = group.node->op.as<ops::Conv>();
+  const auto* transposed = group.node->op.as<ops::ConvTranspose>();
+  if ((forward == nullptr && transposed == nullptr) || !is_tuned_product(l.graph(), *group.node)) return false;
+
+  const size_t rank = l.shape(group.result).size();
+  const View weights = l.view(group.input(1), row_major(rank), Packing::dense);
+  Convolution conv{.window = forward != nullptr
+                                 ? forward->window.with_given_pads(l.graph().shape(group.input(0))).value()
+                                 : transposed->with_given_pads(),
+                   .groups = forward != nullptr ? forward->groups : transposed->groups,
+                   .transposed = transposed != nullptr,
+                   .input = l.view(group.input(0)),
+                   .bias = l.view(group.input(2), {0}, Packing::dense),
+                   .residual = l.view(group.residual, channels_last(rank), Packing::rows),
+                   .output = l.output(group.result, channels_last(rank), Packing::rows),
+                   .activation = group.activation};
+  if (!group.residual) conv.residual = {{}, ElementType::f32, conv.output.shape, Ints(rank)};
+  Ints grouped = weights.shape;
+  grouped[0] /= conv.groups;
+  grouped.insert(grouped.begin(), conv.groups);
+  conv.weights = *weights.reshaped(grouped);
+  if (conv.transposed)
+    conv.weights = conv.weights.transposed(with_outermost(with_outermost(row_major(rank + 1), 2), 0));
+
+  const bool depthwise = conv.groups > 1 && conv.weights.shape[2] == 1;
+  if (depthwise && conv.weights.shape[1] > 1) repeat_channels(l, conv, weights);
+  if (depthwise && !conv.transposed && !group.residual && rank <= 4) {
+    const kernels::Window2d window = window_2d(conv.window, conv.input, conv.output);
+    if (kernels::has_depthwise_image_kernel(window)) {
+      emit_depthwise_image(l, conv, window);
+      return true;
+    }
+  }
+  if (const auto tile = best_winograd_tile(l, conv)) {
+    emit_winograd(l, conv, *tile);
+  } else {
+    emit_direct(l, conv, depthwise);
+  }
+  return true;
+}
+
+}  // namespace brink::cpu

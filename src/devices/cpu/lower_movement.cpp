@@ -1,0 +1,175 @@
+// Operators that move elements in a regular pattern. Most only relabel a view; the rest are strided copies.
+#include "base/numbers.h"
+#include "devices/cpu/lower.h"
+#include "ops/concat.h"
+#include "ops/depth_to_space.h"
+#include "ops/expand.h"
+#include "ops/pad.h"
+#include "ops/reshape.h"
+#include "ops/slice.h"
+#include "ops/transpose.h"
+
+namespace brink::cpu {
+namespace {
+
+/// Copies the view's elements, in row-major order, into the result.
+void copy_reshaped(Lowering& l, const View& source, ValueId result, const Order& order) {
+  const View y = l.output(result, order, Packing::dense);
+  // The order keeps the axes that merge together, unless strides that overlap made two groups of them tie.
+  if (const auto target = y.reshaped(source.shape)) return l.copy(source, *target);
+  l.copy(*l.packed(source, row_major(source.rank()), Packing::dense).reshaped(y.shape), y);
+}
+
+void lower_reshape(Lowering& l, const Node& node) {
+  const View x = l.view(node.inputs[0]);
+  const Ints shape = l.shape(node.outputs[0]);
+  if (const auto view = x.reshaped(shape)) return l.relabel(node, 0, *view);
+  copy_reshaped(l, x, node.outputs[0], x.order_after_reshape(shape));
+}
+
+bool lower_slice(Lowering& l, const Node& node) {
+  const auto ranges = ops::Slice::ranges(l.graph().facts(node.inputs));
+  if (!ranges) return false;
+  View view = l.view(node.inputs[0]);
+  for (size_t axis = 0; axis < view.rank(); ++axis) {
+    const ops::Slice::Range& range = (*ranges)[axis];
+    view = view.sliced(axis, range.start.value(), range.count.value(), range.step);
+  }
+  l.relabel(node, 0, view);
+  return true;
+}
+
+void lower_split(Lowering& l, const Node& node, const ops::Split& op) {
+  const View x = l.view(node.inputs[0]);
+  const size_t axis = op.axis.in(x.rank());
+  int64_t start = 0;
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    const int64_t count = l.shape(node.outputs[i])[axis];
+    l.relabel(node, i, x.sliced(axis, start, count));
+    start += count;
+  }
+}
+
+void lower_concat(Lowering& l, const Node& node, const ops::Concat& op) {
+  std::vector<View> parts;
+  for (const ValueId input : node.inputs) parts.push_back(l.view(input));
+  const size_t axis = op.axis.in(parts[0].rank());
+  const auto largest =
+      std::max_element(parts.begin(), parts.end(), [](const View& a, const View& b) { return a.size() < b.size(); });
+  const View y = l.output(node.outputs[0], largest->order(), Packing::any);
+  int64_t start = 0;
+  for (const ValueId input : node.inputs) {
+    // Asked for again: placing the output may have settled where a history lies.
+    const View part = l.view(input);
+    l.copy(part, y.sliced(axis, start, part.shape[axis]));
+    start += part.shape[axis];
+  }
+}
+
+/// The margins that do not hold a constant are copies of the middle, one axis after the other.
+bool lower_pad(Lowering& l, const Node& node, const ops::Pad& op) {
+  using Mode = ops::Pad::Mode;
+  const auto pads = l.graph().facts(node.inputs).integers(1);
+  const View x = l.view(node.inputs[0]);
+  if (!pads || x.size() == 0) return false;
+  const Ints before(pads->begin(), pads->begin() + std::ssize(x.shape));
+  const Ints after(pads->begin() + std::ssize(x.shape), pads->end());
+  if (op.mode == Mode::constant) {
+    const View value = node.inputs.size() > 2 ? *l.view(node.inputs[2]).reshaped({}) : l.constant(Tensor(x.type, {}));
+    copy_with_padding(l, x, l.output(node.outputs[0], x.order(), Packing::any), before, value);
+    return true;
+  }
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    const int64_t most = op.mode == Mode::edge ? INT64_MAX : x.shape[axis] - (op.mode == Mode::reflect ? 1 : 0);
+    if (std::min(before[axis], after[axis]) < 0 || std::max(before[axis], after[axis]) > most) return false;
+  }
+
+  View filled = l.output(node.outputs[0], x.order(), Packing::any);
+  for (size_t axis = 0; axis < x.rank(); ++axis) filled = filled.sliced(axis, before[axis], x.shape[axis]);
+  l.copy(x, filled);
+  const int64_t step = op.mode == Mode::edge ? 0 : op.mode == Mode::wrap ? 1 : -1;
+  const int64_t skipped = op.mode == Mode::reflect ? 1 : 0;
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    const int64_t size = x.shape[axis];
+    const int64_t before_from = step == 0 ? 0 : step == 1 ? size - before[axis] : before[axis] - 1 + skipped;
+    const int64_t after_from = step == 1 ? 0 : size - 1 - skipped;
+    l.copy(filled.sliced(axis, before_from, before[axis], step), filled.sliced(axis, -before[axis], before[axis]));
+    l.copy(filled.sliced(axis, after_from, after[axis], step), filled.sliced(axis, size, after[axis]));
+    filled = filled.sliced(axis, -before[axis], before[axis] + size + after[axis]);
+  }
+  return true;
+}
+
+void lower_tile(Lowering& l, const Node& node) {
+  const View x = l.view(node.inputs[0]);
+  const Ints shape = l.shape(node.outputs[0]);
+  View repeated{x.address, x.type};
+  for (size_t axis = 0; axis < x.rank(); ++axis) {
+    repeated.shape.insert(repeated.shape.end(), {shape[axis] / x.shape[axis], x.shape[axis]});
+    repeated.strides.insert(repeated.strides.end(), {0, x.strides[axis]});
+  }
+  copy_reshaped(l, repeated, node.outputs[0], x.order());
+}
+
+/// The two sides of DepthToSpace as [N, C, H, block, W, block].
+std::pair<View, View> as_blocks(const View& deep, const View& wide, int64_t block, ops::BlockOrder order) {
+  const int64_t n = deep.shape[0];
+  const int64_t c = wide.shape[1];
+  const int64_t h = deep.shape[2];
+  const int64_t w = deep.shape[3];
+  return {order == ops::BlockOrder::blocks_first
+              ? deep.reshaped({n, block, block, c, h, w})->transposed({0, 3, 4, 1, 5, 2})
+              : deep.reshaped({n, c, block, block, h, w})->transposed({0, 1, 4, 2, 5, 3}),
+          *wide.reshaped({n, c, h, block, w, block})};
+}
+
+}  // namespace
+
+void copy_with_padding(Lowering& l, View from, const View& to, const Ints& before, const View& value) {
+  View middle = to;
+  for (const int64_t axis : to.order()) {
+    const int64_t size = to.shape[axis];
+    const int64_t begin = std::clamp<int64_t>(before[axis], 0, size);
+    const int64_t end = std::clamp<int64_t>(before[axis] + from.shape[axis], begin, size);
+    for (const View& margin : {middle.sliced(axis, 0, begin), middle.sliced(axis, end, size - end)})
+      l.copy(value.broadcast_to(margin.shape), margin);
+    middle = middle.sliced(axis, begin, end - begin);
+    from = from.sliced(axis, end > begin ? begin - before[axis] : 0, end - begin);
+  }
+  l.copy(from, middle);
+}
+
+bool lower_movement(Lowering& l, const Fused& group) {
+  const Node& node = *group.node;
+  const Op& op = node.op;
+  if (op.is<ops::Slice>()) return lower_slice(l, node);
+  if (const auto* pad = op.as<ops::Pad>()) return lower_pad(l, node, *pad);
+
+  if (ops::only_reshapes(op)) {
+    lower_reshape(l, node);
+  } else if (const auto* transpose = op.as<ops::Transpose>()) {
+    l.relabel(node, 0, l.view(node.inputs[0]).transposed(transpose->permutation));
+  } else if (op.is<ops::Expand>()) {
+    l.relabel(node, 0, l.view(node.inputs[0]).broadcast_to(l.shape(group.result)));
+  } else if (const auto* split = op.as<ops::Split>()) {
+    lower_split(l, node, *split);
+  } else if (const auto* concat = op.as<ops::Concat>()) {
+    lower_concat(l, node, *concat);
+  } else if (op.is<ops::Tile>()) {
+    lower_tile(l, node);
+  } else if (const auto* spread = op.as<ops::DepthToSpace>()) {
+    const View x = l.view(node.inputs[0]);
+    const auto [deep, wide] =
+        as_blocks(x, l.output(group.result, x.order(), Packing::any), spread->block, spread->order);
+    l.copy(deep, wide);
+  } else if (const auto* gather = op.as<ops::SpaceToDepth>()) {
+    const auto [deep, wide] = as_blocks(l.output(group.result, channels_last(4), Packing::any), l.view(node.inputs[0]),
+                                        gather->block, gather->order);
+    l.copy(wide, deep);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace brink::cpu

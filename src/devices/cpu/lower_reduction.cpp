@@ -1,0 +1,253 @@
+// Operators that work along whole axes: reductions, softmax, normalisations and running totals.
+#include <cmath>
+
+#include "base/numbers.h"
+#include "devices/cpu/lower.h"
+#include "kernels/elementwise.h"
+#include "kernels/reduce.h"
+#include "ops/cumsum.h"
+#include "ops/normalization.h"
+#include "ops/reduce.h"
+#include "ops/softmax.h"
+
+namespace brink::cpu {
+namespace {
+
+/// A tensor as a dense [outer, size, inner], where `size` covers the chosen axes.
+struct Middle {
+  View x;
+  Order order;
+  int64_t outer = 1;
+  int64_t size = 1;
+  int64_t inner = 1;
+};
+
+/// Keeps the value's order if the chosen axes lie together in it, and otherwise moves them innermost.
+Middle with_middle(Lowering& l, ValueId value, const std::vector<bool>& chosen) {
+  const View view = l.view(value);
+  Middle middle{.order = view.order()};
+  const auto is_chosen = [&](int64_t axis) { return chosen[axis] && view.shape[axis] > 1; };
+  const auto first = std::find_if(middle.order.begin(), middle.order.end(), is_chosen);
+  if (std::any_of(std::find_if_not(first, middle.order.end(), is_chosen), middle.order.end(), is_chosen)) {
+    std::stable_partition(middle.order.begin(), middle.order.end(), [&](int64_t axis) { return !is_chosen(axis); });
+  }
+  middle.x = l.view(value, middle.order, Packing::dense);
+  for (const int64_t axis : middle.order)
+    (is_chosen(axis) ? middle.size : middle.size > 1 ? middle.inner : middle.outer) *= view.shape[axis];
+  return middle;
+}
+
+std::vector<bool> only(size_t axis, size_t rank) {
+  std::vector<bool> chosen(rank);
+  chosen[axis] = true;
+  return chosen;
+}
+
+/// The result of a reduction, dense in what is left of the order.
+View reduced_output(Lowering& l, ValueId result, const Order& order, const std::vector<bool>& reduced) {
+  if (l.shape(result).size() == order.size()) return l.output(result, order, Packing::dense);
+  Order kept;
+  for (const int64_t axis : order) {
+    if (!reduced[axis]) kept.push_back(std::count(reduced.begin(), reduced.begin() + axis, false));
+  }
+  return l.output(result, kept, Packing::dense);
+}
+
+bool lower_reduce(Lowering& l, const Node& node, const ops::Reduce& op) {
+  using Function = ops::Reduce::Function;
+  using Kind = kernels::Reduction::Kind;
+  const auto reduced = ops::Reduce::reduced_axes(l.graph().facts(node.inputs));
+  if (!reduced || op.function == Function::log_sum || op.function == Function::log_sum_exp) return false;
+  const Middle m = with_middle(l, node.inputs[0], *reduced);
+  const View y = reduced_output(l, node.outputs[0], m.order, *reduced);
+  const bool root = op.function == Function::l2;
+  const Kind kind = op.function == Function::max                  ? Kind::max
+                    : op.function == Function::min                ? Kind::min
+                    : op.function == Function::prod               ? Kind::product
+                    : op.function == Function::l1                 ? Kind::sum_of_magnitudes
+                    : root || op.function == Function::sum_square ? Kind::sum_of_squares
+                                                                  : Kind::sum;
+  const kernels::Reduction problem{.kind = kind,
+                                   .size = m.size,
+                                   .inner = m.inner,
+                                   .scale = op.function == Function::mean ? 1 / static_cast<float>(m.size) : 1};
+  // Columns are shared out in whole cache lines.
+  const Range outer{0, m.outer};
+  const Range lines{0, ceil_div(m.inner, 16)};
+  const bool by_outer = outer.size() >= lines.size();
+  const int64_t parts =
+      std::min(l.tasks_for(m.x.size() / 4), by_outer ? outer.size() : std::min(lines.size(), l.threads()));
+  l.emit(l.tuned("reduce"), {m.x.address, y.address},
+         [=, from = m.x.address, to = y.address, count = y.size(), isa = l.isa()](const Frame& frame) {
+           kernels::Reduction call = problem;
+           call.input = frame.at(from);
+           call.output = frame.at(to);
+           frame.pool.run(parts, [&](int64_t part, int) {
+             const Range some = by_outer ? lines : lines.part(part, parts);
+             kernels::reduce(isa, call, by_outer ? outer.part(part, parts) : outer,
+                             {some.begin * 16, std::min(some.end * 16, call.inner)});
+           });
+           if (root)
+             kernels::activate(isa, {kernels::Activation::Kind::sqrt}, call.output, 0, call.output, 0, 1, count);
+         });
+  return true;
+}
+
+void lower_arg_reduce(Lowering& l, const Node& node, const ops::ArgReduce& op) {
+  const size_t rank = l.shape(node.inputs[0]).size();
+  const auto reduced = only(op.axis.in(rank), rank);
+  const Middle m = with_middle(l, node.inputs[0], reduced);
+  const Address to = reduced_output(l, node.outputs[0], m.order, reduced).address;
+  l.emit("arg_reduce_scalar", {m.x.address, to}, [=](const Frame& frame) {
+    const float sign = op.largest ? 1.0F : -1.0F;
+    int64_t* output = frame.at<int64_t>(to);
+    for (int64_t o = 0; o < m.outer; ++o) {
+      for (int64_t i = 0; i < m.inner; ++i) {
+        const float* line = frame.at(m.x.address) + o * m.size * m.inner + i;
+        int64_t best = 0;
+        float best_value = sign * line[0];
+        for (int64_t k = 1; k < m.size; ++k) {
+          const float value = sign * line[k * m.inner];
+          if (value > best_value || (op.last && value == best_value)) {
+            best = k;
+            best_value = value;
+          }
+        }
+        *output++ = best;
+      }
+    }
+  });
+}
+
+bool lower_cumsum(Lowering& l, const Node& node, const ops::CumSum& op) {
+  const auto axis = l.graph().facts(node.inputs).integers(1);
+  if (!axis) return false;
+  const size_t rank = l.shape(node.inputs[0]).size();
+  const Middle m = with_middle(l, node.inputs[0], only(Axis(axis->at(0)).in(rank), rank));
+  const Address to = l.output(node.outputs[0], m.order, Packing::dense).address;
+  l.emit("cumsum_scalar", {m.x.address, to}, [=](const Frame& frame) {
+    const float* input = frame.at(m.x.address);
+    float* output = frame.at(to);
+    for (int64_t line = 0; line < m.outer * m.inner; ++line) {
+      int64_t at = (line / m.inner * m.size + (op.reverse ? m.size - 1 : 0)) * m.inner + line % m.inner;
+      double total = 0;
+      for (int64_t k = 0; k < m.size; ++k, at += op.reverse ? -m.inner : m.inner) {
+        output[at] = static_cast<float>(op.exclusive ? total : total + input[at]);
+        total += input[at];
+      }
+    }
+  });
+  return true;
+}
+
+void lower_softmax(Lowering& l, const Node& node, const ops::Softmax& op) {
+  const View source = l.view(node.inputs[0]);
+  const size_t axis = op.axis.in(source.rank());
+  const Order order = with_innermost(source.order(), axis);
+  const Address from = l.view(node.inputs[0], order, Packing::dense).address;
+  const Address to = l.output(node.outputs[0], order, Packing::dense).address;
+  const int64_t length = source.shape[axis];
+  const Range rows{0, source.size() / length};
+  const int64_t parts = std::min(rows.size(), l.tasks_for(source.size() + 50 * rows.size()));
+  l.emit(l.tuned("softmax"), {from, to}, [=, isa = l.isa()](const Frame& frame) {
+    frame.pool.run(parts, [&](int64_t part, int) {
+      const Range some = rows.part(part, parts);
+      kernels::softmax(isa, frame.at(from) + some.begin * length, frame.at(to) + some.begin * length, some.size(),
+                       length, op.log);
+    });
+  });
+}
+
+bool lower_layer_norm(Lowering& l, const Fused& group, const ops::LayerNorm& op) {
+  const View source = l.view(group.input(0));
+  const auto first = static_cast<int64_t>(op.first_axis.in(source.rank()));
+  Order order = source.order();
+  std::stable_partition(order.begin(), order.end(), [&](int64_t axis) { return axis < first; });
+  Ints row = source.shape;
+  std::fill_n(row.begin(), first, 1);
+  for (const ValueId parameter : {group.input(1), group.input(2)}) {
+    if (parameter && broadcast(l.shape(parameter), row) != row) return false;
+  }
+  const auto parameter = [&](size_t input, double absent) {
+    const View view =
+        group.input(input) ? l.view(group.input(input)) : l.constant(filled(ElementType::f32, {}, absent));
+    return l.packed(view.broadcast_to(row), order, Packing::dense).address;
+  };
+  const Address scale = parameter(1, 1);
+  const Address bias = parameter(2, 0);
+  const Address from = l.view(group.input(0), order, Packing::dense).address;
+  const Address to = l.output(group.result, order, Packing::dense).address;
+  const int64_t length = product(row);
+  const Range rows{0, source.size() / length};
+  const int64_t parts = std::min(rows.size(), l.tasks_for(source.size() / 2));
+  l.emit(l.tuned("layer_norm"), {from, scale, bias, to}, [=, isa = l.isa()](const Frame& frame) {
+    frame.pool.run(parts, [&](int64_t part, int) {
+      kernels::layer_norm(isa, {frame.at(from), frame.at(to), frame.at(scale), frame.at(bias), length, op.epsilon},
+                          rows.part(part, parts));
+    });
+  });
+  return true;
+}
+
+void lower_group_norm(Lowering& l, const Node& node, const ops::GroupNorm& op) {
+  const Order order = channels_last(l.shape(node.inputs[0]).size());
+  const View x = l.view(node.inputs[0], order, Packing::dense);
+  const Address scale = l.view(node.inputs[1], {0}, Packing::dense).address;
+  const Address bias = l.view(node.inputs[2], {0}, Packing::dense).address;
+  const Address to = l.output(node.outputs[0], order, Packing::dense).address;
+  const int64_t channels = x.shape[1];
+  const int64_t image_size = x.size() / x.shape[0];
+  const Address scratch = l.scratch(2 * channels).address;
+  l.emit(l.tuned("group_norm"), {x.address, scale, bias, to, scratch}, [=, isa = l.isa()](const Frame& frame) {
+    for (int64_t at = 0; at < x.shape[0] * image_size; at += image_size) {
+      kernels::group_norm(
+          isa, {frame.at(x.address) + at, frame.at(to) + at, frame.at(scale), frame.at(bias), channels, op.epsilon},
+          image_size / channels, op.groups, frame.at(scratch));
+    }
+  });
+}
+
+void lower_local_response_norm(Lowering& l, const Node& node, const ops::LocalResponseNorm& op) {
+  const Order order = channels_last(l.shape(node.inputs[0]).size());
+  const View x = l.view(node.inputs[0], order, Packing::dense);
+  const Address to = l.output(node.outputs[0], order, Packing::dense).address;
+  l.emit("lrn_scalar", {x.address, to},
+         [=, size = x.size(), channels = x.shape[1], from = x.address](const Frame& frame) {
+           for (int64_t at = 0; at < size; at += channels) {
+             const float* pixel = frame.at(from) + at;
+             for (int64_t c = 0; c < channels; ++c) {
+               float squares = 0;
+               for (int64_t k = std::max<int64_t>(0, c - (op.size - 1) / 2);
+                    k <= std::min(channels - 1, c + op.size / 2); ++k)
+                 squares += pixel[k] * pixel[k];
+               frame.at(to)[at + c] =
+                   pixel[c] * std::pow(op.bias + op.alpha / static_cast<float>(op.size) * squares, -op.beta);
+             }
+           }
+         });
+}
+
+}  // namespace
+
+bool lower_reduction(Lowering& l, const Fused& group) {
+  const Node& node = *group.node;
+  if (!has_float_work(l.graph(), node)) return false;
+  if (const auto* op = node.op.as<ops::Reduce>()) return lower_reduce(l, node, *op);
+  if (const auto* op = node.op.as<ops::CumSum>()) return lower_cumsum(l, node, *op);
+  if (const auto* op = node.op.as<ops::LayerNorm>()) return lower_layer_norm(l, group, *op);
+
+  if (const auto* softmax = node.op.as<ops::Softmax>()) {
+    lower_softmax(l, node, *softmax);
+  } else if (const auto* arg_reduce = node.op.as<ops::ArgReduce>()) {
+    lower_arg_reduce(l, node, *arg_reduce);
+  } else if (const auto* group_norm = node.op.as<ops::GroupNorm>()) {
+    lower_group_norm(l, node, *group_norm);
+  } else if (const auto* response_norm = node.op.as<ops::LocalResponseNorm>()) {
+    lower_local_response_norm(l, node, *response_norm);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace brink::cpu

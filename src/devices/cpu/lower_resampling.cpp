@@ -1,0 +1,126 @@
+// Pooling and resizing.
+#include "devices/cpu/convolution.h"
+#include "devices/cpu/products.h"
+#include "kernels/resample.h"
+#include "ops/pool.h"
+#include "ops/resize.h"
+
+namespace brink::cpu {
+namespace {
+
+bool lower_pool(Lowering& l, const Node& node, const ops::Window& window, kernels::Pooling::Kind kind) {
+  if (window.rank() > 2 || node.outputs.size() > 1) return false;
+  const Order order = channels_last(window.rank() + 2);
+  const View x = l.view(node.inputs[0], order, Packing::rows);
+  const View y = l.output(node.outputs[0], order, Packing::rows);
+  const kernels::Pooling problem{
+      .kind = kind, .window = window_2d(window.with_given_pads(x.shape).value(), x, y), .channels = x.shape[1]};
+  const int64_t images = x.shape[0];
+  const int64_t lines = problem.window.y.output;
+  const int64_t parts = std::min(lines, ceil_div(l.tasks_for(x.size() / 2), images));
+  l.emit(l.tuned("pool"), {x.address, y.address},
+         [=, from = Image::of(x), to = Image::of(y), isa = l.isa()](const Frame& frame) {
+           frame.pool.run(images * parts, [&](int64_t task, int) {
+             kernels::Pooling call = problem;
+             call.input = from.rows<const float>(frame, task / parts);
+             call.output = to.rows(frame, task / parts);
+             kernels::pool(isa, call, Range{0, lines}.part(task % parts, parts));
+           });
+         });
+  return true;
+}
+
+/// Resizing along one axis.
+struct Pass {
+  size_t axis;
+  std::vector<std::int32_t> starts = {0};
+  std::vector<kernels::Blend::Tap> taps = {};
+
+  int64_t size() const { return std::ssize(starts) - 1; }
+  /// How many times each input is repeated, if that is all that happens.
+  std::optional<int64_t> repeats(int64_t input_size) const {
+    if (std::ssize(taps) != size() || size() % input_size != 0) return std::nullopt;
+    for (int64_t i = 0; i < size(); ++i) {
+      if (taps[i].weight != 1 || taps[i].row != i / (size() / input_size)) return std::nullopt;
+    }
+    return size() / input_size;
+  }
+};
+
+void emit_pass(Lowering& l, const View& x, const View& y, const Order& order, Pass pass) {
+  const int64_t inner = View::dense({}, x.type, x.shape, order).strides[pass.axis];
+  const int64_t rows = y.size() / inner;
+  const int64_t parts = std::min(rows, l.tasks_for(y.size() / 2));
+  const int64_t input_rows = x.shape[pass.axis];
+  l.emit(l.tuned("resize"), {x.address, y.address},
+         [=, pass = std::move(pass), from = x.address, to = y.address, isa = l.isa()](const Frame& frame) {
+           frame.pool.run(parts, [&](int64_t part, int) {
+             kernels::blend(isa, {frame.at(from), frame.at(to), input_rows, inner, pass.starts, pass.taps.data()},
+                            Range{0, rows}.part(part, parts));
+           });
+         });
+}
+
+bool lower_resize(Lowering& l, const Node& node, const ops::Resize& op) {
+  const Inputs facts = l.graph().facts(node.inputs);
+  for (size_t i = 1; i < facts.size(); ++i) {
+    if (facts.has(i) && facts.constant(i) == nullptr) return false;
+  }
+  View x = l.view(node.inputs[0]);
+  const Order order = x.order();
+  // The inner axes go first, while there are the fewest of their short rows.
+  std::vector<Pass> passes;
+  Ints repeats(x.rank(), 1);
+  bool only_repeats = true;
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    Pass pass{static_cast<size_t>(*axis)};
+    for (const auto& taps : op.taps(facts, pass.axis)) {
+      for (const ops::Resize::Tap& tap : taps) {
+        if (tap.weight != 0) pass.taps.push_back({table_offset(tap.index), static_cast<float>(tap.weight)});
+      }
+      if (std::ssize(pass.taps) == pass.starts.back()) return false;
+      pass.starts.push_back(table_offset(std::ssize(pass.taps)));
+    }
+    const auto count = pass.repeats(x.shape[*axis]);
+    only_repeats = only_repeats && count;
+    repeats[*axis] = count.value_or(0);
+    if (count != 1) passes.push_back(std::move(pass));
+  }
+
+  if (only_repeats) {
+    View repeated{x.address, x.type};
+    for (size_t axis = 0; axis < x.rank(); ++axis) {
+      repeated.shape.insert(repeated.shape.end(), {x.shape[axis], repeats[axis]});
+      repeated.strides.insert(repeated.strides.end(), {x.strides[axis], 0});
+    }
+    l.copy(repeated, *l.output(node.outputs[0], order, Packing::any).reshaped(repeated.shape));
+    return true;
+  }
+  x = l.view(node.inputs[0], order, Packing::dense);
+  for (Pass& pass : passes) {
+    Ints shape = x.shape;
+    shape[pass.axis] = pass.size();
+    const View y =
+        &pass == &passes.back() ? l.output(node.outputs[0], order, Packing::dense) : l.temporary(x.type, shape, order);
+    emit_pass(l, x, y, order, std::move(pass));
+    x = y;
+  }
+  return true;
+}
+
+}  // namespace
+
+bool lower_resampling(Lowering& l, const Fused& group) {
+  using Kind = kernels::Pooling::Kind;
+  const Node& node = *group.node;
+  if (const auto* resize = node.op.as<ops::Resize>()) {
+    return l.graph().element(node.inputs[0]) == ElementType::f32 && lower_resize(l, node, *resize);
+  }
+  if (!has_float_work(l.graph(), node)) return false;
+  if (const auto* pool = node.op.as<ops::MaxPool>()) return lower_pool(l, node, pool->window, Kind::max);
+  const auto* pool = node.op.as<ops::AveragePool>();
+  return pool != nullptr &&
+         lower_pool(l, node, pool->window, pool->count_padding ? Kind::average_with_padding : Kind::average);
+}
+
+}  // namespace brink::cpu

@@ -1,0 +1,155 @@
+// Element-wise operators with no vector kernel: masks, indices, casts and the rarer functions. They are seldom a large
+// share of the time, so one loop over blocks of double or int64_t serves every type, without allocating.
+#include <cmath>
+
+#include "base/numbers.h"
+#include "devices/cpu/lower.h"
+#include "kernels/copy.h"
+#include "ops/binary.h"
+#include "ops/cast.h"
+#include "ops/unary.h"
+
+namespace brink::cpu {
+namespace {
+
+using Function = ops::Binary::Function;
+constexpr int64_t kBlock = 128;
+
+/// An operand of the planes, as a function that reads or writes a block of one of its rows.
+struct Operand {
+  Address address;
+  ElementType type;
+  int64_t bytes;
+  int64_t row_step;
+  int64_t step;
+
+  template <class Wide>
+  void read(const Frame& frame, int64_t at, Wide* block, int64_t count) const {
+    const std::byte* first = frame.at<std::byte>(address) + at * bytes;
+    std::array<int64_t, kBlock> gathered;
+    if (step != 1)
+      kernels::copy_plane(first, reinterpret_cast<std::byte*>(gathered.data()), bytes, {}, {count, step, 1});
+    convert_elements(type, step == 1 ? static_cast<const void*>(first) : gathered.data(), element_type_of<Wide>(),
+                     block, count);
+  }
+};
+
+/// Each output is compute(a, b, c) of up to three inputs.
+template <class Wide, class Compute>
+void emit_blocks(Lowering& l, const Fused& group, Compute compute) {
+  const Ints shape = l.shape(group.result);
+  std::vector<View> views;
+  for (const ValueId input : group.node->inputs) views.push_back(l.view(input));
+  const Order order = order_of_largest(l, views, shape);
+  for (View& view : views) view = view.broadcast_to(shape);
+  const View y = l.output(group.result, order, Packing::rows);
+  const size_t count = views.size();
+  views.resize(3, y);
+  const Planes planes(merged(loops_over({&views[0], &views[1], &views[2], &y}, order)));
+  views.push_back(y);
+  std::vector<Operand> operands;
+  for (size_t i = 0; i < views.size(); ++i) {
+    operands.push_back({views[i].address, views[i].type, static_cast<int64_t>(size_of(views[i].type)),
+                        planes.rows.steps[i], planes.inner.steps[i]});
+  }
+
+  l.emit("elementwise_scalar", {views[0].address, views[1].address, views[2].address, y.address},
+         [=](const Frame& frame) {
+           std::array<std::array<Wide, kBlock>, 3> blocks;
+           const Operand& output = operands[3];
+           planes.for_part(0, 1, [&](const Offsets& at, int64_t rows, int64_t length) {
+             for (int64_t row = 0; row < rows; ++row) {
+               for (int64_t first = 0; first < length; first += kBlock) {
+                 const int64_t size = std::min(kBlock, length - first);
+                 const auto position = [&](size_t i) {
+                   return at[i] + row * operands[i].row_step + first * operands[i].step;
+                 };
+                 for (size_t i = 0; i < count; ++i) operands[i].read(frame, position(i), blocks[i].data(), size);
+                 for (int64_t i = 0; i < size; ++i) blocks[0][i] = compute(blocks[0][i], blocks[1][i], blocks[2][i]);
+                 convert_elements(element_type_of<Wide>(), blocks[0].data(), output.type,
+                                  frame.at<std::byte>(output.address) + position(3) * output.bytes, size);
+               }
+             }
+           });
+         });
+}
+
+/// The functions that need no checks, on values that `Wide` holds exactly. Integers wrap.
+template <class Wide>
+Wide apply(Function function, Wide a, Wide b) {
+  using Ring = std::conditional_t<std::is_integral_v<Wide>, std::uint64_t, double>;
+  switch (function) {
+    case Function::add:
+      return static_cast<Wide>(static_cast<Ring>(a) + static_cast<Ring>(b));
+    case Function::sub:
+      return static_cast<Wide>(static_cast<Ring>(a) - static_cast<Ring>(b));
+    case Function::mul:
+      return static_cast<Wide>(static_cast<Ring>(a) * static_cast<Ring>(b));
+    case Function::min:
+      return std::min(a, b);
+    case Function::max:
+      return std::max(a, b);
+    case Function::pow:
+      return static_cast<Wide>(std::pow(a, b));
+    case Function::equal:
+      return a == b;
+    case Function::less:
+      return a < b;
+    case Function::less_or_equal:
+      return a <= b;
+    case Function::greater:
+      return a > b;
+    case Function::greater_or_equal:
+      return a >= b;
+    case Function::logical_and:
+      return a != 0 && b != 0;
+    case Function::logical_or:
+      return a != 0 || b != 0;
+    default:
+      return (a != 0) != (b != 0);
+  }
+}
+
+bool is_unchecked(Function function, bool floats) {
+  if (function == Function::min || function == Function::max) return !floats;
+  if (function == Function::pow) return floats;
+  return function <= Function::mul || (function >= Function::equal && function <= Function::logical_xor);
+}
+
+template <class Wide>
+void emit_scalar(Lowering& l, const Fused& group) {
+  const Op& op = group.node->op;
+  if (const auto* binary = op.as<ops::Binary>()) {
+    emit_blocks<Wide>(l, group, [function = binary->function](const Wide& a, const Wide& b, const Wide&) {
+      return apply(function, a, b);
+    });
+  } else if (op.is<ops::Where>()) {
+    emit_blocks<Wide>(l, group,
+                      [](const Wide& condition, const Wide& a, const Wide& b) { return condition != 0 ? a : b; });
+  } else {
+    emit_blocks<Wide>(l, group, [](const Wide& x, const Wide&, const Wide&) { return x; });
+  }
+}
+
+}  // namespace
+
+bool lower_scalar_elementwise(Lowering& l, const Fused& group) {
+  const Op& op = group.node->op;
+  if (!op.is<ops::Unary>() && !op.is<ops::Binary>() && !op.is<ops::Where>() && !op.is<ops::Cast>()) return false;
+  const ElementType type = l.graph().element(group.input(op.is<ops::Where>() ? 1 : 0));
+  if (type == ElementType::u64) return false;
+
+  if (const auto* unary = op.as<ops::Unary>()) {
+    if (!is_float(type) && type != ElementType::boolean) return false;
+    if (type == ElementType::boolean && unary->function != ops::Unary::Function::logical_not) return false;
+    emit_blocks<double>(
+        l, group, [function = *unary](const double& x, const double&, const double&) { return function.apply(x); });
+    return true;
+  }
+  if (const auto* binary = op.as<ops::Binary>(); binary != nullptr && !is_unchecked(binary->function, is_float(type)))
+    return false;
+  is_float(type) ? emit_scalar<double>(l, group) : emit_scalar<int64_t>(l, group);
+  return true;
+}
+
+}  // namespace brink::cpu

@@ -1,0 +1,180 @@
+#include "devices/cpu/convolution.h"
+#include "devices/cpu/products.h"
+#include "kernels/gemm.h"
+#include "kernels/pack.h"
+#include "kernels/winograd.h"
+
+namespace brink::cpu {
+namespace {
+
+using kernels::Winograd;
+
+Winograd problem_of(const Convolution& conv, int64_t tile) {
+  return {tile, window_2d(conv.window, conv.input, conv.output), conv.input.shape[1], conv.output.shape[1]};
+}
+
+/// How many tiles are transformed and multiplied together. Their points should stay in L2, but every block reads all
+/// the weights again, and that must not take longer than its arithmetic.
+int64_t block_tiles(const Winograd& problem) {
+  const int64_t cache = kernels::level2_cache_bytes();
+  const int64_t tile_bytes = problem.points() * (problem.input_channels + problem.output_channels) * 4;
+  const int64_t weight_bytes = problem.points() * problem.input_channels * problem.output_channels * 4;
+  const int64_t least = weight_bytes <= cache / 2 ? 12 : weight_bytes <= 4 * cache ? 24 : 48;
+  const int64_t block = std::clamp<int64_t>(cache / 3 / tile_bytes / 6 * 6, least, 48);
+  return problem.tiles() < block * 3 / 2 ? problem.tiles() : block;
+}
+
+/// Cycles for arithmetic that streams weights as it goes. Prefetching hides most of the shorter of the two.
+double with_weights(double arithmetic, double weight_bytes) {
+  constexpr double kBytesPerCycle = 6;
+  const double memory = weight_bytes / kBytesPerCycle;
+  return std::max(arithmetic, memory) + std::min(arithmetic, memory) / 4;
+}
+
+double winograd_cycles(const Winograd& problem, int64_t lanes) {
+  const auto tiles = static_cast<double>(problem.tiles());
+  const auto points = static_cast<double>(problem.points());
+  const auto depth = static_cast<double>(problem.input_channels);
+  const auto input_vectors = static_cast<double>(ceil_div(problem.input_channels, lanes));
+  const auto output_vectors = static_cast<double>(ceil_div(problem.output_channels, lanes));
+  // A transform takes about four cycles for each vector of each point, most of them loads and stores.
+  const double transforms = tiles * points * (input_vectors + output_vectors) * 4;
+  return transforms + with_weights(tiles * points * (depth + 4) * output_vectors / 2,
+                                   points * depth * output_vectors * static_cast<double>(lanes) * 4);
+}
+
+/// One block of tiles on its way through the three stages.
+struct Block {
+  kernels::Isa isa;
+  const Winograd& problem;
+  Range tiles;
+  kernels::Rows<float> inputs;
+  kernels::Rows<float> products;
+
+  void transform_inputs(kernels::Rows<const float> image, Range some) const {
+    kernels::winograd_input(isa, problem, image, some,
+                            {inputs.at(0, some.begin - tiles.begin), inputs.step, inputs.line_step});
+  }
+
+  void multiply(const float* weights, const OffsetTable& offsets, Range points) const {
+    const kernels::Panels panels(isa, problem.output_channels);
+    kernels::Gemm gemm{.offsets = offsets.data(),
+                       .depth = problem.input_channels,
+                       .columns = panels.padded_columns(),
+                       .width = tiles.size()};
+    for (int64_t point = points.begin; point < points.end; ++point) {
+      gemm.input = {inputs.at(point, 0), inputs.step};
+      gemm.weights = weights + point * panels.packed_size(gemm.depth);
+      gemm.output = {products.at(point, 0), products.step};
+      kernels::gemm(isa, gemm, {0, tiles.size()}, {0, panels.count()});
+    }
+  }
+
+  void transform_outputs(kernels::Rows<const float> residual, const kernels::Activation& activation,
+                         kernels::Rows<float> image, Range some) const {
+    kernels::winograd_output(isa, problem,
+                             {products.at(0, some.begin - tiles.begin), products.step, products.line_step}, some,
+                             residual, activation, image);
+  }
+};
+
+/// Floats from one point's matrix to the next: an odd number of cache lines, so that the points fall in different sets.
+int64_t point_step(int64_t tiles, int64_t row) { return (ceil_div(tiles * row, 16) | 1) * 16; }
+
+View transformed_weights(Lowering& l, const Convolution& conv, const Winograd& problem) {
+  const int64_t depth = problem.input_channels;
+  OffsetTable offsets;
+  for (int64_t tap = 0; tap < 9; ++tap) {
+    for (int64_t channel = 0; channel < depth; ++channel) offsets.push_back(table_offset(channel * 9 + tap));
+  }
+  const int64_t direct_size = packed_size(l, 9 * depth, problem.output_channels);
+  return l.prepared(
+      format("winograd {}", problem.tile), {conv.weights, conv.bias}, ElementType::f32,
+      problem.points() * packed_size(l, depth, problem.output_channels), [&](auto from, std::byte* target) {
+        Tensor direct(ElementType::f32, {direct_size});
+        const kernels::UnpackedMatrix matrix{reinterpret_cast<const float*>(from[0]), offsets, problem.output_channels,
+                                             9 * depth, reinterpret_cast<const float*>(from[1])};
+        kernels::pack_panels(l.isa(), matrix, direct.values<float>().data());
+        kernels::winograd_weights(l.isa(), problem, direct.values<float>().data(), reinterpret_cast<float*>(target));
+      });
+}
+
+}  // namespace
+
+std::optional<int64_t> best_winograd_tile(const Lowering& l, const Convolution& conv) {
+  const Ints ones{1, 1};
+  const ops::Window& window = conv.window;
+  if (conv.transposed || conv.groups != 1 || window.kernel != Ints{3, 3} || window.strides != ones ||
+      window.dilations != ones || conv.input.shape[1] < 8 || !l.is_constant(conv.weights) ||
+      (conv.bias.address && !l.is_constant(conv.bias))) {
+    return std::nullopt;
+  }
+  const int64_t lanes = kernels::lanes(l.isa());
+  const auto weight_vectors = static_cast<double>(9 * conv.input.shape[1] * ceil_div(conv.output.shape[1], lanes));
+  const auto pixels = static_cast<double>(conv.output.shape[2] * conv.output.shape[3]);
+  double best = with_weights(pixels * weight_vectors / 2, weight_vectors * static_cast<double>(lanes) * 4);
+  std::optional<int64_t> best_tile;
+  for (const int64_t tile : {2, 4}) {
+    // Larger weights and rounding errors are worth only a clear gain.
+    const double cycles = winograd_cycles(problem_of(conv, tile), lanes);
+    if (cycles < 0.9 * best) {
+      best = cycles;
+      best_tile = tile;
+    }
+  }
+  return best_tile;
+}
+
+void emit_winograd(Lowering& l, const Convolution& conv, int64_t tile) {
+  const Winograd problem = problem_of(conv, tile);
+  const View input = l.packed(conv.input, channels_last(4), Packing::rows);
+  const Address weights = transformed_weights(l, conv, problem).address;
+
+  const int64_t lanes = kernels::lanes(l.isa());
+  const int64_t block_size = block_tiles(problem);
+  const int64_t blocks = ceil_div(problem.tiles(), block_size);
+  const int64_t images = input.shape[0];
+  const int64_t tasks = l.tasks_for(images * static_cast<int64_t>(winograd_cycles(problem, lanes)));
+  // With many blocks each thread takes whole ones. With few, the threads share each stage of a block, and so each
+  // reads only its part of the weights.
+  const bool whole_blocks = tasks > 1 && images * blocks >= 4 * l.threads();
+  const int64_t parts = whole_blocks ? 1 : std::min(tasks, l.threads());
+
+  const int64_t input_row = round_up(problem.input_channels, lanes);
+  const int64_t product_row = round_up(problem.output_channels, lanes);
+  const int64_t input_step = point_step(block_size, input_row);
+  const int64_t product_step = point_step(block_size, product_row);
+  const int64_t scratch_floats = problem.points() * (input_step + product_step);
+  const Address scratch = l.scratch(scratch_floats * (whole_blocks ? l.threads() : 1)).address;
+
+  l.emit(l.tuned(format("winograd_{}x{}", tile, tile)),
+         {input.address, weights, conv.residual.address, conv.output.address, scratch},
+         [=, from = Image::of(input), added = Image::of(conv.residual), to = Image::of(conv.output),
+          activation = conv.activation, offsets = strided_offsets(problem.input_channels, 1),
+          isa = l.isa()](const Frame& frame) {
+           const auto run_block = [&](int64_t index, int thread) {
+             const int64_t image = index / blocks;
+             const int64_t first = index % blocks * block_size;
+             float* points = frame.at(scratch) + thread * scratch_floats;
+             const Block block{isa,
+                               problem,
+                               {first, std::min(problem.tiles(), first + block_size)},
+                               {points, input_row, input_step},
+                               {points + problem.points() * input_step, product_row, product_step}};
+             frame.pool.run(parts, [&](int64_t part, int) {
+               block.transform_inputs(from.rows<const float>(frame, image), block.tiles.part(part, parts));
+             });
+             frame.pool.run(parts, [&](int64_t part, int) {
+               block.multiply(frame.at(weights), offsets, Range{0, problem.points()}.part(part, parts));
+             });
+             frame.pool.run(parts, [&](int64_t part, int) {
+               block.transform_outputs(added.rows<const float>(frame, image), activation, to.rows(frame, image),
+                                       block.tiles.part(part, parts));
+             });
+           };
+           if (whole_blocks) return frame.pool.run(images * blocks, run_block);
+           for (int64_t index = 0; index < images * blocks; ++index) run_block(index, 0);
+         });
+}
+
+}  // namespace brink::cpu

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "devices/cpu/lowering.h"
+#include "kernels/activation.h"
+
+// The part of lowering that matrix products and convolutions share.
+namespace brink::cpu {
+
+using OffsetTable = std::vector<std::int32_t>;
+
+/// Throws Unsupported if the offset does not fit.
+std::int32_t table_offset(int64_t offset);
+/// 0, step, 2 * step and so on.
+OffsetTable strided_offsets(int64_t count, int64_t step);
+
+/// Matrices to pack: element (k, column) of each is at offsets[k] + column * column_step.
+struct Matrices {
+  View source;
+  OffsetTable offsets;
+  int64_t columns = 0;
+  int64_t column_step = 0;
+  /// Dense, or without an address.
+  View bias = {};
+  /// Over the matrices, with steps for the source and the bias.
+  Loops loops = {};
+  bool depthwise = false;
+};
+
+/// The packed matrices, one after the other.
+View pack_matrices(Lowering& l, Matrices matrices);
+/// The floats that each of them takes.
+int64_t packed_size(const Lowering& l, int64_t depth, int64_t columns);
+
+/// Calls of kernels::gemm(), or of kernels::depthwise_taps().
+struct Product {
+  enum Operand : std::uint8_t { kInput, kOutput, kResidual, kWeights };
+
+  Address input;
+  OffsetTable offsets;
+  Address weights;
+  int64_t columns = 0;
+  Address output;
+  Address residual = {};
+  /// Over the rows and the matrices, with a step for each Operand.
+  Loops loops = {};
+  kernels::Activation activation = {};
+  bool depthwise = false;
+};
+
+void emit_product(Lowering& l, std::string_view kernel, Product product);
+
+}  // namespace brink::cpu

@@ -1,0 +1,98 @@
+#include "devices/cpu/program.h"
+
+#include <chrono>
+#include <cstring>
+
+#include "base/memory.h"
+
+namespace brink::cpu {
+namespace {
+
+View row_major_like(const View& view) { return View::dense({}, view.type, view.shape, row_major(view.rank())); }
+
+int64_t bytes_of(const StateLayout& state) { return static_cast<int64_t>(state.initial.size_bytes()); }
+
+/// A history slides at least its own length before it is moved back, so a move costs no more than the appends did.
+int64_t storage_bytes(const StateLayout& state) {
+  const int64_t value = round_up(bytes_of(state), kAlignment);
+  if (state.next_buffer) return 2 * value;
+  return value + (state.appended_bytes == 0 ? 0 : round_up(bytes_of(state) + 2 * state.appended_bytes, kAlignment));
+}
+
+class CpuExecution final : public Execution {
+ public:
+  explicit CpuExecution(const CpuProgram& program) : program_(&program), buffers_(program.buffer_count) {
+    int64_t bytes = program.arena_bytes;
+    for (const StateLayout& state : program.states) bytes += storage_bytes(state);
+    memory_ = allocate_zeroed(bytes);
+    for (const auto& [buffer, tensor] : program.constants) buffers_[buffer] = const_cast<std::byte*>(tensor.data());
+    for (const auto& [buffer, offset] : program.temporaries) buffers_[buffer] = memory_.get() + offset;
+
+    std::byte* storage = memory_.get() + program.arena_bytes;
+    for (const StateLayout& state : program.states) {
+      buffers_[state.value.address.buffer] = storage;
+      if (state.next_buffer) buffers_[*state.next_buffer] = storage + storage_bytes(state) / 2;
+      storage_.emplace_back(storage, storage_bytes(state));
+      storage += storage_bytes(state);
+      CpuExecution::write_state(storage_.size() - 1, state.initial.data());
+    }
+  }
+
+  void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+           std::span<double> step_seconds) override {
+    for (size_t i = 0; i < inputs.size(); ++i) buffers_[i] = const_cast<std::byte*>(inputs[i]);
+    std::copy(outputs.begin(), outputs.end(), buffers_.begin() + std::ssize(inputs));
+    const Frame frame{buffers_.data(), *program_->pool};
+    const FlushDenormals flush;
+    if (step_seconds.empty()) {
+      for (const auto& [action, step] : program_->actions) action(frame);
+    } else {
+      auto before = std::chrono::steady_clock::now();
+      for (const auto& [action, step] : program_->actions) {
+        action(frame);
+        const auto after = std::chrono::steady_clock::now();
+        step_seconds[step] += std::chrono::duration<double>(after - before).count();
+        before = after;
+      }
+    }
+    commit_states();
+  }
+
+  void read_state(size_t index, std::byte* target) const override {
+    const View& value = program_->states.at(index).value;
+    if (value.size() > 0) StridedCopy(value, row_major_like(value)).run(buffers_[value.address.buffer], target);
+  }
+
+  void write_state(size_t index, const std::byte* source) override {
+    const View& value = program_->states.at(index).value;
+    if (value.size() > 0) StridedCopy(row_major_like(value), value).run(source, buffers_[value.address.buffer]);
+  }
+
+ private:
+  /// Until now nothing has written over a state's present value, so a failed inference leaves it as it was.
+  void commit_states() {
+    for (size_t index = 0; index < storage_.size(); ++index) {
+      const StateLayout& state = program_->states[index];
+      std::byte*& value = buffers_[state.value.address.buffer];
+      if (state.next_buffer) std::swap(value, buffers_[*state.next_buffer]);
+      if (state.appended_bytes == 0) continue;
+      value += state.appended_bytes;
+      const std::span<std::byte> storage = storage_[index];
+      if (storage.data() + storage.size() - value < bytes_of(state) + state.appended_bytes) {
+        std::memmove(storage.data(), value, bytes_of(state));
+        value = storage.data();
+      }
+    }
+  }
+
+  const CpuProgram* program_;
+  std::shared_ptr<std::byte> memory_;
+  std::vector<std::byte*> buffers_;
+  std::vector<std::span<std::byte>> storage_;
+};
+
+}  // namespace
+
+std::unique_ptr<Execution> CpuProgram::instantiate() const { return std::make_unique<CpuExecution>(*this); }
+
+}  // namespace brink::cpu

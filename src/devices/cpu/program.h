@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+
+#include "base/thread_pool.h"
+#include "devices/cpu/loops.h"
+#include "plan/device.h"
+
+namespace brink::cpu {
+
+/// What an action is given when it runs.
+struct Frame {
+  std::byte* const* buffers;
+  ThreadPool& pool;
+
+  template <class T = float>
+  T* at(Address address) const {
+    return address ? reinterpret_cast<T*>(buffers[address.buffer] + address.bytes) : nullptr;
+  }
+};
+
+using Action = std::function<void(const Frame&)>;
+
+/// Where a request keeps one state.
+struct StateLayout {
+  Tensor initial;
+  /// The present value. Its buffer starts at the value's first element.
+  View value;
+  /// An ordinary state's next value is written to this buffer, and the two change places after each inference.
+  std::optional<std::int32_t> next_buffer = {};
+  /// A history lies in a longer buffer, time outermost. Each inference appends this much, and the value slides on.
+  int64_t appended_bytes = 0;
+};
+
+/// A graph as a list of kernel calls. Buffers are numbered: the inputs, the outputs, then the rest.
+class CpuProgram final : public Program {
+ public:
+  explicit CpuProgram(ThreadPool& threads) : pool(&threads) {}
+
+  std::span<const StepInfo> steps() const override { return step_infos; }
+  std::unique_ptr<Execution> instantiate() const override;
+
+  ThreadPool* pool;
+  std::vector<StepInfo> step_infos;
+  /// In order, each with the index of its step.
+  std::vector<std::pair<Action, size_t>> actions;
+  size_t buffer_count = 0;
+  std::vector<std::pair<std::int32_t, Tensor>> constants;
+  /// Buffers, and their offsets in a request's arena.
+  std::vector<std::pair<std::int32_t, int64_t>> temporaries;
+  int64_t arena_bytes = 0;
+  std::vector<StateLayout> states;
+};
+
+}  // namespace brink::cpu

@@ -1,0 +1,31 @@
+#include "devices/cpu/weight_cache.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace brink::cpu {
+
+bool WeightCache::Entry::is_live() const {
+  return !result.expired() &&
+         std::none_of(owners.begin(), owners.end(), [](const auto& owner) { return owner.expired(); });
+}
+
+Tensor WeightCache::get(std::string key, const std::vector<Tensor>& sources, const std::function<Tensor()>& make) {
+  for (const Tensor& source : sources) key += format(" {}@{}", source, reinterpret_cast<std::uintptr_t>(source.data()));
+  const std::lock_guard lock(mutex_);
+  if (entries_.size() >= size_to_sweep_at_) {
+    std::erase_if(entries_, [](const auto& entry) { return !entry.second.is_live(); });
+    size_to_sweep_at_ = 2 * entries_.size() + 64;
+  }
+  Entry& entry = entries_[key];
+  std::shared_ptr<const Tensor> result = entry.is_live() ? entry.result.lock() : nullptr;
+  if (!result) {
+    result = std::make_shared<const Tensor>(make());
+    entry = {.result = result};
+    for (const Tensor& source : sources) entry.owners.emplace_back(source.owner());
+  }
+  return Tensor::wrap(result->type(), result->shape(), result->data(), result);
+}
+
+}  // namespace brink::cpu

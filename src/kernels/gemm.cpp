@@ -1,0 +1,218 @@
+#include "kernels/gemm.h"
+
+#include <array>
+#include <utility>
+#include "kernels/elementwise.h"
+#include "kernels/pack.h"
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace brink::kernels::HWY_NAMESPACE {
+namespace {
+
+/// Rows whose pointers are worked out together, and that pass over each panel before the next is read.
+constexpr int64_t kMostBlockRows = 120;
+
+/// Rows of a tile by its width in vectors: the accumulators, the panel's row and one input fill the registers.
+/// No more than 8, which is what is left of x86's general registers for row pointers.
+constexpr std::array<int, 5> kTileRows = kHas32Registers ? std::array{0, 8, 8, 8, 6} : std::array{0, 8, 6, 4, 0};
+
+struct Block {
+  std::array<const float*, kMostBlockRows> input;
+  std::array<float*, kMostBlockRows> output;
+  std::array<const float*, kMostBlockRows> residual;
+};
+
+struct Panel {
+  const float* weights;
+  int64_t first_column;
+  /// Columns from the panel's last vector to the end of the matrix.
+  int64_t last_count;
+  /// The tiles of a panel fetch the next one between them, so that weights stream from memory behind the arithmetic.
+  const char* prefetch;
+  int64_t prefetch_step;
+};
+
+template <int kRows, int kVectors>
+HWY_INLINE void accumulate(const float* const (&input)[kRows], int64_t offset, const float* weights,
+                           Vec (&sums)[kRows * kVectors]) {
+  Vec row[kVectors];
+  BRINK_UNROLL
+  for (int v = 0; v < kVectors; ++v) row[v] = load(weights + v * kLanes);
+  BRINK_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    const Vec value = splat(input[r][offset]);
+    BRINK_UNROLL
+    for (int v = 0; v < kVectors; ++v) sums[r * kVectors + v] = fma(value, row[v], sums[r * kVectors + v]);
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void tile(const Gemm& problem, const Block& block, int64_t first_row, Panel& panel) {
+  constexpr int kSums = kRows * kVectors;
+  constexpr int64_t kWidth = kVectors * kLanes;
+  // Two FMA units with a latency of 4 need 8 independent sums, so a small tile keeps several sets and adds them up.
+  constexpr int kSets = kSums <= 3 ? 4 : kSums <= 6 ? 2 : 1;
+  constexpr int kUnroll = kSets < 2 ? 2 : kSets;
+
+  const float* input[kRows];
+  BRINK_UNROLL
+  for (int r = 0; r < kRows; ++r) input[r] = block.input[first_row + r];
+  Vec sets[kSets][kSums];
+  BRINK_UNROLL
+  for (int i = 0; i < kSets * kSums; ++i)
+    sets[i / kSums][i % kSums] = i < kSums ? load(panel.weights + i % kVectors * kLanes) : zero();
+  Vec(&sums)[kSums] = sets[0];
+
+  const float* weights = panel.weights + kWidth;
+  const std::int32_t* offset = problem.offsets;
+  const char* prefetch = panel.prefetch;
+  for (const auto* end = offset + problem.depth / kUnroll * kUnroll; offset != end; offset += kUnroll) {
+    BRINK_UNROLL
+    for (int u = 0; u < kUnroll; ++u)
+      accumulate<kRows, kVectors>(input, offset[u], weights + u * kWidth, sets[u % kSets]);
+    weights += kUnroll * kWidth;
+    if constexpr (kSets == 1) {
+      __builtin_prefetch(prefetch, 0, 2);
+      prefetch += panel.prefetch_step;
+    }
+  }
+  panel.prefetch = prefetch;
+  for (const auto* end = problem.offsets + problem.depth; offset != end; ++offset, weights += kWidth) {
+    accumulate<kRows, kVectors>(input, *offset, weights, sums);
+  }
+  BRINK_UNROLL
+  for (int i = kSums; i < kSets * kSums; ++i) sums[i % kSums] = sums[i % kSums] + sets[i / kSums][i % kSums];
+
+  const int64_t column = panel.first_column;
+  const int64_t last_count = panel.last_count;
+  if (problem.residual.data != nullptr) {
+    BRINK_UNROLL
+    for (int i = 0; i < kSums; ++i) {
+      const float* from = block.residual[first_row + i / kVectors] + column + i % kVectors * kLanes;
+      sums[i] = sums[i] + load(from, i % kVectors == kVectors - 1 ? last_count : kLanes);
+    }
+  }
+  activate_if_cheap(problem.activation, sums);
+  BRINK_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    float* to = block.output[first_row + r] + column;
+    BRINK_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      store(sums[r * kVectors + v], to + v * kLanes, v == kVectors - 1 ? last_count : kLanes);
+  }
+}
+
+/// `count` tiles, one below the other.
+template <int kRows, int kVectors>
+HWY_NOINLINE void tiles(const Gemm& problem, const Block& block, int64_t first_row, int64_t count, Panel& panel) {
+  for (int64_t i = 0; i < count; ++i) tile<kRows, kVectors>(problem, block, first_row + i * kRows, panel);
+}
+
+using Tiles = void (*)(const Gemm&, const Block&, int64_t, int64_t, Panel&);
+
+template <int kVectors, int... kRows>
+constexpr std::array<Tiles, 9> tiles_by_rows(std::integer_sequence<int, kRows...>) {
+  return {nullptr, tiles<kRows + 1, kVectors>...};
+}
+
+template <int kVectors>
+HWY_INLINE void run_panel(const Gemm& problem, const Block& block, int64_t rows, Panel& panel) {
+  constexpr int kTall = kTileRows[kVectors];
+  if constexpr (kTall > 0) {
+    static constexpr auto kTiles = tiles_by_rows<kVectors>(std::make_integer_sequence<int, kTall>());
+    const int64_t count = (rows + kTall - 1) / kTall;
+    // Two steps of depth read this many bytes; rounding up lets the tiles cover the whole of the next panel.
+    panel.prefetch_step = std::min<int64_t>(64, 2 * kVectors * kLanes * sizeof(float) / count + 1);
+    // A thin last tile would waste its pass over the panel, so the last two share their rows.
+    const int64_t full = rows % kTall == 0 ? count : std::max<int64_t>(0, count - 2);
+    const int64_t rest = rows - full * kTall;
+    const int64_t last = rest > kTall ? rest / 2 : rest;
+    if (full > 0) kTiles[kTall](problem, block, 0, full, panel);
+    if (rest > last) kTiles[rest - last](problem, block, full * kTall, 1, panel);
+    if (last > 0) kTiles[last](problem, block, rows - last, 1, panel);
+  }
+}
+
+void find_rows(const Gemm& problem, Range rows, Block& block) {
+  const bool first_line = rows.begin < problem.width;
+  int64_t line = first_line ? 0 : rows.begin / problem.width;
+  int64_t row = rows.begin - line * problem.width;
+  for (int64_t i = 0; i < rows.size(); ++line, row = 0) {
+    const float* input = problem.input.at(line, row);
+    float* output = problem.output.at(line, row);
+    const int64_t count = std::min(problem.width - row, rows.size() - i);
+    for (int64_t j = 0; j < count; ++j) {
+      block.input[i + j] = input + j * problem.input.step;
+      block.output[i + j] = output + j * problem.output.step;
+    }
+    if (problem.residual.data != nullptr) {
+      for (int64_t j = 0; j < count; ++j) block.residual[i + j] = problem.residual.at(line, row + j);
+    }
+    i += count;
+  }
+}
+
+/// A multiple of every tile's height.
+int64_t block_rows(const Gemm& problem, int64_t columns) {
+  constexpr int64_t kUnit = 24;
+  // Weights that stay in L1 cost nothing to read again, and then a small block keeps its inputs there too.
+  if (problem.depth * columns <= 4096) return 2 * kUnit;
+  return std::clamp<int64_t>(level2_cache_bytes() / 8 / (problem.depth * kUnit), 2, kMostBlockRows / kUnit) * kUnit;
+}
+
+void gemm(Isa isa, const Gemm& problem, Range rows, Range wanted) {
+  const Panels panels(kLanes, kHas32Registers, problem.columns);
+  const Range columns{panels.first_column(wanted.begin), std::min(panels.first_column(wanted.end), problem.columns)};
+  const int64_t usual_rows = rows.size() <= 48 ? 48 : block_rows(problem, columns.size());
+  Block block;
+  while (rows.size() > 0) {
+    // A few rows left over join the last block: alone they would read all the weights again for little work.
+    const int64_t count = rows.size() <= std::min(usual_rows + 24, kMostBlockRows) ? rows.size()
+                          : rows.size() < usual_rows + 24                          ? usual_rows - 24
+                                                                                   : usual_rows;
+    find_rows(problem, {rows.begin, rows.begin + count}, block);
+    for (int64_t index = wanted.begin; index < wanted.end; ++index) {
+      const int64_t first = panels.first_column(index);
+      const int64_t width = panels.width(index);
+      Panel panel{problem.weights + first * (problem.depth + 1), first, problem.columns - (first + width - kLanes)};
+      panel.prefetch = reinterpret_cast<const char*>(panel.weights + width * (problem.depth + 1));
+      switch (panels.vectors(index)) {
+        case 1:
+          run_panel<1>(problem, block, count, panel);
+          break;
+        case 2:
+          run_panel<2>(problem, block, count, panel);
+          break;
+        case 3:
+          run_panel<3>(problem, block, count, panel);
+          break;
+        default:
+          run_panel<4>(problem, block, count, panel);
+      }
+    }
+    if (!problem.activation.is_cheap())
+      activate_rows(isa, problem.activation, {block.output.data(), static_cast<size_t>(count)}, columns);
+    rows.begin += count;
+  }
+}
+
+}  // namespace
+}  // namespace brink::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace brink::kernels {
+
+void gemm(Isa isa, const Gemm& problem, Range rows, Range panels) {
+  BRINK_DISPATCH(isa, gemm)(isa, problem, rows, panels);
+}
+
+}  // namespace brink::kernels
+#endif

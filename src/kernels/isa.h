@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace brink::kernels {
+
+using std::int64_t;
+
+/// An instruction set that the kernels are compiled for. Packed weights are valid only for the one that packed them.
+enum class Isa : std::uint8_t { scalar, sse4, neon, avx2, avx512 };
+
+std::string to_string(Isa isa);
+/// Those that this processor runs, from the narrowest to the widest.
+std::vector<Isa> supported_isas();
+/// The widest supported one that the environment variable BRINK_ISA allows. Throws if that names none.
+Isa best_isa();
+
+/// Floats in a vector.
+int64_t lanes(Isa isa);
+/// Whether there are 32 vector registers, not 16.
+constexpr bool has_32_registers(Isa isa) { return isa == Isa::avx512 || isa == Isa::neon; }
+
+/// Bytes of cache that one core can count on.
+int64_t level2_cache_bytes();
+
+}  // namespace brink::kernels

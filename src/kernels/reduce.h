@@ -1,0 +1,39 @@
+#pragma once
+
+#include "kernels/rows.h"
+
+// Reductions, and the normalisations that are built on them. All arrays are dense.
+namespace brink::kernels {
+
+/// Reduces the middle axis of [outer, size, inner], and multiplies by `scale`.
+struct Reduction {
+  enum class Kind : std::uint8_t { sum, sum_of_squares, sum_of_magnitudes, product, max, min };
+
+  Kind kind = Kind::sum;
+  const float* input = nullptr;
+  float* output = nullptr;
+  int64_t size = 0;
+  int64_t inner = 1;
+  float scale = 1;
+};
+
+void reduce(Isa isa, const Reduction& problem, Range outer, Range inner);
+
+void softmax(Isa isa, const float* input, float* output, int64_t rows, int64_t length, bool log);
+
+struct Normalization {
+  const float* input = nullptr;
+  float* output = nullptr;
+  /// One of each for every position in a row.
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+  int64_t length = 0;
+  float epsilon = 0;
+};
+
+/// Normalises each row.
+void layer_norm(Isa isa, const Normalization& problem, Range rows);
+/// Normalises each of the equal `groups` of positions over all the rows. `scratch` holds two rows.
+void group_norm(Isa isa, const Normalization& problem, int64_t rows, int64_t groups, float* scratch);
+
+}  // namespace brink::kernels
