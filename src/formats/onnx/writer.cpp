@@ -1,0 +1,240 @@
+#include "formats/onnx/writer.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/errors.h"
+#include "formats/onnx/export/legalize.h"
+#include "formats/onnx/export/operators.h"
+#include "formats/onnx/export/weights.h"
+#include "formats/onnx/tensors.h"
+#include "ops/control_flow.h"
+#include "ops/opaque.h"
+
+namespace brink::formats::onnx {
+namespace {
+
+using Names = std::vector<std::string>;
+
+/// Hands out each name once.
+class NameSpace {
+ public:
+  bool has(const std::string& name) const { return repeats_.contains(name); }
+
+  /// `wanted`, with a number added if it is taken.
+  std::string claim(const std::string& wanted) {
+    std::string name = wanted;
+    while (!repeats_.emplace(name, 0).second) name = format("{}_{}", wanted, ++repeats_[wanted]);
+    return name;
+  }
+
+ private:
+  std::unordered_map<std::string, int64_t> repeats_;
+};
+
+/// What the main graph and its subgraphs share.
+struct ModelParts {
+  int64_t opset;
+  NameSpace tensors = {};
+  NameSpace nodes = {};
+  /// The large constants of all graphs. They belong to the main one, where subgraphs can see them.
+  std::vector<Weight> weights = {};
+};
+
+/// Raises `opset` to what the nodes need, and lists those that no opset has.
+void survey(const Graph& graph, int64_t& opset, std::vector<ops::UnsupportedNode>& refused) {
+  for (const Node& node : graph.nodes()) {
+    try {
+      opset = std::max(opset, spell(graph, node, kBaseOpset).least_opset);
+    } catch (const Error& error) {
+      const auto* opaque = node.op.as<ops::Opaque>();
+      if (opaque != nullptr && opaque->blocked) continue;
+      refused.push_back(
+          {node.origins.empty() ? Origin{"", std::string(node.op.name())} : node.origins[0], error.what()});
+    }
+    for (const Graph* body : ops::bodies_of(node.op)) survey(*body, opset, refused);
+  }
+}
+
+/// The oldest IR version that knows the opset.
+int64_t ir_version(int64_t opset) { return opset <= 18 ? 8 : opset <= 20 ? 9 : opset <= 22 ? 10 : 13; }
+
+Encoder value_info(const std::string& name, const TensorType& type, bool names_sizes) {
+  Encoder tensor;
+  tensor.integer(1, data_type(type.element));
+  if (type.shape.is_ranked()) {
+    Encoder shape;
+    for (const Dim& dim : type.shape.dims()) {
+      Encoder size;
+      if (dim.is_known()) {
+        size.integer(1, dim.value());
+      } else if (const std::string symbol = to_string(dim); names_sizes && symbol.find('?') == std::string::npos) {
+        size.text(2, symbol);
+      }
+      shape.message(1, size);
+    }
+    tensor.message(2, shape);
+  }
+  return Encoder().text(1, name).message(2, Encoder().message(1, tensor));
+}
+
+class GraphEncoder {
+ public:
+  GraphEncoder(ModelParts& model, const Graph& graph) : model_(model), graph_(graph), names_(graph.value_count()) {}
+
+  Encoder encode_main() {
+    for (const Port& port : graph_.inputs()) add_input(port.value, claim_port(port.name), true);
+    Names outputs;
+    for (const Port& port : graph_.outputs()) {
+      const bool is_that_input = names_[port.value.index] == port.name;
+      outputs.push_back(is_that_input ? port.name : claim_port(port.name));
+      if (graph_.producer(port.value) != nullptr && names_[port.value.index].empty())
+        names_[port.value.index] = port.name;
+    }
+    add_nodes();
+    for (size_t i = 0; i < outputs.size(); ++i) add_output(graph_.outputs()[i].value, outputs[i], true);
+    return encoded_.text(2, graph_.info.name.empty() ? "main" : graph_.info.name);
+  }
+
+  /// The body's first `parameters` inputs stay inputs, and the rest are the outer tensors `captured`.
+  Encoder encode_body(size_t parameters, const Names& captured, bool ignores_condition = false) {
+    for (size_t i = 0; i < graph_.inputs().size(); ++i) {
+      const ValueId value = graph_.inputs()[i].value;
+      if (i < parameters) {
+        add_input(value, model_.tensors.claim(graph_.inputs()[i].name), false);
+      } else {
+        names_[value.index] = captured[i - parameters];
+      }
+    }
+    add_nodes();
+    for (size_t i = 0; i < graph_.outputs().size(); ++i) {
+      // ONNX Runtime obeys the body's condition even in a loop that has none.
+      const ValueId value = (i == 0 && ignores_condition ? graph_.inputs()[1] : graph_.outputs()[i]).value;
+      add_output(value, model_.tensors.claim(graph_.outputs()[i].name), false);
+    }
+    return encoded_.text(2, "body");
+  }
+
+ private:
+  std::string claim_port(const std::string& name) {
+    if (name.empty() || model_.tensors.has(name)) {
+      throw Unsupported("ONNX needs every input and output to have a name of its own, and '{}' is not", name);
+    }
+    return model_.tensors.claim(name);
+  }
+
+  void add_input(ValueId value, const std::string& name, bool names_sizes) {
+    names_[value.index] = name;
+    encoded_.message(11, value_info(name, graph_.fact(value).type, names_sizes));
+  }
+
+  void add_output(ValueId value, const std::string& name, bool names_sizes) {
+    if (name_of(value) != name) add_node({name_of(value)}, {name}, name, {"Identity"});
+    encoded_.message(12, value_info(name, graph_.fact(value).type, names_sizes));
+  }
+
+  std::string add_constant(const std::string& name, const Tensor& tensor) {
+    constexpr size_t kLargestCopiedBytes = 1024;
+    if (tensor.size_bytes() > kLargestCopiedBytes) {
+      model_.weights.push_back({name, tensor});
+    } else {
+      encoded_.message(5, encode_tensor({name, tensor}));
+    }
+    return name;
+  }
+
+  /// The value's name in the source model, if it has one that is still free.
+  std::string claim_name(ValueId value, const std::string& fallback) {
+    for (const SourceName& source : graph_.value(value).names) {
+      const bool is_usable = source.permutation.empty() && !source.name.empty() && !model_.tensors.has(source.name);
+      if (is_usable) return model_.tensors.claim(source.name);
+    }
+    return model_.tensors.claim(fallback);
+  }
+
+  /// A constant is added when it is first read.
+  std::string name_of(ValueId value) {
+    if (!value) return "";
+    std::string& name = names_[value.index];
+    if (name.empty()) name = add_constant(claim_name(value, "brink/constant"), graph_.fact(value).constant);
+    return name;
+  }
+
+  void add_node(const Names& inputs, const Names& outputs, const std::string& name, const Spelling& spelling) {
+    Encoder node;
+    for (const std::string& input : inputs) node.text(1, input);
+    for (const std::string& output : outputs) node.text(2, output);
+    node.text(3, model_.nodes.claim(name)).text(4, spelling.op);
+    for (const Encoder& attribute : spelling.attributes) node.message(5, attribute);
+    encoded_.message(1, node);
+  }
+
+  /// Moves the inputs that the bodies capture out of `inputs`.
+  void add_bodies(const Op& op, Names& inputs, Spelling& spelling) {
+    const auto take_from = [&](size_t first) {
+      inputs.resize(std::max(inputs.size(), first));
+      Names captured(inputs.begin() + static_cast<int64_t>(first), inputs.end());
+      inputs.resize(first);
+      return captured;
+    };
+    if (const auto* branch = op.as<ops::If>()) {
+      const Names captured = take_from(1);
+      spelling.set_graph("then_branch", GraphEncoder(model_, *branch->then_body).encode_body(0, captured));
+      spelling.set_graph("else_branch", GraphEncoder(model_, *branch->else_body).encode_body(0, captured));
+    } else if (const auto* loop = op.as<ops::Loop>()) {
+      const size_t parameters = 2 + loop->carried;
+      const Names captured = take_from(parameters);
+      spelling.set_graph("body",
+                         GraphEncoder(model_, *loop->body).encode_body(parameters, captured, inputs[1].empty()));
+    }
+  }
+
+  void add_nodes() {
+    for (const Node& node : graph_.nodes()) {
+      Spelling spelling = spell(graph_, node, model_.opset);
+      const std::string name =
+          node.origins.empty() || node.origins[0].name.empty() ? spelling.op : node.origins[0].name;
+      Names inputs;
+      for (const ValueId input : spelling.inputs) inputs.push_back(name_of(input));
+      for (const Tensor& constant : spelling.constants) {
+        inputs.push_back(add_constant(model_.tensors.claim("brink/constant"), constant));
+      }
+      add_bodies(node.op, inputs, spelling);
+      Names outputs;
+      for (const ValueId output : node.outputs) {
+        if (names_[output.index].empty())
+          names_[output.index] = claim_name(output, format("{}/{}_result", name, spelling.op));
+        outputs.push_back(names_[output.index]);
+      }
+      add_node(inputs, outputs, name, spelling);
+    }
+  }
+
+  ModelParts& model_;
+  const Graph& graph_;
+  /// By value index.
+  Names names_;
+  Encoder encoded_;
+};
+
+}  // namespace
+
+std::vector<std::string> write(const Graph& graph, const std::string& path, std::uint64_t largest_file_bytes) {
+  const Graph legal = legalized(graph);
+  ModelParts parts{kBaseOpset};
+  std::vector<ops::UnsupportedNode> refused;
+  survey(legal, parts.opset, refused);
+  try {
+    ops::refuse(refused);
+  } catch (const Error& error) {
+    throw with_context(error, "cannot be written as ONNX");
+  }
+  const Encoder main = GraphEncoder(parts, legal).encode_main();
+
+  Encoder model;
+  model.integer(1, ir_version(parts.opset)).text(2, "brink").message(8, Encoder().text(1, "").integer(2, parts.opset));
+  for (const auto& [key, value] : graph.info.metadata) model.message(14, Encoder().text(1, key).text(2, value));
+  return write_model_file(path, model, main, parts.weights, largest_file_bytes);
+}
+
+}  // namespace brink::formats::onnx
