@@ -30,7 +30,9 @@ class Rewriter {
     for (const State& state : source_.states()) bring_constant(state.write);
     for (const Node& node : source_.nodes()) visit(node);
     copier_.copy_sinks();
-    return without_dead_code(target_);
+    // Every run ends with a round that changes nothing, and that one need not copy the graph twice.
+    const bool all_alive = !changed_ && std::find(released_.begin(), released_.end(), true) == released_.end();
+    return all_alive ? std::move(target_) : without_dead_code(target_);
   }
 
   bool changed() const { return changed_; }
