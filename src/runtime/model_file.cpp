@@ -2,6 +2,8 @@
 #include "formats/ir/writer.h"
 #include "formats/onnx/reader.h"
 #include "formats/onnx/writer.h"
+#include "formats/tensorflow/reader.h"
+#include "formats/tflite/reader.h"
 #include "ops/opaque.h"
 #include "runtime/foreign_file.h"
 #include "runtime/in_file.h"
@@ -19,9 +21,11 @@ struct Reader {
   Graph (*read)(const MappedFile& file, const formats::ReadOptions& options);
 };
 
-// Formats with a signature come first: protocol buffers have none.
+// Formats with a signature come first: protocol buffers have none. A SavedModel starts like an ONNX model.
 constexpr Reader kReaders[] = {
+    {"TFLite", formats::tflite::recognizes, formats::tflite::read},
     {"OpenVINO IR", formats::ir::recognizes, formats::ir::read},
+    {"TensorFlow", formats::tensorflow::recognizes, formats::tensorflow::read},
     {"ONNX", formats::onnx::recognizes, formats::onnx::read},
 };
 
@@ -58,6 +62,7 @@ std::string stem_of(const std::string& path) {
 
 Model Model::read(const std::string& path, const ReadOptions& options) {
   return in_file(path, [&] {
+    formats::tensorflow::refuse_if_unfrozen(path);
     refuse_if_folder(path);
     return read_model(MappedFile::open(path), options);
   });

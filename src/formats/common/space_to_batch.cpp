@@ -76,17 +76,20 @@ class Unbatcher {
       : graph_(graph), block_(block), roles_(std::move(roles)) {}
 
   bool follow(const Node& node, size_t data_input) {
-    if (!graph_.facts(node.inputs).all_ranked() || !graph_.shape(node.outputs[0]).is_ranked()) return false;
+    const Shape& input = graph_.shape(node.inputs[data_input]);
+    if (!graph_.shape(node.outputs[0]).is_ranked() || (input.is_ranked() && input.rank() != roles_.size()))
+      return false;
     Step& step = steps_.emplace_back(Step{node.op, &node, data_input, roles_});
     if (node.op.is<ops::Binary>()) return broadcasts_evenly(node, data_input);
     if (data_input != 0) return false;
     if (const auto* transpose = node.op.as<ops::Transpose>()) {
+      if (transpose->permutation.size() != roles_.size()) return false;
       roles_ = permuted(roles_, transpose->permutation);
       return true;
     }
     if (node.op.is<ops::Conv>()) return dilate(step);
     if (node.op.is<ops::BatchNorm>()) return roles_.size() > 1 && block_at(1) == 1;
-    if (ops::only_reshapes(node.op)) return moves_one_unit_axis(step);
+    if (ops::only_reshapes(node.op)) return input.is_ranked() && moves_one_unit_axis(step);
     return node.op.is<ops::Unary>() || node.op.is<ops::Cast>();
   }
 
@@ -189,9 +192,15 @@ ValueId replay(Builder& b, ValueId x, const std::vector<Step>& steps, ValueId ma
 }  // namespace
 
 ValueId BlockLowering::space_to_batch(Builder& b, ValueId x, const Ints& block, ValueId margins) {
-  const size_t rank = b.rank(x);
   margins = as_list(b, margins);
-  const ValueId padded = b.emit(ops::Pad{}, {x, pads_for(b, margins, first_roles(rank, block))});
+  // Where the rank is not known, the axes after the blocked ones travel as one.
+  ValueId ranked = x;
+  if (!b.shape(x).is_ranked()) {
+    const ValueId leading = ops::gather(b, ops::shape_of(b, x), ops::integers(b, first_integers(block.size() + 1)));
+    ranked = ops::reshape(b, x, joined_lists(b, {leading, ops::integers(b, {-1})}));
+  }
+  const size_t rank = b.rank(ranked);
+  const ValueId padded = b.emit(ops::Pad{}, {ranked, pads_for(b, margins, first_roles(rank, block))});
 
   const ValueId batch = ops::size_of_axis(b, x, 0);
   ValueIds divided{batch};
@@ -202,7 +211,7 @@ ValueId BlockLowering::space_to_batch(Builder& b, ValueId x, const Ints& block, 
     divided.insert(divided.end(), {merged.back(), size});
   }
   merged.push_back(trailing_sizes(b, x, block));
-  divided.push_back(merged.back());
+  divided.push_back(trailing_sizes(b, ranked, block));
 
   ValueId y = ops::reshape(b, padded, joined_lists(b, divided));
   y = ops::reshape(b, ops::transpose(b, y, blocks_first_order(rank, std::ssize(block))), joined_lists(b, merged));
@@ -232,7 +241,7 @@ ValueId BlockLowering::batch_to_space(Builder& b, ValueId x, const Ints& block, 
   std::vector<std::pair<const Node*, size_t>> path;
   int budget = kMostSearchedNodes;
   if (const Batched* batched = find_path(b.graph(), x, budget, path); batched != nullptr && batched->block == block) {
-    Unbatcher plan(b.graph(), block, first_roles(b.rank(batched->source), block));
+    Unbatcher plan(b.graph(), block, roles);
     const auto follows = [&](const auto& link) { return plan.follow(*link.first, link.second); };
     const auto convolves = [](const auto& link) { return link.first->op.template is<ops::Conv>(); };
     if (std::any_of(path.begin(), path.end(), convolves) && std::all_of(path.begin(), path.end(), follows) &&

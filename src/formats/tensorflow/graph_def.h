@@ -1,0 +1,89 @@
+#pragma once
+
+#include <map>
+
+#include "base/mapped_file.h"
+#include "graph/fact.h"
+
+// The parts of TensorFlow's GraphDef that inference needs. Views point into the file.
+namespace brink::formats::tensorflow {
+
+/// The number of a DataType.
+enum class DataType : std::int32_t { invalid = 0, complex64 = 8, complex128 = 18, resource = 20, variant = 21 };
+
+/// Nothing for strings, complex numbers and handles. The quantised types are plain integers.
+std::optional<ElementType> element_type(DataType type);
+/// Throws Unsupported where element_type() gives nothing.
+ElementType supported_type(DataType type);
+
+/// An AttrValue. A single value reads as a list of one, and an attribute that is not set as an empty list.
+class Attribute {
+ public:
+  explicit Attribute(std::string_view bytes = {}) : bytes_(bytes) {}
+
+  Ints integers() const;
+  std::vector<float> reals() const;
+  std::vector<std::string> texts() const;
+  std::vector<DataType> types() const;
+  std::vector<Shape> shapes() const;
+  /// The names of functions.
+  std::vector<std::string> functions() const;
+  /// Its tensor, which may point into `file`.
+  Tensor tensor(const MappedFile& file) const;
+
+ private:
+  std::string_view bytes_;
+};
+
+/// One output of a node.
+struct Edge {
+  std::string node;
+  size_t port = 0;
+
+  /// The tensor's name: "node" for port 0, and otherwise "node:port".
+  std::string name() const;
+};
+
+struct FunctionDef;
+
+struct NodeDef {
+  std::string name;
+  std::string op;
+  std::vector<Edge> inputs = {};
+  /// The nodes that must run first.
+  std::vector<std::string> controls = {};
+  std::vector<std::pair<std::string_view, Attribute>> attributes = {};
+  /// Set once a call's body has been put in front of it: the node now only passes the results on.
+  bool is_inlined = false;
+  /// Set on a LoopCond that has come to stand for its whole loop.
+  const FunctionDef* loop_condition = nullptr;
+  const FunctionDef* loop_body = nullptr;
+
+  Attribute attribute(std::string_view key) const;
+  /// DataType::invalid if it is not set.
+  DataType type(std::string_view key) const;
+};
+
+struct FunctionDef {
+  /// Nodes read these as if each were a node with one output.
+  std::vector<std::string> arguments;
+  std::vector<NodeDef> nodes;
+  std::vector<Edge> results;
+};
+
+using Library = std::map<std::string, FunctionDef, std::less<>>;
+
+struct GraphDef {
+  std::vector<NodeDef> nodes;
+  Library library;
+  int64_t producer_version = 0;
+};
+
+GraphDef parse_graph_def(std::string_view bytes);
+/// Reads "node" or "node:port".
+Edge parse_edge(std::string_view text);
+
+/// No real node has more outputs than this.
+inline constexpr size_t kMostPorts = 1 << 14;
+
+}  // namespace brink::formats::tensorflow

@@ -1,0 +1,90 @@
+#include <cmath>
+
+#include "base/errors.h"
+#include "formats/tensorflow/node_call.h"
+
+namespace brink::formats::tensorflow {
+namespace {
+
+using namespace ops;
+using tf_ops::Call;
+using B = Binary::Function;
+
+/// A range's bound, laid along the node's axis if it has one for each index.
+ValueId bound(Call& n, size_t input) {
+  const int64_t axis = n.integer("axis", -1);
+  if (axis == -1) return reshape(n.b, n[input], Ints{});
+  Ints sizes(n.b.rank(n[0]), 1);
+  sizes[Axis(axis).in(sizes.size())] = -1;
+  return reshape(n.b, n[input], sizes);
+}
+
+ValueIds dequantize(Call& n) {
+  Builder& b = n.b;
+  const ElementType stored = b.element(n[0]);
+  if (is_float(stored)) throw InvalidModel("it needs integers, but its input is {}", b.fact(n[0]).type);
+  const double levels = std::ldexp(1, 8 * static_cast<int>(size_of(stored)));
+  const double lowest = stored == ElementType::u8 || stored == ElementType::u16 ? 0 : -levels / 2;
+  const auto real = [&](double value) { return scalar(b, ElementType::f32, value); };
+  const ValueId low = bound(n, 1);
+  const ValueId high = bound(n, 2);
+  ValueId y = cast(b, n[0], ElementType::f32);
+
+  const std::string mode = n.text("mode", "MIN_COMBINED");
+  if (mode == "SCALED") {
+    ValueId step = div(b, high, real(lowest + levels - 1));
+    if (lowest < 0) step = binary(b, B::max, step, div(b, low, real(lowest + (n.flag("narrow_range") ? 1 : 0))));
+    y = mul(b, y, step);
+  } else if (mode == "MIN_COMBINED" || mode == "MIN_FIRST") {
+    const ValueId step = div(b, sub(b, high, low), real(levels - 1));
+    // MIN_FIRST moves the range so that zero is one of the levels.
+    const ValueId moved = mul(b, tf_ops::round_half_away(b, div(b, low, step)), step);
+    const ValueId start = mode == "MIN_FIRST" ? where(b, binary(b, B::equal, low, high), low, moved) : low;
+    y = add(b, mul(b, lowest < 0 ? sub(b, y, real(lowest)) : y, step), start);
+  } else {
+    throw InvalidModel("there is no mode '{}'", mode);
+  }
+  return {cast(b, y, n.output_type("dtype", ElementType::f32))};
+}
+
+ValueIds quantize_and_dequantize(Call& n) {
+  Builder& b = n.b;
+  const int64_t bits = n.optional(3) ? known_integer(b, n[3], "num_bits") : n.integer("num_bits", 8);
+  if (bits < 1 || bits > 62) throw InvalidModel("it cannot quantise to {} bits", bits);
+  const bool is_signed = n.flag("signed_input", true);
+  const double levels = std::ldexp(1, static_cast<int>(bits));
+  const ValueId first = scalar_like(b, n[0], is_signed ? -levels / 2 + (n.flag("narrow_range") ? 1 : 0) : 0);
+  const ValueId last = scalar_like(b, n[0], (is_signed ? levels / 2 : levels) - 1);
+
+  const bool range_given = n.flag("range_given", n.inputs.size() > 3);
+  const auto extreme = [&](size_t input, Reduce::Function function) {
+    if (range_given) return bound(n, input);
+    Ints axes = first_integers(b.rank(n[0]));
+    const int64_t axis = n.integer("axis", -1);
+    if (axis != -1) axes.erase(axes.begin() + static_cast<int64_t>(Axis(axis).in(axes.size())));
+    return reduce(b, function, n[0], axes, true);
+  };
+  // The end of the range that needs the coarser steps decides.
+  const auto levels_per_unit = [&](ValueId level, ValueId end) {
+    const ValueId same_side = binary(b, B::greater, mul(b, level, end), scalar_like(b, end, 0));
+    return where(b, same_side, div(b, level, end), scalar_like(b, end, 1e30));
+  };
+  const ValueId scale = binary(b, B::min, levels_per_unit(first, extreme(1, Reduce::Function::min)),
+                               levels_per_unit(last, extreme(2, Reduce::Function::max)));
+  const ValueId exact = tf_ops::clamp(b, mul(b, n[0], scale), first, last);
+  const ValueId level = n.text("round_mode", "HALF_TO_EVEN") == "HALF_UP"
+                            ? unary(b, Unary::Function::floor, add(b, exact, scalar_like(b, exact, 0.5)))
+                            : unary(b, Unary::Function::round, exact);
+  return {div(b, level, scale)};
+}
+
+constexpr tf_ops::Entry kOps[] = {
+    {"Dequantize", dequantize},
+    {"QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4", quantize_and_dequantize},
+};
+
+}  // namespace
+
+tf_ops::Table quantization_ops() { return kOps; }
+
+}  // namespace brink::formats::tensorflow

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "base/mapped_file.h"
+#include "formats/common/import.h"
+
+namespace brink::formats::tensorflow {
+
+/// Whether the bytes begin like a GraphDef, binary or text, or like a model that has yet to be frozen into one.
+bool recognizes(std::string_view bytes);
+
+/// Reads a frozen GraphDef. For a model that is not frozen, throws Unsupported with the code that freezes it.
+Graph read(const MappedFile& file, const ReadOptions& options);
+
+/// Throws that same error if `path` is a SavedModel's folder or a checkpoint. It opens no file.
+void refuse_if_unfrozen(const std::string& path);
+
+}  // namespace brink::formats::tensorflow

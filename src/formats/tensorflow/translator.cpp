@@ -1,0 +1,291 @@
+#include "formats/tensorflow/translator.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/errors.h"
+#include "base/limits.h"
+#include "formats/common/calls.h"
+#include "formats/tensorflow/branches.h"
+#include "formats/tensorflow/endpoints.h"
+#include "formats/tensorflow/flatten.h"
+#include "formats/tensorflow/node_call.h"
+#include "graph/copier.h"
+
+namespace brink::formats::tensorflow {
+namespace {
+
+using tf_ops::Call;
+
+constexpr tf_ops::Entry kPassingOps[] = {
+    {"Identity RefIdentity StopGradient PreventGradient Snapshot DeepCopy CheckNumerics CheckNumericsV2 EnsureShape "
+     "PlaceholderWithDefault GuaranteeConst Print DebugIdentityV2 ReadVariableOp Exit",
+     [](Call& n) { return ValueIds{n[0]}; }},
+    {"IdentityN", [](Call& n) { return n.inputs; }},
+    // It has no output, but a node that waits for it is in the same branch.
+    {"NoOp", [](Call& n) { return ValueIds{ops::scalar(n.b, ElementType::boolean, 1)}; }},
+};
+
+tf_ops::Lowering lowering_for(std::string_view op) {
+  for (const tf_ops::Table table : {tf_ops::Table(kPassingOps), layer_ops(), quantization_ops(), list_ops()}) {
+    if (const tf_ops::Lowering lowering = tf_ops::find_in(table, op)) return lowering;
+  }
+  return tf_ops::find_lowering(op);
+}
+
+bool is_placeholder(const NodeDef& node) { return node.op == "Placeholder" || node.op == "PlaceholderV2"; }
+bool is_switch(const NodeDef& node) { return node.op == "Switch" || node.op == "RefSwitch"; }
+bool is_merge(const NodeDef& node) { return node.op == "Merge" || node.op == "RefMerge"; }
+
+/// Complex tensors exist only between a Fourier transform and the operators that take it apart.
+void check_not_complex(const NodeDef& node) {
+  const DataType type = node.type("T");
+  if (type != DataType::complex64 && type != DataType::complex128) return;
+  if (node.op != "Identity" && node.op != "Real" && node.op != "Imag" && node.op != "ComplexAbs") supported_type(type);
+}
+
+/// The Switches, and the nodes that only pass on whether their branch is taken. No other control input affects a value.
+std::unordered_set<std::string_view> find_pivots(const std::vector<NodeDef>& nodes) {
+  std::unordered_multimap<std::string_view, std::string_view> followers;
+  std::vector<std::string_view> pending;
+  for (const NodeDef& node : nodes) {
+    if (is_switch(node)) pending.push_back(node.name);
+    if (node.op != "Identity" && node.op != "NoOp" && node.op != "Const") continue;
+    for (const Edge& input : node.inputs) followers.emplace(input.node, node.name);
+    for (const std::string& control : node.controls) followers.emplace(control, node.name);
+  }
+  std::unordered_set<std::string_view> pivots;
+  while (!pending.empty()) {
+    const std::string_view name = pending.back();
+    pending.pop_back();
+    if (!pivots.insert(name).second) continue;
+    for (auto [at, end] = followers.equal_range(name); at != end; ++at) pending.push_back(at->second);
+  }
+  return pivots;
+}
+
+/// What the graph and all its functions share.
+struct Context {
+  const MappedFile& file;
+  const Library& library;
+  int64_t producer_version;
+  CallBudget budget = {};
+  std::deque<FunctionDef> loop_functions = {};
+};
+
+/// Imports the graph itself or one call of a function.
+class FunctionTranslator final : public Translator {
+ public:
+  FunctionTranslator(Context& context, std::vector<NodeDef> nodes) : context_(context), nodes_(std::move(nodes)) {
+    inline_calls(nodes_, context.library);
+    gather_loops(nodes_, context.loop_functions);
+    for (const NodeDef& node : nodes_) by_name_[node.name] = &node;
+  }
+
+  void add_argument(const std::string& name, const Fact& fact) {
+    if (fact.constant) {
+      constant_arguments_[name] = fact.constant;
+      source_.constants.push_back(name);
+    } else {
+      source_.inputs.emplace_back(name, fact.type);
+    }
+  }
+
+  /// A function's results go by their position, since two of them may be the same tensor.
+  Graph import(const std::vector<Edge>& results, bool by_position, const ReadOptions& options = {}) {
+    std::vector<Edge> named = results;
+    for (const Edge& result : results) {
+      source_.outputs.emplace_back(by_position ? std::to_string(source_.outputs.size()) : result.name(), result.name());
+    }
+    for (const std::string& output : options.outputs) named.push_back(parse_edge(output));
+    for (const InputChoice& input : options.inputs) named.push_back(parse_edge(input.name));
+    describe_nodes(named);
+    return without_dead_code(import_graph(source_, *this, options));
+  }
+
+  ValueIds translate(size_t index, Builder& b, const ValueIds& inputs) override {
+    const NodeDef& node = *source_nodes_[index];
+    const SourceNode& source = source_.nodes[index];
+    branches_.enter(source, b.graph());
+    const ValueIds operands(inputs.begin(), inputs.begin() + std::ssize(node.inputs));
+    if (is_merge(node)) return branches_.lower_merge(source, b, operands);
+    if (std::find(inputs.begin(), inputs.end(), ValueId{}) != inputs.end()) return ValueIds(source.outputs.size());
+
+    NodeCall call(node, b, blocks_, operands, source.outputs.size());
+    if (is_switch(node)) return branches_.lower_switch(source, b, call[0], call[1]);
+    try {
+      return lower(node, call);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::unsupported || !branches_.is_inside_a_branch()) throw;
+      throw Unsupported("{}; if an input chooses its branch, freeze that input, as in --input 'is_training->false'",
+                        error.what());
+    }
+  }
+
+  Tensor constant(const std::string& name) override {
+    if (const auto found = constant_arguments_.find(name); found != constant_arguments_.end()) return found->second;
+    try {
+      return by_name_.at(name)->attribute("value").tensor(context_.file);
+    } catch (const Error& error) {
+      throw with_context(error, format("the constant '{}'", name));
+    }
+  }
+
+  std::optional<TensorType> declared_type(const std::string& name) const override {
+    const Edge edge = parse_edge(name);
+    const auto found = by_name_.find(edge.node);
+    if (found == by_name_.end()) return std::nullopt;
+    // Where brink knows the operator, its own inference is the better guide.
+    const NodeDef& node = *found->second;
+    if (node.op != "PlaceholderWithDefault" && lowering_for(node.op) != nullptr) return std::nullopt;
+    return stated_type(node, edge.port, context_.producer_version);
+  }
+
+ private:
+  void describe_nodes(const std::vector<Edge>& named) {
+    std::unordered_map<std::string_view, size_t> ports_read;
+    const auto note = [&](const Edge& edge) { ports_read[edge.node] = std::max(ports_read[edge.node], edge.port + 1); };
+    std::for_each(named.begin(), named.end(), note);
+    for (const NodeDef& node : nodes_) std::for_each(node.inputs.begin(), node.inputs.end(), note);
+    const std::unordered_set<std::string_view> pivots = find_pivots(nodes_);
+
+    size_t tensors = 0;
+    for (const NodeDef& node : nodes_) {
+      SourceNode source{{node.name, node.op}};
+      for (const Edge& input : node.inputs) source.inputs.push_back(input.name());
+      for (const std::string& control : node.controls) {
+        if (pivots.contains(control) && !is_switch(*by_name_.at(control))) source.inputs.push_back(control);
+      }
+      const bool is_plain = source.inputs.empty() && element_type(node.type("dtype"));
+      if (is_plain && node.op == "Const") {
+        source_.constants.push_back(node.name);
+      } else if (is_plain && is_placeholder(node)) {
+        if (!ports_read.contains(node.name)) continue;
+        source_.inputs.emplace_back(node.name, *stated_type(node, 0, context_.producer_version));
+      } else {
+        size_t count = output_count(node);
+        if (count == 1 && !has_counted_outputs(node)) count = std::max(count, ports_read[node.name]);
+        if ((tensors += count) > 4 * limits::kNodes) throw Unsupported("the graph has too many tensors");
+        for (size_t port = 0; port < count; ++port) source.outputs.push_back(Edge{node.name, port}.name());
+        source_.nodes.push_back(std::move(source));
+        source_nodes_.push_back(&node);
+      }
+    }
+  }
+
+  static bool has_counted_outputs(const NodeDef& node) { return node.op.starts_with("Split") || node.op == "Unpack"; }
+
+  ValueIds lower(const NodeDef& node, Call& n) {
+    const std::string_view op = std::string_view(node.op).substr(node.op.starts_with("Stateless") ? 9 : 0);
+    if (node.is_inlined) return n.inputs;
+    if (node.loop_body != nullptr) return lower_loop(n, callee(*node.loop_condition), callee(*node.loop_body));
+    if (op == "While") return lower_loop(n, callee(node, "cond"), callee(node, "body"));
+    if (op == "If" || op == "Case") {
+      const ValueId choice = n[0];
+      const ValueIds arguments(n.inputs.begin() + 1, n.inputs.end());
+      if (op == "Case") return lower_case_from(0, node, n.b, n.inputs);
+      return emit_if(n.b, choice, arguments, callee(node, "then_branch"), callee(node, "else_branch"));
+    }
+    if (op == "Const") return {n.b.constant(node.attribute("value").tensor(context_.file))};
+    if (is_placeholder(node)) supported_type(node.type("dtype"));
+
+    const tf_ops::Lowering lowering = lowering_for(node.op);
+    if (lowering == nullptr) throw Unsupported(kNoSuchOperator);
+    check_not_complex(node);
+    ValueIds outputs = lowering(n);
+    if (op == "TensorListReserve" || op == "TensorArrayV3") new_lists_.push_back(outputs.back());
+    return outputs;
+  }
+
+  /// `inputs` are the index and then the arguments. An index that is out of range takes the last branch.
+  ValueIds lower_case_from(size_t branch, const NodeDef& node, Builder& b, const ValueIds& inputs) {
+    const size_t count = node.attribute("branches").functions().size();
+    if (count > limits::kSubgraphDepth) throw Unsupported("it has more than {} branches", limits::kSubgraphDepth);
+    const Callee chosen = [&](Builder& inner, const ValueIds& values) {
+      return callee(node, "branches", branch)(inner, ValueIds(values.begin() + 1, values.end()));
+    };
+    if (branch + 1 >= count) return chosen(b, inputs);
+    const Callee later = [&](Builder& inner, const ValueIds& values) {
+      return lower_case_from(branch + 1, node, inner, values);
+    };
+    const ValueId number = ops::scalar_like(b, inputs[0], static_cast<double>(branch));
+    return emit_if(b, ops::binary(b, ops::Binary::Function::equal, inputs[0], number), inputs, chosen, later);
+  }
+
+  ValueIds lower_loop(Call& n, const Callee& condition, const Callee& body) {
+    ValueIds values = n.inputs;
+    if (std::find_first_of(values.begin(), values.end(), new_lists_.begin(), new_lists_.end()) == values.end()) {
+      return emit_while(n.b, values, condition, body);
+    }
+    // A trial of the body shows what it writes to the new lists, so that they can have that shape from the start.
+    Graph trial;
+    Builder inner(trial);
+    ValueIds arguments;
+    for (const ValueId value : values) {
+      const Fact& fact = n.b.fact(value);
+      const bool is_counter = fact.type.shape == Shape();
+      arguments.push_back(fact.constant && !is_counter ? inner.constant(fact.constant)
+                                                       : trial.add_input("", fact.type));
+    }
+    const ValueIds results = body(inner, arguments);
+    for (size_t i = 0; i < std::min(values.size(), results.size()); ++i) {
+      const Shape& written = inner.shape(results[i]);
+      if (std::find(new_lists_.begin(), new_lists_.end(), values[i]) == new_lists_.end() || !written.is_ranked())
+        continue;
+      Ints sizes;
+      for (size_t axis = 1; axis < written.rank(); ++axis) sizes.push_back(written[axis].known().value_or(1));
+      values[i] = list_with_room(n.b, values[i], ops::integers(n.b, sizes));
+    }
+    return emit_while(n.b, values, condition, body);
+  }
+
+  Callee callee(const NodeDef& node, std::string_view attribute, size_t index = 0) {
+    const std::vector<std::string> names = node.attribute(attribute).functions();
+    if (index >= names.size()) throw InvalidModel("it names no function for '{}'", attribute);
+    return callee(
+        with_prefix(function_named(context_.library, names[index]), format("{}/{}/", node.name, names[index])));
+  }
+
+  Callee callee(FunctionDef function) {
+    return [&context = context_, function = std::move(function)](Builder& b, const ValueIds& arguments) {
+      if (arguments.size() != function.arguments.size()) {
+        throw InvalidModel("it gives {} arguments to a function that takes {}", arguments.size(),
+                           function.arguments.size());
+      }
+      ValueIds variables;
+      const Graph graph = context.budget.call(function.nodes.size(), [&] {
+        FunctionTranslator translator(context, function.nodes);
+        for (size_t i = 0; i < arguments.size(); ++i) {
+          translator.add_argument(function.arguments[i], b.fact(arguments[i]));
+          if (b.constant_value(arguments[i]) == nullptr) variables.push_back(arguments[i]);
+        }
+        return translator.import(function.results, true);
+      });
+      return inline_graph(graph, b.graph(), variables);
+    };
+  }
+
+  Context& context_;
+  std::vector<NodeDef> nodes_;
+  std::unordered_map<std::string_view, const NodeDef*> by_name_;
+  std::unordered_map<std::string, Tensor> constant_arguments_;
+  SourceGraph source_;
+  /// The node behind each of source_.nodes.
+  std::vector<const NodeDef*> source_nodes_;
+  Branches branches_;
+  BlockLowering blocks_;
+  ValueIds new_lists_;
+};
+
+}  // namespace
+
+Graph import_graph_def(GraphDef graph, const MappedFile& file, const ReadOptions& options) {
+  const std::vector<Edge> outputs = likely_outputs(graph.nodes);
+  if (outputs.empty() && options.outputs.empty()) {
+    throw InvalidModel("no node of the graph looks like an output\n  hint: name the outputs with --output");
+  }
+  Context context{file, graph.library, graph.producer_version};
+  return FunctionTranslator(context, std::move(graph.nodes)).import(outputs, false, options);
+}
+
+}  // namespace brink::formats::tensorflow

@@ -1,0 +1,77 @@
+#include "formats/tflite/lowering.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+#include "formats/common/import.h"
+
+namespace brink::formats::tflite {
+namespace {
+
+bool is_among(const OperatorDef& op, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), op.name) != names.end();
+}
+
+tf_ops::Lowering lowering_for(const OperatorDef& op) {
+  if (op.builtin == nullptr) return tf_ops::find_in(custom_ops(), op.name);
+  if (!op.builtin->tensorflow_name.empty()) return tf_ops::find_lowering(op.builtin->tensorflow_name);
+  const tf_ops::Lowering lowering = tf_ops::find_in(layer_ops(), op.name);
+  return lowering != nullptr ? lowering : tf_ops::find_in(recurrent_ops(), op.name);
+}
+
+bool is_quantized(const TensorDef* tensor) {
+  return tensor != nullptr && (tensor->quantization || tensor->has_other_quantization);
+}
+
+/// Whether it takes quantised tensors as they are stored: it only moves their elements, or dequantises them itself.
+bool takes_stored_integers(const OperatorDef& op) {
+  return is_among(op, {"DEQUANTIZE", "DENSIFY", "EMBEDDING_LOOKUP", "GATHER", "RESHAPE", "SQUEEZE", "EXPAND_DIMS",
+                       "TRANSPOSE", "SHAPE"});
+}
+
+void dequantize_inputs(const OperatorDef& op, Builder& b, ValueIds& inputs) {
+  bool computes_in_integers = op.name != "QUANTIZE" && std::any_of(op.outputs.begin(), op.outputs.end(), is_quantized);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool is_activation = is_quantized(op.inputs[i]) && b.constant_value(inputs[i]) == nullptr;
+    computes_in_integers = computes_in_integers || (is_activation && op.name != "TFLite_Detection_PostProcess");
+  }
+  if (computes_in_integers) {
+    throw Unsupported(
+        "it works on quantised activations, and brink runs TFLite models only in float; use the float or "
+        "the dynamic-range form of the model");
+  }
+  const bool gives_f32 = !op.outputs.empty() && op.outputs[0]->element() == ElementType::f32;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool is_half = inputs[i] && b.element(inputs[i]) == ElementType::f16;
+    if (is_quantized(op.inputs[i]) || (is_half && gives_f32)) inputs[i] = dequantized(b, inputs[i], *op.inputs[i]);
+  }
+}
+
+/// Complex tensors exist only between a Fourier transform and the operators that take it apart.
+void check_types(const OperatorDef& op) {
+  const bool takes_complex = is_among(op, {"RFFT2D", "RESHAPE", "SQUEEZE", "REAL", "IMAG", "COMPLEX_ABS"});
+  for (const auto* tensors : {&op.inputs, &op.outputs}) {
+    for (const TensorDef* tensor : *tensors) {
+      if (tensor != nullptr && !(takes_complex && tensor->stored_type == StoredType::complex64)) tensor->type();
+    }
+  }
+}
+
+}  // namespace
+
+ValueIds lower_operator(const OperatorDef& op, Builder& b, BlockLowering& blocks, ValueIds inputs) {
+  const tf_ops::Lowering lowering = lowering_for(op);
+  if (lowering == nullptr) throw Unsupported(kNoSuchOperator);
+  check_types(op);
+  if (!takes_stored_integers(op)) dequantize_inputs(op, b, inputs);
+
+  OperatorCall call(op, b, blocks, std::move(inputs));
+  ValueIds outputs = lowering(call);
+  for (size_t i = 0; i < std::min(outputs.size(), op.outputs.size()); ++i) {
+    outputs[i] = activated(b, outputs[i], call.integer("activation", 0));
+    if (const auto declared = op.outputs[i]->element()) outputs[i] = ops::cast(b, outputs[i], *declared);
+  }
+  return outputs;
+}
+
+}  // namespace brink::formats::tflite

@@ -1,0 +1,13 @@
+#include "formats/tflite/reader.h"
+
+#include "formats/tflite/translator.h"
+
+namespace brink::formats::tflite {
+
+bool recognizes(std::string_view bytes) { return bytes.size() >= 8 && bytes.substr(4, 4) == "TFL3"; }
+
+Graph read(const MappedFile& file, const ReadOptions& options) {
+  return import_model(parse_model(file.bytes()), file, options);
+}
+
+}  // namespace brink::formats::tflite

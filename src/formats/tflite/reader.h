@@ -1,0 +1,14 @@
+#pragma once
+
+#include "base/mapped_file.h"
+#include "formats/common/import.h"
+
+namespace brink::formats::tflite {
+
+/// Whether the bytes carry TFLite's file identifier.
+bool recognizes(std::string_view bytes);
+
+/// Reads the first subgraph, and those that it calls.
+Graph read(const MappedFile& file, const ReadOptions& options);
+
+}  // namespace brink::formats::tflite
