@@ -42,17 +42,26 @@ InputChoice& choice_named(std::vector<InputChoice>& choices, const std::string& 
 }
 
 void add_shapes(std::vector<InputChoice>& choices, std::string_view text) {
-  const auto shapes = parse_shapes(text);
-  const bool by_position = shapes.front().first.empty();
-  if (by_position && choices.empty()) choices.resize(shapes.size());
-  if (by_position && choices.size() != shapes.size()) {
-    throw InvalidArgument("expected one shape for each of the {} names of --input, not {}", choices.size(),
-                          shapes.size());
+  auto shapes = parse_shapes(text);
+  if (shapes.front().first.empty()) {
+    if (std::all_of(choices.begin(), choices.end(),
+                    [](const InputChoice& choice) { return choice.frozen.has_value(); })) {
+      for (const auto& shape : shapes) choices.push_back({.shape = shape.second});
+      return;
+    }
+    std::vector<std::string> names;
+    for (const InputChoice& choice : choices) {
+      if (!choice.frozen || choices.size() == shapes.size()) names.push_back(choice.name);
+    }
+    if (names.size() != shapes.size()) {
+      throw InvalidArgument("expected one shape for each of {}, not {}", quoted_list(names), shapes.size());
+    }
+    for (size_t i = 0; i < names.size(); ++i) shapes[i].first = names[i];
   }
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    InputChoice& choice = by_position ? choices[i] : choice_named(choices, shapes[i].first);
-    if (choice.shape) throw InvalidArgument("the shape of '{}' is given twice", choice.name);
-    choice.shape = shapes[i].second;
+  for (const auto& [name, shape] : shapes) {
+    InputChoice& choice = choice_named(choices, name);
+    if (choice.shape) throw InvalidArgument("the shape of '{}' is given twice", name);
+    choice.shape = shape;
   }
 }
 
@@ -103,12 +112,12 @@ class Loader {
       for (const InputChoice& choice : parse_inputs(text)) choices.push_back(choice);
     });
     for_each_value(arguments_, "--input_shape", [&](const std::string& text) { add_shapes(choices, text); });
-    name_by_position(choices);
     for_each_value(arguments_, "--freeze_placeholder_with_value",
                    [&](const std::string& text) { add_frozen_values(choices, text); });
     for_each_value(arguments_, "--output", [&](const std::string& text) {
       for (const std::string& name : split_outside_brackets(text)) options.outputs.push_back(name);
     });
+    name_by_position(options);
 
     // A narrow type is how the caller stores the data, so it is widened before a mean or a scale applies.
     std::vector<std::optional<ElementType>> narrow_types;
@@ -125,16 +134,26 @@ class Loader {
     return model;
   }
 
-  void name_by_position(std::vector<InputChoice>& choices) const {
-    const auto is_nameless = [](const InputChoice& choice) { return choice.name.empty(); };
-    if (choices.size() < 2 || std::none_of(choices.begin(), choices.end(), is_nameless)) return;
-    const std::vector<std::string> names = names_of(Model::read(path_).inputs());
-    if (names.size() != choices.size() || !std::all_of(choices.begin(), choices.end(), is_nameless)) {
+  /// Choices without names are for the inputs that are left after freezing and after --output, in their order.
+  void name_by_position(ReadOptions& options) const {
+    std::vector<InputChoice*> nameless;
+    ReadOptions named{.outputs = options.outputs};
+    for (InputChoice& choice : options.inputs) {
+      if (choice.name.empty()) {
+        nameless.push_back(&choice);
+      } else {
+        named.inputs.push_back(choice);
+      }
+    }
+    const bool is_for_the_only_input = options.inputs.size() == 1 && options.outputs.empty();
+    if (nameless.empty() || is_for_the_only_input) return;
+    const std::vector<std::string> names = names_of(Model::read(path_, named).inputs());
+    if (names.size() != nameless.size()) {
       throw InvalidArgument(
           "shapes without names must be one for each input: {}\n  hint: --input \"NAME[1,8],OTHER[2]\"",
           quoted_list(names));
     }
-    for (size_t i = 0; i < names.size(); ++i) choices[i].name = names[i];
+    for (size_t i = 0; i < names.size(); ++i) nameless[i]->name = names[i];
   }
 
   InputPreprocessing& request_for(const std::string& input) {

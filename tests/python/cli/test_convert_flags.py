@@ -98,6 +98,14 @@ def test_shapes_by_position(brink, flag):
     assert report["outputs"][0]["shape"] == [3, 4]
 
 
+@pytest.mark.parametrize(
+    "flags", [["--freeze_placeholder_with_value", "a->[1 2]"], ["--input", "a->[1 2]"], ["--input", "a->[1 2],b"]]
+)
+def test_a_shape_without_a_name_passes_over_frozen_inputs(brink, flags):
+    report = brink.json("inspect", two_inputs(brink), *flags, "--input_shape", "[3,2]")
+    assert report["inputs"] == [{"name": "b", "type": "f32", "shape": [3, 2]}]
+
+
 @pytest.mark.parametrize("size", ["?", "-1", "1..10", "..10", "1.."])
 def test_open_sizes(brink, size):
     converted = brink.convert(identity(brink, [1, 2]), "onnx", "--input_shape", f"[{size},2]")
