@@ -108,10 +108,9 @@ std::string processor_name() {
 }  // namespace
 
 bool has_float_work(const Graph& graph, const Node& node) {
-  const auto is_empty = [&](ValueId value) { return value && graph.shape(value).element_count() == 0; };
+  const auto is_empty = [&](ValueId value) { return graph.shape(value).element_count() == 0; };
   return !node.inputs.empty() && node.inputs[0] && graph.element(node.inputs[0]) == ElementType::f32 &&
-         std::none_of(node.inputs.begin(), node.inputs.end(), is_empty) &&
-         std::none_of(node.outputs.begin(), node.outputs.end(), is_empty);
+         !is_empty(node.inputs[0]) && std::none_of(node.outputs.begin(), node.outputs.end(), is_empty);
 }
 
 }  // namespace cpu

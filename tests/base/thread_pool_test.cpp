@@ -1,0 +1,58 @@
+#include "base/thread_pool.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <ctime>
+
+namespace brink {
+namespace {
+
+TEST(ThreadPool, RunsEveryTaskOnceForSeveralCallers) {
+  ThreadPool pool(3);
+  const auto call = [&] {
+    for (int round = 0; round < 2000; ++round) {
+      std::vector<int> runs(round % 9);
+      std::array<std::atomic<int>, 3> inside{};
+      pool.run(std::ssize(runs), [&](std::int64_t index, int thread) {
+        runs[index] += ++inside.at(thread);
+        --inside.at(thread);
+      });
+      ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
+    }
+  };
+  std::thread other(call);
+  call();
+  other.join();
+}
+
+TEST(ThreadPool, SleepsWhenIdleAndWakesForWork) {
+  ThreadPool pool(2);
+  // Neither task can end until the other has begun.
+  const auto meet = [&] {
+    std::atomic<int> arrived = 0;
+    pool.run(2, [&](std::int64_t, int) {
+      for (++arrived; arrived < 2;) std::this_thread::yield();
+    });
+  };
+  meet();
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 20);
+  meet();
+}
+
+TEST(FlushDenormals, RestoresTheMode) {
+  volatile float tiny = 1e-30F;
+  volatile float result = 0;
+  {
+    const FlushDenormals flush;
+    result = tiny * 1e-10F;
+  }
+  EXPECT_EQ(result, 0);
+  result = tiny * 1e-10F;
+  EXPECT_GT(result, 0);
+}
+
+}  // namespace
+}  // namespace brink

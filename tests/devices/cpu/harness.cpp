@@ -1,0 +1,160 @@
+#include "devices/cpu/harness.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "devices/cpu/cpu_device.h"
+#include "graph/evaluate.h"
+#include "graph/rewrite.h"
+#include "ops/build.h"
+
+namespace brink::testing {
+namespace {
+
+/// A tensor of NaN bytes between two pages that cannot be touched, and right against one of them.
+Tensor fenced(const Tensor& like, bool at_end) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t usable = (like.size_bytes() / page + 1) * page;
+  auto* block =
+      static_cast<std::byte*>(mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  mprotect(block + page, usable, PROT_READ | PROT_WRITE);
+  std::memset(block + page, 0xFF, usable);
+  return Tensor::wrap(like.type(), like.shape(), block + page + (at_end ? usable - like.size_bytes() : 0),
+                      std::shared_ptr<void>(block, [=](void* mapped) { munmap(mapped, usable + 2 * page); }));
+}
+
+struct Inference {
+  std::vector<Tensor> inputs;
+  /// The outputs, and then the states.
+  std::vector<Tensor> expected;
+};
+
+::testing::AssertionResult matches(Execution& execution, const Inference& inference, size_t outputs, bool at_end,
+                                   double tolerance) {
+  std::vector<Tensor> held;
+  std::vector<Tensor> results;
+  std::vector<const std::byte*> sources;
+  std::vector<std::byte*> targets;
+  for (const Tensor& input : inference.inputs) {
+    std::memcpy(held.emplace_back(fenced(input, at_end)).data(), input.data(), input.size_bytes());
+    sources.push_back(held.back().data());
+  }
+  for (const Tensor& expected : inference.expected)
+    targets.push_back(results.emplace_back(fenced(expected, at_end)).data());
+  execution.run(sources, std::span(targets).first(outputs), {});
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (i >= outputs) execution.read_state(i - outputs, targets[i]);
+    if (auto result = close(results[i], inference.expected[i], tolerance); !result) return result << " in result " << i;
+  }
+  return ::testing::AssertionSuccess();
+}
+
+}  // namespace
+
+ValueId Trial::plain_input(const Tensor& value) {
+  values_.push_back(value);
+  return graph().add_input(format("input{}", values_.size()), type_of(value));
+}
+
+Ints Trial::sizes(size_t rank, int64_t most) {
+  Ints sizes(rank);
+  for (int64_t& size : sizes) size = random.integer(1, most);
+  return sizes;
+}
+
+Ints Trial::permutation(size_t rank) {
+  Ints order = first_integers(rank);
+  for (int64_t i = std::ssize(order); i-- > 1;) std::swap(order[i], order[random.integer(0, i)]);
+  return order;
+}
+
+ValueId Trial::input(const Ints& shape, float low, float high) {
+  Ints order = random.chance(0.3F) ? permutation(shape.size()) : first_integers(shape.size());
+  if (shape.size() > 2 && random.chance(0.5F)) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  Ints stored = permuted(shape, order);
+  const int64_t axis = shape.empty() || random.chance(0.7F) ? -1 : random.integer(0, std::ssize(shape) - 1);
+  const auto step = random.pick<int64_t>({1, 1, 2, -1});
+  if (axis >= 0) stored[axis] = stored[axis] * std::abs(step) + 1;
+  ValueId x = plain_input(random.floats(stored, low, high));
+  if (axis >= 0)
+    x = step > 0 ? ops::slice(*this, x, axis, 1, INT64_MAX, step) : ops::slice(*this, x, axis, -1, 0, step);
+  return ops::transpose(*this, x, inverse_permutation(order));
+}
+
+ValueId Trial::with_epilogue(ValueId x) {
+  using enum ops::Unary::Function;
+  if (random.chance(0.3F)) x = ops::add(*this, input(shape(x).sizes()), x);
+  if (random.chance(0.4F)) return x;
+  const auto function = random.pick({relu, clip, leaky_relu, hard_swish, swish, gelu, elu});
+  return ops::unary(*this, function, x, function == clip ? -0.5F : 0.3F, 6);
+}
+
+void Trial::output(ValueId value) {
+  const size_t axes = rank(value);
+  if (axes > 0 && element(value) == ElementType::f32 && random.chance(0.3F)) {
+    Ints other = shape(value).sizes();
+    const int64_t axis = random.integer(0, std::ssize(other) - 1);
+    other[axis] = random.integer(1, 3);
+    value = ops::concat(*this, {input(other), value, weights(other)}, axis);
+  }
+  if (axes > 2 && random.chance(0.4F)) {
+    value = ops::to_channels_last(*this, value, axes);
+  } else if (random.chance(0.2F)) {
+    value = ops::transpose(*this, value, permutation(axes));
+  }
+  graph().add_output(format("output{}", graph().outputs().size()), value);
+}
+
+::testing::AssertionResult Trial::agrees(double tolerance, int inferences) {
+  const size_t outputs = graph().outputs().size();
+  std::vector<Inference> runs;
+  for (int run = 0; run < inferences; ++run) {
+    Inference inference{values_};
+    for (Tensor& input : inference.inputs)
+      input = run == 0 || input.type() != ElementType::f32 ? input : random.floats(input.shape());
+    std::vector<Tensor> arguments = inference.inputs;
+    for (size_t i = 0; i < graph().states().size(); ++i)
+      arguments.push_back(run == 0 ? graph().states()[i].initial : runs.back().expected[outputs + i]);
+    inference.expected = evaluate(graph(), arguments);
+    runs.push_back(std::move(inference));
+  }
+
+  const Graph folded = rewrite(graph(), {});
+  for (const kernels::Isa isa : kernels::supported_isas()) {
+    for (const int threads : {1, 3}) {
+      const auto device = make_cpu_device(threads, isa);
+      const auto program = device->compile(folded);
+      steps_.clear();
+      for (const StepInfo& step : program->steps()) {
+        if (step.kernel == "reference")
+          return ::testing::AssertionFailure() << step.op << " has no kernel\n" << to_string(graph());
+        const std::string suffix = "_" + to_string(isa);
+        steps_.push_back(step.op + ":" +
+                         step.kernel.substr(0, step.kernel.ends_with(suffix) ? step.kernel.size() - suffix.size()
+                                                                             : std::string::npos));
+      }
+      const auto execution = program->instantiate();
+      for (const Inference& inference : runs) {
+        if (auto result = matches(*execution, inference, outputs, threads == 1, tolerance); !result) {
+          return result << format(" on {} with {} threads\n{}\n{}", isa, threads, steps_, graph());
+        }
+      }
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+std::string run_trials(int count, const std::function<void(Trial&)>& build, double tolerance, int inferences) {
+  std::string steps;
+  for (int seed = 1; seed <= count && !::testing::Test::HasFailure(); ++seed) {
+    Trial trial(seed);
+    build(trial);
+    EXPECT_TRUE(trial.agrees(tolerance, inferences)) << "seed " << seed;
+    steps += join(trial.steps(), "\n") + "\n";
+  }
+  return steps;
+}
+
+}  // namespace brink::testing

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "graph/builder.h"
+#include "plan/device.h"
+#include "support/tensors.h"
+
+namespace brink::testing {
+
+/// Builds a random graph, and compares the CPU device with the reference evaluator on it.
+class Trial : public Builder {
+ public:
+  explicit Trial(std::uint64_t seed) : Builder(*new Graph), random(seed), owned_(&graph()) {}
+
+  /// A new input of that shape, reached through a random transposition and slice, so that its layout is anyone's guess.
+  ValueId input(const Ints& shape, float low = -1, float high = 1);
+  ValueId plain_input(const Tensor& value);
+  ValueId weights(const Ints& shape, float low = -1, float high = 1) {
+    return constant(random.floats(shape, low, high));
+  }
+  /// Usually weights, sometimes an input.
+  ValueId parameter(const Ints& shape) { return random.chance(0.85F) ? weights(shape) : input(shape); }
+  /// Sizes on both sides of every vector width.
+  int64_t channels() {
+    return random.chance(0.5F) ? random.integer(1, 20) : random.pick<int64_t>({8, 16, 24, 31, 32, 33, 48, 64, 70, 83});
+  }
+  Ints sizes(size_t rank, int64_t most);
+  Ints permutation(size_t rank);
+  /// Sometimes a residual, then sometimes an activation.
+  ValueId with_epilogue(ValueId x);
+
+  /// Makes the value an output: as it is, transposed, or as part of a Concat.
+  void output(ValueId value);
+
+  /// On every instruction set, with one thread and with three, for some inferences in a row. Each tensor ends or begins
+  /// at a page that cannot be touched. No step may fall back to the reference.
+  ::testing::AssertionResult agrees(double tolerance = 1e-5, int inferences = 1);
+  /// After agrees(): the steps on the widest instruction set, as "Conv:winograd_4x4".
+  const std::vector<std::string>& steps() const { return steps_; }
+
+  Random random;
+
+ private:
+  std::unique_ptr<Graph> owned_;
+  std::vector<Tensor> values_;
+  std::vector<std::string> steps_;
+};
+
+/// Runs `count` trials with the seeds 1, 2 and so on. Returns all the steps that they ran, one on each line.
+std::string run_trials(int count, const std::function<void(Trial&)>& build, double tolerance = 1e-5,
+                       int inferences = 1);
+
+}  // namespace brink::testing
