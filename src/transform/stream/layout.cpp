@@ -142,8 +142,18 @@ SliceBounds bounds_along_time(Walk& walk, const Flow& x, const Inputs& in) {
   const Probe longer = walk.probe(input, walk.probe_length(input) + x.length.period());
   const SliceBounds later = slice_bounds(longer.inputs(), x.axis);
   if (later.start != bounds.start) {
-    if (later.start != bounds.start + x.length.growth()) throw Blocked{"starts at a share of the length of"};
-    bounds.start -= frames;
+    // A start that keeps pace with the length is a constant one, counted from the other end.
+    const int64_t direction = bounds.start < 0 ? -1 : 1;
+    if (later.start != bounds.start + direction * x.length.growth())
+      throw Blocked{"starts at a share of the length of"};
+    bounds.start = direction < 0 ? std::max<int64_t>(0, bounds.start + frames) : bounds.start - frames;
+  }
+  for (int64_t more = 1; more < x.length.period() && walk.follows_length(1) && bounds.start >= 0; ++more) {
+    const Probe other = walk.probe(input, walk.probe_length(input) + more);
+    const int64_t start = slice_bounds(other.inputs(), x.axis).start;
+    if (other.inputs().shape(0)[x.axis] + start == bounds.start || start == bounds.start) continue;
+    walk.assume_alignment(x.length, "starts where another tensor's length puts it");
+    break;
   }
   if (bounds.end >= kOpenEnd || (bounds.start < 0 && bounds.end >= frames)) bounds.end = INT64_MAX;
   if (bounds.end >= 0 && bounds.end < kOpenEnd && later.end == bounds.end)

@@ -13,9 +13,9 @@
 namespace brink::stream {
 namespace {
 
-// A probe is long enough to outlast the receptive field, and short enough for sizes that a model computes in f32.
-constexpr int64_t kLeastProbeFrames = 8192;
-constexpr int64_t kLeastProbePeriods = 128;
+// How far a probe outlasts the receptive field. It must stay short enough for sizes that a model computes in f32.
+constexpr int64_t kLeastProbeFrames = 1024;
+constexpr int64_t kLeastProbePeriods = 32;
 
 /// How many frames the node drops from the end of its first input, if that is all it does there.
 std::optional<int64_t> frames_trimmed(const Node& node, const Inputs& in, size_t axis) {
@@ -62,7 +62,7 @@ int64_t Walk::expected_length(size_t streamed_input) const {
 
 int64_t Walk::probe_length(size_t streamed_input) const {
   if (const auto frames = setup_->inputs[streamed_input].fixed_length) return *frames;
-  const int64_t periods = std::max(kLeastProbePeriods, ceil_div(kLeastProbeFrames, period(0)));
+  const int64_t periods = receptive_periods_ + std::max(kLeastProbePeriods, ceil_div(kLeastProbeFrames, period(0)));
   return periods * period(streamed_input) + expected_length(streamed_input) % period(streamed_input);
 }
 

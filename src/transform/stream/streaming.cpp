@@ -5,24 +5,17 @@
 
 #include "base/errors.h"
 #include "graph/rewrite.h"
-#include "ops/control_flow.h"
 #include "ops/opaque.h"
+#include "transform/simplify/rules.h"
 #include "transform/stream/walk.h"
 
 namespace brink::stream {
 namespace {
 
 constexpr int64_t kLongestChunk = int64_t{1} << 22;
+constexpr int64_t kLongestPeriod = int64_t{1} << 16;
 /// Tells the optimiser that time is not an axis that broadcasts or can be squeezed.
 constexpr int64_t kLeastSymbolicLength = 2;
-
-ValueIds inline_known_branch(Patch& patch) {
-  const auto* branch = patch.node().op.as<ops::If>();
-  const auto condition = branch != nullptr ? patch.inputs().integers(0) : std::nullopt;
-  if (!condition) return {};
-  const Graph& body = condition->at(0) != 0 ? *branch->then_body : *branch->else_body;
-  return inline_graph(body, patch.graph(), std::span(patch.node().inputs).subspan(1));
-}
 
 bool has_axis(const Shape& shape, int64_t axis) {
   return shape.is_ranked() && axis < std::ssize(shape.dims()) && axis >= -std::ssize(shape.dims());
@@ -106,7 +99,7 @@ Graph prepared(const Graph& whole, const std::vector<Walk::Input>& streamed) {
     type.shape = dims;
     facts.push_back({type});
   }
-  const Rule rules[] = {inline_known_branch};
+  const Rule rules[] = {simplification::inline_known_branch};
   return rewrite(specialized(whole, facts), rules);
 }
 
@@ -127,8 +120,8 @@ std::unique_ptr<Walk> walk_one_period(const Graph& graph, Walk::Setup& setup) {
       }
       for (Walk::Input& input : setup.inputs) {
         if (misfit.changes_ratios) input.period /= common;
-        if (input.period > kLongestChunk)
-          throw Unsupported("the strides need a chunk of over {} frames", kLongestChunk);
+        if (input.period > kLongestPeriod)
+          throw Unsupported("the strides need a chunk of over {} frames", kLongestPeriod);
       }
     }
   }

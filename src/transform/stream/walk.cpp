@@ -168,6 +168,7 @@ void Walk::bind(const Flows& flows) {
   for (size_t i = 0; i < flows.size(); ++i) {
     const Flow& flow = flows[i];
     if (!flow.value) continue;
+    receptive_periods_ = std::max(receptive_periods_, ceil_div(1 - flow.length(0), flow.length.growth()));
     bindings_[node_->outputs.at(i).index] = {Role::flow, flow};
     if (!flow.pad && flow.kind == Flow::Kind::frames) copier_.bind(node_->outputs[i], flow.value);
   }

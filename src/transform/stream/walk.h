@@ -151,6 +151,8 @@ class Walk {
   std::vector<std::vector<const Node*>> readers_;
   /// For each streamed input, the lowest one that a join has tied its rate to.
   std::vector<size_t> rate_groups_;
+  /// The periods of input that it takes to give every tensor so far a frame.
+  int64_t receptive_periods_ = 0;
   const Node* node_ = nullptr;
 
   std::vector<std::optional<Flow>> outputs_;
