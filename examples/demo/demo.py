@@ -99,7 +99,7 @@ def main() -> None:
     brink = Path(sys.argv[1]).absolute()
     folder = Path(sys.argv[2]) if len(sys.argv) == 3 else MODEL.parents[2] / "build/demo"
     folder.mkdir(parents=True, exist_ok=True)
-    recording, whole = folder / "recording.wav", folder / "whole.npz"
+    recording, whole, streamed = folder / "recording.wav", folder / "whole.npz", folder / "streamed.npz"
 
     scenes = make_scenes()
     samples = [sample for scene in scenes.values() for sample in scene]
@@ -111,10 +111,16 @@ def main() -> None:
     draw_sound(scenes)
     draw("speech", columns(read_speech(whole), FRAMES_PER_COLUMN))
 
+    print("\nThe network was trained on whole clips. Now brink feeds it 10 ms at a time, as a microphone would.\n")
+    chunks = ["--axis", "2", "--chunk", str(SAMPLES_PER_FRAME)]
+    run(brink, "stream", MODEL, *chunks, "--verify", "-i", recording, "-o", streamed)
+    draw("whole", columns(read_speech(whole), FRAMES_PER_COLUMN))
+    draw("streamed", columns(read_speech(streamed), FRAMES_PER_COLUMN))
+
     print("\nTry next:")
     show(brink, "inspect", MODEL)
     show(brink, "bench", MODEL, "-i", recording, "--counters")
-    show(brink, "convert", MODEL, "-o", folder / "voice_activity.xml")
+    show(brink, "convert", MODEL, "--stream", "2", "--chunk", str(SAMPLES_PER_FRAME), "-o", folder / "streaming.onnx")
 
 
 if __name__ == "__main__":

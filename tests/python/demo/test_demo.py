@@ -62,6 +62,8 @@ def test_the_demo_draws_the_speech_and_its_suggestions_work(tmp_path):
     assert above_half[second:third].isspace()
     assert "████" in above_half[third:]
 
+    assert_close(np.load(tmp_path / "streamed.npz")["speech"], np.load(tmp_path / "whole.npz")["speech"])
+
     suggestions = printed.partition("Try next:\n")[2].splitlines()
     assert suggestions
     for suggestion in suggestions:

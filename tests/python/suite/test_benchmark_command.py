@@ -33,6 +33,11 @@ def test_compares_a_vision_model(tmp_path):
 
 
 @pytest.mark.peers
+def test_steps_the_tcn_in_five_ways_that_agree(tmp_path):
+    assert len(row_names(benchmark(tmp_path, "tcn", "--markdown").stdout)) == 1 + 5
+
+
+@pytest.mark.peers
 def test_outputs_beyond_a_cases_tolerance_fail_the_run(tmp_path):
     generated = tcn.whole_sequence()
     for name, case in {"plain": {}, "strict": {"tolerance": 1e-12}, "integer": {"quantised": True}}.items():
