@@ -28,7 +28,19 @@ def test_agrees_with_onnx_runtime(brink, tmp_path, name):
     "example",
     [
         single("LSTM", noise(2, 5, 8), noise(1, 12, 8), noise(1, 12, 3), outputs="y h", hidden_size=3, layout=1),
-        single("DeformConv", IMAGE, noise(6, 2, 2, 3), noise(2, 24, 4, 4), noise(6), noise(2, 12, 4, 4), opset=19, group=2, offset_group=2, strides=[2, 1], pads=[1, 0, 0, 0]),
+        single(
+            "DeformConv",
+            IMAGE,
+            noise(6, 2, 2, 3),
+            noise(2, 24, 4, 4),
+            noise(6),
+            noise(2, 12, 4, 4),
+            opset=19,
+            group=2,
+            offset_group=2,
+            strides=[2, 1],
+            pads=[1, 0, 0, 0],
+        ),
         single("Log1p", floats(1e-8, -1e-3, 4), opset=29),
         single("DFT", noise(2, 6, 2), opset=20, inverse=1, onesided=1),
     ],
@@ -54,7 +66,11 @@ def test_wrong_declared_shapes_and_reused_symbols_are_only_hints(brink, tmp_path
 
 
 def test_typed_fields_sparse_and_4_bit_tensors(brink, tmp_path):
-    nodes = [node("Cast", "half", "a", to=F), node("DequantizeLinear", "nibbles scale", "b"), node("Sum", "x a b sparse")]
+    nodes = [
+        node("Cast", "half", "a", to=F),
+        node("DequantizeLinear", "nibbles scale", "b"),
+        node("Sum", "x a b sparse"),
+    ]
 
     def add_weights(model):
         model.graph.initializer.append(helper.make_tensor("half", TensorProto.FLOAT16, [3], [1.5, -2, 0.25]))
@@ -85,7 +101,10 @@ def referring(op, name, reference):
 def test_functions_pass_on_attributes_and_missing_inputs(brink, tmp_path):
     leaky = [referring(node("LeakyRelu", "a", "b"), "alpha", "slope"), node("Clip", "b low", "out")]
     inner = function("Inner", "a low", leaky, attribute_protos=[helper.make_attribute("slope", 0.25)])
-    calls = [referring(node("Inner", "a", "b", domain="local"), "slope", "s"), node("Inner", "b", "out", domain="local")]
+    calls = [
+        referring(node("Inner", "a", "b", domain="local"), "slope", "s"),
+        node("Inner", "b", "out", domain="local"),
+    ]
     outer = function("Outer", "a", calls, attributes=["s"])
     model = with_functions(tmp_path / "m.onnx", node("Outer", "x", domain="local", s=0.5), inner, outer)
     x = noise(2, 3)
@@ -99,7 +118,14 @@ def test_a_function_that_calls_itself_is_refused(brink, tmp_path):
 
 
 def test_only_the_branch_that_runs_has_to_fit(brink, tmp_path):
-    nodes = [node("If", "c", then_branch=subgraph([node("MatMul", "x x", "a")], {}, {"a": F}), else_branch=subgraph([node("Neg", "x", "b")], {}, {"b": F}))]
+    nodes = [
+        node(
+            "If",
+            "c",
+            then_branch=subgraph([node("MatMul", "x x", "a")], {}, {"a": F}),
+            else_branch=subgraph([node("Neg", "x", "b")], {}, {"b": F}),
+        )
+    ]
     model = save_onnx(tmp_path / "m.onnx", nodes, {"x": [2, 3], "c": (bool, [])}, ["y"])
     assert_close(brink.run(model, {"x": noise(2, 3), "c": np.array(False)})["y"], -noise(2, 3))
 

@@ -33,11 +33,13 @@ def test_onnx_runtime_runs_every_converted_case(brink, case):
 @pytest.mark.parametrize("folder", sorted(NODE_TESTS.glob("test_*")), ids=lambda folder: folder.name)
 def test_node_tests_survive_the_writer(brink, folder):
     model = folder / "model.onnx"
-    if brink.json("inspect", model)["unsupported"] or folder.name.endswith(("convinteger", "convinteger_with_padding", "convinteger_without_padding")):
+    if "convinteger" in folder.name or brink.json("inspect", model)["unsupported"]:
         brink.refuses("convert", model, "-o", "out.onnx", saying="not supported")
         return
     ports = enumerate(onnx.load(model).graph.input)
-    inputs = {p.name: numpy_helper.to_array(onnx.load_tensor(folder / f"test_data_set_0/input_{i}.pb")) for i, p in ports}
+    inputs = {
+        p.name: numpy_helper.to_array(onnx.load_tensor(folder / f"test_data_set_0/input_{i}.pb")) for i, p in ports
+    }
     try:
         expected = run_peer(model, inputs)
     except PEER_REFUSALS as error:

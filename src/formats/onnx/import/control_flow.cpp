@@ -21,12 +21,13 @@ class BodyBuilder {
   }
 
   /// The same names for values of the body: constants of its own, or further inputs.
-  Bindings pass_in(Bindings bindings) {
+  Bindings pass_in(Bindings bindings, bool keeps_shapes = true) {
     for (auto& [name, value] : bindings) {
       if (!value) continue;
       const Tensor* known = outer_.constant(value);
       if (known == nullptr) arguments_.push_back(value);
-      value = known != nullptr ? graph_->add_constant(*known) : parameter(outer_.fact(value).type);
+      value = known != nullptr ? graph_->add_constant(*known)
+                               : parameter(keeps_shapes ? outer_.fact(value).type : TensorType{outer_.element(value)});
     }
     return bindings;
   }
@@ -72,11 +73,20 @@ ValueIds branch(NodeReader& n) {
     return call(n, n.scope(), real_at(*known, 0) != 0 ? then_graph : else_graph, {}, n.captures());
   }
   ValueIds arguments;
-  const auto body_of = [&](const GraphProto& graph) {
+  const auto import_body = [&](const GraphProto& graph, bool keeps_shapes) {
     BodyBuilder body(n);
-    const Bindings visible = body.pass_in(n.captures());
+    const Bindings visible = body.pass_in(n.captures(), keeps_shapes);
     arguments = body.arguments();
     return body.finish(call(body.builder(), n.scope(), graph, {}, visible));
+  };
+  const auto body_of = [&](const GraphProto& graph) {
+    try {
+      return import_body(graph, true);
+    } catch (const Error& error) {
+      // A branch may be meant for other shapes than these. Then it fails only if it is taken.
+      if (error.kind() != Error::Kind::invalid_model) throw;
+      return import_body(graph, false);
+    }
   };
   const If op{body_of(then_graph), body_of(else_graph)};
   return n.emit_all(op, joined({condition}, arguments));
