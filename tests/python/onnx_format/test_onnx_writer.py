@@ -11,7 +11,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKern
 from support import assert_close, assert_outputs_close, noise, save_onnx, shared_cases
 
 NODE_TESTS = Path("/usr/share/libonnx-testdata/data/node")
-PEER_REFUSALS = (Fail, InvalidArgument, InvalidGraph, NoKernel, RuntimeException)
+PEER_REFUSALS = (Fail, InvalidArgument, InvalidGraph, NoKernel, RuntimeError, RuntimeException)
 
 
 @pytest.mark.parametrize("open_sizes", [False, True])

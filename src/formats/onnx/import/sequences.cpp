@@ -11,7 +11,7 @@ using enum ElementType;
 
 /// The position that input `index` names in a sequence of `count` items. Negative ones count from the end.
 int64_t position(NodeReader& n, size_t index, int64_t count, int64_t last) {
-  const int64_t given = n.optional_input(index) ? known_integer(n, n.input(index), "its position") : last;
+  const int64_t given = n.optional_input(index) ? known_integer(n, n.input(index), "position") : last;
   if (given < -count || given > last || last < 0) {
     throw InvalidModel("the position {} is outside a sequence of {} tensors", given, count);
   }
@@ -42,7 +42,7 @@ ValueIds split_to_sequence(NodeReader& n) {
   const bool keep_dims = n.flag("keepdims", true);
   const ValueId given = n.optional_input(1);
   const bool lists_sizes = given && n.rank(given) == 1;
-  const int64_t part = given && !lists_sizes ? known_integer(n, given, "the size of its parts") : 1;
+  const int64_t part = given && !lists_sizes ? known_integer(n, given, "split") : 1;
   const int64_t total = (lists_sizes ? n.shape(given)[0] : n.shape(x)[Axis(axis).in(n.rank(x))]).value();
   if (part <= 0) throw InvalidModel("it splits into parts of size {}", part);
   const int64_t count = ceil_div(total, part);

@@ -38,7 +38,7 @@ ValueIds hamming_window(NodeReader& n) {
 
 ValueIds dft(NodeReader& n) {
   int64_t axis = n.opset() < 20 ? n.integer("axis", 1) : -2;
-  if (n.optional_input(2)) axis = known_integer(n, n.input(2), "its axis");
+  if (n.optional_input(2)) axis = known_integer(n, n.input(2), "axis");
   return n.emit_all(Dft{axis, n.flag("inverse"), n.flag("onesided")}, {n.input(0), n.optional_input(1)});
 }
 
