@@ -30,25 +30,9 @@ class Interpreter {
   std::vector<Tensor> run(std::span<const Tensor> arguments) const {
     if (profile_ == nullptr) return evaluate(*graph_, arguments);
     if (body_key_) profile_->enter(*body_key_);
-    std::map<ValueId, Tensor> values;
-    auto argument = arguments.begin();
-    for (const Port& port : graph_->inputs()) values[port.value] = *argument++;
-    for (const State& state : graph_->states()) values[state.read] = *argument++;
-    const auto values_of = [&](const ValueIds& ids) {
-      std::vector<Tensor> tensors;
-      for (const ValueId id : ids)
-        tensors.push_back(!id || values.contains(id) ? values[id] : graph_->fact(id).constant);
-      return tensors;
-    };
-    for (size_t i = 0; i < steps_.size(); ++i) {
-      const Node& node = graph_->nodes()[i];
-      const std::vector<Tensor> outputs = run_node(node, steps_[i], values_of(node.inputs));
-      for (size_t j = 0; j < outputs.size(); ++j) values[node.outputs[j]] = outputs[j];
-    }
-    ValueIds results;
-    for (const Port& port : graph_->outputs()) results.push_back(port.value);
-    for (const State& state : graph_->states()) results.push_back(state.write);
-    return values_of(results);
+    auto step = steps_.begin();
+    return evaluate(*graph_, arguments,
+                    [&](const Node& node, std::span<const Tensor> inputs) { return run_node(node, *step++, inputs); });
   }
 
  private:
