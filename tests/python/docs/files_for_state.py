@@ -1,0 +1,8 @@
+from onnx.helper import make_node
+
+from support import save_onnx
+
+
+def write_files(folder, brink):
+    nodes = [make_node("Add", ["sum_in", "x"], ["sum_out"]), make_node("Relu", ["sum_out"], ["y"])]
+    save_onnx(folder / "sum.onnx", nodes, {"x": ["batch", 2], "sum_in": ["batch", 2]}, ["y", "sum_out"])

@@ -1,0 +1,41 @@
+#include "runtime/allocations.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdlib>
+#include <new>
+
+namespace {
+
+std::atomic<std::int64_t> allocations;
+
+void* allocate(std::size_t bytes, std::size_t alignment) {
+  // Relaxed, so that the counting orders nothing that ThreadSanitizer should see as a race.
+  allocations.fetch_add(1, std::memory_order_relaxed);
+  void* block = nullptr;
+  if (posix_memalign(&block, std::max(alignment, alignof(std::max_align_t)), bytes) != 0) throw std::bad_alloc();
+  return block;
+}
+
+}  // namespace
+
+void* operator new(std::size_t bytes) { return allocate(bytes, 1); }
+void* operator new(std::size_t bytes, std::align_val_t alignment) {
+  return allocate(bytes, static_cast<std::size_t>(alignment));
+}
+void* operator new(std::size_t bytes, const std::nothrow_t&) noexcept { return std::malloc(bytes); }
+void operator delete(void* block) noexcept { std::free(block); }
+void operator delete(void* block, std::size_t) noexcept { std::free(block); }
+void operator delete(void* block, std::align_val_t) noexcept { std::free(block); }
+void operator delete(void* block, std::size_t, std::align_val_t) noexcept { std::free(block); }
+
+namespace brink::testing {
+
+std::int64_t allocations_in(const std::function<void()>& action) {
+  const std::int64_t before = allocations;
+  action();
+  return allocations - before;
+}
+
+}  // namespace brink::testing
