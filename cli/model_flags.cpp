@@ -83,6 +83,15 @@ bool has_colour_axis(const TensorInfo& input, const Layout& layout) {
   return is_three(input.shape->back()) || is_three((*input.shape)[input.shape->size() > 3 ? 1 : 0]);
 }
 
+/// A model that was exported for one sample may merge the samples of a batch without any error.
+void warn_of_outputs_without_batch(const Model& model, std::int64_t batch) {
+  for (const TensorInfo& output : model.outputs()) {
+    const auto shape = output.static_shape();
+    if (!shape || batch == 1 || std::count(shape->begin(), shape->end(), batch) > 0) continue;
+    warn("output '{}' is {}, with no axis for the batch of {}", output.name, output, batch);
+  }
+}
+
 /// Turns the flags into ReadOptions and Preprocessing.
 class Loader {
  public:
@@ -101,7 +110,10 @@ class Loader {
     add_reversal(model);
     preprocessing_.batch = arguments_.integer("--batch", 1, kLargestBatch);
     const bool untouched = preprocessing_.inputs.empty() && preprocessing_.outputs.empty() && !preprocessing_.batch;
-    return untouched ? model : model.with_preprocessing(preprocessing_);
+    if (untouched) return model;
+    Model prepared = model.with_preprocessing(preprocessing_);
+    if (preprocessing_.batch) warn_of_outputs_without_batch(prepared, *preprocessing_.batch);
+    return prepared;
   }
 
  private:

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kTopCount = 5;
 constexpr size_t kShownValues = 8;
 
-Json tensors_json(const std::vector<TensorInfo>& tensors) {
+Json tensors_json(const std::vector<TensorInfo>& tensors, const std::vector<std::string>& untyped = {}) {
   std::vector<Json> list;
   for (const TensorInfo& tensor : tensors) {
     std::vector<Json> sizes;
@@ -22,13 +22,17 @@ Json tensors_json(const std::vector<TensorInfo>& tensors) {
     list.push_back(Json::object(
         {{"name", tensor.name}, {"type", to_string(tensor.type)}, {"shape", tensor.shape ? Json(sizes) : Json()}}));
   }
+  for (const std::string& name : untyped)
+    list.push_back(Json::object({{"name", name}, {"type", Json()}, {"shape", Json()}}));
   return list;
 }
 
-void print_tensors(std::string_view title, const std::vector<TensorInfo>& tensors) {
-  if (tensors.empty()) return;
+void print_tensors(std::string_view title, const std::vector<TensorInfo>& tensors,
+                   const std::vector<std::string>& untyped = {}) {
   std::vector<std::vector<std::string>> rows;
   for (const TensorInfo& tensor : tensors) rows.push_back({tensor.name, to_string(tensor)});
+  for (const std::string& name : untyped) rows.push_back({name, "of a type that brink lacks"});
+  if (rows.empty()) return;
   print("{}:", title);
   print_table(rows);
 }
@@ -75,14 +79,14 @@ Summary summarise(const Tensor& tensor) {
 
 }  // namespace
 
-Json::Members signature_json(const Model& model) {
-  return {{"inputs", tensors_json(model.inputs())},
+Json::Members signature_json(const Model& model, const std::vector<std::string>& untyped_inputs) {
+  return {{"inputs", tensors_json(model.inputs(), untyped_inputs)},
           {"outputs", tensors_json(model.outputs())},
           {"state", tensors_json(model.states())}};
 }
 
-void print_signature(const Model& model) {
-  print_tensors("Inputs", model.inputs());
+void print_signature(const Model& model, const std::vector<std::string>& untyped_inputs) {
+  print_tensors("Inputs", model.inputs(), untyped_inputs);
   print_tensors("Outputs", model.outputs());
   print_tensors("State", model.states());
 }

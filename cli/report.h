@@ -10,8 +10,9 @@
 namespace brink::cli {
 
 /// `inputs`, `outputs` and `state`, as lists of {name, type, shape}. An open size is a string, an unknown rank null.
-Json::Members signature_json(const Model& model);
-void print_signature(const Model& model);
+/// `untyped_inputs` are listed too: inputs of the source that the model lacks, because brink lacks their type.
+Json::Members signature_json(const Model& model, const std::vector<std::string>& untyped_inputs = {});
+void print_signature(const Model& model, const std::vector<std::string>& untyped_inputs = {});
 
 /// Each tensor's type, shape and range, and its values or best scores where those say something.
 Json summary_json(const std::vector<TensorInfo>& names, std::span<const Tensor> tensors);

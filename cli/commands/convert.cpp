@@ -61,6 +61,20 @@ void check_claims(const Arguments& arguments, const Model& model) {
   }
 }
 
+/// The reader knows how to freeze each kind of unfrozen model, so its refusal follows the flag's.
+void refuse_unfrozen(const Arguments& arguments) {
+  for (const std::string_view flag : {"--saved_model_dir", "--input_meta_graph", "--input_checkpoint"}) {
+    if (!arguments.has(flag)) continue;
+    std::string advice = "hint: freeze the graph, and give it as --input_model";
+    try {
+      Model::read(*arguments.text(flag));
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::io) advice = error.what();
+    }
+    throw Unsupported("{} is not supported\n  {}", flag, advice);
+  }
+}
+
 SaveOptions save_options(const Arguments& arguments) {
   const auto type = arguments.choice("--data_type", {"FP32", "float", "FP16", "half"});
   const bool asks_for_half = type == "fp16" || type == "half";
@@ -96,6 +110,7 @@ void print_success(const SaveReport& report, double seconds) {
 
 ExitStatus convert(const Arguments& arguments) {
   const auto start = std::chrono::steady_clock::now();
+  refuse_unfrozen(arguments);
   const bool wants_details = apply_log_level(arguments);
   const SaveOptions options = save_options(arguments);
   const fs::path target = target_path(arguments);
@@ -119,8 +134,7 @@ ExitStatus convert(const Arguments& arguments) {
 
 std::vector<RefusedFlags> refused_flags() {
   return {
-      {"--saved_model_dir --saved_model_tags --input_checkpoint --input_meta_graph",
-       "brink reads frozen graphs; `brink inspect` on the SavedModel or checkpoint shows how to freeze it"},
+      {"--saved_model_tags", "brink reads frozen graphs; leave this flag out to see how to freeze the model"},
       {"--disable_gfusing --disable_resnet_optimization --enable_concat_optimization --remove_output_softmax "
        "--remove_memory --disable_weights_compression",
        "brink has no such rewrite, so leave the flag out"},
@@ -170,6 +184,10 @@ Command convert_command() {
                        {"--silent", "", "Print only the closing lines"},
                        kJsonFlag}},
                      model_flags(),
+                     {"Unfrozen TensorFlow models are refused, with how to freeze them",
+                      {{"--saved_model_dir", "FOLDER", ""},
+                       {"--input_meta_graph", "FILE", ""},
+                       {"--input_checkpoint", "FILE", ""}}},
                      stream_flags()},
           .run = convert,
           .refused = refused_flags(),

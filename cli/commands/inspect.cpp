@@ -7,6 +7,19 @@
 namespace brink::cli {
 namespace {
 
+std::vector<std::string> placeholders_among(const std::vector<UnsupportedOperation>& unsupported) {
+  std::vector<std::string> names;
+  for (const UnsupportedOperation& node : unsupported) {
+    if (node.op == "Placeholder") names.push_back(node.name);
+  }
+  return names;
+}
+
+/// Nothing is known of the work of a node that brink cannot run, so a total would mislead.
+std::optional<std::int64_t> known_flops(const Model& model) {
+  return model.unsupported("REFERENCE").empty() ? model.flops() : std::nullopt;
+}
+
 void print_json(const Model& model, const std::vector<UnsupportedOperation>& unsupported) {
   Json::Members operators;
   for (const auto& [op, count] : model.operator_counts()) operators.emplace_back(op, count);
@@ -15,10 +28,10 @@ void print_json(const Model& model, const std::vector<UnsupportedOperation>& uns
   for (const auto& [name, op, reason] : unsupported) {
     nodes.push_back(Json::object({{"name", name}, {"op", op}, {"reason", reason}}));
   }
-  Json::Members members = signature_json(model);
+  Json::Members members = signature_json(model, placeholders_among(unsupported));
   members.insert(members.end(), {{"format", model.format()},
                                  {"operators", Json::object(operators)},
-                                 {"flops", model.flops()},
+                                 {"flops", known_flops(model)},
                                  {"weight_bytes", model.weight_bytes()},
                                  {"metadata", Json::object(metadata)},
                                  {"unsupported", nodes}});
@@ -27,14 +40,15 @@ void print_json(const Model& model, const std::vector<UnsupportedOperation>& uns
 
 void print_text(const Model& model, const std::vector<UnsupportedOperation>& unsupported, const std::string& device) {
   print("Format: {}", model.format());
-  print_signature(model);
+  print_signature(model, placeholders_among(unsupported));
   std::vector<std::vector<std::string>> rows;
   for (const auto& [op, count] : model.operator_counts()) rows.push_back({op, format("{}", count)});
   print("Operators:");
   print_table(rows);
   print("Weights: {}", with_prefix(static_cast<double>(model.weight_bytes()), "B"));
-  const auto flops = model.flops();
-  print("Work: {}", flops ? with_prefix(static_cast<double>(*flops), "FLOPs") : "depends on sizes that are open");
+  const auto flops = known_flops(model);
+  print("Work: {}", flops ? with_prefix(static_cast<double>(*flops), "FLOPs")
+                          : "unknown while a size is open or a node cannot run");
   if (unsupported.empty()) {
     print("{} can run every node.", device);
     return;

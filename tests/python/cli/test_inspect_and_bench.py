@@ -11,7 +11,8 @@ node { name: "photo" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOA
        attr { key: "shape" value { shape { dim { size: -1 } dim { size: 4 } } } } }
 node { name: "hidden" op: "Relu" input: "photo" attr { key: "T" value { type: DT_FLOAT } } }
 node { name: "scores" op: "Softmax" input: "hidden" attr { key: "T" value { type: DT_FLOAT } } }
-node { name: "odd" op: "Frobnicate" input: "hidden" }
+node { name: "text" op: "Placeholder" attr { key: "dtype" value { type: DT_STRING } } }
+node { name: "odd" op: "Frobnicate" input: "hidden" input: "text" }
 node { name: "init" op: "NoOp" }
 """
 
@@ -34,10 +35,11 @@ def test_inspect_names_open_sizes(brink):
 def test_inspect_finds_the_ends_of_a_frozen_graph_that_cannot_run(brink):
     (brink.folder / "graph.pbtxt").write_text(FROZEN_GRAPH)
     report = brink.json("inspect", "graph.pbtxt")
-    assert [port["name"] for port in report["inputs"]] == ["photo"]
+    assert [port["name"] for port in report["inputs"]] == ["photo", "text"]
     assert [port["name"] for port in report["outputs"]] == ["scores", "odd"]
-    assert [(node["name"], node["op"]) for node in report["unsupported"]] == [("odd", "Frobnicate")]
-    assert "CPU cannot run:\n  odd  Frobnicate" in brink("inspect", "graph.pbtxt").stdout
+    assert {node["name"]: node["op"] for node in report["unsupported"]} == {"text": "Placeholder", "odd": "Frobnicate"}
+    assert report["flops"] is None
+    assert "Frobnicate" in brink("inspect", "graph.pbtxt").stdout.partition("CPU cannot run:")[2]
     assert brink.json("inspect", "graph.pbtxt", "--output", "scores")["unsupported"] == []
     brink.refuses("inspect", "graph.pbtxt", "--output", "scroes", saying="'scores'")
 
@@ -109,6 +111,15 @@ def test_bench_needs_sizes_but_not_a_batch(brink):
     model = convolution(brink, ["n", 3, "h", "w"])
     brink.refuses("bench", model, saying=["f32[n,3,h,w]", "--input_shape"])
     assert "f32[1,3,5,5]" in brink("bench", model, "-shape", "[?,3,5,5]", "-niter", "1").stderr
+
+
+def test_the_streaming_form_is_what_is_inspected_and_timed(brink):
+    flags = [convolution(brink, [1, 3, "time", 6]), "--stream", "2", "--chunk", "4"]
+    report = brink.json("inspect", *flags)
+    assert report["inputs"][0]["shape"] == [1, 3, 4, 6]
+    assert report["state"]
+    assert "seeded noise, f32[1,3,4,6]" in brink("bench", *flags, "-niter", "3").stderr
+    assert brink.json("inspect", brink.convert(flags[0], "xml", *flags[1:]))["state"] == report["state"]
 
 
 def test_throughput_counts_the_batch(brink):

@@ -102,6 +102,12 @@ def test_batch_reaches_sizes_that_the_exporter_fixed(brink):
     assert_close(onnxruntime_outputs(brink.convert(model, "onnx", "-b", "3"), {"x": x})["y"], expected, 0)
 
 
+def test_an_output_that_merges_the_batch_is_warned_of(brink):
+    model = save_onnx(brink.folder / "m.onnx", [make_node("Flatten", ["x"], ["y"], axis=0)], {"x": [1, 5]}, ["y"])
+    assert "'y' is f32[1,10], with no axis for the batch" in brink("inspect", model, "-b", "2").stderr
+    assert brink("inspect", convolution(brink), "-b", "2").stderr == ""
+
+
 def test_batch_follows_the_layout(brink):
     model = two_inputs(brink, [1, 5], [2, 1, 5])
     brink.refuses("inspect", model, "-b", "4", saying=["'b'", "does not look like a batch"])
