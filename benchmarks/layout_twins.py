@@ -16,7 +16,7 @@ def compare(brink: Brink, name: str, rounds: int, seconds: float) -> bool:
     commands = {}
     for suffix, twin, array in (("pb", TensorFlowTwin(), image), ("onnx", OnnxTwin(), image.transpose(0, 3, 1, 2))):
         path = brink.folder / f"{name}.{suffix}"
-        twin.save(NETWORKS[name][0](twin), path)
+        twin.write(NETWORKS[name][0], path)
         commands[suffix] = [path, *brink.feed(path.name, {"image": array.copy()})]
 
     last, first = (brink.outputs("run", *command) for command in commands.values())

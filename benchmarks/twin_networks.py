@@ -1,4 +1,4 @@
-"""Networks that can be built channels-last as a frozen TensorFlow graph, or channels-first as ONNX, with equal weights."""
+"""Networks to build channels-last with TensorFlow, or channels-first as ONNX, with the same weights."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -73,7 +73,9 @@ class Twin(ABC):
         """0.3 times the sigmoid of the first two channels."""
 
     @abstractmethod
-    def save(self, outputs: dict[str, Any], path: Path) -> None: ...
+    def write(self, network: "Network", path: Path) -> list[str]:
+        """Returns the names of the outputs."""
+
     @abstractmethod
     def _conv(self, x: Any, weights: Array, stride: int) -> Any: ...
     @abstractmethod
@@ -94,6 +96,9 @@ class Twin(ABC):
     def _boxes(self, x: Map, grid: Array, anchors: Array, stride: int) -> Any: ...
 
 
+Network = Callable[[Twin], dict[str, Any]]
+
+
 class TensorFlowTwin(Twin):
     """Spelt as the TensorFlow 1 programs of these networks spell them."""
 
@@ -105,17 +110,16 @@ class TensorFlowTwin(Twin):
         self.graph = self.tf.Graph()
 
     def image(self, height: int, width: int) -> Map:
-        with self.graph.as_default():
-            return Map(self.tf.placeholder(self.tf.float32, [1, height, width, 3], "image"), height, width, 3)
+        return Map(self.tf.placeholder(self.tf.float32, [1, height, width, 3], "image"), height, width, 3)
 
     def disparity(self, x: Map) -> Map:
         return Map(0.3 * self.tf.sigmoid(self.tf.slice(x.tensor, [0, 0, 0, 0], [-1, -1, -1, 2])), x.height, x.width, 2)
 
-    def save(self, outputs: dict[str, Any], path: Path) -> None:
+    def write(self, network: Network, path: Path) -> list[str]:
         with self.graph.as_default():
-            for name, tensor in outputs.items():
-                self.tf.identity(tensor, name)
+            names = [self.tf.identity(tensor, name).op.name for name, tensor in network(self).items()]
         path.write_bytes(self.graph.as_graph_def().SerializeToString())
+        return names
 
     def _conv(self, x: Any, weights: Array, stride: int) -> Any:
         return self.tf.nn.conv2d(x, weights, [1, stride, stride, 1], "SAME")
@@ -127,8 +131,7 @@ class TensorFlowTwin(Twin):
         return self.tf.nn.bias_add(x, bias)
 
     def _batch_norm(self, x: Any, parameters: Sequence[Array]) -> Any:
-        with self.graph.as_default():
-            return self.tf.nn.fused_batch_norm(x, *parameters, epsilon=1e-3, is_training=False)[0]
+        return self.tf.nn.fused_batch_norm(x, *parameters, epsilon=1e-3, is_training=False)[0]
 
     def _leaky(self, x: Any, slope: float) -> Any:
         return self.tf.maximum(slope * x, x)
@@ -159,7 +162,9 @@ class OnnxTwin(Twin):
         names = []
         for value in inputs:
             if not isinstance(value, str):
-                self._graph.initializer.append(numpy_helper.from_array(np.asarray(value), f"w{len(self._graph.initializer)}"))
+                self._graph.initializer.append(
+                    numpy_helper.from_array(np.asarray(value), f"w{len(self._graph.initializer)}")
+                )
             names.append(value if isinstance(value, str) else self._graph.initializer[-1].name)
         self._graph.node.append(helper.make_node(op, names, [f"{op}{len(self._graph.node)}"], **attributes))
         return str(self._graph.node[-1].output[0])
@@ -172,11 +177,12 @@ class OnnxTwin(Twin):
         y = self._emit("Sigmoid", self._emit("Slice", x.tensor, [0], [2], [1]))
         return Map(self._emit("Mul", y, np.float32(0.3)), x.height, x.width, 2)
 
-    def save(self, outputs: dict[str, Any], path: Path) -> None:
-        for name, tensor in outputs.items():
+    def write(self, network: Network, path: Path) -> list[str]:
+        for name, tensor in network(self).items():
             self._graph.node.append(helper.make_node("Identity", [tensor], [name]))
             self._graph.output.append(helper.make_empty_tensor_value_info(name))
         onnx.save(helper.make_model(self._graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path)
+        return [output.name for output in self._graph.output]
 
     def _conv(self, x: Any, weights: Array, stride: int) -> Any:
         return self._emit("Conv", x, weights.transpose(3, 2, 0, 1), strides=[stride] * 2, auto_pad="SAME_UPPER")
@@ -208,7 +214,9 @@ class OnnxTwin(Twin):
         centres, sizes, odds = (self._emit("Slice", cells, [a], [b], [3]) for a, b in ((0, 2), (2, 4), (4, 85)))
         centres = self._emit("Mul", self._emit("Add", self._emit("Sigmoid", centres), grid), np.float32(stride))
         sizes = self._emit("Mul", self._emit("Exp", sizes), anchors)
-        return self._emit("Reshape", self._emit("Concat", centres, sizes, self._emit("Sigmoid", odds), axis=3), [1, -1, 85])
+        return self._emit(
+            "Reshape", self._emit("Concat", centres, sizes, self._emit("Sigmoid", odds), axis=3), [1, -1, 85]
+        )
 
 
 def tiny_yolov3(net: Twin) -> dict[str, Any]:
@@ -248,7 +256,7 @@ def pydnet(net: Twin) -> dict[str, Any]:
 
 
 # Each network, and the height and width of its image.
-NETWORKS: dict[str, tuple[Callable[[Twin], dict[str, Any]], tuple[int, int]]] = {
+NETWORKS: dict[str, tuple[Network, tuple[int, int]]] = {
     "tiny_yolov3": (tiny_yolov3, (416, 416)),
     "pydnet": (pydnet, (256, 512)),
 }

@@ -51,9 +51,11 @@ std::optional<int64_t> known_position(const Builder& b, ValueId position) {
 }  // namespace
 
 ValueId strided_slice(Builder& b, ValueId x, ValueId begin, ValueId end, ValueId strides, const SliceMasks& masks) {
-  const int64_t count = known_length(b, begin, "begin");
+  const int64_t count = known_length(b, strides ? strides : begin, "slice");
   const Ints given_steps = strides ? known_integers(b, strides, "strides") : Ints(count, 1);
-  if (std::ssize(given_steps) != count) throw InvalidModel("it has {} strides for {} begins", given_steps.size(), count);
+  if (b.shape(begin).is_static() && b.shape(begin).element_count() != count) {
+    throw InvalidModel("it has {} strides, but its begin is {}", count, b.fact(begin).type);
+  }
   if (std::popcount(masks.ellipsis) > 1) throw InvalidModel("it has more than one ellipsis");
 
   const Shape shape = b.shape(x);

@@ -38,6 +38,7 @@ class NodeCall final : public tf_ops::Call {
 tf_ops::Table layer_ops();
 tf_ops::Table quantization_ops();
 tf_ops::Table list_ops();
+tf_ops::Table dropout_ops();
 
 /// A TensorList or TensorArray is one tensor with its elements along the first axis. Until something is written to it,
 /// the sizes of an element that are not known are 1, and if even their number is not known there are none.

@@ -27,7 +27,8 @@ constexpr tf_ops::Entry kPassingOps[] = {
 };
 
 tf_ops::Lowering lowering_for(std::string_view op) {
-  for (const tf_ops::Table table : {tf_ops::Table(kPassingOps), layer_ops(), quantization_ops(), list_ops()}) {
+  for (const tf_ops::Table table :
+       {tf_ops::Table(kPassingOps), layer_ops(), quantization_ops(), list_ops(), dropout_ops()}) {
     if (const tf_ops::Lowering lowering = tf_ops::find_in(table, op)) return lowering;
   }
   return tf_ops::find_lowering(op);

@@ -115,5 +115,9 @@ def dense_model(weights):
     """y = x times the weights that `weights` adds to the subgraph."""
     model = FlatModel()
     graph = model.main
-    graph.add(FULLY_CONNECTED, [graph.input("x:0", (2, 4), fields={7: int32([-1, 4])}), weights(graph), -1], [graph.output("y:0")])
+    graph.add(
+        FULLY_CONNECTED,
+        [graph.input("x:0", (2, 4), fields={7: int32([-1, 4])}), weights(graph), -1],
+        [graph.output("y:0")],
+    )
     return model

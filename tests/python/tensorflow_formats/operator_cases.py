@@ -59,7 +59,11 @@ def normalised(x, channels=4, **options):
 
 def resized(op, x, **options):
     modes = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
-    return [op(images=x, size=size, **mode, **options) for mode in modes for size in ([13, 19], [3, 4], tf.shape(x)[1:3] * 2)]
+    return [
+        op(images=x, size=size, **mode, **options)
+        for mode in modes
+        for size in ([13, 19], [3, 4], tf.shape(x)[1:3] * 2)
+    ]
 
 
 def moments_by_hand(x):
@@ -132,14 +136,14 @@ COMMON = {
     "joins": lambda x, y: [tf.concat([x, y, x], -2), tf.stack([x, y], 2), tf.stack([x, y], -1), *tf.unstack(x, 4, -1),
                            *tf.split(x, 2, 2), *tf.split(x, [2, -1, 1], 1)],
     "slices": lambda x, at: [tf.slice(x, [0, 1, 2, 0], [-1, 3, -1, 1]), tf.slice(x, [0, at, 0, 0], [1, at + 1, at - 3, 4]),
-                             x[1], x[:, -1], x[..., ::-1], x[:, 5:1:-2, None, ..., 2], x[None, -1, ..., None], x[:, -100:100:3],
+                             x[1], x[:, -1], x[..., ::-1], x[:, -100:100:3],
                              x[:, at], x[:, at - 3, at:], x[:, :at, ::-3], tf.reverse(x, [1, 2])],
     "pads": lambda x: [tf.pad(x, [[0, 0], [1, 2], [3, 0], [0, 1]], mode) for mode in ("CONSTANT", "REFLECT", "SYMMETRIC")]
                       + [tf.pad(x, [[0, 0], [1, 1], [0, 0], [2, 0]], constant_values=-2.5)],
     "gathers": lambda x, m, picks: [tf.gather(m, picks), tf.gather(x, picks, axis=2), tf.gather(x, picks, axis=1, batch_dims=1),
                                     tf.gather_nd(m, picks[:, :2]), tf.gather(weights(9, 4), picks), tf.one_hot(picks - 1, 3),
                                     tf.one_hot(picks, 4, 5.0, -1.0, axis=1), tf.where(m > 0.5)],
-    "scatters": lambda m, picks: [tf.scatter_nd(picks[1, :, None], m[:3], [5, 6]), tf.math.segment_sum(m, [0, 0, 2, 2, 3]),
+    "scatters": lambda m, picks: [tf.scatter_nd(picks[1, :, None], m[:3], [5, 6]), tf.math.segment_sum(m, [0, 0, 1, 1, 2]),
                                   *(f(m, [2, 0, -1, 2, 0], 4) for f in (tf.math.unsorted_segment_sum, tf.math.unsorted_segment_prod)),
                                   *(f(m, [2, 0, 1, 2, 0], 3) for f in (tf.math.unsorted_segment_max, tf.math.unsorted_segment_min)),
                                   raw.SparseToDense(sparse_indices=picks[:, :2], output_shape=[4, 4], sparse_values=m[0, :2], default_value=9.0)],
@@ -177,6 +181,7 @@ def recurrence(sound):
 
 
 TENSORFLOW_ONLY = {
+    "new_axes": lambda x: [x[:, 5:1:-2, None, ..., 2], x[None, -1, ..., None], x[..., None, 1:, -1]],
     "more_unary": lambda x: [f(tf.tanh(x) * 0.9) for f in (tf.asin, tf.acos, tf.atan, tf.atanh, tf.asinh, tf.sinh, tf.cosh, tf.tan, tf.math.erf,
                                                            tf.math.erfc, tf.math.expm1, tf.math.log1p, tf.nn.selu, tf.nn.softplus, tf.nn.softsign,
                                                            tf.math.rint, tf.nn.l2_loss)] + [tf.acosh(x * x + 1.5), tf.math.reciprocal(x * x + 1)],
@@ -191,16 +196,16 @@ TENSORFLOW_ONLY = {
     "updates": lambda m, picks: [f(m, picks[0, :, None], m[2:] * 2) for f in (tf.tensor_scatter_nd_update, tf.tensor_scatter_nd_add,
                                                                               tf.tensor_scatter_nd_max, tf.tensor_scatter_nd_min)],
     "einsum": lambda x, y: [raw.Einsum(inputs=[x, y], equation="bqhd,bkhd->bhqk"), raw.Einsum(inputs=[x, weights(4, 3, 2)], equation="...c,cde->...de")],
-    "grouped": lambda x: tf.nn.conv2d(tf.ensure_shape(x, [None, None, None, 4]), weights(3, 3, 2, 6), 1, "SAME"),
+    "grouped": lambda x: tf.nn.conv2d(tf.stack(tf.unstack(x, 4, -1), -1), weights(3, 3, 2, 6), 1, "SAME"),
     "more_pools": lambda x, volume: [tf.nn.max_pool3d(volume, 2, 2, "SAME"), tf.nn.avg_pool3d(volume, 3, 2, "SAME"),
                                      raw.MaxPoolV2(input=x, ksize=[1, 2, 3, 1], strides=[1, 2, 1, 1], padding="SAME"),
                                      tf.nn.max_pool2d(x, 3, 2, [[0, 0], [1, 1], [2, 0], [0, 0]])],
     "argmax_pool": lambda x: [tf.nn.max_pool_with_argmax(x, 3, 2, "SAME", include_batch_in_index=flag) for flag in (False, True)],
     "patches": lambda x: tf.image.extract_patches(tf.concat([x[..., i, None] for i in range(3)], -1), [1, 2, 3, 1], [1, 2, 1, 1], [1, 1, 2, 1], "SAME"),
     "batch_statistics": lambda x: normalised(x, is_training=True)[:3],
-    "fused_padding": lambda x: [raw.FusedPadConv2D(input=x, paddings=[[0, 0], [1, 1], [2, 1], [0, 0]], filter=weights(3, 3, 4, 5), mode="REFLECT",
+    "fused_padding": lambda x: [raw.FusedPadConv2D(input=x[:1], paddings=[[0, 0], [1, 1], [2, 1], [0, 0]], filter=weights(3, 3, 4, 5), mode="REFLECT",
                                                    strides=[1] * 4, padding="VALID"),
-                                raw.FusedResizeAndPadConv2D(input=x, size=[9, 11], paddings=[[0, 0], [1, 1], [2, 1], [0, 0]], filter=weights(3, 3, 4, 5),
+                                raw.FusedResizeAndPadConv2D(input=x[:1], size=[9, 11], paddings=[[0, 0], [1, 1], [2, 1], [0, 0]], filter=weights(3, 3, 4, 5),
                                                             mode="SYMMETRIC", strides=[1] * 4, padding="SAME", resize_align_corners=True)],
     "bicubic": lambda x: [raw.ResizeBicubic(images=x, size=[14, 32], half_pixel_centers=flag) for flag in (False, True)],
     "crops": lambda x, boxes: [tf.image.crop_and_resize(x, boxes[0, :4] * 1.3 - 0.2, [0, 1, 1, 0], size, method, -3.0)
@@ -216,11 +221,12 @@ TENSORFLOW_ONLY = {
                              for dtype in (tf.quint8, tf.qint8) for mode in ("MIN_COMBINED", "MIN_FIRST", "SCALED")]
                             + [raw.Dequantize(input=stored_bytes(tf.qint8, (8, 2, 16)), min_range=[-3.0, -1], max_range=[1.0, 2], mode="SCALED",
                                               narrow_range=True, axis=1)],
-    "constants": lambda at: [tf.cast(at, dtype) * tf.constant([1, 2], dtype, [2, 3]) for dtype in (tf.float32, tf.float16, tf.float64, tf.int64, tf.uint8)]
-                            + [(at > 0) & tf.constant([True, False], shape=[4])],
+    "constants": lambda at: [tf.cast(at, dtype) * v1.constant([1, 2], dtype, [2, 3]) for dtype in (tf.float32, tf.float16, tf.float64, tf.int64, tf.uint8)]
+                            + [(at > 0) & v1.constant([True, False], shape=[4])],
     "passing": lambda x, m: [*tf.identity_n([x, m]), tf.debugging.check_numerics(x, "x"), raw.Snapshot(input=m), v1.placeholder_with_default(2.0, []) * m],
     "calls": lambda x: outer_function(x),
     "switch_case": lambda m, at: [tf.switch_case(at + shift, [lambda: m + 1, lambda: m * 2, lambda: -m]) for shift in (-2, -1, 5)],
     "lists": recurrence,
 }
 # fmt: on
+ALL = COMMON | TENSORFLOW_ONLY

@@ -7,7 +7,6 @@ from text_graph import const, node, placeholder, save
 
 from support import DEVICES, assert_outputs_close
 
-
 SCALED = (
     placeholder("x", -1, 4),
     const("scale", [4], "float_val: 0.5 float_val: -2e0f"),
@@ -41,7 +40,7 @@ SWITCHED = (
     [
         lambda text: text,
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-        lambda text: "# A { comment\n\n" + text.replace("\n", "  # it's \"here\"\n"),
+        lambda text: "# A { comment\n\n" + text.replace("\n", '  # it\'s "here"\n'),
         lambda text: text.replace(" {", ": <").replace("}", ">;").replace('"', "'").replace("'Mul'", "'M' 'ul'"),
         lambda text: text.replace("0.5 float_val: -2e0f", "[0.5, -2]").replace("DT_FLOAT", "1"),
     ],
@@ -72,11 +71,15 @@ def test_mistakes_are_named(brink, tmp_path, right, wrong, message):
 
 def test_likely_inputs_and_outputs(brink, tmp_path):
     axis = const("axis", [], "int_val: 1", dtype="DT_INT32")
-    path = save(tmp_path, *SCALED, placeholder("unused", 1), axis, node("parts", "Split", "axis", "product", num_split="i: 2"))
+    path = save(
+        tmp_path, *SCALED, placeholder("unused", 1), axis, node("parts", "Split", "axis", "product", num_split="i: 2")
+    )
     report = brink.json("inspect", path)
     assert [port["name"] for port in report["inputs"]] == ["x"]
     assert [port["name"] for port in report["outputs"]] == ["y", "parts", "parts:1"]
-    assert_outputs_close(brink.run(path, {"x": X}, "--output", "parts:1,product:0"), {"parts:1": Y[:, 2:] - 1, "product": Y - 1})
+    assert_outputs_close(
+        brink.run(path, {"x": X}, "--output", "parts:1,product:0"), {"parts:1": Y[:, 2:] - 1, "product": Y - 1}
+    )
     brink.refuses("inspect", path, "--output", "prodcut", saying="'product'")
 
 
@@ -103,7 +106,9 @@ def test_front_end_on_strings_is_cut_off(brink, tmp_path):
 
 
 def test_variables_are_refused_with_the_way_out(brink, tmp_path):
-    path = save(tmp_path, placeholder("x", 1), node("w", "VariableV2", dtype="type: DT_FLOAT"), node("y", "Mul", "x", "w"))
+    path = save(
+        tmp_path, placeholder("x", 1), node("w", "VariableV2", dtype="type: DT_FLOAT"), node("y", "Mul", "x", "w")
+    )
     brink.refuses("inspect", path, saying=["'w'", "convert_variables_to_constants"])
 
 

@@ -10,11 +10,13 @@ from support import DEVICES, assert_outputs_close, noise
 
 pytestmark = pytest.mark.peers
 
-FAMILIES = """unary positive activations binary integers logic casts reductions cumsum products conv2d conv2d_forms depthwise
+FAMILIES = """
+unary positive activations binary integers logic casts reductions cumsum products conv2d conv2d_forms depthwise
 conv3d transposed transposed_by_shape pools dilated dilated_1d blocks norms resize shapes joins slices pads gathers
-scatters matrices spectrum suppression loop branches more_unary special_values more_integers more_shapes updates einsum
-grouped more_pools argmax_pool patches batch_statistics fused_padding bicubic crops more_suppression fake_quant
-dequantize constants passing calls switch_case lists""".split()  # noqa: SIM905
+scatters matrices spectrum suppression loop branches new_axes more_unary special_values more_integers more_shapes
+updates einsum grouped more_pools argmax_pool patches batch_statistics fused_padding bicubic crops more_suppression
+fake_quant dequantize constants passing calls switch_case lists
+""".split()  # noqa: SIM905
 
 
 @pytest.fixture(scope="module")
@@ -53,20 +55,25 @@ def naming(outputs):
 
 
 def test_every_family_is_listed(cases):
-    assert [*cases.COMMON, *cases.TENSORFLOW_ONLY] == FAMILIES
+    assert list(cases.ALL) == FAMILIES
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("sizes", ["known", "unknown"])
 def test_operators(brink, tmp_path, cases, family, sizes):
     shape_of = (lambda array: array.shape) if sizes == "known" else (lambda array: [None] * array.ndim)
-    inputs, expected = build(cases, (cases.COMMON | cases.TENSORFLOW_ONLY)[family], tmp_path / "model.pb", shape_of)
+    inputs, expected = build(cases, cases.ALL[family], tmp_path / "model.pb", shape_of)
     check(brink, "model.pb", inputs, expected, *naming(expected))
+    # IR can express TensorFlow's half-pixel bicubic only for known sizes.
+    for target in ["onnx"] if (family, sizes) == ("bicubic", "unknown") else ["onnx", "xml"]:
+        check(brink, brink.convert("model.pb", target, *naming(expected)), inputs, expected, devices=["CPU"])
 
 
-@pytest.mark.parametrize("family", ["conv2d", "depthwise", "transposed_by_shape", "pools", "resize", "pads", "norms", "dilated"])
+@pytest.mark.parametrize(
+    "family", ["conv2d", "depthwise", "transposed_by_shape", "pools", "resize", "pads", "norms", "dilated", "new_axes"]
+)
 def test_placeholders_without_a_shape(brink, tmp_path, cases, family):
-    inputs, expected = build(cases, cases.COMMON[family], tmp_path / "model.pb", lambda array: None)
+    inputs, expected = build(cases, cases.ALL[family], tmp_path / "model.pb", lambda array: None)
     check(brink, "model.pb", inputs, expected)
 
 
@@ -74,7 +81,7 @@ def test_placeholders_without_a_shape(brink, tmp_path, cases, family):
 def test_control_flow_of_tensorflow_1(brink, tmp_path, cases, family):
     cases.v1.disable_control_flow_v2()
     try:
-        inputs, expected = build(cases, (cases.COMMON | cases.TENSORFLOW_ONLY)[family], tmp_path / "model.pb")
+        inputs, expected = build(cases, cases.ALL[family], tmp_path / "model.pb")
     finally:
         cases.v1.enable_control_flow_v2()
     assert family == "switch_case" or b"Merge" in (tmp_path / "model.pb").read_bytes()
@@ -83,7 +90,7 @@ def test_control_flow_of_tensorflow_1(brink, tmp_path, cases, family):
 
 @pytest.mark.parametrize("family", ["constants", "calls", "conv2d_forms", "dequantize", "loop"])
 def test_text_form(brink, tmp_path, cases, family):
-    inputs, expected = build(cases, (cases.COMMON | cases.TENSORFLOW_ONLY)[family], tmp_path / "model.pb")
+    inputs, expected = build(cases, cases.ALL[family], tmp_path / "model.pb")
     (tmp_path / "model.pbtxt").write_text(str(cases.v1.GraphDef.FromString((tmp_path / "model.pb").read_bytes())))
     check(brink, "model.pbtxt", inputs, expected, *naming(expected), devices=["REFERENCE"])
 
@@ -101,6 +108,17 @@ def test_space_to_batch_becomes_dilation(brink, tmp_path, cases, family, sizes):
     assert sizes == "unknown" or "Pad" not in [node.op_type for node in nodes]
 
 
+def test_dropout_that_keeps_everything(brink, tmp_path, cases, tf):
+    v1 = cases.v1
+    with tf.Graph().as_default() as graph:
+        x, keep = v1.placeholder(tf.float32, [None, 6], "x"), v1.placeholder(tf.float32, [], "keep_prob")
+        old = x / keep * tf.floor(keep + tf.random.uniform(tf.shape(x), 0.0, tf.constant(1.0)))
+        tf.identity(tf.nn.dropout(old, 1 - keep), "y")
+    (tmp_path / "model.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    check(brink, "model.pb", {"x": noise(2, 6)}, {"y": noise(2, 6)}, "--input", "keep_prob->1", "--output", "y")
+    brink.refuses("bench", "model.pb", "--input", "keep_prob->0.5", saying=["RandomUniform", "keep probability"])
+
+
 def test_channels_first(brink, tmp_path, cases, tf):
     """TensorFlow's own CPU kernels lack NCHW, so the channels-last twin gives the expected values."""
 
@@ -108,7 +126,9 @@ def test_channels_first(brink, tmp_path, cases, tf):
         def at(*values):
             return [1, *values, 1] if layout == "NHWC" else [1, 1, *values]
 
-        x = tf.nn.bias_add(tf.nn.conv2d(x, cases.weights(3, 2, 4, 4), at(2, 1), "SAME", layout), cases.weights(4), layout)
+        x = tf.nn.bias_add(
+            tf.nn.conv2d(x, cases.weights(3, 2, 4, 4), at(2, 1), "SAME", layout), cases.weights(4), layout
+        )
         x = tf.nn.depthwise_conv2d(x, cases.weights(2, 2, 4, 2), at(1, 1), "VALID", layout)
         x = cases.normalised(x, 8, is_training=False, data_format=layout).y
         x = tf.nn.depth_to_space(tf.nn.avg_pool2d(x, at(2, 3), at(1, 2), "SAME", layout), 2, data_format=layout)

@@ -10,7 +10,16 @@ from flat_model import INT4, RESOURCE, FlatModel, byte, dense_model, int32, quan
 from support import DEVICES, assert_close, assert_outputs_close, noise
 
 ADD, DEQUANTIZE, EMBEDDING_LOOKUP, MUL, LESS, QUANTIZE = 0, 6, 7, 18, 58, 114
-IF, WHILE, DENSIFY, CALL_ONCE, VAR_HANDLE, READ_VARIABLE, ASSIGN_VARIABLE, COMPOSITE = 118, 119, 124, 129, 142, 143, 144, 206
+IF, WHILE, DENSIFY, CALL_ONCE, VAR_HANDLE, READ_VARIABLE, ASSIGN_VARIABLE, COMPOSITE = (
+    118,
+    119,
+    124,
+    129,
+    142,
+    143,
+    144,
+    206,
+)
 
 
 def check_weights(brink, path, expected):
@@ -172,7 +181,14 @@ def test_mediapipe_transposed_convolution(brink, tmp_path):
     assert_close(brink.run(model.save(tmp_path), {"x": x})["y"], expected)
 
 
-@pytest.mark.parametrize(("table", "field", "value", "message"), [("operators", 1, int32([0, 99]), "tensor 99"), ("operators", 0, uint32(7), "operator code 7"), ("tensors", 2, uint32(9), "buffer 9")])
+@pytest.mark.parametrize(
+    ("table", "field", "value", "message"),
+    [
+        ("operators", 1, int32([0, 99]), "tensor 99"),
+        ("operators", 0, uint32(7), "operator code 7"),
+        ("tensors", 2, uint32(9), "buffer 9"),
+    ],
+)
 def test_indices_are_checked(brink, tmp_path, table, field, value, message):
     model = dense_model(lambda graph: graph.constant(noise(3, 4)))
     getattr(model.main, table)[0][field] = value

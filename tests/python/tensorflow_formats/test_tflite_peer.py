@@ -1,4 +1,4 @@
-"""Models from TensorFlow's converter, and written by hand, against LiteRT's reference kernels."""
+"""Models from TensorFlow's converter, and written by hand, against LiteRT's built-in kernels."""
 
 import numpy as np
 import pytest
@@ -20,7 +20,9 @@ def litert(model, steps):
     """The outputs for each dict of inputs in turn."""
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    interpreter = Interpreter(str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    interpreter = Interpreter(
+        str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    )
     ports = {port["name"].removesuffix(":0"): port["index"] for port in interpreter.get_input_details()}
     for name, array in steps[0].items():
         interpreter.resize_tensor_input(ports[name], array.shape)
@@ -52,9 +54,9 @@ def check_steps(brink, model, shape):
         assert_outputs_close(brink.run(model, stacked(steps), device=device, command="stream"), expected)
 
 
-def convert(tf, function, specs, path, owner=None, **settings):
+def convert(tf, function, specs, path, **settings):
     function = tf.function(function, autograph=False).get_concrete_function(*specs)
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], owner)
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
     for name, value in settings.items():
         setattr(converter, name, value)
     path.write_bytes(converter.convert())
@@ -89,7 +91,9 @@ def test_compressed_weights(brink, tmp_path, cases, storage):
         return (values / 128).astype(np.float32)
 
     def network(x, picks):
-        y = tf.nn.depthwise_conv2d(tf.nn.conv2d(x, weights(3, 3, 4, 128), 2, "SAME"), weights(3, 3, 128, 1), [1] * 4, "SAME")
+        y = tf.nn.depthwise_conv2d(
+            tf.nn.conv2d(x, weights(3, 3, 4, 128), 2, "SAME"), weights(3, 3, 128, 1), [1] * 4, "SAME"
+        )
         return tf.reduce_mean(y, [1, 2]) @ weights(128, 16), tf.gather(weights(64, 32), picks)
 
     inputs = {name: cases.INPUTS[name] for name in ("x", "picks")}
@@ -101,6 +105,21 @@ def test_compressed_weights(brink, tmp_path, cases, storage):
     for device in DEVICES:
         for ours, theirs in zip(brink.run(model, inputs, device=device).values(), network(**inputs), strict=True):
             assert_close(ours, theirs.numpy())
+
+
+def test_keras_text_model(brink, tmp_path, cases):
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    tf = cases.tf
+    layers = tf.keras.layers
+    words = layers.Input((9,), 2, "int32")
+    x = layers.Embedding(20, 8)(words)
+    x = layers.LayerNormalization()(x + layers.MultiHeadAttention(2, 4)(x, x))
+    model = tf.keras.Model(words, layers.GRU(3)(layers.LSTM(4, return_sequences=True)(x)))
+    function = tf.function(lambda words: model(words)).get_concrete_function(tf.TensorSpec([2, 9], tf.int32))
+    frozen = convert_variables_to_constants_v2(function, lower_control_flow=False)
+    (tmp_path / "model.tflite").write_bytes(tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert())
+    check(brink, tmp_path / "model.tflite", {"words": np.arange(18, dtype=int32).reshape(2, 9)})
 
 
 def add_lstm_weights(graph, variant, features, cells, outputs, seed):
@@ -129,7 +148,7 @@ def add_lstm_weights(graph, variant, features, cells, outputs, seed):
         ("time-major coupled peepholes", (5, 2, 3)),
         ("peepholes projected normalised", (2, 5, 3)),
         ("one-step projected", (2, 3)),
-        ("bidirectional peepholes", (2, 5, 3)),
+        ("bidirectional time-major peepholes", (5, 2, 3)),
     ],
 )
 def test_lstm_keeps_its_state(brink, tmp_path, variant, shape):
@@ -140,13 +159,20 @@ def test_lstm_keeps_its_state(brink, tmp_path, variant, shape):
     states = [graph.variable(2, outputs), graph.variable(2, 4)]
     options = {0: byte(4), 1: real(0.7), 2: real(0.9)}
     if "bidirectional" in variant:
-        operands += [*add_lstm_weights(graph, variant, 3, 4, 4, 20), *states, graph.variable(2, 4), graph.variable(2, 4)]
-        graph.add(52, operands + [-1] * 9, [graph.output("y")], (69, options | {3: byte(1), 4: byte(0)}))
+        operands += [
+            *add_lstm_weights(graph, variant, 3, 4, 4, 20),
+            *states,
+            graph.variable(2, 4),
+            graph.variable(2, 4),
+        ]
+        graph.add(52, operands + [-1] * 9, [graph.output("y")], (69, options | {3: byte(1)}))
     elif "one-step" in variant:
         graph.add(16, operands + states, [graph.output("y")], (14, options))
     else:
         norms = [graph.constant(noise(4, seed=gate)) if "normalised" in variant else -1 for gate in range(4)]
-        graph.add(44, operands + states + norms, [graph.output("y")], (71, options | {3: byte("time-major" in variant)}))
+        graph.add(
+            44, operands + states + norms, [graph.output("y")], (71, options | {3: byte("time-major" in variant)})
+        )
     check_steps(brink, model.save(tmp_path), shape)
 
 
@@ -156,10 +182,15 @@ def test_rnn_and_svdf_keep_their_state(brink, tmp_path):
     x = graph.input("x", (2, 5, 3))
 
     def rnn(seed):
-        return [*(graph.constant(noise(*shape, seed=seed) / 2) for shape in ((4, 3), (4, 4), (4,))), graph.variable(2, 4)]
+        return [
+            *(graph.constant(noise(*shape, seed=seed) / 2) for shape in ((4, 3), (4, 4), (4,))),
+            graph.variable(2, 4),
+        ]
 
     graph.add(35, [x, *rnn(0)], [graph.output("sequence")], (31, {0: byte(0), 1: byte(4)}))
-    graph.add(46, [x, *rnn(1), *rnn(2), -1, -1, -1], [graph.output("forward"), graph.output("backward")], (70, {1: byte(1)}))
+    graph.add(
+        46, [x, *rnn(1), *rnn(2), -1, -1, -1], [graph.output("forward"), graph.output("backward")], (70, {1: byte(1)})
+    )
     frame = graph.tensor((2, 3))
     graph.add(40, [x, graph.constant(int32([1]))], [frame], (27, {}))
     graph.add(24, [frame, *rnn(3)], [graph.output("step")], (7, {0: byte(3)}))
@@ -181,13 +212,18 @@ def test_builtins_that_the_cases_do_not_reach(brink, tmp_path):
     graph.add(22, [x], [graph.output("old_reshape")], (17, {0: int32([-1, 12])}))
     graph.add(9, [x, graph.constant(noise(3, 8)), -1], [graph.output("flattening")], (8, {}))
     graph.add(7, [graph.constant(int32([1, 0, 1])), x], [graph.output("embedding")])
-    graph.add(151, [x, graph.constant(noise(1, 2, 3, 4)), graph.constant(int32([1, 9, -2, 0]))], [graph.output("update")])
+    graph.add(
+        151, [x, graph.constant(noise(1, 2, 3, 4)), graph.constant(int32([1, 9, -2, 0]))], [graph.output("update")]
+    )
     bounds = [graph.constant(int32(values)) for values in ([0, 1, 2, 0], [2, 2, 3, 4], [1] * 4)]
     graph.add(45, [x, *bounds], [graph.output("offset_slice")], (32, {5: byte(1)}))
     check(brink, model.save(tmp_path), {"x": noise(2, 5, 6, 4)})
 
 
-@pytest.mark.parametrize(("regular", "labels", "threshold"), [(False, 1, 0.3), (False, 1, 0.97), (False, 2, 0.3), (True, 1, 0.3), (True, 1, 0.97)])
+@pytest.mark.parametrize(
+    ("regular", "labels", "threshold"),
+    [(False, 1, 0.3), (False, 1, 0.97), (False, 2, 0.3), (True, 1, 0.3), (True, 1, 0.97)],
+)
 def test_detection_post_process(brink, tmp_path, regular, labels, threshold):
     from flatbuffers import flexbuffers
 

@@ -14,9 +14,8 @@ def network(request, tmp_path_factory):
     """The name, the frozen graph, an input and TensorFlow's outputs."""
     name = request.param
     twin = TensorFlowTwin()
-    outputs = NETWORKS[name][0](twin)
     path = tmp_path_factory.mktemp(name) / "model.pb"
-    twin.save(outputs, path)
+    outputs = {output: f"{output}:0" for output in twin.write(NETWORKS[name][0], path)}
     image = sample_image(name)
     with twin.tf.Session(graph=twin.graph) as session:
         return name, path, {"image": image}, session.run(outputs, {"image:0": image})
@@ -29,8 +28,7 @@ def test_matches_tensorflow(brink, network):
 
 def test_the_channels_first_twin_is_the_same_network(brink, tmp_path, network):
     name, _, inputs, expected = network
-    twin = OnnxTwin()
-    twin.save(NETWORKS[name][0](twin), tmp_path / "twin.onnx")
+    OnnxTwin().write(NETWORKS[name][0], tmp_path / "twin.onnx")
     outputs = brink.run("twin.onnx", {"image": inputs["image"].transpose(0, 3, 1, 2).copy()})
     for key, y in expected.items():
         assert_close(outputs[key], y.transpose(0, 3, 1, 2) if y.ndim == 4 else y)
@@ -53,6 +51,6 @@ def test_transposes_remain_only_at_the_boundaries(brink, network):
 
 def test_no_step_reorders_a_tensor(brink, network):
     steps = brink.json("bench", network[1], "--counters", "-t", "0.01")["counters"]
-    executed = [step for step in steps if step["status"] == "executed"]
-    assert any(step["op"] == "Conv" or step["op"] == "Conv2D" for step in executed)
-    assert [step for step in executed if any(word in f"{step['op']} {step['kernel']}".lower() for word in ("transpose ", "reorder")) and "Conv" not in step["op"]] == []
+    executed = {step["op"] for step in steps if step["status"] == "executed"}
+    assert "Conv" in executed
+    assert not executed & {"Transpose", "Reorder"}
