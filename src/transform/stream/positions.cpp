@@ -12,34 +12,6 @@
 namespace brink::stream {
 namespace {
 
-/// The frames of a table are first + index * step.
-struct Progression {
-  Tensor first;
-  Tensor step;
-  bool is_constant = true;
-};
-
-std::optional<Progression> progression_of(const Tensor& table, size_t axis) {
-  Ints sizes = table.shape();
-  const int64_t frames = std::exchange(sizes[axis], 1);
-  const int64_t inner = product(std::span(sizes).subspan(axis + 1));
-  const std::vector<double> values = to_reals(table);
-  std::vector<double> firsts;
-  std::vector<double> steps;
-  for (int64_t line = 0; line < product(sizes); ++line) {
-    const auto at = [&](int64_t frame) { return values[(line / inner * frames + frame) * inner + line % inner]; };
-    firsts.push_back(at(0));
-    steps.push_back(at(1) == at(0) ? 0 : at(1) - at(0));
-    for (int64_t frame = 1; frame < frames; ++frame) {
-      if (at(frame) != at(0) + static_cast<double>(frame) * steps.back()) return std::nullopt;
-    }
-  }
-  const bool is_constant = std::all_of(steps.begin(), steps.end(), [](double step) { return step == 0; });
-  // Any two frames are a progression.
-  if (!is_constant && (frames < 3 || table.type() == ElementType::boolean)) return std::nullopt;
-  return Progression{from_reals(table.type(), sizes, firsts), from_reals(table.type(), sizes, steps), is_constant};
-}
-
 Flow steady(Walk& walk, ValueId frame, size_t axis, const Length& length) {
   Timeline& b = walk.timeline();
   Ints sizes = b.shape(frame).sizes();
@@ -128,6 +100,27 @@ std::optional<Flow> stream_table_slice(Walk& walk, size_t streamed_input) {
 }
 
 }  // namespace
+
+std::optional<Progression> progression_of(const Tensor& table, size_t axis) {
+  Ints sizes = table.shape();
+  const int64_t frames = std::exchange(sizes[axis], 1);
+  const int64_t inner = product(std::span(sizes).subspan(axis + 1));
+  const std::vector<double> values = to_reals(table);
+  std::vector<double> firsts;
+  std::vector<double> steps;
+  for (int64_t line = 0; line < product(sizes); ++line) {
+    const auto at = [&](int64_t frame) { return values[(line / inner * frames + frame) * inner + line % inner]; };
+    firsts.push_back(at(0));
+    steps.push_back(at(1) == at(0) ? 0 : at(1) - at(0));
+    for (int64_t frame = 1; frame < frames; ++frame) {
+      if (at(frame) != at(0) + static_cast<double>(frame) * steps.back()) return std::nullopt;
+    }
+  }
+  const bool is_constant = std::all_of(steps.begin(), steps.end(), [](double step) { return step == 0; });
+  // Any two frames are a progression.
+  if (!is_constant && (frames < 3 || table.type() == ElementType::boolean)) return std::nullopt;
+  return Progression{from_reals(table.type(), sizes, firsts), from_reals(table.type(), sizes, steps), is_constant};
+}
 
 std::optional<Flow> stream_generator(Walk& walk) {
   Timeline& b = walk.timeline();

@@ -86,19 +86,23 @@ Ints Walk::shape_at(ValueId value, const Ints& lengths) {
 }
 
 Tensor Walk::evaluate_at(ValueId value, const Ints& lengths) {
-  const auto is_sized = [&](ValueId id) { return id && bindings_[id.index].role == Role::sized; };
+  const auto is_sized = [&](ValueId id) { return id && follows_shapes_[id.index]; };
+  const auto is_shape_of_flow = [&](const Node& node) {
+    return node.op.is<ops::ShapeOf>() && bindings_[node.inputs[0].index].role == Role::flow;
+  };
   std::set<size_t> needed;
   for (ValueIds pending{value}; !pending.empty();) {
     const size_t index = source_->value(pending.back()).producer.value();
     pending.pop_back();
-    const ValueIds& inputs = source_->nodes()[index].inputs;
-    if (needed.insert(index).second) std::copy_if(inputs.begin(), inputs.end(), std::back_inserter(pending), is_sized);
+    const Node& node = source_->nodes()[index];
+    if (!needed.insert(index).second || is_shape_of_flow(node)) continue;
+    std::copy_if(node.inputs.begin(), node.inputs.end(), std::back_inserter(pending), is_sized);
   }
 
   std::map<ValueId, Tensor> values;
   for (const size_t index : needed) {
     const Node& node = source_->nodes()[index];
-    if (bindings_[node.inputs[0].index].role == Role::flow) {
+    if (is_shape_of_flow(node)) {
       values[node.outputs[0]] = integer_list(shape_at(node.inputs[0], lengths));
       continue;
     }
@@ -110,6 +114,13 @@ Tensor Walk::evaluate_at(ValueId value, const Ints& lengths) {
     for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs[i]] = std::move(outputs[i]);
   }
   return values.at(value);
+}
+
+std::optional<Tensor> Walk::value_at(size_t input, size_t streamed_input, int64_t frames) {
+  const ValueId value = node_->inputs.at(input);
+  if (follows_shapes_[value.index]) return evaluate_at(value, lengths_at(streamed_input, frames));
+  const Tensor* constant = bindings_[value.index].role == Role::fixed ? target_.constant(copier_(value)) : nullptr;
+  return constant != nullptr ? std::optional(*constant) : std::nullopt;
 }
 
 Probe Walk::probe(size_t streamed_input, int64_t frames) {

@@ -78,6 +78,7 @@ Flows stream_by_rule(Walk& walk, const Flow& x) {
   if (op.is<ops::Recurrent>()) return stream_recurrent(walk, x);
   if (op.is<ops::CumSum>()) return {stream_cumsum(walk, x)};
   if (gathers_last_frame(walk, x)) return stream_last_frame(walk, x);
+  if (const auto frames = stream_framing(walk, x)) return {*frames};
   return {};
 }
 

@@ -20,6 +20,8 @@ Flow stream_conv(Walk& walk, const Flow& x);
 Flow stream_conv_transpose(Walk& walk, const Flow& x);
 Flow stream_pool(Walk& walk, const Flow& x);
 Flow stream_resize(Walk& walk, const Flow& x);
+/// For a Gather along time whose indices cut it into regular windows, as unfold does; nothing for any other.
+std::optional<Flow> stream_framing(Walk& walk, const Flow& x);
 
 // layout.cpp: operators that move frames about.
 Flow stream_reshape(Walk& walk, const Flow& x);
@@ -44,6 +46,14 @@ Flows stream_recurrent(Walk& walk, const Flow& x);
 Flow stream_cumsum(Walk& walk, const Flow& x);
 
 // positions.cpp: tensors that have a time axis but no streamed input.
+/// The frames of a table are first + index * step.
+struct Progression {
+  Tensor first;
+  Tensor step;
+  bool is_constant = true;
+};
+/// The table has two frames or more.
+std::optional<Progression> progression_of(const Tensor& table, size_t axis);
 /// For a node that makes one out of the length of the sequence; nothing for any other.
 std::optional<Flow> stream_generator(Walk& walk);
 /// For an input in which a fixed length is baked.

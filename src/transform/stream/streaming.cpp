@@ -141,6 +141,8 @@ void check_windows(const Graph& graph, const std::map<std::string, int64_t>& win
   for (const Node& node : graph.nodes()) {
     for (const Origin& origin : node.origins) names.push_back(origin.name);
   }
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
   for (const auto& [name, frames] : windows) {
     if (frames < 1 || frames > kLongestChunk) {
       throw InvalidArgument("the window of '{}' must have from 1 to {} frames, not {}", name, kLongestChunk, frames);
@@ -178,6 +180,42 @@ std::string delays_as_json(const std::vector<StreamPort>& outputs) {
   std::vector<std::string> entries;
   for (const StreamPort& output : outputs) entries.push_back(format("{}: {}", json_string(output.name), output.delay));
   return "{" + join(entries, ", ") + "}";
+}
+
+/// Less the nodes and states that no output depends on.
+Graph without_unread_state(const Graph& graph) {
+  std::vector<bool> is_needed(graph.value_count());
+  std::map<ValueId, ValueId> writes;
+  for (const State& state : graph.states()) writes[state.read] = state.write;
+  ValueIds pending;
+  for (const Port& port : graph.outputs()) pending.push_back(port.value);
+  while (!pending.empty()) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    if (!value || is_needed[value.index]) continue;
+    is_needed[value.index] = true;
+    if (const Node* node = graph.producer(value))
+      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+    if (writes.contains(value)) pending.push_back(writes[value]);
+  }
+
+  const auto needs = [&](ValueId value) -> bool { return is_needed[value.index]; };
+  Graph result;
+  result.info = graph.info;
+  Copier copier(graph, result);
+  for (const Port& port : graph.inputs())
+    copier.bind(port.value, result.add_input(port.name, graph.fact(port.value).type));
+  for (const State& state : graph.states()) {
+    if (needs(state.read)) copier.bind(state.read, result.add_state(state.name, state.initial));
+  }
+  for (const Node& node : graph.nodes()) {
+    if (std::any_of(node.outputs.begin(), node.outputs.end(), needs)) copier.copy(node);
+  }
+  for (const Port& port : graph.outputs()) result.add_output(port.name, copier(port.value));
+  for (const State& state : graph.states()) {
+    if (needs(state.read)) result.write_state(copier(state.read), copier(state.write));
+  }
+  return result;
 }
 
 Schedule schedule_of(const Graph& graph, const Walk::Setup& setup, Walk& walk) {
@@ -238,7 +276,11 @@ StreamingGraph make_streaming(const Graph& whole, const StreamOptions& options) 
     refuse_blockers(graph, setup, *walk);
   }
 
-  StreamingGraph result{without_dead_code(walk->target()), schedule_of(graph, setup, *walk)};
+  StreamingGraph result{without_unread_state(walk->target()), schedule_of(graph, setup, *walk)};
+  for (Schedule::Input& input : result.schedule.inputs) {
+    const auto is_filler = [&](const State& state) { return state.name == input.filler_state; };
+    if (std::none_of(result.graph.states().begin(), result.graph.states().end(), is_filler)) input.filler_state.clear();
+  }
   result.graph.info.metadata["brink.delay"] = delays_as_json(result.schedule.info.outputs);
   return result;
 }

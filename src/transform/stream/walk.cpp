@@ -41,6 +41,7 @@ Walk::Walk(const Graph& source, Setup& setup)
       copier_(source, target_),
       timeline_(target_, timeline_inputs(source, setup), setup.history_depths),
       bindings_(source.value_count()),
+      follows_shapes_(source.value_count()),
       readers_(source.value_count()) {
   for (const Node& node : source.nodes()) {
     for (const ValueId input : node.inputs) {
@@ -104,6 +105,13 @@ ValueIds Walk::emit_on(const Op& op, ValueId x) {
   return timeline_.emit_all(op, std::move(inputs));
 }
 
+bool Walk::has_only_known_inputs() {
+  return std::all_of(node_->inputs.begin(), node_->inputs.end(), [&](ValueId input) {
+    return !input || follows_shapes_[input.index] ||
+           (bindings_[input.index].role == Role::fixed && target_.constant(copier_(input)) != nullptr);
+  });
+}
+
 void Walk::visit(const Node& node) {
   node_ = &node;
   timeline_.set_origins(node.origins);
@@ -126,6 +134,9 @@ void Walk::translate() {
   const auto bind_sized = [&](const Flow& like) {
     for (const ValueId output : node_->outputs) bindings_[output.index] = {Role::sized, {.length = like.length}};
   };
+  const bool follows_shapes =
+      (streamed != nullptr || sized != nullptr) && (node_->op.is<ops::ShapeOf>() || has_only_known_inputs());
+  for (const ValueId output : node_->outputs) follows_shapes_[output.index] = follows_shapes;
   if (streamed != nullptr) {
     if (node_->op.is<ops::ShapeOf>()) return bind_sized(streamed->flow);
     bool has_frames = false;
@@ -145,10 +156,7 @@ void Walk::translate() {
   }
 
   if (const auto generated = stream_generator(*this)) return bind({*generated});
-  const auto is_known = [&](ValueId input) {
-    return !input || bindings_[input.index].role == Role::sized || target_.constant(copier_(input)) != nullptr;
-  };
-  if (std::all_of(node_->inputs.begin(), node_->inputs.end(), is_known)) return bind_sized(sized->flow);
+  if (follows_shapes) return bind_sized(sized->flow);
   const ValueIds outputs = emit_on(node_->op, fixed(0));
   for (size_t i = 0; i < outputs.size(); ++i) copier_.bind(node_->outputs[i], outputs[i]);
 }

@@ -103,6 +103,8 @@ class Walk {
   Probe probe(size_t streamed_input, int64_t frames);
   /// At the probe length of the input that `x` follows.
   Probe probe(const Flow& x) { return probe(x.length.input(), probe_length(x.length.input())); }
+  /// An input's value at that length, if it follows from constants and shapes alone.
+  std::optional<Tensor> value_at(size_t input, size_t streamed_input, int64_t frames);
   /// The length that `size` finds in probes.
   Length measure(size_t streamed_input, int64_t growth, const std::function<int64_t(const Inputs&)>& size);
   int64_t period(size_t streamed_input) const { return setup_->inputs[streamed_input].period; }
@@ -130,6 +132,7 @@ class Walk {
   using Role = Binding::Role;
 
   const Binding* first_input_in(Role role) const;
+  bool has_only_known_inputs();
   void visit(const Node& node);
   void translate();
   std::optional<std::string> window_name();
@@ -147,6 +150,8 @@ class Walk {
   Copier copier_;
   Timeline timeline_;
   std::vector<Binding> bindings_;
+  /// By source value: whether it is computed from constants and the shapes of flows. It may be a flow itself.
+  std::vector<bool> follows_shapes_;
   /// By source value. Null stands for an output of the graph.
   std::vector<std::vector<const Node*>> readers_;
   /// For each streamed input, the lowest one that a join has tied its rate to.

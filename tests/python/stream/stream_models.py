@@ -191,6 +191,14 @@ def unpadded_residual(net):
     return [net.op("Add", y, net.op("Slice", x, net.op("Neg", net.size(y, 2, lambda frames: frames - 2)), [END], [2]))]
 
 
+def unfolded(net):
+    """F.unfold, which gathers windows of 6 frames, 2 apart."""
+    x = net.pad(net.input("x", 1, 2, None), 3, 1)
+    limit = net.op("Squeeze", net.op("Sub", net.size(x, 2, lambda frames: frames + 4), [5]))
+    indices = net.op("Add", net.op("Unsqueeze", net.op("Range", 0, limit, 2), [0]), np.arange(6)[:, None])
+    return [net.conv(net.op("Reshape", net.op("Gather", x, indices, axis=2), [1, 12, -1]), 12, 2, 3, pads=[1, 1])]
+
+
 def channels_last(net):
     """TensorFlow's Conv1D: causal, then SAME with a stride."""
     x = net.op("Pad", net.input("x", 1, None, 3), [0, 4, 0, 0, 0, 0])
@@ -250,6 +258,7 @@ STREAMABLE = [
     pixel_shuffle,
     gated_unet,
     unpadded_residual,
+    unfolded,
     channels_last,
     conditioned,
     pooled,
