@@ -196,10 +196,24 @@ void activate_rows(Isa isa, const Activation& activation, std::span<float* const
 }
 
 void binary(Isa isa, const BinaryRows& problem) {
-  BRINK_DISPATCH(isa, arithmetic)(problem);
-  if (problem.activation.kind == Activation::Kind::none) return;
-  activate(isa, problem.activation, problem.output, problem.output_step, problem.output, problem.output_step,
-           problem.rows, problem.length);
+  const auto kernel = BRINK_DISPATCH(isa, arithmetic);
+  if (problem.activation.kind == Activation::Kind::none) return kernel(problem);
+  // The activation follows piece by piece, while the results are in L1.
+  constexpr int64_t kPiece = 2048;
+  const int64_t rows = std::max<int64_t>(1, kPiece / problem.length);
+  for (int64_t row = 0; row < problem.rows; row += rows) {
+    for (int64_t first = 0; first < problem.length; first += kPiece) {
+      BinaryRows piece = problem;
+      for (BinaryRows::Operand* operand : {&piece.a, &piece.b})
+        operand->data += row * operand->row_step + (operand->repeated ? 0 : first);
+      piece.output += row * piece.output_step + first;
+      piece.rows = std::min(rows, problem.rows - row);
+      piece.length = std::min(kPiece, problem.length - first);
+      kernel(piece);
+      activate(isa, piece.activation, piece.output, piece.output_step, piece.output, piece.output_step, piece.rows,
+               piece.length);
+    }
+  }
 }
 
 }  // namespace brink::kernels

@@ -59,7 +59,8 @@ HWY_INLINE void tile(const Gemm& problem, const Block& block, int64_t first_row,
   constexpr int64_t kWidth = kVectors * kLanes;
   // Two FMA units with a latency of 4 need 8 independent sums, so a small tile keeps several sets and adds them up.
   constexpr int kSets = kSums <= 3 ? 4 : kSums <= 6 ? 2 : 1;
-  constexpr int kUnroll = kSets < 2 ? 2 : kSets;
+  // A large tile gains nothing from unrolling, and the compiler would spill its sums.
+  constexpr int kUnroll = kSums > 16 ? 1 : kSets < 2 ? 2 : kSets;
 
   const float* input[kRows];
   BRINK_UNROLL
@@ -80,7 +81,7 @@ HWY_INLINE void tile(const Gemm& problem, const Block& block, int64_t first_row,
     weights += kUnroll * kWidth;
     if constexpr (kSets == 1) {
       __builtin_prefetch(prefetch, 0, 2);
-      prefetch += panel.prefetch_step;
+      prefetch += kUnroll * panel.prefetch_step;
     }
   }
   panel.prefetch = prefetch;
@@ -128,8 +129,9 @@ HWY_INLINE void run_panel(const Gemm& problem, const Block& block, int64_t rows,
   if constexpr (kTall > 0) {
     static constexpr auto kTiles = tiles_by_rows<kVectors>(std::make_integer_sequence<int, kTall>());
     const int64_t count = (rows + kTall - 1) / kTall;
-    // Two steps of depth read this many bytes; rounding up lets the tiles cover the whole of the next panel.
-    panel.prefetch_step = std::min<int64_t>(64, 2 * kVectors * kLanes * sizeof(float) / count + 1);
+    // Bytes for each step of depth, rounded up so that the tiles cover the whole of the next panel.
+    panel.prefetch_step =
+        std::min<int64_t>(kTall * kVectors > 16 ? 64 : 32, kVectors * kLanes * sizeof(float) / count + 1);
     // A thin last tile would waste its pass over the panel, so the last two share their rows.
     const int64_t full = rows % kTall == 0 ? count : std::max<int64_t>(0, count - 2);
     const int64_t rest = rows - full * kTall;

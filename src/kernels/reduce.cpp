@@ -143,6 +143,28 @@ void softmax(const float* input, float* output, int64_t rows, int64_t length, bo
   }
 }
 
+void softmax_columns(const float* input, float* output, int64_t rows, int64_t length, bool log) {
+  for_vectors(length, [&](int64_t column, int64_t count) BRINK_INLINE_LAMBDA {
+    const int64_t end = rows * length;
+    Vec largest = splat(-kInfinity);
+    for (int64_t at = column; at < end; at += length) largest = larger(largest, load(input + at, count));
+    Vec total = zero();
+    for (int64_t at = column; at < end; at += length) {
+      const Vec power = exp_of_negative(load(input + at, count) - largest);
+      store(power, output + at, count);
+      total = total + power;
+    }
+    float logs[kLanes];
+    store(total, logs);
+    for (int64_t lane = 0; log && lane < count; ++lane) logs[lane] = std::log(logs[lane]);
+    const Vec correction = log ? load(logs) : splat(1) / total;
+    for (int64_t at = column; at < end; at += length) {
+      store(log ? load(input + at, count) - largest - correction : load(output + at, count) * correction, output + at,
+            count);
+    }
+  });
+}
+
 void layer_norm(const Normalization& problem, Range rows) {
   const Normalization p = problem;
   const auto size = static_cast<float>(p.length);
@@ -203,6 +225,10 @@ void reduce(Isa isa, const Reduction& problem, Range outer, Range inner) {
 
 void softmax(Isa isa, const float* input, float* output, int64_t rows, int64_t length, bool log) {
   BRINK_DISPATCH(isa, softmax)(input, output, rows, length, log);
+}
+
+void softmax_columns(Isa isa, const float* input, float* output, int64_t rows, int64_t length, bool log) {
+  BRINK_DISPATCH(isa, softmax_columns)(input, output, rows, length, log);
 }
 
 void layer_norm(Isa isa, const Normalization& problem, Range rows) { BRINK_DISPATCH(isa, layer_norm)(problem, rows); }

@@ -19,7 +19,10 @@ struct Reduction {
 
 void reduce(Isa isa, const Reduction& problem, Range outer, Range inner);
 
+/// Along each row.
 void softmax(Isa isa, const float* input, float* output, int64_t rows, int64_t length, bool log);
+/// Down each column.
+void softmax_columns(Isa isa, const float* input, float* output, int64_t rows, int64_t length, bool log);
 
 struct Normalization {
   const float* input = nullptr;

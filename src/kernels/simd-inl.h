@@ -49,14 +49,31 @@ HWY_INLINE Vec load(const float* from, int64_t count) {
 #endif
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// Stores fewer floats than `v` has, one power of two at a time.
+template <class Part>
+HWY_INLINE void store_in_halves(Part, hn::Vec<Part> v, float* to, int64_t count) {
+  if constexpr (hn::MaxLanes(Part()) > 1) {
+    const hn::Half<Part> half;
+    constexpr int64_t kHalf = hn::MaxLanes(hn::Half<Part>());
+    auto rest = hn::LowerHalf(half, v);
+    if ((count & kHalf) != 0) {
+      hn::StoreU(rest, half, to);
+      rest = hn::UpperHalf(half, v);
+      to += kHalf;
+    }
+    store_in_halves(half, rest, to, count);
+  }
+}
+#endif
+
 HWY_INLINE void store(Vec v, float* to, int64_t count) {
   if (HWY_LIKELY(count >= kLanes)) return store(v, to);
-#if HWY_MEM_OPS_MIGHT_FAULT
-  float part[kLanes];
-  store(v, part);
-  for (int64_t i = 0; i < count; ++i) to[i] = part[i];
-#else
+#if HWY_TARGET == HWY_AVX3
   hn::BlendedStore(v, hn::FirstN(Tag(), count), Tag(), to);
+#elif HWY_TARGET != HWY_SCALAR
+  // AVX2 has a masked store, but AMD's takes some forty operations.
+  store_in_halves(Tag(), v, to, count);
 #endif
 }
 

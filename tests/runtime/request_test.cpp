@@ -147,6 +147,7 @@ TEST(WarmInference, AllocatesNothing) {
   EXPECT_EQ(warm_allocations(model_of(scaling({2}, 3)), {{two}}, true), 0);
   EXPECT_EQ(warm_allocations(model_of(scaling({Dim::unknown()}, 3)), {{two}, {three}}), 0);
   EXPECT_EQ(warm_allocations(model_of(accumulator(2)), {{two, position(1)}}), 0);
+  EXPECT_EQ(warm_allocations(model_of(accumulator(Dim::unknown())), {{two, position(1)}, {three, position(2)}}), 0);
   EXPECT_EQ(warm_allocations(model_of(branching({2})), {{two, flag(true)}, {two, flag(false)}}), 0);
 }
 

@@ -143,17 +143,28 @@ bool lower_cumsum(Lowering& l, const Node& node, const ops::CumSum& op) {
 void lower_softmax(Lowering& l, const Node& node, const ops::Softmax& op) {
   const View source = l.view(node.inputs[0]);
   const size_t axis = op.axis.in(source.rank());
-  const Order order = with_innermost(source.order(), axis);
+  const int64_t size = source.shape[axis];
+  // Vectors run across a short axis, not along it, and across any that is not innermost already.
+  constexpr int64_t kShort = 8;
+  Order order = source.order();
+  if (View::dense({}, source.type, source.shape, order).strides[axis] < kShort) {
+    order =
+        size < kShort && source.size() >= 4 * kShort * size ? with_outermost(order, axis) : with_innermost(order, axis);
+  }
   const Address from = l.view(node.inputs[0], order, Packing::dense).address;
   const Address to = l.output(node.outputs[0], order, Packing::dense).address;
-  const int64_t length = source.shape[axis];
-  const Range rows{0, source.size() / length};
-  const int64_t parts = std::min(rows.size(), l.tasks_for(source.size() + 50 * rows.size()));
+  const int64_t inner = View::dense({}, source.type, source.shape, order).strides[axis];
+  const Range outer{0, source.size() / size / inner};
+  const int64_t parts = std::min(outer.size(), l.tasks_for(source.size() + 50 * outer.size()));
   l.emit(l.tuned("softmax"), {from, to}, [=, isa = l.isa()](const Frame& frame) {
     frame.pool.run(parts, [&](int64_t part, int) {
-      const Range some = rows.part(part, parts);
-      kernels::softmax(isa, frame.at(from) + some.begin * length, frame.at(to) + some.begin * length, some.size(),
-                       length, op.log);
+      const Range some = outer.part(part, parts);
+      const float* input = frame.at(from) + some.begin * size * inner;
+      float* output = frame.at(to) + some.begin * size * inner;
+      if (inner == 1) return kernels::softmax(isa, input, output, some.size(), size, op.log);
+      for (int64_t at = 0; at < some.size() * size * inner; at += size * inner) {
+        kernels::softmax_columns(isa, input + at, output + at, size, inner, op.log);
+      }
     });
   });
 }

@@ -34,6 +34,8 @@ class CpuExecution final : public Execution {
       if (state.next_buffer) buffers_[*state.next_buffer] = storage + storage_bytes(state) / 2;
       storage_.emplace_back(storage, storage_bytes(state));
       storage += storage_bytes(state);
+      readers_.emplace_back(state.value, row_major_like(state.value));
+      writers_.emplace_back(row_major_like(state.value), state.value);
       CpuExecution::write_state(storage_.size() - 1, state.initial.data());
     }
   }
@@ -60,12 +62,12 @@ class CpuExecution final : public Execution {
 
   void read_state(size_t index, std::byte* target) const override {
     const View& value = program_->states.at(index).value;
-    if (value.size() > 0) StridedCopy(value, row_major_like(value)).run(buffers_[value.address.buffer], target);
+    if (value.size() > 0) readers_[index].run(buffers_[value.address.buffer], target);
   }
 
   void write_state(size_t index, const std::byte* source) override {
     const View& value = program_->states.at(index).value;
-    if (value.size() > 0) StridedCopy(row_major_like(value), value).run(source, buffers_[value.address.buffer]);
+    if (value.size() > 0) writers_[index].run(source, buffers_[value.address.buffer]);
   }
 
  private:
@@ -89,6 +91,9 @@ class CpuExecution final : public Execution {
   std::shared_ptr<std::byte> memory_;
   std::vector<std::byte*> buffers_;
   std::vector<std::span<std::byte>> storage_;
+  /// By state. Made once, so that moving the state to the plan of other shapes allocates nothing.
+  std::vector<StridedCopy> readers_;
+  std::vector<StridedCopy> writers_;
 };
 
 }  // namespace
