@@ -9,6 +9,7 @@
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
+#include "ops/sampling.h"
 #include "ops/scatter.h"
 #include "ops/window.h"
 
@@ -146,6 +147,18 @@ inline constexpr Spelling<ops::Resize::Rounding> kResizeRoundings[] = {
     {"ceil", ops::Resize::Rounding::ceil},
 };
 
+inline constexpr Spelling<ops::GridSample::Mode> kSamplingModes[] = {
+    {"nearest", ops::GridSample::Mode::nearest},
+    {"bilinear", ops::GridSample::Mode::linear},
+    {"bicubic", ops::GridSample::Mode::cubic},
+};
+
+inline constexpr Spelling<ops::GridSample::Padding> kSamplingPaddings[] = {
+    {"zeros", ops::GridSample::Padding::zeros},
+    {"border", ops::GridSample::Padding::border},
+    {"reflection", ops::GridSample::Padding::reflection},
+};
+
 inline constexpr Spelling<ops::Recurrent::Direction> kDirections[] = {
     {"forward", ops::Recurrent::Direction::forward},
     {"reverse", ops::Recurrent::Direction::reverse},
@@ -157,14 +170,5 @@ inline constexpr Spelling<ops::Unary::Function> kGateActivations[] = {
     {"tanh", ops::Unary::Function::tanh},
     {"relu", ops::Unary::Function::relu},
 };
-
-/// Whether IR's "ceil" rounding and Window's agree for every input size. IR keeps a last window that lies wholly in the
-/// padding, and has "ceil_torch" for dropping it.
-inline bool ceil_modes_agree(const ops::Window& window) {
-  for (size_t axis = 0; axis < window.rank(); ++axis) {
-    if (window.strides[axis] > window.span(axis) - window.pads_after[axis]) return false;
-  }
-  return true;
-}
 
 }  // namespace brink::formats::ir

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/ir/read/iterated_cell.h"
 #include "formats/ir/read/network_reader.h"
 #include "graph/copier.h"
 
@@ -109,13 +110,15 @@ class LoopReader {
  private:
   /// A negative count means that there is none.
   void read_limits() {
+    // Past brink's limit on iterations, yet within what OpenVINO counts to if the model is written again.
+    constexpr int64_t kEndless = 1 << 30;
     condition_ = reshape(b_, s_[1], Ints{});
     if (single_number(b_, s_[0]).value_or(0) < 0) return;
     const ValueId count = s_.list(0);
     const auto sizes = b_.fact(count).dims();
     const bool is_size = sizes && sizes->size() == 1 && provably_at_most(0, sizes->front());
     limit_ =
-        is_size ? count : where(b_, binary(b_, B::less, count, integers(b_, {0})), integers(b_, {INT64_MAX}), count);
+        is_size ? count : where(b_, binary(b_, B::less, count, integers(b_, {0})), integers(b_, {kEndless}), count);
   }
 
   ValueId pass(ValueId outer, TensorType type) {
@@ -178,7 +181,7 @@ class LoopReader {
     // Negative positions count from the end.
     const ValueId first = add(inner_, mul(inner_, iteration_, integers(inner_, {parts.stride})),
                               integers(inner_, {backwards ? parts.stride : 0}));
-    const ValueId positions = add(inner_, first, count_up_to(inner_, integers(inner_, {parts.size})));
+    const ValueId positions = add(inner_, first, count_up(inner_, integers(inner_, {parts.size})));
     return gather(inner_, pass(whole, b_.fact(whole).type), positions, parts.axis);
   }
 
@@ -218,14 +221,20 @@ class LoopReader {
   std::vector<size_t> carried_results_;
 };
 
-ValueIds loop(Site& s) { return LoopReader(s).read(); }
+ValueIds tensor_iterator(Site& s) {
+  const ValueIds whole = read_iterated_cell(s);
+  return whole.empty() ? LoopReader(s).read() : whole;
+}
 
 }  // namespace
 
 LayerReaders control_flow_readers() {
   return {
-      {"Assign", [](Site& s) { return s.network.variables().assign(s); }},  {"If", if_layer},         {"Loop", loop},
-      {"ReadValue", [](Site& s) { return s.network.variables().read(s); }}, {"TensorIterator", loop},
+      {"Assign", [](Site& s) { return s.network.variables().assign(s); }},
+      {"If", if_layer},
+      {"Loop", [](Site& s) { return LoopReader(s).read(); }},
+      {"ReadValue", [](Site& s) { return s.network.variables().read(s); }},
+      {"TensorIterator", tensor_iterator},
   };
 }
 

@@ -5,6 +5,7 @@
 #include "ops/gather.h"
 #include "ops/non_zero.h"
 #include "ops/slice.h"
+#include "ops/unique.h"
 
 // Layers that take or give positions.
 namespace brink::formats::ir {
@@ -77,29 +78,35 @@ ValueId slice_scatter(Site& s) {
   Builder& b = s.b;
   const ValueId sizes = shape_of(b, s[0]);
   const ValueId flat = reshape(b, s[0], Ints{-1});
-  const ValueId positions = reshape(b, count_up_to(b, shape_of(b, flat)), sizes);
+  const ValueId positions = reshape(b, count_up(b, shape_of(b, flat)), sizes);
   const ValueId targets =
       b.emit(Slice{}, {positions, s.list(2), s.list(3), s.has(5) ? s.list(5) : ValueId{}, s.list(4)});
   return reshape(b, b.emit(ScatterND{}, {flat, unsqueeze(b, targets, {-1}), s[1]}), sizes);
 }
 
-ValueId one_hot(Site& s) {
+ValueId one_hot_layer(Site& s) {
   Builder& b = s.b;
-  const size_t rank = b.rank(s[0]) + 1;
-  const size_t axis = Axis(s.data.integer("axis")).in(rank);
-  ValueId indices = unsqueeze(b, cast(b, s[0], ElementType::i64), {static_cast<int64_t>(axis)});
+  ValueId indices = cast(b, s[0], ElementType::i64);
+  const ValueId depth = as_scalar(b, s.list(1));
   if (s.data.word("negative_indices_mode", "") == "normalize") {
-    indices = where(b, binary(b, B::less, indices, scalar_like(b, indices, 0)), add(b, indices, s.list(1)), indices);
+    indices = where(b, binary(b, B::less, indices, scalar_like(b, indices, 0)), add(b, indices, depth), indices);
   }
-  Ints sizes(rank, 1);
-  sizes[axis] = -1;
-  return where(b, binary(b, B::equal, indices, reshape(b, count_up_to(b, s[1]), sizes)), s[2], s[3]);
+  return one_hot(b, indices, depth, s[3], s[2], s.data.integer("axis"));
+}
+
+ValueIds unique(Site& s) {
+  Builder& b = s.b;
+  const Unique op{s.has(1) ? known_integer(b, s[1], "axis") : 0, s.data.flag("sorted", true)};
+  const ValueIds y = b.emit_all(op, {s.has(1) ? s[0] : reshape(b, s[0], Ints{-1})});
+  const ElementType index_type = s.element("index_element_type", "i64");
+  return {y[0], cast(b, y[1], index_type), cast(b, y[2], index_type),
+          cast(b, y[3], s.element("count_element_type", "i64"))};
 }
 
 ValueId eye(Site& s) {
   Builder& b = s.b;
-  const ValueId rows = unsqueeze(b, add(b, count_up_to(b, s[0]), s.list(2)), {1});
-  const ValueId y = cast(b, binary(b, B::equal, rows, count_up_to(b, s[1])), s.element("output_type"));
+  const ValueId rows = unsqueeze(b, add(b, count_up(b, s[0]), s.list(2)), {1});
+  const ValueId y = cast(b, binary(b, B::equal, rows, count_up(b, s[1])), s.element("output_type"));
   return s.has(3) ? fill(b, y, joined_lists(b, {s.list(3), integers(b, {1, 1})})) : y;
 }
 
@@ -141,12 +148,13 @@ LayerReaders indexing_readers() {
       {"GatherElements", [](Site& s) { return s.b.emit(GatherElements{s.data.integer("axis")}, {s[0], s[1]}); }},
       {"GatherND", gather_nd},
       {"NonZero", [](Site& s) { return cast(s.b, s.b.emit(NonZero{}, {s[0]}), s.element("output_type", "i64")); }},
-      {"OneHot", one_hot},
+      {"OneHot", one_hot_layer},
       {"ScatterElementsUpdate", scatter_elements},
       {"ScatterNDUpdate", scatter_nd},
       {"ScatterUpdate", scatter_update},
       {"SearchSorted", [](Site& s) { return count_bounds(s, s[1], s[0], s.data.flag("right_mode")); }},
       {"SliceScatter", slice_scatter},
+      {"Unique", unique},
   };
 }
 

@@ -7,19 +7,6 @@
 namespace brink::formats::ir {
 namespace {
 
-const LayerReader* find_reader(const std::string& type) {
-  static const auto readers = [] {
-    std::unordered_map<std::string, LayerReader> by_type;
-    for (const auto family : {control_flow_readers, detection_readers, elementwise_readers, indexing_readers,
-                              reduction_readers, sequence_readers, shape_readers, spatial_readers}) {
-      for (const LayerReader& reader : family()) by_type.emplace(lower_case(reader.type), reader);
-    }
-    return by_type;
-  }();
-  const auto found = readers.find(lower_case(type));
-  return found == readers.end() ? nullptr : &found->second;
-}
-
 std::optional<int64_t> opset_of(const Layer& layer) {
   constexpr std::string_view kPrefix = "opset";
   const std::string version = lower_case(trim(layer.version));
@@ -79,6 +66,21 @@ Graph NetworkReader::read_body(const Subnetwork& body, const std::vector<std::pa
     reader.source_.outputs.emplace_back(format("{}", reader.source_.outputs.size()), reader.add_result(layer));
   }
   return import_graph(reader.source_, reader);
+}
+
+ValueIds NetworkReader::read_layer(Site& site) {
+  static const auto readers = [] {
+    std::unordered_map<std::string, LayerReader> by_type;
+    for (const auto family : {control_flow_readers, detection_readers, elementwise_readers, indexing_readers,
+                              reduction_readers, sequence_readers, shape_readers, signal_readers, spatial_readers}) {
+      for (const LayerReader& reader : family()) by_type.emplace(lower_case(reader.type), reader);
+    }
+    return by_type;
+  }();
+  const auto reader = readers.find(lower_case(site.layer.type));
+  if (reader == readers.end()) throw Unsupported("{}", kNoSuchOperator);
+  if (site.data.word("auto_broadcast", "") == "pdpd") site.data.refuse("auto_broadcast");
+  return reader->second(site);
 }
 
 Variables& NetworkReader::variables() {
@@ -154,16 +156,13 @@ ValueIds NetworkReader::translate(size_t index, Builder& builder, const ValueIds
   }
   const auto opset = opset_of(layer);
   if (!opset) throw Unsupported("{}: it is a custom layer from '{}'", kNoSuchOperator, layer.version);
-  const LayerReader* reader = find_reader(layer.type);
-  if (reader == nullptr) throw Unsupported("{}", kNoSuchOperator);
-  if (layer.data.word("auto_broadcast", "") == "pdpd") layer.data.refuse("auto_broadcast");
 
   Site site{*this, builder, layer, layer.data, *opset};
   for (const ValueId input : inputs) site.inputs.push_back(widened(builder, input));
   for (size_t port = 0; port < layer.outputs.size(); ++port) {
     site.wanted.push_back(has_chosen_outputs_ || read_wires_.contains({position, port}));
   }
-  const ValueIds outputs = (*reader)(site);
+  const ValueIds outputs = read_layer(site);
   for (size_t port = 0; port < std::min(outputs.size(), layer.outputs.size()); ++port) {
     if (!outputs[port]) continue;
     builder.graph().add_name(outputs[port], {names_[{position, port}]});

@@ -18,7 +18,11 @@ class NetworkReader final : private Translator {
   Graph read_body(const Subnetwork& body, const std::vector<std::pair<size_t, TensorType>>& parameters,
                   const std::vector<size_t>& results) const;
 
+  /// Throws Unsupported for a type of layer that brink lacks.
+  static ValueIds read_layer(Site& site);
+
   const Document& document() const { return *document_; }
+  const WeightsReader& weights() const { return *weights_; }
   /// Throws Unsupported in a body.
   Variables& variables();
 

@@ -18,12 +18,7 @@ using Cell = Recurrent::Cell;
 
 ValueId matrix_product(Site& s) {
   Builder& b = s.b;
-  ValueId left = s[0];
-  if (s.data.flag("transpose_a") && b.rank(left) > 1) {
-    Ints order = first_integers(b.rank(left));
-    std::swap(order[order.size() - 2], order.back());
-    left = transpose(b, left, order);
-  }
+  const ValueId left = s.data.flag("transpose_a") ? transpose_matrices(b, s[0]) : s[0];
   const bool is_vector = b.shape(s[1]).is_ranked() && b.rank(s[1]) == 1;
   return b.emit(MatMul{s.data.flag("transpose_b") && !is_vector}, {left, s[1]});
 }
@@ -39,8 +34,8 @@ ValueId attention(Site& s) {
 
   ValueId mask = s.has(3) ? s[3] : ValueId{};
   if (s.data.flag("causal")) {
-    const ValueId rows = unsqueeze(b, count_up_to(b, size_of_axis(b, query, -2)), {1});
-    mask = binary(b, B::greater_or_equal, rows, count_up_to(b, size_of_axis(b, key, -2)));
+    const ValueId rows = unsqueeze(b, count_up(b, size_of_axis(b, query, -2)), {1});
+    mask = binary(b, B::greater_or_equal, rows, count_up(b, size_of_axis(b, key, -2)));
   }
   if (mask && b.element(mask) == ElementType::boolean) {
     mask = where(b, mask, scalar_like(b, query, 0), scalar_like(b, query, std::numeric_limits<float>::lowest()));
@@ -168,7 +163,7 @@ ValueIds decode_greedily(Builder& b, ValueId scores, ValueId lengths, ValueId bl
   const ValueId nothing = scalar_like(b, best, -1);
   const ValueId previous = b.emit(Pad{}, {best, integers(b, {0, 1, 0, 0}), nothing});
   ValueId dropped =
-      binary(b, B::greater_or_equal, count_up_to(b, steps), unsqueeze(b, cast(b, lengths, ElementType::i64), {1}));
+      binary(b, B::greater_or_equal, count_up(b, steps), unsqueeze(b, cast(b, lengths, ElementType::i64), {1}));
   dropped = binary(b, B::logical_or, dropped, binary(b, B::equal, best, blank));
   if (merges_repeats)
     dropped = binary(b, B::logical_or, dropped, binary(b, B::equal, best, slice(b, previous, 1, 0, -1)));
@@ -207,11 +202,16 @@ LayerReaders sequence_readers() {
   return {
       {"CTCGreedyDecoder", ctc_decoder},
       {"CTCGreedyDecoderSeqLen", ctc_decoder_with_lengths},
+      {"Einsum", [](Site& s) { return einsum(s.b, s.data.text("equation"), s.inputs); }},
       {"GRUCell", recurrent_cell<Cell::gru>},
       {"GRUSequence", recurrent_sequence<Cell::gru>},
       {"LSTMCell", recurrent_cell<Cell::lstm>},
       {"LSTMSequence", recurrent_sequence<Cell::lstm>},
       {"MatMul", matrix_product},
+      {"ReverseSequence",
+       [](Site& s) {
+         return reverse_sequence(s.b, s[0], s[1], s.data.integer("batch_axis"), s.data.integer("seq_axis"));
+       }},
       {"RNNCell", recurrent_cell<Cell::rnn>},
       {"RNNSequence", recurrent_sequence<Cell::rnn>},
       {"ScaledDotProductAttention", attention},

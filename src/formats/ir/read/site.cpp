@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "formats/ir/element_types.h"
-#include "ops/range.h"
 
 namespace brink::formats::ir {
 
@@ -29,11 +28,6 @@ ElementType Site::element(std::string_view attribute, std::optional<std::string_
 std::optional<double> single_number(const Builder& b, ValueId x) {
   const Tensor* tensor = b.constant_value(x);
   return tensor != nullptr && tensor->size() == 1 ? std::optional(real_at(*tensor, 0)) : std::nullopt;
-}
-
-ValueId count_up_to(Builder& b, ValueId count) {
-  count = ops::reshape(b, as_list(b, count), Ints{});
-  return b.emit(ops::Range{}, {ops::scalar_like(b, count, 0), count, ops::scalar_like(b, count, 1)});
 }
 
 ValueId widened(Builder& b, ValueId x) {

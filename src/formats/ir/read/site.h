@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/numbers.h"
+#include "formats/common/lowering.h"
 #include "formats/common/size_lists.h"
 #include "formats/ir/document.h"
 #include "ops/build.h"
@@ -57,6 +58,7 @@ LayerReaders indexing_readers();
 LayerReaders reduction_readers();
 LayerReaders sequence_readers();
 LayerReaders shape_readers();
+LayerReaders signal_readers();
 LayerReaders spatial_readers();
 
 /// The entry for a layer in one of the tables of spellings.h, which must have it.
@@ -69,8 +71,6 @@ auto function_of(const Layer& layer, const Table& table) {
 
 /// The value of a constant that has one element.
 std::optional<double> single_number(const Builder& b, ValueId x);
-/// 0, 1, ... up to `count`, which has one element, as i64.
-ValueId count_up_to(Builder& b, ValueId count);
 /// `x` in f32 if it is of a 16-bit float type.
 ValueId widened(Builder& b, ValueId x);
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "formats/ir/pool_rounding.h"
 #include "formats/ir/read/site.h"
 #include "formats/ir/spellings.h"
 #include "ops/conv.h"
@@ -91,25 +92,19 @@ ValueId transposed_convolution(Site& s) {
 
 enum class PoolRounding : std::uint8_t { floor, ceil, ceil_torch };
 
-/// `padding_counts` if more padding would change the results.
-Window pool_window(const Site& s, bool padding_counts) {
+/// With `overhang_counts`, what the last window covers beyond the padding must become padding too.
+Window pool_window(const Site& s, bool overhang_counts) {
   constexpr Spelling<PoolRounding> kRoundings[] = {
       {"floor", PoolRounding::floor}, {"ceil", PoolRounding::ceil}, {"ceil_torch", PoolRounding::ceil_torch}};
   Window window = window_of(s, s.data.integers("kernel"));
   const PoolRounding rounding = s.data.choice("rounding_type", kRoundings, "floor");
-  window.ceil_mode = rounding != PoolRounding::floor && window.padding == Window::Padding::given;
-  if (!window.ceil_mode || rounding == PoolRounding::ceil_torch || ceil_modes_agree(window)) return window;
+  if (rounding == PoolRounding::floor || window.padding != Window::Padding::given) return window;
+  window.check(s.b.shape(s[0]).is_ranked() ? s.b.shape(s[0]) : Shape::unknown(window.rank() + 2));
 
-  // Rounding up without ever dropping a window is rounding down with almost a stride more of padding.
-  Window padded = window;
-  padded.ceil_mode = false;
-  for (size_t i = 0; i < window.rank(); ++i)
-    padded.pads_after[i] = checked_add(padded.pads_after[i], window.strides[i] - 1);
-  const Shape& shape = s.b.shape(s[0]);
-  if (shape.is_ranked()) window.check(shape);
-  if (shape.is_ranked() && padded.output_sizes(shape) == window.output_sizes(shape)) return window;
-  if (padding_counts) throw Unsupported("its last window may lie wholly in the padding");
-  return padded;
+  const Window padded = with_overhang_as_padding(window, rounding == PoolRounding::ceil_torch);
+  if (overhang_counts) return padded;
+  window.ceil_mode = true;
+  return rounding == PoolRounding::ceil_torch || ceil_modes_agree(window) ? window : padded;
 }
 
 /// Turns positions in all of x into positions among the axes from `axis` on.
@@ -128,7 +123,9 @@ ValueIds max_pool(Site& s) {
 }
 
 ValueId average_pool(Site& s) {
-  const bool counts_padding = !s.data.flag("exclude-pad", s.data.flag("exclude_pad"));
+  const Window given = window_of(s, s.data.integers("kernel"));
+  const bool is_padded = given.padding != Window::Padding::given || has_pads(given);
+  const bool counts_padding = is_padded && !s.data.flag("exclude-pad", s.data.flag("exclude_pad"));
   return s.b.emit(AveragePool{pool_window(s, counts_padding), counts_padding}, {s[0]});
 }
 
@@ -254,6 +251,25 @@ ValueId interpolate(Site& s) {
   return b.emit(op, {x, {}, scales, sizes});
 }
 
+ValueId grid_sample(Site& s) {
+  return s.b.emit(GridSample{s.data.choice("mode", kSamplingModes, "bilinear"),
+                             s.data.choice("padding_mode", kSamplingPaddings, "zeros"), s.data.flag("align_corners")},
+                  {s[0], s[1]});
+}
+
+ValueId roi_align(Site& s) {
+  constexpr Spelling<bool> kShifted[] = {{"asymmetric", false}, {"half_pixel_for_nn", true}, {"half_pixel", true}};
+  // IR's maximum is that of the blended points, and RoiAlign's is not.
+  if (s.data.word("mode") != "avg") s.data.refuse("mode");
+  const RoiAlign op{.height = s.data.integer("pooled_h"),
+                    .width = s.data.integer("pooled_w"),
+                    .sampling_ratio = s.data.integer("sampling_ratio"),
+                    .spatial_scale = s.data.real("spatial_scale"),
+                    .half_pixel = s.data.choice("aligned_mode", kShifted, "asymmetric")};
+  const bool from_centres = s.data.word("aligned_mode", "") == "half_pixel";
+  return s.b.emit(op, {s[0], from_centres ? add(s.b, s[1], scalar_like(s.b, s[1], 0.5)) : s[1], s.list(2)});
+}
+
 /// Each tap of the patch is a strided slice of the image, and becomes a group of channels.
 ValueId image_patches(Site& s) {
   constexpr int64_t kMostTaps = 4096;
@@ -289,10 +305,12 @@ LayerReaders spatial_readers() {
       {"Convolution", convolution},
       {"ConvolutionBackpropData", transposed_convolution},
       {"ExtractImagePatches", image_patches},
+      {"GridSample", grid_sample},
       {"GroupConvolution", convolution},
       {"GroupConvolutionBackpropData", transposed_convolution},
       {"Interpolate", interpolate},
       {"MaxPool", max_pool},
+      {"ROIAlign", roi_align},
   };
 }
 

@@ -1,39 +1,6 @@
 #include "formats/ir/read/variables.h"
 
-#include <set>
-
-#include "graph/evaluate.h"
-
 namespace brink::formats::ir {
-namespace {
-
-/// The value, if it follows from constants and known sizes alone. Inference knows it only if it is small.
-Tensor computed_ahead(const Graph& graph, ValueId target) {
-  std::set<size_t> nodes;
-  for (ValueIds pending{target}; !pending.empty();) {
-    const ValueId value = pending.back();
-    pending.pop_back();
-    if (!value || graph.constant(value) != nullptr) continue;
-    const Node* node = graph.producer(value);
-    if (node == nullptr) return {};
-    if (nodes.insert(*graph.value(value).producer).second)
-      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
-  }
-  std::map<ValueId, Tensor> results;
-  const auto tensor_of = [&](ValueId value) {
-    return value && graph.constant(value) != nullptr ? *graph.constant(value) : results[value];
-  };
-  for (const size_t index : nodes) {
-    const Node& node = graph.nodes()[index];
-    std::vector<Tensor> inputs;
-    for (const ValueId input : node.inputs) inputs.push_back(tensor_of(input));
-    const std::vector<Tensor> outputs = evaluate(node, inputs);
-    for (size_t i = 0; i < outputs.size(); ++i) results[node.outputs[i]] = outputs[i];
-  }
-  return tensor_of(target);
-}
-
-}  // namespace
 
 ValueId Variables::read(Site& site) {
   Builder& b = site.b;
@@ -46,7 +13,7 @@ ValueId Variables::read(Site& site) {
   if (!type.shape.is_static()) {
     throw Unsupported("a state needs a fixed shape, which --input_shape may give it, but it is {}", type.shape);
   }
-  const Tensor initial = site.has(0) ? computed_ahead(b.graph(), site[0]) : Tensor();
+  const Tensor initial = site.has(0) ? value_ahead_of_time(b.graph(), site[0]) : Tensor();
   const ValueId state = b.graph().add_state(id, initial ? initial : Tensor(type.element, type.shape.sizes()));
   ValueId value = state;
   if (site.has(0) && !initial) {

@@ -37,14 +37,17 @@ Wires write_if(NodeSite& s, const ops::If& op) {
   return add_with_bodies(s, "If", 8, inputs, {branch(s, *op.then_body), branch(s, *op.else_body)});
 }
 
-/// To IR a negative count means no limit, and OpenVINO's CPU device counts in 32 bits.
+/// To IR a negative count means no limit. A count too large for OpenVINO's 32 bits means the same.
 Wire trip_count(NodeSite& s) {
-  if (!s.has(0)) return s.w.integer(-1);
+  constexpr int64_t kEndless = 1 << 30;
+  LayerList& w = s.w;
+  if (!s.has(0)) return w.integer(-1);
   if (const auto limit = s.in.integers(0))
-    return s.w.integer(limit->at(0) >= INT32_MAX ? -1 : std::max<int64_t>(limit->at(0), 0));
-  const Wire count = s.w.convert(s.scalar(0), ElementType::i64);
-  const auto size = s.in.dims(0);
-  return size && provably_at_most(0, size->at(0)) ? count : s.w.combine("Maximum", count, s.w.integer(0));
+    return w.integer(limit->at(0) >= kEndless ? -1 : std::max<int64_t>(limit->at(0), 0));
+  const Wire count = w.convert(s.scalar(0), ElementType::i64);
+  if (const auto size = s.in.dims(0); size && provably_at_most(0, size->at(0))) return count;
+  const Wire is_finite = w.combine("Less", count, w.integer(kEndless), ElementType::boolean);
+  return w.select(is_finite, w.combine("Maximum", count, w.integer(0)), w.integer(-1));
 }
 
 Subnetwork loop_body(const NodeSite& s, const ops::Loop& op) {

@@ -13,10 +13,6 @@ namespace {
 using namespace ops;
 constexpr ElementType kBool = ElementType::boolean;
 
-Wire select(LayerList& w, Wire condition, Wire a, Wire b) {
-  return w.add("Select", 1, {condition, a, b}, {{"auto_broadcast", "numpy"}}, w.element(a));
-}
-
 Wire clamp(LayerList& w, Wire x, double low, double high) {
   // OpenVINO cannot parse "inf".
   constexpr double kLargest = std::numeric_limits<double>::max();
@@ -53,7 +49,7 @@ Wire unary_with_parameters(LayerList& w, const Unary& op, Wire x) {
     case selu:
       return w.add("Selu", 1, {x, number(op.alpha), number(op.beta)});
     case thresholded_relu:
-      return select(w, w.combine("Greater", x, number(op.alpha), kBool), x, number(0));
+      return w.select(w.combine("Greater", x, number(op.alpha), kBool), x, number(0));
     case is_inf:
       return w.add("IsInf", 10, {x}, {{"detect_negative", true}, {"detect_positive", true}}, kBool);
     default:
@@ -71,7 +67,7 @@ Wire prelu(NodeSite& s) {
   LayerList& w = s.w;
   const Wire x = s[0];
   if (!s.in.all_ranked() || s.in.rank(1) > s.in.rank(0) || !compatible(s.in.shape(0), s.output().shape)) {
-    return select(w, w.combine("Less", x, w.scalar_like(x, 0), kBool), w.combine("Multiply", x, s[1]), x);
+    return w.select(w.combine("Less", x, w.scalar_like(x, 0), kBool), w.combine("Multiply", x, s[1]), x);
   }
   // IR may lay a plain list of slopes along the channels, not along the last axis.
   if (s.in.rank(1) != 1 || s.in.rank(0) < 3) return w.add("PReLU", 1, {x, s[1]});
@@ -95,7 +91,7 @@ Wires write_binary(NodeSite& s, const Binary& op) {
   return {w.add(layer->type, layer->opset, {s[0], s[1]}, {{"auto_broadcast", "numpy"}}, s.output().element)};
 }
 
-Wires write_where(NodeSite& s, const Where&) { return {select(s.w, s[0], s[1], s[2])}; }
+Wires write_where(NodeSite& s, const Where&) { return {s.w.select(s[0], s[1], s[2])}; }
 
 Wires write_cast(NodeSite& s, const Cast& op) {
   const Tensor* constant = s.in.constant(0);

@@ -58,6 +58,10 @@ Wire LayerList::integers(const Ints& values) { return constant(integer_list(valu
 Wire LayerList::integer(int64_t value) { return constant(Tensor::of({}, Ints{value})); }
 Wire LayerList::scalar_like(Wire like, double value) { return constant(filled(element(like), {}, value)); }
 
+Wire LayerList::select(Wire condition, Wire a, Wire b) {
+  return add("Select", 1, {condition, a, b}, {{"auto_broadcast", "numpy"}}, element(a));
+}
+
 Wire LayerList::convert(Wire x, ElementType to) {
   if (element(x) == to) return x;
   if (const Tensor known = value(x)) return constant(converted(known, to));
@@ -81,6 +85,12 @@ Wire LayerList::take(Wire x, const Ints& indices, int64_t axis) {
     return stored_like(x, ops::take_along(*tensor, Axis(axis).in(tensor->rank()), indices));
   return add("Gather", 8, {x, integers(indices), integer(axis)}, {{"batch_dims", 0}});
 }
+
+Wire LayerList::zero_padded(Wire x, const Ints& before, const Ints& after) {
+  return add("Pad", 1, {x, integers(before), integers(after)}, {{"pad_mode", "constant"}});
+}
+
+Wire LayerList::repeat(Wire value, Wire sizes) { return add("Broadcast", 3, {value, sizes}, {{"mode", "numpy"}}); }
 
 Wire LayerList::shape_of(Wire x) { return add("ShapeOf", 3, {x}, {{"output_type", "i64"}}, ElementType::i64); }
 Wire LayerList::concat(Wires parts, int64_t axis) { return add("Concat", 1, std::move(parts), {{"axis", axis}}); }

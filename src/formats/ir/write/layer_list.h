@@ -27,11 +27,14 @@ class LayerList {
   Wire integer(int64_t value);
   Wire scalar_like(Wire like, double value);
 
+  Wire select(Wire condition, Wire a, Wire b);
   Wire convert(Wire x, ElementType to);
   Wire reshape(Wire x, const Ints& sizes);
   Wire transpose(Wire x, const Ints& order);
   /// The slices at `indices` along an axis.
   Wire take(Wire x, const Ints& indices, int64_t axis);
+  Wire zero_padded(Wire x, const Ints& before, const Ints& after);
+  Wire repeat(Wire value, Wire sizes);
   Wire shape_of(Wire x);
   Wire concat(Wires parts, int64_t axis);
 

@@ -34,10 +34,7 @@ Layers NetworkWriter::write_model(const Graph& graph, Refusals& refused) {
                               {"variable_shape", state.initial.shape()}}));
   }
   w.add_nodes();
-  for (const State& state : graph.states()) {
-    w.set_scope(state.name);
-    w.add("Assign", 6, {w[state.write]}, {{"variable_id", state.name}});
-  }
+  for (const State& state : graph.states()) w.add_assignment(state);
   w.add_outputs();
   w.name_inner_tensors();
   return w.finish();
@@ -99,6 +96,17 @@ Layer& NetworkWriter::add_result(Wire wire, const std::string& name) {
   Layer& result = layer({size() - 1});
   result.name = name + "/sink_port_0";
   return result;
+}
+
+void NetworkWriter::add_assignment(const State& state) {
+  set_scope(state.name);
+  Wire next = (*this)[state.write];
+  if (graph_->constant(state.write) != nullptr) {
+    // OpenVINO's CPU device never runs an Assign of a constant, so the value is made to depend on the state.
+    const Wire past = (*this)[state.read];
+    next = select(combine("Equal", past, past, ElementType::boolean), next, next);
+  }
+  add("Assign", 6, {next}, {{"variable_id", state.name}});
 }
 
 /// OpenVINO knows an output by the names of the port that feeds it, so each needs a port that has no other name.

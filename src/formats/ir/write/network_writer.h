@@ -28,6 +28,7 @@ class NetworkWriter : public LayerList {
 
  private:
   Wires add_node(const Node& node);
+  void add_assignment(const State& state);
   void add_outputs();
   void name_inner_tensors();
 

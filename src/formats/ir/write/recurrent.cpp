@@ -56,10 +56,6 @@ Wire bias(NodeSite& s, const Recurrent& op, const Ints& order) {
   return has_fourth ? w.concat({sum, take_gates(w, op, both, {2, 5})}, 1) : sum;
 }
 
-Wire repeated(LayerList& w, Wire value, Wire sizes) {
-  return w.add("Broadcast", 3, {value, sizes}, {{"mode", "numpy"}});
-}
-
 /// IR puts the batch first, and has no optional inputs.
 Wires write_sequence(NodeSite& s, const Recurrent& op) {
   check_expressible(s, op);
@@ -68,11 +64,11 @@ Wires write_sequence(NodeSite& s, const Recurrent& op) {
   const Wire batch = s.size(Recurrent::kX, 1);
   const auto initial = [&](size_t input) {
     if (s.has(input)) return w.transpose(s[input], {1, 0, 2});
-    return repeated(w, w.scalar_like(s[0], 0), w.concat({batch, w.integers({op.directions(), op.hidden_size})}, 0));
+    return w.repeat(w.scalar_like(s[0], 0), w.concat({batch, w.integers({op.directions(), op.hidden_size})}, 0));
   };
   Wires inputs{w.transpose(s[Recurrent::kX], {1, 0, 2}), initial(Recurrent::kInitialH)};
   if (is_lstm) inputs.push_back(initial(Recurrent::kInitialC));
-  inputs.push_back(s.has(Recurrent::kLengths) ? s[Recurrent::kLengths] : repeated(w, s.size(Recurrent::kX, 0), batch));
+  inputs.push_back(s.has(Recurrent::kLengths) ? s[Recurrent::kLengths] : w.repeat(s.size(Recurrent::kX, 0), batch));
   // IR's LSTM gates are f i c o.
   const Ints order = is_lstm ? Ints{2, 0, 3, 1} : first_integers(op.gates());
   for (const size_t weights : {Recurrent::kWeights, Recurrent::kRecurrence}) {

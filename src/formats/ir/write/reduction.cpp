@@ -1,3 +1,4 @@
+#include <cmath>
 #include <limits>
 
 #include "base/numbers.h"
@@ -5,11 +6,13 @@
 #include "formats/ir/write/network_writer.h"
 #include "ops/cumsum.h"
 #include "ops/detection_output.h"
+#include "ops/fourier.h"
 #include "ops/matmul.h"
 #include "ops/non_max_suppression.h"
 #include "ops/normalization.h"
 #include "ops/softmax.h"
 #include "ops/top_k.h"
+#include "ops/unique.h"
 
 // Operators that sum, normalise or select along axes.
 namespace brink::formats::ir {
@@ -85,6 +88,32 @@ Wires write_cumsum(NodeSite& s, const CumSum& op) {
   return {s.w.add("CumSum", 3, {s[0], s.scalar(1)}, {{"exclusive", op.exclusive}, {"reverse", op.reverse}})};
 }
 
+Wires write_unique(NodeSite& s, const Unique& op) {
+  ElementTypes types(4, ElementType::i64);
+  types[0] = s.in.element(0);
+  return s.w.add_all("Unique", 10, {s[0], s.w.integer(op.axis.as_written())},
+                     {{"sorted", op.sorted}, {"index_element_type", "i64"}, {"count_element_type", "i64"}}, types);
+}
+
+/// IR's real signals have no last axis of one, and its negative axes do not count the last axis of a complex one.
+Wires write_dft(NodeSite& s, const Dft& op) {
+  LayerList& w = s.w;
+  const int64_t axis = op.axis.as_written();
+  Wires inputs{s[0], w.integers({axis < 0 ? axis + 1 : axis})};
+  if (s.has(1)) inputs.push_back(w.reshape(s.integers(1), {1}));
+  if (op.one_sided && !op.inverse) {
+    inputs[0] = w.add("Squeeze", 1, {s[0], w.integers({-1})});
+    return {w.add("RDFT", 9, inputs)};
+  }
+  if (s.in.shape(0)[Axis(-1).in(s.in.rank(0))].value() == 1) {
+    Ints after(s.in.rank(0));
+    after.back() = 1;
+    inputs[0] = w.zero_padded(s[0], Ints(after.size()), after);
+  }
+  if (op.one_sided) return {w.add("Unsqueeze", 1, {w.add("IRDFT", 9, inputs), w.integers({-1})})};
+  return {w.add(op.inverse ? "IDFT" : "DFT", 7, inputs)};
+}
+
 Wires write_softmax(NodeSite& s, const Softmax& op) {
   return {s.w.add(op.log ? "LogSoftmax" : "SoftMax", op.log ? 5 : 8, {s[0]}, {{"axis", op.axis.as_written()}})};
 }
@@ -115,8 +144,12 @@ Wires write_layer_norm(NodeSite& s, const LayerNorm& op) {
 
 Wires write_local_response_norm(NodeSite& s, const LocalResponseNorm& op) {
   if (op.size % 2 == 0) throw Unsupported("IR's LRN takes only an odd size");
-  return {s.w.add("LRN", 1, {s[0], s.w.integers({1})},
-                  {{"alpha", op.alpha}, {"beta", op.beta}, {"bias", op.bias}, {"size", op.size}})};
+  // OpenVINO's CPU device drops the fraction of a bias, so such a bias is factored out.
+  const float factor = op.bias > 0 && op.bias != std::floor(op.bias) ? op.bias : 1;
+  const Wire y =
+      s.w.add("LRN", 1, {s[0], s.w.integers({1})},
+              {{"alpha", op.alpha / factor}, {"beta", op.beta}, {"bias", op.bias / factor}, {"size", op.size}});
+  return {factor == 1 ? y : s.w.combine("Multiply", y, s.w.scalar_like(y, std::pow(factor, -op.beta)))};
 }
 
 Wires write_non_max_suppression(NodeSite& s, const NonMaxSuppression& op) {
@@ -153,9 +186,9 @@ Wires write_detection_output(NodeSite& s, const DetectionOutput& op) {
 }  // namespace
 
 Wires write_reduction(NodeSite& site) {
-  return write_with(site, write_matmul, write_reduce, write_top_k, write_arg_reduce, write_cumsum, write_softmax,
-                    write_batch_norm, write_group_norm, write_layer_norm, write_local_response_norm,
-                    write_non_max_suppression, write_detection_output);
+  return write_with(site, write_matmul, write_reduce, write_top_k, write_arg_reduce, write_cumsum, write_unique,
+                    write_dft, write_softmax, write_batch_norm, write_group_norm, write_layer_norm,
+                    write_local_response_norm, write_non_max_suppression, write_detection_output);
 }
 
 }  // namespace brink::formats::ir

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/numbers.h"
+#include "formats/ir/pool_rounding.h"
 #include "formats/ir/spellings.h"
 #include "formats/ir/write/network_writer.h"
 #include "ops/conv.h"
@@ -58,27 +59,28 @@ Wires write_conv_transpose(NodeSite& s, const ConvTranspose& op) {
   Attributes data = window_attributes(window);
   data.add({"output_padding", output_padding});
   Wire y = convolve(s, "ConvolutionBackpropData", window, op.groups, data);
-  if (before != Ints(rank + 2) || after != Ints(rank + 2)) {
-    y = s.w.add("Pad", 1, {y, s.w.integers(before), s.w.integers(after)}, {{"pad_mode", "constant"}});
-  }
+  if (before != Ints(rank + 2) || after != Ints(rank + 2)) y = s.w.zero_padded(y, before, after);
   return {with_bias(s, y, rank)};
+}
+
+/// The window, rounding down if that is known to give the same size.
+Window simplest(const Window& window, const Shape& x) {
+  Window rounded_down = window;
+  rounded_down.ceil_mode = false;
+  return window.ceil_mode && x.is_ranked() && rounded_down.output_sizes(x) == window.output_sizes(x) ? rounded_down
+                                                                                                     : window;
 }
 
 struct Pooling {
   Attributes data;
-  /// The earliest opset that has all that the window needs, where `dilated_opset` brought dilations.
+  /// The earliest that has all that the window needs.
   int opset;
 };
 
-Pooling pooling(const NodeSite& s, Window window, int dilated_opset) {
+Pooling pooling(const Window& window, int opset_with_dilations) {
   const bool dilated = window.dilations != Ints(window.rank(), 1);
-  if (window.ceil_mode && s.in.shape(0).is_ranked()) {
-    Window rounded_down = window;
-    rounded_down.ceil_mode = false;
-    if (rounded_down.output_sizes(s.in.shape(0)) == window.output_sizes(s.in.shape(0))) window = rounded_down;
-  }
   const bool like_torch = window.ceil_mode && !ceil_modes_agree(window);
-  Pooling result{window_attributes(window), std::max(dilated ? dilated_opset : 1, like_torch ? 14 : 1)};
+  Pooling result{window_attributes(window), std::max(dilated ? opset_with_dilations : 1, like_torch ? 14 : 1)};
   result.data.add({"kernel", window.kernel});
   result.data.add({"rounding_type", like_torch ? "ceil_torch" : window.ceil_mode ? "ceil" : "floor"});
   return result;
@@ -86,17 +88,38 @@ Pooling pooling(const NodeSite& s, Window window, int dilated_opset) {
 
 Wires write_max_pool(NodeSite& s, const MaxPool& op) {
   if (op.indices == MaxPool::Indices::column_major) throw Unsupported("IR gives positions in row-major order only");
-  auto [data, opset] = pooling(s, op.window, 8);
+  auto [data, opset] = pooling(simplest(op.window, s.in.shape(0)), 8);
   if (opset == 1 && op.indices == MaxPool::Indices::none) return {s.w.add("MaxPool", 1, {s[0]}, data)};
   data.add({"index_element_type", "i64"});
   data.add({"axis", 0});
   return s.w.add_all("MaxPool", std::max(opset, 8), {s[0]}, data, {s.in.element(0), ElementType::i64});
 }
 
+Wire average(LayerList& w, Wire x, const Window& window, bool counts_padding) {
+  auto [data, opset] = pooling(window, 16);
+  data.add({"exclude-pad", !counts_padding});
+  return w.add("AvgPool", opset, {x}, data);
+}
+
 Wires write_average_pool(NodeSite& s, const AveragePool& op) {
-  auto [data, opset] = pooling(s, op.window, 16);
-  data.add({"exclude-pad", !op.count_padding});
-  return {s.w.add("AvgPool", opset, {s[0]}, data)};
+  LayerList& w = s.w;
+  const Window window = simplest(op.window, s.in.shape(0));
+  if (!op.count_padding || !window.ceil_mode) return {average(w, s[0], window, op.count_padding)};
+  if (!has_pads(window)) return {average(w, s[0], window, false)};
+
+  // Dividing by the share of each window that lies within the padded input takes the overhang out of the count.
+  const Window extended = with_overhang_as_padding(window, true);
+  Window overhang = extended;
+  Ints axes, margins;
+  for (size_t i = 0; i < window.rank(); ++i) {
+    axes.push_back(static_cast<int64_t>(i) + 2);
+    margins.push_back(window.pads_before[i] + window.pads_after[i]);
+    overhang.pads_before[i] = 0;
+    overhang.pads_after[i] -= window.pads_after[i];
+  }
+  const Wire sizes = w.combine("Add", w.take(w.shape_of(s[0]), axes, 0), w.integers(margins));
+  const Wire ones = w.repeat(w.scalar_like(s[0], 1), w.concat({w.integers({1, 1}), sizes}, 0));
+  return {w.combine("Divide", average(w, s[0], extended, true), average(w, ones, overhang, true))};
 }
 
 /// Resamples one axis as a weighted sum of gathered positions.
@@ -182,10 +205,31 @@ Wires write_resize(NodeSite& s, const Resize& op) {
                  {"cube_coeff", op.cubic_a}})};
 }
 
+Wires write_grid_sample(NodeSite& s, const GridSample& op) {
+  if (s.in.shape(0).is_ranked() && s.in.rank(0) != 4) throw Unsupported("IR samples images of two spatial axes only");
+  return {s.w.add("GridSample", 9, {s[0], s[1]},
+                  {{"align_corners", op.align_corners},
+                   {"mode", *spelling_of(op.mode, kSamplingModes)},
+                   {"padding_mode", *spelling_of(op.padding, kSamplingPaddings)}})};
+}
+
+Wires write_roi_align(NodeSite& s, const RoiAlign& op) {
+  if (op.takes_maximum)
+    throw Unsupported("IR takes the maximum of the blended points, not of their weighted neighbours");
+  return {s.w.add("ROIAlign", 9, {s[0], s[1], s[2]},
+                  {{"pooled_h", op.height},
+                   {"pooled_w", op.width},
+                   {"sampling_ratio", op.sampling_ratio},
+                   {"spatial_scale", op.spatial_scale},
+                   {"mode", "avg"},
+                   {"aligned_mode", op.half_pixel ? "half_pixel_for_nn" : "asymmetric"}})};
+}
+
 }  // namespace
 
 Wires write_spatial(NodeSite& site) {
-  return write_with(site, write_conv, write_conv_transpose, write_max_pool, write_average_pool, write_resize);
+  return write_with(site, write_conv, write_conv_transpose, write_max_pool, write_average_pool, write_resize,
+                    write_grid_sample, write_roi_align);
 }
 
 }  // namespace brink::formats::ir
