@@ -61,6 +61,18 @@ Flows stream_last_frame(Walk& walk, const Flow& x) {
                     [&](ValueId frame) { return b.emit_all(walk.node().op, {frame, first}); });
 }
 
+/// A norm over every axis after the second is read as an instance norm, whose channels may really be frames.
+bool normalises_each_frame(Walk& walk, const Flow& x) {
+  const auto* norm = walk.node().op.as<ops::GroupNorm>();
+  if (norm == nullptr || x.axis != 1) return false;
+  const Probe probe = walk.probe(x);
+  const Inputs in = probe.inputs();
+  const auto is_all = [&](size_t input, double value) {
+    return in.constant(input) != nullptr && identical(in[input], filled(in.element(input), {norm->groups}, value));
+  };
+  return in.shape(0)[1] == norm->groups && is_all(1, 1) && is_all(2, 0);
+}
+
 /// The rule of an operator that may mix the frames of its first input; none if it has no rule or needs none here.
 Flows stream_by_rule(Walk& walk, const Flow& x) {
   const Op& op = walk.node().op;
@@ -77,6 +89,10 @@ Flows stream_by_rule(Walk& walk, const Flow& x) {
   if (op.is<ops::Slice>()) return {stream_slice(walk, x)};
   if (op.is<ops::Recurrent>()) return stream_recurrent(walk, x);
   if (op.is<ops::CumSum>()) return {stream_cumsum(walk, x)};
+  if (normalises_each_frame(walk, x)) {
+    const Flow frames = walk.timeline().padded(x);
+    return {frames.with(walk.timeline().emit(ops::LayerNorm{2, op.as<ops::GroupNorm>()->epsilon}, {frames.value}), 1)};
+  }
   if (gathers_last_frame(walk, x)) return stream_last_frame(walk, x);
   if (const auto frames = stream_framing(walk, x)) return {*frames};
   return {};

@@ -45,6 +45,15 @@ def test_shared_models_with_state(brink, case, device):
     case.check(outputs, "stream_")
 
 
+def test_a_norm_of_each_frame_streams_from_ir(brink):
+    def layers(net):
+        return [net.op("LayerNormalization", net.input("x", 1, None, 3, 2), net.weight(3, 2), axis=2)]
+
+    model = brink.convert(save(brink.folder / "model.onnx", layers, 8).path, "xml")
+    inputs, expected = run_whole(brink.folder, layers, 13)
+    assert_outputs_close(brink.run(model, inputs, "--axis=1", "--chunk=2", command="stream"), expected)
+
+
 @pytest.mark.parametrize("chunk", [2, 6])
 @pytest.mark.parametrize("head", ["GlobalAveragePool", "MaxPool", "Flatten"])
 def test_a_window_gives_the_result_of_every_clip(brink, head, chunk):
