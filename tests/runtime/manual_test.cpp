@@ -1,6 +1,7 @@
 // Runs the C++ snippets of the manual. tests/python/runtime checks that each stands here word for word.
 #include <filesystem>
 
+#include "ops/cumsum.h"
 #include "runtime/models.h"
 
 namespace brink::testing {
@@ -113,6 +114,21 @@ TEST_F(Manual, KeepsState) {
   brink::Request resumed = compiled.create_request();
   resumed.load_state("call.state");
   EXPECT_TRUE(close(resumed.state("sum_in"), floats({1, 2}, {2, 20})));
+}
+
+TEST_F(Manual, Streams) {
+  Graph graph;
+  Builder b(graph);
+  const ValueId audio = graph.add_input("audio", {ElementType::f32, {1, Dim::symbol("time")}});
+  graph.add_output("total", b.emit(ops::CumSum{}, {audio, ops::scalar(b, ElementType::i64, 1)}));
+  model_of(graph).save("filter.onnx");
+
+  const brink::StreamingModel form(brink::Model::read("filter.onnx"), {.axes = {{"audio", 1}}, .chunk = 2});
+  brink::Stream stream(form, form.model().compile("CPU", {.threads = 1}));
+  const brink::Tensor ready = stream.push(brink::Tensor::of<float>({1, 3}, {1, 2, 3}))[0];  // Two frames
+  const brink::Tensor rest = stream.flush()[0];                                             // The third
+  EXPECT_TRUE(close(ready, floats({1, 2}, {1, 3})));
+  EXPECT_TRUE(close(rest, floats({1, 1}, {6})));
 }
 
 }  // namespace

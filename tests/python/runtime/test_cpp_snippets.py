@@ -5,7 +5,7 @@ import pytest
 from support import ROOT
 
 
-@pytest.mark.parametrize("page", ["cpp-api.md", "state.md"])
+@pytest.mark.parametrize("page", ["cpp-api.md", "state.md", "streaming.md"])
 def test_each_snippet_is_in_the_program_that_runs_them(page):
     program = " ".join((ROOT / "tests/runtime/manual_test.cpp").read_text().split())
     snippets = re.findall(r"^```cpp\n(.*?)^```$", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
