@@ -26,28 +26,7 @@ struct Wire {
 };
 using Wires = std::vector<Wire>;
 
-struct Subnetwork;
-
-struct Layer {
-  std::string name;
-  std::string type;
-  /// "opset8", or the name of an extension.
-  std::string version;
-  Attributes data = {};
-  Wires inputs = {};
-  std::vector<OutputPort> outputs = {};
-  /// On a Result: which of its tensor's names the output goes by.
-  std::vector<std::string> output_names = {};
-  /// On a Convert: it only unpacks a stored weight.
-  bool decompresses = false;
-  /// The body of a Loop or TensorIterator, or the two branches of an If.
-  std::vector<Subnetwork> bodies = {};
-  /// On a Const that is being written: its value, which has no place in the .bin yet.
-  Tensor constant = {};
-
-  /// Ignores letter case, as OpenVINO does.
-  bool is(std::string_view other_type) const;
-};
+struct Layer;
 using Layers = std::vector<Layer>;
 
 /// Ties an input or output of a layer to a Parameter or Result of its body.
@@ -80,6 +59,27 @@ struct Subnetwork {
   std::vector<BackEdge> back_edges = {};
   std::optional<size_t> iteration_parameter = {};
   std::optional<size_t> condition_result = {};
+};
+
+struct Layer {
+  std::string name;
+  std::string type;
+  /// "opset8", or the name of an extension.
+  std::string version;
+  Attributes data = {};
+  Wires inputs = {};
+  std::vector<OutputPort> outputs = {};
+  /// On a Result: which of its tensor's names the output goes by.
+  std::vector<std::string> output_names = {};
+  /// On a Convert: it only unpacks a stored weight.
+  bool decompresses = false;
+  /// The body of a Loop or TensorIterator, or the two branches of an If.
+  std::vector<Subnetwork> bodies = {};
+  /// On a Const that is being written: its value, which has no place in the .bin yet.
+  Tensor constant = {};
+
+  /// Ignores letter case, as OpenVINO does.
+  bool is(std::string_view other_type) const;
 };
 
 struct Document {
