@@ -125,7 +125,8 @@ double source_position(const Resize& op, const Mapping& map, double position) {
     case Coordinates::pytorch_half_pixel:
       return map.output > 1 ? centered : 0;
     case Coordinates::align_corners:
-      return map.output > 1 ? position * last / (map.exact_output() - 1) : 0;
+      // The whole size, as in ONNX Runtime, OpenVINO and PyTorch: ONNX's Python reference alone misses the corner.
+      return map.output > 1 ? position * last / (map.output - 1) : 0;
     case Coordinates::asymmetric:
       return map.unscaled(position, nearest);
     case Coordinates::tf_half_pixel_for_nn:
@@ -133,7 +134,7 @@ double source_position(const Resize& op, const Mapping& map, double position) {
     case Coordinates::tf_crop_and_resize:
       break;
   }
-  const double fraction = map.output > 1 ? position / (map.exact_output() - 1) : 0.5;
+  const double fraction = map.output > 1 ? position / (map.output - 1) : 0.5;
   return (map.roi_start + fraction * (map.roi_end - map.roi_start)) * last;
 }
 
