@@ -71,18 +71,40 @@ ValueIds call_function(NodeReader& n, const FunctionProto& function) {
     throw InvalidModel("the function has only {} inputs and {} outputs", body.inputs.size(), body.outputs.size());
   }
   Bindings arguments;
-  for (size_t i = 0; i < body.inputs.size(); ++i) arguments.emplace_back(body.inputs[i].name, n.optional_input(i));
+  for (size_t i = 0; i < body.inputs.size(); ++i) arguments.emplace_back(body.inputs[i].name, n.operand(i));
   body.outputs.clear();
   for (size_t i = 0; i < n.output_count(); ++i) {
     if (n.has_output(i)) body.outputs.push_back(function.body.outputs[i]);
   }
   Scope scope = n.scope();
   if (function.opset != 0) scope.opset = function.opset;
-  const ValueIds wanted = inline_subgraph(n, scope, body, arguments, n.origins()[0].name + "/");
-  ValueIds outputs;
+  const Operands wanted = inline_subgraph(n, scope, body, arguments, n.origins()[0].name + "/");
+  Operands outputs;
   auto next = wanted.begin();
-  for (size_t i = 0; i < n.output_count(); ++i) outputs.push_back(n.has_output(i) ? *next++ : ValueId{});
-  return outputs;
+  for (size_t i = 0; i < n.output_count(); ++i) outputs.push_back(n.has_output(i) ? *next++ : Operand{});
+  return n.results(outputs);
+}
+
+/// Values by name. None stands for an argument that was left out.
+using NamedTensors = std::vector<std::pair<std::string, ValueId>>;
+
+/// Only tensors pass between graphs. So a sequence goes in as its items, and a node added to `graph` lists them again.
+NamedTensors with_sequences_unpacked(const Bindings& bindings, GraphProto& graph) {
+  NamedTensors tensors;
+  for (const auto& [name, operand] : bindings) {
+    if (!operand.sequence) {
+      tensors.emplace_back(name, operand.tensor);
+      continue;
+    }
+    NodeProto& list = graph.nodes.emplace_back();
+    list.op = "SequenceConstruct";
+    list.outputs = {name};
+    for (const ValueId item : *operand.sequence) {
+      list.inputs.push_back(format("{}[{}]", name, list.inputs.size()));
+      tensors.emplace_back(list.inputs.back(), item);
+    }
+  }
+  return tensors;
 }
 
 class GraphTranslator final : public Translator {
@@ -121,7 +143,7 @@ class GraphTranslator final : public Translator {
   }
 
   /// The result takes one input for each value that this adds to `arguments`.
-  Graph import_inner(const Graph& outer, const Bindings& bindings, ValueIds& arguments) {
+  Graph import_inner(const Graph& outer, const NamedTensors& bindings, ValueIds& arguments) {
     std::unordered_set<std::string> left_out;
     for (const auto& [name, value] : bindings) {
       if (!value) {
@@ -155,7 +177,7 @@ class GraphTranslator final : public Translator {
       return {variables_.translate(n, node.outputs.empty() ? std::nullopt : declared_type(node.outputs[0]))};
     for (const FunctionProto& function : scope_.context->model.functions) {
       if (function.body.name == node.op && function.domain == node.domain && function.overload == node.overload) {
-        return call_function(n, function);
+        return with_stand_ins(n, call_function(n, function));
       }
     }
     const Translation translation = find_translation(node);
@@ -166,9 +188,10 @@ class GraphTranslator final : public Translator {
       throw InvalidModel("the model names no opset for the standard operators");
     ValueIds outputs = translation(n);
     n.finish();
-    refuse_sequence_result(node);
-    return outputs;
+    return with_stand_ins(n, std::move(outputs));
   }
+
+  const Sequences& sequences() const { return sequences_; }
 
   Tensor constant(const std::string& name) override { return constants_.at(name)(); }
 
@@ -182,11 +205,16 @@ class GraphTranslator final : public Translator {
     if (constants_.insert_or_assign(name, std::move(load)).second) source_.constants.push_back(name);
   }
 
-  void refuse_sequence_result(const NodeProto& node) const {
-    if (node.outputs.empty() || !sequences_.contains(node.outputs[0])) return;
-    for (const ValueInfoProto& output : graph_.outputs) {
-      if (output.name == node.outputs[0]) throw Unsupported("a graph's outputs must be tensors, not sequences");
+  /// Each output of a graph needs a value, so a sequence that leaves an inner graph gets one that nothing reads.
+  ValueIds with_stand_ins(NodeReader& n, ValueIds outputs) const {
+    for (size_t i = 0; i < std::min(outputs.size(), n.output_count()); ++i) {
+      const std::string& name = n.proto().outputs[i];
+      const auto has_name = [&](const ValueInfoProto& output) { return output.name == name; };
+      if (!sequences_.contains(name) || std::none_of(graph_.outputs.begin(), graph_.outputs.end(), has_name)) continue;
+      if (scope_.depth == 0) throw Unsupported("a graph's outputs must be tensors, not sequences");
+      outputs[i] = n.constant(Tensor(ElementType::f32, {0}));
     }
+    return outputs;
   }
 
   Scope scope_;
@@ -200,7 +228,7 @@ class GraphTranslator final : public Translator {
 
 }  // namespace
 
-ValueIds inline_subgraph(Builder& builder, const Scope& outer, const GraphProto& graph, const Bindings& bindings,
+Operands inline_subgraph(Builder& builder, const Scope& outer, const GraphProto& graph, const Bindings& bindings,
                          const std::string& prefix) {
   if (outer.depth >= limits::kSubgraphDepth) {
     throw Unsupported("functions and subgraphs nest deeper than the limit of {}", limits::kSubgraphDepth);
@@ -208,7 +236,10 @@ ValueIds inline_subgraph(Builder& builder, const Scope& outer, const GraphProto&
   Graph& target = builder.graph();
   ValueIds arguments;
   const Scope scope{outer.context, outer.opset, outer.depth + 1};
-  const Graph inner = GraphTranslator(scope, graph).import_inner(target, bindings, arguments);
+  GraphProto body = graph;
+  const NamedTensors tensors = with_sequences_unpacked(bindings, body);
+  GraphTranslator translator(scope, body);
+  const Graph inner = translator.import_inner(target, tensors, arguments);
 
   // Unlike inline_graph(), this keeps the inner graph's names for its inputs off the values of the outer one.
   ValueIds copies(inner.value_count());
@@ -233,8 +264,16 @@ ValueIds inline_subgraph(Builder& builder, const Scope& outer, const GraphProto&
     }
   }
   for (Origin& origin : prefixed(inner.info.source_nodes)) target.info.source_nodes.push_back(std::move(origin));
-  ValueIds outputs;
-  for (const Port& port : inner.outputs()) outputs.push_back(copy_of(port.value));
+  Operands outputs(graph.outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto found = translator.sequences().find(graph.outputs[i].name);
+    if (found == translator.sequences().end()) {
+      outputs[i].tensor = copy_of(inner.outputs()[i].value);
+      continue;
+    }
+    ValueIds& items = outputs[i].sequence.emplace();
+    for (const ValueId item : found->second) items.push_back(copy_of(item));
+  }
   return outputs;
 }
 

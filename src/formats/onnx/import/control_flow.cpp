@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/numbers.h"
 #include "formats/onnx/import/translations.h"
@@ -22,12 +23,15 @@ class BodyBuilder {
 
   /// The same names for values of the body: constants of its own, or further inputs.
   Bindings pass_in(Bindings bindings, bool keeps_shapes = true) {
-    for (auto& [name, value] : bindings) {
-      if (!value) continue;
+    const auto pass = [&](ValueId& value) {
       const Tensor* known = outer_.constant(value);
       if (known == nullptr) arguments_.push_back(value);
       value = known != nullptr ? graph_->add_constant(*known)
                                : parameter(keeps_shapes ? outer_.fact(value).type : TensorType{outer_.element(value)});
+    };
+    for (auto& [name, operand] : bindings) {
+      if (operand.tensor) pass(operand.tensor);
+      if (operand.sequence) std::for_each(operand.sequence->begin(), operand.sequence->end(), pass);
     }
     return bindings;
   }
@@ -52,8 +56,8 @@ ValueIds joined(ValueIds first, const ValueIds& second) {
 }
 
 /// Runs `graph` on `arguments` and on those of `visible` that it captures.
-ValueIds call(Builder& b, const Scope& scope, const GraphProto& graph, const ValueIds& arguments,
-              const Bindings& visible) {
+Operands call(Builder& b, const Scope& scope, const GraphProto& graph, const Operands& arguments,
+              const Bindings& visible, const std::string& prefix = {}) {
   if (graph.inputs.size() != arguments.size()) {
     throw InvalidModel("its subgraph takes {} inputs, but is given {}", graph.inputs.size(), arguments.size());
   }
@@ -62,7 +66,20 @@ ValueIds call(Builder& b, const Scope& scope, const GraphProto& graph, const Val
   for (const auto& binding : visible) {
     if (std::count(graph.captures.begin(), graph.captures.end(), binding.first) > 0) bindings.push_back(binding);
   }
-  return inline_subgraph(b, scope, graph, bindings);
+  return inline_subgraph(b, scope, graph, bindings, prefix);
+}
+
+/// For a body that is chosen or repeated at run time.
+ValueIds call_for_tensors(Builder& b, const Scope& scope, const GraphProto& graph, const ValueIds& arguments,
+                          const Bindings& visible) {
+  Operands operands;
+  for (const ValueId argument : arguments) operands.push_back({argument});
+  ValueIds tensors;
+  for (const Operand& output : call(b, scope, graph, operands, visible)) {
+    if (output.sequence) throw Unsupported("brink needs to know ahead of time which tensors a sequence holds");
+    tensors.push_back(output.tensor);
+  }
+  return tensors;
 }
 
 ValueIds branch(NodeReader& n) {
@@ -70,14 +87,14 @@ ValueIds branch(NodeReader& n) {
   const GraphProto& else_graph = n.subgraph("else_branch");
   const ValueId condition = n.input(0);
   if (const Tensor* known = n.constant_value(condition); known != nullptr && known->size() == 1) {
-    return call(n, n.scope(), real_at(*known, 0) != 0 ? then_graph : else_graph, {}, n.captures());
+    return n.results(call(n, n.scope(), real_at(*known, 0) != 0 ? then_graph : else_graph, {}, n.captures()));
   }
   ValueIds arguments;
   const auto import_body = [&](const GraphProto& graph, bool keeps_shapes) {
     BodyBuilder body(n);
     const Bindings visible = body.pass_in(n.captures(), keeps_shapes);
     arguments = body.arguments();
-    return body.finish(call(body.builder(), n.scope(), graph, {}, visible));
+    return body.finish(call_for_tensors(body.builder(), n.scope(), graph, {}, visible));
   };
   const auto body_of = [&](const GraphProto& graph) {
     try {
@@ -90,6 +107,10 @@ ValueIds branch(NodeReader& n) {
   };
   const If op{body_of(then_graph), body_of(else_graph)};
   return n.emit_all(op, joined({condition}, arguments));
+}
+
+void require_carried_outputs(size_t outputs, size_t carried) {
+  if (outputs <= carried) throw InvalidModel("its body has too few outputs for the {} values that it carries", carried);
 }
 
 /// Emits one iteration from (iteration, condition, carried...) and the values passed in. Returns a Loop body's outputs.
@@ -108,9 +129,7 @@ ValueIds emit_loop(Builder& b, ValueId limit, ValueId condition, const ValueIds&
     ValueIds parameters{body.parameter({i64, Shape()}), body.parameter({boolean, Shape()})};
     for (const TensorType& type : types) parameters.push_back(body.parameter(type));
     ValueIds outputs = iterate(inner, parameters, body.pass_in(invariants));
-    if (outputs.size() <= carried.size()) {
-      throw InvalidModel("its body has too few outputs for the {} values that it carries", carried.size());
-    }
+    require_carried_outputs(outputs.size(), carried.size());
     bool is_settled = true;
     for (size_t i = 0; i < types.size(); ++i) {
       if (compatible(types[i].shape, inner.shape(outputs[i + 1]))) continue;
@@ -124,14 +143,62 @@ ValueIds emit_loop(Builder& b, ValueId limit, ValueId condition, const ValueIds&
   }
 }
 
+/// A body may declare its counter and its condition as lists of one.
+ValueId as_declared(Builder& b, const GraphProto& body, size_t input, ValueId control) {
+  const bool is_list = input < body.inputs.size() && body.inputs[input].shape && body.inputs[input].shape->size() == 1;
+  return is_list ? unsqueeze(b, control, {0}) : control;
+}
+
+double known_control(const NodeReader& n, ValueId control) {
+  const Tensor* known = control ? n.constant_value(control) : nullptr;
+  if (known == nullptr || known->size() != 1) {
+    throw Unsupported(
+        "it carries a sequence, so brink needs to know ahead of time how often it runs; "
+        "fix the input sizes with --input_shape if they decide that");
+  }
+  return real_at(*known, 0);
+}
+
+/// Sequences exist only during import, so a loop that carries one has its body emitted once for each iteration.
+ValueIds unrolled_loop(NodeReader& n, const GraphProto& graph, Operands carried) {
+  constexpr size_t kMostIterations = 1024;
+  const double limit = n.optional_input(0) ? known_control(n, n.input(0)) : HUGE_VAL;
+  std::vector<ValueIds> stacked(std::max(graph.outputs.size(), carried.size() + 1) - carried.size() - 1);
+  ValueId condition = n.optional_input(1) ? n.input(1) : scalar(n, boolean, 1);
+  for (size_t i = 0; static_cast<double>(i) < limit && known_control(n, condition) != 0; ++i) {
+    if (i == kMostIterations) throw Unsupported("it carries a sequence through more than {} iterations", i);
+    Operands arguments{{as_declared(n, graph, 0, scalar(n, i64, static_cast<double>(i)))},
+                       {as_declared(n, graph, 1, scalar(n, boolean, 1))}};
+    arguments.insert(arguments.end(), carried.begin(), carried.end());
+    const Operands outputs =
+        call(n, n.scope(), graph, arguments, n.captures(), format("{}/{}/", n.origins()[0].name, i));
+    require_carried_outputs(outputs.size(), carried.size());
+    condition = outputs[0].tensor;
+    std::copy_n(outputs.begin() + 1, carried.size(), carried.begin());
+    for (size_t j = 0; j < stacked.size(); ++j) {
+      const ValueId item = outputs[1 + carried.size() + j].tensor;
+      if (!item) throw InvalidModel("it cannot stack sequences");
+      stacked[j].push_back(unsqueeze(n, item, {0}));
+    }
+  }
+  for (const ValueIds& items : stacked) {
+    if (items.empty()) throw Unsupported("it never runs, so its stacked outputs have no shape");
+    carried.push_back({concat(n, items, 0)});
+  }
+  return n.results(carried);
+}
+
 ValueIds loop(NodeReader& n) {
   const GraphProto& graph = n.subgraph("body");
+  Operands carried;
+  for (size_t i = 2; i < n.proto().inputs.size(); ++i) carried.push_back(n.operand(i));
+  if (std::any_of(carried.begin(), carried.end(),
+                  [](const Operand& operand) { return operand.sequence.has_value(); })) {
+    return unrolled_loop(n, graph, std::move(carried));
+  }
   const Iteration iterate = [&](Builder& b, ValueIds parameters, const Bindings& visible) {
-    // A body may declare its counter and its condition as lists of one.
-    for (size_t i = 0; i < std::min<size_t>(2, graph.inputs.size()); ++i) {
-      if (graph.inputs[i].shape && graph.inputs[i].shape->size() == 1) parameters[i] = unsqueeze(b, parameters[i], {0});
-    }
-    return call(b, n.scope(), graph, parameters, visible);
+    for (size_t i = 0; i < 2; ++i) parameters[i] = as_declared(b, graph, i, parameters[i]);
+    return call_for_tensors(b, n.scope(), graph, parameters, visible);
   };
   return emit_loop(n, n.optional_input(0), n.optional_input(1), n.inputs(2), n.captures(), iterate);
 }
@@ -143,13 +210,13 @@ using Step = Iteration;
 ValueIds emit_scan(Builder& b, const ValueIds& states, const ValueIds& sequences, const Ints& axes,
                    const Ints& reversed, const Bindings& captures, const Step& step) {
   Bindings invariants;
-  for (const ValueId sequence : sequences) invariants.emplace_back("", sequence);
+  for (const ValueId sequence : sequences) invariants.emplace_back("", Operand{sequence});
   invariants.insert(invariants.end(), captures.begin(), captures.end());
   const Iteration iterate = [&](Builder& inner, const ValueIds& parameters, const Bindings& visible) {
     ValueIds arguments(parameters.begin() + 2, parameters.end());
     for (size_t i = 0; i < sequences.size(); ++i) {
       const ValueId position = reversed[i] != 0 ? sub(inner, scalar(inner, i64, -1), parameters[0]) : parameters[0];
-      arguments.push_back(gather(inner, visible[i].second, position, axes[i]));
+      arguments.push_back(gather(inner, visible[i].second.tensor, position, axes[i]));
     }
     return joined({parameters[1]},
                   step(inner, arguments, Bindings(visible.begin() + std::ssize(sequences), visible.end())));
@@ -172,7 +239,7 @@ ValueIds scan(NodeReader& n) {
   const Ints axes = one_for_each(n, "scan_input_axes", count);
   const Ints reversed = one_for_each(n, is_batched ? "directions" : "scan_input_directions", count);
   const Step step = [&](Builder& b, const ValueIds& arguments, const Bindings& visible) {
-    return call(b, n.scope(), graph, arguments, visible);
+    return call_for_tensors(b, n.scope(), graph, arguments, visible);
   };
   const Step whole_sequence = [&](Builder& b, const ValueIds& values, const Bindings& visible) {
     const auto first_sequence = values.end() - count;

@@ -163,14 +163,27 @@ ValueIds col2im(NodeReader& n) {
 }
 
 /// alpha * A * B, with either transposed.
-ValueId scaled_product(NodeReader& n) {
-  const ValueId a = n.flag("transA") ? transpose_matrices(n, n.input(0)) : n.input(0);
-  return scaled(n, n.emit(MatMul{n.flag("transB")}, {a, n.input(1)}), n.real("alpha", 1));
+ValueId scaled_product(NodeReader& n, ValueId a, ValueId b) {
+  if (n.flag("transA")) a = transpose_matrices(n, a);
+  return scaled(n, n.emit(MatMul{n.flag("transB")}, {a, b}), n.real("alpha", 1));
+}
+
+ValueIds fused_matmul(NodeReader& n) {
+  // With this flag, an operand has its rows in front of the batch axes.
+  const auto operand = [&](size_t input, std::string_view flag) {
+    const ValueId x = n.input(input);
+    if (!n.flag(flag) || n.rank(x) < 3) return x;
+    Ints order = first_integers(n.rank(x));
+    std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    return transpose(n, x, order);
+  };
+  const ValueId a = operand(0, "transBatchA");
+  return {scaled_product(n, a, operand(1, "transBatchB"))};
 }
 
 ValueId gemm(NodeReader& n) {
   n.ignore({"broadcast"});
-  const ValueId y = scaled_product(n);
+  const ValueId y = scaled_product(n, n.input(0), n.input(1));
   const ValueId c = n.optional_input(2);
   const float beta = n.real("beta", 1);
   return c && beta != 0 ? add(n, y, scaled(n, c, beta)) : y;
@@ -304,11 +317,7 @@ void add_layers(Translations& table) {
   table["MaxUnpool"] = max_unpool;
   table["com.microsoft.FusedConv"] = fused_conv;
   table["com.microsoft.FusedGemm"] = fused_gemm;
-  table["com.microsoft.FusedMatMul"] = [](NodeReader& n) -> ValueIds {
-    n.require("transBatchA", 0);
-    n.require("transBatchB", 0);
-    return {scaled_product(n)};
-  };
+  table["com.microsoft.FusedMatMul"] = fused_matmul;
 }
 
 }  // namespace brink::formats::onnx

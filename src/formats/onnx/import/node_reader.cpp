@@ -39,8 +39,9 @@ Bindings NodeReader::captures() const {
   Bindings bindings;
   size_t index = node_->inputs.size();
   for (std::string& name : node_->captures()) {
-    if (sequences_->contains(name)) throw Unsupported("brink cannot pass a sequence into a subgraph");
-    bindings.emplace_back(std::move(name), values_->at(index++));
+    const auto found = sequences_->find(name);
+    const ValueId tensor = values_->at(index++);
+    bindings.emplace_back(std::move(name), found == sequences_->end() ? Operand{tensor} : Operand{{}, found->second});
   }
   return bindings;
 }
@@ -52,9 +53,19 @@ const ValueIds& NodeReader::sequence_input(size_t index) {
   return found->second;
 }
 
-ValueIds NodeReader::sequence_output(ValueIds items) {
-  if (has_output(0)) (*sequences_)[node_->outputs[0]] = std::move(items);
-  return {ValueId{}};
+Operand NodeReader::operand(size_t index) {
+  const bool is_sequence = index < node_->inputs.size() && sequences_->contains(node_->inputs[index]);
+  return is_sequence ? Operand{.sequence = sequence_input(index)} : Operand{optional_input(index)};
+}
+
+ValueIds NodeReader::results(const Operands& outputs) {
+  ValueIds tensors;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto& [tensor, sequence] = outputs[i];
+    if (sequence && has_output(i)) (*sequences_)[node_->outputs[i]] = *sequence;
+    tensors.push_back(tensor);
+  }
+  return tensors;
 }
 
 const AttributeProto* NodeReader::attribute(std::string_view name, Type type, bool is_required) {

@@ -25,8 +25,14 @@ struct Scope {
   size_t depth = 0;
 };
 
-/// Values by the names that a subgraph or function knows them under. None stands for an argument that was left out.
-using Bindings = std::vector<std::pair<std::string, ValueId>>;
+/// What a subgraph or function takes or gives: a tensor, a sequence, or neither for an argument that was left out.
+struct Operand {
+  ValueId tensor = {};
+  std::optional<ValueIds> sequence = {};
+};
+using Operands = std::vector<Operand>;
+/// Operands by the names that a subgraph or function knows them under.
+using Bindings = std::vector<std::pair<std::string, Operand>>;
 /// The sequences of one graph. They exist only during import, as lists of values.
 using Sequences = std::unordered_map<std::string, ValueIds>;
 
@@ -51,7 +57,11 @@ class NodeReader : public Builder {
   ValueIds inputs(size_t first = 0);
   Bindings captures() const;
   const ValueIds& sequence_input(size_t index);
-  ValueIds sequence_output(ValueIds items);
+  ValueIds sequence_output(ValueIds items) { return results({{.sequence = std::move(items)}}); }
+  /// An input that may be a sequence.
+  Operand operand(size_t index);
+  /// What a translation returns for outputs that may be sequences.
+  ValueIds results(const Operands& outputs);
 
   bool has(std::string_view name) const { return node_->find(name) != nullptr; }
   /// Without a fallback, the attribute is required.
@@ -96,7 +106,7 @@ ValueId list_operand(NodeReader& n, std::string_view attribute, size_t input);
 ValueId unless_empty(NodeReader& n, ValueId list);
 
 /// Emits the nodes of a subgraph or function into `builder`, with `prefix` before their names, and returns its outputs.
-ValueIds inline_subgraph(Builder& builder, const Scope& outer, const GraphProto& graph, const Bindings& bindings,
+Operands inline_subgraph(Builder& builder, const Scope& outer, const GraphProto& graph, const Bindings& bindings,
                          const std::string& prefix = {});
 
 }  // namespace brink::formats::onnx

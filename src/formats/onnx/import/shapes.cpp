@@ -134,7 +134,7 @@ void add_shapes(Translations& table) {
   table["Expand"] = [](NodeReader& n) { return n.emit_all(Expand{}, {n.input(0), n.input(1)}); };
   table["EyeLike"] = eye_like;
   table["Flatten"] = [](NodeReader& n) { return n.emit_all(Flatten{n.integer("axis", 1)}, {n.input(0)}); };
-  table["Identity"] = identity;
+  table["Identity"] = [](NodeReader& n) { return n.operand(0).sequence ? n.results({n.operand(0)}) : identity(n); };
   table["Pad"] = pad;
   table["Range"] = range;
   table["Reshape"] = [](NodeReader& n) {
