@@ -88,7 +88,7 @@ SaveReport Model::save(const std::string& path, const SaveOptions& options) && {
   const std::string source = impl_->path;
   const Graph graph = in_file(source, [&] {
     ops::refuse(ops::unsupported_nodes(impl_->graph));
-    Graph simplified = simplify(Impl::take_graph(std::move(impl_)), {.fuse = options.fuse});
+    Graph simplified = simplify(Impl::take_graph(std::move(impl_)), {.fuse = options.fuse, .portable = true});
     simplified.info.name = options.name.empty() ? stem_of(path) : options.name;
     if (!options.compress_to_fp16) return simplified;
     auto compressed = compress_to_f16(simplified);

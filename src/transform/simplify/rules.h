@@ -27,6 +27,9 @@ ValueIds merge_transposes(Patch& patch);
 ValueIds read_shape_before_transpose(Patch& patch);
 /// f(Transpose(x)) to Transpose(f(x)), for work on single elements and for reductions.
 ValueIds sink_transpose(Patch& patch);
+/// Puts Transposes around a Resize that changes axis 0 or 1, unless it is a plain one of [N, H, W, C]. ONNX Runtime
+/// refuses most others, and OpenVINO computes some wrongly.
+ValueIds resize_on_last_axes(Patch& patch);
 
 // unit_axes.cpp
 /// Moves a Transpose to the side of a Squeeze or Unsqueeze that has the lower rank, where it can meet another.

@@ -66,7 +66,9 @@ Graph simplify(Graph graph, const SimplifyOptions& options) {
   graph = normalized(std::move(graph), options);
   graph = with_simple_bodies(std::move(graph), options);
   graph = with_fewest_transposes(std::move(graph));
-  return fused(std::move(graph), options);
+  graph = fused(std::move(graph), options);
+  return options.portable ? rewrite(std::move(graph), Rules{resize_on_last_axes}, {.most_rounds = 1})
+                          : std::move(graph);
 }
 
 }  // namespace brink

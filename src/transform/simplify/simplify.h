@@ -7,6 +7,8 @@ namespace brink {
 struct SimplifyOptions {
   /// Merge the work of several nodes into one. Without it only constants, no-ops, reshapes and transposes go.
   bool fuse = true;
+  /// Leave nodes in layouts that other runtimes take, even if that costs a Transpose.
+  bool portable = false;
 };
 
 /// A graph that computes the same with less work, on any device. Its inputs, outputs and states are unchanged.

@@ -1,6 +1,9 @@
+#include <algorithm>
+
 #include "ops/build.h"
 #include "ops/cast.h"
 #include "ops/quantize_linear.h"
+#include "ops/resize.h"
 #include "ops/shape_of.h"
 #include "ops/transpose.h"
 #include "transform/simplify/matching.h"
@@ -61,6 +64,21 @@ ValueIds sink_transpose(Patch& patch) {
   const ValueId moved = emit_permuted(patch, node.op, std::move(inputs), permutation)[0];
   patch.set_origins(transpose.node->origins);
   return {ops::transpose(patch, moved, undo)};
+}
+
+ValueIds resize_on_last_axes(Patch& patch) {
+  const auto resize = current<ops::Resize>(patch);
+  if (!resize || data_input_count(patch.graph(), patch.node()) == 0 || patch.rank(patch.output()) < 4) return {};
+  const auto is_kept = [&](int64_t axis) { return resize.op->carried_axis(patch.inputs(), 0, axis).has_value(); };
+  Ints permutation = first_integers(patch.rank(patch.output()));
+  const bool is_plain = resize.op->mode != ops::Resize::Mode::cubic && !resize.op->antialias;
+  if (is_kept(0) && (is_kept(1) || (is_plain && permutation.size() == 4 && is_kept(3)))) return {};
+  if (std::stable_partition(permutation.begin(), permutation.end(), is_kept) - permutation.begin() < 2) return {};
+
+  ValueIds inputs = patch.node().inputs;
+  inputs[0] = ops::transpose(patch, inputs[0], permutation);
+  const ValueId moved = emit_permuted(patch, patch.node().op, std::move(inputs), permutation)[0];
+  return {ops::transpose(patch, moved, inverse_permutation(permutation))};
 }
 
 }  // namespace brink::simplification

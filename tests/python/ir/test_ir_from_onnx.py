@@ -91,6 +91,7 @@ OPERATORS = [
     one("Split", outputs=2, axis=2, num_outputs=2),
     one("Slice", [-1], [-(2**63)], [3], [-2]),
     one("Pad", [0, 0, 1, 2, 0, 0, 3, 0], mode="wrap", fixed=True),
+    one("Pad", [0, 0, 1, 2, 0, 0, 3, 0], mode="wrap"),
     one("Pad", [0, 0, -1, 2, 0, 0, 3, 0], 1.5),
     one("Expand", [3, 1, 1, 1, 1]),
     one("Gather", [[-1, 0]], axis=2),
@@ -138,6 +139,23 @@ def test_loop_with_a_branch_inside(brink, limit, flag):
       }>
     }"""
     check(brink, parsed(brink, graph), {"limit": np.array(limit), "flag": np.array(flag), "x": noise(3)})
+
+
+@pytest.mark.parametrize(("mode", "shape"), [("cubic", [1, 3, 3, 8]), ("linear", [1, 3, 4, 5, 8])])
+def test_a_resize_between_transposes_stays_on_the_last_axes(brink, mode, shape):
+    """As vision transformers resize their position embeddings. Other runtimes get channels-last ones wrong."""
+    spatial = list(range(1, len(shape) - 1))
+    nodes = [
+        make_node("Transpose", ["x"], ["first"], perm=[0, len(shape) - 1, *spatial]),
+        make_node("Resize", ["first", "", "", "sizes"], ["resized"], mode=mode),
+        make_node("Transpose", ["resized"], ["y"], perm=[0, *(axis + 1 for axis in spatial), 1]),
+    ]
+    sizes = [1, 8, *(shape[axis] + 2 for axis in spatial)]
+    source = save_onnx(brink.folder / "m.onnx", nodes, {"x": shape}, ["y"], {"sizes": sizes})
+    inputs = {"x": noise(*shape)}
+    check(brink, source, inputs)
+    (again,) = onnxruntime.InferenceSession(brink.convert(source, "onnx")).run(None, inputs)
+    assert_outputs_close({"y": again}, brink.run(source, inputs))
 
 
 def test_loop_whose_carried_tensor_grows(brink):

@@ -84,7 +84,15 @@ Wires write_slice(NodeSite& s, const Slice&) {
   return {s.w.add("Slice", 8, inputs)};
 }
 
-/// IR has no padding that wraps around, but fixed positions can be gathered.
+Wire wrapped_positions(NodeSite& s, size_t axis, int64_t before, int64_t after) {
+  LayerList& w = s.w;
+  const Wire size = w.reshape(s.size(0, static_cast<int64_t>(axis)), {});
+  const Wire end = w.combine("Add", size, w.integer(after));
+  const Wire unwrapped = w.add("Range", 4, {w.integer(-before), end, w.integer(1)}, {{"output_type", "i64"}});
+  return w.combine("FloorMod", unwrapped, size);
+}
+
+/// IR has no padding that wraps around, but its positions can be gathered.
 Wire wrapped(NodeSite& s) {
   const auto pads = s.in.integers(1);
   if (!pads) throw Unsupported("IR has no wrapping pad, and its amounts are not constant");
@@ -93,8 +101,12 @@ Wire wrapped(NodeSite& s) {
     const int64_t before = (*pads)[axis], after = (*pads)[rank + axis];
     if (before == 0 && after == 0) continue;
     const auto size = s.in.shape(0)[axis].known();
-    if (size.value_or(0) == 0 || before < 0 || after < 0)
-      throw Unsupported("IR has no wrapping pad for an axis of varying size");
+    if (size == 0 || before < 0 || after < 0) throw Unsupported("IR has no wrapping pad that crops or wraps nothing");
+    if (!size) {
+      y = s.w.add("Gather", 8, {y, wrapped_positions(s, axis, before, after), s.w.integer(static_cast<int64_t>(axis))},
+                  {{"batch_dims", 0}});
+      continue;
+    }
     Ints positions = first_integers(before + *size + after);
     for (int64_t& position : positions) position -= before + floor_div(position - before, *size) * *size;
     y = s.w.take(y, positions, static_cast<int64_t>(axis));

@@ -163,18 +163,6 @@ Wire resized_by_taps(NodeSite& s, const Resize& op) {
   return y;
 }
 
-/// Whether a scale is known to give a length that is not whole. Interpolate aligns corners to the rounded one.
-bool has_fractional_length(const NodeSite& s, const Ints& axes) {
-  const Tensor* scales = s.in.constant(2);
-  for (size_t i = 0; scales != nullptr && s.in.all_ranked() && i < axes.size(); ++i) {
-    const auto size = s.in.shape(0)[Axis(axes[i]).in(s.in.rank(0))].known();
-    const auto length =
-        static_cast<float>(real_at(*scales, static_cast<int64_t>(i)) * static_cast<double>(size.value_or(0)));
-    if (length != std::floor(length)) return true;
-  }
-  return false;
-}
-
 Wires write_resize(NodeSite& s, const Resize& op) {
   LayerList& w = s.w;
   const bool by_sizes = s.has(3) && s.in.shape(3) != Shape{0};
@@ -186,8 +174,7 @@ Wires write_resize(NodeSite& s, const Resize& op) {
       op.mode != Resize::Mode::nearest && (op.antialias || (op.exclude_outside && op.mode == Resize::Mode::cubic));
   const bool like_pillow = filters && op.antialias && op.exclude_outside && by_sizes &&
                            op.coordinates == Resize::Coordinates::half_pixel && axes == Ints{2, 3} && s.in.rank(0) == 4;
-  if (!coordinates || (filters && !like_pillow) || (by_sizes && op.aspect_ratio != Resize::AspectRatio::stretch) ||
-      (!by_sizes && op.coordinates == Resize::Coordinates::align_corners && has_fractional_length(s, axes))) {
+  if (!coordinates || (filters && !like_pillow) || (by_sizes && op.aspect_ratio != Resize::AspectRatio::stretch)) {
     return {resized_by_taps(s, op)};
   }
   const std::string_view pillow_mode = op.mode == Resize::Mode::cubic ? "bicubic_pillow" : "bilinear_pillow";
