@@ -5,6 +5,7 @@
 
 #include "base/limits.h"
 #include "formats/common/wire.h"
+#include "formats/onnx/import/stacked_lists.h"
 #include "formats/onnx/import/state.h"
 #include "formats/onnx/import/translations.h"
 
@@ -237,6 +238,7 @@ Operands inline_subgraph(Builder& builder, const Scope& outer, const GraphProto&
   ValueIds arguments;
   const Scope scope{outer.context, outer.opset, outer.depth + 1};
   GraphProto body = graph;
+  stack_lists_in_loops(body);
   const NamedTensors tensors = with_sequences_unpacked(bindings, body);
   GraphTranslator translator(scope, body);
   const Graph inner = translator.import_inner(target, tensors, arguments);
@@ -290,7 +292,8 @@ bool recognizes(std::string_view bytes) {
 }
 
 Graph read(const MappedFile& file, const ReadOptions& options) {
-  const ModelProto model = parse_model(file.bytes());
+  ModelProto model = parse_model(file.bytes());
+  stack_lists_in_loops(model.graph);
   if (model.opset > kNewestOpset) {
     throw Unsupported("the model uses opset {}, and brink knows them up to {}\n  hint: export it with an older opset",
                       model.opset, kNewestOpset);

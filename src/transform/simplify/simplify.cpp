@@ -67,7 +67,7 @@ Graph simplify(Graph graph, const SimplifyOptions& options) {
   graph = with_simple_bodies(std::move(graph), options);
   graph = with_fewest_transposes(std::move(graph));
   graph = fused(std::move(graph), options);
-  return options.portable ? rewrite(std::move(graph), Rules{resize_on_last_axes}, {.most_rounds = 1})
+  return options.portable ? rewrite(std::move(graph), Rules{resize_on_last_axes, merge_transposes}, {.most_rounds = 2})
                           : std::move(graph);
 }
 

@@ -5,6 +5,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import helper, parser
+
 from support import DEVICES, assert_outputs_close, noise, save_onnx
 
 
@@ -65,6 +66,28 @@ def test_a_loop_of_known_length_carries_a_sequence(brink, tmp_path):
 def test_a_loop_of_unknown_length_cannot_carry_a_sequence(brink, tmp_path):
     model = save_text(tmp_path, GROWING_SEQUENCE.replace("LIMIT", "count"))
     brink.refuses("run", model, *brink.inputs({"x": noise(2, 3), "count": np.array(2)}), saying=["Loop", "how often"])
+
+
+@pytest.mark.parametrize("steps", [1, 5])
+def test_a_loop_of_unknown_length_appends_to_lists_that_are_stacked(brink, tmp_path, steps):
+    text = """
+    g (float[t, 3] x, int64 count) => (float[3] last, float[a, 3] rows, float[3, b] columns, float[c, 3] own)
+        <float[3] start = {1, 2, 3}> {
+      none = SequenceEmpty()
+      sums, last, bends, own = Loop(count, "", none, start, none) <body = b
+          (int64 i, bool go, seq(float[]) p, float[3] sum, seq(float[]) q)
+          => (bool again, seq(float[]) more_p, float[3] next, seq(float[]) more_q, float[3] row) {
+        row = Gather(x, i)
+        next = Add(sum, row)
+        bent = Tanh(next)
+        more_p = SequenceInsert(p, next)
+        more_q = SequenceInsert(q, bent)
+        again = Identity(go)
+      }>
+      rows = ConcatFromSequence<axis = 0, new_axis = 1>(sums)
+      columns = ConcatFromSequence<axis = -1, new_axis = 1>(bends)
+    }"""
+    assert_runs_like_onnx_runtime(brink, save_text(tmp_path, text), {"x": noise(steps, 3), "count": np.array(steps)})
 
 
 def test_functions_take_and_give_sequences(brink, tmp_path):

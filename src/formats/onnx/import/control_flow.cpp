@@ -230,6 +230,21 @@ Ints one_for_each(NodeReader& n, std::string_view name, size_t count) {
   return values;
 }
 
+/// x with its first axis moved to `axis`.
+ValueId move_first_axis(Builder& b, ValueId x, int64_t axis) {
+  if (axis == 0) return x;
+  Ints order = first_integers(b.rank(x));
+  std::rotate(order.begin(), order.begin() + 1, order.begin() + static_cast<int64_t>(Axis(axis).in(order.size())) + 1);
+  return transpose(b, x, order);
+}
+
+/// See stack_lists_in_loops().
+ValueIds stacked_list(NodeReader& n) {
+  n.ignore({"new_axis"});
+  const int64_t axis = n.integer("axis");
+  return {move_first_axis(n, n.input(0), axis)};
+}
+
 ValueIds scan(NodeReader& n) {
   const bool is_batched = n.opset() < 9;
   const ValueIds inputs = n.inputs(is_batched ? 1 : 0);
@@ -257,11 +272,7 @@ ValueIds scan(NodeReader& n) {
   const Ints prepended = one_for_each(n, "scan_output_directions", stacked.size());
   for (size_t i = 0; i < stacked.size(); ++i) {
     if (prepended[i] != 0) stacked[i] = slice(n, stacked[i], 0, -1, INT64_MIN, -1);
-    if (output_axes[i] == 0) continue;
-    Ints order = first_integers(n.rank(stacked[i]));
-    const auto axis = static_cast<int64_t>(Axis(output_axes[i]).in(order.size()));
-    std::rotate(order.begin(), order.begin() + 1, order.begin() + axis + 1);
-    stacked[i] = transpose(n, stacked[i], order);
+    stacked[i] = move_first_axis(n, stacked[i], output_axes[i]);
   }
   return outputs;
 }
@@ -272,6 +283,7 @@ void add_control_flow(Translations& table) {
   table["If"] = branch;
   table["Loop"] = loop;
   table["Scan"] = scan;
+  table["brink.stacked.ConcatFromSequence"] = stacked_list;
 }
 
 }  // namespace brink::formats::onnx
