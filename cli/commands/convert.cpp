@@ -28,8 +28,7 @@ fs::path target_path(const Arguments& arguments) {
     }
     target += ".xml";
   }
-  const fs::path weights = fs::path(target).replace_extension(".bin");
-  if (fs::equivalent(source, target, absent) || (is_ir(target) && fs::equivalent(source, weights, absent))) {
+  if (fs::equivalent(source, target, absent)) {
     throw InvalidArgument("{} would replace the model that it is made from\n  hint: name another file with -o",
                           target.string());
   }

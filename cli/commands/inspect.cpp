@@ -15,11 +15,6 @@ std::vector<std::string> placeholders_among(const std::vector<UnsupportedOperati
   return names;
 }
 
-/// Nothing is known of the work of a node that brink cannot run, so a total would mislead.
-std::optional<std::int64_t> known_flops(const Model& model) {
-  return model.unsupported("REFERENCE").empty() ? model.flops() : std::nullopt;
-}
-
 void print_json(const Model& model, const std::vector<UnsupportedOperation>& unsupported) {
   Json::Members operators;
   for (const auto& [op, count] : model.operator_counts()) operators.emplace_back(op, count);
@@ -31,7 +26,7 @@ void print_json(const Model& model, const std::vector<UnsupportedOperation>& uns
   Json::Members members = signature_json(model, placeholders_among(unsupported));
   members.insert(members.end(), {{"format", model.format()},
                                  {"operators", Json::object(operators)},
-                                 {"flops", known_flops(model)},
+                                 {"flops", model.flops()},
                                  {"weight_bytes", model.weight_bytes()},
                                  {"metadata", Json::object(metadata)},
                                  {"unsupported", nodes}});
@@ -46,7 +41,7 @@ void print_text(const Model& model, const std::vector<UnsupportedOperation>& uns
   print("Operators:");
   print_table(rows);
   print("Weights: {}", with_prefix(static_cast<double>(model.weight_bytes()), "B"));
-  const auto flops = known_flops(model);
+  const auto flops = model.flops();
   print("Work: {}", flops ? with_prefix(static_cast<double>(*flops), "FLOPs")
                           : "unknown while a size is open or a node cannot run");
   if (unsupported.empty()) {

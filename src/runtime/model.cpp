@@ -22,11 +22,17 @@ const Graph& ModelAccess::graph(const Model& model) { return model.impl_->graph;
 const std::string& ModelAccess::path(const Model& model) { return model.impl_->path; }
 
 Model ModelAccess::with_graph(const Model& model, Graph graph) {
-  return from_graph(std::move(graph), path(model), model.format());
+  Model result = from_graph(std::move(graph), path(model), model.format());
+  set_weight_files(result, model.impl_->weight_files);
+  return result;
 }
 
 Model ModelAccess::from_graph(Graph graph, std::string path, std::string format) {
   return Model(std::make_shared<Model::Impl>(std::move(graph), std::move(path), std::move(format)));
+}
+
+void ModelAccess::set_weight_files(Model& model, std::vector<std::string> paths) {
+  model.impl_->weight_files = std::move(paths);
 }
 
 const std::string& Model::format() const { return impl_->format; }

@@ -15,6 +15,8 @@ struct ModelAccess {
   static Model with_graph(const Model& model, Graph graph);
   /// For a model that was built in memory.
   static Model from_graph(Graph graph, std::string path, std::string format);
+  /// The other files that a model has just been read from, which save() must not replace.
+  static void set_weight_files(Model& model, std::vector<std::string> paths);
 };
 
 }  // namespace brink

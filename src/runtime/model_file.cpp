@@ -1,5 +1,9 @@
+#include <sys/stat.h>
+
 #include "formats/ir/reader.h"
+#include "formats/ir/weights.h"
 #include "formats/ir/writer.h"
+#include "formats/onnx/external_files.h"
 #include "formats/onnx/reader.h"
 #include "formats/onnx/writer.h"
 #include "formats/tensorflow/reader.h"
@@ -19,14 +23,17 @@ struct Reader {
   const char* format;
   bool (*recognizes)(std::string_view bytes);
   Graph (*read)(const MappedFile& file, const formats::ReadOptions& options);
+  std::vector<std::string> (*weight_files)(const MappedFile& file) = nullptr;
 };
+
+std::vector<std::string> ir_weight_files(const MappedFile& xml) { return {formats::ir::weights_path(xml.path())}; }
 
 // Formats with a signature come first: protocol buffers have none. A SavedModel starts like an ONNX model.
 constexpr Reader kReaders[] = {
     {"TFLite", formats::tflite::recognizes, formats::tflite::read},
-    {"OpenVINO IR", formats::ir::recognizes, formats::ir::read},
+    {"OpenVINO IR", formats::ir::recognizes, formats::ir::read, ir_weight_files},
     {"TensorFlow", formats::tensorflow::recognizes, formats::tensorflow::read},
-    {"ONNX", formats::onnx::recognizes, formats::onnx::read},
+    {"ONNX", formats::onnx::recognizes, formats::onnx::read, formats::onnx::external_files},
 };
 
 formats::ReadOptions reader_options(const ReadOptions& options) {
@@ -41,16 +48,38 @@ formats::ReadOptions reader_options(const ReadOptions& options) {
 Model read_model(const MappedFile& file, const ReadOptions& options) {
   for (const Reader& reader : kReaders) {
     if (!reader.recognizes(file.bytes())) continue;
-    return ModelAccess::from_graph(reader.read(file, reader_options(options)), file.path(), reader.format);
+    Model model = ModelAccess::from_graph(reader.read(file, reader_options(options)), file.path(), reader.format);
+    if (reader.weight_files != nullptr) ModelAccess::set_weight_files(model, reader.weight_files(file));
+    return model;
   }
   refuse_foreign_file(file);
+}
+
+bool is_same_file(const std::string& first, const std::string& second) {
+  struct stat a{};
+  struct stat b{};
+  return stat(first.c_str(), &a) == 0 && stat(second.c_str(), &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+/// Naming the source itself replaces it as a whole. Any other target must leave each of its files alone.
+void protect_source(const std::string& source, std::vector<std::string> files, const std::string& target, bool as_ir) {
+  if (is_same_file(source, target)) return;
+  files.push_back(source);
+  for (const std::string& written : {target, as_ir ? formats::ir::weights_path(target) : target + ".data"}) {
+    for (const std::string& file : files) {
+      if (!is_same_file(file, written)) continue;
+      throw InvalidArgument(
+          "writing {} would replace {}, which holds the weights of {}\n  hint: choose another name or folder", target,
+          file, source);
+    }
+  }
 }
 
 /// Writes the graph, and returns the files that it made.
 std::vector<std::string> write_model(const Graph& graph, const std::string& path, bool as_ir) {
   if (!as_ir) return formats::onnx::write(graph, path);
   formats::ir::write(graph, path);
-  return {path, path.substr(0, path.rfind('.')) + ".bin"};
+  return {path, formats::ir::weights_path(path)};
 }
 
 std::string stem_of(const std::string& path) {
@@ -86,6 +115,7 @@ SaveReport Model::save(const std::string& path, const SaveOptions& options) && {
   }
   SaveReport report;
   const std::string source = impl_->path;
+  protect_source(source, impl_->weight_files, path, as_ir);
   const Graph graph = in_file(source, [&] {
     ops::refuse(ops::unsupported_nodes(impl_->graph));
     Graph simplified = simplify(Impl::take_graph(std::move(impl_)), {.fuse = options.fuse, .portable = true});

@@ -19,6 +19,8 @@ struct Model::Impl {
   Ports ports;
   std::string path;
   std::string format;
+  /// The other files that the source keeps weights in.
+  std::vector<std::string> weight_files;
 };
 
 }  // namespace brink

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ops/control_flow.h"
+#include "ops/opaque.h"
 #include "runtime/in_file.h"
 #include "runtime/model_impl.h"
 
@@ -31,6 +32,9 @@ std::optional<int64_t> flops_of(const Graph& graph, const Node& node) {
 }
 
 std::optional<int64_t> flops_of(const Graph& graph) {
+  // Nothing is known of the work of a node that brink cannot run, so a total would mislead.
+  if (!ops::unsupported_nodes(graph).empty()) return std::nullopt;
+
   // Work on constants alone is done once, ahead of time.
   std::vector<bool> varies(graph.value_count());
   bool is_static = true;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -6,6 +7,7 @@
 #include "formats/tflite/operator_call.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
+#include "ops/scatter.h"
 #include "ops/top_k.h"
 
 namespace brink::formats::tflite {
@@ -147,8 +149,24 @@ ValueIds max_pool_with_places(Call& n) {
   return {activated(b, y, raw_options<6>(n)[5]), b.emit(ArgReduce{.axis = -1, .keep_dims = false}, {windows})};
 }
 
+/// TFLite's own operator has the name of MediaPipe's, but takes integer positions that count through a whole sample.
+ValueId unpool_to_positions(Call& n) {
+  Builder& b = n.b;
+  const auto [padding, stride_x, stride_y, width, height] = raw_options<5>(n);
+  if (std::min({stride_x, stride_y, width, height}) < 1) throw InvalidModel("its window and strides must be positive");
+  ValueId sizes = mul(b, shape_of(b, n[0]), integers(b, {1, stride_y, stride_x, 1}));
+  if (raw_padding(padding) == Window::Padding::given) {
+    sizes = add(b, sizes, integers(b, {0, height - stride_y, width - stride_x, 0}));
+  }
+  const ValueId rows = joined_lists(b, {list_element(b, sizes, 0), integers(b, {-1})});
+  const ValueId zeros = reshape(b, fill(b, scalar_like(b, n[0], 0), sizes), rows);
+  const ValueId positions = reshape(b, cast(b, n[1], ElementType::i64), rows);
+  return reshape(b, b.emit(ScatterElements{.axis = 1}, {zeros, positions, reshape(b, n[0], rows)}), sizes);
+}
+
 ValueIds max_unpool(Call& n) {
   Builder& b = n.b;
+  if (!is_float(b.element(n[1]))) return {unpool_to_positions(n)};
   const Ints kernel = tiling_window(n).kernel;
   const ValueId places = reshape(b, tf_ops::positions(b, integers(b, {product(kernel)})), {kernel[0], 1, kernel[1], 1});
   const ValueId is_winner = binary(b, B::equal, unsqueeze(b, cast(b, n[1], ElementType::i64), {2, 4}), places);

@@ -69,6 +69,25 @@ def test_the_source_is_never_replaced(brink):
     assert source.read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    ("weights", "target"), [("conv.bin", "."), ("other.bin", "other.xml"), ("m.onnx.data", "m.onnx"), ("m.onnx", "m.onnx")]
+)
+@pytest.mark.parametrize("flags", [[], ["--scale", "2"], ["--input", "hidden[2,3]"]])
+def test_external_weights_are_never_replaced(brink, weights, target, flags):
+    source = convolution(brink)
+    onnx.save(onnx.load(source), source, save_as_external_data=True, location=weights, size_threshold=0)
+    before = (brink.folder / weights).read_bytes()
+    brink.refuses("convert", source, *flags, "-o", target, saying=["would replace", weights])
+    assert (brink.folder / weights).read_bytes() == before
+    brink("convert", source, *flags, "-o", "elsewhere")
+
+
+def test_the_weights_of_an_ir_source_are_never_replaced(brink):
+    brink("convert", convolution(brink))
+    source = (brink.folder / "conv.xml").rename(brink.folder / "conv.old")
+    brink.refuses("convert", source, "--compress_to_fp16", saying=["would replace", "conv.bin"])
+
+
 @pytest.mark.parametrize("to", ["xml", "onnx"])
 def test_cuts_keep_names_and_order(brink, to):
     converted = brink.convert(two_inputs(brink), to, "--input", "b,a", "--output", "difference,sum")

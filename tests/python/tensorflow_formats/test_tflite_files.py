@@ -171,6 +171,19 @@ def test_mediapipe_pooling_and_unpooling(brink, tmp_path):
         assert_outputs_close(outputs, {"largest": largest, "places": windows.argmax(-1).astype(real), "spread": spread})
 
 
+@pytest.mark.parametrize(("padding", "shape"), [(1, (2, 4, 9, 2)), (2, (2, 5, 10, 2))])
+def test_unpooling_to_positions_in_the_sample(brink, tmp_path, padding, shape):
+    x = noise(2, 2, 3, 2)
+    expected = np.zeros(shape, real)
+    positions = np.random.default_rng(0).permutation(expected[0].size)[: x.size].reshape(x.shape).astype(int32)
+    np.put_along_axis(expected.reshape(2, -1), positions.reshape(2, -1), x.reshape(2, -1), 1)
+    model = FlatModel()
+    graph = model.main
+    operands = [graph.input("x", x.shape), graph.constant(positions)]
+    graph.add("MaxUnpooling2D", operands, [graph.output("y")], struct.pack("<6i", padding, 3, 2, 4, 3, 0))
+    assert_close(brink.run(model.save(tmp_path), {"x": x})["y"], expected)
+
+
 def test_mediapipe_transposed_convolution(brink, tmp_path):
     x, weights, bias = noise(1, 3, 4, 2), noise(5, 2, 2, 2), noise(5)
     model = FlatModel()
