@@ -40,8 +40,8 @@ ValueIds random_uniform(Call& n) {
   const Opaque op{
       .type = std::string(kRandomUniform),
       .reason =
-          "brink has no random numbers; if this is dropout, freeze its keep probability, as in "
-          "--input 'keep_prob->1'",
+          "brink has no random numbers; if this is dropout, freeze its keep probability or the training flag, as in "
+          "--input 'keep_prob->1' or --input 'is_training->false'",
       .outputs = {{n.output_type("dtype", ElementType::f32), n.b.shape(fill(n.b, scalar_like(n.b, n[0], 0), n[0]))}}};
   return n.b.emit_all(op, {n[0]});
 }

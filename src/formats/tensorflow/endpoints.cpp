@@ -55,6 +55,7 @@ size_t output_count(const NodeDef& node) {
     return node.inputs.size();
   }
   if (is_among(op, {"Split", "SplitV"})) return counted("num_split");
+  if (is_among(op, {"BlockLSTM", "BlockLSTMV2", "LSTMBlockCell"})) return 7;
   if (op == "Unpack") return counted("num");
   if (is_among(op, {"If", "StatelessIf", "Case", "StatelessCase", "PartitionedCall", "StatefulPartitionedCall"})) {
     return node.attribute("Tout").types().size();

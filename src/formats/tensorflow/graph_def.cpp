@@ -109,6 +109,8 @@ size_t first_port(std::string_view op, std::string_view output) {
       {"NonMaxSuppressionV5", "selected_indices selected_scores valid_outputs"},
       {"CombinedNonMaxSuppression", "nmsed_boxes nmsed_scores nmsed_classes valid_detections"},
       {"TensorArrayV3", "handle flow"},
+      {"BlockLSTM", "i cs f o ci co h"},
+      {"LSTMBlockCell", "i cs f o ci co h"},
   };
   for (const auto& [family, outputs] : kOutputs) {
     if (!op.starts_with(family)) continue;
@@ -169,6 +171,19 @@ void parse_function(std::string_view bytes, Library& library) {
   library[name] = std::move(function);
 }
 
+/// The real and imaginary parts that a complex TensorProto lists.
+Tensor listed_pairs(std::string_view bytes, ElementType type) {
+  std::vector<float> singles;
+  std::vector<double> parts;
+  for (const Field& field : Message(bytes)) {
+    if (field.number() == 9) field.append_to(singles);
+    if (field.number() == 12) field.append_to(parts);
+  }
+  parts.insert(parts.end(), singles.begin(), singles.end());
+  if (parts.size() % 2 != 0) throw InvalidModel("a complex constant lists {} parts", parts.size());
+  return from_reals(type, {std::ssize(parts)}, parts);
+}
+
 }  // namespace
 
 std::optional<ElementType> element_type(DataType type) {
@@ -186,7 +201,7 @@ ElementType supported_type(DataType type) {
   if (const auto element = element_type(type)) return *element;
   if (type == DataType::invalid) throw InvalidModel("it has no element type");
   if (type == DataType{7}) throw Unsupported("brink has no string tensors");
-  if (type == DataType::complex64 || type == DataType::complex128) throw Unsupported("brink has no complex tensors");
+  if (is_complex(type)) throw Unsupported("brink takes no complex inputs");
   throw Unsupported("brink has no tensors of TensorFlow's type number {}", static_cast<int>(type));
 }
 
@@ -232,22 +247,25 @@ std::vector<std::string> Attribute::functions() const {
 
 Tensor Attribute::tensor(const MappedFile& file) const {
   const std::string_view bytes = bytes_of(bytes_, kTensor);
-  const ElementType type = supported_type(data_type(integer_of(bytes, 1)));
+  const DataType stored = data_type(integer_of(bytes, 1));
+  const ElementType type = !is_complex(stored) ? supported_type(stored) : part_type(stored);
   const Shape shape = parse_shape(bytes_of(bytes, 2));
   if (!shape.is_static()) throw InvalidModel("a constant has the shape {}", shape);
+  Ints sizes = shape.sizes();
+  if (is_complex(stored)) sizes.push_back(2);
   if (const std::string_view content = bytes_of(bytes, 4); !content.empty()) {
-    if (type != ElementType::boolean) return file.tensor(type, shape.sizes(), content);
-    return converted(file.tensor(ElementType::u8, shape.sizes(), content), type);
+    if (type != ElementType::boolean) return file.tensor(type, sizes, content);
+    return converted(file.tensor(ElementType::u8, sizes, content), type);
   }
 
   // A short list goes on with its last value, and an empty one stands for zeros.
-  const Tensor listed = listed_elements(bytes, type);
-  if (listed.size() == product(shape.sizes())) return listed.reshaped(shape.sizes());
-  Tensor tensor(type, shape.sizes());
+  const Tensor listed = is_complex(stored) ? listed_pairs(bytes, type) : listed_elements(bytes, type);
+  if (listed.size() == product(sizes)) return listed.reshaped(sizes);
+  Tensor tensor(type, sizes);
   if (listed.size() > tensor.size()) throw InvalidModel("a constant of {} lists {} values", tensor, listed.size());
   if (listed.size() == 0) return tensor;
   std::memcpy(tensor.data(), listed.data(), listed.size_bytes());
-  const size_t width = size_of(type);
+  const size_t width = size_of(type) * (is_complex(stored) ? 2 : 1);
   for (size_t at = listed.size_bytes(); at < tensor.size_bytes(); at += width) {
     std::memcpy(tensor.data() + at, tensor.data() + at - width, width);
   }

@@ -11,6 +11,12 @@ namespace brink::formats::tensorflow {
 /// The number of a DataType.
 enum class DataType : std::int32_t { invalid = 0, complex64 = 8, complex128 = 18, resource = 20, variant = 21 };
 
+inline bool is_complex(DataType type) { return type == DataType::complex64 || type == DataType::complex128; }
+/// A complex tensor is held as a real one of this type, with a last axis of two.
+inline ElementType part_type(DataType type) {
+  return type == DataType::complex64 ? ElementType::f32 : ElementType::f64;
+}
+
 /// Nothing for strings, complex numbers and handles. The quantised types are plain integers.
 std::optional<ElementType> element_type(DataType type);
 /// Throws Unsupported where element_type() gives nothing.

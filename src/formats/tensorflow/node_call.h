@@ -39,6 +39,9 @@ tf_ops::Table layer_ops();
 tf_ops::Table quantization_ops();
 tf_ops::Table list_ops();
 tf_ops::Table dropout_ops();
+tf_ops::Table speech_ops();
+/// Null for a node that has no complex operands. Throws Unsupported for one that has, and that brink cannot lower.
+tf_ops::Lowering complex_lowering(const NodeDef& node);
 
 /// A TensorList or TensorArray is one tensor with its elements along the first axis. Until something is written to it,
 /// the sizes of an element that are not known are 1, and if even their number is not known there are none.

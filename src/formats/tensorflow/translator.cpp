@@ -28,7 +28,7 @@ constexpr tf_ops::Entry kPassingOps[] = {
 
 tf_ops::Lowering lowering_for(std::string_view op) {
   for (const tf_ops::Table table :
-       {tf_ops::Table(kPassingOps), layer_ops(), quantization_ops(), list_ops(), dropout_ops()}) {
+       {tf_ops::Table(kPassingOps), layer_ops(), quantization_ops(), list_ops(), dropout_ops(), speech_ops()}) {
     if (const tf_ops::Lowering lowering = tf_ops::find_in(table, op)) return lowering;
   }
   return tf_ops::find_lowering(op);
@@ -37,13 +37,6 @@ tf_ops::Lowering lowering_for(std::string_view op) {
 bool is_placeholder(const NodeDef& node) { return node.op == "Placeholder" || node.op == "PlaceholderV2"; }
 bool is_switch(const NodeDef& node) { return node.op == "Switch" || node.op == "RefSwitch"; }
 bool is_merge(const NodeDef& node) { return node.op == "Merge" || node.op == "RefMerge"; }
-
-/// Complex tensors exist only between a Fourier transform and the operators that take it apart.
-void check_not_complex(const NodeDef& node) {
-  const DataType type = node.type("T");
-  if (type != DataType::complex64 && type != DataType::complex128) return;
-  if (node.op != "Identity" && node.op != "Real" && node.op != "Imag" && node.op != "ComplexAbs") supported_type(type);
-}
 
 /// The Switches, and the nodes that only pass on whether their branch is taken. No other control input affects a value.
 std::unordered_set<std::string_view> find_pivots(const std::vector<NodeDef>& nodes) {
@@ -138,6 +131,7 @@ class FunctionTranslator final : public Translator {
     if (found == by_name_.end()) return std::nullopt;
     // Where brink knows the operator, its own inference is the better guide.
     const NodeDef& node = *found->second;
+    if (node.op == "Complex") return std::nullopt;  // Its T is that of its inputs.
     if (node.op != "PlaceholderWithDefault" && lowering_for(node.op) != nullptr) return std::nullopt;
     return stated_type(node, edge.port, context_.producer_version);
   }
@@ -190,9 +184,9 @@ class FunctionTranslator final : public Translator {
     if (op == "Const") return {n.b.constant(node.attribute("value").tensor(context_.file))};
     if (is_placeholder(node)) supported_type(node.type("dtype"));
 
+    if (const tf_ops::Lowering lowering = complex_lowering(node)) return lowering(n);
     const tf_ops::Lowering lowering = lowering_for(node.op);
     if (lowering == nullptr) throw Unsupported(kNoSuchOperator);
-    check_not_complex(node);
     ValueIds outputs = lowering(n);
     if (op == "TensorListReserve" || op == "TensorArrayV3") new_lists_.push_back(outputs.back());
     return outputs;

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
+#include "formats/common/tf_audio.h"
 #include "formats/tflite/operator_call.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
@@ -17,9 +18,9 @@ using namespace ops;
 using tf_ops::Call;
 using B = Binary::Function;
 
-class DetectionOptions {
+class NamedOptions {
  public:
-  explicit DetectionOptions(const Call& n) : numbers_(flex_numbers(OperatorCall::operator_of(n).custom_options)) {}
+  explicit NamedOptions(const Call& n) : numbers_(flex_numbers(OperatorCall::operator_of(n).custom_options)) {}
 
   float real(std::string_view name, std::optional<double> fallback = {}) const {
     const auto found = numbers_.find(name);
@@ -38,7 +39,7 @@ class DetectionOptions {
 };
 
 /// From offsets against anchors, both as centre and size with y first, to two corners.
-ValueId decoded_boxes(Builder& b, ValueId encodings, ValueId anchors, const DetectionOptions& options) {
+ValueId decoded_boxes(Builder& b, ValueId encodings, ValueId anchors, const NamedOptions& options) {
   const auto scaled = [&](int64_t first, std::string_view y_scale, std::string_view x_scale) {
     const ValueId scales = b.constant(Tensor::of<float>({2}, {options.real(y_scale), options.real(x_scale)}));
     return div(b, slice(b, encodings, -1, first, first + 2), scales);
@@ -53,7 +54,7 @@ ValueId decoded_boxes(Builder& b, ValueId encodings, ValueId anchors, const Dete
 /// Gives boxes, classes, scores and their number. The places after the last detection hold zeros.
 ValueIds detect(Call& n) {
   Builder& b = n.b;
-  const DetectionOptions options(n);
+  const NamedOptions options(n);
   const ValueId boxes = decoded_boxes(b, n[0], n[2], options);
   // A first column more than there are classes is the background.
   const ValueId scores = slice(b, n[1], 2, -options.count("num_classes"), INT64_MAX);
@@ -85,6 +86,21 @@ ValueIds detect(Call& n) {
   const ValueId corners = concat(b, ValueIds(listed, tf_ops::detected_rows(b, boxes, found)), 2);
   return finish(reshape(b, corners, {-1, total * listed, 4}), reshape(b, classes, {-1, total * listed}),
                 reshape(b, best[0], {-1, total * listed}), found);
+}
+
+ValueIds spectrogram(Call& n) {
+  const NamedOptions options(n);
+  return {tf_ops::audio_spectrogram(n.b, n[0], options.count("window_size"), options.count("stride"),
+                                    options.real("magnitude_squared", 0) != 0)};
+}
+
+ValueIds cepstrum(Call& n) {
+  const NamedOptions options(n);
+  // TFLite reads the limits as whole numbers.
+  return {tf_ops::mel_cepstrum(
+      n.b, n[0], n[1],
+      {std::trunc(options.real("lower_frequency_limit")), std::trunc(options.real("upper_frequency_limit")),
+       options.count("filterbank_channel_count"), options.count("dct_coefficient_count")})};
 }
 
 /// MediaPipe stores TFLite's C structs as they lie in memory: padding, stride x and y, and for pools the window's
@@ -176,6 +192,8 @@ ValueIds max_unpool(Call& n) {
 
 constexpr tf_ops::Entry kOps[] = {
     {"TFLite_Detection_PostProcess", detect},
+    {"AudioSpectrogram", spectrogram},
+    {"Mfcc", cepstrum},
     {"Convolution2DTransposeBias", transposed_convolution_with_bias},
     {"MaxPoolingWithArgmax2D", max_pool_with_places},
     {"MaxUnpooling2D", max_unpool},

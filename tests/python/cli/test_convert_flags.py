@@ -70,7 +70,8 @@ def test_the_source_is_never_replaced(brink):
 
 
 @pytest.mark.parametrize(
-    ("weights", "target"), [("conv.bin", "."), ("other.bin", "other.xml"), ("m.onnx.data", "m.onnx"), ("m.onnx", "m.onnx")]
+    ("weights", "target"),
+    [("conv.bin", "."), ("other.bin", "other.xml"), ("m.onnx.data", "m.onnx"), ("m.onnx", "m.onnx")],
 )
 @pytest.mark.parametrize("flags", [[], ["--scale", "2"], ["--input", "hidden[2,3]"]])
 def test_external_weights_are_never_replaced(brink, weights, target, flags):

@@ -66,6 +66,41 @@ def resized(op, x, **options):
     ]
 
 
+def masked_and_back(sound):
+    spectra = tf.signal.stft(tf.transpose(sound, [0, 2, 1]), 8, 4)
+    return tf.signal.inverse_stft(spectra * tf.cast(tf.sigmoid(tf.abs(spectra)), tf.complex64), 8, 4)
+
+
+def complex_arithmetic(m):
+    z = tf.complex(m, m[0] + 3)
+    moved = tf.concat([tf.transpose(z)[1:, ::2], tf.gather(z, [0, 2], axis=-1)], -1)
+    values = [tf.exp(z * 0.5j) / z - tf.math.conj(z), moved, *tf.split(z, 2, -1), tf.reduce_sum(z, -1)]
+    values += [tf.signal.fft(z), tf.signal.ifft(z), z + v1.constant([1, 2 + 3j], tf.complex64, [6])]
+    others = [tf.shape(z), tf.math.angle(z), tf.cast(z, tf.float32), tf.signal.irfft(z, [7]), tf.signal.irfft(z, [14])]
+    return [part(value) for value in values for part in (tf.math.real, tf.math.imag)] + others
+
+
+def speech_features(sound):
+    sound = tf.reshape(sound, [-1, 2])
+    power = raw.AudioSpectrogram(input=sound, window_size=50, stride=7, magnitude_squared=True)
+    options = {"filterbank_channel_count": 8, "dct_coefficient_count": 5, "upper_frequency_limit": 3500}
+    return raw.AudioSpectrogram(input=sound, window_size=16, stride=9), raw.Mfcc(
+        spectrogram=power, sample_rate=8000, **options
+    )
+
+
+def block_lstms(m):
+    x = tf.reshape(m, [5, 2, 3])
+    cell = {"cs_prev": weights(2, 4), "h_prev": -weights(2, 4), "w": weights(7, 16), "b": weights(16)}
+    cell |= dict(zip(("wci", "wcf", "wco"), weights(3, 4), strict=True))
+    return [
+        raw.BlockLSTM(seq_len_max=5, x=x, cell_clip=0.3, use_peephole=True, **cell),
+        raw.BlockLSTMV2(seq_len_max=5, x=x, **cell),
+        raw.BlockLSTM(seq_len_max=3, x=x, forget_bias=0, cell_clip=-1, **cell).h,
+        raw.LSTMBlockCell(x=x[0], **cell),
+    ]
+
+
 def moments_by_hand(x):
     mean = tf.reduce_mean(x, [1, 2], keepdims=True)
     variance = tf.reduce_mean(tf.math.squared_difference(x, tf.stop_gradient(mean)), [1, 2], keepdims=True)
@@ -227,6 +262,11 @@ TENSORFLOW_ONLY = {
     "calls": lambda x: outer_function(x),
     "switch_case": lambda m, at: [tf.switch_case(at + shift, [lambda: m + 1, lambda: m * 2, lambda: -m]) for shift in (-2, -1, 5)],
     "lists": recurrence,
+    "inverse_spectrum": masked_and_back,
+    "complex": complex_arithmetic,
+    "cepstrum": lambda m: tf.signal.mfccs_from_log_mel_spectrograms(tf.reshape(m, [5, 6])),
+    "speech_features": speech_features,
+    "block_lstm": block_lstms,
 }
 # fmt: on
 ALL = COMMON | TENSORFLOW_ONLY

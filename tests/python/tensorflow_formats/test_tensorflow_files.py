@@ -5,7 +5,7 @@ import pytest
 from damaged_copies import assert_survives_damage
 from text_graph import const, node, placeholder, save
 
-from support import DEVICES, assert_outputs_close
+from support import DEVICES, assert_outputs_close, noise
 
 SCALED = (
     placeholder("x", -1, 4),
@@ -122,3 +122,35 @@ def test_function_that_calls_itself(brink, tmp_path):
 @pytest.mark.parametrize("nodes", [SCALED, SWITCHED])
 def test_damage_never_crashes(tmp_path, nodes):
     assert_survives_damage(save(tmp_path, *nodes).read_bytes(), tmp_path)
+
+
+def stored(name, array):
+    return const(name, array.shape, " ".join(f"float_val: {value}" for value in array.flat))
+
+
+def test_batch_norms_that_tensorflow_no_longer_runs(brink, tmp_path):
+    x, (scale, offset, mean, variance) = noise(2, 3, 2, 4), np.abs(noise(4, 4))
+    old = ["BatchNormWithGlobalNormalization", "x", "mean", "variance", "offset", "scale"]
+    fused = ["_FusedBatchNormEx", "x", "scale", "offset", "mean", "variance"]
+    model = save(
+        tmp_path,
+        placeholder("x", *x.shape),
+        *map(stored, ("scale", "offset", "mean", "variance"), (scale, offset, mean, variance)),
+        node("scaled", *old, variance_epsilon="f: 0.1", scale_after_normalization="b: true"),
+        node("unscaled", *old, variance_epsilon="f: 0.1", scale_after_normalization="b: false"),
+        node("residual", *fused, "x", epsilon="f: 0.1", is_training="b: false", activation_mode='s: "Relu"'),
+    )
+    normal = (x - mean) / np.sqrt(variance + 0.1)
+    expected = {"scaled": normal * scale + offset, "unscaled": normal + offset}
+    assert_outputs_close(brink.run(model, {"x": x}), expected | {"residual": np.maximum(expected["scaled"] + x, 0)})
+
+
+def test_fused_depthwise_convolution(brink, tmp_path):
+    x, kernel, bias = noise(2, 4, 6, 3) * 3, noise(2, 2, 3, 2), noise(6)
+    options = {"strides": "list { i: [1, 2, 2, 1] }", "padding": 's: "VALID"'}
+    fused = node(
+        "y", "_FusedDepthwiseConv2dNative", "x", "w", "b", fused_ops='list { s: ["BiasAdd", "Relu6"] }', **options
+    )
+    model = save(tmp_path, placeholder("x", *x.shape), stored("w", kernel), stored("b", bias), fused)
+    sums = np.einsum("nhywxc,yxcm->nhwcm", x.reshape(2, 2, 2, 3, 2, 3), kernel).reshape(2, 2, 3, 6)
+    assert_outputs_close(brink.run(model, {"x": x}), {"y": np.clip(sums + bias, 0, 6)})

@@ -15,7 +15,8 @@ unary positive activations binary integers logic casts reductions cumsum product
 conv3d transposed transposed_by_shape pools dilated dilated_1d blocks norms resize shapes joins slices pads gathers
 scatters matrices spectrum suppression loop branches new_axes more_unary special_values more_integers more_shapes
 updates einsum grouped more_pools argmax_pool patches batch_statistics fused_padding bicubic crops more_suppression
-fake_quant dequantize constants passing calls switch_case lists
+fake_quant dequantize constants passing calls switch_case lists inverse_spectrum complex cepstrum speech_features
+block_lstm
 """.split()  # noqa: SIM905
 
 
@@ -88,7 +89,7 @@ def test_control_flow_of_tensorflow_1(brink, tmp_path, cases, family):
     check(brink, "model.pb", inputs, expected, *naming(expected))
 
 
-@pytest.mark.parametrize("family", ["constants", "calls", "conv2d_forms", "dequantize", "loop"])
+@pytest.mark.parametrize("family", ["constants", "calls", "conv2d_forms", "dequantize", "loop", "complex"])
 def test_text_form(brink, tmp_path, cases, family):
     inputs, expected = build(cases, cases.ALL[family], tmp_path / "model.pb")
     (tmp_path / "model.pbtxt").write_text(str(cases.v1.GraphDef.FromString((tmp_path / "model.pb").read_bytes())))
@@ -162,6 +163,20 @@ def test_operators_that_grappler_fused(brink, tmp_path, cases, tf):
     assert {"_FusedConv2D", "_FusedMatMul"} <= {node.op for node in fused.node}
     (tmp_path / "model.pb").write_bytes(fused.SerializeToString())
     check(brink, "model.pb", inputs, expected)
+
+
+def test_fused_padding_of_a_batch(brink, tmp_path, cases, tf):
+    """After the first sample TensorFlow's fused kernel is wrong, so the unfused operators give the answer."""
+    pads, kernel = [[0, 0], [1, 1], [2, 1], [0, 0]], cases.weights(3, 3, 4, 5)
+
+    def fused(x):
+        return cases.raw.FusedPadConv2D(
+            input=x, paddings=pads, filter=kernel, mode="REFLECT", strides=[1] * 4, padding="VALID"
+        )
+
+    inputs, _ = build(cases, fused, tmp_path / "model.pb")
+    expected = tf.nn.conv2d(np.pad(inputs["x"], pads, "reflect"), kernel, 1, "VALID").numpy()
+    check(brink, "model.pb", inputs, {"out0": expected})
 
 
 @pytest.mark.parametrize("lowered", [False, True])

@@ -155,6 +155,16 @@ def test_subgraph_that_calls_itself(brink, tmp_path):
     brink.refuses("inspect", model.save(tmp_path), saying="call one another")
 
 
+def test_local_response_normalisation(brink, tmp_path):
+    x = noise(2, 3, 2, 7)
+    model = FlatModel()
+    graph = model.main
+    options = {0: int32(2), 1: real(1.5), 2: real(0.3), 3: real(0.6)}
+    graph.add(13, [graph.input("x", x.shape)], [graph.output("y")], (13, options))
+    energy = np.stack([(x[..., max(c - 2, 0) : c + 3] ** 2).sum(-1) for c in range(7)], -1)
+    assert_close(brink.run(model.save(tmp_path), {"x": x})["y"], x / (1.5 + 0.3 * energy) ** 0.6)
+
+
 def test_mediapipe_pooling_and_unpooling(brink, tmp_path):
     options = struct.pack("<10i", 1, 3, 2, 3, 2, 0, 0, 0, 0, 0)
     model = FlatModel()

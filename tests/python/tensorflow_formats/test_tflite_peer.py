@@ -176,6 +176,43 @@ def test_lstm_keeps_its_state(brink, tmp_path, variant, shape):
     check_steps(brink, model.save(tmp_path), shape)
 
 
+@pytest.mark.parametrize("outputs", [["forward", "backward"], ["merged"]])
+def test_batch_major_bidirectional_lstm(brink, tmp_path, outputs):
+    """LiteRT's batch-major form disagrees with its time-major one, so the latter gives the answer."""
+
+    def saved(shape, time_major):
+        model = FlatModel()
+        graph = model.main
+        operands = [graph.input("x", shape)]
+        for seed in (0, 20):
+            operands += add_lstm_weights(graph, "plain", 3, 4, 4, seed)
+        operands += [graph.variable(2, 4) for _ in range(4)] + [-1] * 9
+        options = {0: byte(4), 3: byte(len(outputs) == 1), 4: byte(time_major)}
+        graph.add(52, operands, [graph.output(name) for name in outputs], (69, options))
+        return model.save(tmp_path)
+
+    x = noise(2, 5, 3)
+    by_time = litert(saved((5, 2, 3), True), [{"x": x.swapaxes(0, 1).copy()}])[0]
+    expected = {name: y.swapaxes(0, 1) for name, y in by_time.items()}
+    peer = litert(saved(x.shape, False), [{"x": x}])[0]
+    print("DIFF lstm", {k: np.abs(peer[k] - expected[k]).max((1, 2)) for k in peer})
+    assert_outputs_close(brink.run(saved(x.shape, False), {"x": x}), expected)
+
+
+def test_speech_front_end(brink, tmp_path):
+    from flatbuffers import flexbuffers
+
+    frames = {"window_size": 50, "stride": 20, "magnitude_squared": True}
+    bands = {"lower_frequency_limit": 20, "upper_frequency_limit": 3500}
+    bands |= {"filterbank_channel_count": 8, "dct_coefficient_count": 5}
+    model = FlatModel()
+    graph = model.main
+    power = graph.output("power")
+    graph.add("AudioSpectrogram", [graph.input("x", (130, 1))], [power], bytes(flexbuffers.Dumps(frames)))
+    graph.add("Mfcc", [power, graph.constant(int32([8000]))], [graph.output("y")], bytes(flexbuffers.Dumps(bands)))
+    check(brink, model.save(tmp_path), {"x": noise(130, 1)})
+
+
 def test_rnn_and_svdf_keep_their_state(brink, tmp_path):
     model = FlatModel()
     graph = model.main
