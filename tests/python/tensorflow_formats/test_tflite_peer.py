@@ -178,7 +178,7 @@ def test_lstm_keeps_its_state(brink, tmp_path, variant, shape):
 
 @pytest.mark.parametrize("outputs", [["forward", "backward"], ["merged"]])
 def test_batch_major_bidirectional_lstm(brink, tmp_path, outputs):
-    """LiteRT's batch-major form disagrees with its time-major one, so the latter gives the answer."""
+    """LiteRT merges batch-major outputs wrongly after the first sample, so its time-major form gives the answer."""
 
     def saved(shape, time_major):
         model = FlatModel()
@@ -194,8 +194,6 @@ def test_batch_major_bidirectional_lstm(brink, tmp_path, outputs):
     x = noise(2, 5, 3)
     by_time = litert(saved((5, 2, 3), True), [{"x": x.swapaxes(0, 1).copy()}])[0]
     expected = {name: y.swapaxes(0, 1) for name, y in by_time.items()}
-    peer = litert(saved(x.shape, False), [{"x": x}])[0]
-    print("DIFF lstm", {k: np.abs(peer[k] - expected[k]).max((1, 2)) for k in peer})
     assert_outputs_close(brink.run(saved(x.shape, False), {"x": x}), expected)
 
 
