@@ -112,6 +112,31 @@ def test_a_branch_chosen_at_run_time_reads_a_sequence(brink, tmp_path, choice):
     assert_runs_like_onnx_runtime(brink, save_text(tmp_path, text), {"x": noise(2, 3), "c": np.array(choice)})
 
 
+def test_a_resize_of_some_axes_inside_a_loop_is_written_for_onnx_runtime(brink, tmp_path):
+    """As TensorFlow's detectors resize each picture of a batch. ONNX Runtime cannot load the model as it is given."""
+    text = """
+    g (float[n, 3, 4, 2] x, int64 count) => (float[n, 5, 7, 2] y) {
+      y = Loop(count, "") <body = b (int64 i, bool go) => (bool again, float[5, 7, 2] result) {
+        sizes = Constant<value = int64[2] {5, 7}>()
+        front = Constant<value = int64[1] {0}>()
+        picture = Gather(x, i)
+        planes = Transpose<perm = [2, 0, 1]>(picture)
+        batch = Unsqueeze(planes, front)
+        large = Resize<mode = "cubic", axes = [2, 3]>(batch, "", "", sizes)
+        single = Squeeze(large, front)
+        result = Transpose<perm = [1, 2, 0]>(single)
+        again = Identity(go)
+      }>
+    }"""
+    x = noise(2, 3, 4, 2)
+    written = brink.convert(save_text(tmp_path, text), "onnx")
+    (actual,) = onnxruntime.InferenceSession(written).run(None, {"x": x, "count": np.array(2)})
+    node = helper.make_node("Resize", ["x", "", "", "sizes"], ["y"], mode="cubic")
+    plain = save_onnx(tmp_path / "plain.onnx", [node], {"x": [2, 2, 3, 4]}, ["y"], {"sizes": [2, 2, 5, 7]})
+    (expected,) = onnxruntime.InferenceSession(plain).run(None, {"x": x.transpose(0, 3, 1, 2)})
+    assert_outputs_close({"y": actual}, {"y": expected.transpose(0, 2, 3, 1)})
+
+
 def test_a_window_larger_than_its_input_is_an_error(brink, tmp_path):
     node = helper.make_node("AveragePool", ["x"], ["y"], kernel_shape=[7], strides=[7])
     model = save_onnx(tmp_path / "model.onnx", [node], {"x": [1, 1, "n"]}, ["y"])

@@ -8,6 +8,7 @@
 #include "formats/common/lowering.h"
 #include "formats/common/size_lists.h"
 #include "graph/copier.h"
+#include "graph/rewrite.h"
 #include "ops/concat.h"
 #include "ops/control_flow.h"
 #include "ops/conv.h"
@@ -284,7 +285,27 @@ Lowered lower_any_of(Builder& b, const Op& op, const ValueIds& in) {
   return result;
 }
 
-Body legalized_body(const Body& body) { return std::make_shared<const Graph>(legalized(*body)); }
+/// Inside a body, ONNX Runtime refuses a Resize that has sizes for only some of its axes.
+ValueIds with_sizes_for_all_axes(Patch& patch) {
+  const auto* resize = patch.node().op.as<Resize>();
+  ValueIds in = patch.node().inputs;
+  if (resize == nullptr || resize->axes.empty() || resize->aspect_ratio != Resize::AspectRatio::stretch) return {};
+  if (at(in, 1) || at(in, 2) || !patch.shape(in[0]).is_ranked()) return {};
+  const ValueId own_sizes = shape_of(patch, in[0]);
+  ValueIds sizes;
+  for (const int64_t axis : first_integers(patch.rank(in[0]))) sizes.push_back(list_element(patch, own_sizes, axis));
+  for (int64_t i = 0; i < std::ssize(resize->axes); ++i) {
+    sizes[Axis(resize->axes[i]).in(sizes.size())] = list_element(patch, in[3], i);
+  }
+  Resize whole = *resize;
+  whole.axes.clear();
+  return {patch.emit(whole, {in[0], {}, {}, joined_lists(patch, sizes)})};
+}
+
+Body legalized_body(const Body& body) {
+  const std::vector<Rule> rules{with_sizes_for_all_axes};
+  return std::make_shared<const Graph>(legalized(rewrite(*body, rules)));
+}
 
 /// Rewrites whatever it is asked to emit, the nodes of its own rewrites included.
 class Legalizer final : public Builder {
