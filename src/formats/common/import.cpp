@@ -26,6 +26,8 @@ struct Entry {
   /// The graph's input, unless it is frozen; and what the model reads, which differs if the type was changed.
   ValueId port = {};
   ValueId value = {};
+  /// Whether a node that the outputs need has read it, if only to learn a constant.
+  bool is_read = false;
 };
 
 /// The sizes of a new input are free: they are no longer tied to those of the inputs before the cut.
@@ -293,6 +295,7 @@ class Importer {
         const Place place = reading(node, port);
         guessed = guessed || (guessed_.contains(place.tensor) && find_entry(place) == nullptr);
         inputs.push_back(read(place));
+        if (Entry* entry = is_needed ? find_entry(place) : nullptr) entry->is_read = true;
       }
       const size_t first_new = graph_.nodes().size();
       outputs = translate(node, inputs);
@@ -339,7 +342,8 @@ class Importer {
     result.info = graph_.info;
     Copier copy(graph_, result);
     for (const Entry& entry : entries_) {
-      if (entry.is_cut && !is_live(entry.value)) {
+      const bool is_used = is_live(entry.value) || (entry.choice->frozen && entry.is_read);
+      if (entry.is_cut && !is_used) {
         throw InvalidArgument("no output depends on '{}'\n  hint: leave it out of --input, or choose other outputs",
                               entry.name);
       }

@@ -154,3 +154,20 @@ def test_fused_depthwise_convolution(brink, tmp_path):
     model = save(tmp_path, placeholder("x", *x.shape), stored("w", kernel), stored("b", bias), fused)
     sums = np.einsum("nhywxc,yxcm->nhwcm", x.reshape(2, 2, 2, 3, 2, 3), kernel).reshape(2, 2, 3, 6)
     assert_outputs_close(brink.run(model, {"x": x}), {"y": np.clip(sums + bias, 0, 6)})
+
+
+def test_speech_model_is_cut_after_its_decoder(brink, tmp_path):
+    model = save(
+        tmp_path,
+        placeholder("file", dtype="DT_STRING"),
+        node("wav", "DecodeWav", "file"),
+        node("power", "AudioSpectrogram", "wav", window_size="i: 480", stride="i: 160", magnitude_squared="b: true"),
+        node("y", "Mfcc", "power", "wav:1"),
+    )
+    brink.refuses("bench", model, saying="DecodeWav")
+    cut = "wav:0[16000,1],wav:1{i32}->16000"
+    brink.refuses("inspect", model, "--input", cut, "--output", "power", saying="no output depends on 'wav:1'")
+    # Silence is at the floor of 1e-12 in all 40 bands, so only the constant term remains.
+    expected = np.zeros((1, 98, 13), np.float32)
+    expected[..., 0] = np.sqrt(2 * 40) * np.log(1e-12)
+    assert_outputs_close(brink.run(model, {"wav": np.zeros((16000, 1), np.float32)}, "--input", cut), {"y": expected})
