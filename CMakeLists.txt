@@ -3,6 +3,7 @@ project(brink VERSION 0.1.0 LANGUAGES CXX)
 
 option(BRINK_BUILD_TESTS "Build the C++ tests" OFF)
 option(BRINK_CHECK_PASSES "Verify the graph after every pass (always on in Debug builds)" ${BRINK_BUILD_TESTS})
+option(BRINK_UNITY "Compile each folder as one unit; turn it off for quicker rebuilds after small edits" ON)
 set(BRINK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 include(cmake/Toolchain.cmake)
@@ -21,6 +22,7 @@ brink_layer(devices USES brink_plan brink_kernels)
 brink_layer(runtime USES brink_devices brink_formats)
 add_subdirectory(cli)
 
+set_source_files_properties(src/base/text.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
 set_source_files_properties(src/runtime/version.cpp PROPERTIES COMPILE_DEFINITIONS BRINK_VERSION="${PROJECT_VERSION}")
 if(BRINK_CHECK_PASSES OR CMAKE_BUILD_TYPE STREQUAL "Debug")
   set_source_files_properties(src/graph/rewrite.cpp PROPERTIES COMPILE_DEFINITIONS BRINK_CHECK_PASSES)

@@ -1,5 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(brink ${sources})
+brink_compile_by_folder(brink)
 target_include_directories(brink PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(brink PRIVATE brink_runtime brink_cli11 brink_json brink_stb brink_zlib)
 

@@ -1,4 +1,22 @@
+# brink_compile_by_folder(TARGET) compiles the target's sources in each folder as one unit. Most of a file's time goes
+# to the standard library's headers and templates, so this builds and lints several times faster. The price is that
+# names private to a file must be unique within its folder.
+function(brink_compile_by_folder target)
+  if(NOT BRINK_UNITY)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # brink_layer(NAME [HOT] USES targets...) builds everything under src/NAME as the static library brink_NAME.
+# A HOT layer is optimised harder, and file by file, since Highway includes each file again for every instruction set.
 function(brink_layer name)
   cmake_parse_arguments(ARG "HOT" "" "USES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
@@ -12,5 +30,7 @@ function(brink_layer name)
   target_link_libraries(brink_${name} PUBLIC ${ARG_USES})
   if(ARG_HOT)
     target_compile_options(brink_${name} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
+  else()
+    brink_compile_by_folder(brink_${name})
   endif()
 endfunction()

@@ -1,5 +1,4 @@
-// The one file that compiles fmt, so that brink needs no libfmt at run time.
-#define FMT_HEADER_ONLY
+// The one file that is built with FMT_HEADER_ONLY and so compiles fmt, so that brink needs no libfmt at run time.
 #include "base/text.h"
 
 #include <fmt/format.h>
