@@ -131,6 +131,15 @@ void activate(const Activation& activation, const float* input, int64_t input_st
   }
 }
 
+void bytes_to_floats(const std::uint8_t* input, float* output, int64_t count) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const auto bytes = hn::LoadU(hn::Rebind<std::uint8_t, Tag>(), input + i);
+    store(hn::ConvertTo(Tag(), hn::PromoteTo(hn::RebindToSigned<Tag>(), bytes)), output + i);
+  }
+  for (; i < count; ++i) output[i] = input[i];
+}
+
 template <bool kRepeatA, bool kRepeatB, class Function>
 HWY_INLINE void combine_rows(const Function& function, const BinaryRows& problem) {
   const BinaryRows p = problem;  // A copy that the stores cannot alias.
@@ -193,6 +202,10 @@ void activate_rows(Isa isa, const Activation& activation, std::span<float* const
     float* data = rows[first] + columns.begin;
     activate(isa, activation, data, step, data, step, static_cast<int64_t>(end - first), columns.size());
   }
+}
+
+void bytes_to_floats(Isa isa, const std::uint8_t* input, float* output, int64_t count) {
+  BRINK_DISPATCH(isa, bytes_to_floats)(input, output, count);
 }
 
 void binary(Isa isa, const BinaryRows& problem) {

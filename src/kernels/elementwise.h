@@ -13,6 +13,9 @@ void activate(Isa isa, const Activation& activation, const float* input, int64_t
 /// In place, on the same columns of each row.
 void activate_rows(Isa isa, const Activation& activation, std::span<float* const> rows, Range columns);
 
+/// For the pixels of a picture.
+void bytes_to_floats(Isa isa, const std::uint8_t* input, float* output, int64_t count);
+
 enum class Arithmetic : std::uint8_t { add, sub, mul, div, min, max, prelu };
 
 /// output = activation(a op b), over `rows` rows of `length` floats.

@@ -1,6 +1,7 @@
 #include "devices/cpu/lower.h"
 #include "kernels/elementwise.h"
 #include "ops/binary.h"
+#include "ops/cast.h"
 
 namespace brink::cpu {
 namespace {
@@ -89,6 +90,16 @@ void emit_arithmetic(Lowering& l, const Fused& group, Arithmetic arithmetic) {
          });
 }
 
+void emit_bytes_to_floats(Lowering& l, const Fused& group) {
+  const Order order = l.view(group.input(0)).order();
+  const Address from = l.view(group.input(0), order, Packing::dense).address;
+  const View y = l.output(group.result, order, Packing::dense);
+  l.emit(l.tuned("cast"), {from, y.address},
+         [from, to = y.address, count = y.size(), isa = l.isa()](const Frame& frame) {
+           kernels::bytes_to_floats(isa, frame.at<std::uint8_t>(from), frame.at(to), count);
+         });
+}
+
 }  // namespace
 
 Order order_of_largest(const Lowering& l, const std::vector<View>& operands, const Ints& shape) {
@@ -112,6 +123,8 @@ bool lower_vector_elementwise(Lowering& l, const Fused& group) {
     emit_activation(l, group, *activation);
   } else if (is_tuned_arithmetic(l.graph(), *group.node)) {
     emit_arithmetic(l, group, *arithmetic_of(group.node->op));
+  } else if (group.node->op == ops::Cast{ElementType::f32} && l.graph().element(group.input(0)) == ElementType::u8) {
+    emit_bytes_to_floats(l, group);
   } else {
     return false;
   }

@@ -69,6 +69,17 @@ TEST(CpuElementwise, MasksAndIntegers) {
       0);
 }
 
+TEST(CpuElementwise, BytesBecomeFloats) {
+  const std::string steps = run_trials(
+      20,
+      [](Trial& t) {
+        t.output(ops::cast(t, t.plain_input(converted(t.random.floats(random_shape(t), 0, 256), ElementType::u8)),
+                           ElementType::f32));
+      },
+      0);
+  EXPECT_NE(steps.find("Cast:cast"), std::string::npos);
+}
+
 TEST(CpuElementwise, NanIsNotHidden) {
   Trial t(1);
   const float nan = std::numeric_limits<float>::quiet_NaN();
