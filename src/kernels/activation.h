@@ -19,6 +19,9 @@ struct Activation {
     gelu_tanh,
     mish,
     erf,
+    sin,
+    cos,
+    log,
     exp,
     elu,  ///< beta * (x < 0 ? alpha * (exp(x) - 1) : x)
     abs,

@@ -1,6 +1,7 @@
 #include "kernels/elementwise.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "kernels/targets.h"
@@ -8,6 +9,8 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/elementwise.cpp"
 #include <hwy/foreach_target.h>
+// After foreach_target.h, like every header that is included for each target.
+#include <hwy/contrib/math/math-inl.h>
 
 #include "kernels/simd-inl.h"
 
@@ -67,6 +70,22 @@ HWY_INLINE Vec mish(Vec x) {
   return x * (n / (n + splat(2)));
 }
 
+/// For the rare vector with a value outside the range that Highway's functions cover.
+HWY_NOINLINE Vec lane_by_lane(Vec x, float (*function)(float)) {
+  float lanes[kLanes];
+  store(x, lanes);
+  for (float& lane : lanes) lane = function(lane);
+  return load(lanes);
+}
+
+HWY_INLINE bool all_within(Vec x, float low, float high) {
+  return hn::AllTrue(Tag(), hn::And(hn::Ge(x, splat(low)), hn::Le(x, splat(high))));
+}
+
+HWY_NOINLINE Vec sin(Vec x) { return all_within(x, -1000, 1000) ? hn::Sin(Tag(), x) : lane_by_lane(x, sinf); }
+HWY_NOINLINE Vec cos(Vec x) { return all_within(x, -1000, 1000) ? hn::Cos(Tag(), x) : lane_by_lane(x, cosf); }
+HWY_NOINLINE Vec log(Vec x) { return all_within(x, 1e-37F, 1e38F) ? hn::Log(Tag(), x) : lane_by_lane(x, logf); }
+
 template <class Function>
 HWY_INLINE void map_row(const Function& function, const float* input, float* output, int64_t length) {
   int64_t i = 0;
@@ -116,6 +135,12 @@ void activate(const Activation& activation, const float* input, int64_t input_st
       return map([&](Vec x) BRINK_INLINE_LAMBDA { return mish(x); });
     case Kind::erf:
       return map([&](Vec x) BRINK_INLINE_LAMBDA { return erf(x); });
+    case Kind::sin:
+      return map([&](Vec x) BRINK_INLINE_LAMBDA { return sin(x); });
+    case Kind::cos:
+      return map([&](Vec x) BRINK_INLINE_LAMBDA { return cos(x); });
+    case Kind::log:
+      return map([&](Vec x) BRINK_INLINE_LAMBDA { return log(x); });
     case Kind::exp:
       return map([&](Vec x) BRINK_INLINE_LAMBDA { return exp(x); });
     case Kind::elu:

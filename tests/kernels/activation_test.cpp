@@ -30,6 +30,8 @@ TEST(Activation, IsAccurateAtEveryMagnitude) {
     EXPECT_LT(worst_error(isa, {Kind::exp}, [](double x) { return std::exp(x); }, kTiny), 1e-6);
     EXPECT_LT(worst_error(isa, {Kind::sigmoid}, [](double x) { return 1 / (1 + std::exp(-x)); }, kTiny), 1e-6);
     EXPECT_LT(worst_error(isa, {Kind::swish, 1}, [](double x) { return x / (1 + std::exp(-x)); }, kTiny), 1e-6);
+    EXPECT_LT(worst_error(isa, {Kind::sin}, [](double x) { return std::sin(x); }, 1), 1e-6);
+    EXPECT_LT(worst_error(isa, {Kind::cos}, [](double x) { return std::cos(x); }, 1), 1e-6);
     EXPECT_LT(worst_error(isa, {Kind::tanh}, [](double x) { return std::tanh(x); }, kTiny), 1e-6);
     EXPECT_LT(worst_error(isa, {Kind::erf}, [](double x) { return std::erf(x); }, kTiny), 2e-6);
     EXPECT_LT(worst_error(isa, {Kind::elu, 1, 1}, [](double x) { return x < 0 ? std::expm1(x) : x; }, kTiny), 2e-6);

@@ -47,6 +47,12 @@ std::optional<Activation> vector_form(const ops::Unary& unary) {
       return as(Kind::mish);
     case Function::erf:
       return as(Kind::erf);
+    case Function::sin:
+      return as(Kind::sin);
+    case Function::cos:
+      return as(Kind::cos);
+    case Function::log:
+      return as(Kind::log);
     case Function::exp:
       return as(Kind::exp);
     case Function::abs:

@@ -1,4 +1,3 @@
-#include "base/numbers.h"
 #include "devices/cpu/lower.h"
 #include "devices/cpu/products.h"
 #include "kernels/cells.h"
@@ -13,7 +12,7 @@ namespace {
 using ops::Recurrent;
 using Cell = Recurrent::Cell;
 
-/// The usual cells, on sequences that all have their full length.
+/// The usual cells.
 bool has_kernel(const Lowering& l, const Fused& group, const Recurrent& op) {
   using Function = ops::Unary::Function;
   if (op.clip || op.input_forget || group.input(Recurrent::kPeepholes)) return false;
@@ -22,9 +21,8 @@ bool has_kernel(const Lowering& l, const Fused& group, const Recurrent& op) {
     const bool is_gate = op.cell != Cell::rnn && i % per_direction == 0;
     if (op.activations[i].function != (is_gate ? Function::sigmoid : Function::tanh)) return false;
   }
-  if (!group.input(Recurrent::kLengths)) return true;
-  const Tensor* lengths = l.graph().constant(group.input(Recurrent::kLengths));
-  return lengths != nullptr && to_integers(*lengths) == Ints(lengths->size(), l.shape(group.input(Recurrent::kX))[0]);
+  const ValueId lengths = group.input(Recurrent::kLengths);
+  return !lengths || l.graph().element(lengths) == ElementType::i32;
 }
 
 /// Some of the gates of one direction's weights, [gates * H, depth], with their biases.
@@ -59,9 +57,13 @@ struct Walk {
   Address scratch;
   Address y;
   int64_t y_step;
+  Address last_hidden;
+  /// Without an address if all the sequences have their full length.
+  Address lengths;
+  std::string name;
 
-  void multiply(const float* hidden, const float* weights, int64_t columns, const float* added, float* output,
-                int64_t output_step) const {
+  void multiply(int64_t rows, const float* hidden, const float* weights, int64_t columns, const float* added,
+                float* output, int64_t output_step) const {
     const kernels::Gemm gemm{.input = {hidden, size},
                              .offsets = offsets.data(),
                              .depth = size,
@@ -69,37 +71,55 @@ struct Walk {
                              .columns = columns,
                              .output = {output, output_step},
                              .residual = {added, gates * size},
-                             .width = batch};
-    kernels::gemm(isa, gemm, {0, batch}, {0, kernels::Panels(isa, columns).count()});
+                             .width = rows};
+    kernels::gemm(isa, gemm, {0, rows}, {0, kernels::Panels(isa, columns).count()});
   }
 
-  void step_gru(const Frame& frame, const float* inputs, const float* hidden, float* next) const {
+  void step_gru(const Frame& frame, int64_t rows, const float* inputs, const float* hidden, float* next) const {
     float* sums = frame.at(scratch);
-    multiply(hidden, frame.at(recurrence), (reset_after ? 3 : 2) * size, nullptr, sums, 3 * size);
+    multiply(rows, hidden, frame.at(recurrence), (reset_after ? 3 : 2) * size, nullptr, sums, 3 * size);
     if (!reset_after) {
-      float* reset = sums + batch * 3 * size;
-      kernels::gru_reset(isa, {inputs, sums, hidden, reset, batch, size});
-      multiply(reset, frame.at(candidate_recurrence), size, nullptr, sums + 2 * size, 3 * size);
+      float* reset = sums + rows * 3 * size;
+      kernels::gru_reset(isa, {inputs, sums, hidden, reset, rows, size});
+      multiply(rows, reset, frame.at(candidate_recurrence), size, nullptr, sums + 2 * size, 3 * size);
     }
-    kernels::gru_cell(isa, {inputs, sums, hidden, next, batch, size}, reset_after);
+    kernels::gru_cell(isa, {inputs, sums, hidden, next, rows, size}, reset_after);
+  }
+
+  /// Sequences of one length go together.
+  void walk(const Frame& frame, Range sequences, int64_t length) const {
+    const int64_t rows = sequences.size();
+    const int64_t first = sequences.begin * size;
+    const float* hidden = frame.at(first_hidden) + first;
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t time = backwards ? length - 1 - i : i;
+      const float* inputs = frame.at(from_input) + (time * batch * size + first) * gates;
+      float* next = frame.at(y) + time * y_step + first;
+      if (cell == Cell::gru) {
+        step_gru(frame, rows, inputs, hidden, next);
+      } else if (cell == Cell::lstm) {
+        multiply(rows, hidden, frame.at(recurrence), 4 * size, inputs, frame.at(scratch), 4 * size);
+        kernels::lstm_cell(isa, frame.at(scratch), frame.at(cell_state) + first, next, rows, size);
+      } else {
+        multiply(rows, hidden, frame.at(recurrence), size, inputs, next, size);
+        kernels::activate(isa, {kernels::Activation::Kind::tanh}, next, 0, next, 0, 1, rows * size);
+      }
+      hidden = next;
+    }
+    std::copy_n(hidden, rows * size, frame.at(last_hidden) + first);
+    for (int64_t time = length; time < steps; ++time)
+      std::fill_n(frame.at(y) + time * y_step + first, rows * size, 0.0F);
   }
 
   void operator()(const Frame& frame) const {
-    const float* hidden = frame.at(first_hidden);
-    for (int64_t i = 0; i < steps; ++i) {
-      const int64_t time = backwards ? steps - 1 - i : i;
-      const float* inputs = frame.at(from_input) + time * batch * gates * size;
-      float* next = frame.at(y) + time * y_step;
-      if (cell == Cell::gru) {
-        step_gru(frame, inputs, hidden, next);
-      } else if (cell == Cell::lstm) {
-        multiply(hidden, frame.at(recurrence), 4 * size, inputs, frame.at(scratch), 4 * size);
-        kernels::lstm_cell(isa, frame.at(scratch), frame.at(cell_state), next, batch, size);
-      } else {
-        multiply(hidden, frame.at(recurrence), size, inputs, next, size);
-        kernels::activate(isa, {kernels::Activation::Kind::tanh}, next, 0, next, 0, 1, batch * size);
-      }
-      hidden = next;
+    if (!lengths) return walk(frame, {0, batch}, steps);
+    const auto* length = frame.at<std::int32_t>(lengths);
+    for (Range same; same.begin < batch; same.begin = same.end) {
+      const int64_t count = length[same.begin];
+      if (count < 0 || count > steps)
+        throw InvalidModel("{}: a sequence of {} steps has the length {}", name, steps, count);
+      while (same.end < batch && length[same.end] == count) ++same.end;
+      walk(frame, same, count);
     }
   }
 };
@@ -130,7 +150,8 @@ bool lower_recurrent(Lowering& l, const Fused& group) {
     cell_state = l.output(node.outputs[2], row_major(3), Packing::dense);
     l.copy(first_cell, cell_state);
   }
-  const View last_hidden = l.output(node.outputs[1], row_major(3), Packing::any);
+  const View last_hidden = l.output(node.outputs[1], row_major(3), Packing::dense);
+  const View lengths = l.view(group.input(Recurrent::kLengths), {0}, Packing::dense);
 
   for (int64_t direction = 0; direction < op->directions(); ++direction) {
     const auto own = [&](Recurrent::Input input) { return l.view(group.input(input)).sliced(0, direction, 1); };
@@ -166,13 +187,14 @@ bool lower_recurrent(Lowering& l, const Fused& group) {
                     .cell_state = cell_state.at(direction * batch * size),
                     .scratch = l.scratch(batch * (columns + size)).address,
                     .y = y.at(direction * batch * size),
-                    .y_step = y_step};
+                    .y_step = y_step,
+                    .last_hidden = last_hidden.at(direction * batch * size),
+                    .lengths = lengths.address,
+                    .name = describe(node)};
     l.emit(l.tuned(lower_case(op->name())),
            {walk.from_input, walk.recurrence, walk.candidate_recurrence, walk.first_hidden, walk.cell_state,
-            walk.scratch, walk.y},
+            walk.scratch, walk.y, walk.last_hidden, walk.lengths},
            walk);
-    const View last = y.sliced(0, walk.backwards ? 0 : steps - 1, 1).sliced(1, direction, 1);
-    l.copy(*last.reshaped({1, batch, size}), last_hidden.sliced(0, direction, 1));
   }
   return true;
 }

@@ -8,13 +8,8 @@
 namespace brink::cpu {
 namespace {
 
-bool lower_pool(Lowering& l, const Node& node, const ops::Window& window, kernels::Pooling::Kind kind) {
-  if (window.rank() > 2 || node.outputs.size() > 1) return false;
-  const Order order = channels_last(window.rank() + 2);
-  const View x = l.view(node.inputs[0], order, Packing::rows);
-  const View y = l.output(node.outputs[0], order, Packing::rows);
-  const kernels::Pooling problem{
-      .kind = kind, .window = window_2d(window.with_given_pads(x.shape).value(), x, y), .channels = x.shape[1]};
+void emit_pool(Lowering& l, const View& x, const View& y, const ops::Window& window, kernels::Pooling::Kind kind) {
+  const kernels::Pooling problem{.kind = kind, .window = window_2d(window, x, y), .channels = x.shape[1]};
   const int64_t images = x.shape[0];
   const int64_t lines = problem.window.y.output;
   const int64_t parts = std::min(lines, ceil_div(l.tasks_for(x.size() / 2), images));
@@ -27,6 +22,40 @@ bool lower_pool(Lowering& l, const Node& node, const ops::Window& window, kernel
              kernels::pool(isa, call, Range{0, lines}.part(task % parts, parts));
            });
          });
+}
+
+/// Some of a window's axes.
+ops::Window part_of(ops::Window window, int64_t first, int64_t count) {
+  for (Ints* list : {&window.kernel, &window.strides, &window.dilations, &window.pads_before, &window.pads_after}) {
+    *list = Ints(list->begin() + first, list->begin() + first + count);
+  }
+  return window;
+}
+
+/// A box is pooled as each of its planes, and then along its depth. The views are dense and channels-last.
+void emit_pool_3d(Lowering& l, const View& x, const View& y, const ops::Window& window, kernels::Pooling::Kind kind) {
+  const auto planes = [](const View& v) {
+    return View::dense(v.address, v.type, {v.shape[0] * v.shape[2], v.shape[1], v.shape[3], v.shape[4]},
+                       channels_last(4));
+  };
+  const auto columns = [](const View& v) {
+    return View::dense(v.address, v.type, {v.shape[0], v.shape[1] * v.shape[3] * v.shape[4], v.shape[2]},
+                       channels_last(3));
+  };
+  Ints shape = y.shape;
+  shape[2] = x.shape[2];
+  const View between = l.temporary(x.type, shape, channels_last(5));
+  emit_pool(l, planes(x), planes(between), part_of(window, 1, 2), kind);
+  emit_pool(l, columns(between), columns(y), part_of(window, 0, 1), kind);
+}
+
+bool lower_pool(Lowering& l, const Node& node, const ops::Window& window, kernels::Pooling::Kind kind) {
+  if (window.rank() > 3 || node.outputs.size() > 1) return false;
+  const Order order = channels_last(window.rank() + 2);
+  const Packing packing = window.rank() == 3 ? Packing::dense : Packing::rows;
+  const View x = l.view(node.inputs[0], order, packing);
+  const View y = l.output(node.outputs[0], order, packing);
+  (window.rank() == 3 ? emit_pool_3d : emit_pool)(l, x, y, window.with_given_pads(x.shape).value(), kind);
   return true;
 }
 

@@ -34,44 +34,49 @@ struct Operand {
   }
 };
 
-/// Each output is compute(a, b, c) of up to three inputs.
-template <class Wide, class Compute>
-void emit_blocks(Lowering& l, const Fused& group, Compute compute) {
-  const Ints shape = l.shape(group.result);
-  std::vector<View> views;
-  for (const ValueId input : group.node->inputs) views.push_back(l.view(input));
-  const Order order = order_of_largest(l, views, shape);
-  for (View& view : views) view = view.broadcast_to(shape);
-  const View y = l.output(group.result, order, Packing::rows);
-  const size_t count = views.size();
-  views.resize(3, y);
-  const Planes planes(merged(loops_over({&views[0], &views[1], &views[2], &y}, order)));
-  views.push_back(y);
-  std::vector<Operand> operands;
-  for (size_t i = 0; i < views.size(); ++i) {
-    operands.push_back({views[i].address, views[i].type, static_cast<int64_t>(size_of(views[i].type)),
-                        planes.rows.steps[i], planes.inner.steps[i]});
+/// Up to three inputs, and the output.
+struct Operands {
+  std::array<Operand, 4> all;
+  Planes planes;
+
+  Operands(Lowering& l, const Fused& group) : planes(Loops()) {
+    const Ints shape = l.shape(group.result);
+    std::vector<View> views;
+    for (const ValueId input : group.node->inputs) views.push_back(l.view(input));
+    const Order order = order_of_largest(l, views, shape);
+    for (View& view : views) view = view.broadcast_to(shape);
+    views.resize(all.size(), l.output(group.result, order, Packing::rows));
+    planes = Planes(merged(loops_over({&views[0], &views[1], &views[2], &views[3]}, order)));
+    for (size_t i = 0; i < all.size(); ++i) {
+      all[i] = {views[i].address, views[i].type, static_cast<int64_t>(size_of(views[i].type)), planes.rows.steps[i],
+                planes.inner.steps[i]};
+    }
   }
 
-  l.emit("elementwise_scalar", {views[0].address, views[1].address, views[2].address, y.address},
-         [=](const Frame& frame) {
-           std::array<std::array<Wide, kBlock>, 3> blocks;
-           const Operand& output = operands[3];
-           planes.for_part(0, 1, [&](const Offsets& at, int64_t rows, int64_t length) {
-             for (int64_t row = 0; row < rows; ++row) {
-               for (int64_t first = 0; first < length; first += kBlock) {
-                 const int64_t size = std::min(kBlock, length - first);
-                 const auto position = [&](size_t i) {
-                   return at[i] + row * operands[i].row_step + first * operands[i].step;
-                 };
-                 for (size_t i = 0; i < count; ++i) operands[i].read(frame, position(i), blocks[i].data(), size);
-                 for (int64_t i = 0; i < size; ++i) blocks[0][i] = compute(blocks[0][i], blocks[1][i], blocks[2][i]);
-                 convert_elements(element_type_of<Wide>(), blocks[0].data(), output.type,
-                                  frame.at<std::byte>(output.address) + position(3) * output.bytes, size);
-               }
-             }
-           });
-         });
+  std::vector<Address> addresses() const { return {all[0].address, all[1].address, all[2].address, all[3].address}; }
+};
+
+/// Each output is compute(a, b, c).
+template <class Wide, class Compute>
+void emit_blocks(Lowering& l, const Fused& group, Compute compute) {
+  const Operands bound(l, group);
+  l.emit("elementwise_scalar", bound.addresses(), [=, count = group.node->inputs.size()](const Frame& frame) {
+    const std::array<Operand, 4>& operands = bound.all;
+    std::array<std::array<Wide, kBlock>, 3> blocks;
+    const Operand& output = operands[3];
+    bound.planes.for_part(0, 1, [&](const Offsets& at, int64_t rows, int64_t length) {
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t first = 0; first < length; first += kBlock) {
+          const int64_t size = std::min(kBlock, length - first);
+          const auto position = [&](size_t i) { return at[i] + row * operands[i].row_step + first * operands[i].step; };
+          for (size_t i = 0; i < count; ++i) operands[i].read(frame, position(i), blocks[i].data(), size);
+          for (int64_t i = 0; i < size; ++i) blocks[0][i] = compute(blocks[0][i], blocks[1][i], blocks[2][i]);
+          convert_elements(element_type_of<Wide>(), blocks[0].data(), output.type,
+                           frame.at<std::byte>(output.address) + position(3) * output.bytes, size);
+        }
+      }
+    });
+  });
 }
 
 /// The functions that need no checks, on values that `Wide` holds exactly. Integers wrap.
@@ -116,6 +121,24 @@ bool is_unchecked(Function function, bool floats) {
   return function <= Function::mul || (function >= Function::equal && function <= Function::logical_xor);
 }
 
+/// Attention masks are large enough to deserve a loop of their own.
+void emit_float_choice(Lowering& l, const Fused& group) {
+  const Operands operands(l, group);
+  l.emit("where_scalar", operands.addresses(), [=](const Frame& frame) {
+    const auto& [condition, a, b, y] = operands.all;
+    operands.planes.for_part(0, 1, [&](const Offsets& at, int64_t rows, int64_t length) {
+      for (int64_t row = 0; row < rows; ++row) {
+        const auto* holds = frame.at<std::uint8_t>(condition.address) + at[0] + row * condition.row_step;
+        const float* first = frame.at(a.address) + at[1] + row * a.row_step;
+        const float* second = frame.at(b.address) + at[2] + row * b.row_step;
+        float* output = frame.at(y.address) + at[3] + row * y.row_step;
+        for (int64_t i = 0; i < length; ++i)
+          output[i] = *(holds[i * condition.step] != 0 ? first + i * a.step : second + i * b.step);
+      }
+    });
+  });
+}
+
 template <class Wide>
 void emit_scalar(Lowering& l, const Fused& group) {
   const Op& op = group.node->op;
@@ -148,7 +171,11 @@ bool lower_scalar_elementwise(Lowering& l, const Fused& group) {
   }
   if (const auto* binary = op.as<ops::Binary>(); binary != nullptr && !is_unchecked(binary->function, is_float(type)))
     return false;
-  is_float(type) ? emit_scalar<double>(l, group) : emit_scalar<int64_t>(l, group);
+  if (op.is<ops::Where>() && type == ElementType::f32) {
+    emit_float_choice(l, group);
+  } else {
+    is_float(type) ? emit_scalar<double>(l, group) : emit_scalar<int64_t>(l, group);
+  }
   return true;
 }
 

@@ -40,6 +40,10 @@ TEST(CpuElementwise, Functions) {
       2e-6);
 }
 
+TEST(CpuElementwise, LogarithmsOfPositiveNumbers) {
+  run_trials(10, [](Trial& t) { t.output(ops::unary(t, Unary::log, t.input(random_shape(t), 1e-3F, 1e3F))); }, 2e-6);
+}
+
 TEST(CpuElementwise, Broadcasting) {
   run_trials(250, [](Trial& t) {
     const Ints shape = random_shape(t);
@@ -65,6 +69,7 @@ TEST(CpuElementwise, MasksAndIntegers) {
             ops::binary(t, t.random.pick({Binary::logical_and, Binary::logical_or, Binary::logical_xor}),
                         ops::unary(t, Unary::logical_not, less), ops::cast(t, operand(), ElementType::boolean));
         t.output(ops::where(t, mask, x, operand()));
+        t.output(ops::where(t, mask, t.input(broadcastable(t, shape)), t.input(broadcastable(t, shape))));
       },
       0);
 }
@@ -150,7 +155,7 @@ TEST(CpuReduction, Normalisations) {
 
 TEST(CpuResampling, Pooling) {
   run_trials(200, [](Trial& t) {
-    ops::Window window = ops::Window::of(t.sizes(t.random.integer(1, 2), 4));
+    ops::Window window = ops::Window::of(t.sizes(t.random.pick<size_t>({1, 2, 2, 3}), 4));
     window.ceil_mode = t.random.chance(0.3F);
     Ints shape{t.random.integer(1, 2), t.channels()};
     for (size_t axis = 0; axis < window.rank(); ++axis) {
@@ -158,7 +163,7 @@ TEST(CpuResampling, Pooling) {
       window.dilations[axis] = t.random.pick<int64_t>({1, 1, 2});
       window.pads_before[axis] = t.random.integer(0, window.kernel[axis] - 1);
       window.pads_after[axis] = t.random.integer(0, window.kernel[axis] - 1);
-      shape.push_back(window.span(axis) + t.random.integer(0, 20));
+      shape.push_back(window.span(axis) + t.random.integer(0, window.rank() == 3 ? 3 : 20));
     }
     const ValueId x = t.input(shape);
     t.output(t.random.chance(0.5F) ? t.emit(ops::MaxPool{window}, {x})

@@ -138,6 +138,8 @@ TEST(CpuRecurrent, EveryCellAndDirection) {
                .linear_before_reset = t.random.chance(0.5F)};
     const Ints x{t.random.integer(1, 6), t.random.integer(1, 9), t.random.integer(1, 20)};
     const int64_t rows = op.gates() * op.hidden_size;
+    std::vector<std::int32_t> lengths(x[1]);
+    for (std::int32_t& length : lengths) length = static_cast<std::int32_t>(t.random.integer(0, x[0]));
     const auto state = [&] {
       return t.random.chance(0.6F) ? t.input({op.directions(), x[1], op.hidden_size}) : ValueId{};
     };
@@ -145,7 +147,7 @@ TEST(CpuRecurrent, EveryCellAndDirection) {
                           t.parameter({op.directions(), rows, x[2]}),
                           t.weights({op.directions(), rows, op.hidden_size}, -0.3F, 0.3F),
                           t.random.chance(0.7F) ? t.parameter({op.directions(), 2 * rows}) : ValueId{},
-                          {},
+                          t.random.chance(0.4F) ? t.plain_input(Tensor::of({x[1]}, lengths)) : ValueId{},
                           state(),
                           op.cell == R::Cell::lstm ? state() : ValueId{}};
     for (const ValueId output : t.emit_all(op, inputs)) t.output(output);
