@@ -14,13 +14,18 @@ on_cpp_files() {
   shift
   find include src cli tests -regex "$pattern" -print0 | xargs -0 -P "${JOBS:-$(nproc)}" "$@"
 }
+# Takes the units as the build compiles them, most of which are whole folders.
+tidy() {
+  sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/compile_commands.json |
+    xargs -d '\n' -P "${JOBS:-$(nproc)}" -n 1 clang-tidy-19 -p build --config-file=.clang-tidy --quiet
+}
 
 check layers "$bin/python" scripts/check_layers.py
 check ruff "$bin/ruff" check --quiet
 check "ruff format" "$bin/ruff" format --check --quiet
 check mypy "$bin/mypy" --strict benchmarks examples scripts
 check clang-format on_cpp_files '.*\.\(h\|cpp\)' -n 50 clang-format-19 --dry-run --Werror
-check clang-tidy on_cpp_files '.*\.cpp' -n 1 clang-tidy-19 -p build --quiet
+check clang-tidy tidy
 
 if [ "${#failed[@]}" -gt 0 ]; then
   echo "Failed: ${failed[*]}" >&2

@@ -87,7 +87,8 @@ class Model {
 
   /// The most frequent first.
   std::vector<OperatorCount> operator_counts() const;
-  /// Arithmetic operations in one inference, a multiply-add being two. Nothing if they depend on an open size.
+  /// Arithmetic operations in one inference, a multiply-add being two. Nothing if they depend on an open size or
+  /// on a node that brink cannot run.
   std::optional<std::int64_t> flops() const;
   std::int64_t weight_bytes() const;
   /// The nodes that compile() would refuse.

@@ -13,7 +13,7 @@ using Function = Binary::Function;
 using std::uint64_t;
 
 // In the order of the enumeration.
-constexpr std::array<std::string_view, static_cast<size_t>(Function::shift_right) + 1> kNames{
+constexpr std::array<std::string_view, static_cast<size_t>(Function::shift_right) + 1> kBinaryNames{
     "Add",        "Sub",      "Mul",         "Div",        "Pow",
     "Min",        "Max",      "Mod",         "Mod",        "PRelu",
     "Equal",      "Less",     "LessOrEqual", "Greater",    "GreaterOrEqual",
@@ -196,7 +196,7 @@ std::optional<Dims> broadcast_elements(const Inputs& in, size_t input, const Sha
 
 }  // namespace
 
-std::string_view Binary::name() const { return kNames.at(static_cast<size_t>(function)); }
+std::string_view Binary::name() const { return kBinaryNames.at(static_cast<size_t>(function)); }
 
 ElementTypes Binary::element_types(const Inputs& in) const {
   const ElementType type = function == Function::pow ? in.element(0) : common_type(in, {1, 0});

@@ -12,17 +12,17 @@ namespace {
 
 constexpr int64_t kRowLength = 7;
 
-struct Box {
+struct Corners {
   float left, top, right, bottom;
 
   float area() const { return (right - left) * (bottom - top); }
-  Box clipped() const {
+  Corners clipped() const {
     const auto unit = [](float value) { return std::max(0.0F, std::min(1.0F, value)); };
     return {unit(left), unit(top), unit(right), unit(bottom)};
   }
 };
 
-float overlap(const Box& a, const Box& b) {
+float overlap(const Corners& a, const Corners& b) {
   const float width = std::min(a.right, b.right) - std::max(a.left, b.left);
   if (width <= 0) return 0;
   const float height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
@@ -37,7 +37,7 @@ struct Candidate {
 };
 
 struct Detection : Candidate {
-  Box box;
+  Corners box;
 };
 
 constexpr auto kBetter = [](const Candidate& a, const Candidate& b) {
@@ -75,7 +75,7 @@ struct Image {
       const auto first = std::ssize(kept);
       for (const Candidate& candidate : rivals) {
         if (std::ssize(kept) - first == op.most_kept) break;
-        const Box box = decode(candidate);
+        const Corners box = decode(candidate);
         const auto hides = [&](const Detection& better) { return overlap(better.box, box) > op.overlap_threshold; };
         if (std::none_of(kept.begin() + first, kept.end(), hides)) kept.push_back({candidate, box});
       }
@@ -112,10 +112,10 @@ struct Image {
     return by_class;
   }
 
-  Box decode(const Candidate& candidate) const {
+  Corners decode(const Candidate& candidate) const {
     const int64_t length = prior_length(op);
     const float* corners = priors + candidate.prior * length + (length - 4);
-    Box box{corners[0], corners[1], corners[2], corners[3]};
+    Corners box{corners[0], corners[1], corners[2], corners[3]};
     if (op.pixel_priors) {
       const auto width = static_cast<float>(op.pixel_priors->width);
       const auto height = static_cast<float>(op.pixel_priors->height);
@@ -126,7 +126,7 @@ struct Image {
     return moved(box, offsets + at, candidate.prior);
   }
 
-  Box moved(Box box, const float* offset, int64_t prior) const {
+  Corners moved(Corners box, const float* offset, int64_t prior) const {
     std::array<float, 4> by{offset[0], offset[1], offset[2], offset[3]};
     if (!op.offsets_include_variance) {
       const float* variances = priors + prior_count * prior_length(op) + prior * 4;
@@ -210,7 +210,7 @@ void DetectionOutput::evaluate(const Inputs& in, Outputs& out) const {
                       part(kObjectness, n),
                       part(kPriorOffsets, n)};
     for (const Detection& found : image.detect()) {
-      const Box box = clip_after_suppression ? found.box.clipped() : found.box;
+      const Corners box = clip_after_suppression ? found.box.clipped() : found.box;
       const auto label = static_cast<float>(found.label - (best_class_only ? 1 : 0));
       const std::array row{static_cast<float>(n), label, found.score, box.left, box.top, box.right, box.bottom};
       std::copy(row.begin(), row.end(), rows.begin());

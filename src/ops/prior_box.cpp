@@ -17,7 +17,7 @@ ValueId rows_of_four(Builder& b, const std::vector<float>& values) {
 ValueId cell_positions(Builder& b, ValueId grid) {
   const ValueId sizes = cast(b, grid, ElementType::i64);
   const auto along = [&](int64_t axis, const Ints& new_axes, const std::vector<float>& coordinates) {
-    const ValueId count = gather(b, sizes, scalar_like(b, sizes, static_cast<double>(axis)));
+    const ValueId count = ops::gather(b, sizes, scalar_like(b, sizes, static_cast<double>(axis)));
     const ValueId cells = b.emit(Range{}, {scalar_like(b, sizes, 0), count, scalar_like(b, sizes, 1)});
     return mul(b, unsqueeze(b, cast(b, cells, ElementType::f32), new_axes), rows_of_four(b, coordinates));
   };

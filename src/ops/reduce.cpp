@@ -12,11 +12,10 @@
 namespace brink::ops {
 namespace {
 
-using Function = Reduce::Function;
 using std::uint64_t;
 
 // In the order of the enumeration.
-constexpr std::array<std::string_view, static_cast<size_t>(Function::log_sum_exp) + 1> kNames{
+constexpr std::array<std::string_view, static_cast<size_t>(Reduce::Function::log_sum_exp) + 1> kReduceNames{
     "ReduceSum", "ReduceMean", "ReduceMax",       "ReduceMin",    "ReduceProd",
     "ReduceL1",  "ReduceL2",   "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp"};
 
@@ -33,65 +32,67 @@ double log_sum_exp(std::span<const double> values, double shift) {
   return std::log(sum);
 }
 
-double reduce_reals(Function function, std::span<const double> values) {
-  if (function == Function::max) return largest_of(values);
-  if (function == Function::log_sum_exp) {
+double reduce_reals(Reduce::Function function, std::span<const double> values) {
+  if (function == Reduce::Function::max) return largest_of(values);
+  if (function == Reduce::Function::log_sum_exp) {
     const double largest = largest_of(values);
     return std::isfinite(largest) ? largest + log_sum_exp(values, largest) : largest;
   }
-  double result = function == Function::min ? HUGE_VAL : function == Function::prod ? 1 : 0;
+  double result = function == Reduce::Function::min ? HUGE_VAL : function == Reduce::Function::prod ? 1 : 0;
   for (const double value : values) {
     switch (function) {
-      case Function::min:
+      case Reduce::Function::min:
         result = value < result || std::isnan(value) ? value : result;
         break;
-      case Function::prod:
+      case Reduce::Function::prod:
         result *= value;
         break;
-      case Function::l1:
+      case Reduce::Function::l1:
         result += std::abs(value);
         break;
-      case Function::l2:
-      case Function::sum_square:
+      case Reduce::Function::l2:
+      case Reduce::Function::sum_square:
         result += value * value;
         break;
       default:
         result += value;
     }
   }
-  if (function == Function::mean) return result / static_cast<double>(values.size());
-  return function == Function::l2 ? std::sqrt(result) : function == Function::log_sum ? std::log(result) : result;
+  if (function == Reduce::Function::mean) return result / static_cast<double>(values.size());
+  return function == Reduce::Function::l2        ? std::sqrt(result)
+         : function == Reduce::Function::log_sum ? std::log(result)
+                                                 : result;
 }
 
 template <class Integer>
-Integer reduce_integers(Function function, std::span<const Integer> values) {
-  if (function == Function::max) return *std::max_element(values.begin(), values.end());
-  if (function == Function::min) return *std::min_element(values.begin(), values.end());
-  uint64_t result = function == Function::prod ? 1 : 0;
+Integer reduce_integers(Reduce::Function function, std::span<const Integer> values) {
+  if (function == Reduce::Function::max) return *std::max_element(values.begin(), values.end());
+  if (function == Reduce::Function::min) return *std::min_element(values.begin(), values.end());
+  uint64_t result = function == Reduce::Function::prod ? 1 : 0;
   for (const Integer value : values) {
     const auto bits = static_cast<uint64_t>(value);
     switch (function) {
-      case Function::prod:
+      case Reduce::Function::prod:
         result *= bits;
         break;
-      case Function::l1:
+      case Reduce::Function::l1:
         result += value > 0 ? bits : 0 - bits;
         break;
-      case Function::sum_square:
+      case Reduce::Function::sum_square:
         result += bits * bits;
         break;
       default:
         result += bits;
     }
   }
-  const bool divides = function == Function::mean && !values.empty();
+  const bool divides = function == Reduce::Function::mean && !values.empty();
   return static_cast<Integer>(result) / (divides ? static_cast<Integer>(values.size()) : 1);
 }
 
 /// Each element of y comes from the next `length` elements of `reader`.
 template <class Wide>
-void reduce_runs(ElementReader& reader, int64_t length, Function function,
-                 Wide (*reduce)(Function, std::span<const Wide>), Tensor& y) {
+void reduce_runs(ElementReader& reader, int64_t length, Reduce::Function function,
+                 Wide (*reduce)(Reduce::Function, std::span<const Wide>), Tensor& y) {
   std::vector<Wide> values(length);
   for (int64_t i = 0; i < y.size(); ++i) {
     reader.read(values.data(), length);
@@ -148,7 +149,7 @@ std::optional<std::vector<bool>> Reduce::reduced_axes(const Inputs& in) {
   return reduced;
 }
 
-std::string_view Reduce::name() const { return kNames.at(static_cast<size_t>(function)); }
+std::string_view Reduce::name() const { return kReduceNames.at(static_cast<size_t>(function)); }
 
 Shapes Reduce::shapes(const Inputs& in) const {
   const Shape& x = in.shape(0);
@@ -170,20 +171,21 @@ std::optional<Dims> Reduce::symbolic_value(const Inputs& in) const {
   Dim result = dims->front();
   for (const Dim& dim : std::span(*dims).subspan(1)) {
     switch (function) {
-      case Function::prod:
+      case Reduce::Function::prod:
         result = result * dim;
         break;
-      case Function::max:
+      case Reduce::Function::max:
         result = max_dim(result, dim);
         break;
-      case Function::min:
+      case Reduce::Function::min:
         result = min_dim(result, dim);
         break;
       default:
         result = result + dim;
     }
   }
-  return function <= Function::prod && function != Function::mean ? std::optional(Dims{result}) : std::nullopt;
+  return function <= Reduce::Function::prod && function != Reduce::Function::mean ? std::optional(Dims{result})
+                                                                                  : std::nullopt;
 }
 
 std::optional<size_t> Reduce::carried_axis(const Inputs& in, size_t input, size_t axis) const {
@@ -196,8 +198,8 @@ Dim Reduce::flops(const Inputs& in, const Shapes&) const { return in.shape(0).el
 
 void Reduce::evaluate(const Inputs& in, Outputs& out) const {
   const Tensor& x = in[0];
-  if (x.size() == 0 && (function == Function::max || function == Function::min)) {
-    const Tensor neutral = function == Function::max ? lowest_value(x.type()) : highest_value(x.type());
+  if (x.size() == 0 && (function == Reduce::Function::max || function == Reduce::Function::min)) {
+    const Tensor neutral = function == Reduce::Function::max ? lowest_value(x.type()) : highest_value(x.type());
     return out.set(0, broadcast_to(neutral, out.shape(0)));
   }
   const std::vector<bool> reduced = reduced_axes(in).value();
@@ -206,7 +208,7 @@ void Reduce::evaluate(const Inputs& in, Outputs& out) const {
   ElementReader reader(x, permuted(x.shape(), order), permuted(row_major_strides(x.shape()), order));
   Tensor& y = out[0];
   const int64_t length = x.size() / y.size();
-  if (is_float(x.type()) || function == Function::l2 || function >= Function::log_sum) {
+  if (is_float(x.type()) || function == Reduce::Function::l2 || function >= Reduce::Function::log_sum) {
     reduce_runs(reader, length, function, reduce_reals, y);
   } else if (is_unsigned(x.type())) {
     reduce_runs(reader, length, function, reduce_integers<uint64_t>, y);

@@ -13,17 +13,17 @@ struct Tap {
   int64_t index;
   double weight;
 };
-using Taps = std::vector<Tap>;
+using SampleTaps = std::vector<Tap>;
 
 /// The taps of a plane that has one more axis, of that size, at its end.
-void combine(const Taps& outer, const Taps& inner, int64_t size, Taps& result) {
+void combine(const SampleTaps& outer, const SampleTaps& inner, int64_t size, SampleTaps& result) {
   result.clear();
   for (const Tap& a : outer) {
     for (const Tap& b : inner) result.push_back({a.index * size + b.index, a.weight * b.weight});
   }
 }
 
-double blend(const double* plane, const Taps& taps) {
+double blend(const double* plane, const SampleTaps& taps) {
   double sum = 0;
   for (const Tap& tap : taps) sum += plane[tap.index] * tap.weight;
   return sum;
@@ -41,7 +41,7 @@ double cubic_weight(double distance) {
                        : ((kA * distance - 5 * kA) * distance + 8 * kA) * distance - 4 * kA;
 }
 
-void grid_taps(const GridSample& op, double coordinate, int64_t size, Taps& taps) {
+void grid_taps(const GridSample& op, double coordinate, int64_t size, SampleTaps& taps) {
   using enum GridSample::Mode;
   const auto last = static_cast<double>(size - 1);
   const double margin = op.align_corners ? 0 : 0.5;
@@ -67,7 +67,7 @@ void grid_taps(const GridSample& op, double coordinate, int64_t size, Taps& taps
 }
 
 /// One side of a box: for each cell, two taps for each of its points. Those outside the image weigh nothing.
-std::vector<Taps> cell_taps(const RoiAlign& op, double from, double to, int64_t cells, int64_t size) {
+std::vector<SampleTaps> cell_taps(const RoiAlign& op, double from, double to, int64_t cells, int64_t size) {
   constexpr double kMostPoints = 4096;
   const double start = from * op.spatial_scale - (op.half_pixel ? 0.5 : 0);
   const double length = (to - from) * op.spatial_scale;
@@ -77,7 +77,7 @@ std::vector<Taps> cell_taps(const RoiAlign& op, double from, double to, int64_t 
       op.sampling_ratio > 0 ? static_cast<double>(op.sampling_ratio) : std::ceil(static_cast<float>(cell_length));
   if (!(points <= kMostPoints) || !std::isfinite(start)) throw InvalidArgument("a box runs from {} to {}", from, to);
 
-  std::vector<Taps> result(cells);
+  std::vector<SampleTaps> result(cells);
   for (int64_t cell = 0; cell < cells; ++cell) {
     for (int point = 0; point < points; ++point) {
       const double position = start + cell_length * (static_cast<double>(cell) + (point + 0.5) / points);
@@ -92,7 +92,7 @@ std::vector<Taps> cell_taps(const RoiAlign& op, double from, double to, int64_t 
   return result;
 }
 
-double pooled(const RoiAlign& op, const double* plane, const Taps& taps) {
+double pooled(const RoiAlign& op, const double* plane, const SampleTaps& taps) {
   constexpr double kTapsPerPoint = 4;
   if (taps.empty()) return 0;
   if (!op.takes_maximum) return blend(plane, taps) * kTapsPerPoint / static_cast<double>(taps.size());
@@ -122,9 +122,9 @@ void GridSample::evaluate(const Inputs& in, Outputs& out) const {
   const std::vector<double> x = to_reals(in[0]);
   const std::vector<double> grid = to_reals(in[1]);
   std::vector<double> y(out[0].size());
-  Taps taps;
-  Taps along;
-  Taps next;
+  SampleTaps taps;
+  SampleTaps along;
+  SampleTaps next;
   for (int64_t point = 0; point < shape[0] * points; ++point) {
     taps.assign(1, {0, 1});
     for (int64_t axis = 0; axis < axes; ++axis) {
@@ -162,11 +162,11 @@ void RoiAlign::evaluate(const Inputs& in, Outputs& out) const {
   const std::vector<double> boxes = to_reals(in[1]);
   const Ints samples = to_integers(in[2]);
   std::vector<double> y(out[0].size());
-  Taps taps;
+  SampleTaps taps;
   for (int64_t box = 0; box < std::ssize(samples); ++box) {
     const int64_t first = checked_index(samples[box], shape[0]) * channels;
-    const std::vector<Taps> columns = cell_taps(*this, boxes[4 * box], boxes[4 * box + 2], width, shape[3]);
-    const std::vector<Taps> rows = cell_taps(*this, boxes[4 * box + 1], boxes[4 * box + 3], height, shape[2]);
+    const std::vector<SampleTaps> columns = cell_taps(*this, boxes[4 * box], boxes[4 * box + 2], width, shape[3]);
+    const std::vector<SampleTaps> rows = cell_taps(*this, boxes[4 * box + 1], boxes[4 * box + 3], height, shape[2]);
     for (int64_t cell = 0; cell < cells; ++cell) {
       combine(rows[cell / width], columns[cell % width], shape[3], taps);
       for (int64_t c = 0; c < channels; ++c) {

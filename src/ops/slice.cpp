@@ -10,7 +10,7 @@
 namespace brink::ops {
 namespace {
 
-enum SliceInput : std::uint8_t { kData, kStarts, kEnds, kAxes, kSteps };
+enum SliceInput : std::uint8_t { kSliced, kStarts, kEnds, kAxes, kSteps };
 
 /// A slice's bound counted from the front, and held between `low` and `high`, where high is the size or one less.
 Dim clamped_bound(const Dim& bound, const Dim& size, int64_t low, const Dim& high) {
@@ -47,7 +47,7 @@ std::optional<std::vector<size_t>> sliced_axes(const Inputs& in) {
   require_integer(in, kAxes);
   if (!in.has(kAxes) && !starts) return std::nullopt;
   const auto axes = in.has(kAxes) ? in.integers(kAxes) : first_integers(starts->size());
-  return axes ? std::optional(distinct_axes(*axes, in.rank(kData))) : std::nullopt;
+  return axes ? std::optional(distinct_axes(*axes, in.rank(kSliced))) : std::nullopt;
 }
 
 /// The amounts before each axis and then after each, if their number is known.
@@ -87,7 +87,7 @@ std::optional<std::vector<Slice::Range>> Slice::ranges(const Inputs& in) {
   if (!in.dims(kStarts) || !in.dims(kEnds)) return std::nullopt;
 
   std::vector<Range> result;
-  for (const Dim& size : in.shape(kData).dims()) result.push_back({0, size, 1});
+  for (const Dim& size : in.shape(kSliced).dims()) result.push_back({0, size, 1});
   for (size_t i = 0; i < axes->size(); ++i) {
     Range& range = result[(*axes)[i]];
     range = range_of(range.count, (*starts)[i], (*ends)[i], (*steps)[i]);
@@ -96,7 +96,7 @@ std::optional<std::vector<Slice::Range>> Slice::ranges(const Inputs& in) {
 }
 
 Shapes Slice::shapes(const Inputs& in) const {
-  Dims dims = in.shape(kData).dims();
+  Dims dims = in.shape(kSliced).dims();
   if (const auto known = ranges(in)) {
     for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] = (*known)[axis].count;
   } else if (const auto axes = sliced_axes(in)) {
@@ -110,10 +110,10 @@ Shapes Slice::shapes(const Inputs& in) const {
 std::optional<Dims> Slice::symbolic_value(const Inputs& in) const { return moved_elements(*this, in); }
 
 std::optional<size_t> Slice::carried_axis(const Inputs& in, size_t input, size_t axis) const {
-  if (input != kData) return std::nullopt;
+  if (input != kSliced) return std::nullopt;
   if (const auto known = ranges(in)) {
     const Range& range = known->at(axis);
-    return axis_if(range.start == 0 && range.step == 1 && range.count == in.shape(kData)[axis], axis);
+    return axis_if(range.start == 0 && range.step == 1 && range.count == in.shape(kSliced)[axis], axis);
   }
   const auto axes = sliced_axes(in);
   return axis_if(axes && std::find(axes->begin(), axes->end(), axis) == axes->end(), axis);
@@ -121,13 +121,13 @@ std::optional<size_t> Slice::carried_axis(const Inputs& in, size_t input, size_t
 
 void Slice::evaluate(const Inputs& in, Outputs& out) const {
   const std::vector<Range> known = ranges(in).value();
-  Ints strides = row_major_strides(in[kData].shape());
+  Ints strides = row_major_strides(in[kSliced].shape());
   int64_t offset = 0;
   for (size_t axis = 0; axis < known.size(); ++axis) {
     offset += known[axis].start.value() * strides[axis];
     strides[axis] *= known[axis].count == 1 ? 1 : known[axis].step;
   }
-  out.set(0, strided_copy(in[kData], out.shape(0), strides, offset));
+  out.set(0, strided_copy(in[kSliced], out.shape(0), strides, offset));
 }
 
 ElementTypes Concat::element_types(const Inputs& in) const {

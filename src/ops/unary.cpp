@@ -15,7 +15,7 @@ namespace {
 using enum Unary::Function;
 
 // In the order of the enumeration.
-constexpr std::array<std::string_view, static_cast<size_t>(is_inf) + 1> kNames{
+constexpr std::array<std::string_view, static_cast<size_t>(is_inf) + 1> kUnaryNames{
     "Abs",         "Neg",        "Sign",
     "Floor",       "Ceil",       "Round",
     "Reciprocal",  "Sqrt",       "Exp",
@@ -153,7 +153,7 @@ double Unary::apply(double x) const {
   throw InternalError("there is no unary function {}", static_cast<int>(function));
 }
 
-std::string_view Unary::name() const { return kNames.at(static_cast<size_t>(function)); }
+std::string_view Unary::name() const { return kUnaryNames.at(static_cast<size_t>(function)); }
 
 ElementTypes Unary::element_types(const Inputs& in) const {
   const ElementType type = in.element(0);

@@ -31,15 +31,15 @@ std::optional<size_t> pooled_axis(const Window& window, size_t axis) {
 Dim pooling_flops(const Window& window, const Shape& y) { return y.element_count() * product(window.kernel); }
 
 /// What one output position reads, the same in every plane.
-struct Taps {
+struct WindowTaps {
   /// Within the input's plane, in row-major order.
   Ints offsets;
   /// How many taps lie inside the padded input.
   double with_padding = 1;
 };
 
-Taps taps_at(const Window& window, std::span<const int64_t> sizes, const Ints& position) {
-  Taps taps{{0}};
+WindowTaps taps_at(const Window& window, std::span<const int64_t> sizes, const Ints& position) {
+  WindowTaps taps{{0}};
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     const int64_t dilation = window.dilations[axis];
     const int64_t start = position[axis] * window.strides[axis] - window.pads_before[axis];
@@ -66,7 +66,7 @@ void for_each_window(const Window& window, const Ints& x, const Ints& y, Visit v
   const Lines outputs(y, 1);
   Ints position(window.rank());
   for (int64_t at = 0; at < outputs.inner; ++at, brink::advance(position, std::span(y).subspan(2))) {
-    const Taps taps = taps_at(given, std::span(x).subspan(2), position);
+    const WindowTaps taps = taps_at(given, std::span(x).subspan(2), position);
     for (int64_t plane = 0; plane < x[0] * x[1]; ++plane) visit(taps, plane * inputs.inner, plane * outputs.inner + at);
   }
 }
@@ -165,7 +165,7 @@ void MaxPool::evaluate(const Inputs& in, Outputs& out) const {
   const Ints keys = order_keys(x);
   const Tensor lowest = lowest_value(x.type());
   Tensor& y = out[0];
-  for_each_window(window, x.shape(), y.shape(), [&](const Taps& taps, int64_t plane, int64_t at) {
+  for_each_window(window, x.shape(), y.shape(), [&](const WindowTaps& taps, int64_t plane, int64_t at) {
     if (taps.offsets.empty()) return copy_elements(lowest, 0, y, at);
     int64_t best = taps.offsets[0];
     for (const int64_t offset : taps.offsets) best = keys[plane + offset] > keys[plane + best] ? offset : best;
@@ -187,7 +187,7 @@ Dim AveragePool::flops(const Inputs&, const Shapes& out) const { return pooling_
 void AveragePool::evaluate(const Inputs& in, Outputs& out) const {
   const std::vector<double> x = to_reals(in[0]);
   std::vector<double> y(out[0].size());
-  for_each_window(window, in[0].shape(), out.shape(0), [&](const Taps& taps, int64_t plane, int64_t at) {
+  for_each_window(window, in[0].shape(), out.shape(0), [&](const WindowTaps& taps, int64_t plane, int64_t at) {
     if (taps.offsets.empty()) return;
     for (const int64_t offset : taps.offsets) y[at] += x[plane + offset];
     y[at] /= count_padding ? taps.with_padding : static_cast<double>(taps.offsets.size());

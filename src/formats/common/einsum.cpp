@@ -81,7 +81,7 @@ ValueId as_matrices(Builder& b, const Term& term, const std::string& batch, cons
   return reshape(b, value, concat(b, sizes, 0));
 }
 
-Term product(Builder& b, const Term& left, const Term& right, std::string_view needed) {
+Term contracted(Builder& b, const Term& left, const Term& right, std::string_view needed) {
   std::string batch;
   std::string rows;
   std::string summed;
@@ -150,7 +150,7 @@ ValueId einsum(Builder& b, std::string_view equation, const ValueIds& inputs) {
     std::string needed = result;
     for (size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].labels;
     const Term next = simplified(b, terms[i], needed + total.labels);
-    total = i == 0 ? next : product(b, total, next, needed);
+    total = i == 0 ? next : contracted(b, total, next, needed);
   }
   return arranged(b, total, result);
 }

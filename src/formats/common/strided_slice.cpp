@@ -18,23 +18,23 @@ constexpr int64_t kBeforeFirst = std::numeric_limits<int64_t>::min();
 bool has_bit(std::uint64_t mask, int64_t bit) { return ((mask >> bit) & 1) != 0; }
 
 /// Where an entry of the slice lies in the input and in the output. After the ellipsis these count from the end.
-struct Place {
+struct SliceEntry {
   int64_t input_axis;
   int64_t output_axis;
 };
 
-std::vector<Place> places_of(int64_t count, const SliceMasks& masks) {
+std::vector<SliceEntry> places_of(int64_t count, const SliceMasks& masks) {
   const auto is_new = [&](int64_t i) { return has_bit(masks.new_axis, i); };
   const auto is_kept = [&](int64_t i) { return is_new(i) || !has_bit(masks.shrink, i); };
-  std::vector<Place> places(count);
-  Place front{0, 0};
+  std::vector<SliceEntry> places(count);
+  SliceEntry front{0, 0};
   int64_t ellipsis = 0;
   for (; ellipsis < count && !has_bit(masks.ellipsis, ellipsis); ++ellipsis) {
     places[ellipsis] = front;
     front.input_axis += is_new(ellipsis) ? 0 : 1;
     front.output_axis += is_kept(ellipsis) ? 1 : 0;
   }
-  Place back{0, 0};
+  SliceEntry back{0, 0};
   for (int64_t i = count - 1; i > ellipsis; --i) {
     back.input_axis -= is_new(i) ? 0 : 1;
     back.output_axis -= is_kept(i) ? 1 : 0;
@@ -59,7 +59,7 @@ ValueId strided_slice(Builder& b, ValueId x, ValueId begin, ValueId end, ValueId
   if (std::popcount(masks.ellipsis) > 1) throw InvalidModel("it has more than one ellipsis");
 
   const Shape shape = b.shape(x);
-  const std::vector<Place> places = places_of(count, masks);
+  const std::vector<SliceEntry> places = places_of(count, masks);
   ValueIds starts;
   ValueIds ends;
   Ints axes;

@@ -17,7 +17,7 @@ namespace {
 
 using namespace ops;
 
-constexpr int64_t kPastLast = std::numeric_limits<int64_t>::max();
+constexpr int64_t kToTheEnd = std::numeric_limits<int64_t>::max();
 
 ValueId size_type(Call& n, ValueId sizes) { return cast(n.b, sizes, n.output_type("out_type", ElementType::i32)); }
 
@@ -104,7 +104,7 @@ ValueIds slice_by_sizes(Call& n) {
     const ValueId size = list_element(b, n[2], axis);
     const auto is = [&](ValueId x, int64_t value) { return b.fact(x).dims() == Dims{value}; };
     if (is(start, 0) && is(size, -1)) continue;
-    ValueId end = is(size, -1) ? integers(b, {kPastLast}) : add(b, start, size);
+    ValueId end = is(size, -1) ? integers(b, {kToTheEnd}) : add(b, start, size);
     if (b.constant_value(size) == nullptr) end = where(b, is_negative(b, size), size_of_axis(b, n[0], axis), end);
     const auto last = is(size, -1) ? std::nullopt : b.fact(end).dims();
     if (last && b.shape(n[0]).is_ranked() && provably_at_most(b.shape(n[0])[axis] + 1, last->front())) {
@@ -194,7 +194,7 @@ ValueIds evenly_spaced(Call& n) {
 
 ValueIds filled_like(Call& n, double value) { return {fill(n.b, scalar_like(n.b, n[0], value), shape_of(n.b, n[0]))}; }
 
-constexpr Entry kOps[] = {
+constexpr Entry kArrayOps[] = {
     {"Shape ShapeN", shapes_of},
     {"Size", [](Call& n) { return ValueIds{size_type(n, element_count(n.b, n[0]))}; }},
     {"Rank", [](Call& n) { return ValueIds{size_type(n, element_count(n.b, shape_of(n.b, n[0])))}; }},
@@ -237,7 +237,7 @@ constexpr Entry kOps[] = {
 
 }  // namespace
 
-Table array_ops() { return kOps; }
+Table array_ops() { return kArrayOps; }
 
 ValueId positions(Builder& b, ValueId count) { return count_up(b, as_scalar(b, count)); }
 

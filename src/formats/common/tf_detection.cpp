@@ -63,7 +63,7 @@ ValueIds suppress_in_each_class(Call& n) {
   return {corners, found.scores, cast(b, found.classes, ElementType::f32), count_true(b, found.valid)};
 }
 
-constexpr Entry kOps[] = {
+constexpr Entry kDetectionOps[] = {
     {"NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4", suppress_without_scores},
     {"NonMaxSuppressionV5", suppress},
     {"CombinedNonMaxSuppression", suppress_in_each_class},
@@ -71,7 +71,7 @@ constexpr Entry kOps[] = {
 
 }  // namespace
 
-Table detection_ops() { return kOps; }
+Table detection_ops() { return kDetectionOps; }
 
 Detections best_detections(Builder& b, ValueId boxes, ValueId scores, const SuppressionLimits& limits) {
   if (limits.per_class < 1 || limits.total < 1) {

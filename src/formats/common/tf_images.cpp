@@ -109,7 +109,7 @@ ValueIds crop_and_resize(Call& n) {
   return {where(b, inside, y, scalar_like(b, y, n.real("extrapolation_value", 0)))};
 }
 
-constexpr Entry kOps[] = {
+constexpr Entry kImageOps[] = {
     {"ResizeBilinear", [](Call& n) { return resize(n, Resize::Mode::linear); }},
     {"ResizeNearestNeighbor", [](Call& n) { return resize(n, Resize::Mode::nearest); }},
     {"ResizeBicubic", [](Call& n) { return resize(n, Resize::Mode::cubic); }},
@@ -123,7 +123,7 @@ Ints kernel_of(const Ints& weights) { return {weights.begin() + 2, weights.end()
 
 }  // namespace
 
-Table image_ops() { return kOps; }
+Table image_ops() { return kImageOps; }
 
 Ints weight_sizes(const Builder& b, ValueId weights, size_t rank) {
   if (!b.shape(weights).is_static()) throw Unsupported("the shape of its weights must be known");

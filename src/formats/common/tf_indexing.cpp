@@ -127,7 +127,7 @@ ValueIds update_slice(Call& n) {
   return b.emit_all(ScatterND{}, {n[0], add(b, concat(b, coordinates, -1), start), n[1]});
 }
 
-constexpr Entry kOps[] = {
+constexpr Entry kIndexingOps[] = {
     {"Gather GatherV2", gather_slices},
     {"GatherNd", [](Call& n) { return n.b.emit_all(GatherND{}, {n[0], as_indices(n.b, n[1])}); }},
     {"OneHot", [](Call& n) { return ValueIds{one_hot(n.b, n[0], n[1], n[3], n[2], n.integer("axis", -1))}; }},
@@ -155,6 +155,6 @@ constexpr Entry kOps[] = {
 
 }  // namespace
 
-Table indexing_ops() { return kOps; }
+Table indexing_ops() { return kIndexingOps; }
 
 }  // namespace brink::formats::tf_ops

@@ -135,7 +135,7 @@ ValueId transform_last_axis(Builder& b, ValueId x, int64_t length, int64_t bins,
   return reshape(b, y, joined_lists(b, {slice(b, shape_of(b, x), 0, 0, -1), integers(b, {bins, 2})}));
 }
 
-constexpr Entry kOps[] = {
+constexpr Entry kMathOps[] = {
     {"Abs", apply<U::abs>},
     {"Acos", apply<U::acos>},
     {"Acosh", apply<U::acosh>},
@@ -256,7 +256,7 @@ constexpr Entry kOps[] = {
 
 }  // namespace
 
-Table math_ops() { return kOps; }
+Table math_ops() { return kMathOps; }
 
 ValueId clamp(Builder& b, ValueId x, ValueId low, ValueId high) {
   return binary(b, B::max, binary(b, B::min, x, high), low);

@@ -103,7 +103,7 @@ ValueIds inverse_real_transform(Call& n) {
   return {squeeze(b, b.emit(inverse, {bins, scalar(b, ElementType::i64, static_cast<double>(length))}), {-1})};
 }
 
-constexpr tf_ops::Entry kOps[] = {
+constexpr tf_ops::Entry kComplexOps[] = {
     {"Identity StopGradient Snapshot EnsureShape", [](Call& n) { return ValueIds{n[0]}; }},
     {"IdentityN", [](Call& n) { return n.inputs; }},
     {"Real Imag ComplexAbs", [](Call& n) { return lower_real(n, NodeCall::node_of(n).op, n.inputs); }},
@@ -133,7 +133,7 @@ tf_ops::Lowering complex_lowering(const NodeDef& node) {
   for (const std::string_view key : {"T", "Tparams", "SrcT", "DstT"})
     has_complex_operands |= is_complex(node.type(key));
   if (!has_complex_operands) return nullptr;
-  if (const tf_ops::Lowering lowering = tf_ops::find_in(kOps, node.op)) return lowering;
+  if (const tf_ops::Lowering lowering = tf_ops::find_in(kComplexOps, node.op)) return lowering;
   throw Unsupported("brink has no such operator for complex numbers");
 }
 

@@ -57,7 +57,7 @@ ValueIds comparison_or_mask(Call& n) {
   return {binary(n.b, Binary::Function::greater_or_equal, n[0], n[1])};
 }
 
-constexpr tf_ops::Entry kOps[] = {
+constexpr tf_ops::Entry kDropoutOps[] = {
     {kRandomUniform, random_uniform},
     {"Floor", floor_or_mask},
     {"GreaterEqual", comparison_or_mask},
@@ -65,6 +65,6 @@ constexpr tf_ops::Entry kOps[] = {
 
 }  // namespace
 
-tf_ops::Table dropout_ops() { return kOps; }
+tf_ops::Table dropout_ops() { return kDropoutOps; }
 
 }  // namespace brink::formats::tensorflow

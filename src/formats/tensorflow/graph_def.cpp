@@ -31,7 +31,7 @@ enum AttributeField : std::uint8_t {
 /// A reference to a variable has the number of its type plus this.
 constexpr int64_t kReferenceOffset = 100;
 
-DataType data_type(int64_t number) {
+DataType data_type_of(int64_t number) {
   return static_cast<DataType>(number > kReferenceOffset ? number - kReferenceOffset : number);
 }
 
@@ -229,7 +229,7 @@ std::vector<DataType> Attribute::types() const {
   Ints numbers;
   for (const Field& field : values_of(bytes_, kType)) field.append_to(numbers);
   std::vector<DataType> values;
-  for (const int64_t number : numbers) values.push_back(data_type(number));
+  for (const int64_t number : numbers) values.push_back(data_type_of(number));
   return values;
 }
 
@@ -247,7 +247,7 @@ std::vector<std::string> Attribute::functions() const {
 
 Tensor Attribute::tensor(const MappedFile& file) const {
   const std::string_view bytes = bytes_of(bytes_, kTensor);
-  const DataType stored = data_type(integer_of(bytes, 1));
+  const DataType stored = data_type_of(integer_of(bytes, 1));
   const ElementType type = !is_complex(stored) ? supported_type(stored) : part_type(stored);
   const Shape shape = parse_shape(bytes_of(bytes, 2));
   if (!shape.is_static()) throw InvalidModel("a constant has the shape {}", shape);

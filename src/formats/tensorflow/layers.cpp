@@ -237,7 +237,7 @@ ValueIds resize_pad_and_convolve(Call& n) {
   return {convolution(n, 2, lower_as(n, "MirrorPad", {find_lowering("ResizeBilinear")(call)[0], n[2]}), n[3])};
 }
 
-constexpr tf_ops::Entry kOps[] = {
+constexpr tf_ops::Entry kLayerOps[] = {
     {"Conv2D", [](Call& n) { return ValueIds{convolution(n, 2, n[0], n[1])}; }},
     {"Conv3D", [](Call& n) { return ValueIds{convolution(n, 3, n[0], n[1])}; }},
     {"DepthwiseConv2dNative", [](Call& n) { return ValueIds{depthwise_convolution(n)}; }},
@@ -265,6 +265,6 @@ constexpr tf_ops::Entry kOps[] = {
 
 }  // namespace
 
-tf_ops::Table layer_ops() { return kOps; }
+tf_ops::Table layer_ops() { return kLayerOps; }
 
 }  // namespace brink::formats::tensorflow

@@ -50,7 +50,7 @@ ValueIds length_of(Builder& b, ValueId list) {
   return {cast(b, squeeze(b, size_of_axis(b, list, 0), {0}), ElementType::i32)};
 }
 
-constexpr tf_ops::Entry kOps[] = {
+constexpr tf_ops::Entry kListOps[] = {
     {"TensorListReserve", reserve},
     {"TensorListFromTensor TensorListStack", [](Call& n) { return ValueIds{n[0]}; }},
     {"TensorListGetItem TensorListGather", [](Call& n) { return ValueIds{gather(n.b, n[0], n[1])}; }},
@@ -65,7 +65,7 @@ constexpr tf_ops::Entry kOps[] = {
 
 }  // namespace
 
-tf_ops::Table list_ops() { return kOps; }
+tf_ops::Table list_ops() { return kListOps; }
 
 ValueId list_with_room(Builder& b, ValueId list, ValueId element_sizes) {
   const int64_t rank = known_length(b, element_sizes, "elements' shape");

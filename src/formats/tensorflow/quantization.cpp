@@ -78,13 +78,13 @@ ValueIds quantize_and_dequantize(Call& n) {
   return {div(b, level, scale)};
 }
 
-constexpr tf_ops::Entry kOps[] = {
+constexpr tf_ops::Entry kQuantizationOps[] = {
     {"Dequantize", dequantize},
     {"QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4", quantize_and_dequantize},
 };
 
 }  // namespace
 
-tf_ops::Table quantization_ops() { return kOps; }
+tf_ops::Table quantization_ops() { return kQuantizationOps; }
 
 }  // namespace brink::formats::tensorflow

@@ -95,7 +95,7 @@ ValueIds cepstrum(Call& n) {
                                 n.integer("filterbank_channel_count", 40), n.integer("dct_coefficient_count", 13)})};
 }
 
-constexpr tf_ops::Entry kOps[] = {
+constexpr tf_ops::Entry kSpeechOps[] = {
     {"AudioSpectrogram", spectrogram},
     {"Mfcc", cepstrum},
     {"BlockLSTM BlockLSTMV2", block_lstm},
@@ -104,6 +104,6 @@ constexpr tf_ops::Entry kOps[] = {
 
 }  // namespace
 
-tf_ops::Table speech_ops() { return kOps; }
+tf_ops::Table speech_ops() { return kSpeechOps; }
 
 }  // namespace brink::formats::tensorflow

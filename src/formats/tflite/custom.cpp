@@ -190,7 +190,7 @@ ValueIds max_unpool(Call& n) {
   return {reshape(b, spread, mul(b, shape_of(b, n[0]), integers(b, {1, kernel[0], kernel[1], 1})))};
 }
 
-constexpr tf_ops::Entry kOps[] = {
+constexpr tf_ops::Entry kCustomOps[] = {
     {"TFLite_Detection_PostProcess", detect},
     {"AudioSpectrogram", spectrogram},
     {"Mfcc", cepstrum},
@@ -201,6 +201,6 @@ constexpr tf_ops::Entry kOps[] = {
 
 }  // namespace
 
-tf_ops::Table custom_ops() { return kOps; }
+tf_ops::Table custom_ops() { return kCustomOps; }
 
 }  // namespace brink::formats::tflite

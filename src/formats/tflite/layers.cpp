@@ -132,7 +132,7 @@ ValueIds quantize(Call& n) {
   return {cast(b, unary(b, U::clip, level, lowest, lowest + levels - 1), type)};
 }
 
-constexpr tf_ops::Entry kOps[] = {
+constexpr tf_ops::Entry kLayerOps[] = {
     {"CONV_2D", [](Call& n) { return convolution(n, {0, 3, 1, 2}); }},
     {"DEPTHWISE_CONV_2D", [](Call& n) { return convolution(n, {3, 0, 1, 2}); }},
     {"CONV_3D", [](Call& n) { return convolution(n, {4, 3, 0, 1, 2}); }},
@@ -164,7 +164,7 @@ constexpr tf_ops::Entry kOps[] = {
 
 }  // namespace
 
-tf_ops::Table layer_ops() { return kOps; }
+tf_ops::Table layer_ops() { return kLayerOps; }
 
 ValueId activated(Builder& b, ValueId x, int64_t activation) {
   enum Activation : std::uint8_t { kNone, kRelu, kReluMinus1To1, kRelu6, kTanh };

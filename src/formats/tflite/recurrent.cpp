@@ -186,7 +186,7 @@ ValueIds svdf(Call& n) {
   return {n.optional(3) ? add(b, y, n[3]) : y};
 }
 
-constexpr tf_ops::Entry kOps[] = {
+constexpr tf_ops::Entry kRecurrentOps[] = {
     {"RNN UNIDIRECTIONAL_SEQUENCE_RNN", [](Call& n) { return one_way(n, rnn_layer, {1, 4}); }},
     {"LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", [](Call& n) { return one_way(n, lstm_layer, {1, 18, 20}); }},
     {"BIDIRECTIONAL_SEQUENCE_RNN", [](Call& n) { return both_ways(n, rnn_layer, {1, 4}, {5, 8}, 9); }},
@@ -196,7 +196,7 @@ constexpr tf_ops::Entry kOps[] = {
 
 }  // namespace
 
-tf_ops::Table recurrent_ops() { return kOps; }
+tf_ops::Table recurrent_ops() { return kRecurrentOps; }
 
 void update_state(Builder& b, ValueId variable, ValueId next) {
   for (const State& state : b.graph().states()) {

@@ -55,7 +55,7 @@ ValueIds transpose_axes(NodeReader& n) {
   return n.emit_all(Transpose{order}, {n.input(0)});
 }
 
-ValueIds split(NodeReader& n) {
+ValueIds split_parts(NodeReader& n) {
   n.require("num_outputs", static_cast<int64_t>(n.output_count()));
   return n.emit_all(Split{n.integer("axis", 0), n.output_count()},
                     {n.input(0), unless_empty(n, list_operand(n, "split", 1))});
@@ -148,7 +148,7 @@ void add_shapes(Translations& table) {
   table["SpaceToDepth"] = [](NodeReader& n) {
     return n.emit_all(SpaceToDepth{n.integer("blocksize"), block_order(n)}, {n.input(0)});
   };
-  table["Split"] = split;
+  table["Split"] = split_parts;
   table["Squeeze"] = [](NodeReader& n) {
     return n.emit_all(Squeeze{}, {n.input(0), unless_empty(n, list_operand(n, "axes", 1))});
   };
