@@ -11,7 +11,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
 # A layer may include only the layers that it uses, directly or through them.
-brink_layer(base USES brink_fmt Threads::Threads)
+brink_layer(base USES brink_fmt Threads::Threads ${CMAKE_DL_LIBS})
 brink_layer(kernels HOT USES brink_base brink_highway)
 brink_layer(graph USES brink_base)
 brink_layer(ops USES brink_graph)

@@ -10,7 +10,6 @@
 namespace brink::cli {
 namespace {
 
-constexpr std::int64_t kMostThreads = 1024;
 constexpr std::int64_t kLargestBatch = 1 << 24;
 
 /// Calls `use` on each value of the flag, and puts the flag's name in front of any error.
@@ -337,12 +336,5 @@ std::string model_path(const Arguments& arguments) {
 }
 
 Model load_model(const Arguments& arguments) { return with_state(Loader(arguments).load(), arguments); }
-
-std::string device_name(const Arguments& arguments) { return arguments.text("--device").value_or("CPU"); }
-
-CompileOptions compile_options(const Arguments& arguments) {
-  return {.threads = static_cast<int>(arguments.integer("--threads", 0, kMostThreads).value_or(0)),
-          .counters = arguments.has("--counters")};
-}
 
 }  // namespace brink::cli

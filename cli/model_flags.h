@@ -6,8 +6,6 @@
 // The flags that mean the same on every command.
 namespace brink::cli {
 
-inline constexpr Flag kDeviceFlag{"--device -d", "DEVICE", "One from `brink devices`; CPU by default"};
-inline constexpr Flag kThreadsFlag{"--threads --nthreads", "N", "Threads for one inference; all cores by default"};
 inline constexpr Flag kJsonFlag{"--json", "", "Print one JSON document and nothing else"};
 
 /// The model, and how to cut, reshape and preprocess it and give it state.
@@ -15,8 +13,5 @@ FlagGroup model_flags();
 std::string model_path(const Arguments& arguments);
 /// Reads the model and applies model_flags().
 Model load_model(const Arguments& arguments);
-
-std::string device_name(const Arguments& arguments);
-CompileOptions compile_options(const Arguments& arguments);
 
 }  // namespace brink::cli

@@ -7,6 +7,7 @@
 #include "commands/commands.h"
 #include "console.h"
 #include "data/inputs.h"
+#include "device_flags.h"
 #include "json.h"
 #include "latencies.h"
 #include "model_flags.h"
@@ -73,12 +74,11 @@ void time_inferences(Request& request, const Length& length, Measurement& result
 
 Measurement measure(const Arguments& arguments) {
   const Length length = length_of(arguments);
-  const CompileOptions options = compile_options(arguments);
   Measurement result;
   auto start = Clock::now();
   Model model = streaming_form(load_model(arguments), arguments);
   const Habits habits = habits_of(model, arguments);
-  const CompiledModel compiled = std::move(model).compile(device_name(arguments), options);
+  const CompiledModel compiled = compile(std::move(model), arguments);
   Request request = compiled.create_request();
   result.load_ms = milliseconds(Clock::now() - start);
   result.device = compiled.device();
@@ -89,13 +89,13 @@ Measurement measure(const Arguments& arguments) {
   start = Clock::now();
   request.infer();
   result.first_inference_ms = milliseconds(Clock::now() - start);
-  if (options.counters) request.reset_counters();
+  if (arguments.has("--counters")) request.reset_counters();
 
   time_inferences(request, length, result);
   const auto batch = static_cast<double>(arguments.integer("--batch", 1, INT64_MAX).value_or(1));
   result.throughput = batch * static_cast<double>(result.latencies.count()) * 1000 / result.duration_ms;
   result.peak_memory_bytes = peak_memory_bytes();
-  if (options.counters) result.counters = request.counters();
+  if (arguments.has("--counters")) result.counters = request.counters();
   return result;
 }
 
@@ -186,9 +186,8 @@ Command bench_command() {
                        {"--niter", "N", "Run at least this many inferences"},
                        {"--counters --pc", "", "Show what became of each node, and its time"},
                        kInputFileFlag,
-                       kDeviceFlag,
-                       kThreadsFlag,
                        kJsonFlag}},
+                     device_flags(),
                      model_flags(),
                      stream_flags()},
           .run = bench,

@@ -1,5 +1,6 @@
 #include "commands/commands.h"
 #include "console.h"
+#include "device_flags.h"
 #include "model_flags.h"
 #include "report.h"
 #include "stream_flags.h"
@@ -73,7 +74,7 @@ Command inspect_command() {
   return {.name = "inspect",
           .summary = "Show a model's inputs, outputs, operators and cost, and what a device cannot run",
           .examples = {"brink inspect frozen.pb", "brink inspect model.onnx --input_shape [1,3,320,320] --json"},
-          .groups = {{"Options", {kDeviceFlag, kJsonFlag}}, model_flags(), stream_flags()},
+          .groups = {{"Options", {kJsonFlag}}, device_flags(), model_flags(), stream_flags()},
           .run = inspect};
 }
 

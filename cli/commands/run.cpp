@@ -1,6 +1,7 @@
 #include "commands/commands.h"
 #include "data/inputs.h"
 #include "data/outputs.h"
+#include "device_flags.h"
 #include "model_flags.h"
 #include "report.h"
 
@@ -12,7 +13,7 @@ ExitStatus run(const Arguments& arguments) {
   const auto target = arguments.text("-o");
   if (target) check_output_path(*target, model.outputs());
   const Habits habits = habits_of(model, arguments);
-  const CompiledModel compiled = std::move(model).compile(device_name(arguments), compile_options(arguments));
+  const CompiledModel compiled = compile(std::move(model), arguments);
   const Feed feed = read_inputs(arguments.all("-i"), compiled.inputs(), habits);
   require_every_input(feed, compiled.inputs());
 
@@ -32,14 +33,13 @@ ExitStatus run(const Arguments& arguments) {
 }  // namespace
 
 Command run_command() {
-  return {
-      .name = "run",
-      .summary = "Run one inference",
-      .examples = {"brink run model.onnx -i photo.jpg", "brink run model.tflite -i inputs.npz -o outputs.npz",
-                   "brink run model.onnx -i photo.jpg --mean_values [124,116,104] --scale_values [58,57,57]",
-                   "brink run denoiser.onnx -i audio=noisy.wav -o clean.wav"},
-      .groups = {{"Options", {kInputFileFlag, kOutputFileFlag, kDeviceFlag, kThreadsFlag, kJsonFlag}}, model_flags()},
-      .run = run};
+  return {.name = "run",
+          .summary = "Run one inference",
+          .examples = {"brink run model.onnx -i photo.jpg", "brink run model.tflite -i inputs.npz -o outputs.npz",
+                       "brink run model.onnx -i photo.jpg --mean_values [124,116,104] --scale_values [58,57,57]",
+                       "brink run denoiser.onnx -i audio=noisy.wav -o clean.wav"},
+          .groups = {{"Options", {kInputFileFlag, kOutputFileFlag, kJsonFlag}}, device_flags(), model_flags()},
+          .run = run};
 }
 
 }  // namespace brink::cli

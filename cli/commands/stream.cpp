@@ -8,6 +8,7 @@
 #include "console.h"
 #include "data/inputs.h"
 #include "data/outputs.h"
+#include "device_flags.h"
 #include "model_flags.h"
 #include "noise.h"
 #include "report.h"
@@ -165,9 +166,7 @@ class Session {
     if (!shapes.empty()) model_ = model_.with_shapes(shapes);
   }
 
-  CompiledModel compiled(const Model& model) const {
-    return model.compile(device_name(arguments_), compile_options(arguments_));
-  }
+  CompiledModel compiled(const Model& model) const { return compile(model, arguments_); }
 
   /// Tells the streaming form how long the inputs are, where they are at hand.
   Runner streamer(const std::vector<Tensor>& inputs) const {
@@ -372,9 +371,8 @@ Command stream_command() {
              {"--raw", "f32|s16", "The samples on stdin and stdout; the model's own type by default"},
              {"--verify", "", "Also run the whole sequence, and report the difference and the time per step"},
              {"--tolerance", "NUMBER", "The difference allowed, as a share of the largest value; 1e-4 by default"},
-             kDeviceFlag,
-             kThreadsFlag,
              kJsonFlag}},
+           device_flags(),
            stream_flags(),
            model_flags()},
       .run = [](const Arguments& arguments) { return Session(arguments).run(); }};

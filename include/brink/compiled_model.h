@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "brink/request.h"
 #include "brink/tensor_info.h"
 
@@ -10,6 +12,12 @@ struct CompileOptions {
   int threads = 0;
   /// Times every step, for Request::counters().
   bool counters = false;
+  /// For the devices, by the keys that available_devices() lists, in any letter case. A key that none of the chosen
+  /// devices takes is refused.
+  std::map<std::string, std::string> settings = {};
+  /// Source node to device: which of HETERO's devices must run it. In a name, * stands for any text; where several
+  /// names match a node, its own comes first, and then the longest.
+  std::map<std::string, std::string> affinity = {};
 };
 
 /// A model made ready for one device. Any number of threads may use it at once, and copies share it.
@@ -17,6 +25,8 @@ class CompiledModel {
  public:
   /// The device's name, as available_devices() spells it.
   const std::string& device() const;
+  /// What the devices want the user to know, a line each, such as that one is emulated or computes in other types.
+  const std::vector<std::string>& notices() const;
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
   const std::vector<TensorInfo>& states() const;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "base/errors.h"
 #include "graph/graph.h"
 
@@ -27,9 +29,11 @@ class Execution {
                    std::span<double> step_seconds) = 0;
 
   /// Only for a device that holds_state(). Copy the state of that index as a dense row-major tensor. A state starts as
-  /// its initial value, and moves on only when run() returns normally.
+  /// its initial value. run() computes the next one and leaves the present one whole, since a later stage may yet fail.
   virtual void read_state(size_t /*index*/, std::byte* /*target*/) const { throw InternalError("no state is held"); }
   virtual void write_state(size_t /*index*/, const std::byte* /*source*/) { throw InternalError("no state is held"); }
+  /// Called once the whole inference has succeeded: the states move on to what the last run() computed.
+  virtual void commit_state() {}
 };
 
 /// A graph with static shapes, compiled. Immutable, and shared between requests; it outlives its executions.
@@ -41,16 +45,28 @@ class Program {
   virtual std::unique_ptr<Execution> instantiate() const = 0;
 };
 
+/// Says something of a node of the given graph.
+using NodeFilter = std::function<bool(const Graph&, const Node&)>;
+
 /// One is made for each compiled model, so that the model's programs share threads and packed weights.
 /// It outlives its programs, and may be called from several threads at once.
 class Device {
  public:
   virtual ~Device() = default;
 
-  /// Why the device cannot run the node, or nothing if it can.
+  /// Rewrites the whole model, once, after it is simplified and before it is split among devices. It may have open
+  /// sizes, states and control flow. A node for which `is_offered` is false will go to another device, and should keep
+  /// its meaning. What comes out is simplified again for each set of shapes, if a size was open.
+  virtual Graph prepare(Graph graph, const NodeFilter& /*is_offered*/) { return graph; }
+  /// What the user should know, a line each. Asked after prepare(), and after compile() if the model is static.
+  virtual std::vector<std::string> notices() const { return {}; }
+
+  /// Why the device cannot run the node, or nothing if it can. Every shape of the node is static.
   virtual std::optional<std::string> objection(const Graph& graph, const Node& node) const = 0;
-  /// Whether compile() takes a graph with states, which its executions then keep in any form they like. It gets one
-  /// only when the whole model is static. Everywhere else, states reach the device as extra inputs and outputs.
+  /// The same for a node with an open size or rank: only an objection that holds whatever those turn out to be.
+  virtual std::optional<std::string> early_objection(const Graph&, const Node&) const { return std::nullopt; }
+  /// Whether compile() takes a graph with states, which its executions then keep in any form they like. It gets those
+  /// that one static piece alone reads and writes. The others reach the device as extra inputs and outputs.
   virtual bool holds_state() const { return false; }
   /// Takes a simplified graph in which every shape is static, without control flow. Weights are freed as they are
   /// packed, so move it in.

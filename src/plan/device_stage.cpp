@@ -51,6 +51,7 @@ class DeviceRunner final : public Runner {
     }
     if (stage_->holds_state) context_.state->hand_to(*execution_);
     execution_->run(inputs_, outputs_, step_seconds_);
+    if (stage_->holds_state) execution_->commit_state();
     for (size_t i = 0; i < steps_.size(); ++i) context_.profile->record(steps_[i], std::exchange(step_seconds_[i], 0));
     return results_;
   }
@@ -73,15 +74,15 @@ std::unique_ptr<Runner> DeviceStage::instantiate(const RunContext& context) cons
 
 }  // namespace
 
-std::unique_ptr<Executable> make_device_stage(Graph graph, const Placement& placement) {
+std::unique_ptr<Executable> make_device_stage(Graph graph, const Placement& placement, size_t target) {
   auto stage = std::make_unique<DeviceStage>();
-  stage->device_name = placement.device_name;
+  stage->device_name = placement.targets[target].name;
   for (const Port& port : graph.inputs()) stage->input_shapes.push_back(graph.shape(port.value).sizes());
   for (const Port& port : graph.outputs()) {
     stage->outputs.push_back({graph.element(port.value), graph.shape(port.value).sizes()});
   }
   stage->holds_state = !graph.states().empty();
-  stage->program = placement.device->compile(std::move(graph));
+  stage->program = placement.targets[target].device->compile(std::move(graph));
   return stage;
 }
 

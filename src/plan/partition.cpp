@@ -15,10 +15,6 @@ struct Round {
   std::vector<const Node*> on_host;
 };
 
-bool are_static(const Graph& graph, const ValueIds& values) {
-  return std::all_of(values.begin(), values.end(), [&](ValueId id) { return !id || graph.shape(id).is_static(); });
-}
-
 std::vector<Piece> group_nodes(const Graph& graph, size_t most_deferred) {
   constexpr size_t kDeferred = SIZE_MAX;
   std::vector<size_t> ready_in(graph.value_count());
@@ -84,6 +80,10 @@ std::string name_of(const Graph& graph, ValueId value) {
 }
 
 }  // namespace
+
+bool are_static(const Graph& graph, const ValueIds& values) {
+  return std::all_of(values.begin(), values.end(), [&](ValueId id) { return !id || graph.shape(id).is_static(); });
+}
 
 std::vector<Piece> partition(const Graph& graph, size_t most_deferred) {
   std::vector<Piece> pieces = group_nodes(graph, most_deferred);

@@ -20,6 +20,8 @@ struct Piece {
   ValueIds outputs = {};
 };
 
+bool are_static(const Graph& graph, const ValueIds& values);
+
 /// Splits a graph with static inputs into as few pieces as it can, in an order in which they can run. The deferred
 /// nodes come last, in at most `most_deferred` pieces of equal size.
 std::vector<Piece> partition(const Graph& graph, size_t most_deferred);

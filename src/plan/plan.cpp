@@ -99,8 +99,8 @@ class PlanBuilder {
   std::unique_ptr<Executable> build() {
     const std::vector<Piece> pieces = partition(graph_, placement_.depth < kHalvingDepth ? 1 : 2);
     const bool is_one_program = pieces.size() == 1 && pieces.front().kind == Piece::Kind::device;
-    if (is_one_program && !graph_.states().empty() && placement_.device->holds_state()) {
-      return make_device_stage(std::move(graph_), placement_);
+    if (is_one_program && !graph_.states().empty() && placement_.targets[0].device->holds_state()) {
+      return make_device_stage(std::move(graph_), placement_, 0);
     }
 
     for (const Port& port : graph_.inputs()) slot_of(port.value);
@@ -113,7 +113,7 @@ class PlanBuilder {
 
     graph_ = {};  // The device is now the last owner of the weights that it packs.
     for (auto& [stage, graph] : uncompiled_) {
-      plan_->stages[stage].executable = make_device_stage(std::move(graph), placement_);
+      plan_->stages[stage].executable = make_device_stage(std::move(graph), placement_, 0);
     }
     return std::move(plan_);
   }

@@ -12,6 +12,6 @@ namespace brink {
 std::unique_ptr<Executable> make_executable(Graph graph, const Placement& placement);
 
 /// The nodes that make_executable() would refuse.
-std::vector<ops::UnsupportedNode> refused_nodes(const Graph& graph, const Device& device);
+std::vector<ops::UnsupportedNode> refused_nodes(const Graph& graph, const Placement& placement);
 
 }  // namespace brink

@@ -14,6 +14,7 @@ struct CompiledModel::Impl {
   std::vector<State> states;
   /// Nothing unless counters were asked for.
   std::optional<Origins> source_nodes = {};
+  std::vector<std::string> notices = {};
   std::unique_ptr<Device> device = {};
   std::unique_ptr<Executable> executable = {};
 };

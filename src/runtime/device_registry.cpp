@@ -1,8 +1,5 @@
 #include "runtime/device_registry.h"
 
-#include <array>
-
-#include "brink/devices.h"
 #include "devices/cpu/cpu_device.h"
 #include "devices/reference/reference.h"
 
@@ -11,27 +8,43 @@ namespace {
 
 std::string describe_reference() { return "Plain loops over the model as it was imported, with nothing fused"; }
 
-std::unique_ptr<Device> make_cpu(int threads) { return make_cpu_device(threads); }
+std::vector<DeviceEntry> all_devices() {
+  std::vector<DeviceEntry> devices;
+  devices.push_back(
+      {"CPU", describe_cpu, [](const DeviceOptions& options) { return make_cpu_device(options.threads); }});
 
-constexpr std::array kDevices{
-    DeviceEntry{"CPU", describe_cpu, make_cpu},
-    DeviceEntry{kReferenceName, describe_reference, nullptr},
-};
+  devices.push_back({kReferenceName, describe_reference, nullptr});
+  return devices;
+}
 
 }  // namespace
 
-const DeviceEntry& find_device(std::string_view name) {
+DeviceEntry find_device(std::string_view name) {
   std::vector<std::string> names;
-  for (const DeviceEntry& device : kDevices) {
+  for (const DeviceEntry& device : all_devices()) {
     if (lower_case(device.name) == lower_case(trim(name))) return device;
-    names.emplace_back(device.name);
+    names.push_back(device.name);
   }
   throw InvalidArgument("there is no device '{}'; the devices are {}", name, quoted_list(names));
 }
 
+std::vector<std::string> devices_with(const std::function<bool(const DeviceEntry&)>& test) {
+  std::vector<std::string> names;
+  for (const DeviceEntry& device : all_devices()) {
+    if (test(device)) names.push_back(device.name);
+  }
+  return names;
+}
+
 std::vector<DeviceInfo> available_devices() {
   std::vector<DeviceInfo> devices;
-  for (const DeviceEntry& device : kDevices) devices.push_back({device.name, device.describe()});
+  for (const DeviceEntry& device : all_devices()) {
+    try {
+      devices.push_back({device.name, device.describe(), device.emulated, device.settings});
+    } catch (const Error&) {
+      continue;  // Compiling for it says why it is missing.
+    }
+  }
   return devices;
 }
 

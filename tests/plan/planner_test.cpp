@@ -90,7 +90,7 @@ struct Planned {
   Planned(Graph graph, FakeDevice& device)
       : states(graph.states()),
         state(states),
-        executable(make_executable(std::move(graph), {&device, "FAKE"})),
+        executable(make_executable(std::move(graph), {{{&device, "FAKE"}}})),
         runner(executable->instantiate({&state})) {}
 
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) const { return copies_of(runner->run(refs_to(inputs))); }
@@ -123,7 +123,7 @@ TEST(Planner, LeavesTheDeviceAsTheLastOwnerOfTheWeights) {
     given = {};
     EXPECT_TRUE(memory.expired());
   };
-  make_executable(std::move(graph), {&device, "FAKE"});
+  make_executable(std::move(graph), {{{&device, "FAKE"}}});
   EXPECT_EQ(device.compiled, 1);
 }
 

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "brink/model.h"
+#include "command.h"
+
+// The flags that mean the same on every command that compiles.
+namespace brink::cli {
+
+/// The device, its threads and settings, and where nodes go.
+FlagGroup device_flags();
+
+std::string device_name(const Arguments& arguments);
+CompileOptions compile_options(const Arguments& arguments);
+
+/// Compiles for the device and options of device_flags(), and prints what the devices have to say.
+CompiledModel compile(Model model, const Arguments& arguments);
+/// Prints each on stderr, unless it was printed before.
+void print_notices(std::span<const std::string> notices);
+
+}  // namespace brink::cli

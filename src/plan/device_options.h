@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace brink {
+
+/// What a device is made with. A bad value throws InvalidArgument, which names the setting.
+struct DeviceOptions {
+  /// 0 means one for each usable core.
+  int threads = 0;
+  /// Whether its programs will be asked for the times of their steps.
+  bool counters = false;
+  /// The device is only asked where nodes would go, and will compile nothing.
+  bool is_query = false;
+  /// Those of CompileOptions::settings that the device lists, under the first of their keys.
+  std::map<std::string, std::string, std::less<>> settings = {};
+
+  std::optional<std::string> text(std::string_view key) const;
+  std::optional<std::int64_t> integer(std::string_view key, std::int64_t least, std::int64_t most) const;
+  /// YES, ON, TRUE or 1, or their opposites, in any letter case.
+  std::optional<bool> boolean(std::string_view key) const;
+  /// The items between commas, trimmed. Empty if the setting was not given.
+  std::vector<std::string> list(std::string_view key) const;
+};
+
+}  // namespace brink
