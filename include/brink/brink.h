@@ -8,6 +8,7 @@
 #include "brink/error.h"
 #include "brink/model.h"
 #include "brink/preprocessing.h"
+#include "brink/report.h"
 #include "brink/request.h"
 #include "brink/stream.h"
 #include "brink/tensor.h"
