@@ -67,7 +67,7 @@ HWY_INLINE Vec gelu_tanh(Vec x) {
 HWY_INLINE Vec mish(Vec x) {
   const Vec e = exp_in_range(clamp(x, splat(-87), splat(20)));
   const Vec n = e * (e + splat(2));
-  return x * (n / (n + splat(2)));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(-87)), x * (n / (n + splat(2))));
 }
 
 /// For the rare vector with a value outside the range that Highway's functions cover.

@@ -150,7 +150,8 @@ HWY_INLINE Vec exp_of_negative(Vec x) {
 
 /// numerator / (1 + exp(x))
 HWY_INLINE Vec over_one_plus_exp(Vec numerator, Vec x) {
-  return numerator / (splat(1) + exp_in_range(clamp(x, splat(-87), splat(87))));
+  return hn::IfThenZeroElse(hn::Gt(x, splat(87)),
+                            numerator / (splat(1) + exp_in_range(clamp(x, splat(-87), splat(87)))));
 }
 HWY_INLINE Vec sigmoid(Vec x) { return over_one_plus_exp(splat(1), hn::Neg(x)); }
 

@@ -50,6 +50,16 @@ TEST(Activation, ExpOverflowsAndUnderflows) {
   }
 }
 
+TEST(Activation, GatesCloseFarBelowZero) {
+  for (const Isa isa : supported_isas()) {
+    for (const Kind kind : {Kind::sigmoid, Kind::swish, Kind::mish, Kind::gelu_tanh}) {
+      std::vector<float> x{-3e38F, -1e20F, -200};
+      activate(isa, {kind, 1}, x.data(), 0, x.data(), 0, 1, 3);
+      EXPECT_EQ(x, std::vector<float>(3)) << to_string(isa) << ' ' << static_cast<int>(kind);
+    }
+  }
+}
+
 TEST(Isa, IsCappedByTheEnvironment) {
   for (const Isa isa : supported_isas()) {
     setenv("BRINK_ISA", to_string(isa).c_str(), 1);

@@ -109,9 +109,7 @@ Order order_of_largest(const Lowering& l, const std::vector<View>& operands, con
   };
   const View& largest = *std::max_element(operands.begin(), operands.end(),
                                           [&](const View& a, const View& b) { return weight(a) < weight(b); });
-  Order order = largest.broadcast_to(shape).order();
-  std::stable_partition(order.begin(), order.end(), [&](int64_t axis) { return shape[axis] == 1; });
-  return order;
+  return largest.broadcast_to(shape).order();
 }
 
 bool is_tuned_arithmetic(const Graph& graph, const Node& node) {

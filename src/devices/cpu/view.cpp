@@ -67,7 +67,7 @@ View View::dense(Address address, ElementType type, Ints shape, const Order& ord
 Order View::order() const {
   Ints keys(rank());
   for (size_t axis = 0; axis < rank(); ++axis)
-    keys[axis] = shape[axis] == 1 || strides[axis] == 0 ? INT64_MAX : std::abs(strides[axis]);
+    keys[axis] = shape[axis] == 1 ? INT64_MAX : strides[axis] == 0 ? INT64_MAX - 1 : std::abs(strides[axis]);
   return by_falling_key(keys);
 }
 

@@ -37,7 +37,7 @@ struct View {
 
   size_t rank() const { return shape.size(); }
   int64_t size() const { return product(shape); }
-  /// By falling stride, with axes of one element and repeated axes outermost.
+  /// By falling stride, with axes of one element outermost and repeated axes next.
   Order order() const;
   bool is_dense(const Order& order) const;
   bool has_unit_stride(size_t axis) const { return shape[axis] == 1 || strides[axis] == 1; }

@@ -97,6 +97,19 @@ TEST(CpuLayout, ChainsOfMovements) {
       0);
 }
 
+TEST(CpuLayout, ActivationsOfRepeatedValues) {
+  run_trials(
+      100,
+      [](Trial& t) {
+        const Ints shape = t.sizes(t.random.integer(1, 4), 3);
+        Ints source = shape;
+        for (int64_t& size : source) size = t.random.chance(0.7F) ? 1 : size;
+        const ValueId repeated = t.emit(ops::Expand{}, {t.input(source), ops::integers(t, shape)});
+        t.output(ops::unary(t, ops::Unary::Function::relu, repeated));
+      },
+      0);
+}
+
 TEST(CpuLayout, BlocksAndIndices) {
   run_trials(
       40,
