@@ -23,8 +23,10 @@ Difference difference_of(const std::string& name, const Tensor& streamed, const 
     const double error = std::abs(ours[i] - theirs[i]);
     difference.max_abs = std::max(difference.max_abs, std::isnan(error) ? HUGE_VAL : error);
   }
+  difference.is_void =
+      !theirs.empty() && std::none_of(theirs.begin(), theirs.end(), [](double value) { return std::isfinite(value); });
   difference.is_within_tolerance =
-      difference.max_abs <= (is_float(whole.type()) ? tolerance * difference.magnitude : 0);
+      !difference.is_void && difference.max_abs <= (is_float(whole.type()) ? tolerance * difference.magnitude : 0);
   return difference;
 }
 
@@ -41,6 +43,9 @@ std::vector<Difference> compare(const std::vector<TensorInfo>& names, std::span<
 
 std::string describe(const Difference& difference) {
   if (difference.mismatch) return format("output '{}' DIFFERS: it is {}", difference.name, *difference.mismatch);
+  if (difference.is_void) {
+    return format("output '{}' is NOT VERIFIED: on the whole sequence it holds only NaN or infinity", difference.name);
+  }
   return format("output '{}' {} the whole sequence: the largest difference is {:.2g}, in values up to {:.3g}",
                 difference.name, difference.is_within_tolerance ? "agrees with" : "DIFFERS from", difference.max_abs,
                 difference.magnitude);

@@ -15,6 +15,8 @@ struct Difference {
   double max_abs = 0;
   /// The largest finite magnitude in the whole sequence's output.
   double magnitude = 0;
+  /// The whole sequence's output is all NaN or infinity, so agreeing with it would prove nothing.
+  bool is_void = false;
   bool is_within_tolerance = false;
 };
 

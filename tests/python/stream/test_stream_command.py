@@ -51,6 +51,14 @@ def test_verify_reports_the_difference_the_delay_and_the_time(brink, model):
     assert all(part in text for part in ("delay of 2 frames", "agrees with the whole sequence", "time per step"))
 
 
+def test_an_output_that_is_all_nan_is_not_called_verified(brink, model):
+    feed = brink.inputs({"x": np.full((1, 2, 30), np.nan, np.float32)})
+    with start(model, "--axis=2", "--verify", *feed) as process:
+        output, _ = process.communicate(timeout=60)
+    assert process.returncode == 1
+    assert b"NOT VERIFIED" in output
+
+
 def test_same_padding_is_exact_on_a_file_and_says_what_it_assumes_on_a_pipe(brink):
     model = save(brink.folder / "model.onnx", strided).path
     inputs, expected = run_whole(brink.folder, strided, 21)
