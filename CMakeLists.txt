@@ -20,6 +20,7 @@ brink_layer(transform USES brink_ops)
 brink_layer(plan USES brink_transform)
 brink_layer(devices USES brink_plan brink_kernels)
 brink_layer(runtime USES brink_devices brink_formats)
+brink_layer(analysis USES brink_runtime)
 add_subdirectory(cli)
 
 set_source_files_properties(src/base/text.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)

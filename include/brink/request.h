@@ -81,6 +81,7 @@ class Request {
 
  private:
   friend class CompiledModel;
+  friend struct RequestAccess;
   class Impl;
   explicit Request(std::unique_ptr<Impl> impl);
 

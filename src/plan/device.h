@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "graph/graph.h"
+#include "plan/probe.h"
 
 namespace brink {
 
@@ -27,6 +28,11 @@ class Execution {
   /// Unless `step_seconds` is empty, each step's time is added to its entry.
   virtual void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
                    std::span<double> step_seconds) = 0;
+  /// Only for a program with probes(). Runs the same kernels as run(), and calls `prober` for each probe on the way.
+  virtual void run_probed(std::span<const std::byte* const> /*inputs*/, std::span<std::byte* const> /*outputs*/,
+                          Prober& /*prober*/) {
+    throw InternalError("the program has no probes");
+  }
 
   /// Only for a device that holds_state(). Copy the state of that index as a dense row-major tensor. A state starts as
   /// its initial value. run() computes the next one and leaves the present one whole, since a later stage may yet fail.
@@ -42,6 +48,8 @@ class Program {
   virtual ~Program() = default;
 
   virtual std::span<const StepInfo> steps() const = 0;
+  /// The values that an observer can see. Without any, it sees the program as one step from its inputs to its outputs.
+  virtual std::span<const Probe> probes() const { return {}; }
   virtual std::unique_ptr<Execution> instantiate() const = 0;
 };
 

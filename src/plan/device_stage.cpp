@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "plan/observer.h"
 #include "plan/profile.h"
 #include "plan/stages.h"
 #include "plan/state_store.h"
@@ -18,6 +19,7 @@ struct DeviceStage final : Executable {
   std::string device_name;
   std::vector<Ints> input_shapes;
   std::vector<Output> outputs;
+  std::vector<Probe> output_probes;
   bool holds_state = false;
   std::unique_ptr<Program> program;
 };
@@ -50,7 +52,12 @@ class DeviceRunner final : public Runner {
       results_[i] = &output;
     }
     if (stage_->holds_state) context_.state->hand_to(*execution_);
-    execution_->run(inputs_, outputs_, step_seconds_);
+    if (context_.observer != nullptr) {
+      run_observed(*stage_->program, *execution_, inputs_, outputs_, stage_->output_probes, stage_->device_name,
+                   *context_.observer);
+    } else {
+      execution_->run(inputs_, outputs_, step_seconds_);
+    }
     if (stage_->holds_state) execution_->commit_state();
     for (size_t i = 0; i < steps_.size(); ++i) context_.profile->record(steps_[i], std::exchange(step_seconds_[i], 0));
     return results_;
@@ -80,6 +87,7 @@ std::unique_ptr<Executable> make_device_stage(Graph graph, const Placement& plac
   for (const Port& port : graph.inputs()) stage->input_shapes.push_back(graph.shape(port.value).sizes());
   for (const Port& port : graph.outputs()) {
     stage->outputs.push_back({graph.element(port.value), graph.shape(port.value).sizes()});
+    stage->output_probes.push_back(probe_of(graph, port.value, 0));
   }
   stage->holds_state = !graph.states().empty();
   stage->program = placement.targets[target].device->compile(std::move(graph));

@@ -8,6 +8,7 @@
 
 namespace brink {
 
+class Observer;
 class Profile;
 class StateStore;
 
@@ -31,6 +32,8 @@ struct RunContext {
   StateStore* state = nullptr;
   /// Null unless counters were asked for.
   Profile* profile = nullptr;
+  /// Null unless the tensors are being read out.
+  Observer* observer = nullptr;
 };
 
 /// One request's working memory for an Executable. Used by one thread at a time.

@@ -2,6 +2,7 @@
 #include "graph/evaluate.h"
 #include "ops/control_flow.h"
 #include "plan/loop.h"
+#include "plan/observer.h"
 #include "plan/plan_cache.h"
 #include "plan/profile.h"
 #include "plan/stages.h"
@@ -19,13 +20,15 @@ struct HostStage final : Executable {
 
   Node node;
   StepInfo step;
+  std::vector<Probe> probes;
   /// In the order of ops::bodies_of().
   std::vector<std::unique_ptr<Executable>> bodies;
 };
 
 class HostRunner final : public Runner {
  public:
-  HostRunner(const HostStage& stage, const RunContext& context) : node_(&stage.node), profile_(context.profile) {
+  HostRunner(const HostStage& stage, const RunContext& context)
+      : stage_(&stage), node_(&stage.node), profile_(context.profile), observer_(context.observer) {
     for (const auto& body : stage.bodies) bodies_.push_back(body->instantiate(context));
     if (profile_ == nullptr) return;
     step_ = profile_->add_steps({&stage.step, 1}, kHostName).front();
@@ -33,6 +36,15 @@ class HostRunner final : public Runner {
   }
 
   TensorRefs run(TensorRefs arguments) override {
+    const TensorRefs results = compute(arguments);
+    if (observer_ == nullptr) return results;
+    std::vector<Tensor> shown = copies_of(results);
+    observer_->show_results(stage_->probes, shown, stage_->step, kHostName);
+    return keep(std::move(shown));
+  }
+
+ private:
+  TensorRefs compute(TensorRefs arguments) {
     if (bodies_.empty()) {
       const StepTimer timer(profile_, step_);
       return keep(evaluate(*node_, copies_of(arguments)));
@@ -40,14 +52,17 @@ class HostRunner final : public Runner {
     if (profile_ != nullptr) profile_->record(step_, 0);  // The steps of the bodies have the time.
     try {
       if (node_->op.is<ops::If>()) return run_body(real_at(*arguments.front(), 0) != 0 ? 0 : 1, arguments.subspan(1));
-      const auto iterate = [&](std::span<const Tensor> inputs) { return copies_of(run_body(0, refs_to(inputs))); };
+      const Observer::LoopScope loop(observer_);
+      const auto iterate = [&](std::span<const Tensor> inputs) {
+        loop.begin_iteration();
+        return copies_of(run_body(0, refs_to(inputs)));
+      };
       return keep(run_loop(*node_, copies_of(arguments), iterate));
     } catch (const Error& error) {
       throw with_context(error, describe(*node_));
     }
   }
 
- private:
   TensorRefs run_body(size_t index, TensorRefs arguments) {
     if (profile_ != nullptr) profile_->enter(body_keys_[index]);
     return bodies_[index]->run(arguments);
@@ -59,8 +74,10 @@ class HostRunner final : public Runner {
     return result_refs_;
   }
 
+  const HostStage* stage_;
   const Node* node_;
   Profile* profile_;
+  Observer* observer_;
   size_t step_ = 0;
   std::vector<std::unique_ptr<Runner>> bodies_;
   std::vector<size_t> body_keys_;
@@ -83,6 +100,7 @@ std::vector<Tensor> constant_inputs(const Graph& graph, const Node& node, size_t
 
 std::unique_ptr<Executable> make_host_stage(const Graph& graph, const Node& node, const Placement& placement) {
   auto stage = std::make_unique<HostStage>(node, step_of(graph, node, "host"));
+  stage->probes = result_probes(graph, node);
   if (const auto* branches = node.op.as<ops::If>()) {
     for (const ops::Body& body : {branches->then_body, branches->else_body}) {
       stage->bodies.push_back(make_plan_cache(body, placement.nested(), constant_inputs(graph, node, 1)));

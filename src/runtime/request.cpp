@@ -6,6 +6,7 @@
 #include "plan/state_store.h"
 #include "runtime/compiled_model_impl.h"
 #include "runtime/in_file.h"
+#include "runtime/request_access.h"
 #include "runtime/state_file.h"
 #include "runtime/worker.h"
 
@@ -53,6 +54,11 @@ class Request::Impl {
   const std::vector<Tensor>& outputs() const {
     if (!has_outputs_) throw InvalidArgument("there are no outputs: the request has not run, or its last run failed");
     return outputs_;
+  }
+
+  void observe(Observer* observer) {
+    state.fetch();  // The runner that goes may hold it.
+    runner_ = model->executable->instantiate({&state, observer == nullptr ? profile.get() : nullptr, observer});
   }
 
   size_t state_index(std::string_view name) const { return index_of(model->ports.states, name, "state"); }
@@ -124,6 +130,10 @@ std::vector<Tensor> matched(const std::vector<NamedTensor>& saved, std::span<con
 
 Request CompiledModel::create_request() const {
   return in_file(impl_->path, [&] { return Request(std::make_unique<Request::Impl>(impl_)); });
+}
+
+void RequestAccess::observe(Request& request, Observer* observer) {
+  request.impl_->when_idle([&] { request.impl_->observe(observer); });
 }
 
 Request::Request(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}

@@ -103,12 +103,32 @@ View Assembler::prepared(const std::string& key, const std::vector<View>& source
   return result;
 }
 
+void Assembler::add_probe(Probe probe, const View& view, bool is_writable) {
+  probe.step = step_index_;
+  program_->probe_infos.push_back(std::move(probe));
+  program_->probe_places.push_back({view, program_->actions.size(), is_writable});
+}
+
+/// A view that no later action reads may lie in arena memory that has been handed on.
+void Assembler::drop_stale_probes() {
+  std::vector<Probe> probes = std::exchange(program_->probe_infos, {});
+  std::vector<ProbePlace> places = std::exchange(program_->probe_places, {});
+  for (size_t i = 0; i < probes.size(); ++i) {
+    const Buffer& buffer = buffers_.at(places[i].view.address.buffer);
+    const bool is_held = buffer.bytes < 0 || (buffer.first_action && places[i].after <= buffer.last_action + 1);
+    if (!is_held) continue;
+    program_->probe_infos.push_back(std::move(probes[i]));
+    program_->probe_places.push_back(std::move(places[i]));
+  }
+}
+
 void Assembler::drop_if_unused(const View& view) {
   Buffer& buffer = buffers_.at(view.address.buffer);
   if (!buffer.first_action) buffer.constant = {};
 }
 
 std::unique_ptr<CpuProgram> Assembler::finish(std::vector<StateLayout> states) {
+  drop_stale_probes();
   std::vector<Lifetime> lifetimes;
   for (std::int32_t index = 0; index < std::ssize(buffers_); ++index) {
     const Buffer& buffer = buffers_[index];

@@ -46,6 +46,10 @@ class Assembler {
   View prepared(const std::string& key, const std::vector<View>& sources, ElementType type, int64_t count,
                 Prepare prepare);
 
+  /// Says that `view` holds the probe's value now that the current step has run. It adds no action and keeps no memory
+  /// for longer.
+  void add_probe(Probe probe, const View& view, bool is_writable);
+
   /// Forgets a constant that no action has named, so that its memory can go.
   void drop_if_unused(const View& view);
   std::unique_ptr<CpuProgram> finish(std::vector<StateLayout> states);
@@ -60,6 +64,7 @@ class Assembler {
   };
 
   Address add_buffer(Buffer buffer);
+  void drop_stale_probes();
 
   Machine* machine_;
   std::unique_ptr<CpuProgram> program_;

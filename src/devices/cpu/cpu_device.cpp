@@ -75,6 +75,7 @@ class CpuDevice final : public Device {
       } catch (const Error& error) {
         throw with_context(error, describe(*group.node));
       }
+      lowering.probe_outputs(*group.nodes.back());
       // The weights of a product have been packed. Other nodes may hand on a view of a constant.
       if (!is_tuned_product(graph, *group.node)) continue;
       const ValueId weights = group.input(1);

@@ -18,6 +18,7 @@ bool has_packing(const View& view, const Order& order, Packing packing) {
 Lowering::Lowering(const Graph& graph, Machine& machine)
     : Assembler(machine),
       graph_(&graph),
+      uses_(count_uses(graph)),
       views_(graph.value_count()),
       reserved_(graph.value_count()),
       destinations_(graph.value_count()),
@@ -28,11 +29,10 @@ Lowering::Lowering(const Graph& graph, Machine& machine)
   for (const Port& port : graph.inputs()) views_[port.value.index] = external_view(port.value);
   for (const Port& port : graph.outputs()) sinks_.emplace_back(port.value, external_view(port.value));
 
-  const auto uses = count_uses(graph);
   for (const State& state : graph.states()) {
     StateLayout& layout = states_.emplace_back(StateLayout{state.initial, external_view(state.read)});
     views_[state.read.index] = layout.value;
-    if (const auto history = as_history(states_.size() - 1, uses)) {
+    if (const auto history = as_history(states_.size() - 1)) {
       histories_.emplace(graph.producer(state.write)->inputs[0], *history);
     } else if (state.write != state.read) {
       layout.next_buffer = sinks_.emplace_back(state.write, external_view(state.write)).second.address.buffer;
@@ -45,13 +45,13 @@ Lowering::Lowering(const Graph& graph, Machine& machine)
 }
 
 /// Matches next = Slice(Concat(state, new frames...)), where the slice is the end of the window.
-std::optional<Lowering::History> Lowering::as_history(size_t index, const std::vector<std::int32_t>& uses) const {
+std::optional<Lowering::History> Lowering::as_history(size_t index) const {
   const State& state = graph_->states()[index];
   const Node* slice = graph_->producer(state.write);
   if (slice == nullptr || !slice->op.is<ops::Slice>() || state.initial.size() == 0) return std::nullopt;
   const Node* concat = graph_->producer(slice->inputs[0]);
   if (concat == nullptr || !concat->op.is<ops::Concat>() || concat->inputs[0] != state.read ||
-      uses[state.read.index] != 1) {
+      uses_[state.read.index] != 1) {
     return std::nullopt;
   }
   const auto ranges = ops::Slice::ranges(graph_->facts(slice->inputs));
@@ -165,6 +165,18 @@ void Lowering::relabel(const Node& node, size_t output, View view) {
   const Origins& earlier = relabelled_by_[node.inputs[0].index];
   relabelled_by_[index] = earlier.size() < kMostOrigins ? earlier : Origins();
   relabelled_by_[index].insert(relabelled_by_[index].end(), node.origins.begin(), node.origins.end());
+}
+
+void Lowering::probe_outputs(const Node& node) {
+  for (const ValueId value : node.outputs) {
+    const std::optional<View>& place = views_[value.index];
+    if (graph_->value(value).names.empty() || uses_[value.index] == 0 || !place || is_constant(*place)) continue;
+    bool is_writable = place->address.buffer >= std::ssize(graph_->inputs());
+    for (size_t axis = 0; axis < place->rank(); ++axis) {
+      if (place->strides[axis] <= 0 && place->shape[axis] > 1) is_writable = false;
+    }
+    add_probe(probe_of(*graph_, value, {}), *place, is_writable);
+  }
 }
 
 std::unique_ptr<CpuProgram> Lowering::finish() {

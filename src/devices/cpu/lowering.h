@@ -39,6 +39,9 @@ class Lowering : public Assembler {
   /// Says that a node which moves nothing gives this view of its input.
   void relabel(const Node& node, size_t output, View view);
 
+  /// Lets an observer see those outputs of a node, just lowered, that have a source name and are read.
+  void probe_outputs(const Node& node);
+
   /// Copies what did not reach its output or state by itself.
   std::unique_ptr<CpuProgram> finish();
 
@@ -49,13 +52,14 @@ class Lowering : public Assembler {
     size_t axis;
   };
 
-  std::optional<History> as_history(size_t state, const std::vector<std::int32_t>& uses) const;
+  std::optional<History> as_history(size_t state) const;
   void find_destinations();
   const std::optional<View>& reserve(ValueId value, const Order& order, int depth = 0);
   View reserve_history(ValueId window, History history, const Order& order);
 
   const Graph* graph_;
   // By value index.
+  std::vector<std::int32_t> uses_;
   std::vector<std::optional<View>> views_;
   std::vector<std::optional<View>> reserved_;
   /// The Concat that the value is part of, or the Transpose or reshape through which it goes to a destination.

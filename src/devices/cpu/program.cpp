@@ -42,9 +42,7 @@ class CpuExecution final : public Execution {
 
   void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
            std::span<double> step_seconds) override {
-    for (size_t i = 0; i < inputs.size(); ++i) buffers_[i] = const_cast<std::byte*>(inputs[i]);
-    std::copy(outputs.begin(), outputs.end(), buffers_.begin() + std::ssize(inputs));
-    const Frame frame{buffers_.data(), *program_->pool};
+    const Frame frame = frame_for(inputs, outputs);
     const FlushDenormals flush;
     if (step_seconds.empty()) {
       for (const auto& [action, step] : program_->actions) action(frame);
@@ -60,6 +58,27 @@ class CpuExecution final : public Execution {
     commit_states();
   }
 
+  void run_probed(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+                  Prober& prober) override {
+    const Frame frame = frame_for(inputs, outputs);
+    size_t done = 0;
+    const auto run_until = [&](size_t count) {
+      const FlushDenormals flush;
+      while (done < count) program_->actions[done++].first(frame);
+    };
+    for (size_t index = 0; index < program_->probe_places.size(); ++index) {
+      const ProbePlace& place = program_->probe_places[index];
+      run_until(place.after);
+      const View dense = row_major_like(place.view);
+      std::byte* value = frame.at<std::byte>(place.view.address);
+      const auto read = [&](std::byte* target) { StridedCopy(place.view, dense).run(value, target); };
+      const auto write = [&](const std::byte* source) { StridedCopy(dense, place.view).run(source, value); };
+      prober.visit(index, read, place.is_writable ? Prober::Write(write) : nullptr);
+    }
+    run_until(program_->actions.size());
+    commit_states();
+  }
+
   void read_state(size_t index, std::byte* target) const override {
     const View& value = program_->states.at(index).value;
     if (value.size() > 0) readers_[index].run(buffers_[value.address.buffer], target);
@@ -71,6 +90,12 @@ class CpuExecution final : public Execution {
   }
 
  private:
+  Frame frame_for(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) buffers_[i] = const_cast<std::byte*>(inputs[i]);
+    std::copy(outputs.begin(), outputs.end(), buffers_.begin() + std::ssize(inputs));
+    return {buffers_.data(), *program_->pool};
+  }
+
   /// Until now nothing has written over a state's present value, so a failed inference leaves it as it was.
   void commit_states() {
     for (size_t index = 0; index < storage_.size(); ++index) {

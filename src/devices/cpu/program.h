@@ -32,18 +32,30 @@ struct StateLayout {
   int64_t appended_bytes = 0;
 };
 
+/// Where and when the value of a Probe lies in memory.
+struct ProbePlace {
+  View view;
+  /// How many actions have run by then.
+  size_t after = 0;
+  bool is_writable = false;
+};
+
 /// A graph as a list of kernel calls. Buffers are numbered: the inputs, the outputs, then the rest.
 class CpuProgram final : public Program {
  public:
   explicit CpuProgram(ThreadPool& threads) : pool(&threads) {}
 
   std::span<const StepInfo> steps() const override { return step_infos; }
+  std::span<const Probe> probes() const override { return probe_infos; }
   std::unique_ptr<Execution> instantiate() const override;
 
   ThreadPool* pool;
   std::vector<StepInfo> step_infos;
   /// In order, each with the index of its step.
   std::vector<std::pair<Action, size_t>> actions;
+  std::vector<Probe> probe_infos;
+  /// One for each probe, in the order in which they come.
+  std::vector<ProbePlace> probe_places;
   size_t buffer_count = 0;
   std::vector<std::pair<std::int32_t, Tensor>> constants;
   /// Buffers, and their offsets in a request's arena.

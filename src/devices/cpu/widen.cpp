@@ -50,8 +50,10 @@ ValueIds widen_node(Patch& patch, WeightCache& cache) {
     }
   }
   ValueIds outputs = patch.emit_all(patch.node().op, inputs);
-  for (size_t i = 0; i < outputs.size(); ++i)
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    for (const SourceName& name : patch.graph().value(patch.output(i)).names) patch.graph().add_name(outputs[i], name);
     outputs[i] = ops::cast(conversions, outputs[i], patch.element(patch.output(i)));
+  }
   return outputs;
 }
 

@@ -5,39 +5,49 @@
 #include "ops/control_flow.h"
 #include "ops/opaque.h"
 #include "plan/loop.h"
+#include "plan/observer.h"
 #include "plan/profile.h"
 #include "plan/state_store.h"
 
 namespace brink {
 namespace {
 
-/// Evaluates one graph and its bodies, timing each node if there is a profile.
+/// Evaluates one graph and its bodies, timing each node if there is a profile and showing it if there is an observer.
 class Interpreter {
  public:
-  Interpreter(const Graph& graph, Profile* profile) : graph_(&graph), profile_(profile) {
-    if (profile == nullptr) return;
+  Interpreter(const Graph& graph, const RunContext& context)
+      : graph_(&graph), profile_(context.profile), observer_(context.observer) {
+    if (profile_ == nullptr && observer_ == nullptr) return;
     std::vector<StepInfo> infos;
     for (const Node& node : graph.nodes()) infos.push_back(step_of(graph, node, "reference"));
-    const std::vector<size_t> keys = profile->add_steps(infos, kReferenceName);
+    const std::vector<size_t> keys =
+        profile_ != nullptr ? profile_->add_steps(infos, kReferenceName) : std::vector<size_t>(infos.size());
     for (const Node& node : graph.nodes()) {
-      Step& step = steps_.emplace_back(Step{keys[steps_.size()]});
+      Step& step = steps_.emplace_back(Step{keys[steps_.size()], infos[steps_.size()], result_probes(graph, node)});
       for (const Graph* body : ops::bodies_of(node.op)) {
-        step.bodies.emplace_back(*body, profile).body_key_ = profile->add_body(*body);
+        Interpreter& inner = step.bodies.emplace_back(*body, context);
+        if (profile_ != nullptr) inner.body_key_ = profile_->add_body(*body);
       }
     }
   }
 
   std::vector<Tensor> run(std::span<const Tensor> arguments) const {
-    if (profile_ == nullptr) return evaluate(*graph_, arguments);
+    if (profile_ == nullptr && observer_ == nullptr) return evaluate(*graph_, arguments);
     if (body_key_) profile_->enter(*body_key_);
     auto step = steps_.begin();
-    return evaluate(*graph_, arguments,
-                    [&](const Node& node, std::span<const Tensor> inputs) { return run_node(node, *step++, inputs); });
+    return evaluate(*graph_, arguments, [&](const Node& node, std::span<const Tensor> inputs) {
+      std::vector<Tensor> results = run_node(node, *step, inputs);
+      if (observer_ != nullptr) observer_->show_results(step->probes, results, step->info, kReferenceName);
+      ++step;
+      return results;
+    });
   }
 
  private:
   struct Step {
     size_t key = 0;
+    StepInfo info;
+    std::vector<Probe> probes;
     std::vector<Interpreter> bodies = {};
   };
 
@@ -46,10 +56,14 @@ class Interpreter {
       const StepTimer timer(profile_, step.key);
       return evaluate(node, inputs);
     }
-    profile_->record(step.key, 0);  // The nodes of the bodies have the time.
+    if (profile_ != nullptr) profile_->record(step.key, 0);  // The nodes of the bodies have the time.
     try {
       if (node.op.is<ops::Loop>()) {
-        return run_loop(node, inputs, [&](std::span<const Tensor> arguments) { return step.bodies[0].run(arguments); });
+        const Observer::LoopScope loop(observer_);
+        return run_loop(node, inputs, [&](std::span<const Tensor> arguments) {
+          loop.begin_iteration();
+          return step.bodies[0].run(arguments);
+        });
       }
       return step.bodies[real_at(inputs.front(), 0) != 0 ? 0 : 1].run(inputs.subspan(1));
     } catch (const Error& error) {
@@ -59,6 +73,7 @@ class Interpreter {
 
   const Graph* graph_;
   Profile* profile_;
+  Observer* observer_;
   std::optional<size_t> body_key_;
   std::vector<Step> steps_;
 };
@@ -66,7 +81,7 @@ class Interpreter {
 class ReferenceRunner final : public Runner {
  public:
   ReferenceRunner(const Graph& graph, const RunContext& context)
-      : interpreter_(graph, context.profile), state_(context.state), output_count_(graph.outputs().size()) {}
+      : interpreter_(graph, context), state_(context.state), output_count_(graph.outputs().size()) {}
 
   TensorRefs run(TensorRefs arguments) override {
     std::vector<Tensor> values = copies_of(arguments);

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "brink/request.h"
+#include "plan/observer.h"
+
+namespace brink {
+
+/// The inside of a Request, for the rest of the library.
+struct RequestAccess {
+  /// From now on the request's inferences show their tensors to `observer`, which must outlive them, and are not
+  /// timed. Null ends that. The state is kept.
+  static void observe(Request& request, Observer* observer);
+};
+
+}  // namespace brink
