@@ -1,3 +1,5 @@
+#include "transform/simplify/padding.h"
+
 #include "ops/conv.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
@@ -10,14 +12,15 @@ namespace {
 
 using ops::Window;
 
-/// `window` with the Pad before it taken in, if that only adds zeros around the spatial axes.
-std::optional<Window> with_pad(const Patch& patch, const Window& window, const Match<ops::Pad>& pad) {
+/// `window` with the Pad before it taken in, if that only adds `zero` around the spatial axes.
+std::optional<Window> with_pad(const Graph& graph, const Window& window, const Node& pad, int64_t zero) {
   constexpr int64_t kWidestPad = 1 << 20;
-  if (!pad || pad.op->mode != ops::Pad::Mode::constant || window.ceil_mode) return std::nullopt;
-  const Inputs in = patch.graph().facts(pad.node->inputs);
-  if (!in.all_ranked() || (in.has(2) && (in.constant(2) == nullptr || !is_all(in[2], 0)))) return std::nullopt;
+  if (pad.op != Op(ops::Pad{ops::Pad::Mode::constant}) || window.ceil_mode) return std::nullopt;
+  const Inputs in = graph.facts(pad.inputs);
+  const bool adds_zero = in.has(2) ? in.constant(2) != nullptr && is_all(in[2], static_cast<double>(zero)) : zero == 0;
+  if (!in.all_ranked() || !adds_zero) return std::nullopt;
   const auto pads = in.integers(1);
-  auto result = window.with_given_pads(patch.shape(pad.node->outputs[0]));
+  auto result = window.with_given_pads(graph.shape(pad.outputs[0]));
   if (!pads || !result) return std::nullopt;
   for (size_t i = 0; i < pads->size(); ++i) {
     const size_t axis = i % in.rank(0);
@@ -30,31 +33,32 @@ std::optional<Window> with_pad(const Patch& patch, const Window& window, const M
 
 }  // namespace
 
-ValueIds fold_pad_into_conv(Patch& patch) {
-  const auto conv = current<ops::Conv>(patch);
-  if (!conv) return {};
-  const auto pad = patch.producer<ops::Pad>(conv.input(0));
-  const auto window = with_pad(patch, conv.op->window, pad);
-  if (!window) return {};
-  if (patch.uses(conv.input(0)) == 1) patch.absorb(*pad.node);
-  return {patch.emit(ops::Conv{*window, conv.op->groups}, {pad.input(0), conv.input(1), conv.input(2)})};
-}
-
-ValueIds fold_pad_into_average_pool(Patch& patch) {
-  const auto pool = current<ops::AveragePool>(patch);
-  if (!pool) return {};
-  const auto pad = patch.producer<ops::Pad>(pool.input(0));
-  const auto window = with_pad(patch, pool.op->window, pad);
-  if (!window) return {};
-  const Window own = pool.op->window.with_given_pads(patch.shape(pool.input(0))).value();
+std::optional<Op> with_pad_taken_in(const Graph& graph, const Op& op, const Node& pad, int64_t zero) {
+  if (const auto* conv = op.as<ops::Conv>()) {
+    const auto window = with_pad(graph, conv->window, pad, zero);
+    return window ? std::optional<Op>(ops::Conv{*window, conv->groups}) : std::nullopt;
+  }
+  const auto* pool = op.as<ops::AveragePool>();
+  const auto window = pool != nullptr ? with_pad(graph, pool->window, pad, zero) : std::nullopt;
+  if (!window) return std::nullopt;
+  const Window own = pool->window.with_given_pads(graph.shape(pad.outputs[0])).value();
   for (size_t axis = 0; axis < own.rank(); ++axis) {
     // The Pad's zeros count towards the average, so any padding of the pool's own must too.
-    if (!pool.op->count_padding && (own.pads_before[axis] != 0 || own.pads_after[axis] != 0)) return {};
+    if (!pool->count_padding && (own.pads_before[axis] != 0 || own.pads_after[axis] != 0)) return std::nullopt;
     // Other runtimes refuse a pool with a window that lies wholly in the padding.
-    if (std::max(window->pads_before[axis], window->pads_after[axis]) >= own.kernel[axis]) return {};
+    if (std::max(window->pads_before[axis], window->pads_after[axis]) >= own.kernel[axis]) return std::nullopt;
   }
-  if (patch.uses(pool.input(0)) == 1) patch.absorb(*pad.node);
-  return {patch.emit(ops::AveragePool{*window, true}, {pad.input(0)})};
+  return ops::AveragePool{*window, true};
+}
+
+ValueIds fold_pad_into_window(Patch& patch) {
+  const auto pad = patch.producer<ops::Pad>(patch.input(0));
+  const auto op = pad ? with_pad_taken_in(patch.graph(), patch.node().op, *pad.node) : std::nullopt;
+  if (!op) return {};
+  if (patch.uses(patch.input(0)) == 1) patch.absorb(*pad.node);
+  ValueIds inputs = patch.node().inputs;
+  inputs[0] = pad.input(0);
+  return {patch.emit(*op, std::move(inputs))};
 }
 
 // PyTorch's causal convolutions pad both ends, and then trim one.

@@ -66,8 +66,8 @@ ValueIds fold_affine_before_conv(Patch& patch);
 ValueIds fold_channel_order_before_conv(Patch& patch);
 
 // padding.cpp
-ValueIds fold_pad_into_conv(Patch& patch);
-ValueIds fold_pad_into_average_pool(Patch& patch);
+/// Into a Conv or an AveragePool.
+ValueIds fold_pad_into_window(Patch& patch);
 ValueIds fold_slice_into_conv(Patch& patch);
 
 }  // namespace brink::simplification
