@@ -52,8 +52,8 @@ def test_verify_reports_the_difference_the_delay_and_the_time(brink, model):
 
 
 def test_an_output_that_is_all_nan_is_not_called_verified(brink, model):
-    feed = brink.inputs({"x": np.full((1, 2, 30), np.nan, np.float32)})
-    with start(model, "--axis=2", "--verify", *feed) as process:
+    np.save(brink.folder / "x.npy", np.full((1, 2, 30), np.nan, np.float32))
+    with start(model, "--axis=2", "--verify", "-i", brink.folder / "x.npy") as process:
         output, _ = process.communicate(timeout=60)
     assert process.returncode == 1
     assert b"NOT VERIFIED" in output
