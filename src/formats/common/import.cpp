@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "base/limits.h"
 #include "base/numbers.h"
+#include "formats/common/builtin_body.h"
 #include "formats/common/source_index.h"
 #include "graph/copier.h"
 #include "ops/cast.h"
@@ -84,7 +85,7 @@ std::vector<bool> live_values(const Graph& graph) {
 class Importer {
  public:
   Importer(const SourceGraph& source, Translator& translator, const ReadOptions& options)
-      : source_(source), translator_(translator), index_(source), builder_(graph_) {
+      : source_(source), translator_(translator), custom_(options.custom), index_(source), builder_(graph_) {
     choose_outputs(options.outputs);
     for (const InputChoice& choice : options.inputs) choose_input(choice);
     is_cut_ = !options.outputs.empty() ||
@@ -273,8 +274,81 @@ class Importer {
     }
   }
 
+  /// The shape that the file gives a tensor, whatever the user has chosen.
+  std::optional<Shape> stated_shape(const std::string& tensor) const {
+    if (index_.is(tensor, Kind::input)) return source_.inputs[index_.find(tensor)->index].second.shape;
+    const auto declared = translator_.declared_type(tensor);
+    return declared && declared->shape.is_ranked() ? std::optional(declared->shape) : std::nullopt;
+  }
+
+  /// Whether the user has changed a size that the file fixes, so that the shapes in the file may no longer hold.
+  bool contradicts_file() const {
+    return std::any_of(entries_.begin(), entries_.end(), [&](const Entry& entry) {
+      const auto stated = stated_shape(entry.place.tensor);
+      return entry.choice->shape && (!stated || !compatible(*stated, *entry.choice->shape));
+    });
+  }
+
+  /// `shape` with the sizes that the user has chosen in place of those that the file names.
+  Shape with_chosen_sizes(const Shape& shape) const {
+    if (!shape.is_ranked()) return shape;
+    Dims dims = shape.dims();
+    for (const Entry& entry : entries_) {
+      const auto stated = stated_shape(entry.place.tensor);
+      if (!entry.choice->shape || !stated || !stated->is_ranked()) continue;
+      for (size_t axis = 0; axis < stated->rank(); ++axis) {
+        const std::string name = to_string((*stated)[axis]);
+        for (size_t i = 0; i < dims.size(); ++i) {
+          const bool is_same = to_string(dims[i]) == name && (name != "?" || (i == 0 && axis == 0));
+          if (!dims[i].is_known() && is_same) dims[i] = (*entry.choice->shape)[axis];
+        }
+      }
+    }
+    return dims;
+  }
+
+  ops::DeclaredTypes declared_types(const SourceNode& node, const ValueIds& inputs) const {
+    const bool is_outdated = contradicts_file();
+    bool has_actual_shapes = false;
+    ops::DeclaredTypes declared;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      std::optional<Shape> shape = inputs[i] ? stated_shape(node.inputs[i]) : Shape::unranked();
+      const bool is_constant = inputs[i] && index_.is(node.inputs[i], Kind::constant);
+      has_actual_shapes = has_actual_shapes || (!shape && !is_constant && !is_outdated);
+      if (is_constant || (!shape && !is_outdated)) shape = graph_.shape(inputs[i]);
+      declared.inputs.push_back(std::move(shape));
+    }
+    for (const std::string& name : node.outputs) {
+      std::optional<TensorType>& type = declared.outputs.emplace_back(translator_.declared_type(name));
+      if (type && has_actual_shapes) type->shape = with_chosen_sizes(type->shape);
+    }
+    return declared;
+  }
+
+  /// Nothing unless the user has code for the node.
+  std::optional<ValueIds> translate_custom(size_t node, const ValueIds& inputs) {
+    if (custom_ == nullptr || !custom_->mentions(source_.nodes[node].origin.op)) return std::nullopt;
+    ops::Custom op{translator_.source_operator(node), declared_types(source_.nodes[node], inputs)};
+    if (op.source) custom_->bind(index_.origin(node).name, op);
+    if (op.host) return translator_.emit_custom(node, builder_, op, inputs);
+    if (!op.gpu) return std::nullopt;
+    try {
+      const size_t first = graph_.nodes().size();
+      ValueIds outputs = translator_.translate(node, builder_, inputs);
+      while (!outputs.empty() && !outputs.back()) outputs.pop_back();
+      // Arithmetic on sizes and constants is done before any device sees the model.
+      const auto is_folded = [&](ValueId id) { return !id || graph_.constant(id) || graph_.fact(id).symbolic; };
+      if (outputs.empty() || std::ranges::any_of(outputs, is_folded)) return outputs;
+      keep_builtin(op, graph_, first, inputs, outputs);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::unsupported) throw;
+    }
+    return translator_.emit_custom(node, builder_, op, inputs);
+  }
+
   ValueIds translate(size_t node, const ValueIds& inputs) {
-    ValueIds outputs = translator_.translate(node, builder_, inputs);
+    std::optional<ValueIds> custom = translate_custom(node, inputs);
+    ValueIds outputs = custom ? std::move(*custom) : translator_.translate(node, builder_, inputs);
     const auto& names = source_.nodes[node].outputs;
     for (size_t i = outputs.size(); i < names.size(); ++i) {
       if (!names[i].empty() && read_.contains(names[i])) throw Unsupported("brink does not compute its output {}", i);
@@ -368,6 +442,7 @@ class Importer {
 
   const SourceGraph& source_;
   Translator& translator_;
+  const ops::CustomCatalog* custom_;
   SourceIndex index_;
   Graph graph_;
   Builder builder_;
@@ -382,6 +457,10 @@ class Importer {
 };
 
 }  // namespace
+
+ValueIds Translator::emit_custom(size_t, Builder& builder, const ops::Custom& op, const ValueIds& inputs) {
+  return builder.emit_all(op, inputs);
+}
 
 Graph import_graph(const SourceGraph& source, Translator& translator, const ReadOptions& options) {
   if (source.nodes.size() > limits::kNodes) {

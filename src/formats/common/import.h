@@ -4,6 +4,12 @@
 
 #include "graph/builder.h"
 
+namespace brink::ops {
+struct Custom;
+class CustomCatalog;
+struct SourceOperator;
+}  // namespace brink::ops
+
 // What every reader shares: a reader describes its file's graph by names, and translates one node at a time.
 namespace brink::formats {
 
@@ -22,6 +28,11 @@ struct ReadOptions {
   std::vector<InputChoice> inputs = {};
   /// If not empty, exactly these tensors are the outputs.
   std::vector<std::string> outputs = {};
+  /// The user's code, which comes before brink's own operators. May be null.
+  const ops::CustomCatalog* custom = nullptr;
+
+  /// Those that hold in subgraphs and functions too.
+  ReadOptions for_body() const { return {.custom = custom}; }
 };
 
 struct SourceNode {
@@ -60,6 +71,11 @@ class Translator {
   virtual Tensor constant(const std::string& name) = 0;
   /// The type that the file declares for an inner tensor, for cuts and for the outputs of opaque nodes.
   virtual std::optional<TensorType> declared_type(const std::string& name) const = 0;
+
+  /// nodes[index] in the words of its file. Null for a node that the reader made up.
+  virtual std::shared_ptr<const ops::SourceOperator> source_operator(size_t /*index*/) { return nullptr; }
+  /// What translate() does, for a node that `op` takes over.
+  virtual ValueIds emit_custom(size_t index, Builder& builder, const ops::Custom& op, const ValueIds& inputs);
 };
 
 /// Imports the nodes that the outputs need, in dependency order and without recursion, with names and origins. Makes

@@ -75,6 +75,8 @@ struct Layer {
   bool decompresses = false;
   /// The body of a Loop or TensorIterator, or the two branches of an If.
   std::vector<Subnetwork> bodies = {};
+  /// A custom layer's own tensors, each as a Const of that name.
+  Layers blobs = {};
   /// On a Const that is being written: its value, which has no place in the .bin yet.
   Tensor constant = {};
 

@@ -125,11 +125,28 @@ Subnetwork parse_body(xml_node layer, const std::string& prefix, size_t depth) {
   return body;
 }
 
+/// Old converters give a blob only its place in the file: it is a list, in the layer's precision.
+Layer parse_blob(xml_node element, const Layer& layer) {
+  Layer blob{element.name(), "Const", "", attributes_of(element)};
+  if (blob.data.has("element_type")) return blob;
+  auto type = parse_type(element.attribute("precision").value());
+  if (!type && !layer.outputs.empty()) type = layer.outputs[0].element;
+  if (!type) throw InvalidModel("its blob '{}' has no precision", blob.name);
+  blob.data.add({"element_type", type_text(*type)});
+  blob.data.add({"shape", blob.data.integer("size") / static_cast<int64_t>(size_of(*type))});
+  return blob;
+}
+
 void parse_contents(xml_node element, Layer& layer, size_t depth) {
   if (layer.type.empty()) throw InvalidModel("it has no type");
   layer.data = attributes_of(element.child("data"));
   layer.output_names = parse_names(element.attribute("output_names").value());
   for (const xml_node port : element.child("output").children("port")) layer.outputs.push_back(parse_output(port));
+  if (!lower_case(layer.version).starts_with("opset")) {
+    for (const xml_node blob : element.child("blobs").children()) {
+      if (blob.type() == pugi::node_element) layer.blobs.push_back(parse_blob(blob, layer));
+    }
+  }
   if (layer.is("If")) {
     for (const char* branch : {"then_", "else_"}) layer.bodies.push_back(parse_body(element, branch, depth));
   } else if (layer.is("Loop") || layer.is("TensorIterator")) {

@@ -84,6 +84,10 @@ void append_layer(xml_node list, const Layers& layers, size_t id) {
     const xml_node ports = append(element, "output");
     for (const OutputPort& output : layer.outputs) append_port(ports, port_id++, output, true);
   }
+  if (!layer.blobs.empty()) {
+    const xml_node blobs = append(element, "blobs");
+    for (const Layer& blob : layer.blobs) append(blobs, blob.name, blob.data);
+  }
   for (size_t i = 0; i < layer.bodies.size(); ++i) {
     append_body(element, layer, layer.bodies[i], !layer.is("If") ? "" : i == 0 ? "then_" : "else_");
   }

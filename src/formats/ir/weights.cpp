@@ -31,6 +31,7 @@ int64_t bytes_needed(const Layers& layers) {
   int64_t end = 0;
   for (const Layer& layer : layers) {
     for (const Subnetwork& body : layer.bodies) end = std::max(end, bytes_needed(body.layers));
+    end = std::max(end, bytes_needed(layer.blobs));
     if (!layer.is("Const") && !layer.is("Constant")) continue;
     try {
       const int64_t offset = layer.data.integer("offset");

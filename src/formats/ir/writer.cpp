@@ -11,6 +11,7 @@ namespace {
 void place_weights(Layers& layers, WeightsWriter& weights) {
   for (Layer& layer : layers) {
     if (layer.constant) layer.data = weights.place(layer.constant);
+    place_weights(layer.blobs, weights);
     for (Subnetwork& body : layer.bodies) place_weights(body.layers, weights);
   }
 }

@@ -5,6 +5,7 @@
 
 #include "base/limits.h"
 #include "formats/common/wire.h"
+#include "formats/onnx/import/source_operator.h"
 #include "formats/onnx/import/stacked_lists.h"
 #include "formats/onnx/import/state.h"
 #include "formats/onnx/import/translations.h"
@@ -165,7 +166,7 @@ class GraphTranslator final : public Translator {
     for (const ValueInfoProto& output : graph_.outputs) {
       source_.outputs.emplace_back(format("{}", source_.outputs.size()), output.name);
     }
-    return import_graph(source_, *this);
+    return import_graph(source_, *this, scope_.context->body_options);
   }
 
   ValueIds translate(size_t index, Builder& builder, const ValueIds& inputs) override {
@@ -190,6 +191,14 @@ class GraphTranslator final : public Translator {
     ValueIds outputs = translation(n);
     n.finish();
     return with_stand_ins(n, std::move(outputs));
+  }
+
+  std::shared_ptr<const ops::SourceOperator> source_operator(size_t index) override {
+    const NodeProto& node = graph_.nodes[index];
+    if (std::ranges::any_of(node.inputs, [&](const std::string& name) { return sequences_.contains(name); })) {
+      throw Unsupported("a custom operator takes tensors, not sequences");
+    }
+    return std::make_shared<const ops::SourceOperator>(source_operator_of(node, scope_.context->tensors));
   }
 
   const Sequences& sequences() const { return sequences_; }
@@ -298,7 +307,7 @@ Graph read(const MappedFile& file, const ReadOptions& options) {
     throw Unsupported("the model uses opset {}, and brink knows them up to {}\n  hint: export it with an older opset",
                       model.opset, kNewestOpset);
   }
-  ModelContext context{model, TensorLoader(file)};
+  ModelContext context{model, TensorLoader(file), options.for_body()};
   Graph graph = GraphTranslator({&context, model.opset}, model.graph).import_main(options);
   graph.info.metadata = model.metadata;
   return graph;

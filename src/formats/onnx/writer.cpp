@@ -1,6 +1,7 @@
 #include "formats/onnx/writer.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "base/errors.h"
@@ -39,6 +40,8 @@ struct ModelParts {
   NameSpace nodes = {};
   /// The large constants of all graphs. They belong to the main one, where subgraphs can see them.
   std::vector<Weight> weights = {};
+  /// Those of the custom nodes.
+  std::set<std::string> domains = {};
 };
 
 /// Raises `opset` to what the nodes need, and lists those that no opset has.
@@ -165,6 +168,7 @@ class GraphEncoder {
     for (const std::string& input : inputs) node.text(1, input);
     for (const std::string& output : outputs) node.text(2, output);
     node.text(3, model_.nodes.claim(name)).text(4, spelling.op);
+    if (!spelling.domain.empty()) node.text(7, *model_.domains.insert(spelling.domain).first);
     for (const Encoder& attribute : spelling.attributes) node.message(5, attribute);
     encoded_.message(1, node);
   }
@@ -207,6 +211,21 @@ class GraphEncoder {
         outputs.push_back(names_[output.index]);
       }
       add_node(inputs, outputs, name, spelling);
+      if (!spelling.domain.empty()) declare_types(node);
+    }
+  }
+
+  /// No reader can infer a custom node's outputs without its code. What is stated holds for the inputs stated with it.
+  void declare_types(const Node& node) {
+    if (declared_.empty()) {
+      for (const Port& port : graph_.inputs()) declared_.insert(names_[port.value.index]);
+      for (const Port& port : graph_.outputs()) declared_.insert(port.name);
+    }
+    for (const ValueIds* values : {&node.inputs, &node.outputs}) {
+      for (const ValueId value : *values) {
+        if (!value || graph_.constant(value) != nullptr || !declared_.insert(names_[value.index]).second) continue;
+        encoded_.message(13, value_info(names_[value.index], graph_.fact(value).type, true));
+      }
     }
   }
 
@@ -214,6 +233,7 @@ class GraphEncoder {
   const Graph& graph_;
   /// By value index.
   Names names_;
+  std::set<std::string> declared_;
   Encoder encoded_;
 };
 
@@ -233,6 +253,7 @@ std::vector<std::string> write(const Graph& graph, const std::string& path, std:
 
   Encoder model;
   model.integer(1, ir_version(parts.opset)).text(2, "brink").message(8, Encoder().text(1, "").integer(2, parts.opset));
+  for (const std::string& domain : parts.domains) model.message(8, Encoder().text(1, domain).integer(2, 1));
   for (const auto& [key, value] : graph.info.metadata) model.message(14, Encoder().text(1, key).text(2, value));
   return write_model_file(path, model, main, parts.weights, largest_file_bytes);
 }

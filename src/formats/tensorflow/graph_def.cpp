@@ -205,6 +205,9 @@ ElementType supported_type(DataType type) {
   throw Unsupported("brink has no tensors of TensorFlow's type number {}", static_cast<int>(type));
 }
 
+bool Attribute::is_list() const { return !bytes_of(bytes_, kList).empty(); }
+bool Attribute::is_tensor() const { return !bytes_of(bytes_, kTensor).empty(); }
+
 Ints Attribute::integers() const {
   Ints values;
   for (const AttributeField kind : {kInteger, kBoolean}) {

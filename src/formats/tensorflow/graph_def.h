@@ -27,6 +27,8 @@ class Attribute {
  public:
   explicit Attribute(std::string_view bytes = {}) : bytes_(bytes) {}
 
+  bool is_list() const;
+  bool is_tensor() const;
   Ints integers() const;
   std::vector<float> reals() const;
   std::vector<std::string> texts() const;

@@ -10,7 +10,9 @@
 #include "formats/tensorflow/endpoints.h"
 #include "formats/tensorflow/flatten.h"
 #include "formats/tensorflow/node_call.h"
+#include "formats/tensorflow/source_operator.h"
 #include "graph/copier.h"
+#include "ops/custom/custom.h"
 
 namespace brink::formats::tensorflow {
 namespace {
@@ -63,6 +65,7 @@ struct Context {
   const MappedFile& file;
   const Library& library;
   int64_t producer_version;
+  ReadOptions body_options;
   CallBudget budget = {};
   std::deque<FunctionDef> loop_functions = {};
 };
@@ -86,7 +89,7 @@ class FunctionTranslator final : public Translator {
   }
 
   /// A function's results go by their position, since two of them may be the same tensor.
-  Graph import(const std::vector<Edge>& results, bool by_position, const ReadOptions& options = {}) {
+  Graph import(const std::vector<Edge>& results, bool by_position, const ReadOptions& options) {
     std::vector<Edge> named = results;
     for (const Edge& result : results) {
       source_.outputs.emplace_back(by_position ? std::to_string(source_.outputs.size()) : result.name(), result.name());
@@ -114,6 +117,26 @@ class FunctionTranslator final : public Translator {
       throw Unsupported("{}; if an input chooses its branch, freeze that input, as in --input 'is_training->false'",
                         error.what());
     }
+  }
+
+  std::shared_ptr<const ops::SourceOperator> source_operator(size_t index) override {
+    const NodeDef& node = *source_nodes_[index];
+    if (node.is_inlined || node.loop_body != nullptr || is_merge(node) || is_switch(node)) return nullptr;
+    return std::make_shared<const ops::SourceOperator>(source_operator_of(node, context_.file));
+  }
+
+  ValueIds emit_custom(size_t index, Builder& b, const ops::Custom& custom, const ValueIds& inputs) override {
+    const NodeDef& node = *source_nodes_[index];
+    branches_.enter(source_.nodes[index], b.graph());
+    if (std::ranges::find(inputs, ValueId{}) != inputs.end()) return ValueIds(source_.nodes[index].outputs.size());
+    ops::Custom op = custom;
+    op.declared.inputs.resize(node.inputs.size());
+    // An operator of one fixed type has no attribute that names it.
+    const std::vector<Shape> shapes = node.attribute("_output_shapes").shapes();
+    for (size_t i = 0; i < std::min(shapes.size(), op.declared.outputs.size()) && !node.inputs.empty(); ++i) {
+      if (!op.declared.outputs[i]) op.declared.outputs[i] = TensorType{b.element(inputs[0]), shapes[i]};
+    }
+    return b.emit_all(std::move(op), {inputs.begin(), inputs.begin() + std::ssize(node.inputs)});
   }
 
   Tensor constant(const std::string& name) override {
@@ -254,7 +277,7 @@ class FunctionTranslator final : public Translator {
           translator.add_argument(function.arguments[i], b.fact(arguments[i]));
           if (b.constant_value(arguments[i]) == nullptr) variables.push_back(arguments[i]);
         }
-        return translator.import(function.results, true);
+        return translator.import(function.results, true, context.body_options);
       });
       return inline_graph(graph, b.graph(), variables);
     };
@@ -279,7 +302,7 @@ Graph import_graph_def(GraphDef graph, const MappedFile& file, const ReadOptions
   if (outputs.empty() && options.outputs.empty()) {
     throw InvalidModel("no node of the graph looks like an output\n  hint: name the outputs with --output");
   }
-  Context context{file, graph.library, graph.producer_version};
+  Context context{file, graph.library, graph.producer_version, options.for_body()};
   return FunctionTranslator(context, std::move(graph.nodes)).import(outputs, false, options);
 }
 

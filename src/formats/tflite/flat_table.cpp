@@ -27,6 +27,50 @@ const std::uint8_t* follow_offset(std::string_view file, size_t position) {
   return start_of(file) + position + offset;
 }
 
+/// A copy that is aligned, as the verifier demands, with a spare zero that ends any key. Empty unless it holds a map.
+std::vector<std::uint8_t> flex_map_bytes(std::string_view bytes) {
+  std::vector<std::uint8_t> buffer(bytes.begin(), bytes.end());
+  buffer.push_back(0);
+  std::vector<std::uint8_t> visited;
+  const bool is_sound = flexbuffers::VerifyBuffer(buffer.data(), bytes.size(), &visited);
+  if (!is_sound || !flexbuffers::GetRoot(buffer.data(), bytes.size()).IsMap()) buffer.clear();
+  return buffer;
+}
+
+template <class List>
+std::vector<flexbuffers::Reference> flex_items(const List& list) {
+  std::vector<flexbuffers::Reference> items;
+  for (size_t i = 0; i < list.size(); ++i) items.push_back(list[i]);
+  return items;
+}
+
+/// Nothing for a map or a list of lists.
+std::optional<ops::CustomAttribute> flex_attribute(const std::string& name, const flexbuffers::Reference& value) {
+  using ops::CustomAttribute;
+  if (value.IsBlob()) {
+    const auto bytes = std::as_bytes(std::span(value.AsBlob().data(), value.AsBlob().size()));
+    return CustomAttribute::of_tensor(name, Tensor::copy_of(ElementType::u8, {std::ssize(bytes)}, bytes));
+  }
+  const bool is_list = value.IsAnyVector() && !value.IsMap();
+  const std::vector<flexbuffers::Reference> items = !is_list                ? std::vector{value}
+                                                    : value.IsTypedVector() ? flex_items(value.AsTypedVector())
+                                                    : value.IsFixedTypedVector()
+                                                        ? flex_items(value.AsFixedTypedVector())
+                                                        : flex_items(value.AsVector());
+  Ints integers;
+  std::vector<double> reals;
+  std::vector<std::string> texts;
+  for (const flexbuffers::Reference& item : items) {
+    if (item.IsIntOrUint() || item.IsBool()) integers.push_back(item.AsInt64());
+    if (item.IsNumeric() || item.IsBool()) reals.push_back(item.AsDouble());
+    if (item.IsString() || item.IsKey()) texts.push_back(item.IsKey() ? item.AsKey() : item.AsString().str());
+  }
+  if (integers.size() == items.size()) return CustomAttribute::of_integers(name, integers, is_list);
+  if (reals.size() == items.size()) return CustomAttribute::of_reals(name, reals, is_list);
+  if (texts.size() == items.size()) return CustomAttribute::of_texts(name, std::move(texts), is_list);
+  return std::nullopt;
+}
+
 }  // namespace
 
 FlatTable::FlatTable(std::string_view file, size_t position) : file_(file), table_(follow_offset(file, position)) {
@@ -69,14 +113,8 @@ std::vector<FlatTable> FlatTable::tables(int id) const {
 }
 
 std::map<std::string, double, std::less<>> flex_numbers(std::string_view bytes) {
-  // The copy is aligned, as the verifier demands, and the spare zero ends any key.
-  std::vector<std::uint8_t> buffer(bytes.begin(), bytes.end());
-  buffer.push_back(0);
-  std::vector<std::uint8_t> visited;
-  if (!flexbuffers::VerifyBuffer(buffer.data(), bytes.size(), &visited) ||
-      !flexbuffers::GetRoot(buffer.data(), bytes.size()).IsMap()) {
-    throw InvalidModel("its options are damaged");
-  }
+  const std::vector<std::uint8_t> buffer = flex_map_bytes(bytes);
+  if (buffer.empty()) throw InvalidModel("its options are damaged");
   const flexbuffers::Map map = flexbuffers::GetRoot(buffer.data(), bytes.size()).AsMap();
   const flexbuffers::TypedVector keys = map.Keys();
   std::map<std::string, double, std::less<>> numbers;
@@ -85,6 +123,18 @@ std::map<std::string, double, std::less<>> flex_numbers(std::string_view bytes) 
     if (value.IsNumeric() || value.IsBool()) numbers[keys[i].AsKey()] = value.AsDouble();
   }
   return numbers;
+}
+
+std::vector<ops::CustomAttribute> flex_attributes(std::string_view bytes) {
+  const std::vector<std::uint8_t> buffer = flex_map_bytes(bytes);
+  if (buffer.empty()) return {};
+  const flexbuffers::Map map = flexbuffers::GetRoot(buffer.data(), bytes.size()).AsMap();
+  const flexbuffers::TypedVector keys = map.Keys();
+  std::vector<ops::CustomAttribute> attributes;
+  for (size_t i = 0; i < std::min(keys.size(), map.size()); ++i) {
+    if (auto attribute = flex_attribute(keys[i].AsKey(), map.Values()[i])) attributes.push_back(std::move(*attribute));
+  }
+  return attributes;
 }
 
 }  // namespace brink::formats::tflite

@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "formats/common/calls.h"
 #include "formats/tflite/lowering.h"
+#include "formats/tflite/source_operator.h"
 #include "graph/copier.h"
 #include "graph/evaluate.h"
 
@@ -21,6 +22,7 @@ constexpr std::string_view kNestedVariables = "variables inside a loop or a bran
 struct Context {
   const std::vector<SubgraphDef>& subgraphs;
   const MappedFile& file;
+  ReadOptions body_options;
   CallBudget budget = {};
 
   const SubgraphDef& called_by(const OperatorDef& op, std::string_view option) const {
@@ -82,6 +84,12 @@ class SubgraphTranslator final : public Translator {
 
   ValueIds translate(size_t index, Builder& b, const ValueIds& inputs) override { return actions_[index](b, inputs); }
 
+  std::shared_ptr<const ops::SourceOperator> source_operator(size_t index) override {
+    const auto found = operators_.find(index);
+    if (found == operators_.end()) return nullptr;
+    return std::make_shared<const ops::SourceOperator>(source_operator_of(*found->second));
+  }
+
   Tensor constant(const std::string& name) override {
     if (const auto found = constant_arguments_.find(name); found != constant_arguments_.end()) return found->second;
     try {
@@ -138,6 +146,7 @@ class SubgraphTranslator final : public Translator {
     } else {
       if (name == "VAR_HANDLE")
         handles_[op.outputs[0]] = std::string(op.options.bytes(0)) + std::string(op.options.bytes(1));
+      operators_[source_.nodes.size()] = &op;
       add_node({{op.outputs[0]->name, std::string(op.name)}, names_of(op.inputs), names_of(op.outputs)},
                [this, &op](Builder& b, const ValueIds& inputs) { return lower(op, b, inputs); });
     }
@@ -230,7 +239,7 @@ class SubgraphTranslator final : public Translator {
         for (const TensorDef* output : subgraph.outputs) {
           source.outputs.emplace_back(std::to_string(source.outputs.size()), output->name);
         }
-        return import_graph(source, translator);
+        return import_graph(source, translator, context.body_options);
       });
       return inline_graph(graph, b.graph(), varying);
     };
@@ -254,6 +263,8 @@ class SubgraphTranslator final : public Translator {
   SourceGraph source_;
   /// What emits each of source_.nodes.
   std::vector<Callee> actions_;
+  /// The operator behind those of source_.nodes that have one.
+  std::unordered_map<size_t, const OperatorDef*> operators_;
   /// The variable that each handle stands for.
   std::unordered_map<const TensorDef*, std::string> handles_;
   std::map<std::string, Variable> variables_;
@@ -264,7 +275,7 @@ class SubgraphTranslator final : public Translator {
 }  // namespace
 
 Graph import_model(const std::vector<SubgraphDef>& subgraphs, const MappedFile& file, const ReadOptions& options) {
-  Context context{subgraphs, file};
+  Context context{subgraphs, file, options.for_body()};
   return SubgraphTranslator(context, subgraphs[0]).import_as_model(options);
 }
 

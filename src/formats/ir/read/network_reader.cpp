@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/ir/element_types.h"
+#include "ops/custom/custom.h"
 
 namespace brink::formats::ir {
 namespace {
@@ -36,6 +37,7 @@ NetworkReader::NetworkReader(const Document& document, const WeightsReader& weig
       weights_(&weights),
       layers_(&layers),
       has_chosen_outputs_(!options.outputs.empty()),
+      body_options_(options.for_body()),
       names_(document, layers, options) {
   add_operations();
 }
@@ -60,12 +62,12 @@ Graph NetworkReader::read_model(const Document& document, const WeightsReader& w
 
 Graph NetworkReader::read_body(const Subnetwork& body, const std::vector<std::pair<size_t, TensorType>>& parameters,
                                const std::vector<size_t>& results) const {
-  NetworkReader reader(*document_, *weights_, body.layers, {});
+  NetworkReader reader(*document_, *weights_, body.layers, body_options_);
   for (const auto& [layer, type] : parameters) reader.add_parameter(layer, type);
   for (const size_t layer : results) {
     reader.source_.outputs.emplace_back(format("{}", reader.source_.outputs.size()), reader.add_result(layer));
   }
-  return import_graph(reader.source_, reader);
+  return import_graph(reader.source_, reader, body_options_);
 }
 
 ValueIds NetworkReader::read_layer(Site& site) {
@@ -163,13 +165,41 @@ ValueIds NetworkReader::translate(size_t index, Builder& builder, const ValueIds
     site.wanted.push_back(has_chosen_outputs_ || read_wires_.contains({position, port}));
   }
   const ValueIds outputs = read_layer(site);
-  for (size_t port = 0; port < std::min(outputs.size(), layer.outputs.size()); ++port) {
+  name_outputs(position, builder.graph(), outputs);
+  return outputs;
+}
+
+void NetworkReader::name_outputs(size_t layer, Graph& graph, const ValueIds& outputs) const {
+  for (size_t port = 0; port < std::min(outputs.size(), (*layers_)[layer].outputs.size()); ++port) {
     if (!outputs[port]) continue;
-    builder.graph().add_name(outputs[port], {names_[{position, port}]});
-    for (const std::string& alias : names_.aliases({position, port})) {
-      if (!wires_.contains(alias)) builder.graph().add_name(outputs[port], {alias});
+    graph.add_name(outputs[port], {names_[{layer, port}]});
+    for (const std::string& alias : names_.aliases({layer, port})) {
+      if (!wires_.contains(alias)) graph.add_name(outputs[port], {alias});
     }
   }
+}
+
+std::shared_ptr<const ops::SourceOperator> NetworkReader::source_operator(size_t index) {
+  const Layer& layer = (*layers_)[node_layers_[index]];
+  if (layer.is("Result") || layer.is("ReadValue") || layer.is("Assign")) return nullptr;
+  if (!layer.bodies.empty()) throw Unsupported("a custom operator cannot have a body");
+  ops::SourceOperator op{layer.type, opset_of(layer) ? "" : layer.version};
+  for (const Attribute& attribute : layer.data.items()) {
+    op.attributes.push_back(ops::CustomAttribute::parsed(attribute.name, attribute.text));
+  }
+  for (const Layer& blob : layer.blobs) {
+    const Tensor tensor = weights_->read(blob);
+    op.attributes.push_back(ops::CustomAttribute::of_tensor(
+        blob.name, is_half(tensor.type()) ? converted(tensor, ElementType::f32) : tensor));
+  }
+  return std::make_shared<const ops::SourceOperator>(std::move(op));
+}
+
+ValueIds NetworkReader::emit_custom(size_t index, Builder& builder, const ops::Custom& op, const ValueIds& inputs) {
+  ValueIds operands;
+  for (const ValueId input : inputs) operands.push_back(widened(builder, input));
+  const ValueIds outputs = builder.emit_all(op, std::move(operands));
+  name_outputs(node_layers_[index], builder.graph(), outputs);
   return outputs;
 }
 

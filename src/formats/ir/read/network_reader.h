@@ -40,12 +40,16 @@ class NetworkReader final : private Translator {
   ValueIds translate(size_t index, Builder& builder, const ValueIds& inputs) override;
   Tensor constant(const std::string& name) override;
   std::optional<TensorType> declared_type(const std::string& name) const override;
+  std::shared_ptr<const ops::SourceOperator> source_operator(size_t index) override;
+  ValueIds emit_custom(size_t index, Builder& builder, const ops::Custom& op, const ValueIds& inputs) override;
+  void name_outputs(size_t layer, Graph& graph, const ValueIds& outputs) const;
 
   const Document* document_;
   const WeightsReader* weights_;
   const Layers* layers_;
   /// Whether the user chose outputs, which may be any tensors.
   bool has_chosen_outputs_;
+  ReadOptions body_options_;
   TensorNames names_;
   SourceGraph source_;
   /// For each node of `source_`.

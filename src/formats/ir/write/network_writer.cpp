@@ -83,8 +83,8 @@ void NetworkWriter::add_nodes() {
 
 Wires NetworkWriter::add_node(const Node& node) {
   NodeSite site{*this, node, graph_->facts(node.inputs)};
-  for (const auto family :
-       {write_elementwise, write_movement, write_spatial, write_reduction, write_recurrent, write_control_flow}) {
+  for (const auto family : {write_elementwise, write_movement, write_spatial, write_reduction, write_recurrent,
+                            write_control_flow, write_custom}) {
     if (Wires outputs = family(site); !outputs.empty()) return outputs;
   }
   const auto* opaque = node.op.as<ops::Opaque>();

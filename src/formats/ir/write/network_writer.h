@@ -65,6 +65,7 @@ Wires write_with(NodeSite& site, Wires (*... writers)(NodeSite&, const Operators
 // One for each file in this folder. Each gives the node's outputs, or nothing for an operator of another family, and
 // throws Unsupported for a node that IR cannot express.
 Wires write_control_flow(NodeSite& site);
+Wires write_custom(NodeSite& site);
 Wires write_elementwise(NodeSite& site);
 Wires write_movement(NodeSite& site);
 Wires write_recurrent(NodeSite& site);

@@ -11,6 +11,7 @@
 #include "ops/control_flow.h"
 #include "ops/conv.h"
 #include "ops/cumsum.h"
+#include "ops/custom/custom.h"
 #include "ops/depth_to_space.h"
 #include "ops/determinant.h"
 #include "ops/expand.h"
@@ -322,6 +323,7 @@ struct Speller : Spelling {
   void spell(const BatchNorm& norm) { set_norm("BatchNormalization", norm.epsilon); }
   void spell(const Cast& cast) { set("to", data_type(cast.to)); }
   void spell(const Concat& concat) { set("axis", concat.axis.as_written()); }
+  void spell(const Custom& custom) { set_source(*custom.source); }
   void spell(const DequantizeLinear& d) { set_quantization(d.axis, d.block_size, inputs[0]); }
   void spell(const Flatten& flatten) { set("axis", flatten.axis); }
   void spell(const Gather& gather) { set("axis", gather.axis.as_written()); }
@@ -375,12 +377,16 @@ void Spelling::set_graph(std::string_view name, const Encoder& graph) {
   attributes.push_back(attribute(name, 5).message(6, graph));
 }
 
+void Spelling::set_tensor(std::string_view name, const Encoder& tensor) {
+  attributes.push_back(attribute(name, 4).message(5, tensor));
+}
+
 Spelling spell(const Graph& graph, const Node& node, int64_t opset) {
   Speller speller{{std::string(node.op.name()), node.inputs}, graph, node, opset};
   const bool is_known =
       is_any_of<Determinant, Expand, Identity, If, Loop, MelWeightMatrix, NonZero, Range, Slice, Squeeze, Tile,
                 Unsqueeze, Where>(node.op) ||
-      speller.spell_any_of<ArgReduce, AveragePool, BatchNorm, Binary, Cast, Concat, Conv, ConvTranspose, CumSum,
+      speller.spell_any_of<ArgReduce, AveragePool, BatchNorm, Binary, Cast, Concat, Conv, ConvTranspose, CumSum, Custom,
                            DepthToSpace, DequantizeLinear, Dft, Flatten, Gather, GatherElements, GatherND, GridSample,
                            GroupNorm, LayerNorm, LocalResponseNorm, MatMul, MaxPool, NonMaxSuppression, Opaque, Pad,
                            QuantizeLinear, Recurrent, Reduce, Reshape, Resize, RoiAlign, ScatterElements, ScatterND,

@@ -3,6 +3,10 @@
 #include "formats/onnx/export/encoder.h"
 #include "graph/graph.h"
 
+namespace brink::ops {
+struct SourceOperator;
+}
+
 namespace brink::formats::onnx {
 
 /// Most operators can be written in this one, which ONNX Runtime has loaded since 2022.
@@ -17,6 +21,8 @@ struct Spelling {
   std::vector<Encoder> attributes = {};
   /// The oldest opset that can express it.
   int64_t least_opset = kBaseOpset;
+  /// Empty for the standard operators.
+  std::string domain = {};
 
   void set(std::string_view name, int64_t value);
   void set(std::string_view name, const Ints& values);
@@ -25,6 +31,9 @@ struct Spelling {
   void set_text(std::string_view name, std::string_view value);
   void set_texts(std::string_view name, const std::vector<std::string_view>& values);
   void set_graph(std::string_view name, const Encoder& graph);
+  void set_tensor(std::string_view name, const Encoder& tensor);
+  /// Makes it a custom node: the type, the domain and every attribute.
+  void set_source(const ops::SourceOperator& source);
   void need(int64_t opset) { least_opset = std::max(least_opset, opset); }
 };
 

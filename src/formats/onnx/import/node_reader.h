@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/errors.h"
+#include "formats/common/import.h"
 #include "formats/common/lowering.h"
 #include "formats/onnx/proto.h"
 #include "formats/onnx/tensors.h"
@@ -13,6 +14,7 @@ namespace brink::formats::onnx {
 struct ModelContext {
   const ModelProto& model;
   TensorLoader tensors;
+  ReadOptions body_options;
   /// Functions that call functions can multiply a small file's nodes.
   size_t translated_nodes = 0;
 };
