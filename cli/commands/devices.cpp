@@ -12,14 +12,22 @@ ExitStatus list_devices(const Arguments& arguments) {
   std::vector<Json> list;
   std::vector<std::vector<std::string>> rows;
   for (const DeviceInfo& device : available_devices()) {
-    list.push_back(
-        Json::object({{"name", device.name}, {"description", device.description}, {"emulated", device.emulated}}));
     rows.push_back({device.name, device.description + (device.emulated ? " (emulated)" : "")});
+    std::vector<Json> settings;
+    for (const auto& [key, description, aliases] : device.settings) {
+      settings.push_back(Json::object({{"key", key}, {"description", description}, {"aliases", aliases}}));
+      rows.push_back({"", format("  --set {}=...  {}", key, description)});
+    }
+    list.push_back(Json::object({{"name", device.name},
+                                 {"description", device.description},
+                                 {"emulated", device.emulated},
+                                 {"settings", settings}}));
   }
   if (arguments.has("--json")) {
     Json(list).print();
   } else {
     print_table(rows);
+    print("HETERO:A,B puts each node on the first of the devices A and B that can run it.");
   }
   return kDone;
 }

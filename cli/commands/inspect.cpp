@@ -2,41 +2,38 @@
 #include "console.h"
 #include "device_flags.h"
 #include "model_flags.h"
+#include "placement_report.h"
 #include "report.h"
 #include "stream_flags.h"
 
 namespace brink::cli {
 namespace {
 
-std::vector<std::string> placeholders_among(const std::vector<UnsupportedOperation>& unsupported) {
+std::vector<std::string> unreadable_placeholders(const PlacementReport& placement) {
   std::vector<std::string> names;
-  for (const UnsupportedOperation& node : unsupported) {
-    if (node.op == "Placeholder") names.push_back(node.name);
+  for (const NodePlacement& node : placement.nodes) {
+    if (node.status == NodePlacement::Status::unsupported && node.op == "Placeholder") names.push_back(node.name);
   }
   return names;
 }
 
-void print_json(const Model& model, const std::vector<UnsupportedOperation>& unsupported) {
+void print_json(const Model& model, const PlacementReport& placement) {
   Json::Members operators;
   for (const auto& [op, count] : model.operator_counts()) operators.emplace_back(op, count);
   Json::Members metadata(model.metadata().begin(), model.metadata().end());
-  std::vector<Json> nodes;
-  for (const auto& [name, op, reason] : unsupported) {
-    nodes.push_back(Json::object({{"name", name}, {"op", op}, {"reason", reason}}));
-  }
-  Json::Members members = signature_json(model, placeholders_among(unsupported));
+  Json::Members members = signature_json(model, unreadable_placeholders(placement));
   members.insert(members.end(), {{"format", model.format()},
                                  {"operators", Json::object(operators)},
                                  {"flops", model.flops()},
                                  {"weight_bytes", model.weight_bytes()},
-                                 {"metadata", Json::object(metadata)},
-                                 {"unsupported", nodes}});
+                                 {"metadata", Json::object(metadata)}});
+  for (auto& member : placement_json(placement)) members.push_back(std::move(member));
   Json::object(members).print();
 }
 
-void print_text(const Model& model, const std::vector<UnsupportedOperation>& unsupported, const std::string& device) {
+void print_text(const Model& model, const PlacementReport& placement) {
   print("Format: {}", model.format());
-  print_signature(model, placeholders_among(unsupported));
+  print_signature(model, unreadable_placeholders(placement));
   std::vector<std::vector<std::string>> rows;
   for (const auto& [op, count] : model.operator_counts()) rows.push_back({op, format("{}", count)});
   print("Operators:");
@@ -45,25 +42,17 @@ void print_text(const Model& model, const std::vector<UnsupportedOperation>& uns
   const auto flops = model.flops();
   print("Work: {}", flops ? with_prefix(static_cast<double>(*flops), "FLOPs")
                           : "unknown while a size is open or a node cannot run");
-  if (unsupported.empty()) {
-    print("{} can run every node.", device);
-    return;
-  }
-  rows.clear();
-  for (const auto& [name, op, reason] : unsupported) rows.push_back({name, op, reason});
-  print("{} cannot run:", device);
-  print_table(rows);
-  print("  hint: --input and --output cut the model to a part without them");
+  print_placement(placement);
 }
 
 ExitStatus inspect(const Arguments& arguments) {
   const Model model = streaming_form(load_model(arguments), arguments);
-  const std::string device = device_name(arguments);
-  const auto unsupported = model.unsupported(device);
+  const PlacementReport placement = query_placement(model, device_name(arguments), compile_options(arguments));
+  print_notices(placement.notices);
   if (arguments.has("--json")) {
-    print_json(model, unsupported);
+    print_json(model, placement);
   } else {
-    print_text(model, unsupported, device);
+    print_text(model, placement);
   }
   return kDone;
 }
@@ -72,8 +61,9 @@ ExitStatus inspect(const Arguments& arguments) {
 
 Command inspect_command() {
   return {.name = "inspect",
-          .summary = "Show a model's inputs, outputs, operators and cost, and what a device cannot run",
-          .examples = {"brink inspect frozen.pb", "brink inspect model.onnx --input_shape [1,3,320,320] --json"},
+          .summary = "Show a model's inputs, outputs, operators and cost, and where each node would run",
+          .examples = {"brink inspect frozen.pb", "brink inspect model.onnx --input_shape [1,3,320,320] --json",
+                       "brink inspect model.onnx -d HETERO:VPU_SIM,CPU"},
           .groups = {{"Options", {kJsonFlag}}, device_flags(), model_flags(), stream_flags()},
           .run = inspect};
 }

@@ -7,6 +7,7 @@
 #include "brink/element_type.h"
 #include "brink/error.h"
 #include "brink/model.h"
+#include "brink/placement.h"
 #include "brink/preprocessing.h"
 #include "brink/report.h"
 #include "brink/request.h"

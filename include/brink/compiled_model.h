@@ -3,6 +3,7 @@
 #include <map>
 
 #include "brink/request.h"
+#include "brink/samples.h"
 #include "brink/tensor_info.h"
 
 namespace brink {
@@ -18,6 +19,8 @@ struct CompileOptions {
   /// Source node to device: which of HETERO's devices must run it. In a name, * stands for any text; where several
   /// names match a node, its own comes first, and then the longest.
   std::map<std::string, std::string> affinity = {};
+  /// For a device that has to quantise the model. It is refused if none of the chosen devices takes it.
+  Samples calibration = {};
 };
 
 /// A model made ready for one device. Any number of threads may use it at once, and copies share it.

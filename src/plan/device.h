@@ -10,7 +10,7 @@ namespace brink {
 
 /// One unit of work that a device really runs.
 struct StepInfo {
-  /// The main operator, or "Reorder" for a change of layout.
+  /// The main operator, "Reorder" for a change of layout, or "Transfer" for a copy to or from the device.
   std::string op;
   std::string kernel;
   /// What it computes in.
@@ -62,6 +62,8 @@ class Device {
  public:
   virtual ~Device() = default;
 
+  /// Whether scales and shifts must stay nodes of their own, so that the tensors between them are really computed.
+  virtual bool keeps_scales_apart() const { return false; }
   /// Rewrites the whole model, once, after it is simplified and before it is split among devices. It may have open
   /// sizes, states and control flow. A node for which `is_offered` is false will go to another device, and should keep
   /// its meaning. What comes out is simplified again for each set of shapes, if a size was open.

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "brink/samples.h"
+
 namespace brink {
 
 /// What a device is made with. A bad value throws InvalidArgument, which names the setting.
@@ -17,6 +19,8 @@ struct DeviceOptions {
   bool is_query = false;
   /// Those of CompileOptions::settings that the device lists, under the first of their keys.
   std::map<std::string, std::string, std::less<>> settings = {};
+  /// Only for a device that takes_calibration.
+  Samples calibration = {};
 
   std::optional<std::string> text(std::string_view key) const;
   std::optional<std::int64_t> integer(std::string_view key, std::int64_t least, std::int64_t most) const;

@@ -20,7 +20,7 @@ struct DeviceStage final : Executable {
   std::vector<Ints> input_shapes;
   std::vector<Output> outputs;
   std::vector<Probe> output_probes;
-  bool holds_state = false;
+  std::vector<size_t> states;
   std::unique_ptr<Program> program;
 };
 
@@ -51,16 +51,19 @@ class DeviceRunner final : public Runner {
       outputs_[i] = output.data();
       results_[i] = &output;
     }
-    if (stage_->holds_state) context_.state->hand_to(*execution_);
+    if (!stage_->states.empty()) context_.state->hand_to(*execution_, stage_->states);
     if (context_.observer != nullptr) {
       run_observed(*stage_->program, *execution_, inputs_, outputs_, stage_->output_probes, stage_->device_name,
                    *context_.observer);
     } else {
       execution_->run(inputs_, outputs_, step_seconds_);
     }
-    if (stage_->holds_state) execution_->commit_state();
     for (size_t i = 0; i < steps_.size(); ++i) context_.profile->record(steps_[i], std::exchange(step_seconds_[i], 0));
     return results_;
+  }
+
+  void commit_state() override {
+    if (!stage_->states.empty()) execution_->commit_state();
   }
 
  private:
@@ -81,16 +84,16 @@ std::unique_ptr<Runner> DeviceStage::instantiate(const RunContext& context) cons
 
 }  // namespace
 
-std::unique_ptr<Executable> make_device_stage(Graph graph, const Placement& placement, size_t target) {
+std::unique_ptr<Executable> make_device_stage(Graph graph, const Target& target, std::vector<size_t> states) {
   auto stage = std::make_unique<DeviceStage>();
-  stage->device_name = placement.targets[target].name;
+  stage->device_name = target.name;
   for (const Port& port : graph.inputs()) stage->input_shapes.push_back(graph.shape(port.value).sizes());
   for (const Port& port : graph.outputs()) {
     stage->outputs.push_back({graph.element(port.value), graph.shape(port.value).sizes()});
     stage->output_probes.push_back(probe_of(graph, port.value, 0));
   }
-  stage->holds_state = !graph.states().empty();
-  stage->program = placement.targets[target].device->compile(std::move(graph));
+  stage->states = std::move(states);
+  stage->program = target.device->compile(std::move(graph));
   return stage;
 }
 

@@ -43,6 +43,8 @@ class Runner {
 
   /// The results last until the next call. A copy of one lasts for good: no tensor is overwritten while it is shared.
   virtual TensorRefs run(TensorRefs arguments) = 0;
+  /// For a stage whose device holds states: the whole inference has succeeded, so they move on.
+  virtual void commit_state() {}
 };
 
 /// Something that can be run: a model, a plan, or one stage of a plan. Shared between threads; it outlives its runners.

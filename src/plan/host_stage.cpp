@@ -10,8 +10,6 @@
 namespace brink {
 namespace {
 
-constexpr const char* kHostName = "CPU";
-
 struct HostStage final : Executable {
   HostStage(Node host_node, StepInfo info) : node(std::move(host_node)), step(std::move(info)) {}
 

@@ -4,40 +4,27 @@
 
 #include "base/text.h"
 #include "graph/copier.h"
-#include "ops/control_flow.h"
+#include "plan/schedule.h"
 
 namespace brink {
 namespace {
 
-/// The nodes that can run once as many rounds of host nodes have.
-struct Round {
-  std::vector<const Node*> on_device;
-  std::vector<const Node*> on_host;
-};
+// Deferred nodes make one stage, whose plan may defer nodes again. From this depth on they make two stages, so that a
+// long chain of data-dependent shapes nests as deep as its logarithm.
+constexpr size_t kHalvingDepth = 4;
 
-std::vector<Piece> group_nodes(const Graph& graph, size_t most_deferred) {
-  constexpr size_t kDeferred = SIZE_MAX;
-  std::vector<size_t> ready_in(graph.value_count());
-  std::vector<Round> rounds;
-  std::vector<const Node*> deferred;
-  for (const Node& node : graph.nodes()) {
-    size_t round = are_static(graph, node.inputs) ? 0 : kDeferred;
-    for (const ValueId input : node.inputs) round = std::max(round, input ? ready_in[input.index] : 0);
-    if (round == kDeferred) {
-      deferred.push_back(&node);
-    } else {
-      rounds.resize(std::max(rounds.size(), round + 1));
-      const bool on_device = are_static(graph, node.outputs) && ops::bodies_of(node.op).empty();
-      (on_device ? rounds[round].on_device : rounds[round].on_host).push_back(&node);
-      if (!on_device) ++round;
-    }
-    for (const ValueId output : node.outputs) ready_in[output.index] = round;
+std::vector<Piece> group_nodes(const Graph& graph, std::span<const Site> sites, size_t most_deferred) {
+  std::vector<Piece> pieces;
+  for (const std::vector<size_t>& turn : schedule(graph, sites)) {
+    const Site& site = sites[turn.front()];
+    pieces.push_back(
+        {.kind = site.kind == Site::Kind::host ? Piece::Kind::host : Piece::Kind::device, .target = site.target});
+    for (const size_t index : turn) pieces.back().nodes.push_back(&graph.nodes()[index]);
   }
 
-  std::vector<Piece> pieces;
-  for (Round& round : rounds) {
-    if (!round.on_device.empty()) pieces.push_back({Piece::Kind::device, std::move(round.on_device)});
-    for (const Node* node : round.on_host) pieces.push_back({Piece::Kind::host, {node}});
+  std::vector<const Node*> deferred;
+  for (size_t index = 0; index < sites.size(); ++index) {
+    if (sites[index].is_deferred) deferred.push_back(&graph.nodes()[index]);
   }
   const size_t size = (deferred.size() + most_deferred - 1) / most_deferred;
   for (size_t i = 0; i < deferred.size(); ++i) {
@@ -47,12 +34,41 @@ std::vector<Piece> group_nodes(const Graph& graph, size_t most_deferred) {
   return pieces;
 }
 
+/// A device holds the states that one piece of its own alone reads, and writes.
+void give_states(const Graph& graph, const Placement& placement, std::vector<Piece>& pieces) {
+  if (graph.states().empty()) return;
+  const auto uses = count_uses(graph);
+  std::map<ValueId, size_t> state_read_as;
+  for (size_t i = 0; i < graph.states().size(); ++i) state_read_as.emplace(graph.states()[i].read, i);
+  for (Piece& piece : pieces) {
+    if (piece.kind != Piece::Kind::device || !placement.targets[piece.target].device->holds_state()) continue;
+    std::map<size_t, std::int32_t> reads;
+    for (const Node* node : piece.nodes) {
+      for (const ValueId input : node->inputs) {
+        if (const auto state = state_read_as.find(input); state != state_read_as.end()) ++reads[state->second];
+      }
+    }
+    for (const auto& [index, count] : reads) {
+      const State& state = graph.states()[index];
+      if (count == uses[state.read.index] &&
+          std::find(piece.nodes.begin(), piece.nodes.end(), graph.producer(state.write)) != piece.nodes.end()) {
+        piece.states.push_back(index);
+      }
+    }
+  }
+}
+
 void find_boundaries(const Graph& graph, std::vector<Piece>& pieces) {
-  // By value index: the last piece that computed or read it.
+  // By value index: the last piece that computed, held or read it.
   std::vector<const Piece*> seen_in(graph.value_count());
+  for (const Piece& piece : pieces) {
+    for (const size_t state : piece.states) seen_in[graph.states()[state].read.index] = &piece;
+  }
   std::vector<bool> leaves(graph.value_count());
   for (const Port& port : graph.outputs()) leaves[port.value.index] = true;
-  for (const State& state : graph.states()) leaves[state.write.index] = true;
+  for (const State& state : graph.states()) {
+    if (seen_in[state.read.index] == nullptr) leaves[state.write.index] = true;
+  }
   for (Piece& piece : pieces) {
     for (const Node* node : piece.nodes) {
       for (const ValueId input : node->inputs) {
@@ -81,12 +97,11 @@ std::string name_of(const Graph& graph, ValueId value) {
 
 }  // namespace
 
-bool are_static(const Graph& graph, const ValueIds& values) {
-  return std::all_of(values.begin(), values.end(), [&](ValueId id) { return !id || graph.shape(id).is_static(); });
-}
-
-std::vector<Piece> partition(const Graph& graph, size_t most_deferred) {
-  std::vector<Piece> pieces = group_nodes(graph, most_deferred);
+std::vector<Piece> partition(const Graph& graph, const Placement& placement) {
+  const std::vector<Site> sites = choose_sites(graph, placement);
+  require_sites(graph, sites);
+  std::vector<Piece> pieces = group_nodes(graph, sites, placement.depth < kHalvingDepth ? 1 : 2);
+  give_states(graph, placement, pieces);
   find_boundaries(graph, pieces);
   return pieces;
 }
@@ -97,7 +112,14 @@ Graph extract(const Graph& graph, const Piece& piece) {
   for (const ValueId input : piece.inputs) {
     copier.bind(input, result.add_input(name_of(graph, input), graph.fact(input).type));
   }
+  for (const size_t index : piece.states) {
+    const State& state = graph.states()[index];
+    copier.bind(state.read, result.add_state(state.name, state.initial));
+  }
   for (const Node* node : piece.nodes) copier.copy(*node);
+  for (const size_t index : piece.states) {
+    result.write_state(copier(graph.states()[index].read), copier(graph.states()[index].write));
+  }
   for (const ValueId output : piece.outputs) result.add_output(name_of(graph, output), copier(output));
   return result;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "plan/sites.h"
 
 namespace brink {
 
@@ -14,19 +14,21 @@ struct Piece {
 
   Kind kind = Kind::device;
   std::vector<const Node*> nodes = {};
+  /// For Kind::device.
+  size_t target = 0;
+  /// The indices of the states that its device holds. They are not among its inputs and outputs.
+  std::vector<size_t> states = {};
   /// What it reads from the graph's inputs and states and from earlier pieces. Constants are not among them.
   ValueIds inputs = {};
   /// What later pieces, outputs and states read of it.
   ValueIds outputs = {};
 };
 
-bool are_static(const Graph& graph, const ValueIds& values);
+/// Splits a graph with static inputs into few pieces, in an order in which they can run. The deferred nodes come last.
+/// Throws Unsupported if there is a node that no target takes.
+std::vector<Piece> partition(const Graph& graph, const Placement& placement);
 
-/// Splits a graph with static inputs into as few pieces as it can, in an order in which they can run. The deferred
-/// nodes come last, in at most `most_deferred` pieces of equal size.
-std::vector<Piece> partition(const Graph& graph, size_t most_deferred);
-
-/// The piece as a graph of its own, without state.
+/// The piece as a graph of its own.
 Graph extract(const Graph& graph, const Piece& piece);
 
 }  // namespace brink

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "plan/partition.h"
@@ -12,11 +13,7 @@
 namespace brink {
 namespace {
 
-// Deferred nodes make one stage, whose plan may defer nodes again. From this depth on they make two stages, so that a
-// long chain of data-dependent shapes nests as deep as its logarithm.
-constexpr size_t kHalvingDepth = 4;
-
-/// A place in a runner's table of tensors. The first stays null; the inputs and the states come next.
+/// A place in a runner's table of tensors. The first stays null; the inputs and Plan::states come next.
 using Slot = size_t;
 using Slots = std::vector<Slot>;
 
@@ -33,12 +30,13 @@ struct Result {
   bool needs_copy = false;
 };
 
-/// Stages, and how tensors pass between them. States are extra arguments and results.
+/// Stages, and how tensors pass between them. The states that no device holds are extra arguments and results.
 struct Plan final : Executable {
   std::unique_ptr<Runner> instantiate(const RunContext& context) const override;
 
   size_t slot_count = 0;
-  size_t state_count = 0;
+  /// The indices of those states.
+  std::vector<size_t> states;
   std::vector<std::pair<Slot, Tensor>> constants;
   std::vector<Stage> stages;
   std::vector<Result> results;
@@ -58,17 +56,17 @@ class PlanRunner final : public Runner {
 
   TensorRefs run(TensorRefs arguments) override {
     auto slot = std::copy(arguments.begin(), arguments.end(), slots_.begin() + 1);
-    if (plan_->state_count > 0) {
-      for (const Tensor& value : state_->fetch()) *slot++ = &value;
-    }
+    for (const size_t index : plan_->states) *slot++ = &state_->fetch(index);
     for (size_t i = 0; i < runners_.size(); ++i) run_stage(plan_->stages[i], *runners_[i]);
 
     for (size_t i = 0; i < results_.size(); ++i) {
       const Result& result = plan_->results[i];
       results_[i] = result.needs_copy ? &copies_[i].copy_of(*slots_[result.slot]) : slots_[result.slot];
     }
-    if (plan_->state_count > 0) state_->commit(TensorRefs(results_).last(plan_->state_count));
-    return TensorRefs(results_).first(results_.size() - plan_->state_count);
+    const size_t output_count = results_.size() - plan_->states.size();
+    if (!plan_->states.empty()) state_->commit(plan_->states, TensorRefs(results_).subspan(output_count));
+    for (const auto& runner : runners_) runner->commit_state();
+    return TensorRefs(results_).first(output_count);
   }
 
  private:
@@ -97,30 +95,60 @@ class PlanBuilder {
   PlanBuilder(Graph graph, Placement placement) : graph_(std::move(graph)), placement_(std::move(placement)) {}
 
   std::unique_ptr<Executable> build() {
-    const std::vector<Piece> pieces = partition(graph_, placement_.depth < kHalvingDepth ? 1 : 2);
-    const bool is_one_program = pieces.size() == 1 && pieces.front().kind == Piece::Kind::device;
-    if (is_one_program && !graph_.states().empty() && placement_.targets[0].device->holds_state()) {
-      return make_device_stage(std::move(graph_), placement_, 0);
-    }
-
+    const std::vector<Piece> pieces = partition(graph_, placement_);
     for (const Port& port : graph_.inputs()) slot_of(port.value);
-    for (const State& state : graph_.states()) slot_of(state.read);
-    for (const Piece& piece : pieces) add_stage(piece);
-    for (const Port& port : graph_.outputs()) add_result(port.value);
-    for (const State& state : graph_.states()) add_result(state.write);
-    plan_->state_count = graph_.states().size();
-    plan_->slot_count = slots_.size();
+    const bool is_one_program = pieces.size() == 1 && pieces.front().kind == Piece::Kind::device;
+    if (is_one_program && !graph_.states().empty() && placement_.targets[pieces.front().target].device->holds_state()) {
+      add_whole_graph(pieces.front().target);
+    } else {
+      add_pieces(pieces);
+    }
+    plan_->slot_count = slot_count_;
 
-    graph_ = {};  // The device is now the last owner of the weights that it packs.
-    for (auto& [stage, graph] : uncompiled_) {
-      plan_->stages[stage].executable = make_device_stage(std::move(graph), placement_, 0);
+    graph_ = {};  // The devices are now the last owners of the weights that they pack.
+    for (auto& [stage, graph, target, states] : uncompiled_) {
+      plan_->stages[stage].executable = make_device_stage(std::move(graph), placement_.targets[target], states);
     }
     return std::move(plan_);
   }
 
  private:
+  struct Uncompiled {
+    size_t stage;
+    Graph graph;
+    size_t target;
+    std::vector<size_t> states;
+  };
+
+  /// So the device also holds the states that only hand a value on.
+  void add_whole_graph(size_t target) {
+    Stage& stage = plan_->stages.emplace_back();
+    for (const Port& port : graph_.inputs()) stage.arguments.push_back(slot_of(port.value));
+    for (const Port& port : graph_.outputs()) {
+      stage.results.push_back(slot_count_++);
+      plan_->results.push_back({stage.results.back(), graph_.fact(port.value).type});
+    }
+    std::vector<size_t> states(graph_.states().size());
+    std::iota(states.begin(), states.end(), 0);
+    uncompiled_.push_back({0, std::move(graph_), target, std::move(states)});
+  }
+
+  void add_pieces(std::span<const Piece> pieces) {
+    std::set<size_t> held;
+    for (const Piece& piece : pieces) held.insert(piece.states.begin(), piece.states.end());
+    for (size_t index = 0; index < graph_.states().size(); ++index) {
+      if (held.contains(index)) continue;
+      plan_->states.push_back(index);
+      slot_of(graph_.states()[index].read);
+    }
+    for (const Piece& piece : pieces) add_stage(piece);
+    for (const Port& port : graph_.outputs()) add_result(port.value);
+    for (const size_t index : plan_->states) add_result(graph_.states()[index].write);
+  }
+
   Slot slot_of(ValueId value) {
-    const auto [entry, is_new] = slots_.emplace(value, slots_.size());
+    const auto [entry, is_new] = slots_.emplace(value, slot_count_);
+    if (is_new) ++slot_count_;
     if (is_new && graph_.constant(value) != nullptr) {
       plan_->constants.emplace_back(entry->second, *graph_.constant(value));
     }
@@ -135,7 +163,7 @@ class PlanBuilder {
     } else if (piece.kind == Piece::Kind::deferred) {
       stage.executable = make_plan_cache(std::make_shared<const Graph>(extract(graph_, piece)), placement_.nested());
     } else {
-      uncompiled_.emplace_back(plan_->stages.size(), extract(graph_, piece));
+      uncompiled_.push_back({plan_->stages.size(), extract(graph_, piece), piece.target, piece.states});
     }
     for (const ValueId input : on_host ? piece.nodes.front()->inputs : piece.inputs) {
       stage.arguments.push_back(slot_of(input));
@@ -155,10 +183,10 @@ class PlanBuilder {
   Placement placement_;
   std::unique_ptr<Plan> plan_ = std::make_unique<Plan>();
   std::map<ValueId, Slot> slots_{{ValueId{}, 0}};
+  size_t slot_count_ = 1;
   /// The values that have memory of their own, and are no result yet.
   std::set<ValueId> unshared_;
-  /// The graphs of the device's stages, by stage.
-  std::deque<std::pair<size_t, Graph>> uncompiled_;
+  std::deque<Uncompiled> uncompiled_;
 };
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 #include "graph/copier.h"
 #include "plan/plan.h"
+#include "plan/simplify_for.h"
 #include "plan/state_store.h"
-#include "transform/simplify/simplify.h"
 
 namespace brink {
 namespace {
@@ -70,7 +70,7 @@ class PlanCache final : public Executable {
       const auto& quantization = graph_->fact(graph_->inputs()[i].value).type.quantization;
       facts.push_back({{arguments[i]->type(), arguments[i]->shape(), quantization}, constants_[i]});
     }
-    plan->executable = make_plan(simplify(specialized(*graph_, facts)), placement_);
+    plan->executable = make_plan(simplify_for(specialized(*graph_, facts), placement_), placement_);
     return plan;
   }
 

@@ -1,54 +1,69 @@
 #include "plan/planner.h"
 
 #include <algorithm>
+#include <set>
 
 #include "ops/control_flow.h"
-#include "plan/partition.h"
 #include "plan/plan.h"
 #include "plan/plan_cache.h"
-#include "transform/simplify/simplify.h"
+#include "plan/simplify_for.h"
+#include "plan/sites.h"
+#include "transform/integer/integer.h"
 
 namespace brink {
 namespace {
 
-void append_objections(const Graph& graph, const Device& device, std::vector<ops::UnsupportedNode>& refused) {
-  for (const Node& node : graph.nodes()) {
-    const std::vector<const Graph*> bodies = ops::bodies_of(node.op);
-    for (const Graph* body : bodies) append_objections(*body, device, refused);
-    if (!bodies.empty() || node.op.is<ops::Opaque>()) continue;
-    const bool is_static = are_static(graph, node.inputs) && are_static(graph, node.outputs);
-    if (auto reason = is_static ? device.objection(graph, node) : device.early_objection(graph, node)) {
-      const Origin origin = node.origins.empty() ? Origin{"", std::string(node.op.name())} : node.origins.front();
-      refused.push_back({origin, std::move(*reason)});
+bool is_offered_to(size_t target, const Placement& placement, const Graph& graph, const Node& node) {
+  if (const auto pinned = pinned_target(node, placement)) return *pinned == target;
+  for (size_t earlier = 0; earlier < target; ++earlier) {
+    if (!objection_of(*placement.targets[earlier].device, graph, node)) return false;
+  }
+  return true;
+}
+
+void append_objections(const Graph& graph, const Placement& placement, std::vector<ops::UnsupportedNode>& refused) {
+  const std::vector<Site> sites = choose_sites(graph, placement);
+  for (size_t index = 0; index < sites.size(); ++index) {
+    const Node& node = graph.nodes()[index];
+    for (const Graph* body : ops::bodies_of(node.op)) append_objections(*body, placement, refused);
+    if (sites[index].kind == Site::Kind::refused && !node.op.is<ops::Opaque>()) {
+      refused.push_back({main_origin(node), sites[index].reason});
     }
   }
 }
 
-/// Opaque nodes are refused even where simplifying would drop them, so that every device takes the same models.
-/// The types behind them are guesses, so nothing is simplified then.
-std::vector<ops::UnsupportedNode> simplify_or_refuse(Graph& graph, const Placement& placement) {
-  Device& device = *placement.targets.front().device;
-  std::vector<ops::UnsupportedNode> refused = ops::unsupported_nodes(graph);
+}  // namespace
+
+Graph prepared_for(Graph graph, const Placement& placement) {
   graph.info.source_nodes.clear();  // No plan needs them, and each would copy them.
-  if (refused.empty())
-    graph = device.prepare(simplify(std::move(graph)), [](const Graph&, const Node&) { return true; });
-  append_objections(graph, device, refused);
+  // Opaque nodes are refused even where simplifying would drop them, so that every device takes the same models.
+  if (!ops::unsupported_nodes(graph).empty()) return graph;
+  graph = simplify_for(expand_quantized(std::move(graph)), placement);
+  for (size_t target = 0; target < placement.targets.size(); ++target) {
+    graph = placement.targets[target].device->prepare(std::move(graph), [&](const Graph& part, const Node& node) {
+      return is_offered_to(target, placement, part, node);
+    });
+  }
+  return graph;
+}
+
+std::vector<ops::UnsupportedNode> refused_nodes(const Graph& prepared, const Placement& placement) {
+  std::vector<ops::UnsupportedNode> refused = ops::unsupported_nodes(prepared);
+  append_objections(prepared, placement, refused);
+  // One source node may have become several.
+  std::set<std::string> seen;
+  std::erase_if(refused,
+                [&](const auto& node) { return !node.origin.name.empty() && !seen.insert(node.origin.name).second; });
   return refused;
 }
 
-}  // namespace
-
 std::unique_ptr<Executable> make_executable(Graph graph, const Placement& placement) {
-  ops::refuse(simplify_or_refuse(graph, placement));
+  graph = prepared_for(std::move(graph), placement);
+  ops::refuse(refused_nodes(graph, placement));
   const bool is_static = std::all_of(graph.inputs().begin(), graph.inputs().end(),
                                      [&](const Port& port) { return graph.shape(port.value).is_static(); });
   if (is_static) return make_plan(std::move(graph), placement);
   return make_plan_cache(std::make_shared<const Graph>(std::move(graph)), placement);
-}
-
-std::vector<ops::UnsupportedNode> refused_nodes(const Graph& graph, const Placement& placement) {
-  Graph copy = graph;
-  return simplify_or_refuse(copy, placement);
 }
 
 }  // namespace brink

@@ -5,10 +5,14 @@
 
 namespace brink {
 
-/// Compiles a graph whose every shape is static. If it has states, the device holds them.
-std::unique_ptr<Executable> make_device_stage(Graph graph, const Placement& placement, size_t target);
+/// The device that counters name for what runs on the host.
+inline constexpr const char* kHostName = "CPU";
 
-/// Runs one node on the host, taking its inputs and giving its outputs. The bodies of If and Loop run on the device,
+/// Compiles a graph whose every shape is static. The device holds its states, which have the indices `states` in the
+/// request's store.
+std::unique_ptr<Executable> make_device_stage(Graph graph, const Target& target, std::vector<size_t> states);
+
+/// Runs one node on the host, taking its inputs and giving its outputs. The bodies of If and Loop run on the devices,
 /// and are planned when they are first entered.
 std::unique_ptr<Executable> make_host_stage(const Graph& graph, const Node& node, const Placement& placement);
 

@@ -2,8 +2,12 @@
 
 namespace brink {
 
-StateStore::StateStore(std::span<const State> states) : states_(states) {
-  for (const State& state : states) values_.push_back(state.initial);
+StateStore::StateStore(std::span<const State> states)
+    : states_(states), buffers_(states.size()), holders_(states.size()) {
+  for (const State& state : states) {
+    all_.push_back(values_.size());
+    values_.push_back(state.initial);
+  }
 }
 
 bool StateStore::fits(size_t index, const Tensor& value) const {
@@ -12,9 +16,10 @@ bool StateStore::fits(size_t index, const Tensor& value) const {
 }
 
 Tensor StateStore::get(size_t index) const {
-  if (holder_ == nullptr) return values_[index].clone();
+  const Holder& holder = holders_[index];
+  if (holder.execution == nullptr) return values_[index].clone();
   Tensor value(states_[index].initial.type(), states_[index].initial.shape());
-  holder_->read_state(index, value.data());
+  holder.execution->read_state(holder.index, value.data());
   return value;
 }
 
@@ -22,39 +27,45 @@ void StateStore::set(size_t index, const Tensor& value) {
   if (!fits(index, value)) {
     throw InvalidArgument("state '{}' must be {}, but is given {}", states_[index].name, states_[index].initial, value);
   }
-  if (holder_ == nullptr) {
-    values_[index] = value;
+  if (const Holder& holder = holders_[index]; holder.execution != nullptr) {
+    holder.execution->write_state(holder.index, value.data());
   } else {
-    holder_->write_state(index, value.data());
+    values_[index] = value;
   }
+}
+
+const Tensor& StateStore::fetch(size_t index) {
+  if (Holder& holder = holders_[index]; holder.execution != nullptr) {
+    Tensor& value = buffers_[index].acquire(states_[index].initial.type(), states_[index].initial.shape());
+    holder.execution->read_state(holder.index, value.data());
+    values_[index] = value;
+    holder = {};
+  }
+  return values_[index];
 }
 
 std::span<const Tensor> StateStore::fetch() {
-  if (holder_ == nullptr) return values_;
-  buffers_.resize(states_.size());
-  for (size_t i = 0; i < states_.size(); ++i) {
-    Tensor& value = buffers_[i].acquire(states_[i].initial.type(), states_[i].initial.shape());
-    holder_->read_state(i, value.data());
-    values_[i] = value;
-  }
-  holder_ = nullptr;
+  for (const size_t index : all_) fetch(index);
   return values_;
 }
 
-void StateStore::commit(TensorRefs next) {
-  for (size_t i = 0; i < states_.size(); ++i) {
-    if (fits(i, *next[i])) continue;
-    throw InvalidModel("state '{}' is {}, but its next value is {}", states_[i].name, states_[i].initial, *next[i]);
+void StateStore::commit(std::span<const size_t> indices, TensorRefs next) {
+  for (size_t i = 0; i < indices.size(); ++i) {
+    if (fits(indices[i], *next[i])) continue;
+    const State& state = states_[indices[i]];
+    throw InvalidModel("state '{}' is {}, but its next value is {}", state.name, state.initial, *next[i]);
   }
-  for (size_t i = 0; i < states_.size(); ++i) values_[i] = *next[i];
+  for (size_t i = 0; i < indices.size(); ++i) values_[indices[i]] = *next[i];
 }
 
-void StateStore::hand_to(Execution& execution) {
-  if (holder_ == &execution) return;
-  fetch();
-  for (size_t i = 0; i < states_.size(); ++i) execution.write_state(i, values_[i].data());
-  for (Tensor& value : values_) release(value);
-  holder_ = &execution;
+void StateStore::hand_to(Execution& execution, std::span<const size_t> indices) {
+  for (size_t i = 0; i < indices.size(); ++i) {
+    const size_t index = indices[i];
+    if (holders_[index].execution == &execution) continue;
+    execution.write_state(i, fetch(index).data());
+    release(values_[index]);
+    holders_[index] = {&execution, i};
+  }
 }
 
 }  // namespace brink

@@ -6,7 +6,7 @@
 
 namespace brink {
 
-/// The state of one request. It is either here, as tensors, or inside the execution of a device that holds state.
+/// The state of one request. Each is either here, as a tensor, or inside the execution of a device that holds state.
 class StateStore {
  public:
   /// Uses only the names and initial values, which outlive the store.
@@ -18,21 +18,32 @@ class StateStore {
   void set(size_t index, const Tensor& value);
   void reset(size_t index) { set(index, states_[index].initial); }
 
-  /// The values, fetched back from an execution that holds them.
+  /// The value, fetched back from an execution that holds it.
+  const Tensor& fetch(size_t index);
+  /// The same for all of them.
   std::span<const Tensor> fetch();
-  /// Shares every tensor of `next`, or throws and takes none.
-  void commit(TensorRefs next);
-  /// Leaves the state with `execution`, which must live until fetch() or another hand_to().
-  void hand_to(Execution& execution);
+  /// Gives the states at `indices`, which have been fetched, the tensors of `next` to share; or throws and takes none.
+  void commit(std::span<const size_t> indices, TensorRefs next);
+  /// The same for all of them.
+  void commit(TensorRefs next) { commit(all_, next); }
+  /// Leaves those states with `execution`, as its states 0, 1 and so on. It must live until they are fetched or handed
+  /// on.
+  void hand_to(Execution& execution, std::span<const size_t> indices);
 
  private:
+  struct Holder {
+    Execution* execution = nullptr;
+    size_t index = 0;
+  };
+
   bool fits(size_t index, const Tensor& value) const;
 
   std::span<const State> states_;
+  std::vector<size_t> all_;
   std::vector<Tensor> values_;
   /// Where fetch() reads to.
   std::vector<OutputBuffer> buffers_;
-  Execution* holder_ = nullptr;
+  std::vector<Holder> holders_;
 };
 
 }  // namespace brink

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "brink/compiled_model.h"
-#include "plan/device.h"
 #include "plan/executable.h"
+#include "runtime/placement/device_choice.h"
 #include "runtime/ports.h"
 
 namespace brink {
@@ -15,7 +15,7 @@ struct CompiledModel::Impl {
   /// Nothing unless counters were asked for.
   std::optional<Origins> source_nodes = {};
   std::vector<std::string> notices = {};
-  std::unique_ptr<Device> device = {};
+  DeviceSet devices = {};
   std::unique_ptr<Executable> executable = {};
 };
 

@@ -13,7 +13,7 @@ std::vector<DeviceEntry> all_devices() {
   devices.push_back(
       {"CPU", describe_cpu, [](const DeviceOptions& options) { return make_cpu_device(options.threads); }});
 
-  devices.push_back({kReferenceName, describe_reference, nullptr});
+  devices.push_back({kReferenceName, describe_reference, [](const DeviceOptions&) { return make_reference_device(); }});
   return devices;
 }
 

@@ -14,10 +14,11 @@ struct DeviceEntry {
   std::string name;
   /// One line for available_devices(), which leaves the device out if this throws an Error.
   std::function<std::string()> describe;
-  /// Throws if the device cannot be used here. Null for REFERENCE, which runs no plans.
+  /// Throws if the device cannot be used here.
   std::function<std::unique_ptr<Device>(const DeviceOptions&)> make;
   std::vector<DeviceSetting> settings = {};
   bool emulated = false;
+  bool takes_calibration = false;
 };
 
 /// In any letter case. Throws InvalidArgument with the names that there are.

@@ -32,6 +32,17 @@ const DeviceSetting* find_setting(const DeviceEntry& device, std::string_view ke
   throw InvalidArgument("'{}' is not a setting of {}\n  hint: {}", key, join(names, " or "), hint);
 }
 
+void give_calibration(std::span<const DeviceEntry> devices, const Samples& samples, std::span<DeviceOptions> options) {
+  const auto takes_it = [](const DeviceEntry& device) { return device.takes_calibration; };
+  if (std::none_of(devices.begin(), devices.end(), takes_it)) {
+    throw InvalidArgument("calibration data is given, but no chosen device uses any\n  hint: it is for {}",
+                          join(devices_with(takes_it), " and "));
+  }
+  for (size_t i = 0; i < devices.size(); ++i) {
+    if (takes_it(devices[i])) options[i].calibration = samples;
+  }
+}
+
 }  // namespace
 
 std::vector<DeviceOptions> options_for(std::span<const DeviceEntry> devices, const CompileOptions& options) {
@@ -52,6 +63,7 @@ std::vector<DeviceOptions> options_for(std::span<const DeviceEntry> devices, con
     }
     if (!is_taken) refuse_setting(devices, key);
   }
+  if (options.calibration) give_calibration(devices, options.calibration, result);
   return result;
 }
 

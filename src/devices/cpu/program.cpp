@@ -55,7 +55,6 @@ class CpuExecution final : public Execution {
         before = after;
       }
     }
-    commit_states();
   }
 
   void run_probed(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
@@ -76,7 +75,6 @@ class CpuExecution final : public Execution {
       prober.visit(index, read, place.is_writable ? Prober::Write(write) : nullptr);
     }
     run_until(program_->actions.size());
-    commit_states();
   }
 
   void read_state(size_t index, std::byte* target) const override {
@@ -89,15 +87,8 @@ class CpuExecution final : public Execution {
     if (value.size() > 0) writers_[index].run(source, buffers_[value.address.buffer]);
   }
 
- private:
-  Frame frame_for(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs) {
-    for (size_t i = 0; i < inputs.size(); ++i) buffers_[i] = const_cast<std::byte*>(inputs[i]);
-    std::copy(outputs.begin(), outputs.end(), buffers_.begin() + std::ssize(inputs));
-    return {buffers_.data(), *program_->pool};
-  }
-
   /// Until now nothing has written over a state's present value, so a failed inference leaves it as it was.
-  void commit_states() {
+  void commit_state() override {
     for (size_t index = 0; index < storage_.size(); ++index) {
       const StateLayout& state = program_->states[index];
       std::byte*& value = buffers_[state.value.address.buffer];
@@ -110,6 +101,13 @@ class CpuExecution final : public Execution {
         value = storage.data();
       }
     }
+  }
+
+ private:
+  Frame frame_for(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) buffers_[i] = const_cast<std::byte*>(inputs[i]);
+    std::copy(outputs.begin(), outputs.end(), buffers_.begin() + std::ssize(inputs));
+    return {buffers_.data(), *program_->pool};
   }
 
   const CpuProgram* program_;

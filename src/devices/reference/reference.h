@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "plan/device.h"
 #include "plan/executable.h"
 
 namespace brink {
@@ -10,5 +10,8 @@ inline constexpr const char* kReferenceName = "REFERENCE";
 /// Runs a model as it was imported, node by node, through each operator's own definition. Nothing is simplified or
 /// planned, so that it can judge everything that is. Throws Unsupported with every opaque node.
 std::unique_ptr<Executable> make_reference_executable(Graph graph);
+
+/// The same loops as one of HETERO's devices, where they get their part of the simplified model.
+std::unique_ptr<Device> make_reference_device();
 
 }  // namespace brink

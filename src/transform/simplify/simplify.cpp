@@ -44,10 +44,12 @@ Graph with_fewest_transposes(Graph graph) {
 
 Graph fused(Graph graph, const SimplifyOptions& options) {
   Rules rules{transpose_to_reshape, sink_squeeze_after_conv, hoist_unsqueeze_before_conv};
+  if (options.fuse && options.fold_scales) {
+    rules.insert(rules.end(), {fold_affine_after_conv, fold_affine_after_matmul, fold_affine_after_layer_norm,
+                               fold_affine_before_conv});
+  }
   if (options.fuse) {
-    rules.insert(rules.end(),
-                 {fold_affine_after_conv, fold_affine_after_matmul, fold_affine_after_layer_norm,
-                  fold_affine_before_conv, fold_channel_order_before_conv, fold_pad_into_window, fold_slice_into_conv});
+    rules.insert(rules.end(), {fold_channel_order_before_conv, fold_pad_into_window, fold_slice_into_conv});
   }
   return rewrite_with_cleanup(std::move(graph), rules);
 }

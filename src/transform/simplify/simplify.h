@@ -9,6 +9,8 @@ struct SimplifyOptions {
   bool fuse = true;
   /// Leave nodes in layouts that other runtimes take, even if that costs a Transpose.
   bool portable = false;
+  /// As part of `fuse`, fold scales and shifts into the weights beside them.
+  bool fold_scales = true;
 };
 
 /// A graph that computes the same with less work, on any device. Its inputs, outputs and states are unchanged.

@@ -44,6 +44,7 @@ struct Inference {
   for (const Tensor& expected : inference.expected)
     targets.push_back(results.emplace_back(fenced(expected, at_end)).data());
   execution.run(sources, std::span(targets).first(outputs), {});
+  execution.commit_state();
   for (size_t i = 0; i < results.size(); ++i) {
     if (i >= outputs) execution.read_state(i - outputs, targets[i]);
     if (auto result = close(results[i], inference.expected[i], tolerance); !result) return result << " in result " << i;

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "brink/placement.h"
+#include "json.h"
+
+// What inspect says of the device.
+namespace brink::cli {
+
+Json::Members placement_json(const PlacementReport& report);
+void print_placement(const PlacementReport& report);
+
+}  // namespace brink::cli

@@ -1,0 +1,153 @@
+#include <algorithm>
+
+#include "brink/placement.h"
+#include "ops/control_flow.h"
+#include "ops/reshape.h"
+#include "ops/transpose.h"
+#include "plan/planner.h"
+#include "plan/schedule.h"
+#include "plan/stages.h"
+#include "runtime/in_file.h"
+#include "runtime/model_access.h"
+#include "runtime/model_summary.h"
+#include "runtime/placement/device_choice.h"
+
+namespace brink {
+namespace {
+
+using Status = NodePlacement::Status;
+
+/// What a turn reads from outside itself, constants aside.
+std::optional<int64_t> bytes_read_by(const Graph& graph, std::span<const size_t> turn) {
+  std::map<ValueId, int64_t> bytes;
+  for (const size_t index : turn) {
+    for (const ValueId input : graph.nodes()[index].inputs) {
+      if (!input || graph.constant(input) != nullptr) continue;
+      const auto writer = graph.value(input).producer;
+      if (writer && std::binary_search(turn.begin(), turn.end(), *writer)) continue;
+      if (!graph.shape(input).is_static()) return std::nullopt;
+      bytes[input] = checked_multiply(graph.shape(input).element_count().value(),
+                                      static_cast<int64_t>(size_of(graph.element(input))));
+    }
+  }
+  int64_t total = 0;
+  for (const auto& [value, size] : bytes) total = checked_add(total, size);
+  return total;
+}
+
+/// Turns the sites of a prepared graph into what they mean for the source nodes.
+class Survey {
+ public:
+  Survey(const Placement& placement, PlacementReport& report) : placement_(&placement), report_(&report) {
+    for (size_t i = 0; i < report.nodes.size(); ++i) entries_.emplace(report.nodes[i].name, Entry{i});
+  }
+
+  void add_model(const Graph& graph) {
+    std::vector<Site> sites = choose_sites(graph, *placement_);
+    const auto is_open = [](const Site& site) { return site.is_deferred && site.kind == Site::Kind::device; };
+    report_->is_provisional = std::any_of(sites.begin(), sites.end(), is_open);
+
+    std::vector<std::optional<size_t>> pieces(sites.size());
+    const std::vector<ops::UnsupportedNode> refused = refused_nodes(graph, *placement_);
+    if (refused.empty()) {
+      for (Site& site : sites) site.is_deferred = false;
+      for (const std::vector<size_t>& turn : schedule(graph, sites)) {
+        for (const size_t index : turn) pieces[index] = report_->pieces.size();
+        report_->pieces.push_back({device_of(sites[turn.front()]), bytes_read_by(graph, turn)});
+      }
+    }
+    for (size_t i = 0; i < sites.size(); ++i) add_node(graph.nodes()[i], sites[i], pieces[i]);
+    for (const auto& [origin, reason] : refused) add_refusal(origin, reason);
+  }
+
+ private:
+  /// Of the nodes that one source node became, the one with the greatest weight speaks for it.
+  struct Entry {
+    size_t index = 0;
+    size_t weight = 0;
+  };
+
+  std::string device_of(const Site& site) const {
+    return site.kind == Site::Kind::host ? kHostName : placement_->targets[site.target].name;
+  }
+
+  /// Changes of layout count least, and a fallback counts for more than what went as it should.
+  size_t weight_of(const Node& node, const Site& site) const {
+    const size_t count = placement_->targets.size();
+    if (site.kind == Site::Kind::refused) return 2 * count + 2;
+    if (site.kind == Site::Kind::host) return 2 * count + 1;
+    return 1 + site.target + (node.op.is<ops::Transpose>() || ops::only_reshapes(node.op) ? 0 : count);
+  }
+
+  void add_node(const Node& node, const Site& site, std::optional<size_t> piece) {
+    if (site.kind == Site::Kind::folded) return;
+    for (const Origin& origin : node.origins) {
+      const auto found = entries_.find(origin.name);
+      if (found == entries_.end() || found->second.weight >= weight_of(node, site)) continue;
+      found->second.weight = weight_of(node, site);
+      NodePlacement& placed = report_->nodes[found->second.index];
+      placed = site.kind == Site::Kind::refused
+                   ? NodePlacement{placed.name, placed.op, Status::unknown}
+                   : NodePlacement{placed.name, placed.op, Status::placed, device_of(site), piece, site.reason};
+      if (site.kind == Site::Kind::refused && origin != node.origins.front()) {
+        placed.status = Status::unsupported;
+        placed.reason = format("it is merged with {}: {}", describe(node), site.reason);
+      }
+    }
+    for (const Graph* body : ops::bodies_of(node.op)) {
+      const std::vector<Site> sites = choose_sites(*body, *placement_);
+      for (size_t i = 0; i < sites.size(); ++i) add_node(body->nodes()[i], sites[i], piece);
+    }
+  }
+
+  void add_refusal(const Origin& origin, const std::string& reason) {
+    const auto found = entries_.find(origin.name);
+    NodePlacement& node = found != entries_.end() ? report_->nodes[found->second.index] : report_->nodes.emplace_back();
+    node = {.name = origin.name, .op = origin.op, .status = Status::unsupported, .reason = reason};
+  }
+
+  const Placement* placement_;
+  PlacementReport* report_;
+  std::map<std::string, Entry> entries_;
+};
+
+/// REFERENCE evaluates every node in turn, control flow and all.
+void as_one_piece(PlacementReport& report) {
+  report.is_provisional = false;
+  if (!report.pieces.empty()) report.pieces = {{report.device}};
+  for (NodePlacement& node : report.nodes) {
+    if (node.status != Status::placed) continue;
+    node = {node.name, node.op, node.status, report.device, node.piece ? std::optional<size_t>(0) : std::nullopt};
+  }
+}
+
+}  // namespace
+
+std::string to_string(NodePlacement::Status status) {
+  constexpr std::array kWords{"placed", "folded", "unsupported", "unknown"};
+  return kWords.at(static_cast<size_t>(status));
+}
+
+PlacementReport query_placement(const Model& model, std::string_view device, const CompileOptions& options) {
+  const DeviceChoice choice(device, options);
+  return in_file(ModelAccess::path(model), [&] {
+    const Graph& graph = ModelAccess::graph(model);
+    PlacementReport report{choice.name()};
+    for (const auto& [name, op] : source_nodes_of(graph)) report.nodes.push_back({name, op, Status::folded});
+    const DeviceSet set = choice.open(graph, true);
+    Survey(set.placement, report).add_model(choice.is_reference() ? graph : prepared_for(graph, set.placement));
+    if (choice.is_reference()) as_one_piece(report);
+    report.notices = set.notices();
+    return report;
+  });
+}
+
+std::vector<UnsupportedOperation> Model::unsupported(std::string_view device) const {
+  std::vector<UnsupportedOperation> operations;
+  for (const NodePlacement& node : query_placement(*this, device).nodes) {
+    if (node.status == Status::unsupported) operations.push_back({node.name, node.op, node.reason});
+  }
+  return operations;
+}
+
+}  // namespace brink
