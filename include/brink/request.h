@@ -5,33 +5,10 @@
 #include <functional>
 #include <string_view>
 
+#include "brink/counters.h"
 #include "brink/tensor.h"
 
 namespace brink {
-
-/// What became of one node of the source model, or of a step that the device added.
-struct Counter {
-  enum class Status : std::uint8_t {
-    executed,  ///< A kernel runs it.
-    fused,     ///< The kernel of another node does its work, and has its time.
-    folded,    ///< Nothing is left of it at run time.
-  };
-
-  std::string name;
-  std::string op;
-  std::string device;
-  /// Empty if it was folded.
-  std::string kernel;
-  /// What the kernel computes in. Nothing if it was folded.
-  std::optional<ElementType> precision;
-  Status status = Status::executed;
-  /// The mean for one inference.
-  double time_us = 0;
-  /// The source nodes that the kernel covers.
-  std::vector<std::string> origins;
-};
-
-std::string to_string(Counter::Status status);
 
 /// One line of inferences, with its own inputs, outputs and state. Use it from one thread at a time.
 /// Once it has seen a set of input shapes, running on them again allocates nothing.
@@ -74,9 +51,11 @@ class Request {
   /// If the file is damaged or is another model's, it throws and the state is as it was.
   void load_state(const std::string& path);
 
-  /// The steps in the order they ran, each followed by the nodes fused into it, and then the folded nodes. Covers the
-  /// inferences since reset_counters(). Needs CompileOptions::counters.
+  /// The steps in the order they ran, and then the source nodes that were fused or folded. Covers the inferences since
+  /// reset_counters(). Needs CompileOptions::counters.
   std::vector<Counter> counters() const;
+  /// The microseconds that each executed step of counters() took in the last inference.
+  std::vector<double> last_step_times() const;
   void reset_counters();
 
  private:

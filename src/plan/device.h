@@ -8,7 +8,7 @@
 
 namespace brink {
 
-/// One unit of work that a device really runs.
+/// One unit of work that a device really runs. plan/step.h makes these.
 struct StepInfo {
   /// The main operator, "Reorder" for a change of layout, or "Transfer" for a copy to or from the device.
   std::string op;
@@ -17,6 +17,12 @@ struct StepInfo {
   ElementType precision = ElementType::f32;
   /// The source nodes that it covers, the main one first.
   Origins origins;
+  /// For a step that only moves a tensor: a name that the source model has for it, if any.
+  std::string tensor = {};
+  /// The arithmetic that the kernel does, a multiply-add being two, and the size of its operands and results.
+  double flops = 0;
+  double bytes = 0;
+  std::optional<TensorType> result = {};
 };
 
 /// What one request needs to run a Program: its working memory. Used by one thread at a time.
@@ -81,6 +87,11 @@ class Device {
   /// Takes a simplified graph in which every shape is static, without control flow. Weights are freed as they are
   /// packed, so move it in.
   virtual std::unique_ptr<Program> compile(Graph graph) = 0;
+
+  /// Measure the most arithmetic, and the most traffic with its main memory, that it can do in a second. Each takes a
+  /// fraction of a second. A device that cannot, or that only imitates hardware, gives nothing.
+  virtual std::optional<double> peak_flops(ElementType /*precision*/) { return std::nullopt; }
+  virtual std::optional<double> peak_bandwidth() { return std::nullopt; }
 };
 
 }  // namespace brink

@@ -30,7 +30,7 @@ class HostRunner final : public Runner {
     for (const auto& body : stage.bodies) bodies_.push_back(body->instantiate(context));
     if (profile_ == nullptr) return;
     step_ = profile_->add_steps({&stage.step, 1}, kHostName).front();
-    for (const Graph* body : ops::bodies_of(node_->op)) body_keys_.push_back(profile_->add_body(*body));
+    for (const Graph* body : ops::bodies_of(node_->op)) body_keys_.push_back(profile_->add_body(*body, step_));
   }
 
   TensorRefs run(TensorRefs arguments) override {

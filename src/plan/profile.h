@@ -2,42 +2,62 @@
 
 #include <chrono>
 #include <map>
+#include <tuple>
 
-#include "brink/request.h"
-#include "plan/device.h"
+#include "brink/counters.h"
+#include "plan/step.h"
 
 namespace brink {
+
+class SourceFlow;
 
 /// The times of one request's steps. Plans come and go; the same step of several plans is one entry.
 class Profile {
  public:
   /// Returns what record() knows each step by.
   std::vector<size_t> add_steps(std::span<const StepInfo> steps, const std::string& device);
-  void record(size_t step, double seconds);
+  void record(size_t key, double seconds);
 
-  /// The nodes of a body that was never entered did not run, but were not folded either. Returns its key for enter().
-  size_t add_body(const Graph& body);
+  /// The nodes of a body that was never entered did not run, but were not folded either. `owner` is the key of the If
+  /// or Loop. Returns the body's key for enter().
+  size_t add_body(const Graph& body, size_t owner);
   void enter(size_t body) { bodies_[body].entered = true; }
 
-  void count_inference() { ++inferences_; }
+  /// Called as an inference starts.
+  void count_inference();
   void reset();
-  /// `source_nodes` are all the nodes of the user's model.
-  std::vector<Counter> report(const Origins& source_nodes) const;
+  std::vector<Counter> report(const SourceFlow& source) const;
+  /// The microseconds of the last inference, for each executed step of report().
+  std::vector<double> last_times() const;
 
  private:
+  struct Totals {
+    double seconds = 0;
+    double last_seconds = 0;
+    double flops = 0;
+    double bytes = 0;
+    int64_t runs = 0;
+  };
   struct Step {
     StepInfo info;
     std::string device;
-    double seconds = 0;
-    bool ran = false;
+    Totals totals = {};
   };
+  /// A step, and its work at the sizes of one plan.
+  using Work = std::tuple<size_t, double, double>;
   struct Body {
     std::vector<std::string> nodes;
+    size_t owner = 0;
     bool entered = false;
   };
 
+  std::vector<Counter> executed_counters() const;
+
   std::vector<Step> steps_;
-  std::map<std::string, size_t> step_by_key_;
+  std::map<std::string, size_t> step_by_name_;
+  /// By key.
+  std::vector<Work> works_;
+  std::map<Work, size_t> key_by_work_;
   /// The steps that ran, by when they first did.
   std::vector<size_t> order_;
   std::vector<Body> bodies_;
@@ -62,8 +82,5 @@ class StepTimer {
   size_t step_;
   std::chrono::steady_clock::time_point start_;
 };
-
-/// What StepInfo says of a node that is run as it stands.
-StepInfo step_of(const Graph& graph, const Node& node, std::string kernel);
 
 }  // namespace brink

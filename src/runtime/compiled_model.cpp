@@ -15,7 +15,7 @@ CompiledModel Model::compile(std::string_view device, const CompileOptions& opti
   const DeviceChoice choice(device, options);
   const auto compiled = std::make_shared<CompiledModel::Impl>(
       CompiledModel::Impl{impl_->path, choice.name(), impl_->ports, impl_->graph.states()});
-  if (options.counters) compiled->source_nodes = source_nodes_of(impl_->graph);
+  if (options.counters) compiled->source_flow.emplace(impl_->graph, source_nodes_of(impl_->graph));
 
   in_file(compiled->path, [&] {
     Graph graph = Impl::take_graph(std::move(impl_));

@@ -2,6 +2,7 @@
 
 #include "brink/compiled_model.h"
 #include "plan/executable.h"
+#include "plan/source_flow.h"
 #include "runtime/placement/device_choice.h"
 #include "runtime/ports.h"
 
@@ -13,7 +14,7 @@ struct CompiledModel::Impl {
   Ports ports;
   std::vector<State> states;
   /// Nothing unless counters were asked for.
-  std::optional<Origins> source_nodes = {};
+  std::optional<SourceFlow> source_flow = {};
   std::vector<std::string> notices = {};
   DeviceSet devices = {};
   std::unique_ptr<Executable> executable = {};

@@ -17,7 +17,7 @@ class Request::Impl {
   explicit Impl(std::shared_ptr<const CompiledModel::Impl> compiled)
       : model(std::move(compiled)),
         state(model->states),
-        profile(model->source_nodes ? std::make_unique<Profile>() : nullptr),
+        profile(model->source_flow ? std::make_unique<Profile>() : nullptr),
         inputs_(model->ports.inputs.size()),
         arguments_(refs_to(inputs_)),
         outputs_(model->ports.outputs.size()),
@@ -226,7 +226,11 @@ void Request::load_state(const std::string& path) {
 }
 
 std::vector<Counter> Request::counters() const {
-  return impl_->when_idle([&] { return impl_->required_profile().report(*impl_->model->source_nodes); });
+  return impl_->when_idle([&] { return impl_->required_profile().report(*impl_->model->source_flow); });
+}
+
+std::vector<double> Request::last_step_times() const {
+  return impl_->when_idle([&] { return impl_->required_profile().last_times(); });
 }
 
 void Request::reset_counters() {

@@ -94,10 +94,11 @@ TEST_P(Requests, CountOnlyTheBranchThatRan) {
 
   std::vector<std::string> names;
   for (const Counter& counter : request.counters()) {
-    names.push_back(counter.name);
-    EXPECT_EQ(counter.status, Counter::Status::executed);
     EXPECT_EQ(counter.device, GetParam());
-    EXPECT_EQ(counter.time_us > 0, counter.op != "If");
+    EXPECT_EQ(counter.time_us > 0, counter.runs > 0 && counter.op != "If");
+    EXPECT_EQ(counter.status, counter.runs > 0 ? Counter::Status::executed : Counter::Status::fused);
+    EXPECT_EQ(counter.fused_into, counter.runs > 0 ? "" : "choose");
+    if (counter.runs > 0) names.push_back(counter.name);
   }
   EXPECT_EQ(names, (std::vector<std::string>{"negate", "choose", "scale", "shift"}));
 }
@@ -119,6 +120,7 @@ TEST(Counters, AccountForEverySourceNode) {
   EXPECT_EQ(counters["first"].precision, ElementType::f32);
   EXPECT_EQ(to_string(counters["second"].status), "fused");
   EXPECT_EQ(counters["second"].kernel, counters["first"].kernel);
+  EXPECT_EQ(counters["second"].fused_into, "first");
   EXPECT_EQ(counters["second"].time_us, 0);
   EXPECT_EQ(to_string(counters["offset"].status), "folded");
 }

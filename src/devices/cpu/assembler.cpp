@@ -40,7 +40,11 @@ void Assembler::emit(std::string_view kernel, const std::vector<Address>& touche
     step_index_ = program_->step_infos.size();
     program_->step_infos.push_back(step_);
   }
-  if (!kernel.empty()) program_->step_infos[*step_index_].kernel = kernel;
+  StepInfo& step = current_step();
+  if (!kernel.empty() && kernel != step.kernel) {
+    if (step.kernel == "copy") step.bytes += step_.bytes;  // The copies only prepared for this kernel.
+    step.kernel = kernel;
+  }
   for (const Address address : touched) {
     if (!address) continue;
     Buffer& buffer = buffers_.at(address.buffer);
@@ -52,17 +56,22 @@ void Assembler::emit(std::string_view kernel, const std::vector<Address>& touche
 
 void Assembler::copy(const View& from, const View& to) {
   if (to.size() == 0 || from.coincides_with(to)) return;
-  emit(step_index_ ? "" : "copy", {from.address, to.address},
+  const bool is_first = !step_index_;
+  emit(is_first ? "copy" : "", {from.address, to.address},
        [copy = StridedCopy(from, to), source = from.address, target = to.address,
         parts = tasks_for(to.size() / 2)](const Frame& frame) {
          frame.pool.run(parts, [&](int64_t part, int) {
            copy.run(frame.at<std::byte>(source), frame.at<std::byte>(target), part, parts);
          });
        });
+  // A step that only copies is charged with what it copies: the parts of a Concat may already be in place.
+  if (StepInfo& step = current_step(); step.kernel == "copy") {
+    step.bytes = (is_first ? 0 : step.bytes) + 2 * static_cast<double>(to.size()) * size_of(to.type);
+  }
 }
 
-void Assembler::reorder(const View& from, const View& to, Origins origins) {
-  StepInfo interrupted = std::exchange(step_, {.op = "Reorder", .precision = from.type, .origins = std::move(origins)});
+void Assembler::reorder(const View& from, const View& to, StepInfo step) {
+  StepInfo interrupted = std::exchange(step_, std::move(step));
   const auto interrupted_index = std::exchange(step_index_, std::nullopt);
   copy(from, to);
   step_ = std::move(interrupted);

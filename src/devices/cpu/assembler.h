@@ -37,7 +37,9 @@ class Assembler {
   void emit(std::string_view kernel, const std::vector<Address>& touched, Action action);
   void copy(const View& from, const View& to);
   /// The same, as a step of its own that interrupts the current one.
-  void reorder(const View& from, const View& to, Origins origins);
+  void reorder(const View& from, const View& to, StepInfo step);
+  /// For a kernel to correct the work that the counters charge to it.
+  StepInfo& current_step() { return step_index_ ? program_->step_infos[*step_index_] : step_; }
 
   /// Fills a buffer from the first elements of the sources.
   using Prepare = std::function<void(std::span<const std::byte* const> sources, std::byte* target)>;

@@ -7,6 +7,7 @@
 #include "devices/cpu/widen.h"
 #include "graph/evaluate.h"
 #include "ops/binary.h"
+#include "plan/step.h"
 
 namespace brink {
 namespace cpu {
@@ -37,13 +38,8 @@ void lower(Lowering& l, const Fused& group) {
   const Node& node = *group.node;
   const Graph& graph = l.graph();
   const ValueId operand = group.input(node.op.is<ops::Where>() ? 1 : 0);
-  StepInfo step{.op = std::string(node.op.name()), .precision = graph.element(operand ? operand : group.result)};
-  for (const Node* member : group.nodes) {
-    for (const Origin& origin : member->origins) {
-      if (std::find(step.origins.begin(), step.origins.end(), origin) == step.origins.end())
-        step.origins.push_back(origin);
-    }
-  }
+  StepInfo step = step_of(graph, group.nodes, "");
+  step.precision = graph.element(operand ? operand : group.result);
   l.begin_step(std::move(step));
 
   if (std::all_of(node.outputs.begin(), node.outputs.end(),

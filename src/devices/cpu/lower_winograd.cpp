@@ -147,6 +147,12 @@ void emit_winograd(Lowering& l, const Convolution& conv, int64_t tile) {
   const int64_t scratch_floats = problem.points() * (input_step + product_step);
   const Address scratch = l.scratch(scratch_floats * (whole_blocks ? l.threads() : 1)).address;
 
+  // For each pair of channels it multiplies once at each point of a tile, not nine times at each pixel.
+  const auto pairs = static_cast<double>(problem.input_channels * problem.output_channels);
+  const int64_t pixels = conv.output.shape[2] * conv.output.shape[3];
+  l.current_step().flops -= 2 * pairs * static_cast<double>(images * (9 * pixels - problem.tiles() * problem.points()));
+  l.current_step().bytes += 4 * pairs * static_cast<double>(problem.points() - 9);
+
   l.emit(l.tuned(format("winograd_{}x{}", tile, tile)),
          {input.address, weights, conv.residual.address, conv.output.address, scratch},
          [=, from = Image::of(input), added = Image::of(conv.residual), to = Image::of(conv.output),

@@ -4,6 +4,7 @@
 #include "ops/reshape.h"
 #include "ops/slice.h"
 #include "ops/transpose.h"
+#include "plan/step.h"
 
 namespace brink::cpu {
 namespace {
@@ -128,7 +129,7 @@ View Lowering::view(ValueId value, const Order& order, Packing packing) {
   if (!value) return {};
   const View source = view(value);
   // Later readers probably want the same layout.
-  View result = packed(source, order, packing, relabelled_by_[value.index]);
+  View result = packed(source, order, packing, value);
   if (result.address != source.address && !is_constant(source)) {
     views_[value.index] = result;
     relabelled_by_[value.index].clear();
@@ -136,11 +137,20 @@ View Lowering::view(ValueId value, const Order& order, Packing packing) {
   return result;
 }
 
-View Lowering::packed(const View& source, const Order& order, Packing packing, const Origins& origins) {
+StepInfo Lowering::reorder_step(const View& source, ValueId value) const {
+  if (!value) {
+    return {.op = std::string(kReorderOp), .precision = source.type, .result = TensorType{source.type, source.shape}};
+  }
+  StepInfo step = move_step(kReorderOp, *graph_, value, "");
+  step.origins = relabelled_by_[value.index];
+  return step;
+}
+
+View Lowering::packed(const View& source, const Order& order, Packing packing, ValueId value) {
   if (has_packing(source, order, packing) || source.size() == 0) return source;
   if (!is_constant(source)) {
     View copy = temporary(source.type, source.shape, order);
-    reorder(source, copy, origins);
+    reorder(source, copy, reorder_step(source, value));
     return copy;
   }
   View copy = View::dense({}, source.type, source.shape, order);
@@ -180,7 +190,7 @@ void Lowering::probe_outputs(const Node& node) {
 }
 
 std::unique_ptr<CpuProgram> Lowering::finish() {
-  for (const auto& [value, place] : sinks_) reorder(view(value), place, relabelled_by_[value.index]);
+  for (const auto& [value, place] : sinks_) reorder(view(value), place, reorder_step(place, value));
   return Assembler::finish(std::move(states_));
 }
 

@@ -31,8 +31,8 @@ class Lowering : public Assembler {
   View view(ValueId value);
   /// The same, after a change of layout if that is needed.
   View view(ValueId value, const Order& order, Packing packing);
-  /// `source`, or a dense copy of it if it does not have that packing.
-  View packed(const View& source, const Order& order, Packing packing, const Origins& origins = {});
+  /// `source`, or a dense copy of it if it does not have that packing. `value` is what it holds, if that is known.
+  View packed(const View& source, const Order& order, Packing packing, ValueId value = {});
 
   /// A place for a value that is about to be computed, in that order if it is not decided yet.
   View output(ValueId value, const Order& order, Packing packing);
@@ -54,6 +54,7 @@ class Lowering : public Assembler {
 
   std::optional<History> as_history(size_t state) const;
   void find_destinations();
+  StepInfo reorder_step(const View& source, ValueId value) const;
   const std::optional<View>& reserve(ValueId value, const Order& order, int depth = 0);
   View reserve_history(ValueId window, History history, const Order& order);
 

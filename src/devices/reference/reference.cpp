@@ -26,7 +26,7 @@ class Interpreter {
       Step& step = steps_.emplace_back(Step{keys[steps_.size()], infos[steps_.size()], result_probes(graph, node)});
       for (const Graph* body : ops::bodies_of(node.op)) {
         Interpreter& inner = step.bodies.emplace_back(*body, context);
-        if (profile_ != nullptr) inner.body_key_ = profile_->add_body(*body);
+        if (profile_ != nullptr) inner.body_key_ = profile_->add_body(*body, step.key);
       }
     }
   }

@@ -45,6 +45,14 @@ std::optional<Affine> as_affine(const WithConstant& binary, double constant) {
   }
 }
 
+void absorb_minor(Patch& patch, const Node& earlier) {
+  Origins origins = patch.origins();
+  for (const Origin& origin : earlier.origins) {
+    if (std::find(origins.begin(), origins.end(), origin) == origins.end()) origins.push_back(origin);
+  }
+  patch.set_origins(std::move(origins));
+}
+
 bool is_all(const Tensor& tensor, double value) {
   for (int64_t i = 0; i < tensor.size(); ++i) {
     if (real_at(tensor, i) != value) return false;

@@ -34,6 +34,9 @@ struct Affine {
 /// The Binary, for one element of its constant, as scale * x + shift, if it can be written so with finite numbers.
 std::optional<Affine> as_affine(const WithConstant& binary, double constant);
 
+/// As Patch::absorb(), for a node that only prepared an operand: the node on offer stays first, and names the step.
+void absorb_minor(Patch& patch, const Node& earlier);
+
 bool is_all(const Tensor& tensor, double value);
 /// Whether a Transpose leaves the elements of a tensor of that shape in their order.
 bool moves_no_element(const Shape& shape, const Ints& permutation);

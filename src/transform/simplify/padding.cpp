@@ -55,7 +55,7 @@ ValueIds fold_pad_into_window(Patch& patch) {
   const auto pad = patch.producer<ops::Pad>(patch.input(0));
   const auto op = pad ? with_pad_taken_in(patch.graph(), patch.node().op, *pad.node) : std::nullopt;
   if (!op) return {};
-  if (patch.uses(patch.input(0)) == 1) patch.absorb(*pad.node);
+  if (patch.uses(patch.input(0)) == 1) absorb_minor(patch, *pad.node);
   ValueIds inputs = patch.node().inputs;
   inputs[0] = pad.input(0);
   return {patch.emit(*op, std::move(inputs))};

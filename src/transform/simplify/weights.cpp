@@ -282,7 +282,7 @@ ValueIds fold_channel_order_before_conv(Patch& patch) {
     x = ops::add(patch, x, patch.constant(from_reals(ElementType::f32, shape, permuted(shift->shifts, places))));
     patch.set_origins(own);
   }
-  patch.absorb(*reorder);
+  absorb_minor(patch, *reorder);
   const ValueId weights = patch.constant(ops::take_along(*patch.constant_value(conv.input(1)), 1, places));
   return {patch.emit(*conv.op, {x, weights, conv.input(2)})};
 }

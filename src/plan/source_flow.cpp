@@ -1,0 +1,161 @@
+#include "plan/source_flow.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "ops/control_flow.h"
+#include "ops/shape_of.h"
+
+namespace brink {
+namespace {
+
+template <class T>
+void add_once(std::vector<T>& list, const T& item) {
+  if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
+}
+
+}  // namespace
+
+SourceFlow::SourceFlow(const Graph& graph, Origins nodes) : nodes_(std::move(nodes)) {
+  std::vector<Vertices> inputs;
+  for (const Port& port : graph.inputs()) {
+    makers_by_tensor_[port.name] = inputs.emplace_back(1, vertices_.size());
+    vertices_.push_back({.input = port.name});
+  }
+  const std::vector<Vertices> outputs = add_graph(graph, inputs);
+  for (size_t i = 0; i < outputs.size(); ++i) outputs_.emplace_back(graph.outputs()[i].name, outputs[i]);
+}
+
+size_t SourceFlow::vertex_of(const std::string& node) {
+  const auto [entry, is_new] = vertex_by_node_.emplace(node, vertices_.size());
+  if (is_new) vertices_.emplace_back();
+  return entry->second;
+}
+
+std::vector<SourceFlow::Vertices> SourceFlow::add_graph(const Graph& graph, const std::vector<Vertices>& inputs) {
+  std::vector<Vertices> makers(graph.value_count());
+  for (size_t i = 0; i < inputs.size(); ++i) makers[graph.inputs()[i].value.index] = inputs[i];
+  for (const Node& node : graph.nodes()) {
+    Vertices sources;
+    for (const ValueId input : node.inputs) {
+      // Sizes are known when a plan is made, so no data flows into the nodes that compute them.
+      if (!input || node.op.is<ops::ShapeOf>()) continue;
+      for (const size_t maker : makers[input.index]) add_once(sources, maker);
+    }
+    for (const Origin& origin : node.origins) {
+      const size_t vertex = vertex_of(origin.name);
+      for (const size_t source : std::exchange(sources, {vertex})) {
+        if (source != vertex) add_once(vertices_[vertex].sources, source);
+      }
+    }
+    const Vertices entrance = sources;
+    for (const Graph* body : ops::bodies_of(node.op)) {
+      for (const Vertices& exits : add_graph(*body, std::vector(body->inputs().size(), entrance))) {
+        for (const size_t exit : exits) add_once(sources, exit);
+      }
+    }
+    for (const ValueId output : node.outputs) {
+      makers[output.index] = sources;
+      for (const SourceName& name : graph.value(output).names) makers_by_tensor_.emplace(name.name, sources);
+    }
+  }
+  std::vector<Vertices> outputs;
+  for (const Port& port : graph.outputs()) outputs.push_back(makers[port.value.index]);
+  return outputs;
+}
+
+/// Walks the steps in order, and knows which one last handled each vertex's result.
+class SourceFlow::Wiring {
+ public:
+  Wiring(const SourceFlow& flow, std::span<Counter> steps)
+      : flow_(&flow), steps_(steps), holders_(flow.vertices_.size()) {}
+
+  void add(size_t step, const std::string& tensor) {
+    Vertices covered;
+    for (const std::string& origin : steps_[step].origins) {
+      const auto found = flow_->vertex_by_node_.find(origin);
+      if (found != flow_->vertex_by_node_.end()) covered.push_back(found->second);
+    }
+    Vertices needed = tensor.empty() ? Vertices() : makers_of(tensor);
+    if (covered.empty() && needed.empty()) {
+      unplaced_.push_back(step);
+      return;
+    }
+    const bool is_move = !needed.empty();
+    if (!is_move) needed = covered;  // Those that no earlier step has begun lead on to their sources.
+    const Vertices holding = nearest_held(needed);
+    for (const size_t vertex : holding) {
+      if (!unplaced_.empty()) place_on_edge_from(vertex);
+      feed(step, vertex);
+    }
+    if (is_move) covered.insert(covered.end(), needed.begin(), needed.end());
+    for (const size_t vertex : covered) holders_[vertex] = step;
+  }
+
+  void finish() {
+    for (const size_t step : unplaced_) {
+      if (step > 0) steps_[step].inputs = {step - 1};
+    }
+    for (const auto& [name, makers] : flow_->outputs_) {
+      std::optional<size_t> last;
+      for (const size_t vertex : nearest_held(makers)) last = std::max(last, holders_[vertex]);
+      if (last) steps_[*last].model_outputs.push_back(name);
+    }
+  }
+
+ private:
+  Vertices makers_of(const std::string& tensor) const {
+    const auto makers = flow_->makers_by_tensor_.find(tensor);
+    if (makers != flow_->makers_by_tensor_.end()) return makers->second;
+    const auto node = flow_->vertex_by_node_.find(tensor);
+    return node != flow_->vertex_by_node_.end() ? Vertices{node->second} : Vertices();
+  }
+
+  /// Looks back from `start`, through the nodes that were folded, to those that a step holds and the model's inputs.
+  Vertices nearest_held(const Vertices& start) const {
+    Vertices found;
+    Vertices pending(start.rbegin(), start.rend());
+    for (std::set<size_t> seen; !pending.empty();) {
+      const size_t vertex = pending.back();
+      pending.pop_back();
+      if (!seen.insert(vertex).second) continue;
+      const auto& [sources, input] = flow_->vertices_[vertex];
+      if (holders_[vertex] || input) {
+        found.push_back(vertex);
+      } else {
+        pending.insert(pending.end(), sources.rbegin(), sources.rend());
+      }
+    }
+    return found;
+  }
+
+  void feed(size_t step, size_t vertex) {
+    if (holders_[vertex]) return add_once(steps_[step].inputs, *holders_[vertex]);
+    add_once(steps_[step].model_inputs, *flow_->vertices_[vertex].input);
+  }
+
+  /// A step that names neither a node nor a tensor prepares the first operand of the step that follows it.
+  void place_on_edge_from(size_t vertex) {
+    for (const size_t step : std::exchange(unplaced_, {})) {
+      feed(step, vertex);
+      holders_[vertex] = step;
+    }
+  }
+
+  const SourceFlow* flow_;
+  std::span<Counter> steps_;
+  std::vector<std::optional<size_t>> holders_;
+  std::vector<size_t> unplaced_;
+};
+
+void SourceFlow::connect(std::span<Counter> steps, std::span<const std::string> tensors) const {
+  Wiring wiring(*this, steps);
+  for (size_t step = 0; step < steps.size(); ++step) {
+    // What moves no data, such as the host's time to start kernels, has no edges.
+    if (steps[step].result || !steps[step].origins.empty() || steps[step].bytes > 0) wiring.add(step, tensors[step]);
+  }
+  wiring.finish();
+}
+
+}  // namespace brink
