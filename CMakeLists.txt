@@ -21,6 +21,7 @@ brink_layer(plan USES brink_transform)
 brink_layer(devices USES brink_plan brink_kernels)
 brink_layer(runtime USES brink_devices brink_formats)
 brink_layer(analysis USES brink_runtime)
+brink_embed(analysis analysis/report/page.html analysis/report/page.css analysis/report/page.js)
 add_subdirectory(cli)
 
 set_source_files_properties(src/base/text.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)

@@ -34,3 +34,15 @@ function(brink_layer name)
     brink_compile_by_folder(brink_${name})
   endif()
 endfunction()
+
+# brink_embed(LAYER files...) lets the layer's code have the text file src/PATH as a string literal, with
+# #include "embedded/PATH.inc".
+function(brink_embed layer)
+  set(folder ${PROJECT_BINARY_DIR}/generated)
+  target_include_directories(brink_${layer} PRIVATE ${folder})
+  foreach(path ${ARGN})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${path})
+    file(READ ${PROJECT_SOURCE_DIR}/src/${path} text)
+    file(CONFIGURE OUTPUT ${folder}/embedded/${path}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+  endforeach()
+endfunction()
