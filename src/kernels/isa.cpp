@@ -9,10 +9,25 @@
 #include "base/errors.h"
 #include "kernels/targets.h"
 
+#if HWY_ARCH_X86
+#include <cpuid.h>
+#elif HWY_ARCH_ARM_A64
+#include <sys/auxv.h>
+#endif
+
 namespace brink::kernels {
 namespace {
 
-constexpr std::array<std::string_view, 5> kNames{"scalar", "sse4", "neon", "avx2", "avx512"};
+constexpr std::array<std::string_view, 8> kNames{"scalar", "sse4", "neon", "neon_dot", "avx2", "avx2_vnni", "avx512", "avx512_vnni"};
+
+#if HWY_ARCH_X86
+/// Compilers of this age have no name for it in __builtin_cpu_supports.
+bool has_avx_vnni() {
+  unsigned eax = 0;
+  unsigned unused = 0;
+  return __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) != 0 && (eax & (1U << 4)) != 0;
+}
+#endif
 
 }  // namespace
 
@@ -22,14 +37,20 @@ std::vector<Isa> supported_isas() {
   std::vector<Isa> isas;
   if ((HWY_TARGETS & (HWY_SCALAR | HWY_EMU128)) != 0) isas.push_back(Isa::scalar);
   if ((HWY_TARGETS & HWY_NEON) != 0) isas.push_back(Isa::neon);
-#if HWY_ARCH_X86
+#if HWY_ARCH_ARM_A64
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) isas.push_back(Isa::neon_dot);
+#elif HWY_ARCH_X86
   if (!__builtin_cpu_supports("sse4.2")) return isas;
   if ((HWY_TARGETS & HWY_SSE4) != 0) isas.push_back(Isa::sse4);
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2")) return isas;
-  if ((HWY_TARGETS & HWY_AVX2) != 0) isas.push_back(Isa::avx2);
+  if ((HWY_TARGETS & HWY_AVX2) != 0) {
+    isas.push_back(Isa::avx2);
+    if (has_avx_vnni()) isas.push_back(Isa::avx2_vnni);
+  }
   if ((HWY_TARGETS & HWY_AVX3) != 0 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512bw")) {
     isas.push_back(Isa::avx512);
+    if (__builtin_cpu_supports("avx512vnni")) isas.push_back(Isa::avx512_vnni);
   }
 #endif
   return isas;
@@ -49,7 +70,7 @@ Isa best_isa() {
 
 int64_t lanes(Isa isa) {
   if (isa == Isa::scalar) return (HWY_TARGETS & HWY_SCALAR) != 0 ? 1 : 4;
-  return isa == Isa::avx512 ? 16 : isa == Isa::avx2 ? 8 : 4;
+  return isa >= Isa::avx512 ? 16 : isa >= Isa::avx2 ? 8 : 4;
 }
 
 int64_t level2_cache_bytes() {

@@ -4,15 +4,15 @@
 
 namespace brink::kernels {
 
-/// A grid of rows of floats, such as the pixels of a channels-last image. Steps are in floats.
-template <class Float>
+/// A grid of rows, such as the pixels of a channels-last image. Steps are in elements.
+template <class Element>
 struct Rows {
-  Float* data = nullptr;
+  Element* data = nullptr;
   /// To the next row of a line.
   int64_t step = 0;
   int64_t line_step = 0;
 
-  Float* at(int64_t line, int64_t row) const { return data + line * line_step + row * step; }
+  Element* at(int64_t line, int64_t row) const { return data + line * line_step + row * step; }
 };
 
 /// From `begin` up to but not including `end`.

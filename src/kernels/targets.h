@@ -19,9 +19,9 @@ namespace brink::kernels {
 template <class Function>
 Function choose(Isa isa, std::type_identity_t<Function> avx512, std::type_identity_t<Function> avx2,
                 std::type_identity_t<Function> neon, std::type_identity_t<Function> sse4, Function scalar) {
-  return isa == Isa::avx512 ? avx512
-         : isa == Isa::avx2 ? avx2
-         : isa == Isa::neon ? neon
+  return isa >= Isa::avx512 ? avx512
+         : isa >= Isa::avx2 ? avx2
+         : isa >= Isa::neon ? neon
          : isa == Isa::sse4 ? sse4
                             : scalar;
 }

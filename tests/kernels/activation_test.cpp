@@ -65,7 +65,7 @@ TEST(Isa, IsCappedByTheEnvironment) {
     setenv("BRINK_ISA", to_string(isa).c_str(), 1);
     EXPECT_EQ(best_isa(), isa);
   }
-  setenv("BRINK_ISA", "AVX512", 1);
+  setenv("BRINK_ISA", "AVX512_VNNI", 1);
   EXPECT_EQ(best_isa(), supported_isas().back());
   setenv("BRINK_ISA", "mmx", 1);
   EXPECT_TRUE(testing::refuses([] { best_isa(); }, Error::Kind::invalid_argument, "avx2"));
