@@ -72,6 +72,8 @@ void copy_plane(const std::byte* from, std::byte* to, size_t element_bytes, Copy
   const auto bytes = static_cast<int64_t>(element_bytes);
   if (inner.from_step == 1 && inner.to_step == 1 && inner.size * bytes >= 16) {
     copy_rows(from, outer.from_step * bytes, to, outer.to_step * bytes, outer.size, inner.size * bytes);
+  } else if (bytes == 1 && inner.from_step == 0 && inner.to_step == 1) {
+    for (int64_t o = 0; o < outer.size; ++o) std::fill_n(to + o * outer.to_step, inner.size, from[o * outer.from_step]);
   } else if (bytes == 4 && outer.from_step == 1 && inner.to_step == 1 && std::min(outer.size, inner.size) >= 4) {
     transpose(reinterpret_cast<const float*>(from), reinterpret_cast<float*>(to), outer, inner);
   } else {

@@ -5,6 +5,7 @@
 
 #include "ops/control_flow.h"
 #include "ops/gather.h"
+#include "ops/quantized/quantized.h"
 #include "ops/slice.h"
 
 namespace brink {
@@ -61,7 +62,7 @@ std::string source_name_of(const Graph& graph, ValueId value) {
 }  // namespace
 
 StepInfo step_of(const Graph& graph, std::span<const Node* const> nodes, std::string kernel) {
-  StepInfo step{.op = std::string(nodes.front()->op.name()), .kernel = std::move(kernel)};
+  StepInfo step{.op = std::string(ops::unwrapped(nodes.front()->op).name()), .kernel = std::move(kernel)};
   for (const Node* node : nodes) {
     for (const Origin& origin : node->origins) {
       const bool is_new = std::find(step.origins.begin(), step.origins.end(), origin) == step.origins.end();

@@ -18,7 +18,9 @@ class Assembler {
  public:
   explicit Assembler(Machine& machine) : machine_(&machine), program_(std::make_unique<CpuProgram>(machine.pool)) {}
 
-  kernels::Isa isa() const { return machine_->isa; }
+  kernels::Isa isa() const { return kernels::without_byte_dot(machine_->isa); }
+  /// For the integer products, which can use more.
+  kernels::Isa dot_isa() const { return machine_->isa; }
   int64_t threads() const { return machine_->pool.threads(); }
   /// Into how many tasks to cut work that takes one core about this many cycles.
   int64_t tasks_for(int64_t cycles) const;

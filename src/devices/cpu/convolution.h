@@ -1,5 +1,6 @@
 #pragma once
 
+#include "devices/cpu/integer/products.h"
 #include "devices/cpu/lower.h"
 #include "kernels/rows.h"
 #include "ops/window.h"
@@ -20,7 +21,12 @@ struct Convolution {
   View residual;
   View output;
   kernels::Activation activation;
+  /// Only for a quantised one, which has no residual and no activation of its own.
+  std::optional<IntegerProduct> integer = {};
 };
+
+/// The weights of some taps of a convolution with one input and one output in each group.
+Matrices depthwise_matrix(const Convolution& conv, OffsetTable taps);
 
 /// A window over one or two spatial axes, as one over two.
 kernels::Window2d window_2d(const ops::Window& window, const View& input, const View& output);
@@ -33,11 +39,16 @@ struct Image {
   int64_t step = 0;
 
   static Image of(const View& view);
-  template <class Float = float>
-  kernels::Rows<Float> rows(const Frame& frame, int64_t image) const {
-    return {address ? frame.at(address) + image * image_step : nullptr, step, line_step};
+  /// With its steps in bytes.
+  static Image bytes_of(const View& view);
+  template <class Element = float>
+  kernels::Rows<Element> rows(const Frame& frame, int64_t image) const {
+    return {address ? frame.at<Element>(address) + image * image_step : nullptr, step, line_step};
   }
 };
+
+/// Returns false, and emits nothing, unless an image kernel takes this quantised depthwise convolution.
+bool emit_integer_depthwise_image(Lowering& l, const Convolution& conv, const kernels::Window2d& window);
 
 /// The side of the Winograd tile that should be fastest, or nothing if the direct way should.
 std::optional<int64_t> best_winograd_tile(const Lowering& l, const Convolution& conv);

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "devices/cpu/integer/coverage.h"
 #include "devices/cpu/lower.h"
 #include "devices/cpu/widen.h"
 #include "graph/evaluate.h"
@@ -48,7 +49,7 @@ void lower(Lowering& l, const Fused& group) {
     return;
   }
   for (const auto family : {lower_convolution, lower_matmul, lower_vector_elementwise, lower_scalar_elementwise,
-                            lower_movement, lower_indexing, lower_resampling, lower_reduction, lower_recurrent}) {
+                            lower_movement, lower_indexing, lower_resampling, lower_reduction, lower_recurrent, lower_integer_elementwise, lower_integer_resampling}) {
     if (family(l, group)) return;
   }
   lower_to_reference(l, node);
@@ -62,7 +63,7 @@ class CpuDevice final : public Device {
   bool holds_state() const override { return true; }
 
   std::unique_ptr<Program> compile(Graph graph) override {
-    graph = widened(std::move(graph), machine_.weights);
+    graph = widened(for_integer_kernels(std::move(graph)), machine_.weights);
     Lowering lowering(graph, machine_);
     auto unread = count_uses(graph);
     for (const Fused& group : fuse(graph)) {
@@ -73,7 +74,7 @@ class CpuDevice final : public Device {
       }
       lowering.probe_outputs(*group.nodes.back());
       // The weights of a product have been packed. Other nodes may hand on a view of a constant.
-      if (!is_tuned_product(graph, *group.node)) continue;
+      if (!is_tuned_product(graph, *group.node) && !is_integer_product(graph, *group.node)) continue;
       const ValueId weights = group.input(1);
       if (--unread[weights.index] == 0 && graph.constant(weights) != nullptr && graph.producer(weights) == nullptr) {
         lowering.drop_if_unused(lowering.view(weights));

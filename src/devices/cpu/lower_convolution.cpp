@@ -51,21 +51,17 @@ View padded_input(Lowering& l, const Convolution& conv, const std::vector<std::v
     }
     shape[axis] += before[axis];
   }
-  if (shape == conv.input.shape) return l.packed(conv.input, order, packing);
-  View padded = l.temporary(ElementType::f32, shape, order);
-  copy_with_padding(l, conv.input, padded, before, l.constant(filled(ElementType::f32, {}, 0)));
+  View padded;
+  if (conv.integer) {
+    padded = conv.integer->staged(l, conv.input, shape, before, order, conv.weights.shape[2]);
+  } else if (shape == conv.input.shape) {
+    padded = l.packed(conv.input, order, packing);
+  } else {
+    padded = l.temporary(ElementType::f32, shape, order);
+    copy_with_padding(l, conv.input, padded, before, l.constant(filled(ElementType::f32, {}, 0)));
+  }
   for (size_t axis = 2; axis < shape.size(); ++axis) padded = padded.sliced(axis, before[axis], conv.input.shape[axis]);
   return padded;
-}
-
-/// The weights of some taps of a convolution with one input and one output in each group.
-View pack_depthwise(Lowering& l, const Convolution& conv, OffsetTable taps) {
-  return pack_matrices(l, {.source = conv.weights,
-                           .offsets = std::move(taps),
-                           .columns = conv.groups,
-                           .column_step = conv.weights.strides[0],
-                           .bias = conv.bias,
-                           .depthwise = true});
 }
 
 /// One product for one phase of each axis.
@@ -102,33 +98,27 @@ void emit_phase(Lowering& l, const Convolution& conv, const View& input, const s
     }
   }
 
-  View weights;
-  if (depthwise) {
-    weights = pack_depthwise(l, conv, std::move(weight_offsets));
-  } else {
-    loops.push_back({conv.groups,
-                     {inputs * input.strides[1], outputs, conv.residual.address ? outputs : 0,
-                      packed_size(l, std::ssize(weight_offsets), outputs)}});
-    weights = pack_matrices(l, {.source = conv.weights,
-                                .offsets = std::move(weight_offsets),
-                                .columns = outputs,
-                                .column_step = conv.weights.strides[1],
-                                .bias = conv.bias,
-                                .loops = {{conv.groups, {conv.weights.strides[0], outputs}}}});
+  if (!depthwise) {
+    loops.push_back({conv.groups, {inputs * input.strides[1], outputs, conv.residual.address ? outputs : 0, 1}});
   }
-  emit_product(l,
-               depthwise         ? "depthwise_taps"
-               : conv.transposed ? "transposed_conv_gemm"
-                                 : "conv_gemm",
-               {.input = input.address,
-                .offsets = std::move(input_offsets),
-                .weights = weights.address,
-                .columns = depthwise ? conv.groups : outputs,
-                .output = output.address,
-                .residual = residual.address,
-                .loops = std::move(loops),
-                .activation = conv.activation,
-                .depthwise = depthwise});
+  Matrices matrices = depthwise ? depthwise_matrix(conv, std::move(weight_offsets))
+                                : Matrices{.source = conv.weights,
+                                           .offsets = std::move(weight_offsets),
+                                           .columns = outputs,
+                                           .column_step = conv.weights.strides[1],
+                                           .bias = conv.bias,
+                                           .loops = {{conv.groups, {conv.weights.strides[0], outputs}}}};
+  Product product{.input = input.address,
+                  .offsets = std::move(input_offsets),
+                  .columns = matrices.columns,
+                  .output = output.address,
+                  .residual = residual.address,
+                  .loops = std::move(loops),
+                  .activation = conv.activation,
+                  .depthwise = depthwise};
+  const char* kernel = depthwise ? "depthwise_taps" : conv.transposed ? "transposed_conv_gemm" : "conv_gemm";
+  if (conv.integer) return conv.integer->multiply(l, kernel, std::move(matrices), std::move(product));
+  pack_and_multiply(l, kernel, std::move(matrices), std::move(product));
 }
 
 void emit_direct(Lowering& l, const Convolution& conv, bool depthwise) {
@@ -138,7 +128,7 @@ void emit_direct(Lowering& l, const Convolution& conv, bool depthwise) {
     counts.push_back(std::ssize(phases.emplace_back(phases_along(conv, axis))));
   // The product reads any layout. A few planes, as in a colour image, or a few pixels cost no more than channels-last.
   const int64_t channels = conv.input.shape[1];
-  const bool as_it_is = !depthwise && (channels <= 4 || conv.input.size() <= 16 * channels);
+  const bool as_it_is = !depthwise && (conv.integer ? channels < 4 : channels <= 4 || conv.input.size() <= 16 * channels);
   const View input = as_it_is ? padded_input(l, conv, phases, conv.input.order(), Packing::any)
                               : padded_input(l, conv, phases, channels_last(conv.input.rank()), Packing::rows);
   Ints index(counts.size());
@@ -151,7 +141,7 @@ void emit_direct(Lowering& l, const Convolution& conv, bool depthwise) {
 
 void emit_depthwise_image(Lowering& l, const Convolution& conv, const kernels::Window2d& window) {
   const View input = l.packed(conv.input, channels_last(conv.input.rank()), Packing::rows);
-  const Address weights = pack_depthwise(l, conv, strided_offsets(window.y.kernel * window.x.kernel, 1)).address;
+  const Address weights = pack_matrices(l, depthwise_matrix(conv, strided_offsets(window.y.kernel * window.x.kernel, 1))).address;
   const int64_t images = input.shape[0];
   const int64_t cycles = conv.output.size() * window.y.kernel * window.x.kernel / kernels::lanes(l.isa());
   const int64_t parts = std::min(window.y.output, ceil_div(l.tasks_for(cycles), images));
@@ -178,7 +168,7 @@ void repeat_channels(Lowering& l, Convolution& conv, const View& dense_weights) 
   repeated.strides.insert(repeated.strides.begin() + 2, 0);
   conv.groups *= multiplier;
   conv.input.shape[1] = conv.groups;
-  conv.input = l.temporary(ElementType::f32, conv.input.shape, channels_last(conv.input.rank()));
+  conv.input = l.temporary(conv.input.type, conv.input.shape, channels_last(conv.input.rank()));
   l.copy(repeated, *conv.input.reshaped(repeated.shape));
   conv.weights.shape[0] = conv.groups;
   conv.weights.shape[1] = 1;
@@ -186,6 +176,15 @@ void repeat_channels(Lowering& l, Convolution& conv, const View& dense_weights) 
 }
 
 }  // namespace
+
+Matrices depthwise_matrix(const Convolution& conv, OffsetTable taps) {
+  return {.source = conv.weights,
+          .offsets = std::move(taps),
+          .columns = conv.groups,
+          .column_step = conv.weights.strides[0],
+          .bias = conv.bias,
+          .depthwise = true};
+}
 
 kernels::Window2d window_2d(const ops::Window& window, const View& input, const View& output) {
   const auto axis = [&](size_t i) {
@@ -199,10 +198,19 @@ Image Image::of(const View& view) {
   return {view.address, view.strides[0], view.rank() == 4 ? view.strides[2] : 0, view.strides.back()};
 }
 
+Image Image::bytes_of(const View& view) {
+  Image image = of(view);
+  for (int64_t* step : {&image.image_step, &image.line_step, &image.step}) *step *= static_cast<int64_t>(size_of(view.type));
+  return image;
+}
+
 bool lower_convolution(Lowering& l, const Fused& group) {
-  const auto* forward = group.node->op.as<ops::Conv>();
-  const auto* transposed = group.node->op.as<ops::ConvTranspose>();
-  if ((forward == nullptr && transposed == nullptr) || !is_tuned_product(l.graph(), *group.node)) return false;
+  const Op& op = ops::unwrapped(group.node->op);
+  const auto* forward = op.as<ops::Conv>();
+  const auto* transposed = op.as<ops::ConvTranspose>();
+  const bool is_integer = is_integer_product(l.graph(), *group.node);
+  if ((forward == nullptr && transposed == nullptr) || !(is_integer || is_tuned_product(l.graph(), *group.node)))
+    return false;
 
   const size_t rank = l.shape(group.result).size();
   const View weights = l.view(group.input(1), row_major(rank), Packing::dense);
@@ -226,9 +234,11 @@ bool lower_convolution(Lowering& l, const Fused& group) {
 
   const bool depthwise = conv.groups > 1 && conv.weights.shape[2] == 1;
   if (depthwise && conv.weights.shape[1] > 1) repeat_channels(l, conv, weights);
+  if (is_integer) conv.integer.emplace(l, *group.node, depthwise);
   if (depthwise && !conv.transposed && !group.residual && rank <= 4) {
     const kernels::Window2d window = window_2d(conv.window, conv.input, conv.output);
-    if (kernels::has_depthwise_image_kernel(window)) {
+    if (is_integer && emit_integer_depthwise_image(l, conv, window)) return true;
+    if (!is_integer && kernels::has_depthwise_image_kernel(window)) {
       emit_depthwise_image(l, conv, window);
       return true;
     }

@@ -1,7 +1,7 @@
 // Pooling and resizing.
 #include "devices/cpu/convolution.h"
 #include "devices/cpu/products.h"
-#include "kernels/resample.h"
+#include "devices/cpu/resize_pass.h"
 #include "ops/pool.h"
 #include "ops/resize.h"
 
@@ -59,24 +59,7 @@ bool lower_pool(Lowering& l, const Node& node, const ops::Window& window, kernel
   return true;
 }
 
-/// Resizing along one axis.
-struct Pass {
-  size_t axis;
-  std::vector<std::int32_t> starts = {0};
-  std::vector<kernels::Blend::Tap> taps = {};
-
-  int64_t size() const { return std::ssize(starts) - 1; }
-  /// How many times each input is repeated, if that is all that happens.
-  std::optional<int64_t> repeats(int64_t input_size) const {
-    if (std::ssize(taps) != size() || size() % input_size != 0) return std::nullopt;
-    for (int64_t i = 0; i < size(); ++i) {
-      if (taps[i].weight != 1 || taps[i].row != i / (size() / input_size)) return std::nullopt;
-    }
-    return size() / input_size;
-  }
-};
-
-void emit_pass(Lowering& l, const View& x, const View& y, const Order& order, Pass pass) {
+void emit_pass(Lowering& l, const View& x, const View& y, const Order& order, ResizePass pass) {
   const int64_t inner = View::dense({}, x.type, x.shape, order).strides[pass.axis];
   const int64_t rows = y.size() / inner;
   const int64_t parts = std::min(rows, l.tasks_for(y.size() / 2));
@@ -92,28 +75,19 @@ void emit_pass(Lowering& l, const View& x, const View& y, const Order& order, Pa
 
 bool lower_resize(Lowering& l, const Node& node, const ops::Resize& op) {
   const Inputs facts = l.graph().facts(node.inputs);
-  for (size_t i = 1; i < facts.size(); ++i) {
-    if (facts.has(i) && facts.constant(i) == nullptr) return false;
-  }
   View x = l.view(node.inputs[0]);
   const Order order = x.order();
   // The inner axes go first, while there are the fewest of their short rows.
-  std::vector<Pass> passes;
+  std::vector<ResizePass> passes;
   Ints repeats(x.rank(), 1);
   bool only_repeats = true;
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    Pass pass{static_cast<size_t>(*axis)};
-    for (const auto& taps : op.taps(facts, pass.axis)) {
-      for (const ops::Resize::Tap& tap : taps) {
-        if (tap.weight != 0) pass.taps.push_back({table_offset(tap.index), static_cast<float>(tap.weight)});
-      }
-      if (std::ssize(pass.taps) == pass.starts.back()) return false;
-      pass.starts.push_back(table_offset(std::ssize(pass.taps)));
-    }
-    const auto count = pass.repeats(x.shape[*axis]);
+    auto pass = ResizePass::along(op, facts, *axis);
+    if (!pass) return false;
+    const auto count = pass->repeats(x.shape[*axis]);
     only_repeats = only_repeats && count;
     repeats[*axis] = count.value_or(0);
-    if (count != 1) passes.push_back(std::move(pass));
+    if (count != 1) passes.push_back(std::move(*pass));
   }
 
   if (only_repeats) {
@@ -125,8 +99,9 @@ bool lower_resize(Lowering& l, const Node& node, const ops::Resize& op) {
     l.copy(repeated, *l.output(node.outputs[0], order, Packing::any).reshaped(repeated.shape));
     return true;
   }
+  if (x.type != ElementType::f32) return false;
   x = l.view(node.inputs[0], order, Packing::dense);
-  for (Pass& pass : passes) {
+  for (ResizePass& pass : passes) {
     Ints shape = x.shape;
     shape[pass.axis] = pass.size();
     const View y =
@@ -142,9 +117,7 @@ bool lower_resize(Lowering& l, const Node& node, const ops::Resize& op) {
 bool lower_resampling(Lowering& l, const Fused& group) {
   using Kind = kernels::Pooling::Kind;
   const Node& node = *group.node;
-  if (const auto* resize = node.op.as<ops::Resize>()) {
-    return l.graph().element(node.inputs[0]) == ElementType::f32 && lower_resize(l, node, *resize);
-  }
+  if (const auto* resize = node.op.as<ops::Resize>()) return lower_resize(l, node, *resize);
   if (!has_float_work(l.graph(), node)) return false;
   if (const auto* pool = node.op.as<ops::MaxPool>()) return lower_pool(l, node, pool->window, Kind::max);
   const auto* pool = node.op.as<ops::AveragePool>();

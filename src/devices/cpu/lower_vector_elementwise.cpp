@@ -4,7 +4,6 @@
 #include "ops/cast.h"
 
 namespace brink::cpu {
-namespace {
 
 using kernels::Arithmetic;
 
@@ -32,8 +31,7 @@ std::optional<Arithmetic> arithmetic_of(const Op& op) {
   }
 }
 
-/// The operand in the output's shape, with a stride of 0 or 1 along the innermost axis.
-View operand(Lowering& l, ValueId value, const Ints& shape, const Order& order) {
+View broadcast_operand(Lowering& l, ValueId value, const Ints& shape, const Order& order) {
   const View view = l.view(value).broadcast_to(shape);
   if (order.empty() || view.strides[order.back()] == 0 || view.strides[order.back()] == 1) return view;
   const auto missing = static_cast<int64_t>(shape.size() - l.shape(value).size());
@@ -43,6 +41,8 @@ View operand(Lowering& l, ValueId value, const Ints& shape, const Order& order) 
   }
   return l.view(value, own, Packing::rows).broadcast_to(shape);
 }
+
+namespace {
 
 void emit_activation(Lowering& l, const Fused& group, const kernels::Activation& activation) {
   const Order order = l.view(group.input(0)).order();
@@ -64,8 +64,8 @@ void emit_activation(Lowering& l, const Fused& group, const kernels::Activation&
 void emit_arithmetic(Lowering& l, const Fused& group, Arithmetic arithmetic) {
   const Ints shape = l.shape(group.result);
   const Order order = order_of_largest(l, {l.view(group.input(0)), l.view(group.input(1))}, shape);
-  const View a = operand(l, group.input(0), shape, order);
-  const View b = operand(l, group.input(1), shape, order);
+  const View a = broadcast_operand(l, group.input(0), shape, order);
+  const View b = broadcast_operand(l, group.input(1), shape, order);
   const View y = l.output(group.result, order, Packing::rows);
   const Planes planes(merged(loops_over({&a, &b, &y}, order)));
   const kernels::BinaryRows problem{.arithmetic = arithmetic,

@@ -104,7 +104,7 @@ View transformed_weights(Lowering& l, const Convolution& conv, const Winograd& p
 std::optional<int64_t> best_winograd_tile(const Lowering& l, const Convolution& conv) {
   const Ints ones{1, 1};
   const ops::Window& window = conv.window;
-  if (conv.transposed || conv.groups != 1 || window.kernel != Ints{3, 3} || window.strides != ones ||
+  if (conv.integer || conv.transposed || conv.groups != 1 || window.kernel != Ints{3, 3} || window.strides != ones ||
       window.dilations != ones || conv.input.shape[1] < 8 || !l.is_constant(conv.weights) ||
       (conv.bias.address && !l.is_constant(conv.bias))) {
     return std::nullopt;

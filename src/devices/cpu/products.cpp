@@ -53,60 +53,61 @@ View pack_matrices(Lowering& l, Matrices matrices) {
                     });
 }
 
-void emit_product(Lowering& l, std::string_view kernel, Product product) {
-  using enum Product::Operand;
+ProductSchedule::ProductSchedule(const Lowering& l, Loops loops, int64_t columns, int64_t panels, int64_t row_cycles)
+    : panels_(panels) {
   // Loops that keep the weights go innermost, where the kernel takes two of them as its rows.
-  std::stable_partition(product.loops.begin(), product.loops.end(),
-                        [](const Loop& loop) { return loop.steps[kWeights] != 0; });
-  product.loops = merged(product.loops);
-  const auto take_rows = [&] {
-    return !product.loops.empty() && product.loops.back().steps[kWeights] == 0 ? take_innermost(product.loops) : Loop{};
-  };
-  const Loop row = take_rows();
-  const Loop line = take_rows();
+  const auto moves_weights = [](const Loop& loop) { return loop.steps[Product::kWeights] != 0; };
+  std::stable_partition(loops.begin(), loops.end(), moves_weights);
+  matrices_ = merged(loops);
+  for (Loop* loop : {&row, &line}) {
+    if (!matrices_.empty() && !moves_weights(matrices_.back())) *loop = take_innermost(matrices_);
+  }
 
-  const int64_t matrices = turns(product.loops);
+  const int64_t matrices = turns(matrices_);
   const int64_t rows = row.size * line.size;
-  const int64_t depth = std::ssize(product.offsets);
-  const int64_t panels = product.depthwise ? 1 : kernels::Panels(l.isa(), product.columns).count();
-  const int64_t vectors = ceil_div(product.columns, kernels::lanes(l.isa()));
   // Under four rows, reading the weights takes longer than the arithmetic.
-  const int64_t tasks = l.tasks_for(matrices * std::max<int64_t>(rows, 4) * (depth + 4) * vectors / 2);
+  const int64_t tasks = l.tasks_for(matrices * std::max<int64_t>(rows, 4) * row_cycles);
   // Each task reads all of what is not divided, so the larger of the input and the weights is.
   const int64_t parts = ceil_div(tasks, matrices);
-  const bool by_rows = rows >= product.columns || panels < parts;
-  const int64_t row_parts = by_rows ? std::clamp<int64_t>(rows / 12, 1, parts) : 1;
-  const int64_t panel_parts = std::min(panels, parts / row_parts);
-  const int64_t pieces = matrices * row_parts * panel_parts;
+  const bool by_rows = rows >= columns || panels < parts;
+  row_parts_ = by_rows ? std::clamp<int64_t>(rows / 12, 1, parts) : 1;
+  panel_parts_ = std::min(panels, parts / row_parts_);
+  pieces_ = matrices * row_parts_ * panel_parts_;
+  tasks_ = std::min(tasks, pieces_);
+}
 
+void emit_product(Lowering& l, std::string_view kernel, Product product) {
+  using enum Product::Operand;
+  const int64_t depth = std::ssize(product.offsets);
+  const ProductSchedule schedule(l, std::move(product.loops), product.columns,
+                                 product.depthwise ? 1 : kernels::Panels(l.isa(), product.columns).count(),
+                                 (depth + 4) * ceil_div(product.columns, kernels::lanes(l.isa())) / 2);
   const std::vector<Address> touched{product.input, product.weights, product.output, product.residual};
-  l.emit(l.tuned(kernel), touched,
-         [=, p = std::move(product), isa = l.isa(), tasks = std::min(tasks, pieces)](const Frame& frame) {
-           const auto run = [&](const Offsets& at, Range some_rows, Range some_panels) {
-             const kernels::Gemm gemm{
-                 .input = {frame.at(p.input) + at[kInput], row.steps[kInput], line.steps[kInput]},
-                 .offsets = p.offsets.data(),
-                 .depth = depth,
-                 .weights = frame.at(p.weights) + at[kWeights],
-                 .columns = p.columns,
-                 .output = {frame.at(p.output) + at[kOutput], row.steps[kOutput], line.steps[kOutput]},
-                 .residual = {p.residual ? frame.at(p.residual) + at[kResidual] : nullptr, row.steps[kResidual],
-                              line.steps[kResidual]},
-                 .width = row.size,
-                 .activation = p.activation};
-             p.depthwise ? kernels::depthwise_taps(isa, gemm, some_rows)
-                         : kernels::gemm(isa, gemm, some_rows, some_panels);
-           };
-           if (pieces == 1) return run({}, {0, rows}, {0, panels});
-           frame.pool.run(tasks, [&](int64_t task, int) {
-             const Range share = Range{0, pieces}.part(task, tasks);
-             for (int64_t piece = share.begin; piece < share.end; ++piece) {
-               run(offsets_at(p.loops, piece / (row_parts * panel_parts)),
-                   Range{0, rows}.part(piece / panel_parts % row_parts, row_parts),
-                   Range{0, panels}.part(piece % panel_parts, panel_parts));
-             }
-           });
-         });
+  l.emit(l.tuned(kernel), touched, [=, p = std::move(product), isa = l.isa()](const Frame& frame) {
+    const Loop& row = schedule.row;
+    const Loop& line = schedule.line;
+    schedule.run(frame.pool, [&](const Offsets& at, Range rows, Range panels) {
+      const kernels::Gemm gemm{
+          .input = {frame.at(p.input) + at[kInput], row.steps[kInput], line.steps[kInput]},
+          .offsets = p.offsets.data(),
+          .depth = depth,
+          .weights = frame.at(p.weights) + at[kWeights],
+          .columns = p.columns,
+          .output = {frame.at(p.output) + at[kOutput], row.steps[kOutput], line.steps[kOutput]},
+          .residual = {p.residual ? frame.at(p.residual) + at[kResidual] : nullptr, row.steps[kResidual],
+                       line.steps[kResidual]},
+          .width = row.size,
+          .activation = p.activation};
+      p.depthwise ? kernels::depthwise_taps(isa, gemm, rows) : kernels::gemm(isa, gemm, rows, panels);
+    });
+  });
+}
+
+void pack_and_multiply(Lowering& l, std::string_view kernel, Matrices matrices, Product product) {
+  const int64_t size = packed_size(l, std::ssize(matrices.offsets), matrices.columns);
+  for (Loop& loop : product.loops) loop.steps[Product::kWeights] *= size;
+  product.weights = pack_matrices(l, std::move(matrices)).address;
+  emit_product(l, kernel, std::move(product));
 }
 
 }  // namespace brink::cpu

@@ -37,7 +37,7 @@ struct Product {
 
   Address input;
   OffsetTable offsets;
-  Address weights;
+  Address weights = {};
   int64_t columns = 0;
   Address output;
   Address residual = {};
@@ -48,5 +48,41 @@ struct Product {
 };
 
 void emit_product(Lowering& l, std::string_view kernel, Product product);
+/// Packs the matrices and multiplies by them. The product's steps for the weights count whole matrices.
+void pack_and_multiply(Lowering& l, std::string_view kernel, Matrices matrices, Product product);
+
+/// Shares the rows, panels and matrices of a product among threads.
+class ProductSchedule {
+ public:
+  /// `row_cycles` is about what one row of one matrix takes.
+  ProductSchedule(const Lowering& l, Loops loops, int64_t columns, int64_t panels, int64_t row_cycles);
+
+  /// The two loops that the kernel runs by itself.
+  Loop row;
+  Loop line;
+
+  /// Calls kernel(offsets, rows, panels) for each piece.
+  template <class Kernel>
+  void run(ThreadPool& pool, const Kernel& kernel) const {
+    const Range rows{0, row.size * line.size};
+    const Range panels{0, panels_};
+    if (pieces_ == 1) return kernel(Offsets{}, rows, panels);
+    pool.run(tasks_, [&](int64_t task, int) {
+      const Range share = Range{0, pieces_}.part(task, tasks_);
+      for (int64_t piece = share.begin; piece < share.end; ++piece) {
+        kernel(offsets_at(matrices_, piece / (row_parts_ * panel_parts_)),
+               rows.part(piece / panel_parts_ % row_parts_, row_parts_), panels.part(piece % panel_parts_, panel_parts_));
+      }
+    });
+  }
+
+ private:
+  Loops matrices_;
+  int64_t panels_;
+  int64_t row_parts_;
+  int64_t panel_parts_;
+  int64_t pieces_;
+  int64_t tasks_;
+};
 
 }  // namespace brink::cpu

@@ -69,4 +69,10 @@ Graph expand_quantized(Graph graph) {
   return rewrite(std::move(graph), rules, {.most_rounds = 1});
 }
 
+Graph expand_quantized_where(Graph graph, const std::function<bool(const Graph&, const Node&)>& is_chosen) {
+  const Rule rules[] = {
+      [&](Patch& patch) { return is_chosen(patch.graph(), patch.node()) ? expand_node(patch) : ValueIds{}; }};
+  return rewrite(std::move(graph), rules, {.most_rounds = 1});
+}
+
 }  // namespace brink

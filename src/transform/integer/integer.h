@@ -10,6 +10,8 @@ namespace brink {
 
 /// Every Quantized as QDQ, in bodies too. Those that give a product's exact i32 sums stay: floats cannot hold them.
 Graph expand_quantized(Graph graph);
+/// The same for some of a graph's own nodes.
+Graph expand_quantized_where(Graph graph, const std::function<bool(const Graph&, const Node&)>& is_chosen);
 
 /// A simplified QDQ graph with all that can run on integers doing so, and each quantised value's scale in its type:
 ///   - Quantized, with real arithmetic, around Conv, ConvTranspose, MatMul, AveragePool, Reduce (mean, sum), Binary

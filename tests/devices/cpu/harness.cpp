@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "base/numbers.h"
 #include "devices/cpu/cpu_device.h"
 #include "graph/evaluate.h"
 #include "graph/rewrite.h"
@@ -31,8 +32,22 @@ struct Inference {
   std::vector<Tensor> expected;
 };
 
+/// A result that lies within f32's error of a tie may round either way. At 16 bits that error is a larger part of a step.
+::testing::AssertionResult within_a_step(const Tensor& actual, const Tensor& expected) {
+  const Ints ours = to_integers(actual);
+  const Ints theirs = to_integers(expected);
+  size_t differing = 0;
+  for (size_t i = 0; i < ours.size(); ++i) {
+    if (std::abs(ours[i] - theirs[i]) > 1)
+      return ::testing::AssertionFailure() << "element " << i << " is " << ours[i] << ", not " << theirs[i];
+    differing += ours[i] != theirs[i] ? 1 : 0;
+  }
+  if (differing <= 2 + ours.size() / (size_of(actual.type()) == 1 ? 100 : 10)) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << differing << " of " << ours.size() << " elements are off by one";
+}
+
 ::testing::AssertionResult matches(Execution& execution, const Inference& inference, size_t outputs, bool at_end,
-                                   double tolerance) {
+                                   double tolerance, bool is_quantized) {
   std::vector<Tensor> held;
   std::vector<Tensor> results;
   std::vector<const std::byte*> sources;
@@ -47,7 +62,9 @@ struct Inference {
   execution.commit_state();
   for (size_t i = 0; i < results.size(); ++i) {
     if (i >= outputs) execution.read_state(i - outputs, targets[i]);
-    if (auto result = close(results[i], inference.expected[i], tolerance); !result) return result << " in result " << i;
+    auto result = is_quantized && size_of(results[i].type()) <= 2 ? within_a_step(results[i], inference.expected[i])
+                                                                  : close(results[i], inference.expected[i], tolerance);
+    if (!result) return result << " in result " << i;
   }
   return ::testing::AssertionSuccess();
 }
@@ -72,13 +89,17 @@ Ints Trial::permutation(size_t rank) {
 }
 
 ValueId Trial::input(const Ints& shape, float low, float high) {
+  return input(shape, [&](const Ints& stored) { return random.floats(stored, low, high); });
+}
+
+ValueId Trial::input(const Ints& shape, const std::function<Tensor(const Ints&)>& make) {
   Ints order = random.chance(0.3F) ? permutation(shape.size()) : first_integers(shape.size());
   if (shape.size() > 2 && random.chance(0.5F)) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   Ints stored = permuted(shape, order);
   const int64_t axis = shape.empty() || random.chance(0.7F) ? -1 : random.integer(0, std::ssize(shape) - 1);
   const auto step = random.pick<int64_t>({1, 1, 2, -1});
   if (axis >= 0) stored[axis] = stored[axis] * std::abs(step) + 1;
-  ValueId x = plain_input(random.floats(stored, low, high));
+  ValueId x = plain_input(make(stored));
   if (axis >= 0)
     x = step > 0 ? ops::slice(*this, x, axis, 1, INT64_MAX, step) : ops::slice(*this, x, axis, -1, 0, step);
   return ops::transpose(*this, x, inverse_permutation(order));
@@ -124,6 +145,7 @@ void Trial::output(ValueId value) {
 
   const Graph folded = rewrite(graph(), {});
   for (const kernels::Isa isa : kernels::supported_isas()) {
+    if (kernels::has_byte_dot(isa) && !is_quantized) continue;
     for (const int threads : {1, 3}) {
       const auto device = make_cpu_device(threads, isa);
       const auto program = device->compile(folded);
@@ -131,20 +153,30 @@ void Trial::output(ValueId value) {
       for (const StepInfo& step : program->steps()) {
         if (step.kernel == "reference")
           return ::testing::AssertionFailure() << step.op << " has no kernel\n" << to_string(graph());
-        const std::string suffix = "_" + to_string(isa);
         steps_.push_back(step.op + ":" +
-                         step.kernel.substr(0, step.kernel.ends_with(suffix) ? step.kernel.size() - suffix.size()
-                                                                             : std::string::npos));
+                         step.kernel.substr(0, step.kernel.rfind("_" + to_string(kernels::without_byte_dot(isa)))));
       }
       const auto execution = program->instantiate();
       for (const Inference& inference : runs) {
-        if (auto result = matches(*execution, inference, outputs, threads == 1, tolerance); !result) {
+        if (auto result = matches(*execution, inference, outputs, threads == 1, tolerance, is_quantized); !result) {
           return result << format(" on {} with {} threads\n{}\n{}", isa, threads, steps_, graph());
         }
       }
     }
   }
   return ::testing::AssertionSuccess();
+}
+
+ops::Window random_window(Random& random, size_t rank) {
+  ops::Window window = ops::Window::of(Ints(rank, 1));
+  for (size_t axis = 0; axis < rank; ++axis) {
+    window.kernel[axis] = random.integer(1, rank == 3 ? 2 : 4);
+    window.strides[axis] = random.pick<int64_t>({1, 1, 2, 3});
+    window.dilations[axis] = random.pick<int64_t>({1, 1, 2});
+    window.pads_before[axis] = random.pick<int64_t>({0, 0, 1, 3});
+    window.pads_after[axis] = random.pick<int64_t>({0, 0, 1, 2});
+  }
+  return window;
 }
 
 std::string run_trials(int count, const std::function<void(Trial&)>& build, double tolerance, int inferences) {

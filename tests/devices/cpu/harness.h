@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/builder.h"
+#include "ops/window.h"
 #include "plan/device.h"
 #include "support/tensors.h"
 
@@ -13,6 +14,8 @@ class Trial : public Builder {
 
   /// A new input of that shape, reached through a random transposition and slice, so that its layout is anyone's guess.
   ValueId input(const Ints& shape, float low = -1, float high = 1);
+  /// The same, with the values that `make` gives for a shape.
+  ValueId input(const Ints& shape, const std::function<Tensor(const Ints&)>& make);
   ValueId plain_input(const Tensor& value);
   ValueId weights(const Ints& shape, float low = -1, float high = 1) {
     return constant(random.floats(shape, low, high));
@@ -38,12 +41,16 @@ class Trial : public Builder {
   const std::vector<std::string>& steps() const { return steps_; }
 
   Random random;
+  /// Lets a few results of 8 or 16 bits be off by one, and adds the instruction sets that only integers use.
+  bool is_quantized = false;
 
  private:
   std::unique_ptr<Graph> owned_;
   std::vector<Tensor> values_;
   std::vector<std::string> steps_;
 };
+
+ops::Window random_window(Random& random, size_t rank);
 
 /// Runs `count` trials with the seeds 1, 2 and so on. Returns all the steps that they ran, one on each line.
 std::string run_trials(int count, const std::function<void(Trial&)>& build, double tolerance = 1e-5,

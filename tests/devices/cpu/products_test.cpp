@@ -10,18 +10,6 @@ namespace {
 // Winograd's F(4x4) multiplies rounding errors by up to about a hundred.
 constexpr double kWinogradTolerance = 4e-5;
 
-ops::Window random_window(Random& random, size_t rank) {
-  ops::Window window = ops::Window::of(Ints(rank, 1));
-  for (size_t axis = 0; axis < rank; ++axis) {
-    window.kernel[axis] = random.integer(1, rank == 3 ? 2 : 4);
-    window.strides[axis] = random.pick<int64_t>({1, 1, 2, 3});
-    window.dilations[axis] = random.pick<int64_t>({1, 1, 2});
-    window.pads_before[axis] = random.pick<int64_t>({0, 0, 1, 3});
-    window.pads_after[axis] = random.pick<int64_t>({0, 0, 1, 2});
-  }
-  return window;
-}
-
 struct Channels {
   int64_t groups;
   int64_t inputs;

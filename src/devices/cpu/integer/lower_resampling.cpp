@@ -1,0 +1,124 @@
+// Integer operators that combine pixels: pooling, means and resizing.
+#include "devices/cpu/convolution.h"
+#include "devices/cpu/integer/scales.h"
+#include "devices/cpu/resize_pass.h"
+#include "kernels/integer/resample.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+
+namespace brink::cpu {
+namespace {
+
+using PoolKind = kernels::Pooling::Kind;
+
+/// An input and an output that are [N, C, spatial...] with their channels contiguous.
+struct Pictures {
+  View x;
+  View y;
+  kernels::Levels levels;
+  kernels::Rounding rounding;
+
+  /// Calls kernel(frame, images, lines, thread) for pieces of the output.
+  template <class Kernel>
+  void emit(Lowering& l, std::string_view name, const Kernel& kernel, Address scratch = {}) const {
+    const int64_t count = x.shape[0];
+    const Range lines{0, y.rank() == 4 ? y.shape[2] : 1};
+    const int64_t parts = std::min(lines.size(), ceil_div(l.tasks_for((x.size() + y.size()) / 4), count));
+    l.emit(l.tuned(name), {x.address, y.address, scratch},
+           [=, from = Image::bytes_of(x), to = Image::bytes_of(y), levels = levels, rounding = rounding,
+            channels = x.shape[1]](const Frame& frame) {
+             frame.pool.run(count * parts, [&](int64_t task, int thread) {
+               const kernels::IntegerImages images{from.rows<const std::byte>(frame, task / parts), levels,
+                                                   to.rows<std::byte>(frame, task / parts), rounding, channels};
+               kernel(frame, images, lines.part(task % parts, parts), thread);
+             });
+           });
+  }
+};
+
+/// Bare integers keep their levels.
+Pictures with_scales(const Node& node, View x, View y) {
+  const ElementType type = x.type;
+  const auto* op = node.op.as<ops::Quantized>();
+  return {std::move(x), std::move(y), op != nullptr ? levels_of(*op->input(0), type, output_scale(*op)) : kernels::Levels{type},
+          op != nullptr ? rounding_of(*op) : rounding_of(type)};
+}
+
+Pictures pictures_of(Lowering& l, const Node& node) {
+  const Order order = channels_last(l.shape(node.inputs[0]).size());
+  View x = l.view(node.inputs[0], order, Packing::rows);
+  return with_scales(node, std::move(x), l.output(node.outputs[0], order, Packing::rows));
+}
+
+void emit_integer_pool(Lowering& l, const Pictures& pictures, const ops::Window& given, PoolKind kind) {
+  const kernels::Window2d window = window_2d(given.with_given_pads(pictures.x.shape).value(), pictures.x, pictures.y);
+  pictures.emit(l, "integer_pool", [=, isa = l.isa()](const Frame&, const kernels::IntegerImages& images, Range lines, int) {
+    kernels::integer_pool(isa, images, kind, window, lines);
+  });
+}
+
+/// As one window over the reduced axes, whose channels are all the others.
+void emit_integer_mean(Lowering& l, const Node& node, const ops::Reduce& op) {
+  const std::vector<bool> reduced = *ops::Reduce::reduced_axes(l.graph().facts(node.inputs));
+  Order order = l.view(node.inputs[0]).order();
+  const auto kept = std::stable_partition(order.begin(), order.end(), [&](int64_t axis) { return reduced[axis]; });
+  Order result_order = op.keep_dims ? order : Order(kept, order.end());
+  for (int64_t& axis : result_order) axis -= op.keep_dims ? 0 : std::count(reduced.begin(), reduced.begin() + axis, true);
+  const View x = l.view(node.inputs[0], order, Packing::dense);
+  const View y = l.output(node.outputs[0], result_order, Packing::dense);
+  const int64_t terms = x.size() / y.size();
+  Pictures pictures = with_scales(node, View::dense(x.address, x.type, {1, y.size(), terms}, channels_last(3)),
+                                  View::dense(y.address, y.type, {1, y.size(), 1}, channels_last(3)));
+  if (op.function == ops::Reduce::Function::sum) pictures.levels.scale *= static_cast<float>(terms);
+  emit_integer_pool(l, pictures, ops::Window::of({terms}), PoolKind::average);
+}
+
+void emit_integer_resize(Lowering& l, const Node& node, const ops::Resize& op) {
+  const Pictures pictures = pictures_of(l, node);
+  const size_t rank = pictures.x.rank();
+  const Inputs facts = l.graph().facts(node.inputs);
+  const ResizePass down = rank == 4 ? *ResizePass::along(op, facts, 2) : ResizePass{0, {0, 1}, {{0, 1}}};
+  const ResizePass across = *ResizePass::along(op, facts, rank - 1);
+  const int64_t width = pictures.x.shape.back();
+  const int64_t line_floats = width * pictures.x.shape[1] + kernels::lanes(l.isa());
+  const Address scratch = l.scratch(line_floats * l.threads()).address;
+  const auto kernel = [=, isa = l.isa()](const Frame& frame, const kernels::IntegerImages& images, Range lines, int thread) {
+    kernels::integer_resize(isa, images, width, {down.starts, down.taps.data()}, {across.starts, across.taps.data()}, lines,
+                            frame.at(scratch) + thread * line_floats);
+  };
+  pictures.emit(l, "integer_resize", kernel, scratch);
+}
+
+/// Whether a kernel takes this operator on bare integers.
+bool selects_levels(const Graph& graph, const Node& node) {
+  if (node.inputs.empty() || !node.inputs[0] || !kernels::is_levels(graph.element(node.inputs[0])) ||
+      graph.shape(node.inputs[0]).element_count() == 0) {
+    return false;
+  }
+  if (const auto* pool = node.op.as<ops::MaxPool>()) return pool->window.rank() <= 2 && node.outputs.size() == 1;
+  const auto* resize = node.op.as<ops::Resize>();
+  return resize != nullptr && resize->mode == ops::Resize::Mode::nearest && resizes_picture(graph, node, node.op);
+}
+
+}  // namespace
+
+bool lower_integer_resampling(Lowering& l, const Fused& group) {
+  const Node& node = *group.node;
+  if (!has_integer_kernel(l.graph(), node) && !selects_levels(l.graph(), node)) return false;
+  const Op& op = ops::unwrapped(node.op);
+  if (const auto* largest = op.as<ops::MaxPool>()) {
+    emit_integer_pool(l, pictures_of(l, node), largest->window, PoolKind::max);
+  } else if (const auto* average = op.as<ops::AveragePool>()) {
+    emit_integer_pool(l, pictures_of(l, node), average->window,
+                      average->count_padding ? PoolKind::average_with_padding : PoolKind::average);
+  } else if (const auto* reduce = op.as<ops::Reduce>()) {
+    emit_integer_mean(l, node, *reduce);
+  } else if (const auto* resize = op.as<ops::Resize>()) {
+    emit_integer_resize(l, node, *resize);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace brink::cpu

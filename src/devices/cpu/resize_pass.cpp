@@ -1,0 +1,30 @@
+#include "devices/cpu/resize_pass.h"
+
+#include "devices/cpu/products.h"
+
+namespace brink::cpu {
+
+std::optional<ResizePass> ResizePass::along(const ops::Resize& op, const Inputs& facts, size_t axis) {
+  for (size_t i = 1; i < facts.size(); ++i) {
+    if (facts.has(i) && facts.constant(i) == nullptr) return std::nullopt;
+  }
+  ResizePass pass{axis};
+  for (const auto& taps : op.taps(facts, axis)) {
+    for (const ops::Resize::Tap& tap : taps) {
+      if (tap.weight != 0) pass.taps.push_back({table_offset(tap.index), static_cast<float>(tap.weight)});
+    }
+    if (std::ssize(pass.taps) == pass.starts.back()) return std::nullopt;
+    pass.starts.push_back(table_offset(std::ssize(pass.taps)));
+  }
+  return pass;
+}
+
+std::optional<int64_t> ResizePass::repeats(int64_t input_size) const {
+  if (input_size == 0 || std::ssize(taps) != size() || size() % input_size != 0) return std::nullopt;
+  for (int64_t i = 0; i < size(); ++i) {
+    if (taps[i].weight != 1 || taps[i].row != i / (size() / input_size)) return std::nullopt;
+  }
+  return size() / input_size;
+}
+
+}  // namespace brink::cpu
