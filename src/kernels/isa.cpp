@@ -18,7 +18,8 @@
 namespace brink::kernels {
 namespace {
 
-constexpr std::array<std::string_view, 8> kNames{"scalar", "sse4", "neon", "neon_dot", "avx2", "avx2_vnni", "avx512", "avx512_vnni"};
+constexpr std::array<std::string_view, 8> kNames{"scalar", "sse4",      "neon",   "neon_dot",
+                                                 "avx2",   "avx2_vnni", "avx512", "avx512_vnni"};
 
 #if HWY_ARCH_X86
 /// Compilers of this age have no name for it in __builtin_cpu_supports.

@@ -28,7 +28,9 @@ Isa best_isa();
 /// Floats in a vector.
 int64_t lanes(Isa isa);
 /// Whether there are 32 vector registers, not 16.
-constexpr bool has_32_registers(Isa isa) { return without_byte_dot(isa) == Isa::avx512 || without_byte_dot(isa) == Isa::neon; }
+constexpr bool has_32_registers(Isa isa) {
+  return without_byte_dot(isa) == Isa::avx512 || without_byte_dot(isa) == Isa::neon;
+}
 
 /// Bytes of cache that one core can count on.
 int64_t level2_cache_bytes();

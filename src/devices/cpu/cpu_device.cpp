@@ -49,7 +49,8 @@ void lower(Lowering& l, const Fused& group) {
     return;
   }
   for (const auto family : {lower_convolution, lower_matmul, lower_vector_elementwise, lower_scalar_elementwise,
-                            lower_movement, lower_indexing, lower_resampling, lower_reduction, lower_recurrent, lower_integer_elementwise, lower_integer_resampling}) {
+                            lower_movement, lower_indexing, lower_resampling, lower_reduction, lower_recurrent,
+                            lower_integer_elementwise, lower_integer_resampling}) {
     if (family(l, group)) return;
   }
   lower_to_reference(l, node);

@@ -128,7 +128,8 @@ void emit_direct(Lowering& l, const Convolution& conv, bool depthwise) {
     counts.push_back(std::ssize(phases.emplace_back(phases_along(conv, axis))));
   // The product reads any layout. A few planes, as in a colour image, or a few pixels cost no more than channels-last.
   const int64_t channels = conv.input.shape[1];
-  const bool as_it_is = !depthwise && (conv.integer ? channels < 4 : channels <= 4 || conv.input.size() <= 16 * channels);
+  const bool as_it_is =
+      !depthwise && (conv.integer ? channels < 4 : channels <= 4 || conv.input.size() <= 16 * channels);
   const View input = as_it_is ? padded_input(l, conv, phases, conv.input.order(), Packing::any)
                               : padded_input(l, conv, phases, channels_last(conv.input.rank()), Packing::rows);
   Ints index(counts.size());
@@ -141,7 +142,8 @@ void emit_direct(Lowering& l, const Convolution& conv, bool depthwise) {
 
 void emit_depthwise_image(Lowering& l, const Convolution& conv, const kernels::Window2d& window) {
   const View input = l.packed(conv.input, channels_last(conv.input.rank()), Packing::rows);
-  const Address weights = pack_matrices(l, depthwise_matrix(conv, strided_offsets(window.y.kernel * window.x.kernel, 1))).address;
+  const Address weights =
+      pack_matrices(l, depthwise_matrix(conv, strided_offsets(window.y.kernel * window.x.kernel, 1))).address;
   const int64_t images = input.shape[0];
   const int64_t cycles = conv.output.size() * window.y.kernel * window.x.kernel / kernels::lanes(l.isa());
   const int64_t parts = std::min(window.y.output, ceil_div(l.tasks_for(cycles), images));
@@ -200,7 +202,8 @@ Image Image::of(const View& view) {
 
 Image Image::bytes_of(const View& view) {
   Image image = of(view);
-  for (int64_t* step : {&image.image_step, &image.line_step, &image.step}) *step *= static_cast<int64_t>(size_of(view.type));
+  for (int64_t* step : {&image.image_step, &image.line_step, &image.step})
+    *step *= static_cast<int64_t>(size_of(view.type));
   return image;
 }
 

@@ -28,7 +28,8 @@ bool lower_matmul(Lowering& l, const Fused& group) {
   const View bias = added ? l.view(added, row_major(l.shape(added).size()), Packing::dense) : View();
   std::optional<IntegerProduct> integer;
   if (is_integer) {
-    a = integer.emplace(l, *group.node, false).staged(l, a, a.shape, Ints(a.rank()), row_major(a.rank()), a.shape.back());
+    a = integer.emplace(l, *group.node, false)
+            .staged(l, a, a.shape, Ints(a.rank()), row_major(a.rank()), a.shape.back());
   }
   View y = l.output(group.result, order, Packing::rows);
   if (!group.residual) residual = {{}, y.type, y.shape, Ints(result_rank)};

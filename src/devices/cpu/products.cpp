@@ -87,17 +87,16 @@ void emit_product(Lowering& l, std::string_view kernel, Product product) {
     const Loop& row = schedule.row;
     const Loop& line = schedule.line;
     schedule.run(frame.pool, [&](const Offsets& at, Range rows, Range panels) {
-      const kernels::Gemm gemm{
-          .input = {frame.at(p.input) + at[kInput], row.steps[kInput], line.steps[kInput]},
-          .offsets = p.offsets.data(),
-          .depth = depth,
-          .weights = frame.at(p.weights) + at[kWeights],
-          .columns = p.columns,
-          .output = {frame.at(p.output) + at[kOutput], row.steps[kOutput], line.steps[kOutput]},
-          .residual = {p.residual ? frame.at(p.residual) + at[kResidual] : nullptr, row.steps[kResidual],
-                       line.steps[kResidual]},
-          .width = row.size,
-          .activation = p.activation};
+      const kernels::Gemm gemm{.input = {frame.at(p.input) + at[kInput], row.steps[kInput], line.steps[kInput]},
+                               .offsets = p.offsets.data(),
+                               .depth = depth,
+                               .weights = frame.at(p.weights) + at[kWeights],
+                               .columns = p.columns,
+                               .output = {frame.at(p.output) + at[kOutput], row.steps[kOutput], line.steps[kOutput]},
+                               .residual = {p.residual ? frame.at(p.residual) + at[kResidual] : nullptr,
+                                            row.steps[kResidual], line.steps[kResidual]},
+                               .width = row.size,
+                               .activation = p.activation};
       p.depthwise ? kernels::depthwise_taps(isa, gemm, rows) : kernels::gemm(isa, gemm, rows, panels);
     });
   });

@@ -71,7 +71,8 @@ class ProductSchedule {
       const Range share = Range{0, pieces_}.part(task, tasks_);
       for (int64_t piece = share.begin; piece < share.end; ++piece) {
         kernel(offsets_at(matrices_, piece / (row_parts_ * panel_parts_)),
-               rows.part(piece / panel_parts_ % row_parts_, row_parts_), panels.part(piece % panel_parts_, panel_parts_));
+               rows.part(piece / panel_parts_ % row_parts_, row_parts_),
+               panels.part(piece % panel_parts_, panel_parts_));
       }
     });
   }

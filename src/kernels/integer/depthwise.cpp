@@ -66,7 +66,8 @@ void integer_depthwise_taps(const IntegerGemm& problem, Range rows) {
 HWY_INLINE Words with_byte(Words word, int place, const std::byte* pixel) {
 #if HWY_TARGET == HWY_AVX3
   // Loading to all four quarters is free, and then one masked shuffle does the widening, the shift and the merge.
-  const __m512i channels = _mm512_maskz_broadcast_i32x4(0xFFFF, _mm_loadu_si128(reinterpret_cast<const __m128i*>(pixel)));
+  const __m512i channels =
+      _mm512_maskz_broadcast_i32x4(0xFFFF, _mm_loadu_si128(reinterpret_cast<const __m128i*>(pixel)));
   const __m512i sources = (hn::Iota(IntTag(), 0) * splat_word(0x01010101)).raw;
   return {_mm512_mask_shuffle_epi8(word.raw, 0x1111111111111111ULL << place, channels, sources)};
 #else

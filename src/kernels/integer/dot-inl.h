@@ -23,8 +23,9 @@ enum class Dot : std::uint8_t {
 constexpr bool kMayHaveVnni = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
 constexpr bool kMayHaveByteDot = kMayHaveVnni || HWY_TARGET == HWY_NEON;
 
-/// Adds the products of the parts of each lane to its sum, which wraps around. Highway has no target for the dot product
-/// extensions, and a compiler will not inline their intrinsics into one that lacks them; so they are in assembly.
+/// Adds the products of the parts of each lane to its sum, which wraps around. Highway has no target for the dot
+/// product extensions, and a compiler will not inline their intrinsics into one that lacks them; so they are in
+/// assembly.
 template <Dot kDot>
 HWY_INLINE void add_dot(Words& sum, Words inputs, Words weights) {
 #if HWY_TARGET == HWY_AVX3

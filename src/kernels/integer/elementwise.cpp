@@ -39,8 +39,8 @@ void quantize(const RowPairs& data, float scale, const Rounding& to) {
   });
 }
 
-/// Calls whole(i) for vectors of `Element` that cover a row, of which the last steps back; or single(i) for each element
-/// of a row that is shorter than one.
+/// Calls whole(i) for vectors of `Element` that cover a row, of which the last steps back; or single(i) for each
+/// element of a row that is shorter than one.
 template <class Element, class Whole, class Single>
 HWY_INLINE void cover(int64_t length, const Whole& whole, const Single& single) {
   constexpr int64_t kCount = hn::MaxLanes(hn::ScalableTag<Element>());
@@ -97,7 +97,8 @@ HWY_INLINE hn::Vec<ByteTag> entries(const std::uint8_t* table, hn::Vec<ByteTag> 
     const auto half = [&](const std::uint8_t* from) BRINK_INLINE_LAMBDA {
       return _mm512_permutex2var_epi16(_mm512_loadu_si512(from), pair, _mm512_loadu_si512(from + 64));
     };
-    return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(byte, _mm512_set1_epi16(0x80)), half(table), half(table + 128));
+    return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(byte, _mm512_set1_epi16(0x80)), half(table),
+                                   half(table + 128));
   };
   const __m512i for_even = pair_at(index.raw);
   const __m512i for_odd = pair_at(_mm512_srli_epi16(index.raw, 8));

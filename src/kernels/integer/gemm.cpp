@@ -112,7 +112,8 @@ template <Dot kDot, int kVectors>
 constexpr std::array<Tile, 3> tiles_of_width() {
   // Without a fused instruction, a product needs a register on its way to the sum.
   constexpr int kSpare = kDot == Dot::pairs ? 1 : 0;
-  constexpr int kTall = kHas32Registers ? (kVectors == 4 ? 6 : 8) : std::array{0, 8, 6 - kSpare, 4 - kSpare, 0}[kVectors];
+  constexpr int kTall =
+      kHas32Registers ? (kVectors == 4 ? 6 : 8) : std::array{0, 8, 6 - kSpare, 4 - kSpare, 0}[kVectors];
   if constexpr (kTall == 0) {
     return {};
   } else {

@@ -82,7 +82,9 @@ struct Reader {
 /// A Rounding, ready in registers.
 struct Writer {
   HWY_INLINE explicit Writer(const Rounding& rounding)
-      : bytes(is_byte(rounding.type) ? 1 : is_levels(rounding.type) ? 2 : 4),
+      : bytes(is_byte(rounding.type)     ? 1
+              : is_levels(rounding.type) ? 2
+                                         : 4),
         low(splat(rounding.low)),
         high(splat(rounding.high)),
         zero_point(splat_word(rounding.zero_point)) {}

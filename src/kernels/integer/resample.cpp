@@ -60,7 +60,8 @@ void pool_lines(const IntegerImages images, Pooling::Kind kind, const Window2d w
                          images.input.step * window.x.dilation, images.input.line_step * window.y.dilation},
                         down.size(),
                         across.size()};
-      const Vec taps = splat(kMax ? 1 : static_cast<float>(std::max<int64_t>(1, divisor(window.y, y) * divisor(window.x, x))));
+      const Vec taps =
+          splat(kMax ? 1 : static_cast<float>(std::max<int64_t>(1, divisor(window.y, y) * divisor(window.x, x))));
       std::byte* output = images.output.at(y, x);
       for (int64_t channel = kMax && !reader.wide ? largest_bytes(patch, images, output) : 0; channel < images.channels;
            channel += kLanes) {

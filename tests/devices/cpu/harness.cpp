@@ -32,7 +32,8 @@ struct Inference {
   std::vector<Tensor> expected;
 };
 
-/// A result that lies within f32's error of a tie may round either way. At 16 bits that error is a larger part of a step.
+/// A result that lies within f32's error of a tie may round either way. At 16 bits that error is a larger part of a
+/// step.
 ::testing::AssertionResult within_a_step(const Tensor& actual, const Tensor& expected) {
   const Ints ours = to_integers(actual);
   const Ints theirs = to_integers(expected);

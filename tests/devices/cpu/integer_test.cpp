@@ -27,7 +27,9 @@ struct Operand {
 int64_t lowest(ElementType type) { return static_cast<int64_t>(ops::lowest_level(type)); }
 int64_t highest(ElementType type) { return static_cast<int64_t>(ops::highest_level(type)); }
 ElementType any_levels(Trial& t) { return t.random.pick({u8, u8, u8, i8, i8, i8, i16, u16}); }
-float random_step(Trial& t, ElementType type) { return t.random.real(1, 3) / static_cast<float>(highest(type) - lowest(type)); }
+float random_step(Trial& t, ElementType type) {
+  return t.random.real(1, 3) / static_cast<float>(highest(type) - lowest(type));
+}
 
 Tensor random_levels(Trial& t, ElementType type, const Ints& shape) {
   Ints values(product(shape));
@@ -51,7 +53,8 @@ Operand integer_weights(Trial& t, const Ints& shape, size_t axis) {
     quantization.zero_points.push_back((type == u8 ? 128 : 0) + (is_centred ? 0 : t.random.integer(-40, 40)));
   }
   const Tensor values = random_levels(t, type, shape);
-  return {t.random.chance(0.85F) ? t.constant(values) : t.plain_input(values), std::make_shared<Quantization>(quantization)};
+  return {t.random.chance(0.85F) ? t.constant(values) : t.plain_input(values),
+          std::make_shared<Quantization>(quantization)};
 }
 
 Operand integer_bias(Trial& t, int64_t size) {
@@ -101,10 +104,13 @@ TEST(CpuInteger, ConvolutionsOfAnyWindow) {
     const auto rank = t.random.pick<size_t>({1, 2, 2, 3});
     const bool transposed = rank < 3 && t.random.chance(0.25F);
     const bool depthwise = t.random.chance(0.3F);
-    add_integer_convolution(t, random_window(t.random, rank), depthwise ? t.channels() : t.random.pick<int64_t>({1, 1, 3}),
-                            depthwise ? 1 : t.random.integer(1, 9),
-                            depthwise ? t.random.pick<int64_t>({1, 1, 2}) : t.channels(),
-                            rank == 1 ? 130 : rank == 2 && !transposed ? 9 : 2, transposed);
+    add_integer_convolution(
+        t, random_window(t.random, rank), depthwise ? t.channels() : t.random.pick<int64_t>({1, 1, 3}),
+        depthwise ? 1 : t.random.integer(1, 9), depthwise ? t.random.pick<int64_t>({1, 1, 2}) : t.channels(),
+        rank == 1                  ? 130
+        : rank == 2 && !transposed ? 9
+                                   : 2,
+        transposed);
   });
   expect_kernels(steps, {"Conv:integer_conv_gemm", "integer_depthwise_taps", "integer_transposed_conv_gemm"});
   EXPECT_EQ(steps.find(":conv_gemm"), std::string::npos);
@@ -223,7 +229,8 @@ TEST(CpuInteger, PoolsMeansAndResizes) {
     const Ints axes = t.random.chance(0.5F) ? Ints{0, -1} : Ints{t.random.integer(0, 2)};
     quantized_output(t, ops::Reduce{function, t.random.chance(0.5F)}, {x, {ops::integers(t, axes)}}, 4, any_levels(t));
   });
-  expect_kernels(steps, {"MaxPool:integer_pool", "AveragePool:integer_pool", "ReduceMean:integer_pool", "integer_resize"});
+  expect_kernels(steps,
+                 {"MaxPool:integer_pool", "AveragePool:integer_pool", "ReduceMean:integer_pool", "integer_resize"});
   EXPECT_EQ(steps.find("dequantize"), std::string::npos);
 }
 

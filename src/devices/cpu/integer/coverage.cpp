@@ -95,15 +95,16 @@ bool has_integer_kernel(const Graph& graph, const Node& node) {
   if (is_product(op->op)) return (can_write || op->to == ElementType::i32) && has_product_kernel(w);
   if (!can_write) return false;
 
-  if (const auto arithmetic = arithmetic_of(op->op)) return arithmetic != kernels::Arithmetic::div && w.is_activation(1);
+  if (const auto arithmetic = arithmetic_of(op->op))
+    return arithmetic != kernels::Arithmetic::div && w.is_activation(1);
   if (const auto* pool = op->op.as<ops::AveragePool>()) {
     return pool->window.rank() <= 2 && w.can_sum(product(pool->window.kernel));
   }
   if (const auto* reduce = op->op.as<ops::Reduce>()) {
     using enum ops::Reduce::Function;
     const int64_t results = std::max<int64_t>(1, product(graph.shape(node.outputs[0]).sizes()));
-    return (reduce->function == sum || reduce->function == mean) && ops::Reduce::reduced_axes(graph.facts(node.inputs)) &&
-           w.can_sum(product(w.shape(0)) / results);
+    return (reduce->function == sum || reduce->function == mean) &&
+           ops::Reduce::reduced_axes(graph.facts(node.inputs)) && w.can_sum(product(w.shape(0)) / results);
   }
   return op->op.is<ops::Identity>() || resizes_picture(graph, node, op->op);
 }

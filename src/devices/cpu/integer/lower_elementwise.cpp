@@ -19,8 +19,9 @@ void emit_unary(Lowering& l, const Fused& group, std::string_view name, RowKerne
 }
 
 void emit_requantize(Lowering& l, const Fused& group, kernels::Levels from, kernels::Rounding to) {
-  emit_unary(l, group, to.type == ElementType::f32 ? "dequantize" : "requantize",
-             [=, isa = l.isa()](const Frame&, const kernels::RowPairs& data) { kernels::requantize(isa, data, from, to); });
+  emit_unary(
+      l, group, to.type == ElementType::f32 ? "dequantize" : "requantize",
+      [=, isa = l.isa()](const Frame&, const kernels::RowPairs& data) { kernels::requantize(isa, data, from, to); });
 }
 
 void emit_integer_arithmetic(Lowering& l, const Fused& group, const ops::Quantized& op) {

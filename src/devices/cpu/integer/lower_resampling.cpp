@@ -40,7 +40,8 @@ struct Pictures {
 Pictures with_scales(const Node& node, View x, View y) {
   const ElementType type = x.type;
   const auto* op = node.op.as<ops::Quantized>();
-  return {std::move(x), std::move(y), op != nullptr ? levels_of(*op->input(0), type, output_scale(*op)) : kernels::Levels{type},
+  return {std::move(x), std::move(y),
+          op != nullptr ? levels_of(*op->input(0), type, output_scale(*op)) : kernels::Levels{type},
           op != nullptr ? rounding_of(*op) : rounding_of(type)};
 }
 
@@ -52,9 +53,10 @@ Pictures pictures_of(Lowering& l, const Node& node) {
 
 void emit_integer_pool(Lowering& l, const Pictures& pictures, const ops::Window& given, PoolKind kind) {
   const kernels::Window2d window = window_2d(given.with_given_pads(pictures.x.shape).value(), pictures.x, pictures.y);
-  pictures.emit(l, "integer_pool", [=, isa = l.isa()](const Frame&, const kernels::IntegerImages& images, Range lines, int) {
-    kernels::integer_pool(isa, images, kind, window, lines);
-  });
+  pictures.emit(l, "integer_pool",
+                [=, isa = l.isa()](const Frame&, const kernels::IntegerImages& images, Range lines, int) {
+                  kernels::integer_pool(isa, images, kind, window, lines);
+                });
 }
 
 /// As one window over the reduced axes, whose channels are all the others.
@@ -63,7 +65,8 @@ void emit_integer_mean(Lowering& l, const Node& node, const ops::Reduce& op) {
   Order order = l.view(node.inputs[0]).order();
   const auto kept = std::stable_partition(order.begin(), order.end(), [&](int64_t axis) { return reduced[axis]; });
   Order result_order = op.keep_dims ? order : Order(kept, order.end());
-  for (int64_t& axis : result_order) axis -= op.keep_dims ? 0 : std::count(reduced.begin(), reduced.begin() + axis, true);
+  for (int64_t& axis : result_order)
+    axis -= op.keep_dims ? 0 : std::count(reduced.begin(), reduced.begin() + axis, true);
   const View x = l.view(node.inputs[0], order, Packing::dense);
   const View y = l.output(node.outputs[0], result_order, Packing::dense);
   const int64_t terms = x.size() / y.size();
@@ -82,9 +85,10 @@ void emit_integer_resize(Lowering& l, const Node& node, const ops::Resize& op) {
   const int64_t width = pictures.x.shape.back();
   const int64_t line_floats = width * pictures.x.shape[1] + kernels::lanes(l.isa());
   const Address scratch = l.scratch(line_floats * l.threads()).address;
-  const auto kernel = [=, isa = l.isa()](const Frame& frame, const kernels::IntegerImages& images, Range lines, int thread) {
-    kernels::integer_resize(isa, images, width, {down.starts, down.taps.data()}, {across.starts, across.taps.data()}, lines,
-                            frame.at(scratch) + thread * line_floats);
+  const auto kernel = [=, isa = l.isa()](const Frame& frame, const kernels::IntegerImages& images, Range lines,
+                                         int thread) {
+    kernels::integer_resize(isa, images, width, {down.starts, down.taps.data()}, {across.starts, across.taps.data()},
+                            lines, frame.at(scratch) + thread * line_floats);
   };
   pictures.emit(l, "integer_resize", kernel, scratch);
 }

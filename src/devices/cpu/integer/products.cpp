@@ -12,7 +12,6 @@ namespace {
 
 constexpr std::int32_t kEmptySlot = kernels::UnpackedIntegers::kEmpty;
 
-
 /// Puts inputs that lie together into words. `inputs` become the words' offsets, and `weights` their slots.
 void gather_words(OffsetTable& inputs, OffsetTable& weights, int64_t per_word) {
   std::vector<std::pair<std::int32_t, std::int32_t>> terms;
@@ -90,7 +89,9 @@ IntegerProduct IntegerProduct::with_full_words() const {
   return result;
 }
 
-ElementType IntegerProduct::word_type() const { return per_word() == 4 ? kernels::byte_dot_input(isa_) : ElementType::i16; }
+ElementType IntegerProduct::word_type() const {
+  return per_word() == 4 ? kernels::byte_dot_input(isa_) : ElementType::i16;
+}
 
 std::int32_t IntegerProduct::word_zero_point() const {
   return input_zero_point() + kernels::retyping_offset(input_type_, word_type());
@@ -133,28 +134,30 @@ View IntegerProduct::pack(Lowering& l, Matrices matrices, kernels::PackedFor ker
   const kernels::Summation sum = summation(std::ssize(matrices.offsets) / per_word());
   const int64_t size = kernels::Panels(isa_, matrices.columns).padded_columns() * sum.packed_rows();
   const int64_t count = turns(matrices.loops);
-  std::string key = format("integers {} {} {} {} {} {} {} {}", static_cast<int>(kernel), matrices.columns, matrices.column_step,
-                           count, sum.per_word, sum.words_in_run, word_zero_point(), output_scale(*op_));
+  std::string key =
+      format("integers {} {} {} {} {} {} {} {}", static_cast<int>(kernel), matrices.columns, matrices.column_step,
+             count, sum.per_word, sum.words_in_run, word_zero_point(), output_scale(*op_));
   append_bytes(key, matrices.offsets);
   for (const ops::QuantizationPtr& quantization : op_->inputs) {
     append_bytes(key, quantization ? quantization->scales : std::vector<float>());
     append_bytes(key, quantization ? quantization->zero_points : Ints());
   }
   const std::vector<View> sources{matrices.source, matrices.bias};
-  return l.prepared(
-      key, sources, ElementType::i32, checked_multiply(size, count),
-      [=, m = std::move(matrices), op = *op_, isa = isa_, zero_point = word_zero_point()](auto from, std::byte* target) {
-        Columns columns(m.columns);
-        for (int64_t i = 0; i < count; ++i) {
-          const Offsets at = offsets_at(m.loops, i);
-          columns.fill(op, at[1], m.bias, from[1]);
-          kernels::pack_integers(isa, sum,
-                                 {from[0] + at[0] * static_cast<int64_t>(size_of(m.source.type)), m.source.type, m.offsets,
-                                  m.columns, m.column_step, zero_point, columns.zero_points.data(),
-                                  columns.multipliers.data(), columns.biases.data()},
-                                 kernel, reinterpret_cast<std::int32_t*>(target) + i * size);
-        }
-      });
+  return l.prepared(key, sources, ElementType::i32, checked_multiply(size, count),
+                    [=, m = std::move(matrices), op = *op_, isa = isa_, zero_point = word_zero_point()](
+                        auto from, std::byte* target) {
+                      Columns columns(m.columns);
+                      for (int64_t i = 0; i < count; ++i) {
+                        const Offsets at = offsets_at(m.loops, i);
+                        columns.fill(op, at[1], m.bias, from[1]);
+                        kernels::pack_integers(
+                            isa, sum,
+                            {from[0] + at[0] * static_cast<int64_t>(size_of(m.source.type)), m.source.type, m.offsets,
+                             m.columns, m.column_step, zero_point, columns.zero_points.data(),
+                             columns.multipliers.data(), columns.biases.data()},
+                            kernel, reinterpret_cast<std::int32_t*>(target) + i * size);
+                      }
+                    });
 }
 
 void IntegerProduct::multiply(Lowering& l, std::string_view kernel, Matrices matrices, Product product) const {
@@ -162,7 +165,8 @@ void IntegerProduct::multiply(Lowering& l, std::string_view kernel, Matrices mat
   gather_words(product.offsets, matrices.offsets, per_word());
   const kernels::Summation sum = summation(std::ssize(product.offsets));
   const kernels::Panels panels(isa_, product.columns);
-  product.weights = pack(l, std::move(matrices), by_taps_ ? kernels::PackedFor::depthwise_taps : kernels::PackedFor::gemm).address;
+  product.weights =
+      pack(l, std::move(matrices), by_taps_ ? kernels::PackedFor::depthwise_taps : kernels::PackedFor::gemm).address;
 
   const auto input_bytes = static_cast<int64_t>(size_of(word_type()));
   for (std::int32_t& offset : product.offsets) offset = table_offset(offset * input_bytes);
@@ -187,13 +191,15 @@ void IntegerProduct::multiply(Lowering& l, std::string_view kernel, Matrices mat
           .output = {frame.at<std::byte>(p.output) + at[kOutput], row.steps[kOutput], line.steps[kOutput]},
           .width = row.size,
           .rounding = rounding};
-      p.depthwise ? kernels::integer_depthwise_taps(isa, gemm, rows) : kernels::integer_gemm(isa, gemm, rows, some_panels);
+      p.depthwise ? kernels::integer_depthwise_taps(isa, gemm, rows)
+                  : kernels::integer_gemm(isa, gemm, rows, some_panels);
     });
   });
 }
 
 bool emit_integer_depthwise_image(Lowering& l, const Convolution& conv, const kernels::Window2d& window) {
-  if (!kernels::is_byte(conv.input.type) || !kernels::is_byte(conv.weights.type) || !kernels::is_byte(conv.output.type) ||
+  if (!kernels::is_byte(conv.input.type) || !kernels::is_byte(conv.weights.type) ||
+      !kernels::is_byte(conv.output.type) ||
       !kernels::has_integer_depthwise_image_kernel(l.isa(), window, conv.groups)) {
     return false;
   }
@@ -217,7 +223,8 @@ bool emit_integer_depthwise_image(Lowering& l, const Convolution& conv, const ke
 
   View input = l.packed(conv.input, channels_last(4), Packing::rows);
   // One line of padding stands for any line, so pixels must be close together and go forwards.
-  if (input.strides[3] < 0 || input.strides[3] > 4 * conv.groups) input = l.packed(input, channels_last(4), Packing::dense);
+  if (input.strides[3] < 0 || input.strides[3] > 4 * conv.groups)
+    input = l.packed(input, channels_last(4), Packing::dense);
   const int64_t line_bytes = window.x.input * input.strides[3] + conv.groups;
   const Address padding = l.constant(filled(input.type, {line_bytes}, integer.input_zero_point())).address;
   const int64_t images = input.shape[0];
