@@ -21,10 +21,15 @@ std::uint16_t to_f16(double value) {
   const double magnitude = std::abs(value);
   if (std::isnan(value)) return static_cast<std::uint16_t>(sign | 0x7E00U);
   if (magnitude >= 65520.0) return static_cast<std::uint16_t>(sign | 0x7C00U);
-  const int exponent = std::max(std::ilogb(magnitude), -14);
-  // Counted in units of the last place, the leading one included: a carry out of the fraction raises the exponent.
-  const auto units = static_cast<unsigned>(std::nearbyint(std::ldexp(magnitude, 10 - exponent)));
-  return static_cast<std::uint16_t>(sign | ((static_cast<unsigned>(exponent + 14) << 10) + units));
+  if (magnitude < 0x1p-14) {
+    // The last place of this sum is that of a subnormal, so the addition does the rounding.
+    return static_cast<std::uint16_t>(sign | (std::bit_cast<std::uint64_t>(magnitude + 0x1p28) & 0x7FFU));
+  }
+  constexpr int kDropped = 52 - 10;
+  const auto bits = std::bit_cast<std::uint64_t>(magnitude);
+  // A carry out of the fraction raises the exponent.
+  const std::uint64_t rounded = (bits + (std::uint64_t{1} << (kDropped - 1)) - 1 + (bits >> kDropped & 1U)) >> kDropped;
+  return static_cast<std::uint16_t>(sign | (rounded - ((1023U - 15U) << 10)));
 }
 
 float bf16_to_float(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }

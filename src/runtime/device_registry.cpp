@@ -2,6 +2,8 @@
 
 #include "devices/cpu/cpu_device.h"
 #include "devices/reference/reference.h"
+#include "devices/vpu/vpu_device.h"
+#include "runtime/placement/absent_device.h"
 
 namespace brink {
 namespace {
@@ -12,6 +14,11 @@ std::vector<DeviceEntry> all_devices() {
   std::vector<DeviceEntry> devices;
   devices.push_back(
       {"CPU", describe_cpu, [](const DeviceOptions& options) { return make_cpu_device(options.threads); }});
+
+  devices.push_back({.name = kVpuName,
+                     .describe = describe_vpu,
+                     .make = [](const DeviceOptions& options) { return make_vpu_device(options.threads); },
+                     .emulated = true});
 
   devices.push_back({kReferenceName, describe_reference, [](const DeviceOptions&) { return make_reference_device(); }});
   return devices;
@@ -25,7 +32,7 @@ DeviceEntry find_device(std::string_view name) {
     if (lower_case(device.name) == lower_case(trim(name))) return device;
     names.push_back(device.name);
   }
-  throw InvalidArgument("there is no device '{}'; the devices are {}", name, quoted_list(names));
+  refuse_device(name, names);
 }
 
 std::vector<std::string> devices_with(const std::function<bool(const DeviceEntry&)>& test) {
