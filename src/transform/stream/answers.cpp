@@ -3,6 +3,7 @@
 #include "base/errors.h"
 #include "ops/build.h"
 #include "ops/pool.h"
+#include "ops/quantized/quantized.h"
 #include "transform/stream/rules.h"
 
 namespace brink::stream {
@@ -82,7 +83,7 @@ Flows slide_over(Walk& walk, const Flow& input, int64_t frames, Flow::Kind kind,
 }
 
 Flows stream_windowed(Walk& walk, const Flow& x, int64_t frames) {
-  Op op = walk.node().op;
+  Op op = ops::unwrapped(walk.node().op);
   const Probe probe = walk.probe(x);
   const Shape& shape = probe.inputs().shape(0);
   if (const auto* max_pool = op.as<ops::MaxPool>(); max_pool != nullptr && x.axis >= 2) {
@@ -93,6 +94,7 @@ Flows stream_windowed(Walk& walk, const Flow& x, int64_t frames) {
     throw InvalidArgument("{} takes exactly {} frames, so it cannot slide over {}", describe(walk.node()),
                           shape[x.axis], frames);
   }
+  op = ops::rewrapped(walk.node().op, op);
   return slide_over(walk, x, frames, Flow::Kind::per_window, [&](ValueId window) { return walk.emit_on(op, window); });
 }
 

@@ -16,6 +16,7 @@
 #include "ops/normalization.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
+#include "ops/quantized/quantized.h"
 #include "ops/recurrent.h"
 #include "ops/reshape.h"
 #include "ops/resize.h"
@@ -26,7 +27,8 @@
 namespace brink::stream {
 namespace {
 
-Blocked why_it_mixes_time(const Op& op) {
+Blocked why_it_mixes_time(const Op& node_op) {
+  const Op& op = ops::unwrapped(node_op);
   if (const auto* reduce = op.as<ops::Reduce>()) {
     return {reduce->function == ops::Reduce::Function::mean ? "averages all of time in" : "reduces all of time in",
             true};
@@ -75,7 +77,7 @@ bool normalises_each_frame(Walk& walk, const Flow& x) {
 
 /// The rule of an operator that may mix the frames of its first input; none if it has no rule or needs none here.
 Flows stream_by_rule(Walk& walk, const Flow& x) {
-  const Op& op = walk.node().op;
+  const Op& op = ops::unwrapped(walk.node().op);
   if (x.axis >= 2) {
     if (op.is<ops::Conv>()) return {stream_conv(walk, x)};
     if (op.is<ops::ConvTranspose>()) return {stream_conv_transpose(walk, x)};
@@ -83,7 +85,7 @@ Flows stream_by_rule(Walk& walk, const Flow& x) {
     if (op.is<ops::DepthToSpace>() || op.is<ops::SpaceToDepth>()) return {stream_blocks(walk, x)};
   }
   if (op.is<ops::Resize>()) return {stream_resize(walk, x)};
-  if (ops::only_reshapes(op) || op.is<ops::Transpose>()) return {stream_reshape(walk, x)};
+  if (ops::only_reshapes(walk.node().op) || op.is<ops::Transpose>()) return {stream_reshape(walk, x)};
   if (op.is<ops::Expand>()) return {stream_expand(walk, x)};
   if (op.is<ops::Pad>()) return {stream_pad(walk, x)};
   if (op.is<ops::Slice>()) return {stream_slice(walk, x)};

@@ -6,6 +6,8 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "ops/build.h"
+#include "ops/quantize_linear.h"
+#include "ops/quantized/quantization.h"
 
 namespace brink::stream {
 namespace {
@@ -43,6 +45,19 @@ int64_t overhang_of(const Flow& x, const Slide& slide) {
 /// The frame, counted from an end, that stands `distance` outside that end.
 int64_t mirrored_frame(Padding::Mode mode, int64_t distance) {
   return mode == Padding::Mode::reflect ? distance : mode == Padding::Mode::symmetric ? distance - 1 : 0;
+}
+
+/// The integers that a value is dequantised from with one scale. Without a quantisation if there are none.
+struct Levels {
+  ValueId value;
+  ops::QuantizationPtr quantization;
+};
+
+Levels levels_behind(const Graph& graph, ValueId value) {
+  const Node* node = graph.producer(value);
+  if (node == nullptr || !node->op.is<ops::DequantizeLinear>()) return {};
+  const ops::QuantizationPtr quantization = ops::quantization_of(graph, *node);
+  return quantization && quantization->scales.size() == 1 ? Levels{node->inputs[0], quantization} : Levels{};
 }
 
 }  // namespace
@@ -95,6 +110,12 @@ ValueId Timeline::recall(ValueId x, size_t axis, Slots slots) {
   return part(history.window, axis, depth + slots.first, slots.count);
 }
 
+ValueId Timeline::recall_frames(ValueId x, size_t axis, Slots slots) {
+  const Levels levels = levels_behind(graph(), x);
+  if (!levels.quantization) return recall(x, axis, slots);
+  return ops::dequantize(*this, recall(levels.value, axis, slots), levels.quantization);
+}
+
 Flow Timeline::delayed(const Flow& x, int64_t delay) {
   if (delay == x.delay) return x;
   Flow late = x.with(x.value, x.axis);
@@ -106,7 +127,7 @@ Flow Timeline::delayed(const Flow& x, int64_t delay) {
       late.value = copy.value;
     }
   }
-  late.value = recall(late.value, x.axis, {x.delay - delay, frames(x)});
+  late.value = recall_frames(late.value, x.axis, {x.delay - delay, frames(x)});
   return late;
 }
 
@@ -147,18 +168,25 @@ Reading Timeline::read(Flow x, const Slide& slide) {
   } else if (padding.mode == Padding::Mode::data) {
     reading.result.value = read_between_data(reading, padding, overhang);
   } else {
-    reading.result.value = read_constant_padded(reading, padding);
+    reading.result.value = read_constant_padded(reading, padding.fill);
   }
   return reading;
 }
 
-ValueId Timeline::read_constant_padded(const Reading& reading, const Padding& padding) {
+ValueId Timeline::read_constant_padded(const Reading& reading, ValueId fill) {
   const Flow& x = reading.source;
+  if (const Levels levels = fill ? Levels{} : levels_behind(graph(), x.value); levels.quantization) {
+    const auto zero_point = static_cast<double>(levels.quantization->zero_points[0]);
+    Reading of_levels = reading;
+    of_levels.source.value = levels.value;
+    const ValueId level = zero_point == 0 ? ValueId{} : ops::scalar_like(*this, levels.value, zero_point);
+    return ops::dequantize(*this, read_constant_padded(of_levels, level), levels.quantization);
+  }
   // A history starts as zeros, so for them it is enough to mask each frame once, on its way in.
-  if (!padding.fill) return recall(zeroed(x, reading.passes_start, reading.passes_end).value, x.axis, reading.slots);
-  const ValueId window = recall(x.value, x.axis, reading.slots);
+  if (!fill) return recall(zeroed(x, reading.passes_start, reading.passes_end).value, x.axis, reading.slots);
   const ValueId real = is_real(x, reading.slots, reading.passes_start, reading.passes_end);
-  return real ? ops::where(*this, real, window, padding.fill) : window;
+  const ValueId window = recall_frames(x.value, x.axis, reading.slots);
+  return real ? ops::where(*this, real, window, fill) : window;
 }
 
 ValueId Timeline::read_mirrored(const Reading& reading, const Slide& slide, int64_t overhang) {

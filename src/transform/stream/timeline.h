@@ -119,6 +119,8 @@ class Timeline : public Builder {
   Flow padded(const Flow& x);
   /// `x` has no pending Pad.
   Reading read(Flow x, const Slide& slide);
+  /// The reading's slots, with `fill`, or else zero, where they lie outside the source.
+  ValueId read_constant_padded(const Reading& reading, ValueId fill);
 
   /// Whether each slot holds a real frame, as bools that broadcast against the slots. Looks only at the ends asked for;
   /// none if that leaves nothing to look at. The end is known only for a settled flow.
@@ -154,7 +156,9 @@ class Timeline : public Builder {
     ValueId value;
   };
 
-  ValueId read_constant_padded(const Reading& reading, const Padding& padding);
+  /// As recall(), but the slots before the first step may hold anything. That lets a dequantised tensor's history stay
+  /// in integers.
+  ValueId recall_frames(ValueId x, size_t axis, Slots slots);
   ValueId read_mirrored(const Reading& reading, const Slide& slide, int64_t overhang);
   ValueId read_between_data(const Reading& reading, const Padding& padding, int64_t overhang);
   /// Where the first frame lies among the slots, or else 0 or less; where the last lies, or else past them.

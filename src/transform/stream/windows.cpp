@@ -8,6 +8,8 @@
 #include "ops/conv.h"
 #include "ops/gather.h"
 #include "ops/pool.h"
+#include "ops/quantized/quantized.h"
+#include "ops/reshape.h"
 #include "ops/resize.h"
 #include "transform/stream/rules.h"
 
@@ -16,6 +18,29 @@ namespace {
 
 /// At a fixed length, a pool that covers more frames than this and all there are is taken to be a global one.
 constexpr int64_t kLongestLocalPool = 2;
+
+/// The walk's operator, which may be inside a Quantized.
+template <class T>
+const T* inner_op(const Walk& walk) {
+  return ops::unwrapped(walk.node().op).as<T>();
+}
+
+/// Emits `op` in place of the walk's, on another first input.
+ValueId emit_instead(Walk& walk, Op op, ValueId x) {
+  return walk.emit_on(ops::rewrapped(walk.node().op, std::move(op)), x)[0];
+}
+
+/// The level that stands for zero in the walk's first input; none if that is zero itself.
+ValueId zero_point_of(Walk& walk, const Flow& x) {
+  const auto* wrapper = walk.node().op.as<ops::Quantized>();
+  const int64_t zero_point = wrapper != nullptr && wrapper->input(0) != nullptr ? wrapper->input(0)->zero_points[0] : 0;
+  return zero_point == 0 ? ValueId{} : ops::scalar_like(walk.timeline(), x.value, static_cast<double>(zero_point));
+}
+
+bool pads_with(const Builder& b, const Padding& padding, ValueId fill) {
+  if (padding.mode != Padding::Mode::constant || !padding.fill || !fill) return padding.is_zeros() && !fill;
+  return identical(b.fact(padding.fill).constant, b.fact(fill).constant);
+}
 
 /// The window with the pads it has on a sequence of the expected length.
 ops::Window with_expected_pads(Walk& walk, const Flow& x, const ops::Window& window) {
@@ -54,7 +79,7 @@ struct SlidingWindow {
   int64_t pad_after = 0;
 };
 
-/// `fill` is what the operator pads with; none for zero. Only zeros that count as data can join a pending Pad's.
+/// `fill` is what the operator pads with; none for zero. Only padding that counts as data can join a pending Pad's.
 SlidingWindow slide(Walk& walk, Flow x, const ops::Window& declared, ValueId fill, bool padding_is_data) {
   Timeline& b = walk.timeline();
   const size_t axis = x.axis - 2;
@@ -69,7 +94,7 @@ SlidingWindow slide(Walk& walk, Flow x, const ops::Window& declared, ValueId fil
 
   const bool pads_itself = slide.padding.before != 0 || pad_after != 0 || declared.ceil_mode ||
                            (declared.padding != ops::Window::Padding::given && slide.span > 1);
-  if (x.pad && pads_itself && !(padding_is_data && x.pad->padding.is_zeros())) x = b.padded(x);
+  if (x.pad && pads_itself && !(padding_is_data && pads_with(b, x.pad->padding, fill))) x = b.padded(x);
   if (x.pad) {
     const int64_t own = slide.padding.before;
     slide.padding = x.pad->padding;
@@ -95,36 +120,42 @@ Flow stream_max_pool(Walk& walk, const Flow& x, ops::MaxPool pool) {
                                        : -static_cast<double>(std::uint64_t{1} << (8 * size_of(type) - 1));
   const SlidingWindow sliding =
       slide(walk, x, pool.window, is_unsigned ? ValueId{} : ops::scalar(b, type, lowest), false);
-  pool = {sliding.window};
-  return with_result(sliding.reading, b.emit(pool, {sliding.reading.result.value}));
+  return with_result(sliding.reading, emit_instead(walk, ops::MaxPool{sliding.window}, sliding.reading.result.value));
 }
 
 Flow stream_average_pool(Walk& walk, const Flow& x, ops::AveragePool pool) {
   Timeline& b = walk.timeline();
   const bool may_hang_over = pool.window.ceil_mode;
-  const auto [window, reading, pad_after] = slide(walk, x, pool.window, {}, false);
+  const auto [window, reading, pad_after] = slide(walk, x, pool.window, zero_point_of(walk, x), false);
   pool.window = window;
-  const ValueId average = b.emit(pool, {reading.result.value});
 
-  // That has divided by every tap along time. Where some do not count, divide again by the share of those that do.
+  // That pool divides by every tap along time. Where some do not count, divide again by the share of those that do.
   Flow counted = reading.source;
   if (pool.count_padding) counted.length = counted.length + pad_after;
   const ValueId counts = b.is_real(counted, reading.slots, reading.passes_start && !pool.count_padding,
                                    reading.passes_end && (!pool.count_padding || may_hang_over));
-  if (!counts) return with_result(reading, average);
+  if (!counts) return with_result(reading, emit_instead(walk, pool, reading.result.value));
+  const auto* wrapper = walk.node().op.as<ops::Quantized>();
+  const ValueId frames = reading.result.value;
+  const ValueId average = b.emit(pool, {wrapper != nullptr ? ops::dequantize(b, frames, wrapper->inputs[0]) : frames});
   const size_t axis = x.axis - 2;
   ops::Window along_time = ops::Window::of(Ints(window.rank(), 1));
   along_time.kernel[axis] = window.kernel[axis];
   along_time.strides[axis] = window.strides[axis];
   along_time.dilations[axis] = window.dilations[axis];
   const ValueId share = b.emit(ops::AveragePool{along_time}, {ops::cast(b, counts, b.element(average))});
-  return with_result(reading, ops::div(b, average, share));
+  const ValueId result = ops::div(b, average, share);
+  if (wrapper == nullptr) return with_result(reading, result);
+  ops::Quantized to_levels = wrapper->around(ops::Identity{});
+  to_levels.inputs.clear();
+  return with_result(reading, ops::emit_quantized(b, to_levels, {result}));
 }
 
 /// The walk's Resize, for an input with another number of frames.
 class Upsampler {
  public:
-  Upsampler(Walk& walk, const Flow& x) : op_(*walk.node().op.as<ops::Resize>()), axis_(x.axis), probe_(walk.probe(x)) {
+  Upsampler(Walk& walk, const Flow& x)
+      : node_op_(walk.node().op), op_(*inner_op<ops::Resize>(walk)), axis_(x.axis), probe_(walk.probe(x)) {
     const Inputs in = probe_.inputs();
     for (size_t input = 1; input < in.size(); ++input) {
       if (in.has(input) && in.constant(input) == nullptr) throw Blocked{"takes sizes that are not constant for"};
@@ -162,7 +193,7 @@ class Upsampler {
     ValueIds inputs{x};
     for (size_t input = 1; input < in.size(); ++input)
       inputs.push_back(in.has(input) ? b.constant(in[input]) : ValueId{});
-    return b.emit(op_, std::move(inputs));
+    return b.emit(node_op_, std::move(inputs));
   }
 
  private:
@@ -182,6 +213,7 @@ class Upsampler {
     return probe;
   }
 
+  Op node_op_;
   ops::Resize op_;
   size_t axis_;
   Probe probe_;
@@ -261,15 +293,15 @@ std::optional<Flow> stream_framing(Walk& walk, const Flow& input) {
 }
 
 Flow stream_conv(Walk& walk, const Flow& x) {
-  ops::Conv conv = *walk.node().op.as<ops::Conv>();
-  const SlidingWindow sliding = slide(walk, x, conv.window, {}, true);
+  ops::Conv conv = *inner_op<ops::Conv>(walk);
+  const SlidingWindow sliding = slide(walk, x, conv.window, zero_point_of(walk, x), true);
   conv.window = sliding.window;
-  return with_result(sliding.reading, walk.emit_on(conv, sliding.reading.result.value)[0]);
+  return with_result(sliding.reading, emit_instead(walk, conv, sliding.reading.result.value));
 }
 
 Flow stream_pool(Walk& walk, const Flow& x) {
-  const auto* max_pool = walk.node().op.as<ops::MaxPool>();
-  const auto* average_pool = walk.node().op.as<ops::AveragePool>();
+  const auto* max_pool = inner_op<ops::MaxPool>(walk);
+  const auto* average_pool = inner_op<ops::AveragePool>(walk);
   const ops::Window& window = max_pool != nullptr ? max_pool->window : average_pool->window;
   if (walk.has_fixed_length()) {
     const Shape shape = walk.probe(x)[0].type.shape;
@@ -287,7 +319,7 @@ Flow stream_pool(Walk& walk, const Flow& x) {
 // and whatever is fused after it see finished sums.
 Flow stream_conv_transpose(Walk& walk, const Flow& input) {
   Timeline& b = walk.timeline();
-  ops::ConvTranspose conv = *walk.node().op.as<ops::ConvTranspose>();
+  ops::ConvTranspose conv = *inner_op<ops::ConvTranspose>(walk);
   conv.window = conv.with_given_pads();
   const size_t axis = input.axis - 2;
   const int64_t stride = conv.window.strides[axis];
@@ -300,12 +332,12 @@ Flow stream_conv_transpose(Walk& walk, const Flow& input) {
   const bool passes_end = extra - walk.unread_tail(x.axis) + before > 0;
   if (passes_end) x = b.settled(x);
   x = b.delayed(x, std::max(x.delay, ceil_div(-before, stride)));
-  x = b.zeroed(x, span - 1 - stride >= before, passes_end);
-  const ValueId window = b.recall(x.value, x.axis, {-earlier, earlier + b.frames(x)});
+  const Reading reading{x, x, {-earlier, earlier + b.frames(x)}, span - 1 - stride >= before, passes_end};
+  const ValueId window = b.read_constant_padded(reading, zero_point_of(walk, x));
 
   conv.window.pads_before[axis] = earlier * stride;
   conv.window.pads_after[axis] = span - stride;
-  Flow y = x.with(walk.emit_on(conv, window)[0], x.axis);
+  Flow y = x.with(emit_instead(walk, conv, window), x.axis);
   y.delay = checked_multiply(x.delay, stride) + before;
   y.length = x.length.scaled(stride, 1) + extra;
   y.is_steady = false;
@@ -315,7 +347,7 @@ Flow stream_conv_transpose(Walk& walk, const Flow& input) {
 Flow stream_resize(Walk& walk, const Flow& input) {
   using Coordinates = ops::Resize::Coordinates;
   Timeline& b = walk.timeline();
-  const ops::Resize& resize = *walk.node().op.as<ops::Resize>();
+  const ops::Resize& resize = *inner_op<ops::Resize>(walk);
   if (resize.coordinates == Coordinates::tf_crop_and_resize) throw Blocked{"crops to a share of the whole of"};
   if (resize.aspect_ratio != ops::Resize::AspectRatio::stretch) throw Blocked{"keeps the aspect ratio of the whole of"};
   const Upsampler upsampler(walk, input);
