@@ -13,6 +13,7 @@
 #include "runtime/in_file.h"
 #include "runtime/model_access.h"
 #include "runtime/model_impl.h"
+#include "transform/integer/integer.h"
 #include "transform/prepare/compress.h"
 #include "transform/simplify/simplify.h"
 
@@ -118,7 +119,8 @@ SaveReport Model::save(const std::string& path, const SaveOptions& options) && {
   protect_source(source, impl_->weight_files, path, as_ir);
   const Graph graph = in_file(source, [&] {
     ops::refuse(ops::unsupported_nodes(impl_->graph));
-    Graph simplified = simplify(Impl::take_graph(std::move(impl_)), {.fuse = options.fuse, .portable = true});
+    Graph simplified =
+        simplify(expand_quantized(Impl::take_graph(std::move(impl_))), {.fuse = options.fuse, .portable = true});
     simplified.info.name = options.name.empty() ? stem_of(path) : options.name;
     if (!options.compress_to_fp16) return simplified;
     auto compressed = compress_to_f16(simplified);

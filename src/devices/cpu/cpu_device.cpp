@@ -9,6 +9,7 @@
 #include "graph/evaluate.h"
 #include "ops/binary.h"
 #include "plan/step.h"
+#include "transform/integer/integer.h"
 
 namespace brink {
 namespace cpu {
@@ -59,6 +60,10 @@ void lower(Lowering& l, const Fused& group) {
 class CpuDevice final : public Device {
  public:
   CpuDevice(int threads, kernels::Isa isa) : machine_{isa, ThreadPool(threads)} {}
+
+  Graph prepare(Graph graph, const NodeFilter& is_offered) override {
+    return fuse_quantized(std::move(graph), is_offered);
+  }
 
   std::optional<std::string> objection(const Graph&, const Node&) const override { return std::nullopt; }
   bool holds_state() const override { return true; }

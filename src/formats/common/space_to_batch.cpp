@@ -12,6 +12,7 @@
 #include "ops/conv.h"
 #include "ops/normalization.h"
 #include "ops/pad.h"
+#include "ops/quantized/quantized.h"
 #include "ops/reshape.h"
 #include "ops/transpose.h"
 
@@ -80,17 +81,18 @@ class Unbatcher {
     if (!graph_.shape(node.outputs[0]).is_ranked() || (input.is_ranked() && input.rank() != roles_.size()))
       return false;
     Step& step = steps_.emplace_back(Step{node.op, &node, data_input, roles_});
-    if (node.op.is<ops::Binary>()) return broadcasts_evenly(node, data_input);
+    const Op& op = ops::unwrapped(node.op);
+    if (op.is<ops::Binary>()) return broadcasts_evenly(node, data_input);
     if (data_input != 0) return false;
     if (const auto* transpose = node.op.as<ops::Transpose>()) {
       if (transpose->permutation.size() != roles_.size()) return false;
       roles_ = permuted(roles_, transpose->permutation);
       return true;
     }
-    if (node.op.is<ops::Conv>()) return dilate(step);
+    if (op.is<ops::Conv>()) return dilate(step);
     if (node.op.is<ops::BatchNorm>()) return roles_.size() > 1 && block_at(1) == 1;
     if (ops::only_reshapes(node.op)) return input.is_ranked() && moves_one_unit_axis(step);
-    return node.op.is<ops::Unary>() || node.op.is<ops::Cast>();
+    return op.is<ops::Unary>() || node.op.is<ops::Cast>();
   }
 
   const std::vector<Step>& steps() const { return steps_; }
@@ -113,7 +115,7 @@ class Unbatcher {
   }
 
   bool dilate(Step& step) const {
-    ops::Conv conv = *step.op.as<ops::Conv>();
+    ops::Conv conv = *ops::unwrapped(step.op).as<ops::Conv>();
     ops::Window& window = conv.window;
     if (roles_[0] != 0 || block_at(1) != 1) return false;
     for (size_t axis = 0; axis < window.rank(); ++axis) {
@@ -124,7 +126,7 @@ class Unbatcher {
       }
       window.dilations[axis] = checked_multiply(window.dilations[axis], block_at(axis + 2));
     }
-    step.op = conv;
+    step.op = ops::rewrapped(step.op, conv);
     return true;
   }
 
@@ -157,7 +159,7 @@ class Unbatcher {
 
 /// Makes `pads` the convolution's own, if it can take them.
 bool absorb_pads(Op& op, const Tensor* pads) {
-  const auto* conv = op.as<ops::Conv>();
+  const auto* conv = ops::unwrapped(op).as<ops::Conv>();
   if (conv == nullptr || pads == nullptr || conv->window.padding != ops::Window::Padding::given) return false;
   const Ints amounts = to_integers(*pads);
   const size_t rank = amounts.size() / 2;
@@ -167,12 +169,13 @@ bool absorb_pads(Op& op, const Tensor* pads) {
     padded.window.pads_before[axis - 2] += amounts[axis];
     padded.window.pads_after[axis - 2] += amounts[rank + axis];
   }
-  op = padded;
+  op = ops::rewrapped(op, padded);
   return true;
 }
 
 /// No step pads, so what would be cropped at the end need not be padded at the start: `margins` is the difference.
-ValueId replay(Builder& b, ValueId x, const std::vector<Step>& steps, ValueId margins, const Origins& outer_origins) {
+ValueId replay(Builder& b, ValueId x, const std::vector<Step>& steps, ValueId margins, ValueId fill,
+               const Origins& outer_origins) {
   for (Step step : steps) {
     Builder emitter(b.graph(), step.node->origins);
     if (margins && !step.op.is<ops::Transpose>() && step.axes.empty()) {
@@ -180,7 +183,7 @@ ValueId replay(Builder& b, ValueId x, const std::vector<Step>& steps, ValueId ma
       origins.insert(origins.end(), outer_origins.begin(), outer_origins.end());
       emitter.set_origins(std::move(origins));
       const ValueId pads = pads_for(emitter, std::exchange(margins, {}), step.roles_before);
-      if (!absorb_pads(step.op, b.constant_value(pads))) x = emitter.emit(ops::Pad{}, {x, pads});
+      if (!absorb_pads(step.op, b.constant_value(pads))) x = emitter.emit(ops::Pad{}, {x, pads, fill});
     }
     ValueIds inputs = step.axes.empty() ? step.node->inputs : ValueIds{x, ops::integers(b, step.axes)};
     inputs[step.data_input] = x;
@@ -191,7 +194,7 @@ ValueId replay(Builder& b, ValueId x, const std::vector<Step>& steps, ValueId ma
 
 }  // namespace
 
-ValueId BlockLowering::space_to_batch(Builder& b, ValueId x, const Ints& block, ValueId margins) {
+ValueId BlockLowering::space_to_batch(Builder& b, ValueId x, const Ints& block, ValueId margins, ValueId fill) {
   margins = as_list(b, margins);
   // Where the rank is not known, the axes after the blocked ones travel as one.
   ValueId ranked = x;
@@ -200,7 +203,7 @@ ValueId BlockLowering::space_to_batch(Builder& b, ValueId x, const Ints& block, 
     ranked = ops::reshape(b, x, joined_lists(b, {leading, ops::integers(b, {-1})}));
   }
   const size_t rank = b.rank(ranked);
-  const ValueId padded = b.emit(ops::Pad{}, {ranked, pads_for(b, margins, first_roles(rank, block))});
+  const ValueId padded = b.emit(ops::Pad{}, {ranked, pads_for(b, margins, first_roles(rank, block)), fill});
 
   const ValueId batch = ops::size_of_axis(b, x, 0);
   ValueIds divided{batch};
@@ -215,7 +218,7 @@ ValueId BlockLowering::space_to_batch(Builder& b, ValueId x, const Ints& block, 
 
   ValueId y = ops::reshape(b, padded, joined_lists(b, divided));
   y = ops::reshape(b, ops::transpose(b, y, blocks_first_order(rank, std::ssize(block))), joined_lists(b, merged));
-  batched_[y] = {x, block, margins, b.origins()};
+  batched_[y] = {x, block, margins, fill, b.origins()};
   return y;
 }
 
@@ -224,7 +227,7 @@ const BlockLowering::Batched* BlockLowering::find_path(const Graph& graph, Value
   if (const auto found = batched_.find(value); found != batched_.end()) return &found->second;
   const Node* node = value && graph.constant(value) == nullptr ? graph.producer(value) : nullptr;
   if (node == nullptr || node->inputs.empty() || --budget < 0) return nullptr;
-  for (size_t input = 0; input < (node->op.is<ops::Binary>() ? 2U : 1U); ++input) {
+  for (size_t input = 0; input < (ops::unwrapped(node->op).is<ops::Binary>() ? 2U : 1U); ++input) {
     if (const Batched* batched = find_path(graph, node->inputs[input], budget, path)) {
       path.emplace_back(node, input);
       return batched;
@@ -243,12 +246,12 @@ ValueId BlockLowering::batch_to_space(Builder& b, ValueId x, const Ints& block, 
   if (const Batched* batched = find_path(b.graph(), x, budget, path); batched != nullptr && batched->block == block) {
     Unbatcher plan(b.graph(), block, roles);
     const auto follows = [&](const auto& link) { return plan.follow(*link.first, link.second); };
-    const auto convolves = [](const auto& link) { return link.first->op.template is<ops::Conv>(); };
+    const auto convolves = [](const auto& link) { return ops::unwrapped(link.first->op).template is<ops::Conv>(); };
     if (std::any_of(path.begin(), path.end(), convolves) && std::all_of(path.begin(), path.end(), follows) &&
         plan.roles() == roles) {
       Origins origins = batched->origins;
       origins.insert(origins.end(), b.origins().begin(), b.origins().end());
-      return replay(b, batched->source, plan.steps(), ops::sub(b, batched->margins, margins), origins);
+      return replay(b, batched->source, plan.steps(), ops::sub(b, batched->margins, margins), batched->fill, origins);
     }
   }
 

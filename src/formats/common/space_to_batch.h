@@ -14,7 +14,8 @@ namespace brink::formats {
 /// emitted for the batched form unused.
 class BlockLowering {
  public:
-  ValueId space_to_batch(Builder& b, ValueId x, const Ints& block, ValueId margins);
+  /// `fill` is the zero point of a quantised x.
+  ValueId space_to_batch(Builder& b, ValueId x, const Ints& block, ValueId margins, ValueId fill = {});
   ValueId batch_to_space(Builder& b, ValueId x, const Ints& block, ValueId margins) const;
 
  private:
@@ -22,6 +23,7 @@ class BlockLowering {
     ValueId source;
     Ints block;
     ValueId margins;
+    ValueId fill;
     Origins origins;
   };
 

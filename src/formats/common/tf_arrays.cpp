@@ -226,7 +226,9 @@ constexpr Entry kArrayOps[] = {
     {"Select", select_rows},
     {"SelectV2", [](Call& n) { return ValueIds{where(n.b, n[0], n[1], n[2])}; }},
     {"SpaceToBatchND",
-     [](Call& n) { return ValueIds{n.blocks.space_to_batch(n.b, n[0], known_integers(n.b, n[1], "block"), n[2])}; }},
+     [](Call& n) {
+       return ValueIds{n.blocks.space_to_batch(n.b, n[0], known_integers(n.b, n[1], "block"), n[2], n.optional(3))};
+     }},
     {"BatchToSpaceND",
      [](Call& n) { return ValueIds{n.blocks.batch_to_space(n.b, n[0], known_integers(n.b, n[1], "block"), n[2])}; }},
     {"SpaceToBatch",

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/errors.h"
 #include "base/numbers.h"
@@ -6,6 +7,7 @@
 #include "ops/matmul.h"
 #include "ops/pool.h"
 #include "ops/quantize_linear.h"
+#include "ops/quantized/composite.h"
 #include "ops/reshape.h"
 #include "ops/softmax.h"
 
@@ -16,6 +18,8 @@ using namespace ops;
 using tf_ops::Call;
 using B = Binary::Function;
 using U = Unary::Function;
+
+enum Activation : std::uint8_t { kNone, kRelu, kReluMinus1To1, kRelu6, kTanh };
 
 /// Throws if the input is missing.
 const TensorDef& input_tensor(const Call& n, size_t index) {
@@ -95,10 +99,7 @@ ValueIds softmax(Call& n) {
   return n.b.emit_all(Softmax{}, {beta == 1 ? n[0] : mul(n.b, n[0], scalar_like(n.b, n[0], beta))});
 }
 
-ValueIds normalize_length(Call& n) {
-  const ValueId length = reduce(n.b, Reduce::Function::l2, n[0], {-1}, true);
-  return {div(n.b, n[0], binary(n.b, B::max, length, scalar_like(n.b, length, 1e-6)))};
-}
+ValueIds normalize_length(Call& n) { return {Composite{Composite::Function::unit_length}.spell_out(n.b, {n[0]})}; }
 
 /// Only the rows that are looked up are dequantised: the table is most of a text model.
 ValueIds look_up_embeddings(Call& n) {
@@ -117,19 +118,10 @@ ValueIds look_up_embeddings(Call& n) {
   return {mul(b, sub(b, cast(b, rows, ElementType::f32), zeros), scales)};
 }
 
-/// TFLite rounds halves away from zero, so this is not QuantizeLinear.
-ValueIds quantize(Call& n) {
-  Builder& b = n.b;
-  const auto& outputs = OperatorCall::operator_of(n).outputs;
-  const Quantization* to = outputs.empty() ? nullptr : outputs[0]->quantization.get();
-  if (to == nullptr) throw InvalidModel("its output is not quantised");
-  const ElementType type = n.output_type("", ElementType::i8);
-  if (to->scales.size() != 1 || size_of(type) > 2) throw Unsupported("only one scale and 8 or 16 bits are supported");
-  const auto levels = static_cast<float>(1 << (8 * size_of(type)));
-  const float lowest = type == ElementType::u8 || type == ElementType::u16 ? 0 : -levels / 2;
-  const ValueId steps = tf_ops::round_half_away(b, div(b, n[0], scalar_like(b, n[0], to->scales[0])));
-  const ValueId level = add(b, steps, scalar_like(b, steps, static_cast<double>(to->zero_points[0])));
-  return {cast(b, unary(b, U::clip, level, lowest, lowest + levels - 1), type)};
+/// Every result that is computed in floats is quantised as the file declares, which leaves nothing to do here.
+ValueIds quantize_result(Call& n) {
+  if (!OperatorCall::operator_of(n).outputs[0]->quantization) throw InvalidModel("its output is not quantised");
+  return {n[0]};
 }
 
 constexpr tf_ops::Entry kLayerOps[] = {
@@ -156,7 +148,7 @@ constexpr tf_ops::Entry kLayerOps[] = {
     {"HARD_SWISH", [](Call& n) { return ValueIds{unary(n.b, U::hard_swish, n[0])}; }},
     {"GELU", [](Call& n) { return ValueIds{unary(n.b, n.flag("approximate") ? U::gelu_tanh : U::gelu, n[0])}; }},
     {"EMBEDDING_LOOKUP", look_up_embeddings},
-    {"QUANTIZE", quantize},
+    {"QUANTIZE", quantize_result},
     {"DEQUANTIZE", [](Call& n) { return ValueIds{dequantized(n.b, n[0], input_tensor(n, 0))}; }},
     // Sparse tensors are made dense as they are read.
     {"DENSIFY", [](Call& n) { return ValueIds{n[0]}; }},
@@ -166,22 +158,18 @@ constexpr tf_ops::Entry kLayerOps[] = {
 
 tf_ops::Table layer_ops() { return kLayerOps; }
 
+std::optional<std::pair<float, float>> activation_bounds(int64_t activation) {
+  if (activation == kRelu) return std::pair(0.0F, HUGE_VALF);
+  if (activation == kReluMinus1To1) return std::pair(-1.0F, 1.0F);
+  return activation == kRelu6 ? std::optional(std::pair(0.0F, 6.0F)) : std::nullopt;
+}
+
 ValueId activated(Builder& b, ValueId x, int64_t activation) {
-  enum Activation : std::uint8_t { kNone, kRelu, kReluMinus1To1, kRelu6, kTanh };
-  switch (activation) {
-    case kNone:
-      return x;
-    case kRelu:
-      return unary(b, U::relu, x);
-    case kReluMinus1To1:
-      return unary(b, U::clip, x, -1, 1);
-    case kRelu6:
-      return unary(b, U::clip, x, 0, 6);
-    case kTanh:
-      return unary(b, U::tanh, x);
-    default:
-      throw Unsupported("the fused activation number {} is not supported", activation);
-  }
+  if (activation == kNone) return x;
+  if (activation == kRelu || activation == kTanh) return unary(b, activation == kRelu ? U::relu : U::tanh, x);
+  const auto bounds = activation_bounds(activation);
+  if (!bounds) throw Unsupported("the fused activation number {} is not supported", activation);
+  return unary(b, U::clip, x, bounds->first, bounds->second);
 }
 
 ValueId dequantized(Builder& b, ValueId x, const TensorDef& tensor) {

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "formats/common/import.h"
+#include "formats/tflite/quantized.h"
 
 namespace brink::formats::tflite {
 namespace {
@@ -23,23 +24,7 @@ bool is_quantized(const TensorDef* tensor) {
   return tensor != nullptr && (tensor->quantization || tensor->has_other_quantization);
 }
 
-/// Whether it takes quantised tensors as they are stored: it only moves their elements, or dequantises them itself.
-bool takes_stored_integers(const OperatorDef& op) {
-  return is_among(op, {"DEQUANTIZE", "DENSIFY", "EMBEDDING_LOOKUP", "GATHER", "RESHAPE", "SQUEEZE", "EXPAND_DIMS",
-                       "TRANSPOSE", "SHAPE"});
-}
-
 void dequantize_inputs(const OperatorDef& op, Builder& b, ValueIds& inputs) {
-  bool computes_in_integers = op.name != "QUANTIZE" && std::any_of(op.outputs.begin(), op.outputs.end(), is_quantized);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const bool is_activation = is_quantized(op.inputs[i]) && b.constant_value(inputs[i]) == nullptr;
-    computes_in_integers = computes_in_integers || (is_activation && op.name != "TFLite_Detection_PostProcess");
-  }
-  if (computes_in_integers) {
-    throw Unsupported(
-        "it works on quantised activations, and brink runs TFLite models only in float; use the float or "
-        "the dynamic-range form of the model");
-  }
   const bool gives_f32 = !op.outputs.empty() && op.outputs[0]->element() == ElementType::f32;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool is_half = inputs[i] && b.element(inputs[i]) == ElementType::f16;
@@ -63,13 +48,24 @@ ValueIds lower_operator(const OperatorDef& op, Builder& b, BlockLowering& blocks
   const tf_ops::Lowering lowering = lowering_for(op);
   if (lowering == nullptr) throw Unsupported(kNoSuchOperator);
   check_types(op);
-  if (!takes_stored_integers(op)) dequantize_inputs(op, b, inputs);
-
   OperatorCall call(op, b, blocks, std::move(inputs));
+  const bool computes = !takes_stored_integers(op);
+  if (!computes) {
+    add_padding_value(call);
+  } else if (const auto result = lower_in_integers(call, lowering)) {
+    return {*result};
+  } else {
+    dequantize_inputs(op, b, call.inputs);
+  }
+
   ValueIds outputs = lowering(call);
   for (size_t i = 0; i < std::min(outputs.size(), op.outputs.size()); ++i) {
     outputs[i] = activated(b, outputs[i], call.integer("activation", 0));
-    if (const auto declared = op.outputs[i]->element()) outputs[i] = ops::cast(b, outputs[i], *declared);
+    if (computes && is_quantized(op.outputs[i]) && is_float(b.element(outputs[i]))) {
+      outputs[i] = quantized(b, outputs[i], *op.outputs[i]);
+    } else if (const auto declared = op.outputs[i]->element()) {
+      outputs[i] = ops::cast(b, outputs[i], *declared);
+    }
   }
   return outputs;
 }

@@ -36,6 +36,8 @@ tf_ops::Table custom_ops();
 
 /// Applies a fused activation, given by its number.
 ValueId activated(Builder& b, ValueId x, int64_t activation);
+/// The bounds of one that only clamps.
+std::optional<std::pair<float, float>> activation_bounds(int64_t activation);
 /// Leaves `next` in the state that was read as `variable`, unless the user has made that an input.
 void update_state(Builder& b, ValueId variable, ValueId next);
 /// x, which stands for `tensor`, as real numbers if that is quantised.

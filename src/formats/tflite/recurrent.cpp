@@ -8,6 +8,7 @@
 #include "ops/control_flow.h"
 #include "ops/matmul.h"
 #include "ops/normalization.h"
+#include "ops/quantized/quantization.h"
 #include "ops/reshape.h"
 
 // The cells are spelt out, not made into ops::Recurrent, because TFLite's converter has every LSTM clip its cell state.
@@ -199,6 +200,12 @@ constexpr tf_ops::Entry kRecurrentOps[] = {
 tf_ops::Table recurrent_ops() { return kRecurrentOps; }
 
 void update_state(Builder& b, ValueId variable, ValueId next) {
+  // An operator that computes in floats sees a quantised state through its conversion.
+  const Node* conversion = b.graph().producer(variable);
+  if (const QuantizationPtr levels = conversion != nullptr ? quantization_of(b.graph(), *conversion) : nullptr) {
+    variable = conversion->inputs[0];
+    next = quantize(b, next, levels, b.element(variable));
+  }
   for (const State& state : b.graph().states()) {
     if (state.read != variable) continue;
     if (state.write != variable) throw Unsupported("another operator updates its state too");

@@ -8,6 +8,7 @@
 #include "ops/checks.h"
 #include "ops/elements.h"
 #include "ops/matmul.h"
+#include "ops/quantized/tflite/arithmetic.h"
 
 namespace brink::ops {
 namespace {
@@ -117,6 +118,11 @@ std::optional<size_t> Quantized::carried_axis(const Inputs& in, size_t index, si
 Dim Quantized::flops(const Inputs& in, const Shapes& out) const { return op.flops(InnerInputs(*this, in).get(), out); }
 
 void Quantized::evaluate(const Inputs& in, Outputs& out) const {
+  if (const Tensor levels = arithmetic == Arithmetic::tflite ? tflite::unclamped_result(*this, in) : Tensor()) {
+    out.set(0, Tensor(to, levels.shape()));
+    map_elements<double>(levels, out[0], [ends = range()](double x) { return std::clamp(x, ends.first, ends.second); });
+    return;
+  }
   const Tensor reals = real_result(*this, in);
   out.set(0, Tensor(to, reals.shape()));
   store_result(*this, reals, out[0]);
@@ -153,6 +159,11 @@ void Lookup::evaluate(const Inputs& in, Outputs& out) const {
 const Op& unwrapped(const Op& op) {
   const auto* wrapper = op.as<Quantized>();
   return wrapper != nullptr ? wrapper->op : op;
+}
+
+Op rewrapped(const Op& op, Op inner) {
+  const auto* wrapper = op.as<Quantized>();
+  return wrapper != nullptr ? Op(wrapper->around(std::move(inner))) : inner;
 }
 
 ValueId emit_quantized(Builder& b, const Quantized& op, ValueIds inputs) {

@@ -56,6 +56,8 @@ struct Lookup {
 
 /// The operator inside a Quantized, or else `op` itself.
 const Op& unwrapped(const Op& op);
+/// `inner` in place of unwrapped(op).
+Op rewrapped(const Op& op, Op inner);
 /// Emits the node, and puts its quantisation in the result's type.
 ValueId emit_quantized(Builder& b, const Quantized& op, ValueIds inputs);
 /// Every value of an integer type of 8 or 16 bits, from the lowest up: what a Lookup's table is computed from.

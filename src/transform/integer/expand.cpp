@@ -3,6 +3,7 @@
 #include "graph/rewrite.h"
 #include "ops/build.h"
 #include "ops/matmul.h"
+#include "ops/quantized/composite.h"
 #include "ops/quantized/quantized.h"
 #include "ops/reshape.h"
 #include "transform/integer/bodies.h"
@@ -54,6 +55,8 @@ ValueIds expand_node(Patch& patch) {
     y = ops::add(patch, patch.emit(op.op, {inputs[0], inputs[1]}), inputs[2]);
   } else if (op.op.is<ops::MatMul>()) {
     y = patch.emit(op.op, {inputs[0], inputs[1]});
+  } else if (const auto* composite = op.op.as<ops::Composite>()) {
+    y = composite->spell_out(patch, inputs);
   } else if (!op.op.is<ops::Identity>()) {
     y = patch.emit(op.op, inputs);
   }

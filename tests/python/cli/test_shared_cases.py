@@ -1,4 +1,4 @@
-"""Every float case of ../shared: as it is on each device, and after conversion to each format."""
+"""Every case of ../shared: as it is on each device, and after conversion to each format."""
 
 import pytest
 
@@ -8,7 +8,8 @@ from support import DEVICES, shared_cases
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("case", shared_cases(where=lambda case: case.runs_whole))
 def test_directly(brink, case, device):
-    case.check(brink.run(case.model, case.folder / "inputs.npz", *case.options, device=device))
+    outputs = brink.run(case.model, case.folder / "inputs.npz", *case.options, device=device)
+    case.check(outputs, exact=device == "REFERENCE")
 
 
 def check_converted(brink, case, to):

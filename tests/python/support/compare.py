@@ -14,6 +14,12 @@ def assert_close(actual, expected, tolerance=1e-4, name="the result"):
     )
 
 
+def assert_within_steps(actual, expected, steps, name="the result"):
+    """Type and shape agree, and no two integers are further apart than `steps`."""
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), name
+    np.testing.assert_allclose(actual.astype(np.int64), expected.astype(np.int64), rtol=0, atol=steps, err_msg=name)
+
+
 def assert_outputs_close(actual, expected, tolerance=1e-4):
     """Two dicts of arrays have the same names, and each pair is close."""
     assert sorted(actual) == sorted(expected)

@@ -85,18 +85,19 @@ def test_quantised_ports_around_float_work(brink, tmp_path):
     graph.add(DEQUANTIZE, [graph.input("x", (4,), "uint8", quantised([0.5], [100]))], [x])
     graph.add(QUANTIZE, [x], [graph.output("y", (4,), "int8", quantised([1], [60]))])
     # Halves round away from zero, and 137 saturates.
-    assert_close(brink.run(model.save(tmp_path), {"x": byte([101, 95, 100, 255])})["y"], np.int8([61, 57, 60, 127]))
+    outputs = brink.run(model.save(tmp_path), {"x": byte([101, 95, 100, 255])}, device="REFERENCE")
+    assert_close(outputs["y"], np.int8([61, 57, 60, 127]))
 
 
-def test_quantised_activations_are_reported(brink, tmp_path):
+def test_unsupported_nodes_are_reported(brink, tmp_path):
     model = FlatModel()
     graph = model.main
-    x = graph.input("x", (4,), "int8", quantised([0.5], [3]))
-    graph.add(ADD, [x, x], [graph.output("sum", (4,), "int8", quantised([1], [0]))])
+    x = graph.input("x", (2,), "int8", quantised([0.5, 1], [3, 3]))
+    graph.add(ADD, [x, x], [graph.output("sum", (2,), "int8", quantised([1], [0]))])
     graph.add("Mystery", [x], [graph.output("other", (2,))])
     report = brink.json("inspect", model.save(tmp_path))
     assert [(node["name"], node["op"]) for node in report["unsupported"]] == [("sum", "ADD"), ("other", "Mystery")]
-    brink.refuses("bench", "model.tflite", saying=["quantised activations", "Mystery"])
+    brink.refuses("bench", "model.tflite", saying=["only weights may have more than one", "Mystery"])
 
 
 def with_handle(graph):
