@@ -1,0 +1,150 @@
+#include "analysis/check/comparison.h"
+
+#include <algorithm>
+
+namespace brink::checking {
+namespace {
+
+/// Measures an undisturbed run, and so finds out which tensors the device stores, and how.
+class FreeRun {
+ public:
+  FreeRun(const Trace& reference, const Pairing& pairing) : reference_(&reference), pairing_(&pairing) {}
+
+  void see(const Key& key, const Stored& stored, const Observation* observation) {
+    if (observation == nullptr || !observation->is_alias) measure_leader();
+    const auto expected = reference_->find(key);
+    if (expected == reference_->end()) return;
+    const Rank rank{stored.storage() != expected->second.storage(), pairing_->pairs.at(key.layer()).tested};
+    if (leader_ && leader_->rank <= rank) return;
+    const bool has_step = observation != nullptr && observation->step != nullptr;
+    leader_ = {key, stored, rank, observation != nullptr ? std::string(observation->device) : "",
+               has_step ? observation->step->kernel : ""};
+  }
+
+  std::map<Key, Measurement> finish() {
+    measure_leader();
+    return std::move(found_);
+  }
+
+ private:
+  /// Among the names of one tensor, the earliest layer leads, unless the reference stores only another as it is here.
+  using Rank = std::pair<bool, size_t>;
+  struct Sighting {
+    Key key;
+    Stored stored;
+    Rank rank;
+    std::string device;
+    std::string kernel;
+  };
+
+  void measure_leader() {
+    if (!leader_) return;
+    const auto [key, stored, rank, device, kernel] = *std::exchange(leader_, std::nullopt);
+    const auto earlier = found_.find(key);
+    if (earlier != found_.end() && earlier->second.storage.precision() >= stored.storage().precision()) return;
+    const Stored& expected = reference_->at(key);
+    const bool is_stored_coarsest = stored.precision() == stored.storage().precision();
+    Measurement measurement{.storage = stored.storage(),
+                            .reference_storage = expected.storage(),
+                            .precision = stored.precision(),
+                            .reference_precision = expected.precision(),
+                            .narrowest_type = is_stored_coarsest ? stored.tensor.type() : *stored.computed_in,
+                            .device = device,
+                            .kernel = kernel,
+                            .accumulated = Tally::of(stored, expected)};
+    // What narrows a result is not the kernel that a user looks for.
+    if (earlier != found_.end() && !earlier->second.kernel.empty()) measurement.kernel = earlier->second.kernel;
+    found_.insert_or_assign(key, std::move(measurement));
+  }
+
+  const Trace* reference_;
+  const Pairing* pairing_;
+  std::optional<Sighting> leader_;
+  std::map<Key, Measurement> found_;
+};
+
+class Comparer {
+ public:
+  Comparer(const Subject& tested, Yardstick& yardstick, const Pairing& pairing)
+      : tested_(&tested), yardstick_(&yardstick), pairing_(&pairing), free_(tested), fed_(tested) {}
+
+  void step(size_t index, std::span<const Stored> given) {
+    const std::vector<Stored> inputs = tested_->fitted(given);
+    for (const Stored& input : inputs) {
+      result_.input_peak = std::max(result_.input_peak, Tally::of(input, input).peak);
+    }
+    const Trace& reference = yardstick_->trace(index, given);
+    measure_accumulated(inputs, reference);
+    measure_own(inputs, reference);
+    fed_.set_states(reference);
+  }
+
+  Comparison finish() { return std::move(result_); }
+
+ private:
+  void measure_accumulated(std::span<const Stored> inputs, const Trace& reference) {
+    FreeRun run(reference, *pairing_);
+    free_.run(inputs, [&](const Key& key, const Stored& stored, const Observation* observation) {
+      run.see(key, stored, observation);
+      return Tensor();
+    });
+    for (const auto& [key, measurement] : run.finish()) {
+      const auto [layer, is_new] = result_.layers.emplace(key.layer(), measurement);
+      if (!is_new) layer->second.accumulated.add(measurement.accumulated);
+    }
+  }
+
+  /// The reference's tensors as the device stores them, where that loses something.
+  Trace narrowed(const Trace& reference) const {
+    Trace trace;
+    for (const auto& [key, value] : reference) {
+      const auto layer = result_.layers.find(key.layer());
+      if (key.role != Key::Role::tensor || layer == result_.layers.end()) continue;
+      const Storage& storage = layer->second.storage;
+      const bool has_axis = storage.quantization && storage.quantization->scales.size() != 1;
+      if (storage.precision() == Precision::full || storage == value.storage() || has_axis) continue;
+      trace[key] = stored_as(value, storage);
+    }
+    return trace;
+  }
+
+  /// A layer that reads rounded tensors is compared with the reference's layer on those same tensors. Otherwise one
+  /// that is only sensitive, such as an ArgMax, would be blamed for the rounding before it.
+  void measure_own(std::span<const Stored> inputs, const Trace& reference) {
+    Trace fed = narrowed(reference);
+    const bool is_lossy = !fed.empty();
+    for (const auto& [key, value] : reference) {
+      if (key.role == Key::Role::tensor && result_.layers.contains(key.layer())) fed.emplace(key, value);
+    }
+    std::optional<Trace> replayed = is_lossy ? yardstick_->replay(fed) : std::nullopt;
+    Trace expected = replayed ? std::move(*replayed) : reference;
+
+    fed_.run(inputs, [&](const Key& key, const Stored& stored, const Observation*) {
+      const auto layer = result_.layers.find(key.layer());
+      if (layer == result_.layers.end() || layer->second.storage != stored.storage()) return Tensor();
+      const auto wanted = expected.extract(key);
+      if (!wanted) return Tensor();
+      layer->second.own.add(Tally::of(stored, wanted.mapped()));
+      const auto found = fed.find(key);
+      const auto value = found != fed.end() ? aligned(found->second, stored.tensor.shape()) : std::nullopt;
+      return value ? stored_as(*value, stored.storage()).tensor : Tensor();
+    });
+  }
+
+  const Subject* tested_;
+  Yardstick* yardstick_;
+  const Pairing* pairing_;
+  Subject::Lane free_;
+  Subject::Lane fed_;
+  Comparison result_;
+};
+
+}  // namespace
+
+Comparison compare(const Subject& tested, Yardstick& yardstick, const Pairing& pairing, const Steps& steps) {
+  Comparer comparer(tested, yardstick, pairing);
+  for (size_t step = 0; step < steps.count; ++step) comparer.step(step, steps.inputs(step));
+  return comparer.finish();
+}
+
+}  // namespace brink::checking

@@ -1,0 +1,152 @@
+#include "analysis/check/pairing.h"
+
+#include <algorithm>
+
+#include "base/errors.h"
+
+namespace brink::checking {
+namespace {
+
+using Partners = std::vector<std::optional<size_t>>;
+
+bool has_claim(const Topology::Unit& unit, const std::string& name) {
+  return std::find(unit.claims.begin(), unit.claims.end(), name) != unit.claims.end();
+}
+
+/// For each tested unit. The later of two units gets a partner that both claim: a fused layer keeps the last name.
+Partners pair_units(const Topology& tested, const Topology& reference) {
+  std::map<std::string_view, std::vector<size_t>> claimants;
+  for (size_t unit = reference.units.size(); unit-- > 0;) {
+    for (const std::string& name : reference.units[unit].claims) claimants[name].push_back(unit);
+  }
+  Partners partners(tested.units.size());
+  std::vector<bool> is_taken(reference.units.size());
+  // First those that agree on their likeliest name, so that no weaker claim gets in their way.
+  for (const bool only_likeliest : {true, false}) {
+    for (size_t unit = tested.units.size(); unit-- > 0;) {
+      const std::vector<std::string>& claims = tested.units[unit].claims;
+      for (const std::string& name : claims) {
+        for (const size_t other : claimants[name]) {
+          if (partners[unit] || is_taken[other]) continue;
+          if (only_likeliest && (name != claims.front() || name != reference.units[other].claims.front())) continue;
+          partners[unit] = other;
+          is_taken[other] = true;
+        }
+      }
+    }
+  }
+  return partners;
+}
+
+/// The first name of a tested unit that its partner knows, and the entry that has it.
+std::optional<std::pair<std::string, size_t>> shared_name(const Topology& tested, const Topology::Unit& unit,
+                                                          const Topology::Unit& partner) {
+  std::optional<std::pair<std::string, size_t>> first;
+  for (const size_t member : unit.members) {
+    for (const std::string& name : tested.entries[member].names) {
+      if (has_claim(partner, name)) return {{name, member}};
+      if (!first) first = {name, member};
+    }
+  }
+  return first;
+}
+
+void name_unit(Naming& naming, const Topology& topology, const Topology::Unit& unit, const std::string& shared) {
+  for (const size_t member : unit.members) {
+    for (const std::string& name : topology.entries[member].names) naming[{Key::Role::tensor, name}] = shared;
+  }
+}
+
+/// For each of `ports`: by name, then as the same tensor, and then the only ones that are left on both sides.
+Partners pair_ports(const Topology::Ports& ports, const Topology::Ports& others,
+                    const std::function<bool(size_t, size_t)>& are_paired, bool takes_the_last) {
+  Partners partners(ports.size());
+  std::vector<bool> is_taken(others.size());
+  const auto pair_where = [&](const std::function<bool(size_t, size_t)>& matches) {
+    for (size_t i = 0; i < ports.size(); ++i) {
+      for (size_t j = 0; j < others.size() && !partners[i]; ++j) {
+        if (is_taken[j] || !matches(i, j)) continue;
+        partners[i] = j;
+        is_taken[j] = true;
+      }
+    }
+  };
+  pair_where([&](size_t i, size_t j) { return ports[i].first == others[j].first; });
+  pair_where([&](size_t i, size_t j) { return are_paired(ports[i].second, others[j].second); });
+  if (takes_the_last && std::count(partners.begin(), partners.end(), std::nullopt) == 1 &&
+      std::count(is_taken.begin(), is_taken.end(), false) == 1) {
+    pair_where([](size_t, size_t) { return true; });
+  }
+  return partners;
+}
+
+std::string port_list(const Topology::Ports& ports) {
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : ports) names.push_back(name);
+  return names.empty() ? "none" : quoted_list(names);
+}
+
+}  // namespace
+
+Pairing::Pairing(const Topology& tested, const Topology& reference) {
+  const Partners partners = pair_units(tested, reference);
+  size_t computed = 0;
+  for (size_t index = 0; index < partners.size(); ++index) {
+    if (!partners[index]) continue;
+    const Topology::Unit& unit = tested.units[index];
+    const Topology::Unit& partner = reference.units[*partners[index]];
+    const auto name = shared_name(tested, unit, partner);
+    if (!name) continue;
+    pairs[{Key::Role::tensor, name->first}] = {unit.result, partner.result, name->second};
+    name_unit(tested_names, tested, unit, name->first);
+    name_unit(reference_names, reference, partner, name->first);
+    computed += static_cast<size_t>(!tested.entries[unit.result].origin.op.empty());
+  }
+  const auto are_paired = [&](size_t ours, size_t theirs) {
+    const auto unit = tested.entries[ours].unit;
+    return unit && partners[*unit] && partners[*unit] == reference.entries[theirs].unit;
+  };
+
+  const auto are_paired_reversed = [&](size_t theirs, size_t ours) { return are_paired(ours, theirs); };
+  for (const auto source : pair_ports(reference.inputs, tested.inputs, are_paired_reversed, true)) {
+    if (!source) {
+      throw InvalidArgument(
+          "the reference has the inputs {}, and the tested model has {}\n  hint: give both the same inputs with "
+          "--input or --state, or pair them with mapping files",
+          port_list(reference.inputs), port_list(tested.inputs));
+    }
+    input_sources.push_back(*source);
+  }
+
+  const auto pair_role = [&](Key::Role role, const Topology::Ports& ours, const Topology::Ports& theirs) {
+    const bool is_output = role == Key::Role::output;
+    const Partners found = pair_ports(ours, theirs, are_paired, is_output);
+    for (size_t i = 0; i < ours.size(); ++i) {
+      const auto& [name, entry] = ours[i];
+      if (!found[i]) {
+        const auto unit = tested.entries[entry].unit;
+        if (unit && partners[*unit]) continue;  // It is compared as an inner tensor of the reference.
+        warnings.push_back(format("the reference has nothing for {} '{}'", is_output ? "output" : "state", name));
+        continue;
+      }
+      const auto& [other, other_entry] = theirs[*found[i]];
+      if (other != name && !are_paired(entry, other_entry)) {
+        warnings.push_back(format("output '{}' is compared with '{}', the only one that is left", name, other));
+      }
+      pairs[{role, name}] = {entry, other_entry, entry};
+      tested_names[{role, name}] = name;
+      reference_names[{role, other}] = name;
+      ++computed;
+    }
+  };
+  pair_role(Key::Role::output, tested.outputs, reference.outputs);
+  pair_role(Key::Role::state, tested.states, reference.states);
+  if (computed == 0) {
+    throw InvalidArgument(
+        "no tensor has the same name on both sides: the outputs are {}, and the reference's are {}\n  hint: pair the "
+        "layers with mapping files, or pick one output of each",
+        port_list(tested.outputs), port_list(reference.outputs));
+  }
+}
+
+}  // namespace brink::checking

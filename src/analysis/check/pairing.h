@@ -1,0 +1,33 @@
+#pragma once
+
+#include "analysis/check/topology.h"
+
+namespace brink::checking {
+
+/// From what one side calls its tensors, outputs and states to what both do. What it lacks is not compared.
+using Naming = std::map<Key, std::string>;
+
+/// Which tensors of two models are the same.
+struct Pairing {
+  /// A layer that both sides have.
+  struct Pair {
+    /// The entry that each side computes.
+    size_t tested = 0;
+    size_t reference = 0;
+    /// The tested entry that the layer is named after.
+    size_t named = 0;
+  };
+
+  /// Throws if an input of the reference has no partner, or if nothing else has one.
+  Pairing(const Topology& tested, const Topology& reference);
+
+  /// By the shared names, which are the tested model's wherever it has them.
+  std::map<Key, Pair> pairs;
+  Naming tested_names;
+  Naming reference_names;
+  /// For each input of the reference, the tested input that feeds it.
+  std::vector<size_t> input_sources;
+  std::vector<std::string> warnings;
+};
+
+}  // namespace brink::checking

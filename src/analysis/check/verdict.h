@@ -1,0 +1,33 @@
+#pragma once
+
+#include "analysis/check/comparison.h"
+
+namespace brink::checking {
+
+/// The two models, and the limits that the user has set.
+struct Case {
+  const Topology& tested;
+  const Topology& reference;
+  const Pairing& pairing;
+  const CheckOptions& options;
+};
+
+/// A layer, judged.
+struct Finding {
+  CheckedLayer layer;
+  /// The entry of the tested model that it is.
+  size_t entry = 0;
+  Topology::Segment segment;
+  /// The coarsest precision that bears on its own error.
+  Precision precision = Precision::full;
+
+  bool is_bad() const { return layer.fault != CheckedLayer::Fault::none; }
+};
+using Findings = std::map<Key, Finding>;
+
+/// Judges each layer by its own error.
+Findings judge(const Case& the_case, const Comparison& comparison);
+/// If no layer is at fault but an output is far off, blames the layer that does most to it.
+void judge_drift(const Case& the_case, const Comparison& comparison, Findings& findings);
+
+}  // namespace brink::checking
