@@ -45,4 +45,10 @@ void Arguments::forbid_together(std::string_view flag, std::string_view other) c
   if (has(flag) && has(other)) throw InvalidArgument("{} and {} cannot be combined: give one of them", flag, other);
 }
 
+Arguments Arguments::with(std::string_view flag, std::vector<std::string> values) const {
+  Values changed = values_;
+  changed[std::string(flag)] = std::move(values);
+  return Arguments(std::move(changed));
+}
+
 }  // namespace brink::cli

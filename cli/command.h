@@ -16,7 +16,8 @@ enum ExitStatus : std::uint8_t { kDone = 0, kNegativeVerdict = 1, kRefused = 2 }
 struct Flag {
   /// Separated by spaces, as in "--batch -b". Arguments knows the flag by the first.
   std::string_view names;
-  /// What stands for its value in the help. Empty for a switch.
+  /// What stands for its value in the help. Empty for a switch. With one like "[FILE.npz]", the next word is the value
+  /// only if it has that ending, and otherwise this text is.
   std::string_view value;
   std::string_view help;
   bool repeatable = false;
@@ -48,6 +49,8 @@ class Arguments {
   /// The value in lower case, which is one of `choices`.
   std::optional<std::string> choice(std::string_view flag, const std::vector<std::string>& choices) const;
   void forbid_together(std::string_view flag, std::string_view other) const;
+  /// A copy in which the flag has these values instead.
+  Arguments with(std::string_view flag, std::vector<std::string> values) const;
 
  private:
   Values values_;

@@ -29,6 +29,8 @@ Ints noise_shape(const TensorInfo& input, const std::vector<TensorInfo>& inputs)
   return shape;
 }
 
+}  // namespace
+
 Tensor noise(ElementType type, const Ints& shape, std::uint64_t& state) {
   // Wide integers are often indices, so they get only 0 and 1.
   const bool is_byte = type == ElementType::u8 || type == ElementType::i8;
@@ -41,8 +43,6 @@ Tensor noise(ElementType type, const Ints& shape, std::uint64_t& state) {
   }
   return tensor;
 }
-
-}  // namespace
 
 double next_uniform(std::uint64_t& state) {
   state = state * 6364136223846793005U + 1442695040888963407U;  // Knuth's 64-bit linear congruence.

@@ -32,6 +32,8 @@ std::optional<bool> truth_of(std::string_view word) {
   return lower == "true" || lower == "false" ? std::optional(lower == "true") : std::nullopt;
 }
 
+bool has_optional_value(const Flag& flag) { return flag.value.starts_with("[FILE.") && flag.value.ends_with(']'); }
+
 /// Maps the spellings that users' scripts have, which CLI11 cannot parse, to each flag's first name.
 class Spellings {
  public:
@@ -62,8 +64,10 @@ class Spellings {
       std::optional<std::string> value;
       if (equals != std::string::npos) {
         value = word->substr(equals + 1);
-      } else if (word + 1 != words.end() && (is_switch ? truth_of(word[1]).has_value() : !is_flag(word[1]))) {
+      } else if (word + 1 != words.end() && is_value_for(flag, word[1])) {
         value = *++word;
+      } else if (has_optional_value(flag)) {
+        value = flag.value;
       }
 
       if (is_switch) {
@@ -92,6 +96,13 @@ class Spellings {
 
   bool is_flag(std::string_view word) const {
     return word.starts_with('-') && entries_.contains(key_of(word.substr(0, word.find('='))));
+  }
+
+  bool is_value_for(const Flag& flag, const std::string& word) const {
+    if (flag.value.empty()) return truth_of(word).has_value();
+    if (!has_optional_value(flag)) return !is_flag(word);
+    const size_t dot = flag.value.find('.');
+    return lower_case(word).ends_with(flag.value.substr(dot, flag.value.size() - dot - 1));
   }
 
   const Flag& find(const std::string& typed) const {

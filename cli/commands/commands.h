@@ -8,12 +8,14 @@ Command run_command();
 Command inspect_command();
 Command convert_command();
 Command bench_command();
+Command check_command();
 Command stream_command();
 Command devices_command();
 
 /// In the order of the help.
 inline std::vector<Command> all_commands() {
-  return {run_command(), inspect_command(), convert_command(), bench_command(), stream_command(), devices_command()};
+  return {run_command(),   inspect_command(), convert_command(), bench_command(),
+          check_command(), stream_command(),  devices_command()};
 }
 
 }  // namespace brink::cli

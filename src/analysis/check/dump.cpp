@@ -112,7 +112,8 @@ Dump encode_dump(const DumpContents& contents) {
     // Outputs come after tensors, and replace those of the same name.
     for (const auto& [key, stored] : contents.steps[step]) {
       const ElementType type = stored.tensor.type();
-      dump[array_name(step, key)] = type == ElementType::bf16 ? converted(stored.tensor, ElementType::f32) : stored.tensor;
+      dump[array_name(step, key)] =
+          type == ElementType::bf16 ? converted(stored.tensor, ElementType::f32) : stored.tensor;
       dump.erase(scales_name(key));
       if (stored.quantization) dump[scales_name(key)] = scales_array(*stored.quantization);
       if (stored.precision() == Precision::full || key.role == Key::Role::state) continue;

@@ -143,8 +143,8 @@ class Inquiry {
       const auto has_any = [&](const auto* entry) { return count(entry->second) > 0; };
       const auto first = std::find_if(order.begin(), order.end(), has_any);
       if (first == order.end()) return;
-      result_.warnings.push_back(format(pattern, (*first)->first.name, count((*first)->second),
-                                        std::count_if(first, order.end(), has_any)));
+      result_.warnings.push_back(
+          format(pattern, (*first)->first.name, count((*first)->second), std::count_if(first, order.end(), has_any)));
     };
     warn_of_first("the reference itself has NaN from '{}' on, which hides errors: {} values there, in {} layers in all",
                   [](const Finding& finding) { return finding.layer.reference_values.nans; });

@@ -43,7 +43,9 @@ CheckSide on_reference_device(const CheckSide& side) {
 }
 
 Subject::Subject(const CheckSide& side, const Naming& naming, const std::set<ValueId>& exposed)
-    : model_(side.model), naming_(&naming), compiled_(with_outputs(side.model, exposed).compile(side.device, side.options)) {}
+    : model_(side.model),
+      naming_(&naming),
+      compiled_(with_outputs(side.model, exposed).compile(side.device, side.options)) {}
 
 const Graph& Subject::graph() const { return ModelAccess::graph(model_); }
 bool Subject::is_unfused() const { return compiled_.device() == kReferenceName; }
@@ -57,10 +59,10 @@ const std::string* Subject::shared_name(Key::Role role, std::string_view name) c
 std::vector<Stored> Subject::interpret(const Samples& samples, size_t index) const {
   const Sample sample = samples.read(index);
   const std::vector<Port>& ports = graph().inputs();
-  if (sample.inputs.size() != ports.size() || !std::all_of(sample.inputs.begin(), sample.inputs.end(),
-                                                           [](const Tensor& input) { return bool{input}; })) {
-    throw InvalidArgument("{}: sample {} does not have one tensor for each of the {} inputs",
-                          ModelAccess::path(model_), index, ports.size());
+  if (sample.inputs.size() != ports.size() ||
+      !std::all_of(sample.inputs.begin(), sample.inputs.end(), [](const Tensor& input) { return bool{input}; })) {
+    throw InvalidArgument("{}: sample {} does not have one tensor for each of the {} inputs", ModelAccess::path(model_),
+                          index, ports.size());
   }
   std::vector<Stored> inputs;
   for (size_t i = 0; i < ports.size(); ++i) {
@@ -79,8 +81,9 @@ std::vector<Stored> Subject::fitted(std::span<const Stored> inputs) const {
       if (!result && has_sizes_of(shape, input)) result = aligned(given, shape);
     }
     if (!result) {
-      throw InvalidArgument("{}: input '{}' is {}, but is given {}\n  hint: give both sides one shape with --input_shape",
-                            ModelAccess::path(model_), input.name, input, given.tensor);
+      throw InvalidArgument(
+          "{}: input '{}' is {}, but is given {}\n  hint: give both sides one shape with --input_shape",
+          ModelAccess::path(model_), input.name, input, given.tensor);
     }
     const Storage storage{input.type, quantization_of(graph(), graph().inputs()[results.size()].value)};
     // Bare integers, such as pixels, are the stored ones of a quantised input, and the other way round.

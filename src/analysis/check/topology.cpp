@@ -94,9 +94,8 @@ class Topology::Reader {
       Entry leaf;
       if (const Tensor* constant = frame.graph->constant(value)) {
         leaf.is_constant = true;
-        const size_t bytes = is_float(constant->type()) || constant->type() == ElementType::boolean
-                                 ? 0
-                                 : size_of(constant->type());
+        const size_t bytes =
+            is_float(constant->type()) || constant->type() == ElementType::boolean ? 0 : size_of(constant->type());
         leaf.weights = bytes == 1 ? Precision::int8 : bytes == 2 ? Precision::int16 : Precision::full;
         if (const auto is_half = was_rounded_to_half(*constant)) half_votes_ += *is_half ? 1 : -1;
       }

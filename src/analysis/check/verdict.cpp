@@ -165,9 +165,9 @@ class Judge {
                    format("its shape is {}, and the reference's is {}", own.shapes->first, own.shapes->second));
     }
     if (own.overflowed > 0) {
-      return blame(Fault::overflow, format("{} overflow {}, which ends at {:.5g}: the reference reaches {:.5g}",
-                                           share(own.overflowed, own), layer.precision,
-                                           range_of(layer.precision).second, reach));
+      return blame(Fault::overflow,
+                   format("{} overflow {}, which ends at {:.5g}: the reference reaches {:.5g}",
+                          share(own.overflowed, own), layer.precision, range_of(layer.precision).second, reach));
     }
     if (own.not_finite > 0) {
       return blame(Fault::not_finite,
@@ -177,9 +177,9 @@ class Judge {
     const std::string excess = excess_of(layer.own, limits);
     if (excess.empty()) return;
     if (own.saturation_noise <= own.noise / 2) return blame(Fault::error, excess);
-    blame(Fault::saturation, format("{} saturate {}: it reaches {:.4g} where the reference reaches {:.4g}, so {}",
-                                    share(own.saturated, own), layer.precision,
-                                    std::max(-own.actual.min, own.actual.max), reach, excess));
+    blame(Fault::saturation,
+          format("{} saturate {}: it reaches {:.4g} where the reference reaches {:.4g}, so {}",
+                 share(own.saturated, own), layer.precision, std::max(-own.actual.min, own.actual.max), reach, excess));
   }
 
   /// Empty if it is within the limits.
@@ -211,13 +211,13 @@ class Judge {
 Finding& worst_of(Findings& findings) {
   const auto rank = [](const Findings::value_type& entry) {
     const CheckedLayer& layer = entry.second.layer;
-    const bool is_lost = layer.values.nans + layer.values.infinities >
-                         layer.reference_values.nans + layer.reference_values.infinities;
+    const bool is_lost =
+        layer.values.nans + layer.values.infinities > layer.reference_values.nans + layer.reference_values.infinities;
     return std::tuple(!is_lost, is_lost ? 0 : layer.own.snr_db, entry.second.entry);
   };
-  return std::min_element(findings.begin(), findings.end(), [&](const auto& a, const auto& b) {
-           return rank(a) < rank(b);
-         })->second;
+  return std::min_element(findings.begin(), findings.end(),
+                          [&](const auto& a, const auto& b) { return rank(a) < rank(b); })
+      ->second;
 }
 
 }  // namespace
@@ -252,9 +252,10 @@ void judge_drift(const Case& the_case, const Comparison& comparison, Findings& f
     culprit.fault = Fault::drift;
     culprit.reason =
         is_lost ? format("small errors add up to NaN or infinity here, and reach output '{}'", key.name)
-                : format("small errors add up to an SNR of {:.1f} dB at output '{}', where {} dB are needed, and this "
-                         "layer has the lowest own SNR, {:.1f} dB",
-                         drift.snr_db, key.name, needed, culprit.own.snr_db);
+                : format(
+                      "small errors add up to an SNR of {:.1f} dB at output '{}', where {} dB are needed, and this "
+                      "layer has the lowest own SNR, {:.1f} dB",
+                      drift.snr_db, key.name, needed, culprit.own.snr_db);
     return;
   }
 }
