@@ -14,6 +14,7 @@ class Error : public std::runtime_error {
     invalid_argument,  ///< An input, option or name given by the caller is wrong.
     io,                ///< A file could not be read or written.
     internal,          ///< A bug in brink.
+    cancelled,         ///< Request::cancel() stopped the inference.
   };
 
   Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}

@@ -33,12 +33,15 @@ class Request {
   const Tensor& output(std::size_t index) const;
 
   /// Starts infer() on another thread. There `on_done` is called with what infer() threw, or null; it may use the
-  /// request, and start it again. Until then the request refuses everything but waiting.
+  /// request, and start it again. Until then the request refuses everything but waiting and cancelling.
   void start(std::function<void(std::exception_ptr)> on_done = {});
   /// Waits until the inference and its callback have ended, and throws what either threw.
   void wait();
   /// The same, but returns false if `timeout` passes first.
   bool wait_for(std::chrono::nanoseconds timeout);
+  /// Any thread may call this, and it returns at once. A running inference stops before its next step, and throws an
+  /// Error of the kind `cancelled`; if it has no step left, it succeeds. Later inferences are not affected.
+  void cancel();
 
   /// A copy of the state's value.
   Tensor state(std::string_view name) const;

@@ -1,5 +1,6 @@
 #include "graph/evaluate.h"
 
+#include "base/cancellation.h"
 #include "base/errors.h"
 
 namespace brink {
@@ -28,6 +29,7 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> argumen
     return --uses[id.index] == 0 ? std::move(values[id.index]) : values[id.index];
   };
   for (const Node& node : graph.nodes()) {
+    throw_if_cancelled();
     std::vector<Tensor> inputs;
     for (const ValueId input : node.inputs) inputs.push_back(take(input));
     std::vector<Tensor> outputs = run_node ? run_node(node, inputs) : evaluate(node, inputs);

@@ -1,6 +1,7 @@
 // The operators of control_flow.h and opaque.h.
 #include "ops/control_flow.h"
 
+#include "base/cancellation.h"
 #include "base/errors.h"
 #include "base/limits.h"
 #include "graph/copier.h"
@@ -225,6 +226,7 @@ std::vector<Tensor> Loop::run(std::span<const Tensor> inputs,
     if (iteration == limits::kLoopIterations || (!has_condition && limit > limits::kLoopIterations)) {
       throw Unsupported("a loop is past the limit of {} iterations", limits::kLoopIterations);
     }
+    throw_if_cancelled();
     arguments[0] = Tensor::of({}, Ints{iteration});
     std::vector<Tensor> results = run_body(arguments);
     going = !has_condition || is_true(results[0]);

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/cancellation.h"
 #include "plan/partition.h"
 #include "plan/plan_cache.h"
 #include "plan/stages.h"
@@ -71,6 +72,7 @@ class PlanRunner final : public Runner {
 
  private:
   void run_stage(const Stage& stage, Runner& runner) {
+    throw_if_cancelled();
     arguments_.clear();
     for (const Slot slot : stage.arguments) arguments_.push_back(slots_[slot]);
     const TensorRefs results = runner.run(arguments_);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/cancellation.h"
 #include "graph/copier.h"
 #include "plan/plan.h"
 #include "plan/simplify_for.h"
@@ -63,6 +64,7 @@ class PlanCache final : public Executable {
   };
 
   std::shared_ptr<const ShapedPlan> new_plan(TensorRefs arguments) const {
+    const CancellationScope shield(nullptr);  // Other requests may be waiting for the plan.
     auto plan = std::make_shared<ShapedPlan>();
     std::vector<Fact> facts;
     for (size_t i = 0; i < constants_.size(); ++i) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/cancellation.h"
 #include "plan/profile.h"
 #include "plan/state_store.h"
 #include "runtime/compiled_model_impl.h"
@@ -42,6 +43,7 @@ class Request::Impl {
   }
 
   void infer() {
+    const CancellationScope scope(&is_cancelled);
     has_outputs_ = false;
     for (Tensor& output : outputs_) release(output);  // Those that the caller does not hold are free to be reused.
     require_inputs();
@@ -71,6 +73,7 @@ class Request::Impl {
   std::shared_ptr<const CompiledModel::Impl> model;
   StateStore state;
   std::unique_ptr<Profile> profile;
+  std::atomic<bool> is_cancelled = false;
   /// Made by the first start().
   std::unique_ptr<Worker> worker;
 
@@ -160,7 +163,10 @@ void Request::set_input(size_t index, const Tensor& tensor) {
 }
 
 void Request::infer() {
-  impl_->when_idle([&] { impl_->infer(); });
+  impl_->when_idle([&] {
+    impl_->is_cancelled.store(false, std::memory_order_relaxed);
+    impl_->infer();
+  });
 }
 
 const std::vector<Tensor>& Request::outputs() const {
@@ -182,6 +188,7 @@ void Request::start(std::function<void(std::exception_ptr)> on_done) {
     if (!impl->worker) {
       impl->worker = std::make_unique<Worker>([impl] { in_file(impl->model->path, [&] { impl->infer(); }); });
     }
+    impl->is_cancelled = false;
     impl->worker->start(std::move(on_done));
   });
 }
@@ -191,6 +198,8 @@ void Request::wait() {
 }
 
 bool Request::wait_for(std::chrono::nanoseconds timeout) { return !impl_->worker || impl_->worker->wait(timeout); }
+
+void Request::cancel() { impl_->is_cancelled = true; }
 
 Tensor Request::state(std::string_view name) const {
   return impl_->when_idle([&] { return impl_->state.get(impl_->state_index(name)); });

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "base/cancellation.h"
 #include "base/memory.h"
 
 namespace brink::cpu {
@@ -45,10 +46,14 @@ class CpuExecution final : public Execution {
     const Frame frame = frame_for(inputs, outputs);
     const FlushDenormals flush;
     if (step_seconds.empty()) {
-      for (const auto& [action, step] : program_->actions) action(frame);
+      for (const auto& [action, step] : program_->actions) {
+        throw_if_cancelled();
+        action(frame);
+      }
     } else {
       auto before = std::chrono::steady_clock::now();
       for (const auto& [action, step] : program_->actions) {
+        throw_if_cancelled();
         action(frame);
         const auto after = std::chrono::steady_clock::now();
         step_seconds[step] += std::chrono::duration<double>(after - before).count();
