@@ -51,9 +51,10 @@ std::vector<ops::UnsupportedNode> refused_nodes(const Graph& prepared, const Pla
   std::vector<ops::UnsupportedNode> refused = ops::unsupported_nodes(prepared);
   append_objections(prepared, placement, refused);
   // One source node may have become several.
-  std::set<std::string> seen;
-  std::erase_if(refused,
-                [&](const auto& node) { return !node.origin.name.empty() && !seen.insert(node.origin.name).second; });
+  std::set<std::pair<std::string, std::string>> seen;
+  std::erase_if(refused, [&](const auto& node) {
+    return !node.origin.name.empty() && !seen.emplace(node.origin.name, node.origin.op).second;
+  });
   return refused;
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "brink/placement.h"
 #include "ops/control_flow.h"
@@ -39,7 +40,10 @@ std::optional<int64_t> bytes_read_by(const Graph& graph, std::span<const size_t>
 class Survey {
  public:
   Survey(const Placement& placement, PlacementReport& report) : placement_(&placement), report_(&report) {
-    for (size_t i = 0; i < report.nodes.size(); ++i) entries_.emplace(report.nodes[i].name, Entry{i});
+    for (NodePlacement& node : std::exchange(report.nodes, {})) {
+      const bool is_new = entries_.emplace(std::pair(node.name, node.op), Entry{report.nodes.size()}).second;
+      if (is_new) report.nodes.push_back(std::move(node));
+    }
   }
 
   void add_model(const Graph& graph) {
@@ -82,7 +86,7 @@ class Survey {
   void add_node(const Node& node, const Site& site, std::optional<size_t> piece) {
     if (site.kind == Site::Kind::folded) return;
     for (const Origin& origin : node.origins) {
-      const auto found = entries_.find(origin.name);
+      const auto found = entries_.find({origin.name, origin.op});
       if (found == entries_.end() || found->second.weight >= weight_of(node, site)) continue;
       found->second.weight = weight_of(node, site);
       NodePlacement& placed = report_->nodes[found->second.index];
@@ -101,14 +105,15 @@ class Survey {
   }
 
   void add_refusal(const Origin& origin, const std::string& reason) {
-    const auto found = entries_.find(origin.name);
+    const auto found = entries_.find({origin.name, origin.op});
     NodePlacement& node = found != entries_.end() ? report_->nodes[found->second.index] : report_->nodes.emplace_back();
     node = {.name = origin.name, .op = origin.op, .status = Status::unsupported, .reason = reason};
   }
 
   const Placement* placement_;
   PlacementReport* report_;
-  std::map<std::string, Entry> entries_;
+  /// By name and operator, since a model may give one name to several nodes.
+  std::map<std::pair<std::string, std::string>, Entry> entries_;
 };
 
 /// REFERENCE evaluates every node in turn, control flow and all.
