@@ -1,5 +1,7 @@
 #include "model_flags.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -22,6 +24,13 @@ void for_each_value(const Arguments& arguments, std::string_view flag, Use use) 
       throw with_context(error, flag);
     }
   }
+}
+
+/// The Model Optimizer separates paths by commas.
+std::vector<std::string> paths_in(const std::string& text) {
+  std::vector<std::string> paths = access(text.c_str(), F_OK) == 0 ? std::vector{text} : split(text, ',');
+  std::erase(paths, "");
+  return paths;
 }
 
 std::vector<std::string> names_of(const std::vector<TensorInfo>& tensors) {
@@ -94,7 +103,8 @@ void warn_of_outputs_without_batch(const Model& model, std::int64_t batch) {
 /// Turns the flags into ReadOptions and Preprocessing.
 class Loader {
  public:
-  explicit Loader(const Arguments& arguments) : arguments_(arguments), path_(model_path(arguments)) {}
+  explicit Loader(const Arguments& arguments)
+      : arguments_(arguments), path_(model_path(arguments)), extensions_(load_extensions(arguments)) {}
 
   Model load() {
     arguments_.forbid_together("--input_shape", "--batch");
@@ -117,7 +127,7 @@ class Loader {
 
  private:
   Model read() {
-    ReadOptions options;
+    ReadOptions options{.extensions = extensions_};
     std::vector<InputChoice>& choices = options.inputs;
     for_each_value(arguments_, "--input", [&](const std::string& text) {
       for (const InputChoice& choice : parse_inputs(text)) choices.push_back(choice);
@@ -148,7 +158,7 @@ class Loader {
   /// Choices without names are for the inputs that are left after freezing and after --output, in their order.
   void name_by_position(ReadOptions& options) const {
     std::vector<InputChoice*> nameless;
-    ReadOptions named{.outputs = options.outputs};
+    ReadOptions named{.outputs = options.outputs, .extensions = extensions_};
     for (InputChoice& choice : options.inputs) {
       if (choice.name.empty()) {
         nameless.push_back(&choice);
@@ -225,7 +235,7 @@ class Loader {
   std::vector<TensorInfo> original_inputs(const Model& model) const {
     std::vector<TensorInfo> inputs = model.inputs();
     if (!arguments_.has("--input")) return inputs;
-    const Model uncut = Model::read(path_);
+    const Model uncut = Model::read(path_, {.extensions = extensions_});
     std::erase_if(inputs, [&](const TensorInfo& input) { return !has_tensor(uncut.inputs(), input.name); });
     return inputs;
   }
@@ -264,6 +274,7 @@ class Loader {
 
   const Arguments& arguments_;
   std::string path_;
+  Extensions extensions_;
   /// How many of the model's first inputs the user named.
   size_t chosen_count_ = 0;
   Preprocessing preprocessing_;
@@ -326,6 +337,8 @@ FlagGroup model_flags() {
        {"--layout", "LAYOUTS", "Name the axes, or change them: nchw, or \"x(nchw->nhwc),y(nc)\"", true},
        {"--source_layout", "LAYOUTS", "The layouts that the model has"},
        {"--target_layout", "LAYOUTS", "The layouts that the caller uses"},
+       {"--extension --extensions -l", "LIBRARY", "A library of custom operators for the CPU", true},
+       {"--gpu_layers -c", "XML", "A SimpleGPU file of custom layers for the GPU", true},
        {"--state", "A=B", "Tensor A takes the value that B had one inference earlier", true},
        {"--transform", "LIST", "LowLatency2, or \"MakeStateful[param_res_names={'in':'out'}]\""}}};
 }
@@ -333,6 +346,17 @@ FlagGroup model_flags() {
 std::string model_path(const Arguments& arguments) {
   if (!arguments.has("--model")) throw InvalidArgument("no model is given: expected its path, or -m PATH");
   return *arguments.text("--model");
+}
+
+Extensions load_extensions(const Arguments& arguments) {
+  Extensions extensions;
+  for (const std::string& text : arguments.all("--extension")) {
+    for (const std::string& path : paths_in(text)) extensions.load_library(path);
+  }
+  for (const std::string& text : arguments.all("--gpu_layers")) {
+    for (const std::string& path : paths_in(text)) extensions.load_gpu_layers(path);
+  }
+  return extensions;
 }
 
 Model load_model(const Arguments& arguments) { return with_state(Loader(arguments).load(), arguments); }

@@ -197,8 +197,7 @@ Command bench_command() {
               {"-ip -op -iop -infer_precision", "ask for another input type with --input \"NAME{u8}\""},
               {"-report_type -report_folder -exec_graph_path -json_stats -pcsort -pcseq -latency_percentile",
                "--counters --json gives every figure"},
-              {"-load_config -dump_config -cache_dir", "brink has no configuration or cache files"},
-              {"-l -c -extensions", "brink loads no extensions"}}};
+              {"-load_config -dump_config -cache_dir", "brink has no configuration or cache files"}}};
 }
 
 }  // namespace brink::cli

@@ -142,7 +142,7 @@ std::vector<RefusedFlags> refused_flags() {
       {"--move_to_preprocess --mean_file --mean_file_offsets", "--mean_values puts the means into the model itself"},
       {"--keep_shape_ops", "sizes that you leave open stay open, as in --input_shape \"[?,3,?,?]\""},
       {"--generate_deprecated_IR_V7 --generate_deprecated_IR_V2 --generate_experimental_IR_V10", "brink writes IR v11"},
-      {"--extensions --extension --tensorflow_custom_layer_libraries --tensorflow_subgraph_patterns "
+      {"--tensorflow_custom_layer_libraries --tensorflow_subgraph_patterns "
        "--tensorflow_operation_patterns --offload_unsupported_operations_to_tf",
        "`brink inspect` lists the nodes that brink cannot run, and --input and --output cut them off"},
       {"--transformations_config --tensorflow_use_custom_operations_config "

@@ -7,6 +7,7 @@
 #include "brink/devices.h"
 #include "brink/element_type.h"
 #include "brink/error.h"
+#include "brink/extensions.h"
 #include "brink/model.h"
 #include "brink/placement.h"
 #include "brink/preprocessing.h"

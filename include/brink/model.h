@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "brink/compiled_model.h"
+#include "brink/extensions.h"
 #include "brink/preprocessing.h"
 
 namespace brink {
@@ -26,6 +27,8 @@ struct ReadOptions {
   std::vector<InputChoice> inputs = {};
   /// If not empty, exactly these tensors are the outputs, in this order.
   std::vector<std::string> outputs = {};
+  /// The user's own operators. They come before brink's.
+  Extensions extensions = {};
 };
 
 struct SaveOptions {

@@ -1,6 +1,7 @@
 #include "devices/reference/reference.h"
 #include "plan/planner.h"
 #include "runtime/compiled_model_impl.h"
+#include "runtime/extensions/extensions_access.h"
 #include "runtime/in_file.h"
 #include "runtime/model_impl.h"
 #include "runtime/model_summary.h"
@@ -13,6 +14,8 @@ CompiledModel Model::compile(std::string_view device, const CompileOptions& opti
 
 CompiledModel Model::compile(std::string_view device, const CompileOptions& options) && {
   const DeviceChoice choice(device, options);
+  std::vector<std::string> unused;
+  impl_ = ExtensionsAccess::for_devices(std::move(*this), choice, unused).impl_;
   const auto compiled = std::make_shared<CompiledModel::Impl>(
       CompiledModel::Impl{impl_->path, choice.name(), impl_->ports, impl_->graph.states()});
   if (options.counters) compiled->source_flow.emplace(impl_->graph, source_nodes_of(impl_->graph));
@@ -23,6 +26,7 @@ CompiledModel Model::compile(std::string_view device, const CompileOptions& opti
     compiled->executable = choice.is_reference() ? make_reference_executable(std::move(graph))
                                                  : make_executable(std::move(graph), compiled->devices.placement);
     compiled->notices = compiled->devices.notices();
+    compiled->notices.insert(compiled->notices.end(), unused.begin(), unused.end());
   });
   return CompiledModel(compiled);
 }

@@ -10,10 +10,17 @@
 namespace brink {
 namespace {
 
-template <class Pass>
-Model transformed(const Model& model, const Pass& pass) {
-  return in_file(ModelAccess::path(model),
-                 [&] { return ModelAccess::with_graph(model, pass(ModelAccess::graph(model))); });
+/// `pass` is kept in the recipe, so it must own what it needs.
+Model transformed(const Model& model, const std::function<Graph(const Graph&)>& pass) {
+  Model result = in_file(ModelAccess::path(model),
+                         [&] { return ModelAccess::with_graph(model, pass(ModelAccess::graph(model))); });
+  if (const auto& [extensions, remake] = ModelAccess::recipe(model); remake) {
+    const auto again = [earlier = remake, pass](const Extensions& others) {
+      return transformed(earlier(others), pass);
+    };
+    ModelAccess::set_recipe(result, {extensions, again});
+  }
+  return result;
 }
 
 }  // namespace
@@ -24,6 +31,7 @@ const std::string& ModelAccess::path(const Model& model) { return model.impl_->p
 Model ModelAccess::with_graph(const Model& model, Graph graph) {
   Model result = from_graph(std::move(graph), path(model), model.format());
   set_weight_files(result, model.impl_->weight_files);
+  set_recipe(result, {recipe(model).extensions});
   return result;
 }
 
@@ -34,6 +42,9 @@ Model ModelAccess::from_graph(Graph graph, std::string path, std::string format)
 void ModelAccess::set_weight_files(Model& model, std::vector<std::string> paths) {
   model.impl_->weight_files = std::move(paths);
 }
+
+const ModelRecipe& ModelAccess::recipe(const Model& model) { return model.impl_->recipe; }
+void ModelAccess::set_recipe(Model& model, ModelRecipe recipe) { model.impl_->recipe = std::move(recipe); }
 
 const std::string& Model::format() const { return impl_->format; }
 const std::map<std::string, std::string>& Model::metadata() const { return impl_->graph.info.metadata; }
@@ -50,24 +61,25 @@ size_t Model::output_index(std::string_view name) const {
 }
 
 Model Model::with_shapes(const std::map<std::string, Ints>& shapes) const {
-  return transformed(*this, [&](const Graph& graph) {
+  return transformed(*this, [shapes, inputs = inputs()](const Graph& graph) {
     std::vector<Fact> facts;
     for (const Port& port : graph.inputs()) facts.push_back({graph.fact(port.value).type});
-    for (const auto& [name, sizes] : shapes) facts[input_index(name)].type.shape = requested_shape(name, sizes);
+    for (const auto& [name, sizes] : shapes)
+      facts[index_of(inputs, name, "input")].type.shape = requested_shape(name, sizes);
     return specialized(graph, facts);
   });
 }
 
 Model Model::with_preprocessing(const Preprocessing& preprocessing) const {
-  return transformed(*this, [&](const Graph& graph) { return add_preprocessing(graph, preprocessing); });
+  return transformed(*this, [=](const Graph& graph) { return add_preprocessing(graph, preprocessing); });
 }
 
 Model Model::with_state(const std::vector<StatePair>& pairs) const {
-  return transformed(*this, [&](const Graph& graph) { return add_state(graph, pairs); });
+  return transformed(*this, [=](const Graph& graph) { return add_state(graph, pairs); });
 }
 
 Model Model::with_recurrent_state(bool start_from_zeros) const {
-  return transformed(*this, [&](const Graph& graph) { return add_recurrent_state(graph, start_from_zeros); });
+  return transformed(*this, [=](const Graph& graph) { return add_recurrent_state(graph, start_from_zeros); });
 }
 
 }  // namespace brink

@@ -5,6 +5,14 @@
 
 namespace brink {
 
+/// How a model came to be. Nodes go to the user's code as they are read, so code that is given later, as the setting
+/// CONFIG_FILE is, takes a second reading.
+struct ModelRecipe {
+  Extensions extensions = {};
+  /// The same model with other extensions. Empty if it cannot be made again.
+  std::function<Model(const Extensions&)> remake = {};
+};
+
 /// The inside of a Model, for the rest of the library.
 struct ModelAccess {
   /// As imported and transformed, but not simplified.
@@ -17,6 +25,9 @@ struct ModelAccess {
   static Model from_graph(Graph graph, std::string path, std::string format);
   /// The other files that a model has just been read from, which save() must not replace.
   static void set_weight_files(Model& model, std::vector<std::string> paths);
+  static const ModelRecipe& recipe(const Model& model);
+  /// For a model that has just been made.
+  static void set_recipe(Model& model, ModelRecipe recipe);
 };
 
 }  // namespace brink

@@ -8,7 +8,9 @@
 #include "formats/onnx/writer.h"
 #include "formats/tensorflow/reader.h"
 #include "formats/tflite/reader.h"
+#include "graph/copier.h"
 #include "ops/opaque.h"
+#include "runtime/extensions/extensions_access.h"
 #include "runtime/foreign_file.h"
 #include "runtime/in_file.h"
 #include "runtime/model_access.h"
@@ -38,7 +40,7 @@ constexpr Reader kReaders[] = {
 };
 
 formats::ReadOptions reader_options(const ReadOptions& options) {
-  formats::ReadOptions result{.outputs = options.outputs};
+  formats::ReadOptions result{.outputs = options.outputs, .custom = ExtensionsAccess::catalog(options.extensions)};
   for (const InputChoice& input : options.inputs) {
     result.inputs.push_back({.name = input.name, .element = input.type, .frozen = input.frozen});
     if (input.shape) result.inputs.back().shape = requested_shape(input.name, *input.shape);
@@ -49,7 +51,16 @@ formats::ReadOptions reader_options(const ReadOptions& options) {
 Model read_model(const MappedFile& file, const ReadOptions& options) {
   for (const Reader& reader : kReaders) {
     if (!reader.recognizes(file.bytes())) continue;
-    Model model = ModelAccess::from_graph(reader.read(file, reader_options(options)), file.path(), reader.format);
+    Graph graph = reader.read(file, reader_options(options));
+    // An operator that a GPU kernel replaces has left its own translation behind.
+    if (!ops::custom_nodes(graph).empty()) graph = without_dead_code(graph);
+    Model model = ModelAccess::from_graph(std::move(graph), file.path(), reader.format);
+    const auto remake = [file, options](const Extensions& extensions) {
+      ReadOptions changed = options;
+      changed.extensions = extensions;
+      return in_file(file.path(), [&] { return read_model(file, changed); });
+    };
+    ModelAccess::set_recipe(model, {options.extensions, remake});
     if (reader.weight_files != nullptr) ModelAccess::set_weight_files(model, reader.weight_files(file));
     return model;
   }
@@ -119,8 +130,8 @@ SaveReport Model::save(const std::string& path, const SaveOptions& options) && {
   protect_source(source, impl_->weight_files, path, as_ir);
   const Graph graph = in_file(source, [&] {
     ops::refuse(ops::unsupported_nodes(impl_->graph));
-    Graph simplified =
-        simplify(expand_quantized(Impl::take_graph(std::move(impl_))), {.fuse = options.fuse, .portable = true});
+    Graph imported = ops::without_gpu_replacements(Impl::take_graph(std::move(impl_)));
+    Graph simplified = simplify(expand_quantized(std::move(imported)), {.fuse = options.fuse, .portable = true});
     simplified.info.name = options.name.empty() ? stem_of(path) : options.name;
     if (!options.compress_to_fp16) return simplified;
     auto compressed = compress_to_f16(simplified);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "brink/model.h"
+#include "runtime/model_access.h"
 #include "runtime/ports.h"
 
 namespace brink {
@@ -21,6 +22,7 @@ struct Model::Impl {
   std::string format;
   /// The other files that the source keeps weights in.
   std::vector<std::string> weight_files;
+  ModelRecipe recipe;
 };
 
 }  // namespace brink

@@ -8,6 +8,7 @@
 #include "devices/cpu/widen.h"
 #include "graph/evaluate.h"
 #include "ops/binary.h"
+#include "ops/custom/custom.h"
 #include "plan/step.h"
 #include "transform/integer/integer.h"
 
@@ -49,9 +50,9 @@ void lower(Lowering& l, const Fused& group) {
     for (const ValueId output : node.outputs) l.output(output, row_major(graph.shape(output).rank()), Packing::any);
     return;
   }
-  for (const auto family : {lower_convolution, lower_matmul, lower_vector_elementwise, lower_scalar_elementwise,
-                            lower_movement, lower_indexing, lower_resampling, lower_reduction, lower_recurrent,
-                            lower_integer_elementwise, lower_integer_resampling}) {
+  for (const auto family : {lower_custom, lower_convolution, lower_matmul, lower_vector_elementwise,
+                            lower_scalar_elementwise, lower_movement, lower_indexing, lower_resampling, lower_reduction,
+                            lower_recurrent, lower_integer_elementwise, lower_integer_resampling}) {
     if (family(l, group)) return;
   }
   lower_to_reference(l, node);
@@ -65,7 +66,13 @@ class CpuDevice final : public Device {
     return fuse_quantized(std::move(graph), is_offered);
   }
 
-  std::optional<std::string> objection(const Graph&, const Node&) const override { return std::nullopt; }
+  std::optional<std::string> objection(const Graph& graph, const Node& node) const override {
+    return early_objection(graph, node);
+  }
+  std::optional<std::string> early_objection(const Graph&, const Node& node) const override {
+    const auto* custom = node.op.as<ops::Custom>();
+    return custom != nullptr ? custom->host_objection() : std::nullopt;
+  }
   bool holds_state() const override { return true; }
 
   std::unique_ptr<Program> compile(Graph graph) override {

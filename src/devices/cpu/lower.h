@@ -9,6 +9,7 @@
 namespace brink::cpu {
 
 bool lower_convolution(Lowering& l, const Fused& group);
+bool lower_custom(Lowering& l, const Fused& group);
 bool lower_matmul(Lowering& l, const Fused& group);
 bool lower_vector_elementwise(Lowering& l, const Fused& group);
 bool lower_scalar_elementwise(Lowering& l, const Fused& group);

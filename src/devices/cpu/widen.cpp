@@ -8,6 +8,7 @@
 #include "graph/rewrite.h"
 #include "ops/build.h"
 #include "ops/cast.h"
+#include "ops/custom/custom.h"
 #include "ops/quantize_linear.h"
 
 namespace brink::cpu {
@@ -16,9 +17,9 @@ namespace {
 bool is_narrow(ElementType type) { return type == ElementType::f16 || type == ElementType::bf16; }
 
 bool has_narrow_input(const Graph& graph, const Node& node) {
-  return !node.op.is<ops::Cast>() && std::any_of(node.inputs.begin(), node.inputs.end(), [&](ValueId input) {
-    return input && is_narrow(graph.element(input));
-  });
+  if (node.op.is<ops::Cast>() || node.op.is<ops::Custom>()) return false;
+  return std::any_of(node.inputs.begin(), node.inputs.end(),
+                     [&](ValueId input) { return input && is_narrow(graph.element(input)); });
 }
 
 bool dequantizes_weights(const Graph& graph, const Node& node) {

@@ -86,9 +86,7 @@ void Custom::evaluate(const Inputs& in, Outputs& out) const {
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   if (host) {
-    // The graph drops the inputs that are left out at the end, and the kernel sees them all.
-    inputs.resize(std::max(in.size(), declared.inputs.size()));
-    for (size_t i = 0; i < in.size(); ++i) inputs[i] = in.has(i) ? in[i] : Tensor();
+    for (size_t i = 0; i < in.size(); ++i) inputs.push_back(in.has(i) ? in[i] : Tensor());
     for (const TensorType& type : custom_types(*this, in)) {
       outputs.push_back(type.shape.is_static() ? Tensor(type.element, type.shape.sizes()) : Tensor());
     }

@@ -58,6 +58,17 @@ DeviceChoice::DeviceChoice(std::string_view name, CompileOptions options) : affi
 
 bool DeviceChoice::is_reference() const { return name_ == kReferenceName; }
 
+bool DeviceChoice::includes(std::string_view device) const {
+  return std::ranges::find(entries_, device, &DeviceEntry::name) != entries_.end();
+}
+
+std::vector<std::string> DeviceChoice::setting(std::string_view key) const {
+  for (const DeviceOptions& options : options_) {
+    if (options.text(key)) return options.list(key);
+  }
+  return {};
+}
+
 DeviceSet DeviceChoice::open(const Graph& graph, bool is_query) const {
   DeviceSet set;
   for (const DeviceEntry& entry : entries_) set.placement.targets.push_back({nullptr, entry.name});

@@ -23,6 +23,9 @@ class DeviceChoice {
   const std::string& name() const { return name_; }
   /// REFERENCE by itself runs the model as it was imported, with no plan.
   bool is_reference() const;
+  bool includes(std::string_view device) const;
+  /// The items of a setting that is a list, under the first of its keys.
+  std::vector<std::string> setting(std::string_view key) const;
   /// Makes the devices for a graph as it was imported.
   DeviceSet open(const Graph& graph, bool is_query) const;
 

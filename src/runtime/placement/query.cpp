@@ -8,6 +8,7 @@
 #include "plan/planner.h"
 #include "plan/schedule.h"
 #include "plan/stages.h"
+#include "runtime/extensions/extensions_access.h"
 #include "runtime/in_file.h"
 #include "runtime/model_access.h"
 #include "runtime/model_summary.h"
@@ -135,14 +136,17 @@ std::string to_string(NodePlacement::Status status) {
 
 PlacementReport query_placement(const Model& model, std::string_view device, const CompileOptions& options) {
   const DeviceChoice choice(device, options);
+  std::vector<std::string> unused;
+  const Model extended = ExtensionsAccess::for_devices(model, choice, unused);
   return in_file(ModelAccess::path(model), [&] {
-    const Graph& graph = ModelAccess::graph(model);
+    const Graph& graph = ModelAccess::graph(extended);
     PlacementReport report{choice.name()};
     for (const auto& [name, op] : source_nodes_of(graph)) report.nodes.push_back({name, op, Status::folded});
     const DeviceSet set = choice.open(graph, true);
     Survey(set.placement, report).add_model(choice.is_reference() ? graph : prepared_for(graph, set.placement));
     if (choice.is_reference()) as_one_piece(report);
     report.notices = set.notices();
+    report.notices.insert(report.notices.end(), unused.begin(), unused.end());
     return report;
   });
 }

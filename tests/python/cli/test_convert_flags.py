@@ -176,7 +176,6 @@ def test_ways_to_ask_for_fp16(brink, flags, halved):
         "--disable_gfusing",
         "--move_to_preprocess",
         "--keep_shape_ops",
-        "--extensions",
         "--transformations_config",
         "--tensorflow_use_custom_operations_config",
         "--offload_unsupported_operations_to_tf",
