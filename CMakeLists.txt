@@ -22,6 +22,8 @@ brink_layer(extension USES brink_plan brink_pugixml)
 brink_layer(devices USES brink_extension brink_kernels)
 brink_layer(runtime USES brink_devices brink_formats)
 brink_layer(analysis USES brink_runtime)
+file(GLOB project_templates RELATIVE ${PROJECT_SOURCE_DIR}/src CONFIGURE_DEPENDS src/runtime/new_op/project/*)
+brink_embed(runtime ${project_templates} include/brink/c/common.h include/brink/c/operator.h include/brink/c/operator.hpp)
 brink_embed(analysis analysis/report/page.html analysis/report/page.css analysis/report/page.js)
 add_subdirectory(cli)
 

@@ -67,6 +67,8 @@ struct Command {
   std::vector<RefusedFlags> refused = {};
   /// As the Model Optimizer does, takes any unambiguous start of a flag, and begins errors with "[ ERROR ]".
   bool imitates_model_optimizer = false;
+  /// A flag whose value may be a plain argument too, after the model.
+  std::string_view operand = {};
 };
 
 }  // namespace brink::cli

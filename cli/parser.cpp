@@ -152,12 +152,17 @@ std::optional<Arguments> parse_arguments(const Command& command, std::span<const
 
   std::vector<std::pair<const Flag*, const CLI::Option*>> options;
   const CLI::Option* plain_model = nullptr;
+  const Flag* operand = nullptr;
   for (const FlagGroup& group : command.groups) {
     for (const Flag& flag : group.flags) {
       options.emplace_back(&flag, declare(app, flag, group.title));
+      if (first_name(flag) == command.operand) operand = &flag;
       if (first_name(flag) == kModel) plain_model = app.add_option("MODEL", CLI::callback_t(), std::string(flag.help));
     }
   }
+  const CLI::Option* plain_operand =
+      operand != nullptr ? app.add_option(std::string(operand->value), CLI::callback_t(), std::string(operand->help))
+                         : nullptr;
   const CLI::Option* help = declare(app, kHelp, "Help");
   const CLI::Option* version = declare(app, kVersion, "Help");
 
@@ -174,6 +179,13 @@ std::optional<Arguments> parse_arguments(const Command& command, std::span<const
 
   Arguments::Values values;
   if (plain_model != nullptr) values[std::string(kModel)] = plain_model->results();
+  if (plain_operand != nullptr) {
+    values[first_name(*operand)] = plain_operand->results();
+    // After -m MODEL, the operand is the only plain argument.
+    if (app.count(std::string(kModel)) > 0 && plain_operand->count() == 0) {
+      values[first_name(*operand)].swap(values[std::string(kModel)]);
+    }
+  }
   for (const auto& [flag, option] : options) {
     std::vector<std::string>& given = values[first_name(*flag)];
     given.insert(given.end(), option->results().begin(), option->results().end());

@@ -36,13 +36,17 @@ function(brink_layer name)
 endfunction()
 
 # brink_embed(LAYER files...) lets the layer's code have the text file src/PATH as a string literal, with
-# #include "embedded/PATH.inc".
+# #include "embedded/PATH.inc". A PATH that starts with include/ is a public header.
 function(brink_embed layer)
   set(folder ${PROJECT_BINARY_DIR}/generated)
   target_include_directories(brink_${layer} PRIVATE ${folder})
   foreach(path ${ARGN})
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${path})
-    file(READ ${PROJECT_SOURCE_DIR}/src/${path} text)
+    set(file ${PROJECT_SOURCE_DIR}/src/${path})
+    if(path MATCHES "^include/")
+      set(file ${PROJECT_SOURCE_DIR}/${path})
+    endif()
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+    file(READ ${file} text)
     file(CONFIGURE OUTPUT ${folder}/embedded/${path}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
   endforeach()
 endfunction()

@@ -9,6 +9,7 @@
 #include "brink/error.h"
 #include "brink/extensions.h"
 #include "brink/model.h"
+#include "brink/new_op.h"
 #include "brink/placement.h"
 #include "brink/preprocessing.h"
 #include "brink/report.h"
