@@ -21,6 +21,7 @@ brink_dependency(gemmlowp HEADER gemmlowp/fixedpoint/fixedpoint.h PACKAGE libgem
 brink_dependency(protozero HEADER protozero/pbf_reader.hpp PACKAGE libprotozero-dev)
 brink_dependency(flatbuffers HEADER flatbuffers/flatbuffers.h PACKAGE libflatbuffers-dev)
 brink_dependency(pugixml HEADER pugixml.hpp LIBRARY pugixml PACKAGE libpugixml-dev)
+brink_dependency(opencl HEADER CL/cl.h PACKAGE opencl-c-headers)
 brink_dependency(json HEADER nlohmann/json.hpp PACKAGE nlohmann-json3-dev)
 brink_dependency(cli11 HEADER CLI/CLI.hpp PACKAGE libcli11-dev)
 brink_dependency(stb HEADER stb/stb_image.h LIBRARY stb PACKAGE libstb-dev)

@@ -1,6 +1,7 @@
 #include "runtime/device_registry.h"
 
 #include "devices/cpu/cpu_device.h"
+#include "devices/gpu/gpu_device.h"
 #include "devices/reference/reference.h"
 #include "devices/vpu/vpu_device.h"
 #include "runtime/placement/absent_device.h"
@@ -14,6 +15,8 @@ std::vector<DeviceEntry> all_devices() {
   std::vector<DeviceEntry> devices;
   devices.push_back(
       {"CPU", describe_cpu, [](const DeviceOptions& options) { return make_cpu_device(options.threads); }});
+
+  devices.push_back({"GPU", describe_gpu, make_gpu_device, gpu_settings()});
 
   devices.push_back({.name = kVpuName,
                      .describe = describe_vpu,

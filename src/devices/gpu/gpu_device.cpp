@@ -1,0 +1,61 @@
+#include "devices/gpu/gpu_device.h"
+
+#include "devices/cpu/widen.h"
+#include "devices/gpu/lower/lower.h"
+#include "devices/gpu/peaks.h"
+
+namespace brink {
+namespace gpu {
+namespace {
+
+class GpuDevice final : public Device {
+ public:
+  /// Where nodes would go can be asked on a machine without OpenCL.
+  explicit GpuDevice(const DeviceOptions& options) {
+    check_settings(options);
+    if (!options.is_query) machine_.emplace(options);
+  }
+
+  std::vector<std::string> notices() const override {
+    return machine_ ? machine_->notices() : std::vector<std::string>();
+  }
+  bool holds_state() const override { return true; }
+
+  std::optional<std::string> objection(const Graph& graph, const Node& node) const override {
+    if (machine_ && !machine_->hardware().has_int64 && needs_int64(graph, node)) {
+      return format("its kernel needs 64-bit integers, which '{}' lacks", machine_->hardware().name);
+    }
+    return kernel_objection(graph, node);
+  }
+
+  std::unique_ptr<Program> compile(Graph graph) override {
+    return lower(cpu::widened(std::move(graph), widened_weights_), machine_.value());
+  }
+
+  std::optional<double> peak_flops(ElementType precision) override {
+    return is_float(precision) ? std::optional(measure_flops(machine_.value())) : std::nullopt;
+  }
+  std::optional<double> peak_bandwidth() override { return measure_bandwidth(machine_.value()); }
+
+ private:
+  std::optional<Machine> machine_;
+  cpu::WeightCache widened_weights_;
+};
+
+}  // namespace
+}  // namespace gpu
+
+std::unique_ptr<Device> make_gpu_device(const DeviceOptions& options) {
+  return std::make_unique<gpu::GpuDevice>(options);
+}
+
+std::string describe_gpu() {
+  std::string text = "OpenCL on " + gpu::describe(gpu::choose_hardware(std::nullopt));
+  const std::vector<gpu::Hardware>& all = gpu::all_hardware();
+  for (size_t index = 1; index < all.size() && all[index].objection.empty(); ++index) {
+    text += format("; GPU_DEVICE={} is {}", index, gpu::describe(all[index]));
+  }
+  return text;
+}
+
+}  // namespace brink

@@ -1,0 +1,396 @@
+// Operators that slide a window, and matrix products, which are convolutions with a window of one.
+#include <numeric>
+
+#include "devices/gpu/lower/recipe.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/pool.h"
+
+namespace brink::gpu {
+namespace {
+
+using parameters::kSpatialAxes;
+
+// The axes of the views here: group, image, z, y, x, channel.
+constexpr size_t kChannelAxis = 5;
+/// Of spatial axis 0, 1 or 2, which the kernels count from x on.
+constexpr size_t view_axis(size_t spatial) { return kChannelAxis - 1 - spatial; }
+
+/// One launch of a kernel with a window.
+struct Sliding {
+  parameters::Window window;
+  View x;
+  View y;
+  Epilogue epilogue;
+};
+
+/// From [image, channel, spatial...].
+View as_pixels(const View& view, int64_t groups) {
+  Ints shape{view.shape[0], groups, view.shape[1] / groups};
+  shape.insert(shape.end(), kSpatialAxes + 2 - view.rank(), 1);
+  shape.insert(shape.end(), view.shape.begin() + 2, view.shape.end());
+  return view.reshaped(shape).value().transposed({1, 0, 3, 4, 5, 2});
+}
+
+parameters::Operand operand_of(const View& view) {
+  return walk_of(cpu::loops_over({&view}, row_major(view.rank())), {&view}, 1).operands[0];
+}
+
+parameters::Ending ending_of(const Sliding& sliding) {
+  const auto& [addends, activation] = sliding.epilogue;
+  parameters::Ending ending{
+      operand_of(sliding.y), {}, static_cast<int>(addends.size()), sliding.epilogue.activation_parameters()};
+  std::transform(addends.begin(), addends.end(), ending.addends, operand_of);
+  return ending;
+}
+
+/// `window` has its pads given.
+parameters::Window kernel_window(const ops::Window& window, const View& x) {
+  parameters::Window result{{}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}, {}};
+  for (size_t axis = 0; axis < kSpatialAxes; ++axis) {
+    result.input[axis] = static_cast<int>(x.shape[view_axis(axis)]);
+    if (axis >= window.rank()) continue;
+    const size_t given = window.rank() - 1 - axis;
+    result.taps[axis] = static_cast<int>(window.kernel[given]);
+    result.stride[axis] = static_cast<int>(window.strides[given]);
+    result.dilation[axis] = static_cast<int>(window.dilations[given]);
+    result.start[axis] = static_cast<int>(-window.pads_before[given]);
+  }
+  return result;
+}
+
+/// Where each pixel reads only itself, all pixels make one line, and the kernel finds them without dividing.
+void join_pixels(Sliding& sliding) {
+  for (size_t axis = 0; axis < kSpatialAxes; ++axis) {
+    const parameters::Window& window = sliding.window;
+    if (window.taps[axis] != 1 || window.stride[axis] != 1 || window.start[axis] != 0 ||
+        window.input[axis] != sliding.y.shape[view_axis(axis)]) {
+      return;
+    }
+  }
+  Sliding joined = sliding;
+  std::vector<View*> views{&joined.x, &joined.y};
+  for (View& addend : joined.epilogue.addends) views.push_back(&addend);
+  for (View* view : views) {
+    const Ints& shape = view->shape;
+    const auto line = view->reshaped({shape[0], 1, 1, 1, view->size() / shape[0] / shape.back(), shape.back()});
+    if (!line) return;
+    *view = *line;
+  }
+  joined.window = kernel_window(ops::Window::of({}), joined.x);
+  sliding = std::move(joined);
+}
+
+/// A kernel for a product, and how it divides the result.
+struct Tiling {
+  const char* kernel;
+  /// The columns of one panel of the weights, and the rows of one work-item.
+  int64_t panel;
+  int64_t rows;
+  /// The work-items that share a panel, and those of a group along each dimension.
+  int64_t items_across;
+  int64_t group_across;
+  int64_t group_down;
+};
+
+Tiling direct_tiling(const Machine& machine, int64_t rows, int64_t columns) {
+  const int64_t vectors = ceil_div(columns, machine.width);
+  const int64_t panel = machine.width * (vectors == 1 || vectors == 3 ? 1 : 2);
+  // Sums for two vectors of each row fill half of AVX-512's 32 registers, or 12 of the 16 that others have.
+  const int64_t item_rows = rows <= 2 ? 1 : !machine.is_wide ? 4 : machine.width == 16 ? 8 : 6;
+  // A processor's thread takes one panel down many rows, so that the panel stays in its cache.
+  const int64_t across = machine.is_wide ? 1 : std::min<int64_t>(4, machine.group);
+  const int64_t down = machine.is_wide ? std::min<int64_t>(16, machine.group) : machine.group / across;
+  return {"product_direct", panel, item_rows, 1, across, down};
+}
+
+Tiling local_tiling(const Machine& machine, int64_t groups, int64_t rows, int64_t columns) {
+  const auto tiling = [&](const char* kernel, int64_t panel, int64_t item_rows) {
+    const int64_t across = panel / machine.width;
+    return Tiling{kernel, panel, item_rows, across, across, machine.group / across};
+  };
+  if (rows <= 4) return tiling("product_row", 32, 0);
+  if (columns <= 16) return tiling("product_tiled", 16, 4);
+  // Sums of 8 x 4 take 12 reads of local memory for 32 multiply-adds. Smaller tiles do worse, but fill more units.
+  const auto fills = [&](const Tiling& t) {
+    return groups * ceil_div(columns, t.panel) * ceil_div(rows, t.rows * t.group_down) >=
+           2 * machine.hardware().compute_units;
+  };
+  if (const Tiling large = tiling("product_tiled", 64, 8); columns > 32 && fills(large)) return large;
+  const Tiling medium = tiling("product_tiled", 32, 4);
+  return fills(medium) ? medium : tiling("product_tiled", 32, 2);
+}
+
+/// From [groups..., terms..., columns] to [groups..., panels, terms..., columns of a panel].
+View in_panels(Lowering& l, const View& weights, size_t group_axes, int64_t panel) {
+  const size_t axis = weights.rank() - 1;
+  const int64_t columns = weights.shape[axis];
+  const auto split_into = [&](int64_t panels, int64_t width) {
+    Ints shape = weights.shape;
+    shape[axis] = panels;
+    shape.push_back(width);
+    return shape;
+  };
+  Order order = row_major(axis + 2);
+  std::rotate(order.begin() + static_cast<std::ptrdiff_t>(group_axes), order.end() - 2, order.end() - 1);
+  const View panels = place_for_copy(l, weights, l.real(), split_into(ceil_div(columns, panel), panel), order);
+  const auto fill = [&](int64_t first, int64_t count, int64_t width) {
+    copy(l, weights.sliced(axis, first * panel, count * width).reshaped(split_into(count, width)).value(),
+         panels.sliced(axis, first, count).sliced(axis + 1, 0, width));
+  };
+  l.as_reorder(weights, {}, [&] {
+    fill(0, columns / panel, panel);
+    fill(columns / panel, 1, columns % panel);
+  });
+  return panels;
+}
+
+/// The weights are [groups..., taps..., channels, columns], and x has a stride of 1 along its channels.
+void emit_product(Lowering& l, Sliding sliding, const View& weights, size_t group_axes) {
+  join_pixels(sliding);
+  const auto& [window, x, y, epilogue] = sliding;
+  const Machine& machine = l.machine();
+  const int64_t groups = y.shape[0];
+  const int64_t columns = y.shape[kChannelAxis];
+  const int64_t rows = y.size() / groups / columns;
+  const Tiling tiling =
+      machine.is_tiled ? local_tiling(machine, groups, rows, columns) : direct_tiling(machine, rows, columns);
+  const View panels = in_panels(l, weights, group_axes, tiling.panel);
+
+  parameters::Product product{.window = window,
+                              .rows = static_cast<int>(rows),
+                              .columns = static_cast<int>(columns),
+                              .channels = static_cast<int>(x.shape[kChannelAxis]),
+                              .depth = static_cast<int>(weights.size() / groups / columns),
+                              .panels = static_cast<int>(ceil_div(columns, tiling.panel)),
+                              .x = operand_of(x),
+                              .ending = ending_of(sliding)};
+  for (size_t axis = 0; axis < kSpatialAxes; ++axis) product.output[axis] = static_cast<int>(y.shape[view_axis(axis)]);
+
+  Kernel kernel{tiling.kernel,
+                format("FUNCTIONS={} PANEL={} ROWS={}", epilogue.functions(), tiling.panel, tiling.rows),
+                {"epilogue.cl", "product.cl"}};
+  const int64_t down =
+      tiling.rows == 0 ? rows * tiling.group_down : round_up(ceil_div(rows, tiling.rows), tiling.group_down);
+  const Ints global{round_up(product.panels * tiling.items_across, tiling.group_across), down, groups};
+  const Ints local{tiling.group_across, tiling.group_down, 1};
+  WorkSizes sizes{{global.begin(), global.end()}, {local.begin(), local.end()}};
+  if (machine.is_tiled) {
+    return l.launch(kernel, std::move(sizes),
+                    {x.address, panels.address, y.address, epilogue.addend(0), epilogue.addend(1)}, product);
+  }
+  kernel.defines += format(" GROUP_COLUMNS={} GROUP_ROWS={}", tiling.group_across, tiling.group_down);
+  const View zeros = l.blank(l.real(), {product.channels});
+  l.launch(kernel, std::move(sizes),
+           {x.address, panels.address, y.address, epilogue.addend(0), epilogue.addend(1), zeros.address}, product);
+}
+
+/// For pooling there are no weights. Otherwise they are [z, y, x, channel].
+void emit_channelwise(Lowering& l, const Sliding& sliding, const std::optional<View>& weights,
+                      parameters::Channelwise arguments = {}) {
+  const auto& [window, x, y, epilogue] = sliding;
+  const std::optional<View> dense =
+      weights ? std::optional(l.packed(*weights, row_major(4), Packing::dense)) : std::nullopt;
+  arguments.space = walk_of(cpu::loops_over({&y}, {1, 2, 3, 4, kChannelAxis}), {}, l.machine().width).space;
+  arguments.window = window;
+  arguments.x = operand_of(x);
+  arguments.weights_offset = dense ? offset_in_buffer(*dense) : 0;
+  arguments.ending = ending_of(sliding);
+  l.launch({"channelwise", format("FUNCTIONS={} WEIGHTED={}", epilogue.functions(), dense ? 1 : 0), {"epilogue.cl"}},
+           work_for(l.machine(), arguments.space.items),
+           {x.address, dense ? dense->address : Address(), y.address, epilogue.addend(0), epilogue.addend(1)},
+           arguments);
+  l.label_step(dense ? "depthwise" : "pool");
+}
+
+/// The outputs of a transposed convolution that lie a stride apart have the same taps, so each such phase is an
+/// ordinary convolution, and nothing is multiplied by the zeros between the inputs. `window` is as for a plain
+/// convolution.
+void for_each_phase(const Sliding& whole, const View& weights, size_t axis,
+                    const std::function<void(const Sliding&, const View&)>& emit) {
+  if (axis == kSpatialAxes) return emit(whole, weights);
+  const int64_t taps = whole.window.taps[axis];
+  const int64_t stride = whole.window.stride[axis];
+  const int64_t dilation = whole.window.dilation[axis];
+  const int64_t size = whole.y.shape[view_axis(axis)];
+  const int64_t tap_step = stride / std::gcd(stride, dilation);
+  for (int64_t phase = 0; phase < std::min(stride, size); ++phase) {
+    const auto reach = [&](int64_t tap) { return phase - whole.window.start[axis] - tap * dilation; };
+    int64_t first = 0;
+    while (first < taps && reach(first) % stride != 0) ++first;
+    // A phase without taps still gets its bias: it reads one tap that always falls outside.
+    const bool is_bare = first == taps;
+    const int64_t count = is_bare ? 1 : ceil_div(taps - first, tap_step);
+
+    Sliding part = whole;
+    part.window.taps[axis] = static_cast<int>(count);
+    part.window.stride[axis] = 1;
+    part.window.dilation[axis] = static_cast<int>(-dilation * tap_step / stride);
+    part.window.start[axis] = is_bare ? whole.window.input[axis] : static_cast<int>(reach(first) / stride);
+    const auto thin = [&](View& view) {
+      view = view.sliced(view_axis(axis), phase, ceil_div(size - phase, stride), stride);
+    };
+    thin(part.y);
+    std::for_each(part.epilogue.addends.begin(), part.epilogue.addends.end(), thin);
+    for_each_phase(part, weights.sliced(kSpatialAxes - axis, is_bare ? 0 : first, count, tap_step), axis + 1, emit);
+  }
+}
+
+/// Each channel of [image, channel, spatial...] that many times in a row.
+View with_repeated_channels(Lowering& l, const View& x, int64_t times) {
+  View repeated = x;
+  repeated.shape.insert(repeated.shape.begin() + 2, times);
+  repeated.strides.insert(repeated.strides.begin() + 2, 0);
+  Ints shape = x.shape;
+  shape[1] *= times;
+  const View result = l.temporary(x.type, shape, cpu::channels_last(x.rank()));
+  l.as_reorder(result, {}, [&] { copy(l, repeated, result.reshaped(repeated.shape).value()); });
+  return result;
+}
+
+template <class Convolution>
+void lower_convolution(Lowering& l, const Fused& group) {
+  constexpr bool kIsTransposed = std::is_same_v<Convolution, ops::ConvTranspose>;
+  const auto& op = group.op<Convolution>();
+  const Order order = cpu::channels_last(op.window.rank() + 2);
+  View x = l.view(group.input(0), order, Packing::rows);
+  const View y = l.output(group.result(), order);
+  const int64_t inputs = x.shape[1] / op.groups;
+  const int64_t outputs = y.shape[1] / op.groups;
+  const bool is_depthwise = inputs == 1 && (outputs == 1 || (op.groups > 1 && outputs < 16));
+  if (is_depthwise && outputs > 1) x = with_repeated_channels(l, x, outputs);
+
+  const int64_t groups = is_depthwise ? 1 : op.groups;
+  Sliding sliding{{}, as_pixels(x, groups), as_pixels(y, groups), l.epilogue_of(group, y)};
+  if (group.input(2)) {
+    Ints channels(y.rank(), 1);
+    channels[1] = y.shape[1];
+    sliding.epilogue.addends.insert(sliding.epilogue.addends.begin(),
+                                    l.view(group.input(2)).reshaped(channels).value().broadcast_to(y.shape));
+  }
+  for (View& addend : sliding.epilogue.addends) addend = as_pixels(addend, groups);
+
+  // As [group, z, y, x, input, output].
+  Ints stored{op.groups, kIsTransposed ? inputs : outputs, kIsTransposed ? outputs : inputs};
+  stored.insert(stored.end(), kSpatialAxes - op.window.rank(), 1);
+  stored.insert(stored.end(), op.window.kernel.begin(), op.window.kernel.end());
+  const View weights = l.view(group.input(1))
+                           .reshaped(stored)
+                           .value()
+                           .transposed({0, 3, 4, 5, kIsTransposed ? 1 : 2, kIsTransposed ? 2 : 1});
+
+  const auto emit = [&](const Sliding& part, const View& taps) {
+    if (!is_depthwise) return emit_product(l, part, taps, 1);
+    const Ints& sizes = taps.shape;
+    emit_channelwise(l, part,
+                     l.reshaped(taps.transposed({1, 2, 3, 4, 0, 5}), {sizes[1], sizes[2], sizes[3], y.shape[1]}));
+  };
+  if constexpr (kIsTransposed) {
+    sliding.window = kernel_window(op.with_given_pads(), sliding.x);
+    for_each_phase(sliding, weights, 0, emit);
+  } else {
+    sliding.window = kernel_window(op.window.with_given_pads(x.shape).value(), sliding.x);
+    emit(sliding, weights);
+  }
+}
+
+template <class Pool>
+void lower_pool(Lowering& l, const Fused& group) {
+  const auto& op = group.op<Pool>();
+  const Order order = cpu::channels_last(op.window.rank() + 2);
+  const View x = l.view(group.input(0), order, Packing::rows);
+  const View y = l.output(group.result(), order);
+  const ops::Window window = op.window.with_given_pads(x.shape).value();
+  Sliding sliding{kernel_window(window, as_pixels(x, 1)), as_pixels(x, 1), as_pixels(y, 1), l.epilogue_of(group, y)};
+  for (View& addend : sliding.epilogue.addends) addend = as_pixels(addend, 1);
+
+  parameters::Channelwise arguments{.pooling = parameters::kMaxPool};
+  if constexpr (std::is_same_v<Pool, ops::AveragePool>) {
+    arguments.pooling = op.count_padding ? parameters::kAveragePoolWithPadding : parameters::kAveragePool;
+  }
+  for (size_t axis = 0; axis < kSpatialAxes; ++axis) {
+    const int64_t after = axis < window.rank() ? window.pads_after[window.rank() - 1 - axis] : 0;
+    arguments.padded_end[axis] = sliding.window.input[axis] + static_cast<int>(after);
+  }
+  emit_channelwise(l, sliding, std::nullopt, arguments);
+}
+
+template <class Windowed>
+Objection window_objection(const Graph&, const Node& node) {
+  const ops::Window& window = node.op.as<Windowed>()->window;
+  if (window.rank() > kSpatialAxes) return format("the GPU takes up to 3 spatial axes, not {}", window.rank());
+  // So that no position overflows the kernels' 32 bits.
+  constexpr int64_t kFarthest = int64_t{1} << 24;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    if (std::max({window.span(axis), window.dilations[axis], window.strides[axis], std::abs(window.pads_before[axis]),
+                  std::abs(window.pads_after[axis])}) > kFarthest) {
+      return "the window is too large for the GPU";
+    }
+  }
+  if (node.outputs.size() > 1) return "the GPU does not give the positions of the maxima";
+  return std::nullopt;
+}
+
+std::optional<size_t> convolution_room(const Graph&, const Node& node) {
+  return parameters::kMostAddends - (node.inputs.size() > 2 && node.inputs[2] ? 1 : 0);
+}
+
+std::optional<size_t> full_room(const Graph&, const Node&) { return parameters::kMostAddends; }
+
+void lower_matmul(Lowering& l, const Fused& group) {
+  View a = l.view(group.input(0));
+  View b = l.view(group.input(1));
+  if (a.rank() == 1) a = a.reshaped({1, a.shape[0]}).value();
+  if (b.rank() == 1) {
+    b = b.reshaped({b.shape[0], 1}).value();
+  } else if (group.op<ops::MatMul>().transpose_b) {
+    b = b.transposed(cpu::with_innermost(row_major(b.rank()), b.rank() - 2));
+  }
+  const auto batch_of = [](const View& view) { return Ints(view.shape.begin(), view.shape.end() - 2); };
+  const Ints batch = broadcast(batch_of(a), batch_of(b)).sizes();
+  const auto in_batch = [&](const View& view, Ints shape) {
+    shape.insert(shape.end(), view.shape.end() - 2, view.shape.end());
+    return view.broadcast_to(shape);
+  };
+  a = in_batch(a, batch);
+  b = in_batch(b, batch);
+
+  // The inner batch axes along which b repeats only give more rows.
+  int64_t groups = product(batch);
+  for (size_t axis = batch.size(); axis-- > 0 && (b.strides[axis] == 0 || b.shape[axis] == 1);) {
+    groups /= batch[axis];
+    b.shape[axis] = 1;
+  }
+  const int64_t terms = a.shape.back();
+  const Ints flat{groups, a.size() / groups / terms, b.shape.back()};
+  const Order order = row_major(l.shape(group.result()).size());
+  const View y = l.output(group.result(), order, Packing::dense);
+  Epilogue epilogue = l.epilogue_of(group, y);
+  for (View& addend : epilogue.addends) addend = l.reshaped(addend, flat);
+  emit_matrix_product(l, l.reshaped(a, {groups, flat[1], terms}), b, std::move(epilogue), y.reshaped(flat).value());
+}
+
+}  // namespace
+
+void emit_matrix_product(Lowering& l, const View& a, const View& b, Epilogue epilogue, const View& y) {
+  const auto as_line = [](const View& view) {
+    return view.reshaped({view.shape[0], 1, 1, 1, view.shape[1], view.shape[2]}).value();
+  };
+  const View x = as_line(l.packed(a, row_major(3), Packing::rows));
+  for (View& addend : epilogue.addends) addend = as_line(addend);
+  emit_product(l, {kernel_window(ops::Window::of({}), x), x, as_line(y), std::move(epilogue)}, b, b.rank() - 2);
+}
+
+Recipes product_recipes() {
+  using enum Recipe::Types;
+  return {
+      {is<ops::Conv>, reals, lower_convolution<ops::Conv>, window_objection<ops::Conv>, convolution_room},
+      {is<ops::ConvTranspose>, reals, lower_convolution<ops::ConvTranspose>, window_objection<ops::ConvTranspose>,
+       convolution_room},
+      {is<ops::MatMul>, reals, lower_matmul, nullptr, full_room},
+      {is<ops::MaxPool>, reals, lower_pool<ops::MaxPool>, window_objection<ops::MaxPool>, full_room},
+      {is<ops::AveragePool>, reals, lower_pool<ops::AveragePool>, window_objection<ops::AveragePool>, full_room},
+  };
+}
+
+}  // namespace brink::gpu
