@@ -12,12 +12,13 @@ class FreeRun {
 
   void see(const Key& key, const Stored& stored, const Observation* observation) {
     if (observation == nullptr || !observation->is_alias) measure_leader();
+const int showing = showings_[key]++;
     const auto expected = reference_->find(key);
     if (expected == reference_->end()) return;
     const Rank rank{stored.storage() != expected->second.storage(), pairing_->pairs.at(key.layer()).tested};
     if (leader_ && leader_->rank <= rank) return;
     const bool has_step = observation != nullptr && observation->step != nullptr;
-    leader_ = {key, stored, rank, observation != nullptr ? std::string(observation->device) : "",
+    leader_ = {key, stored, rank, showing, observation != nullptr ? std::string(observation->device) : "",
                has_step ? observation->step->kernel : ""};
   }
 
@@ -33,13 +34,14 @@ class FreeRun {
     Key key;
     Stored stored;
     Rank rank;
+int showing;
     std::string device;
     std::string kernel;
   };
 
   void measure_leader() {
     if (!leader_) return;
-    const auto [key, stored, rank, device, kernel] = *std::exchange(leader_, std::nullopt);
+    const auto [key, stored, rank, showing, device, kernel] = *std::exchange(leader_, std::nullopt);
     const auto earlier = found_.find(key);
     if (earlier != found_.end() && earlier->second.storage.precision() >= stored.storage().precision()) return;
     const Stored& expected = reference_->at(key);
@@ -49,17 +51,22 @@ class FreeRun {
                             .precision = stored.precision(),
                             .reference_precision = expected.precision(),
                             .narrowest_type = is_stored_coarsest ? stored.tensor.type() : *stored.computed_in,
-                            .device = device,
+                            .showing = showing,
+.device = device,
                             .kernel = kernel,
                             .accumulated = Tally::of(stored, expected)};
-    // What narrows a result is not the kernel that a user looks for.
-    if (earlier != found_.end() && !earlier->second.kernel.empty()) measurement.kernel = earlier->second.kernel;
+    // The transfer that narrows a result is not what computed it.
+if (earlier != found_.end() && !earlier->second.kernel.empty()) {
+measurement.device = earlier->second.device;
+measurement.kernel = earlier->second.kernel;
+}
     found_.insert_or_assign(key, std::move(measurement));
   }
 
   const Trace* reference_;
   const Pairing* pairing_;
-  std::optional<Sighting> leader_;
+  std::map<Key, int> showings_;
+std::optional<Sighting> leader_;
   std::map<Key, Measurement> found_;
 };
 
@@ -119,9 +126,10 @@ class Comparer {
     std::optional<Trace> replayed = is_lossy ? yardstick_->replay(fed) : std::nullopt;
     Trace expected = replayed ? std::move(*replayed) : reference;
 
-    fed_.run(inputs, [&](const Key& key, const Stored& stored, const Observation*) {
+    std::map<Key, int> showings;
+fed_.run(inputs, [&](const Key& key, const Stored& stored, const Observation*) {
       const auto layer = result_.layers.find(key.layer());
-      if (layer == result_.layers.end() || layer->second.storage != stored.storage()) return Tensor();
+      if (layer == result_.layers.end() || showings[key]++ != layer->second.showing) return Tensor();
       const auto wanted = expected.extract(key);
       if (!wanted) return Tensor();
       layer->second.own.add(Tally::of(stored, wanted.mapped()));

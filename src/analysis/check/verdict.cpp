@@ -26,7 +26,8 @@ constexpr std::array<Allowance, 5> kAllowances{{{1e-4, {}, 40},  //
                                                 {1e-2, {}, 20},
                                                 {8e-2, {}, 10},
                                                 {{}, 15, 3}}};
-/// For a layer that rounds inside, where a near tie moves an element by a whole level.
+/// For a layer that rounds inside, where a near tie moves an element by a whole level. In a narrower type than
+/// f32 so many move that it counts as quantised.
 constexpr double kRoundingSnrDb = 40;
 /// What is left when inputs cancel is the rounding of the inputs, some 16 units in the last place of f32. Inputs
 /// count only up to a size, since the large ones are masks.
@@ -144,7 +145,7 @@ class Judge {
     const Allowance& allowance = kAllowances.at(static_cast<size_t>(finding.precision));
     Limits limits{allowance.max_rel, allowance.min_snr_db, std::max(residue, probability_step(measurement))};
     if (rounds && limits.max_rel) {
-      limits.min_snr_db = std::min(kRoundingSnrDb, -20 * std::log10(*limits.max_rel) - 10);
+      limits.min_snr_db = finding.precision == Precision::full ? kRoundingSnrDb : kAllowances.back().min_snr_db;
       limits.max_rel.reset();
     }
     // Where several layers are measured as one, the powers of their errors add up.

@@ -1,0 +1,69 @@
+"""The flags of `brink check`, and what it prints."""
+
+import pytest
+from check_models import altered, check, small_network
+
+from support import noise
+
+
+@pytest.fixture
+def good(brink):
+    return small_network(brink.folder / "good.onnx")
+
+
+def test_prints_a_table_and_the_verdict(brink, good):
+    bad = altered(good, brink.folder / "bad.onnx", "gamma")
+    lines = brink("check", bad, "--ref_m", good, status=1).stdout.splitlines()
+    assert [line.split("  <- ")[1] for line in lines if "FAULT" in line] == ["FAULT: error, inside 'relu1'"]
+    assert lines[-1].startswith("The first layer at fault is 'norm' (BatchNormalization, node 'norm_node', fused into")
+    assert brink("check", good).stdout.endswith("No layer is at fault.\n")
+
+
+def test_layers_picks_what_is_listed(brink, good):
+    def listed(model, layers, status=0):
+        return list(check(brink, model, "--ref_m", good, "-layers", layers, status=status)["by_name"])
+
+    assert listed(good, "None") == ["scores"]
+    assert listed(good, "up:0, norm_node.0") == ["norm", "up"]
+    assert {"scaled", "conv1", "norm", "depthwise", "conv3", "sum", "product"} <= set(listed(good, "all"))
+    assert listed(altered(good, brink.folder / "bad.onnx", "w3"), "None", status=1) == ["conv3", "scores"]
+    brink.refuses("check", good, "--layers", "relu2", saying=["good.onnx", "no layer 'relu2'", "'relu1'"])
+
+
+def test_takes_a_cross_check_tool_command_line(brink, good):
+    brink.inputs({"x": noise(1, 3, 12, 12)})
+    (brink.folder / "cpu.conf").write_bytes(b"\xef\xbb\xbf# counters\r\nPERF_COUNT YES\r\n")
+    flags = "--input given.npz -d CPU --reference_device REFERENCE -conf cpu.conf -ref_conf cpu.conf -ni 2 -v"
+    done = brink("check", "--model", good, *flags.split())
+    assert "noise" not in done.stderr
+    block = done.stdout.split("Layer relu1 statistics\n")[1].split("Layer ")[0]
+    assert block.startswith("Max absolute difference".rjust(35) + " : ")
+    assert "Number of NAN" in done.stdout and "Real time, microsec" in done.stdout
+    assert "Overall max absolute difference = " in done.stdout
+    assert done.stdout.endswith("Execution successful\n")
+
+
+def test_times_layers_only_when_asked(brink, good):
+    assert check(brink, good)["by_name"]["relu1"]["time_us"] is None
+    assert check(brink, good, "-ni", 2)["by_name"]["relu1"]["time_us"] > 0
+
+
+def test_report_marks_the_fault(brink, good):
+    bad = altered(good, brink.folder / "bad.onnx", "gamma")
+    result = check(brink, bad, "--ref_m", good, "--report", "out.html", status=1)
+    page = (brink.folder / "out.html").read_text()
+    assert result["by_name"]["norm"]["reason"] in page
+    assert all(name in page for name in result["by_name"])
+
+
+def test_refuses_bad_flags_and_files(brink, good):
+    (brink.folder / "a.conf").write_text("COLOUR red\n")
+    brink.refuses("check", good, "-conf", "a.conf", saying="COLOUR")
+    brink.refuses("check", good, "-ref_conf", "a.conf", saying="COLOUR")
+    (brink.folder / "b.conf").write_text("\nCOLOUR\n")
+    brink.refuses("check", good, "-conf", "b.conf", saying="b.conf:2")
+    brink.refuses("check", good, "-map", "a.conf", saying=["a.conf", "XML"])
+    brink.refuses("check", good, "--ref_m", "missing.onnx", saying="missing.onnx")
+    brink.refuses("check", good, "--ref_d", "TPU", saying="TPU")
+    brink.refuses("check", good, "--tolerance=-1", saying="0 or more")
+    assert "compared with itself" in brink("check", good, "--ref_d", "cpu").stderr
