@@ -143,7 +143,7 @@ ExitStatus run_check(const Arguments& given) {
 
   const CheckResult result = run_comparison(arguments, tested, options);
   print_notices(result.notices);
-for (const std::string& warning : result.warnings) warn("{}", warning);
+  for (const std::string& warning : result.warnings) warn("{}", warning);
   if (arguments.has("--json")) {
     findings_json(result).print();
   } else if (arguments.has("--verbose")) {
@@ -151,7 +151,7 @@ for (const std::string& warning : result.warnings) warn("{}", warning);
   } else {
     print_findings(result);
   }
-  
+
   if (const auto path = arguments.text("--report")) result.report().save(*path);
   return result.ok() ? kDone : kNegativeVerdict;
 }

@@ -111,13 +111,20 @@ void print_findings(const CheckResult& result) {
   print("{}, against {}\n", result.tested, result.reference);
   const bool is_timed = std::any_of(result.layers.begin(), result.layers.end(),
                                     [](const CheckedLayer& layer) { return layer.time_us.has_value(); });
-  std::vector<std::vector<std::string>> rows{{"max abs", "max rel", "SNR dB", "own rel", "own dB", "type", "op", "layer"}};
+  std::vector<std::vector<std::string>> rows{
+      {"max abs", "max rel", "SNR dB", "own rel", "own dB", "type", "op", "layer"}};
   if (is_timed) rows[0].insert(rows[0].begin(), "time us");
   for (const CheckedLayer& layer : result.layers) {
     // Names come last, since some are longer than a line.
     const std::string flags = flags_of(layer);
-    std::vector<std::string> row{format("{:.1e}", layer.accumulated.max_abs), format("{:.1e}", layer.accumulated.max_rel), decibels(layer.accumulated.snr_db),
-                    format("{:.1e}", layer.own.max_rel), decibels(layer.own.snr_db), to_string(layer.precision), layer.op, layer.name + (flags.empty() ? "" : "  <- " + flags)};
+    std::vector<std::string> row{format("{:.1e}", layer.accumulated.max_abs),
+                                 format("{:.1e}", layer.accumulated.max_rel),
+                                 decibels(layer.accumulated.snr_db),
+                                 format("{:.1e}", layer.own.max_rel),
+                                 decibels(layer.own.snr_db),
+                                 to_string(layer.precision),
+                                 layer.op,
+                                 layer.name + (flags.empty() ? "" : "  <- " + flags)};
     if (is_timed) row.insert(row.begin(), layer.time_us ? format("{:.1f}", *layer.time_us) : "");
     rows.push_back(std::move(row));
   }

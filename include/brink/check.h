@@ -67,7 +67,7 @@ struct CheckedLayer {
     not_finite,  ///< It has other NaNs or infinities than the reference.
     shape,
     fusion,  ///< It is wrong as one fused step, though each of its layers is right alone.
-    drift,   ///< No layer is over its limit, but an output is far off, and this layer adds the most error.
+    drift,   ///< No layer is over its limit, but an output is far off, and the error grows most here.
   };
 
   /// The source tensor, or the state.

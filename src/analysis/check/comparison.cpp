@@ -10,15 +10,21 @@ class FreeRun {
  public:
   FreeRun(const Trace& reference, const Pairing& pairing) : reference_(&reference), pairing_(&pairing) {}
 
-  void see(const Key& key, const Stored& stored, const Observation* observation) {
+  void see(const Key& key, const Stored& shown, const Observation* observation) {
     if (observation == nullptr || !observation->is_alias) measure_leader();
-const int showing = showings_[key]++;
+    const int showing = showings_[key]++;
     const auto expected = reference_->find(key);
     if (expected == reference_->end()) return;
-    const Rank rank{stored.storage() != expected->second.storage(), pairing_->pairs.at(key.layer()).tested};
+    const Stored stored = with_scales_of(shown, expected->second.storage());
+    const Rank rank{stored.storage() != with_scales_of(expected->second, stored.storage()).storage(),
+                    pairing_->pairs.at(key.layer()).tested};
     if (leader_ && leader_->rank <= rank) return;
     const bool has_step = observation != nullptr && observation->step != nullptr;
-    leader_ = {key, stored, rank, showing, observation != nullptr ? std::string(observation->device) : "",
+    leader_ = {key,
+               stored,
+               rank,
+               showing,
+               observation != nullptr ? std::string(observation->device) : "",
                has_step ? observation->step->kernel : ""};
   }
 
@@ -34,7 +40,7 @@ const int showing = showings_[key]++;
     Key key;
     Stored stored;
     Rank rank;
-int showing;
+    int showing;
     std::string device;
     std::string kernel;
   };
@@ -44,7 +50,7 @@ int showing;
     const auto [key, stored, rank, showing, device, kernel] = *std::exchange(leader_, std::nullopt);
     const auto earlier = found_.find(key);
     if (earlier != found_.end() && earlier->second.storage.precision() >= stored.storage().precision()) return;
-    const Stored& expected = reference_->at(key);
+    const Stored expected = with_scales_of(reference_->at(key), stored.storage());
     const bool is_stored_coarsest = stored.precision() == stored.storage().precision();
     Measurement measurement{.storage = stored.storage(),
                             .reference_storage = expected.storage(),
@@ -52,21 +58,21 @@ int showing;
                             .reference_precision = expected.precision(),
                             .narrowest_type = is_stored_coarsest ? stored.tensor.type() : *stored.computed_in,
                             .showing = showing,
-.device = device,
+                            .device = device,
                             .kernel = kernel,
                             .accumulated = Tally::of(stored, expected)};
     // The transfer that narrows a result is not what computed it.
-if (earlier != found_.end() && !earlier->second.kernel.empty()) {
-measurement.device = earlier->second.device;
-measurement.kernel = earlier->second.kernel;
-}
+    if (earlier != found_.end() && !earlier->second.kernel.empty()) {
+      measurement.device = earlier->second.device;
+      measurement.kernel = earlier->second.kernel;
+    }
     found_.insert_or_assign(key, std::move(measurement));
   }
 
   const Trace* reference_;
   const Pairing* pairing_;
   std::map<Key, int> showings_;
-std::optional<Sighting> leader_;
+  std::optional<Sighting> leader_;
   std::map<Key, Measurement> found_;
 };
 
@@ -109,7 +115,7 @@ class Comparer {
       if (key.role != Key::Role::tensor || layer == result_.layers.end()) continue;
       const Storage& storage = layer->second.storage;
       const bool has_axis = storage.quantization && storage.quantization->scales.size() != 1;
-      if (storage.precision() == Precision::full || storage == value.storage() || has_axis) continue;
+      if (storage.precision() == Precision::full || storage == layer->second.reference_storage || has_axis) continue;
       trace[key] = stored_as(value, storage);
     }
     return trace;
@@ -127,7 +133,7 @@ class Comparer {
     Trace expected = replayed ? std::move(*replayed) : reference;
 
     std::map<Key, int> showings;
-fed_.run(inputs, [&](const Key& key, const Stored& stored, const Observation*) {
+    fed_.run(inputs, [&](const Key& key, const Stored& stored, const Observation*) {
       const auto layer = result_.layers.find(key.layer());
       if (layer == result_.layers.end() || showings[key]++ != layer->second.showing) return Tensor();
       const auto wanted = expected.extract(key);

@@ -21,9 +21,11 @@ Partners pair_units(const Topology& tested, const Topology& reference) {
   }
   Partners partners(tested.units.size());
   std::vector<bool> is_taken(reference.units.size());
-  // First those that agree on their likeliest name, so that no weaker claim gets in their way.
+  // First those that agree on their likeliest name, so that no weaker claim gets in their way. An input waits, since
+  // the integers that it is quantised to tell more.
   for (const bool only_likeliest : {true, false}) {
     for (size_t unit = tested.units.size(); unit-- > 0;) {
+      if (only_likeliest && tested.entries[tested.units[unit].result].origin.op.empty()) continue;
       const std::vector<std::string>& claims = tested.units[unit].claims;
       for (const std::string& name : claims) {
         for (const size_t other : claimants[name]) {

@@ -36,6 +36,12 @@ Precision Stored::precision() const {
   return std::max(storage().precision(), computed_in ? precision_of(*computed_in) : Precision::full);
 }
 
+Stored with_scales_of(Stored stored, const Storage& other) {
+  const bool lends = other.quantization && other.quantization->scales.size() == 1 && other.type == stored.tensor.type();
+  if (lends && !stored.quantization) stored.quantization = other.quantization;
+  return stored;
+}
+
 std::pair<double, double> range_of(ElementType type) {
   if (!is_float(type)) return {ops::lowest_level(type), ops::highest_level(type)};
   constexpr std::uint16_t kLargestBf16Bits = 0x7F7F;
@@ -73,6 +79,9 @@ void read_reals(const Stored& stored, int64_t first, std::span<double> reals) {
 
 Stored stored_as(const Stored& stored, const Storage& storage) {
   if (stored.storage() == storage) return stored;
+  if (stored.tensor.type() == storage.type && !(stored.quantization && storage.quantization)) {
+    return {stored.tensor, storage.quantization};
+  }
   if (stored.storage().is_exact() && storage.is_exact()) return {converted(stored.tensor, storage.type)};
   Stored result{Tensor(storage.type, stored.tensor.shape()), storage.quantization};
   std::vector<double> reals(stored.tensor.size());

@@ -49,6 +49,9 @@ struct Key {
 };
 using Trace = std::map<Key, Stored>;
 
+/// `stored`, with the scales of `other` if it has none and they are integers of one type. A device need not know what
+/// the integers that it only moves stand for.
+Stored with_scales_of(Stored stored, const Storage& other);
 /// The least and the greatest finite number that a type holds.
 std::pair<double, double> range_of(ElementType type);
 /// The scale and the zero point of one element. They are 1 and 0 without a quantisation.

@@ -86,10 +86,7 @@ std::vector<Stored> Subject::fitted(std::span<const Stored> inputs) const {
           ModelAccess::path(model_), input.name, input, given.tensor);
     }
     const Storage storage{input.type, quantization_of(graph(), graph().inputs()[results.size()].value)};
-    // Bare integers, such as pixels, are the stored ones of a quantised input, and the other way round.
-    if (!is_float(input.type) && result->tensor.type() == input.type && !(storage.quantization && given.quantization)) {
-      result->quantization = storage.quantization;
-    }
+
     // A number that is too large for a float input must show as an overflow, so it is not clamped.
     const bool are_floats = is_float(input.type) && is_float(result->tensor.type());
     results.push_back(are_floats ? Stored{converted(result->tensor, input.type)} : stored_as(*result, storage));

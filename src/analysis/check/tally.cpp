@@ -72,9 +72,10 @@ void add_pair(Tally& tally, double actual, double expected, bool is_lost) {
 
 }  // namespace
 
-Tally Tally::of(const Stored& actual, const Stored& expected) {
+Tally Tally::of(const Stored& shown, const Stored& expected) {
+  const Stored actual = with_scales_of(shown, expected.storage());
   Tally tally{.elements = actual.tensor.size()};
-  const std::optional<Stored> partner = aligned(expected, actual.tensor.shape());
+  const std::optional<Stored> partner = aligned(with_scales_of(expected, actual.storage()), actual.tensor.shape());
   if (!partner) {
     tally.shapes = {actual.tensor.shape(), expected.tensor.shape()};
     return tally;

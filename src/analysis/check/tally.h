@@ -25,7 +25,7 @@ struct Tally {
   /// The actual and the expected shape, if they have differed.
   std::optional<std::pair<Ints, Ints>> shapes = {};
 
-  static Tally of(const Stored& actual, const Stored& expected);
+  static Tally of(const Stored& shown, const Stored& expected);
   void add(const Tally& other);
   Deviation deviation() const;
 };

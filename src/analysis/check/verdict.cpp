@@ -208,17 +208,30 @@ class Judge {
   std::set<size_t> reference_measured_;
 };
 
-/// The first layer with a NaN or an infinity of its own making, or else the one with the lowest own SNR.
-Finding& worst_of(Findings& findings) {
-  const auto rank = [](const Findings::value_type& entry) {
-    const CheckedLayer& layer = entry.second.layer;
-    const bool is_lost =
-        layer.values.nans + layer.values.infinities > layer.reference_values.nans + layer.reference_values.infinities;
-    return std::tuple(!is_lost, is_lost ? 0 : layer.own.snr_db, entry.second.entry);
-  };
-  return std::min_element(findings.begin(), findings.end(),
-                          [&](const auto& a, const auto& b) { return rank(a) < rank(b); })
-      ->second;
+/// The first layer with a NaN or an infinity that the reference lacks, or else the one where the accumulated SNR falls
+/// furthest below that of its inputs. Returns it with that fall.
+std::pair<CheckedLayer*, double> amplifier_among(Findings& findings, const Topology& topology) {
+  // Stands in for the infinite SNR of a tensor that is exact so far.
+  constexpr double kCeilingDb = 140;
+  std::map<size_t, double> snr_by_unit;
+  for (const auto& [key, finding] : findings) {
+    if (key.role == Key::Role::tensor)
+      snr_by_unit[*topology.entries[finding.entry].unit] = finding.layer.accumulated.snr_db;
+  }
+  std::tuple<double, int64_t> worst{-kCeilingDb, 0};
+  CheckedLayer* amplifier = &findings.begin()->second.layer;
+  for (auto& [key, finding] : findings) {
+    double before = kCeilingDb;
+    for (const size_t unit : finding.segment.parents)
+      before = snr_by_unit.contains(unit) ? std::min(before, snr_by_unit.at(unit)) : before;
+    // The first narrow layer falls from exact to its own SNR, which is no amplification.
+    if (before == kCeilingDb) before = std::min(before, finding.layer.own.snr_db);
+    const std::tuple fall{before - finding.layer.accumulated.snr_db, -static_cast<int64_t>(finding.entry)};
+    if (std::isnan(std::get<0>(fall)) || fall <= worst) continue;
+    worst = fall;
+    amplifier = &finding.layer;
+  }
+  return {amplifier, std::get<0>(worst)};
 }
 
 }  // namespace
@@ -236,12 +249,12 @@ void judge_drift(const Case& the_case, const Comparison& comparison, Findings& f
   for (const auto& [key, finding] : findings) {
     if (finding.is_bad()) return;
     coarsest = std::max(coarsest, finding.segment.rounds ? Precision::int8 : finding.precision);
-    step = std::max(step, probability_step(comparison.layers.at(key)));
   }
+  for (const auto& [key, measurement] : comparison.layers) step = std::max(step, probability_step(measurement));
   const bool has_own_limits = the_case.options.tolerance || the_case.options.min_snr_db;
   const double needed = kAllowances.at(static_cast<size_t>(coarsest)).output_snr_db;
-  for (const auto& [key, finding] : findings) {
-    const Measurement& measurement = comparison.layers.at(key);
+  for (const auto& [key, measurement] : comparison.layers) {
+    const Finding& finding = findings.at(key);
     const Deviation& drift = finding.layer.accumulated;
     if (key.role != Key::Role::output || measurement.accumulated.shapes) continue;
     const bool is_lost = measurement.accumulated.not_finite > 0;
@@ -249,14 +262,14 @@ void judge_drift(const Case& the_case, const Comparison& comparison, Findings& f
     const double residue = std::max(step, kResidue * std::min(comparison.input_peak, kLargestCancelling));
     if (!is_lost && (has_own_limits || !is_steady || drift.snr_db >= needed || drift.max_abs <= residue)) continue;
 
-    CheckedLayer& culprit = worst_of(findings).layer;
-    culprit.fault = Fault::drift;
-    culprit.reason =
+    const auto [culprit, fall] = amplifier_among(findings, the_case.tested);
+    culprit->fault = Fault::drift;
+    culprit->reason =
         is_lost ? format("small errors add up to NaN or infinity here, and reach output '{}'", key.name)
                 : format(
-                      "small errors add up to an SNR of {:.1f} dB at output '{}', where {} dB are needed, and this "
-                      "layer has the lowest own SNR, {:.1f} dB",
-                      drift.snr_db, key.name, needed, culprit.own.snr_db);
+                      "small errors add up to an SNR of {:.1f} dB at output '{}', where {} dB are needed, and they "
+                      "grow most here, by {:.1f} dB",
+                      drift.snr_db, key.name, needed, fall);
     return;
   }
 }

@@ -27,7 +27,7 @@ using Findings = std::map<Key, Finding>;
 
 /// Judges each layer by its own error.
 Findings judge(const Case& the_case, const Comparison& comparison);
-/// If no layer is at fault but an output is far off, blames the layer that does most to it.
+/// If no layer is at fault but an output is far off, blames the layer where the error grows most.
 void judge_drift(const Case& the_case, const Comparison& comparison, Findings& findings);
 
 }  // namespace brink::checking

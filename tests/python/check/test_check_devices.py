@@ -33,21 +33,20 @@ def overflowing(path, op):
     grow = {
         "Conv": node("Conv", ["first", "large"], "big"),
         "Mul": node("Mul", ["first", "first"], "big"),
-        "Exp": node("Exp", ["tenth"], "big"),
+        "Div": node("Div", ["first", "small"], "big"),
     }[op]
     nodes = [
         node("Conv", ["x", "ones"], "first"),
-        *([node("Mul", ["first", "small"], "tenth")] if op == "Exp" else []),
         grow,
         node("Relu", ["big"], "active"),
         node("Conv", ["active", "tiny"], "y"),
     ]
     ones = np.ones((4, 4, 1, 1), np.float32)
-    weights = {"ones": ones, "large": ones * 100, "tiny": ones / 1024, "small": np.float32(1 / 32)}
+    weights = {"ones": ones, "large": ones * 100, "tiny": ones / 1024, "small": np.float32(1 / 256)}
     return save_onnx(path, nodes, {"x": [1, 4, 3, 3]}, ["y"], weights)
 
 
-@pytest.mark.parametrize("op", ["Conv", "Mul", "Exp"])
+@pytest.mark.parametrize("op", ["Conv", "Mul", "Div"])
 def test_names_the_place_where_fp16_overflows(brink, op):
     model = overflowing(brink.folder / "model.onnx", op)
     x = np.ones((1, 4, 3, 3), np.float32)
@@ -82,8 +81,7 @@ def test_small_errors_that_ruin_an_output_are_a_fault(brink):
     model = save_onnx(brink.folder / "model.onnx", nodes, {"x": [1, 64], "z": [1]}, ["y"], {"shift": np.float32(3000)})
     data = brink.inputs({"x": noise(1, 64), "z": np.float32([3000])})
     result = check(brink, model, "-d", "VPU_SIM", *data, status=1)
-    assert list(result["faults"].values()) == ["drift"]
-    assert result["first_bad"] in ["high", "active"]
+    assert result["faults"] == {"y": "drift"}
 
 
 def test_nan_on_both_sides_is_no_difference_but_is_told(brink):
@@ -103,7 +101,7 @@ def test_nan_on_one_side_is_a_fault(brink):
     assert result["by_name"]["z"]["snr_db"] == -999
 
 
-SMALL = ("dtln", "gtcrn", "landmarks_f16", "silero", "resnet8", "kws", "mobilenet_v1_float")
+SMALL = ("dtln", "gtcrn", "landmarks_f16", "silero", "resnet8", "kws", "mobilenet_v1_float", "wakeword")
 
 
 @pytest.mark.parametrize("device", ["CPU", "HETERO:VPU_SIM,CPU"])

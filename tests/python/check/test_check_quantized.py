@@ -37,7 +37,7 @@ def models(tmp_path_factory):
 def test_noise_of_each_layer_is_onnx_runtimes(brink, models, device):
     original, quantized = models
     layers = check(brink, quantized, "--ref_m", original, "-d", device, *brink.inputs(X))["by_name"]
-    assert list(layers) == ["x", "relu1", "relu2", "relu3"]
+    assert list(layers) == ["x_QuantizeLinear_Output", "relu1", "relu2", "relu3"]
     expected, actual = all_tensors(original, X), all_tensors(quantized, X)
     for name in ["relu1", "relu2"]:
         assert layers[name]["precision"] == "i8"
