@@ -17,15 +17,19 @@ bool is_a_batch(const Dimension& dimension, const std::vector<TensorInfo>& input
   });
 }
 
-Ints noise_shape(const TensorInfo& input, const std::vector<TensorInfo>& inputs) {
-  const auto is_settled = [&](const Dimension& dimension) { return dimension.size || is_a_batch(dimension, inputs); };
+Ints noise_shape(const TensorInfo& input, const std::vector<TensorInfo>& inputs, std::optional<int64_t> open_size) {
+  const auto is_settled = [&](const Dimension& dimension) {
+    return dimension.size || open_size || is_a_batch(dimension, inputs);
+  };
   if (!input.shape || !std::all_of(input.shape->begin(), input.shape->end(), is_settled)) {
     throw InvalidArgument(
         "input '{}' is {}, and its sizes are needed\n  hint: give --input_shape \"{}[SIZES]\", or -i FILE", input.name,
         input, input.name);
   }
   Ints shape;
-  for (const Dimension& dimension : *input.shape) shape.push_back(dimension.size.value_or(1));
+  for (const Dimension& dimension : *input.shape) {
+    shape.push_back(dimension.size ? *dimension.size : is_a_batch(dimension, inputs) ? 1 : open_size.value());
+  }
   return shape;
 }
 
@@ -49,12 +53,15 @@ double next_uniform(std::uint64_t& state) {
   return static_cast<double>(state >> 11) * 0x1p-53;
 }
 
-void fill_with_noise(std::vector<Tensor>& tensors, const std::vector<TensorInfo>& inputs) {
+void fill_with_noise(std::vector<Tensor>& tensors, const std::vector<TensorInfo>& inputs,
+                     std::optional<int64_t> open_size) {
   std::uint64_t state = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (tensors[i]) continue;
-    tensors[i] = noise(inputs[i].type, noise_shape(inputs[i], inputs), state);
-    note("input '{}' is seeded noise, {}", inputs[i].name, tensors[i]);
+    tensors[i] = noise(inputs[i].type, noise_shape(inputs[i], inputs, open_size), state);
+    const bool is_guessed = open_size && !inputs[i].static_shape();
+    note("input '{}' is seeded noise, {}{}", inputs[i].name, tensors[i],
+         is_guessed ? "; --input_shape sets other sizes" : "");
   }
 }
 

@@ -12,7 +12,8 @@ double next_uniform(std::uint64_t& state);
 Tensor noise(ElementType type, const std::vector<std::int64_t>& shape, std::uint64_t& state);
 
 /// Gives seeded noise to each input that has no tensor yet, and says so. An open batch size becomes 1; any other open
-/// size is refused, since the time depends on it.
-void fill_with_noise(std::vector<Tensor>& tensors, const std::vector<TensorInfo>& inputs);
+/// size becomes `open_size`, or else is refused, as it must be where the time depends on it.
+void fill_with_noise(std::vector<Tensor>& tensors, const std::vector<TensorInfo>& inputs,
+                     std::optional<std::int64_t> open_size = {});
 
 }  // namespace brink::cli

@@ -110,7 +110,9 @@ void refuse_contradictions(const Arguments& arguments) {
 ExitStatus save_dump(const Arguments& arguments, const CheckSide& side, const CheckOptions& options) {
   std::string path = *arguments.text("--dump");
   if (path == kDumpFlag.value) path = format("{}_{}_dump.npz", model_path(arguments), side.device);
-  write_dump(path, record_dump(side, samples_for_check(arguments, side.model, nullptr), options));
+  const auto [dump, notices] = record_dump(side, samples_for_check(arguments, side.model, nullptr), options);
+  print_notices(notices);
+  write_dump(path, dump);
   if (arguments.has("--json")) {
     Json::object({{"dump", path}}).print();
   } else {
@@ -142,6 +144,7 @@ ExitStatus run_check(const Arguments& given) {
   if (arguments.has("--dump")) return save_dump(arguments, tested, options);
 
   const CheckResult result = run_comparison(arguments, tested, options);
+  if (const auto path = arguments.text("--report")) result.report().save(*path);
   print_notices(result.notices);
   for (const std::string& warning : result.warnings) warn("{}", warning);
   if (arguments.has("--json")) {
@@ -152,7 +155,6 @@ ExitStatus run_check(const Arguments& given) {
     print_findings(result);
   }
 
-  if (const auto path = arguments.text("--report")) result.report().save(*path);
   return result.ok() ? kDone : kNegativeVerdict;
 }
 

@@ -12,6 +12,8 @@ namespace {
 
 /// Enough for a state to be written, read, and moved on several times.
 constexpr int64_t kStepsWithState = 8;
+/// Small, and a multiple of the usual networks' strides.
+constexpr int64_t kOpenSize = 64;
 constexpr int64_t kMostSteps = 1'000'000;
 
 struct GivenData {
@@ -86,7 +88,7 @@ Samples samples_for_check(const Arguments& arguments, const Model& tested, const
     steps = asked.value_or(held);
   }
   std::vector<Tensor> first = given.tensors;
-  fill_with_noise(first, tested.inputs());
+  fill_with_noise(first, tested.inputs(), kOpenSize);
   if (steps > 1) note("running {} steps", steps);
 
   return {static_cast<size_t>(steps), [given, first](size_t step) {

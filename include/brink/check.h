@@ -130,8 +130,14 @@ CheckResult check(const CheckSide& tested, const CheckSide& reference, const Sam
 CheckResult check(const CheckSide& tested, const Dump& reference, const Samples& samples = {},
                   const CheckOptions& options = {});
 
+struct RecordedDump {
+  Dump dump;
+  /// What the devices have to say.
+  std::vector<std::string> notices;
+};
+
 /// The inputs, outputs, states and every tensor that survives fusion. Of the options, only `layers` and
 /// `inside_every_step` apply; a step that they look inside then runs unfused.
-Dump record_dump(const CheckSide& side, const Samples& samples, const CheckOptions& options = {});
+RecordedDump record_dump(const CheckSide& side, const Samples& samples, const CheckOptions& options = {});
 
 }  // namespace brink

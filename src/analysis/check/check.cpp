@@ -92,7 +92,7 @@ CheckResult check(const CheckSide& tested, const Dump& reference, const Samples&
   return inquire(tested, ours, subject, {theirs, pairing, yardstick, title}, steps, options);
 }
 
-Dump record_dump(const CheckSide& side, const Samples& samples, const CheckOptions& options) {
+RecordedDump record_dump(const CheckSide& side, const Samples& samples, const CheckOptions& options) {
   const Topology topology(ModelAccess::graph(side.model));
   const Pairing pairing(topology, topology);
   const std::set<size_t> requested = requested_units(side, topology, options);
@@ -119,7 +119,7 @@ Dump record_dump(const CheckSide& side, const Samples& samples, const CheckOptio
     Trace& trace = dump.steps.emplace_back(lane.trace(inputs));
     for (size_t i = 0; i < inputs.size(); ++i) trace[{Key::Role::tensor, topology.inputs[i].first}] = inputs[i];
   }
-  return encode_dump(dump);
+  return {encode_dump(dump), subject.compiled().notices()};
 }
 
 }  // namespace brink

@@ -5,6 +5,8 @@
 namespace brink::checking {
 namespace {
 
+bool is_narrow_float(std::optional<ElementType> type) { return type && is_float(*type); }
+
 /// Measures an undisturbed run, and so finds out which tensors the device stores, and how.
 class FreeRun {
  public:
@@ -52,15 +54,17 @@ class FreeRun {
     if (earlier != found_.end() && earlier->second.storage.precision() >= stored.storage().precision()) return;
     const Stored expected = with_scales_of(reference_->at(key), stored.storage());
     const bool is_stored_coarsest = stored.precision() == stored.storage().precision();
-    Measurement measurement{.storage = stored.storage(),
-                            .reference_storage = expected.storage(),
-                            .precision = stored.precision(),
-                            .reference_precision = expected.precision(),
-                            .narrowest_type = is_stored_coarsest ? stored.tensor.type() : *stored.computed_in,
-                            .showing = showing,
-                            .device = device,
-                            .kernel = kernel,
-                            .accumulated = Tally::of(stored, expected)};
+    Measurement measurement{
+        .storage = stored.storage(),
+        .reference_storage = expected.storage(),
+        .precision = stored.precision(),
+        .reference_precision = expected.precision(),
+        .narrowest_type = is_stored_coarsest ? stored.tensor.type() : *stored.computed_in,
+        .is_computed_narrow = is_narrow_float(stored.computed_in) || is_narrow_float(expected.computed_in),
+        .showing = showing,
+        .device = device,
+        .kernel = kernel,
+        .accumulated = Tally::of(stored, expected)};
     // The transfer that narrows a result is not what computed it.
     if (earlier != found_.end() && !earlier->second.kernel.empty()) {
       measurement.device = earlier->second.device;

@@ -13,6 +13,8 @@ struct Measurement {
   Precision precision = Precision::full;
   Precision reference_precision = Precision::full;
   ElementType narrowest_type = ElementType::f32;
+  /// Whether either side computes it in a float type of 16 bits.
+  bool is_computed_narrow = false;
   /// Which of the times that the device shows it counts, from 0.
   int showing = 0;
   std::string device = {};

@@ -19,7 +19,7 @@ const CheckedLayer* CheckResult::first_bad() const {
 
 std::string CheckResult::summary() const {
   const CheckedLayer* bad = first_bad();
-  if (bad == nullptr) return "No layer is at fault.";
+  if (bad == nullptr) return format("No layer is at fault, of {} listed.", layers.size());
   const bool has_node = !bad->node.empty() && bad->node != bad->name;
   return format("The first layer at fault is '{}' ({}{}{}): {}.", bad->name, bad->op,
                 has_node ? format(", node '{}'", bad->node) : "",

@@ -137,13 +137,15 @@ class Judge {
 
     const double products = static_cast<double>(std::max({size_t{1}, ours.products, theirs.products}));
     const bool rounds = ours.rounds || theirs.rounds;
-    if (measurement.storage.quantization && measurement.storage == measurement.reference_storage && products == 1) {
+    const bool share_levels = measurement.storage.quantization && measurement.storage == measurement.reference_storage;
+    if (share_levels && products == 1 && !measurement.is_computed_narrow) {
       return {.max_rel = 0, .max_abs = largest_step(measurement.storage)};
     }
     if (measurement.storage.is_exact() && measurement.reference_storage.is_exact() && !rounds) return {.max_rel = 0};
 
     const Allowance& allowance = kAllowances.at(static_cast<size_t>(finding.precision));
     Limits limits{allowance.max_rel, allowance.min_snr_db, std::max(residue, probability_step(measurement))};
+    if (share_levels) limits.max_abs = std::max(limits.max_abs, largest_step(measurement.storage));
     if (rounds && limits.max_rel) {
       limits.min_snr_db = finding.precision == Precision::full ? kRoundingSnrDb : kAllowances.back().min_snr_db;
       limits.max_rel.reset();

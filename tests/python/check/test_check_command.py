@@ -16,7 +16,12 @@ def test_prints_a_table_and_the_verdict(brink, good):
     lines = brink("check", bad, "--ref_m", good, status=1).stdout.splitlines()
     assert [line.split("  <- ")[1] for line in lines if "FAULT" in line] == ["FAULT: error, inside 'relu1'"]
     assert lines[-1].startswith("The first layer at fault is 'norm' (BatchNormalization, node 'norm_node', fused into")
-    assert brink("check", good).stdout.endswith("No layer is at fault.\n")
+    assert brink("check", good).stdout.splitlines()[-1].startswith("No layer is at fault")
+
+
+def test_noise_fills_open_sizes_and_says_how(brink, good):
+    done = brink("check", good, "--input_shape", "[?,3,?,12]")
+    assert "seeded noise, f32[1,3,64,12]; --input_shape" in done.stderr
 
 
 def test_layers_picks_what_is_listed(brink, good):

@@ -38,7 +38,7 @@ def test_blames_as_closely_as_the_dump_allows(brink, good, flags, blamed):
 
 
 def test_a_dump_of_a_narrow_device_brings_its_tolerance(brink, good):
-    brink("check", good, "-d", "VPU_SIM", "--dump", "vpu.npz")
+    assert "emulated" in brink("check", good, "-d", "VPU_SIM", "--dump", "vpu.npz").stderr
     result = check(brink, good, "--load", "vpu.npz")
     assert result["reference"].endswith("good.onnx on VPU_SIM")
     assert result["by_name"]["up"]["own_max_rel"] > 1e-4
