@@ -97,7 +97,7 @@ std::vector<Tensor> constant_inputs(const Graph& graph, const Node& node, size_t
 }  // namespace
 
 std::unique_ptr<Executable> make_host_stage(const Graph& graph, const Node& node, const Placement& placement) {
-  auto stage = std::make_unique<HostStage>(node, step_of(graph, node, "host"));
+  auto stage = std::make_unique<HostStage>(node, evaluation_step(graph, node, "host"));
   stage->probes = result_probes(graph, node);
   if (const auto* branches = node.op.as<ops::If>()) {
     for (const ops::Body& body : {branches->then_body, branches->else_body}) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ops/control_flow.h"
+#include "ops/custom/custom.h"
 #include "ops/gather.h"
 #include "ops/quantized/quantized.h"
 #include "ops/slice.h"
@@ -81,6 +82,11 @@ StepInfo step_of(const Graph& graph, std::span<const Node* const> nodes, std::st
 StepInfo step_of(const Graph& graph, const Node& node, std::string kernel) {
   const Node* const only = &node;
   return step_of(graph, std::span(&only, 1), std::move(kernel));
+}
+
+StepInfo evaluation_step(const Graph& graph, const Node& node, std::string kernel) {
+  const auto* custom = node.op.as<ops::Custom>();
+  return step_of(graph, node, custom != nullptr && custom->host ? custom->host->name() : std::move(kernel));
 }
 
 StepInfo move_step(std::string_view op, const Graph& graph, ValueId value, std::string kernel) {

@@ -9,6 +9,8 @@ namespace brink {
 /// result, and its work is what the operators define: correct them where the kernel differs.
 StepInfo step_of(const Graph& graph, std::span<const Node* const> nodes, std::string kernel);
 StepInfo step_of(const Graph& graph, const Node& node, std::string kernel);
+/// A step that calls the node's evaluate(). Where that runs the user's code, its name takes the place of `kernel`.
+StepInfo evaluation_step(const Graph& graph, const Node& node, std::string kernel);
 
 inline constexpr std::string_view kReorderOp = "Reorder";
 inline constexpr std::string_view kTransferOp = "Transfer";

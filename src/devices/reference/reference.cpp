@@ -19,7 +19,7 @@ class Interpreter {
       : graph_(&graph), profile_(context.profile), observer_(context.observer) {
     if (profile_ == nullptr && observer_ == nullptr) return;
     std::vector<StepInfo> infos;
-    for (const Node& node : graph.nodes()) infos.push_back(step_of(graph, node, "reference"));
+    for (const Node& node : graph.nodes()) infos.push_back(evaluation_step(graph, node, "reference"));
     const std::vector<size_t> keys =
         profile_ != nullptr ? profile_->add_steps(infos, kReferenceName) : std::vector<size_t>(infos.size());
     for (const Node& node : graph.nodes()) {

@@ -14,7 +14,7 @@ class NodeByNodeProgram final : public Program {
   explicit NodeByNodeProgram(Graph piece) : graph(std::move(piece)) {
     for (const Node& node : graph.nodes()) {
       for (const ValueId output : node.outputs) probes_.push_back(probe_of(graph, output, steps_.size()));
-      steps_.push_back(step_of(graph, node, "reference"));
+      steps_.push_back(evaluation_step(graph, node, "reference"));
     }
   }
 

@@ -27,10 +27,15 @@ def test_a_plain_c_operator_runs_between_built_in_ones(brink, plain, device):
     assert_close(result["y"], np.abs(x * 2.5))
 
 
-def test_it_has_its_own_row_and_starts_from_zeros_each_time(brink, plain):
+@pytest.mark.parametrize("device", [*DEVICES, "VPU_SIM"])
+def test_it_has_its_own_row(brink, plain, device):
     model = scale_model(brink.folder)
-    row = row_of(brink.json("bench", model, *plain, "-niter", 3, "--counters")["counters"], "mine")
-    assert (row["op"], row["kernel"], row["status"], row["device"]) == ("Scale", "libplain.so", "executed", "CPU")
+    row = row_of(brink.json("bench", model, *plain, "-d", device, "-niter", 3, "--counters")["counters"], "mine")
+    assert (row["op"], row["kernel"], row["status"]) == ("Scale", "libplain.so", "executed")
+    assert row["device"] != "VPU_SIM"
+
+
+def test_its_output_starts_from_zeros_each_time(brink, plain):
     nodes = [make_node("Add", ["x", "s"], ["t"]), custom("Scale", ["t"], factor=2.0)]
     stepped = save_model(brink.folder, nodes, {"x": [1], "s": [1]}, ["y", "t"])
     result = brink.run(stepped, {"x": np.ones((3, 1), np.float32)}, *plain, "--state", "s=t", command="stream")
