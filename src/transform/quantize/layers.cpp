@@ -11,21 +11,16 @@
 #include "ops/concat.h"
 #include "ops/control_flow.h"
 #include "ops/conv.h"
-#include "ops/depth_to_space.h"
-#include "ops/expand.h"
-#include "ops/gather.h"
 #include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
 #include "ops/quantize_linear.h"
 #include "ops/reduce.h"
-#include "ops/reshape.h"
 #include "ops/resize.h"
 #include "ops/shape_of.h"
-#include "ops/slice.h"
 #include "ops/softmax.h"
-#include "ops/transpose.h"
 #include "ops/unary.h"
+#include "transform/integer/fusion.h"
 
 namespace brink::quantizer {
 namespace {
@@ -34,21 +29,9 @@ using Kind = Layer::Kind;
 using Arithmetic = ops::Binary::Function;
 
 bool moves_elements(const Graph& graph, const Node& node) {
-  const Op& op = node.op;
-  if (const auto* pool = op.as<ops::MaxPool>()) return pool->indices == ops::MaxPool::Indices::none;
-  if (const auto* resize = op.as<ops::Resize>()) {
-    return resize->mode == ops::Resize::Mode::nearest && resize->extrapolation_value == 0;
-  }
-  if (const auto* reduce = op.as<ops::Reduce>()) {
-    return reduce->function == ops::Reduce::Function::max || reduce->function == ops::Reduce::Function::min;
-  }
-  if (op.is<ops::Pad>() && node.inputs.size() > 2) {
-    const Tensor* filler = graph.constant(node.inputs[2]);
-    return filler != nullptr && real_at(*filler, 0) == 0;
-  }
-  return ops::only_reshapes(op) || op.is<ops::Pad>() || op.is<ops::Transpose>() || op.is<ops::Slice>() ||
-         op.is<ops::Split>() || op.is<ops::Gather>() || op.is<ops::DepthToSpace>() || op.is<ops::SpaceToDepth>() ||
-         op.is<ops::Expand>() || op.is<ops::Tile>();
+  if (!node.op.is<ops::Pad>() || node.inputs.size() <= 2) return integer::only_selects(node.op);
+  const Tensor* filler = graph.constant(node.inputs[2]);
+  return filler != nullptr && real_at(*filler, 0) == 0;
 }
 
 bool is_source(const Graph& graph, const Node& node) {

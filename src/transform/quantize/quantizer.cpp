@@ -5,12 +5,9 @@
 
 #include "base/numbers.h"
 #include "graph/copier.h"
-#include "graph/evaluate.h"
-#include "graph/rewrite.h"
 #include "ops/build.h"
 #include "ops/concat.h"
 #include "ops/matmul.h"
-#include "ops/quantize_linear.h"
 
 namespace brink::quantizer {
 namespace {
@@ -318,16 +315,6 @@ class Quantizer::Emitter {
 
 Quantizer::Result Quantizer::quantize(const Widths& widths, const Drifts& drifts) {
   return Emitter(*this, widths, drifts).run();
-}
-
-Graph with_float_weights(Graph graph) {
-  const Rule rules[] = {[](Patch& patch) -> ValueIds {
-    if (!patch.node().op.is<ops::DequantizeLinear>() || !patch.inputs().all_constant()) return {};
-    std::vector<Tensor> inputs;
-    for (const ValueId input : patch.node().inputs) inputs.push_back(*patch.constant_value(input));
-    return {patch.constant(evaluate(patch.node(), inputs)[0])};
-  }};
-  return rewrite(std::move(graph), rules, {.most_rounds = 1});
 }
 
 }  // namespace brink::quantizer

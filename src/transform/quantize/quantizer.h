@@ -40,7 +40,4 @@ class Quantizer {
   std::map<std::pair<size_t, int>, LayerWeights> weights_;
 };
 
-/// `graph` with the weights that it dequantises as float constants, unless it computes in integers with them.
-Graph with_float_weights(Graph graph);
-
 }  // namespace brink::quantizer

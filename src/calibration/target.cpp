@@ -1,0 +1,170 @@
+#include "calibration/target.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "calibration/host_run.h"
+#include "calibration/search.h"
+
+namespace brink::calibration {
+namespace {
+
+using quantizer::Layer;
+
+/// Trials run on no more samples than fit all of these.
+constexpr size_t kMostTrialSamples = 128;
+constexpr size_t kMostTrialBytes = size_t{64} << 20;
+constexpr double kMostTrialFlops = 8e9;
+constexpr size_t kLeastTrialSamples = 8;
+
+/// Finds the noise of plans. Trials run on a few samples, which are kept together with the float model's outputs.
+class TrialBench {
+ public:
+  TrialBench(quantizer::Quantizer& quantizer, const CheckedSamples& samples, Device& host, const Progress& progress)
+      : quantizer_(quantizer), samples_(samples), host_(host), progress_(progress), reference_(graph(), host) {
+    size_t bytes = 0;
+    samples.few(1).each("searching", [&](const std::vector<Tensor>& inputs) {
+      for (const Tensor& input : inputs) bytes += input.size_bytes();
+      for (const Tensor* output : reference_.run(inputs)) bytes += output->size_bytes();
+    });
+    const auto affordable = std::min(kMostTrialBytes / std::max<size_t>(bytes, 1), size_t(kMostTrialFlops / flops()));
+    reference_.restart();
+    samples.few(std::clamp(affordable, kLeastTrialSamples, kMostTrialSamples))
+        .each("searching", [&](const std::vector<Tensor>& inputs) {
+          Kept& kept = kept_.emplace_back(Kept{{}, copies_of(reference_.run(inputs))});
+          for (const Tensor& input : inputs) kept.inputs.push_back(input.clone());
+        });
+  }
+
+  quantizer::Widths widths_of(const BitPlan& plan) const {
+    return worthwhile_widths(quantizer_.layers(), quantizer_.statistics(), plan.bits, plan.chosen).widths;
+  }
+
+  /// On all the samples, or on the kept ones.
+  double noise(const BitPlan& plan, bool on_all) {
+    on_all = on_all && kept_.size() < samples_.size();
+    const quantizer::Widths widths = widths_of(plan);
+    std::vector<int> key{on_all ? 1 : 0};
+    for (const auto& width : widths) key.push_back(width ? width->input : 0);
+    const auto [entry, is_new] = known_.try_emplace(key);
+    if (is_new) entry->second = measure(widths, on_all);
+    return entry->second;
+  }
+
+  int trials() const { return static_cast<int>(known_.size()); }
+
+ private:
+  struct Kept {
+    std::vector<Tensor> inputs;
+    std::vector<Tensor> outputs;
+  };
+
+  const Graph& graph() const { return quantizer_.layers().graph(); }
+
+  /// Of one sample. With open sizes, a guess that leads to few samples.
+  double flops() const {
+    double total = 1;
+    for (const Layer& layer : quantizer_.layers()) {
+      if (layer.kind != Layer::Kind::product) continue;
+      const Shape& result = graph().shape(layer.node->outputs[0]);
+      if (!result.is_static()) return kMostTrialFlops / 32;
+      total += static_cast<double>(layer.node->op.flops(graph().facts(layer.node->inputs), {result}).known().value_or(0));
+    }
+    return total;
+  }
+
+  double measure(const quantizer::Widths& widths, bool on_all) {
+    // The last trial lives while this one is compiled, so that the two share their packed weights.
+    last_ = std::make_unique<HostRun>(quantizer_.quantize(widths).graph, host_);
+    OutputNoise noise(graph());
+    if (on_all) {
+      reference_.restart();
+      samples_.each("verifying",
+                    [&](const std::vector<Tensor>& inputs) { noise.add(reference_.run(inputs), last_->run(inputs)); });
+    } else {
+      for (const Kept& kept : kept_) noise.add(refs_to(kept.outputs), last_->run(kept.inputs));
+      constexpr double kTypicalTrials = 30;
+      if (progress_) progress_("searching", 1 - std::exp(-trials() / kTypicalTrials));
+    }
+    return noise.ratio();
+  }
+
+  quantizer::Quantizer& quantizer_;
+  const CheckedSamples& samples_;
+  Device& host_;
+  const Progress& progress_;
+  HostRun reference_;
+  std::vector<Kept> kept_;
+  std::unique_ptr<HostRun> last_;
+  std::map<std::vector<int>, double> known_;
+};
+
+/// The layers that round something and that the plan leaves open.
+std::vector<size_t> candidates_of(const quantizer::Layers& layers, const quantizer::Widths& widths, const BitPlan& plan) {
+  std::vector<size_t> candidates;
+  for (size_t index = 0; index < layers.size(); ++index) {
+    const bool rounds = layers[index].kind != Layer::Kind::movement && layers[index].kind != Layer::Kind::source;
+    if (widths[index] && rounds && !plan.chosen.contains(index)) candidates.push_back(index);
+  }
+  return candidates;
+}
+
+std::vector<std::vector<size_t>> neighbours_of(const quantizer::Layers& layers, const std::vector<size_t>& candidates) {
+  std::vector<std::vector<size_t>> neighbours(candidates.size());
+  for (size_t reader = 0; reader < candidates.size(); ++reader) {
+    for (const ValueId operand : layers[candidates[reader]].operands) {
+      auto producer = layers.producer(operand);
+      while (producer && layers[*producer].kind == Layer::Kind::movement) {
+        producer = layers.producer(layers[*producer].operands[0]);
+      }
+      const auto found = std::find(candidates.begin(), candidates.end(), producer);
+      if (found == candidates.end()) continue;
+      neighbours[reader].push_back(found - candidates.begin());
+      neighbours[found - candidates.begin()].push_back(reader);
+    }
+  }
+  return neighbours;
+}
+
+/// `plan` with few layers at `wider` bits, if that can meet the budget at all.
+std::optional<BitPlan> widened_enough(TrialBench& bench, const quantizer::Layers& layers, const BitPlan& plan, int wider,
+                                      double budget) {
+  if (bench.noise(plan, true) <= budget) return plan;
+  const std::vector<size_t> candidates = candidates_of(layers, bench.widths_of(plan), plan);
+  const auto plan_of = [&](const Selection& selection) {
+    BitPlan result = plan;
+    for (size_t i = 0; i < candidates.size(); ++i) {
+      if (selection[i]) result.chosen[candidates[i]] = wider;
+    }
+    return result;
+  };
+  if (bench.noise(plan_of(Selection(candidates.size(), true)), true) > budget) return std::nullopt;
+  return plan_of(few_to_widen({neighbours_of(layers, candidates), budget,
+                               [&](const Selection& selection) { return bench.noise(plan_of(selection), false); },
+                               [&](const Selection& selection) { return bench.noise(plan_of(selection), true); }}));
+}
+
+bool keeps_integer_work(const quantizer::Layers& layers, const quantizer::Widths& widths) {
+  for (size_t index = 0; index < layers.size(); ++index) {
+    if (widths[index] && layers[index].kind == Layer::Kind::product) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+TargetOutcome reach_target(quantizer::Quantizer& quantizer, const BitPlan& start, double snr_db,
+                           const CheckedSamples& samples, Device& host, const Progress& progress) {
+  const quantizer::Layers& layers = quantizer.layers();
+  const double budget = std::pow(10, -snr_db / 10);
+  TrialBench bench(quantizer, samples, host, progress);
+  if (const auto plan = start.bits == 8 ? widened_enough(bench, layers, start, 16, budget) : std::nullopt) {
+    return {*plan, true, bench.trials()};
+  }
+  const BitPlan wide{16, start.chosen};
+  const auto plan = widened_enough(bench, layers, wide, quantizer::kFloatBits, budget);
+  const bool is_reached = plan && (plan->chosen == wide.chosen || keeps_integer_work(layers, bench.widths_of(*plan)));
+  return {is_reached ? *plan : wide, is_reached, bench.trials()};
+}
+
+}  // namespace brink::calibration
