@@ -50,17 +50,17 @@ std::string with_prefix(double amount, std::string_view unit) {
   return format("{:.3g} {}{}", amount, kPrefixes[power], unit);
 }
 
-ProgressBar::ProgressBar() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar(std::string label) : label_(std::move(label)), on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 ProgressBar::~ProgressBar() {
-  if (filled_ >= 0) std::fprintf(stderr, "\r%*s\r", kBarWidth + 2, "");
+  if (filled_ >= 0) std::fprintf(stderr, "\r%*s\r", kBarWidth + 3 + static_cast<int>(label_.size()), "");
 }
 
 void ProgressBar::show(double fraction) {
   const int filled = static_cast<int>(std::clamp(fraction, 0.0, 1.0) * kBarWidth);
   if (!on_terminal_ || filled == filled_) return;
   filled_ = filled;
-  std::fprintf(stderr, "\r[%-*s]", kBarWidth, std::string(static_cast<size_t>(filled), '#').c_str());
+  std::fprintf(stderr, "\r[%-*s] %s", kBarWidth, std::string(static_cast<size_t>(filled), '#').c_str(), label_.c_str());
 }
 
 }  // namespace brink::cli

@@ -31,7 +31,7 @@ std::string with_prefix(double amount, std::string_view unit);
 /// Shows only on a terminal, and leaves no trace.
 class ProgressBar {
  public:
-  ProgressBar();
+  explicit ProgressBar(std::string label = {});
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
@@ -40,6 +40,7 @@ class ProgressBar {
   void show(double fraction);
 
  private:
+  std::string label_;
   bool on_terminal_;
   int filled_ = -1;
 };

@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "brink/devices.h"
 #include "console.h"
+#include "quantize/sample_files.h"
 
 namespace brink::cli {
 namespace {
@@ -19,6 +20,11 @@ struct SettingFlag {
 
 std::vector<SettingFlag> setting_flags() {
   std::vector<SettingFlag> flags;
+  flags.push_back({{"--tensor_bits", "8|16", "DSP_SIM: the width of its integers; 8 by default"}, "tensor_bits"});
+  flags.push_back(
+      {{"--deny_list", "OPERATORS", "DSP_SIM: leave these to the next device of HETERO", true}, "deny_list"});
+  flags.push_back(
+      {{"--debug_level", "N", "DSP_SIM: 3 writes each layer's integers, and 4 its floats too"}, "debug_level"});
   return flags;
 }
 
@@ -48,6 +54,7 @@ FlagGroup device_flags() {
                    {"--threads --nthreads", "N", "Threads for one inference; all cores by default"},
                    {"--set", "KEY=VALUE", "A setting of the device; `brink devices` lists them", true},
                    {"--affinity", "FILE", "Lines of NODE DEVICE, which put those nodes on that device of HETERO"}}};
+  group.flags.push_back({"--calibration", kCalibrationFlag.value, "DSP_SIM: typical inputs, as for quantize", true});
   for (const SettingFlag& setting : setting_flags()) group.flags.push_back(setting.flag);
   return group;
 }
@@ -62,8 +69,23 @@ CompileOptions compile_options(const Arguments& arguments) {
   return options;
 }
 
+CompileOptions compile_options(const Arguments& arguments, const Model& model) {
+  CompileOptions options = compile_options(arguments);
+  options.calibration = samples_from(arguments, "--calibration", model);
+  return options;
+}
+
 CompiledModel compile(Model model, const Arguments& arguments) {
-  CompiledModel compiled = std::move(model).compile(device_name(arguments), compile_options(arguments));
+  CompileOptions options = compile_options(arguments, model);
+  std::optional<ProgressBar> bar(std::in_place, "calibrating");
+  if (const Samples samples = options.calibration) {
+    options.calibration.read = [&bar, samples](size_t index) {
+      bar->show(static_cast<double>(index + 1) / static_cast<double>(samples.count));
+      return samples.read(index);
+    };
+  }
+  CompiledModel compiled = std::move(model).compile(device_name(arguments), options);
+  bar.reset();
   print_notices(compiled.notices());
   return compiled;
 }

@@ -10,7 +10,9 @@ namespace brink::cli {
 FlagGroup device_flags();
 
 std::string device_name(const Arguments& arguments);
+/// Without the calibration data, which is read for a model's inputs.
 CompileOptions compile_options(const Arguments& arguments);
+CompileOptions compile_options(const Arguments& arguments, const Model& model);
 
 /// Compiles for the device and options of device_flags(), and prints what the devices have to say.
 CompiledModel compile(Model model, const Arguments& arguments);

@@ -51,8 +51,9 @@ NameMapping mapping_of(const Arguments& arguments, std::string_view flag) {
 }
 
 CheckSide tested_side(const Arguments& arguments) {
-  return {load_model(arguments), device_name(arguments),
-          compile_options(with_config(arguments, values_of(arguments, "--set"), "--config")),
+  const Model model = load_model(arguments);
+  return {model, device_name(arguments),
+          compile_options(with_config(arguments, values_of(arguments, "--set"), "--config"), model),
           mapping_of(arguments, "--mapping")};
 }
 

@@ -3,6 +3,8 @@
 #include "device_flags.h"
 #include "model_flags.h"
 #include "placement_report.h"
+#include "quantize/precision_text.h"
+#include "quantize/sample_files.h"
 #include "report.h"
 #include "stream_flags.h"
 
@@ -17,7 +19,7 @@ std::vector<std::string> unreadable_placeholders(const PlacementReport& placemen
   return names;
 }
 
-void print_json(const Model& model, const PlacementReport& placement) {
+void print_json(const Model& model, const PlacementReport& placement, const std::optional<PrecisionReport>& precision) {
   Json::Members operators;
   for (const auto& [op, count] : model.operator_counts()) operators.emplace_back(op, count);
   Json::Members metadata(model.metadata().begin(), model.metadata().end());
@@ -28,6 +30,7 @@ void print_json(const Model& model, const PlacementReport& placement) {
                                  {"weight_bytes", model.weight_bytes()},
                                  {"metadata", Json::object(metadata)}});
   for (auto& member : placement_json(placement)) members.push_back(std::move(member));
+  for (auto& member : precision ? precision_json(*precision) : Json::Members()) members.push_back(std::move(member));
   Json::object(members).print();
 }
 
@@ -47,12 +50,19 @@ void print_text(const Model& model, const PlacementReport& placement) {
 
 ExitStatus inspect(const Arguments& arguments) {
   const Model model = streaming_form(load_model(arguments), arguments);
-  const PlacementReport placement = query_placement(model, device_name(arguments), compile_options(arguments));
-  print_notices(placement.notices);
+  const CompileOptions options = compile_options(arguments, model);
+  const PlacementReport placement = query_placement(model, device_name(arguments), options);
+  std::optional<PrecisionReport> precision;
+  if (arguments.has("--device") || arguments.has("--samples") || arguments.has("--report")) {
+    precision = precision_report(model, device_name(arguments), options, samples_from(arguments, "--samples", model));
+    save_precision_page(*precision, arguments);
+  }
+  print_notices(precision && !precision->notices.empty() ? precision->notices : placement.notices);
   if (arguments.has("--json")) {
-    print_json(model, placement);
+    print_json(model, placement, precision);
   } else {
     print_text(model, placement);
+    if (precision) print_precision(*precision);
   }
   return kDone;
 }
@@ -61,10 +71,17 @@ ExitStatus inspect(const Arguments& arguments) {
 
 Command inspect_command() {
   return {.name = "inspect",
-          .summary = "Show a model's inputs, outputs, operators and cost, and where each node would run",
+          .summary = "Show a model's inputs, outputs, operators and cost, and where and in what type each node runs",
           .examples = {"brink inspect frozen.pb", "brink inspect model.onnx --input_shape [1,3,320,320] --json",
                        "brink inspect model.onnx -d HETERO:VPU_SIM,CPU"},
-          .groups = {{"Options", {kJsonFlag}}, device_flags(), model_flags(), stream_flags()},
+          .groups = {{"Options",
+                      {{"--samples -i", kCalibrationFlag.value,
+                        "Measure each layer's error on these; the calibration data by default", true},
+                       kPrecisionPageFlag,
+                       kJsonFlag}},
+                     device_flags(),
+                     model_flags(),
+                     stream_flags()},
           .run = inspect};
 }
 

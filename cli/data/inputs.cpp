@@ -42,27 +42,6 @@ void check_fit(const Tensor& tensor, const TensorInfo& input) {
                         hint);
 }
 
-/// The last open size follows from the length of the file, and an open batch before it is 1.
-Tensor read_raw(std::string_view bytes, const TensorInfo& input) {
-  Ints shape;
-  std::vector<size_t> open;
-  for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>())) {
-    if (!dimension.size) open.push_back(shape.size());
-    shape.push_back(dimension.size.value_or(1));
-  }
-  if (!input.shape || open.size() > 2 || (open.size() == 2 && open[0] != 0)) {
-    throw InvalidArgument("raw data has no shape, and input '{}' is {}\n  hint: give --input_shape", input.name, input);
-  }
-  const int64_t unit = checked_multiply(product(shape), static_cast<int64_t>(size_of(input.type)));
-  const int64_t count = open.empty() || unit == 0 ? 1 : std::max<int64_t>(1, std::ssize(bytes) / unit);
-  if (count * unit != std::ssize(bytes)) {
-    throw InvalidArgument("it has {} bytes, where {}{} are expected for input '{}', {}", bytes.size(),
-                          open.empty() ? "" : "multiples of ", unit, input.name, input);
-  }
-  if (!open.empty()) shape[open.back()] = count;
-  return Tensor::copy_of(input.type, shape, std::as_bytes(std::span(bytes)));
-}
-
 std::string list_of(const std::vector<TensorInfo>& inputs) {
   std::vector<std::string> parts;
   for (const TensorInfo& input : inputs) parts.push_back(format("'{}' as {}", input.name, input));
@@ -185,6 +164,26 @@ class Feeder {
 };
 
 }  // namespace
+
+Tensor read_raw(std::string_view bytes, const TensorInfo& input) {
+  Ints shape;
+  std::vector<size_t> open;
+  for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>())) {
+    if (!dimension.size) open.push_back(shape.size());
+    shape.push_back(dimension.size.value_or(1));
+  }
+  if (!input.shape || open.size() > 2 || (open.size() == 2 && open[0] != 0)) {
+    throw InvalidArgument("raw data has no shape, and input '{}' is {}\n  hint: give --input_shape", input.name, input);
+  }
+  const int64_t unit = checked_multiply(product(shape), static_cast<int64_t>(size_of(input.type)));
+  const int64_t count = open.empty() || unit == 0 ? 1 : std::max<int64_t>(1, std::ssize(bytes) / unit);
+  if (count * unit != std::ssize(bytes)) {
+    throw InvalidArgument("it has {} bytes, where {}{} are expected for input '{}', {}", bytes.size(),
+                          open.empty() ? "" : "multiples of ", unit, input.name, input);
+  }
+  if (!open.empty()) shape[open.back()] = count;
+  return Tensor::copy_of(input.type, shape, std::as_bytes(std::span(bytes)));
+}
 
 Habits habits_of(const Model& model, const Arguments& arguments) {
   Habits habits{.channels_last = model.format() == "TensorFlow" || model.format() == "TFLite"};

@@ -15,6 +15,9 @@ struct Feed {
   std::optional<std::int64_t> sample_rate = {};
 };
 
+/// The last open size follows from the length of the file, and an open batch before it is 1.
+Tensor read_raw(std::string_view bytes, const TensorInfo& input);
+
 Habits habits_of(const Model& model, const Arguments& arguments);
 /// Reads the values of -i. Each tensor has its input's type and fits its shape, or else this throws.
 Feed read_inputs(std::span<const std::string> sources, const std::vector<TensorInfo>& inputs, const Habits& habits);

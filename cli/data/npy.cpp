@@ -74,7 +74,9 @@ void copy_from_fortran_order(std::string_view data, Tensor& tensor) {
 
 }  // namespace
 
-Tensor read_npy(std::string_view bytes) {
+size_t NpyLayout::data_bytes() const { return checked_multiply(product(shape), static_cast<int64_t>(size_of(type))); }
+
+NpyLayout read_npy_layout(std::string_view bytes) {
   if (!bytes.starts_with(kNpyMagic)) throw InvalidArgument("it does not begin as an .npy array does");
   const std::uint64_t version = little_endian(bytes, kNpyMagic.size(), 1);
   if (version < 1 || version > 3) throw InvalidArgument("it has .npy version {}, where 1 to 3 is expected", version);
@@ -84,23 +86,29 @@ Tensor read_npy(std::string_view bytes) {
 
   const std::string_view descr = entry(header, "descr");
   if (descr.size() < 3 || descr[0] == '[') throw InvalidArgument("it holds records, where numbers are expected");
-  const ElementType type = element_type(descr.substr(2, descr.find(descr[0], 2) - 2));
-  const Ints shape = parse_shape(entry(header, "shape"));
-  const size_t width = size_of(type);
-  const std::string_view data =
-      part_of(bytes, header_at + header.size(), checked_multiply(product(shape), static_cast<int64_t>(width)));
+  return {element_type(descr.substr(2, descr.find(descr[0], 2) - 2)), parse_shape(entry(header, "shape")),
+          entry(header, "fortran_order").starts_with("True"), descr[1] == '>', header_at + header.size()};
+}
 
-  Tensor tensor(type, shape);
-  if (entry(header, "fortran_order").starts_with("True")) {
+Tensor read_npy(std::string_view bytes) {
+  const NpyLayout layout = read_npy_layout(bytes);
+  return npy_elements(layout, part_of(bytes, layout.data_offset, layout.data_bytes()));
+}
+
+Tensor npy_elements(const NpyLayout& layout, std::string_view data) {
+  const size_t width = size_of(layout.type);
+  Tensor tensor(layout.type, layout.shape);
+  if (layout.is_fortran_order) {
     copy_from_fortran_order(data, tensor);
   } else {
     std::memcpy(tensor.data(), data.data(), data.size());
   }
   std::byte* const end = tensor.data() + data.size();
-  if (descr[1] == '>') {
+  if (layout.is_big_endian) {
     for (std::byte* element = tensor.data(); element != end; element += width) std::reverse(element, element + width);
   }
-  if (type == boolean) std::replace_if(tensor.data(), end, [](std::byte b) { return b != std::byte{0}; }, std::byte{1});
+  if (layout.type == boolean)
+    std::replace_if(tensor.data(), end, [](std::byte b) { return b != std::byte{0}; }, std::byte{1});
   return tensor;
 }
 

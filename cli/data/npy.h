@@ -9,6 +9,21 @@ namespace brink::cli {
 
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
+/// What the header of an .npy array says.
+struct NpyLayout {
+  ElementType type = ElementType::f32;
+  std::vector<std::int64_t> shape;
+  bool is_fortran_order = false;
+  bool is_big_endian = false;
+  std::size_t data_offset = 0;
+
+  std::size_t data_bytes() const;
+};
+/// `bytes` need hold only the header.
+NpyLayout read_npy_layout(std::string_view bytes);
+/// `data` holds exactly the elements.
+Tensor npy_elements(const NpyLayout& layout, std::string_view data);
+
 /// Reads NumPy's format in any version, order and byte order. Throws InvalidArgument for anything but plain numbers.
 Tensor read_npy(std::string_view bytes);
 /// What comes before the tensor's own bytes in its .npy file.

@@ -47,7 +47,8 @@ Drifts measure_drifts(quantizer::Quantizer& quantizer, const quantizer::Widths& 
   Drifts drifts;
   Drifts best;
   double least = HUGE_VAL;
-  for (int iteration = 0, best_iteration = 0; iteration <= std::min(iterations, best_iteration + kPatience); ++iteration) {
+  for (int iteration = 0, best_iteration = 0; iteration <= std::min(iterations, best_iteration + kPatience);
+       ++iteration) {
     auto [graph, product_inputs] = quantizer.quantize(widths, drifts);
     ValueIds taps;
     for (const auto& [layer, input] : product_inputs) taps.push_back(input);
@@ -63,7 +64,8 @@ Drifts measure_drifts(quantizer::Quantizer& quantizer, const quantizer::Widths& 
       for (const auto& [layer, input] : tapped) seen[layer].add(layers[layer], **result++);
     });
     constexpr double kWorthwhile = 0.98;
-    if (noise.ratio() < kWorthwhile * least) std::tie(best, least, best_iteration) = std::tuple(drifts, noise.ratio(), iteration);
+    if (noise.ratio() < kWorthwhile * least)
+      std::tie(best, least, best_iteration) = std::tuple(drifts, noise.ratio(), iteration);
 
     for (const auto& [layer, input] : seen) {
       const std::vector<double> means = input.means();

@@ -6,6 +6,12 @@
 
 namespace brink::calibration {
 
+/// What a device throws if it has to calibrate and was given no samples.
+class NeedsSamples : public Error {
+ public:
+  explicit NeedsSamples(const std::string& message) : Error(Kind::invalid_argument, message) {}
+};
+
 /// Runs the float graph on each sample, once.
 quantizer::Statistics collect_statistics(const quantizer::Layers& layers, const CheckedSamples& samples, Device& host);
 

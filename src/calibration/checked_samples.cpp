@@ -86,7 +86,8 @@ struct InputRecord {
     if (!not_bytes.empty()) return;
     if (!is_float(tensor.type())) {
       not_bytes = format("it is {} already", tensor.type());
-    } else if (const auto other = first_element(tensor, [](double x) { return x < 0 || x > 255 || x != std::trunc(x); })) {
+    } else if (const auto other =
+                   first_element(tensor, [](double x) { return x < 0 || x > 255 || x != std::trunc(x); })) {
       not_bytes = format("{} holds {:g} at {}", sample, other->value, other->position);
     }
   }

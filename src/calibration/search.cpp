@@ -53,6 +53,11 @@ class WideningSearch {
     return selection;
   }
 
+  std::vector<double> blame() {
+    assign_blame();
+    return blame_;
+  }
+
  private:
   /// Consecutive candidates, and the noise that they cause while all others are wide.
   struct Stretch {
@@ -145,5 +150,6 @@ class WideningSearch {
 }  // namespace
 
 Selection few_to_widen(const WideningProblem& problem) { return WideningSearch(problem).run(); }
+std::vector<double> blame_of(const WideningProblem& problem) { return WideningSearch(problem).blame(); }
 
 }  // namespace brink::calibration

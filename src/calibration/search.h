@@ -23,5 +23,7 @@ struct WideningProblem {
 
 /// With no layer widened the noise must be over the budget, and with all of them within it. The result is verified.
 Selection few_to_widen(const WideningProblem& problem);
+/// For each candidate, about how much of the noise it causes. Only `estimate` is used.
+std::vector<double> blame_of(const WideningProblem& problem);
 
 }  // namespace brink::calibration

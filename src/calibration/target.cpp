@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "calibration/host_run.h"
 #include "calibration/search.h"
+#include "plan/step.h"
 
 namespace brink::calibration {
 namespace {
@@ -41,9 +43,9 @@ class TrialBench {
   }
 
   /// On all the samples, or on the kept ones.
-  double noise(const BitPlan& plan, bool on_all) {
+  double noise(const BitPlan& plan, bool on_all) { return noise(widths_of(plan), on_all); }
+  double noise(const quantizer::Widths& widths, bool on_all) {
     on_all = on_all && kept_.size() < samples_.size();
-    const quantizer::Widths widths = widths_of(plan);
     std::vector<int> key{on_all ? 1 : 0};
     for (const auto& width : widths) key.push_back(width ? width->input : 0);
     const auto [entry, is_new] = known_.try_emplace(key);
@@ -66,9 +68,8 @@ class TrialBench {
     double total = 1;
     for (const Layer& layer : quantizer_.layers()) {
       if (layer.kind != Layer::Kind::product) continue;
-      const Shape& result = graph().shape(layer.node->outputs[0]);
-      if (!result.is_static()) return kMostTrialFlops / 32;
-      total += static_cast<double>(layer.node->op.flops(graph().facts(layer.node->inputs), {result}).known().value_or(0));
+      if (!graph().shape(layer.results[0]).is_static()) return kMostTrialFlops / 32;
+      total += step_of(graph(), *layer.node, "").flops;
     }
     return total;
   }
@@ -100,7 +101,8 @@ class TrialBench {
 };
 
 /// The layers that round something and that the plan leaves open.
-std::vector<size_t> candidates_of(const quantizer::Layers& layers, const quantizer::Widths& widths, const BitPlan& plan) {
+std::vector<size_t> candidates_of(const quantizer::Layers& layers, const quantizer::Widths& widths,
+                                  const BitPlan& plan) {
   std::vector<size_t> candidates;
   for (size_t index = 0; index < layers.size(); ++index) {
     const bool rounds = layers[index].kind != Layer::Kind::movement && layers[index].kind != Layer::Kind::source;
@@ -127,8 +129,8 @@ std::vector<std::vector<size_t>> neighbours_of(const quantizer::Layers& layers, 
 }
 
 /// `plan` with few layers at `wider` bits, if that can meet the budget at all.
-std::optional<BitPlan> widened_enough(TrialBench& bench, const quantizer::Layers& layers, const BitPlan& plan, int wider,
-                                      double budget) {
+std::optional<BitPlan> widened_enough(TrialBench& bench, const quantizer::Layers& layers, const BitPlan& plan,
+                                      int wider, double budget) {
   if (bench.noise(plan, true) <= budget) return plan;
   const std::vector<size_t> candidates = candidates_of(layers, bench.widths_of(plan), plan);
   const auto plan_of = [&](const Selection& selection) {
@@ -165,6 +167,49 @@ TargetOutcome reach_target(quantizer::Quantizer& quantizer, const BitPlan& start
   const auto plan = widened_enough(bench, layers, wide, quantizer::kFloatBits, budget);
   const bool is_reached = plan && (plan->chosen == wide.chosen || keeps_integer_work(layers, bench.widths_of(*plan)));
   return {is_reached ? *plan : wide, is_reached, bench.trials()};
+}
+
+quantizer::Widths widened_within(quantizer::Quantizer& quantizer, const quantizer::Widths& widths, double factor,
+                                 const CheckedSamples& samples, Device& host) {
+  const quantizer::Layers& layers = quantizer.layers();
+  const std::vector<size_t> candidates = candidates_of(layers, widths, {});
+  const auto widths_of = [&](const Selection& selection) {
+    quantizer::Widths result = widths;
+    for (size_t i = 0; i < candidates.size(); ++i) {
+      if (selection[i]) result[candidates[i]] = quantizer::Width::of(16);
+    }
+    return result;
+  };
+  const Progress silent;
+  TrialBench bench(quantizer, samples, host, silent);
+  const WideningProblem problem{neighbours_of(layers, candidates), 0,
+                                [&](const Selection& selection) { return bench.noise(widths_of(selection), false); }};
+  const std::vector<double> blame = blame_of(problem);
+
+  // With open sizes, every layer counts the same.
+  std::vector<double> work;
+  for (const size_t layer : candidates) work.push_back(1 + step_of(layers.graph(), *layers[layer].node, "").flops);
+  const auto work_of = [&](const Selection& selection) {
+    double total = 0;
+    for (size_t i = 0; i < work.size(); ++i) {
+      const std::vector<size_t>& near = problem.neighbours[i];
+      const bool reads_wide =
+          std::any_of(near.begin(), near.end(), [&](size_t other) { return other < i && selection[other]; });
+      total += selection[i] || reads_wide ? 2 * work[i] : work[i];
+    }
+    return total;
+  };
+  std::vector<size_t> order(candidates.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](size_t a, size_t b) { return blame[a] / work[a] > blame[b] / work[b]; });
+  Selection selection(candidates.size());
+  const double allowed = factor * work_of(selection);
+  for (const size_t i : order) {
+    selection[i] = true;
+    selection[i] = work_of(selection) <= allowed;
+  }
+  return widths_of(selection);
 }
 
 }  // namespace brink::calibration

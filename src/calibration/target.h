@@ -25,4 +25,9 @@ struct TargetOutcome {
 TargetOutcome reach_target(quantizer::Quantizer& quantizer, const BitPlan& start, double snr_db,
                            const CheckedSamples& samples, Device& host, const Progress& progress);
 
+/// Widens the layers that cause the most noise for their work, while the whole stays within `factor` times its work at
+/// 8 bits. A layer that reads or has 16 bits counts twice.
+quantizer::Widths widened_within(quantizer::Quantizer& quantizer, const quantizer::Widths& widths, double factor,
+                                 const CheckedSamples& samples, Device& host);
+
 }  // namespace brink::calibration

@@ -59,7 +59,10 @@ std::vector<ops::UnsupportedNode> refused_nodes(const Graph& prepared, const Pla
 }
 
 std::unique_ptr<Executable> make_executable(Graph graph, const Placement& placement) {
-  graph = prepared_for(std::move(graph), placement);
+  return make_prepared_executable(prepared_for(std::move(graph), placement), placement);
+}
+
+std::unique_ptr<Executable> make_prepared_executable(Graph graph, const Placement& placement) {
   ops::refuse(refused_nodes(graph, placement));
   const bool is_static = std::all_of(graph.inputs().begin(), graph.inputs().end(),
                                      [&](const Port& port) { return graph.shape(port.value).is_static(); });

@@ -15,6 +15,9 @@ std::unique_ptr<Executable> make_executable(Graph graph, const Placement& placem
 /// A model with opaque nodes is left as it is, since the types behind those are guesses.
 Graph prepared_for(Graph graph, const Placement& placement);
 
+/// The rest of make_executable().
+std::unique_ptr<Executable> make_prepared_executable(Graph graph, const Placement& placement);
+
 /// The nodes of a prepared graph and of its bodies that make_executable() would refuse.
 std::vector<ops::UnsupportedNode> refused_nodes(const Graph& prepared, const Placement& placement);
 

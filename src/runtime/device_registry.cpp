@@ -1,6 +1,7 @@
 #include "runtime/device_registry.h"
 
 #include "devices/cpu/cpu_device.h"
+#include "devices/dsp/dsp_device.h"
 #include "devices/gpu/gpu_device.h"
 #include "devices/reference/reference.h"
 #include "devices/vpu/vpu_device.h"
@@ -22,6 +23,13 @@ std::vector<DeviceEntry> all_devices() {
                      .describe = describe_vpu,
                      .make = [](const DeviceOptions& options) { return make_vpu_device(options.threads); },
                      .emulated = true});
+
+  devices.push_back({.name = kDspName,
+                     .describe = describe_dsp,
+                     .make = make_dsp_device,
+                     .settings = dsp_settings(),
+                     .emulated = true,
+                     .takes_calibration = true});
 
   devices.push_back({kReferenceName, describe_reference, [](const DeviceOptions&) { return make_reference_device(); }});
   return devices;

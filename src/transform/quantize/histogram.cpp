@@ -60,7 +60,8 @@ std::vector<Histogram::Bin> Histogram::bins(bool negative) const {
     if (count == 0) continue;
     const double middle =
         std::bit_cast<float>(static_cast<std::uint32_t>(2 * (first_key_ + index) + 1) << (kDroppedBits - 1));
-    result.push_back({std::clamp(negative ? -middle : middle, extremes_.low, extremes_.high), static_cast<double>(count)});
+    result.push_back(
+        {std::clamp(negative ? -middle : middle, extremes_.low, extremes_.high), static_cast<double>(count)});
   }
   return result;
 }
@@ -110,7 +111,8 @@ Range Histogram::least_error(const std::function<Format(const Range&)>& format_o
     const Range start = best;
     for (int step = 0; step <= 16 * kStepsPerOctave; ++step) {
       const double factor = std::exp2(-static_cast<double>(step) / kStepsPerOctave);
-      const Range range{moves_low ? extremes_.low * factor : start.low, moves_high ? extremes_.high * factor : start.high};
+      const Range range{moves_low ? extremes_.low * factor : start.low,
+                        moves_high ? extremes_.high * factor : start.high};
       const Errors errors = errors_of(range);
       if (errors.all < least) std::tie(best, least) = std::pair(range, errors.all);
       if (errors.clipping > least) break;

@@ -110,8 +110,12 @@ double largest_magnitude(const Tensor& tensor) {
 
 class LayerFinder {
  public:
-  LayerFinder(const Graph& graph, const std::vector<std::int32_t>& uses)
-      : graph_(graph), uses_(uses), last_reader_(graph.value_count()), is_data_(graph.value_count()) {
+  LayerFinder(const Graph& graph, const std::vector<std::int32_t>& uses, const integer::MayFuse& may_join)
+      : graph_(graph),
+        uses_(uses),
+        may_join_(may_join),
+        last_reader_(graph.value_count()),
+        is_data_(graph.value_count()) {
     for (const Port& port : graph.inputs()) is_data_[port.value.index] = true;
     for (const State& state : graph.states()) is_data_[state.read.index] = true;
     for (const Node& node : graph.nodes()) {
@@ -164,15 +168,21 @@ class LayerFinder {
     const auto* binary = node.op.as<ops::Binary>();
     const bool reads_one = layer.weights || layer.kind == Kind::movement || node.op.is<ops::Resize>();
     // A divisor or an exponent stays exact: it goes into a table.
-    const bool rounds_constants = layer.kind != Kind::other && (binary == nullptr || (binary->function != Arithmetic::div &&
-                                                                                      binary->function != Arithmetic::pow));
+    const bool rounds_constants =
+        layer.kind != Kind::other &&
+        (binary == nullptr || (binary->function != Arithmetic::div && binary->function != Arithmetic::pow));
     for (const ValueId input : std::span(node.inputs).first(reads_one ? 1 : node.inputs.size())) {
       if (is_real(input) && (rounds_constants || !is_constant(input))) layer.operands.push_back(input);
     }
   }
 
   void take_followers(Layer& layer) const {
-    const auto next = [&] { return uses_[layer.results[0].index] == 1 ? last_reader_[layer.results[0].index] : nullptr; };
+    const auto next = [&]() -> const Node* {
+      const Node* reader = uses_[layer.results[0].index] == 1 ? last_reader_[layer.results[0].index] : nullptr;
+      const bool may_join =
+          reader != nullptr && (!may_join_ || (may_join_(graph_, *layer.node) && may_join_(graph_, *reader)));
+      return may_join ? reader : nullptr;
+    };
     const auto take = [&](const Node* node) {
       layer.results = node->outputs;
       for (const Origin& origin : node->origins) {
@@ -227,6 +237,7 @@ class LayerFinder {
 
   const Graph& graph_;
   const std::vector<std::int32_t>& uses_;
+  const integer::MayFuse& may_join_;
   std::vector<const Node*> last_reader_;
   /// By value: whether it follows from the contents of an input or a state, and not from sizes alone.
   std::vector<bool> is_data_;
@@ -234,8 +245,9 @@ class LayerFinder {
 
 }  // namespace
 
-Layers::Layers(const Graph& graph) : graph_(&graph), uses_(count_uses(graph)), readers_(graph.value_count()) {
-  const LayerFinder finder(graph, uses_);
+Layers::Layers(const Graph& graph, const integer::MayFuse& may_join)
+    : graph_(&graph), uses_(count_uses(graph)), readers_(graph.value_count()) {
+  const LayerFinder finder(graph, uses_, may_join);
   for (const Node& node : graph.nodes()) {
     std::optional<Layer> layer = by_node_.contains(&node) ? std::nullopt : finder.layer_from(node);
     if (!layer) continue;
@@ -284,9 +296,9 @@ std::vector<size_t> Layers::named(const std::string& pattern) const {
   std::sort(known.begin(), known.end());
   known.erase(std::unique(known.begin(), known.end()), known.end());
   const std::vector<std::string> nearest = nearest_names(pattern, known);
-  throw InvalidArgument("no layer that computes in float is named '{}'\n  hint: {}", pattern,
-                        nearest.empty() ? "`brink inspect -d CPU` lists the layers"
-                                        : format("the nearest are {}", quoted_list(nearest)));
+  throw InvalidArgument(
+      "no layer that computes in float is named '{}'\n  hint: {}", pattern,
+      nearest.empty() ? "`brink inspect -d CPU` lists the layers" : format("the nearest are {}", quoted_list(nearest)));
 }
 
 Format source_format(const Graph& graph, const Layer& layer) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "transform/quantize/scheme.h"
 
 namespace brink::quantizer {
@@ -39,7 +41,8 @@ struct Layer {
 /// The graph must outlive this.
 class Layers {
  public:
-  explicit Layers(const Graph& graph);
+  /// A node for which `may_join` is false is never made part of the layer before it.
+  explicit Layers(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& may_join = {});
 
   const Graph& graph() const { return *graph_; }
   size_t size() const { return layers_.size(); }

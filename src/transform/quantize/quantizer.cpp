@@ -288,8 +288,9 @@ class Quantizer::Emitter {
         copier_.bind(originals[i], outputs[i]);
         continue;
       }
-      const Format format = layer.kind == Layer::Kind::movement ? read(index, layer.operands[0]).format
-                                                                : format_of(originals[i], stored_bits_.at(originals[i]));
+      const Format format = layer.kind == Layer::Kind::movement
+                                ? read(index, layer.operands[0]).format
+                                : format_of(originals[i], stored_bits_.at(originals[i]));
       if (layer.activation != nullptr && !clamps_to(format, layer.bounds)) {
         outputs[i] = result_.graph.add_node(layer.activation->op, {outputs[i]}, layer.activation->origins).outputs[0];
       }

@@ -93,7 +93,8 @@ class Unrounder {
 }  // namespace
 
 bool computes_in_integers(const Graph& fused) {
-  return integer::contains(fused, [](const Op& op) { return op.is<ops::Quantized>() && !ops::unwrapped(op).is<ops::Identity>(); });
+  return integer::contains(
+      fused, [](const Op& op) { return op.is<ops::Quantized>() && !ops::unwrapped(op).is<ops::Identity>(); });
 }
 
 Graph with_float_weights(Graph graph) {

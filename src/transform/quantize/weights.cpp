@@ -70,7 +70,9 @@ LayerWeights::LayerWeights(const Graph& graph, const Layer& layer, int bits, con
   grid_ = {.rows = reals_.shape()[0],
            .columns = reals_.shape()[1],
            .taps = product(std::span(reals_.shape()).subspan(2)),
-           .groups = matmul != nullptr ? 1 : conv != nullptr ? conv->groups : op.as<ops::ConvTranspose>()->groups,
+           .groups = matmul != nullptr ? 1
+                     : conv != nullptr ? conv->groups
+                                       : op.as<ops::ConvTranspose>()->groups,
            .rows_are_outputs = matmul != nullptr ? matmul->transpose_b : conv != nullptr};
   const bool has_output_axis = grid_.rows_are_outputs || grid_.groups == 1;
   const bool is_depthwise = grid_.groups > 1 && grid_.columns == 1;
@@ -143,7 +145,8 @@ LayerWeights::Result LayerWeights::for_input(float input_scale, std::span<const 
   if (!drift.empty() && !means_.empty()) {
     const float* weights = reals_.values<float>().data();
     each_run([&](int64_t first, int64_t input, int64_t output) {
-      for (int64_t tap = 0; tap < grid_.taps; ++tap) bias[output] -= weights[first + tap] * tap_shares_[tap] * drift[input];
+      for (int64_t tap = 0; tap < grid_.taps; ++tap)
+        bias[output] -= weights[first + tap] * tap_shares_[tap] * drift[input];
     });
   }
   for (float& scale : scales) scale *= input_scale;

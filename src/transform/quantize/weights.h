@@ -26,7 +26,8 @@ class LayerWeights {
   Result for_input(float input_scale, std::span<const double> drift);
 
  private:
-  /// The weights as [rows, columns, taps]. Rows are the channels of one side, and columns those of the other in a group.
+  /// The weights as [rows, columns, taps]. Rows are the channels of one side, and columns those of the other in a
+  /// group.
   struct Grid {
     int64_t rows = 1;
     int64_t columns = 1;

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "brink/precision.h"
+#include "command.h"
+#include "json.h"
+
+// How `inspect` and `quantize` show the precision report.
+namespace brink::cli {
+
+inline constexpr Flag kPrecisionPageFlag{"--report", "FILE.html", "Also write the precision report as a page"};
+
+/// `layers`, `conversions`, `output_errors`, `samples` and `has_run`.
+Json::Members precision_json(const PrecisionReport& report);
+void print_precision(const PrecisionReport& report);
+/// Does nothing without kPrecisionPageFlag.
+void save_precision_page(const PrecisionReport& report, const Arguments& arguments);
+
+}  // namespace brink::cli

@@ -1,0 +1,165 @@
+#include "analysis/precision/survey.h"
+
+#include <algorithm>
+#include <set>
+
+#include "ops/binary.h"
+#include "ops/cast.h"
+#include "ops/control_flow.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/quantize_linear.h"
+#include "ops/quantized/quantized.h"
+#include "ops/reshape.h"
+#include "ops/transpose.h"
+#include "plan/probe.h"
+#include "transform/quantize/layers.h"
+
+namespace brink::precision {
+namespace {
+
+bool only_converts(const Graph& graph, const Node& node) {
+  if (const auto* wrapper = node.op.as<ops::Quantized>()) {
+    return wrapper->op.is<ops::Identity>() &&
+           wrapper->range() == std::pair(ops::lowest_level(wrapper->to), ops::highest_level(wrapper->to));
+  }
+  return node.op.is<ops::QuantizeLinear>() || node.op.is<ops::DequantizeLinear>() ||
+         (node.op.is<ops::Cast>() && graph.element(node.inputs[0]) != graph.element(node.outputs[0]));
+}
+
+bool only_rearranges(const Node& node) { return node.op.is<ops::Transpose>() || ops::only_reshapes(node.op); }
+
+bool is_product(const Node& node) {
+  const Op& op = ops::unwrapped(node.op);
+  return op.is<ops::Conv>() || op.is<ops::ConvTranspose>() || op.is<ops::MatMul>();
+}
+
+ElementType computed_in(const Graph& graph, const Node& node) {
+  const size_t operand = node.op.is<ops::Where>() ? 1 : 0;
+  const bool has_operand = operand < node.inputs.size() && node.inputs[operand] && ops::bodies_of(node.op).empty();
+  return graph.element(has_operand ? node.inputs[operand] : node.outputs[0]);
+}
+
+class Surveyor {
+ public:
+  explicit Surveyor(const DeviceNames& devices_of) : devices_of_(devices_of) {}
+
+  Survey take() { return std::move(survey_); }
+
+  void add_graph(const Graph& graph, bool is_body) {
+    const std::vector<std::string> devices = devices_of_(graph);
+    for (const Node& node : graph.nodes()) {
+      if (only_rearranges(node) || only_converts(graph, node)) continue;
+      for (const Origin& origin : node.origins) computed_.insert(origin.name);
+    }
+    // By value: the layers that it comes from, and whether it follows from the inputs.
+    std::vector<std::set<size_t>> sources(graph.value_count());
+    std::vector<bool> varies(graph.value_count());
+    for (const Port& port : graph.inputs()) varies[port.value.index] = true;
+    for (const State& state : graph.states()) varies[state.read.index] = true;
+
+    for (size_t index = 0; index < devices.size(); ++index) {
+      const Node& node = graph.nodes()[index];
+      std::set<size_t> feeders;
+      bool node_varies = !ops::bodies_of(node.op).empty();
+      for (const ValueId input : node.inputs) {
+        if (!input) continue;
+        feeders.insert(sources[input.index].begin(), sources[input.index].end());
+        node_varies = node_varies || varies[input.index];
+      }
+      if (node_varies && !devices[index].empty() && !node.outputs.empty()) {
+        if (const auto row = add_node(graph, node, devices[index], feeders, is_body)) feeders = {*row};
+      }
+      for (const ValueId output : node.outputs) {
+        sources[output.index] = feeders;
+        varies[output.index] = node_varies;
+      }
+      for (const Graph* body : ops::bodies_of(node.op)) add_graph(*body, true);
+    }
+  }
+
+ private:
+  /// Returns the layer that it is part of.
+  std::optional<size_t> add_node(const Graph& graph, const Node& node, const std::string& device,
+                                 const std::set<size_t>& feeders, bool is_body) {
+    const ValueId result = node.outputs[0];
+    if (only_converts(graph, node)) {
+      survey_.conversions.push_back({graph.element(node.inputs[0]), stored_form(graph, result), device});
+      survey_.conversion_results.push_back(is_body ? ValueId{} : result);
+      return std::nullopt;
+    }
+    const Origins origins = is_product(node) ? quantizer::main_first(node.origins) : node.origins;
+    // A reader gives the changes of layout around a convolution that convolution's name.
+    if (origins.empty() || (only_rearranges(node) && computed_.contains(origins[0].name))) return std::nullopt;
+
+    const auto [entry, is_new] = rows_.try_emplace(origins[0].name, survey_.layers.size());
+    if (is_new) {
+      survey_.layers.push_back({origins[0].name, origins[0].op});
+      survey_.layer_results.emplace_back();
+    }
+    // One source node may have become several. Its product speaks for it, or else its first node.
+    LayerPrecision& layer = survey_.layers[entry->second];
+    if (is_new || (is_product(node) && !layer.weights)) {
+      layer.device = device;
+      layer.declared = layer.precision = computed_in(graph, node);
+      if (is_product(node)) layer.weights = graph.element(node.inputs[1]);
+    }
+    if (is_new || layer.result.name.empty() || !graph.value(result).names.empty()) {
+      layer.result = stored_form(graph, result);
+      survey_.layer_results[entry->second] = is_body ? ValueId{} : result;
+    }
+    const auto add_once = [](auto& list, const auto& item) {
+      if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
+    };
+    for (const Origin& origin : origins) add_once(layer.origins, origin.name);
+    for (const size_t feeder : feeders) {
+      if (feeder < entry->second) add_once(layer.inputs, feeder);
+    }
+    return entry->second;
+  }
+
+  const DeviceNames& devices_of_;
+  Survey survey_;
+  std::map<std::string, size_t> rows_;
+  /// The source nodes that have more to them than a change of layout or type.
+  std::set<std::string> computed_;
+};
+
+}  // namespace
+
+Survey survey_of(const Graph& graph, const DeviceNames& devices_of) {
+  Surveyor surveyor(devices_of);
+  surveyor.add_graph(graph, false);
+  return surveyor.take();
+}
+
+ValueId named_equal(const Graph& graph, ValueId value) {
+  while (graph.value(value).names.empty() && graph.producer(value) != nullptr &&
+         only_converts(graph, *graph.producer(value))) {
+    value = graph.producer(value)->inputs[0];
+  }
+  return value;
+}
+
+TensorPrecision stored_form(const Graph& graph, ValueId value) {
+  TensorPrecision form{.type = graph.element(value)};
+  ValueId named = named_equal(graph, value);
+  while (graph.value(named).names.empty() && graph.producer(named) != nullptr &&
+         only_rearranges(*graph.producer(named))) {
+    named = named_equal(graph, graph.producer(named)->inputs[0]);
+  }
+  // Where a quantiser made a name for the integers, the source's own comes after it.
+  if (const auto& names = graph.value(named).names; !names.empty()) {
+    const auto is_own = [&](const SourceName& other) { return names[0].name == other.name + "_quantized"; };
+    const auto own = std::find_if(names.begin(), names.end(), is_own);
+    form.name = (own != names.end() ? *own : names[0]).name;
+  }
+  if (const auto quantization = brink::quantization_of(graph, value);
+      quantization && quantization->scales.size() == 1) {
+    form.scale = quantization->scales[0];
+    form.zero_point = quantization->zero_points[0];
+  }
+  return form;
+}
+
+}  // namespace brink::precision

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "brink/precision.h"
+#include "graph/graph.h"
+
+namespace brink::precision {
+
+/// The layers and conversions that a graph shows, before anything has run.
+struct Survey {
+  std::vector<LayerPrecision> layers;
+  std::vector<Conversion> conversions;
+  /// The value that each gives. None inside a body.
+  ValueIds layer_results;
+  ValueIds conversion_results;
+};
+
+/// For each node of a graph or of one of its bodies, the device that runs it. Empty for one that does not run.
+using DeviceNames = std::function<std::vector<std::string>(const Graph&)>;
+
+/// Takes a graph in which fuse_quantized() has done what it will. A layer's declared type is its precision.
+Survey survey_of(const Graph& graph, const DeviceNames& devices_of);
+
+TensorPrecision stored_form(const Graph& graph, ValueId value);
+/// The value itself if it has a name, or else the one that it was converted from.
+ValueId named_equal(const Graph& graph, ValueId value);
+
+}  // namespace brink::precision

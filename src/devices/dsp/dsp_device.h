@@ -1,0 +1,17 @@
+#pragma once
+
+#include "brink/devices.h"
+#include "plan/device.h"
+#include "plan/device_options.h"
+
+namespace brink {
+
+inline constexpr const char* kDspName = "DSP_SIM";
+
+/// Imitates the precision and the operator limits of an integer-only DSP, on the processor's own integer kernels.
+std::unique_ptr<Device> make_dsp_device(const DeviceOptions& options);
+
+std::string describe_dsp();
+std::vector<DeviceSetting> dsp_settings();
+
+}  // namespace brink
