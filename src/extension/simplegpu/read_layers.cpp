@@ -234,9 +234,10 @@ class LayerReader {
       if (argument != buffers.size()) refuse(buffer.place, "arg-index is {}, but none is {}", argument, buffers.size());
       buffers.push_back(std::move(buffer));
     }
-    if (std::ranges::count(buffers, Argument::Kind::output, &Buffer::kind) == 0) {
-      refuse(place_at(element.name()), "<Buffers> has no <Tensor> of type output");
-    }
+    const auto outputs = std::ranges::count(buffers, Argument::Kind::output, &Buffer::kind);
+    if (outputs == 0) refuse(place_at(element.name()), "<Buffers> has no <Tensor> of type output");
+    // OpenVINO ignores the port of an only output, and files number it on from the inputs.
+    if (outputs == 1) std::ranges::find(buffers, Argument::Kind::output, &Buffer::kind)->port = 0;
     return buffers;
   }
 

@@ -8,7 +8,7 @@ namespace {
 ops::CustomAttribute custom_attribute(const std::string& name, const Attribute& value, const MappedFile& file) {
   using ops::CustomAttribute;
   if (!value.functions().empty()) {
-    throw Unsupported("a custom operator takes numbers, texts and tensors, and its attribute '{}' is a function", name);
+    throw Unsupported("a custom operator's attributes are numbers, texts and tensors, and '{}' is a function", name);
   }
   if (value.is_tensor()) return CustomAttribute::of_tensor(name, value.tensor(file));
   if (const std::vector<float> reals = value.reals(); !reals.empty()) {

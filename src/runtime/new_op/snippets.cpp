@@ -22,11 +22,12 @@ std::string in_capitals(std::string text) {
 std::string snake_case(std::string_view text) {
   constexpr size_t kLongest = 64;
   std::string name;
-  char previous = '_';
-  for (const char c : text.substr(0, kLongest)) {
-    const bool starts_word = !is_letter_or_digit(previous) || (c >= 'A' && c <= 'Z' && previous >= 'a');
+  const auto is_lower = [&](size_t i) { return i < text.size() && text[i] >= 'a' && text[i] <= 'z'; };
+  for (size_t i = 0; i < std::min(text.size(), kLongest); ++i) {
+    const char c = text[i];
+    const bool starts_word =
+        i == 0 || !is_letter_or_digit(text[i - 1]) || (c >= 'A' && c <= 'Z' && (is_lower(i - 1) || is_lower(i + 1)));
     if (is_letter_or_digit(c)) name += (starts_word && !name.empty() ? "_" : "") + lower_case({&c, 1});
-    previous = c;
   }
   return name.empty() || name[0] < 'a' ? "op" + name : name;
 }

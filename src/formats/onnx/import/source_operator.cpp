@@ -24,7 +24,7 @@ ops::CustomAttribute custom_attribute(const AttributeProto& attribute, TensorLoa
     case sparse_tensor:
       return CustomAttribute::of_tensor(name, tensors.load_sparse(attribute.bytes[0]));
     default:
-      throw Unsupported("a custom operator takes numbers, texts and tensors, and its attribute '{}' is none", name);
+      throw Unsupported("a custom operator's attributes are numbers, texts and tensors, and '{}' is not", name);
   }
 }
 
