@@ -69,7 +69,8 @@ struct DimAlgebra {
     }
     std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
     if (!merged.empty()) dim.terms_ = std::make_shared<const Terms>(std::move(merged));
-    return key_of(dim).size() > kLongestKey ? Dim::unknown() : dim;
+    // It may be a difference that is being compared with zero, so what stands for it must claim no more than it does.
+    return key_of(dim).size() > kLongestKey ? Dim::symbol("", dim.lower_bound().value_or(-1)) : dim;
   }
 
   static Dim of(Factor factor) { return sum_of({Term{1, {std::make_shared<const Factor>(std::move(factor))}}}); }

@@ -46,6 +46,18 @@ TEST(Dim, AgreesWithIntegerArithmetic) {
   }
 }
 
+TEST(Dim, ProvesNothingFromADifferenceTooLongToKeep) {
+  Dim a;
+  Dim b;
+  for (int i = 0; i < 60; ++i) {
+    a = a + Dim::unknown();
+    b = b + Dim::unknown();
+  }
+  EXPECT_FALSE(provably_at_most(a, b));
+  EXPECT_FALSE(provably_different(a, b));
+  EXPECT_TRUE(provably_at_most(0, a + b));
+}
+
 TEST(Dim, HasOneFormForEqualSizes) {
   const Dim t = Dim::symbol("T");
   EXPECT_EQ(floor_div(floor_div(t, 2), 2), floor_div(t, 4));
