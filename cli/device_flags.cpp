@@ -55,6 +55,7 @@ FlagGroup device_flags() {
                    {"--set", "KEY=VALUE", "A setting of the device; `brink devices` lists them", true},
                    {"--affinity", "FILE", "Lines of NODE DEVICE, which put those nodes on that device of HETERO"}}};
   group.flags.push_back({"--calibration", kCalibrationFlag.value, "DSP_SIM: typical inputs, as for quantize", true});
+  group.flags.push_back(kPluginFlag);
   for (const SettingFlag& setting : setting_flags()) group.flags.push_back(setting.flag);
   return group;
 }

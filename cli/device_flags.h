@@ -6,6 +6,9 @@
 // The flags that mean the same on every command that compiles.
 namespace brink::cli {
 
+/// Its libraries are loaded before the command runs.
+inline constexpr Flag kPluginFlag{"--plugin --plugin_path --pp", "PATH", "A device plugin, or a folder of them", true};
+
 /// The device, its threads and settings, and where nodes go.
 FlagGroup device_flags();
 

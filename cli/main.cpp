@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/errors.h"
+#include "brink/devices.h"
 #include "commands/commands.h"
 #include "console.h"
 #include "parser.h"
@@ -49,7 +50,9 @@ ExitStatus dispatch(std::vector<std::string> words, const char*& error_prefix) {
   const Command& command = find_command(commands, words[0]);
   if (command.imitates_model_optimizer) error_prefix = "[ ERROR ] ";
   const auto arguments = parse_arguments(command, std::span(words).subspan(1));
-  return arguments ? command.run(*arguments) : kDone;
+  if (!arguments) return kDone;
+  for (const std::string& path : arguments->all("--plugin")) load_device_plugin(path);
+  return command.run(*arguments);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "commands/commands.h"
 #include "console.h"
+#include "device_flags.h"
 #include "json.h"
 #include "model_flags.h"
 
@@ -38,7 +39,7 @@ Command devices_command() {
   return {.name = "devices",
           .summary = "List what can run a model here",
           .examples = {"brink devices", "brink devices --json"},
-          .groups = {{"Options", {kJsonFlag}}},
+          .groups = {{"Options", {kJsonFlag, kPluginFlag}}},
           .run = list_devices};
 }
 

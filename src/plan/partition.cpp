@@ -99,7 +99,7 @@ std::string name_of(const Graph& graph, ValueId value) {
 
 std::vector<Piece> partition(const Graph& graph, const Placement& placement) {
   const std::vector<Site> sites = choose_sites(graph, placement);
-  require_sites(graph, sites);
+  require_sites(graph, placement, sites);
   std::vector<Piece> pieces = group_nodes(graph, sites, placement.depth < kHalvingDepth ? 1 : 2);
   give_states(graph, placement, pieces);
   find_boundaries(graph, pieces);

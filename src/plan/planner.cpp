@@ -63,7 +63,9 @@ std::unique_ptr<Executable> make_executable(Graph graph, const Placement& placem
 }
 
 std::unique_ptr<Executable> make_prepared_executable(Graph graph, const Placement& placement) {
-  ops::refuse(refused_nodes(graph, placement));
+  const std::vector<ops::UnsupportedNode> refused = refused_nodes(graph, placement);
+  if (!ops::unsupported_nodes(graph).empty()) ops::refuse(refused);  // No other device would help.
+  refuse_on(placement, refused);
   const bool is_static = std::all_of(graph.inputs().begin(), graph.inputs().end(),
                                      [&](const Port& port) { return graph.shape(port.value).is_static(); });
   if (is_static) return make_plan(std::move(graph), placement);

@@ -6,10 +6,10 @@
 #include "ops/custom/custom.h"
 #include "ops/non_max_suppression.h"
 #include "ops/non_zero.h"
-#include "ops/opaque.h"
 #include "ops/reshape.h"
 #include "ops/shape_of.h"
 #include "ops/unique.h"
+#include "plan/stages.h"
 
 namespace brink {
 namespace {
@@ -168,12 +168,26 @@ std::vector<Site> choose_sites(const Graph& graph, const Placement& placement) {
   return SiteChooser(graph, placement).choose();
 }
 
-void require_sites(const Graph& graph, std::span<const Site> sites) {
+void refuse_on(const Placement& placement, std::span<const ops::UnsupportedNode> nodes) {
+  try {
+    ops::refuse(nodes);
+  } catch (const Error& error) {
+    std::vector<std::string> names;
+    for (const Target& target : placement.targets) {
+      if (target.name == kHostName) throw;
+      names.push_back(target.name);
+    }
+    throw Unsupported("{}\n  hint: -d HETERO:{},CPU runs on the processor what the device cannot", error.what(),
+                      join(names, ","));
+  }
+}
+
+void require_sites(const Graph& graph, const Placement& placement, std::span<const Site> sites) {
   std::vector<ops::UnsupportedNode> refused;
   for (size_t i = 0; i < sites.size(); ++i) {
     if (sites[i].kind == Site::Kind::refused) refused.push_back({main_origin(graph.nodes()[i]), sites[i].reason});
   }
-  ops::refuse(refused);
+  refuse_on(placement, refused);
 }
 
 Origin main_origin(const Node& node) {

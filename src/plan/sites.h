@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/opaque.h"
 #include "plan/placement.h"
 
 namespace brink {
@@ -34,8 +35,10 @@ std::optional<std::string> objection_of(const Device& device, const Graph& graph
 /// takes it. But a reshape, or the unpacking of a weight, stays with the nodes around it if those all went elsewhere.
 std::vector<Site> choose_sites(const Graph& graph, const Placement& placement);
 
-/// Throws Unsupported with every node that is refused, if there is one.
-void require_sites(const Graph& graph, std::span<const Site> sites);
+/// Throws Unsupported with all of `nodes`, which the targets have objected to, unless there are none.
+void refuse_on(const Placement& placement, std::span<const ops::UnsupportedNode> nodes);
+/// The same with every node whose site is refused.
+void require_sites(const Graph& graph, const Placement& placement, std::span<const Site> sites);
 
 /// The source node that a node stands for in messages.
 Origin main_origin(const Node& node);

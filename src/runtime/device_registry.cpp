@@ -6,6 +6,7 @@
 #include "devices/reference/reference.h"
 #include "devices/vpu/vpu_device.h"
 #include "runtime/placement/absent_device.h"
+#include "runtime/placement/plugins.h"
 
 namespace brink {
 namespace {
@@ -13,6 +14,14 @@ namespace {
 std::string describe_reference() { return "Plain loops over the model as it was imported, with nothing fused"; }
 
 std::vector<DeviceEntry> all_devices() {
+  std::vector<DeviceEntry> devices = built_in_devices();
+  for (DeviceEntry& device : plugin_devices()) devices.push_back(std::move(device));
+  return devices;
+}
+
+}  // namespace
+
+std::vector<DeviceEntry> built_in_devices() {
   std::vector<DeviceEntry> devices;
   devices.push_back(
       {"CPU", describe_cpu, [](const DeviceOptions& options) { return make_cpu_device(options.threads); }});
@@ -34,8 +43,6 @@ std::vector<DeviceEntry> all_devices() {
   devices.push_back({kReferenceName, describe_reference, [](const DeviceOptions&) { return make_reference_device(); }});
   return devices;
 }
-
-}  // namespace
 
 DeviceEntry find_device(std::string_view name) {
   std::vector<std::string> names;

@@ -21,6 +21,9 @@ struct DeviceEntry {
   bool takes_calibration = false;
 };
 
+/// Those that need no plugin.
+std::vector<DeviceEntry> built_in_devices();
+
 /// In any letter case. Throws InvalidArgument with the names that there are.
 DeviceEntry find_device(std::string_view name);
 

@@ -2,11 +2,13 @@
 #include <utility>
 
 #include "brink/placement.h"
+#include "graph/copier.h"
 #include "ops/control_flow.h"
 #include "ops/reshape.h"
 #include "ops/transpose.h"
 #include "plan/planner.h"
 #include "plan/schedule.h"
+#include "plan/simplify_for.h"
 #include "plan/stages.h"
 #include "runtime/extensions/extensions_access.h"
 #include "runtime/in_file.h"
@@ -117,8 +119,42 @@ class Survey {
   std::map<std::pair<std::string, std::string>, Entry> entries_;
 };
 
+/// A device may judge a node only by its real sizes, and any will do for most verdicts. Nothing if no input is open, or
+/// if the model does not take these.
+std::optional<Graph> with_trial_sizes(const Graph& graph, const Placement& placement) {
+  constexpr int64_t kTrialSize = 256;  // Every stride of a network divides it.
+  std::vector<Fact> facts;
+  bool is_open = false;
+  for (const Port& port : graph.inputs()) {
+    TensorType& type = facts.emplace_back(Fact{graph.fact(port.value).type}).type;
+    if (!type.shape.is_ranked()) return std::nullopt;
+    is_open = is_open || !type.shape.is_static();
+    Ints sizes;
+    for (const Dim& dim : type.shape.dims()) {
+      sizes.push_back(dim.known().value_or(sizes.empty() && type.shape.rank() > 1 ? 1 : kTrialSize));
+    }
+    type.shape = sizes;
+  }
+  if (!is_open || !refused_nodes(graph, placement).empty()) return std::nullopt;
+  try {
+    return simplify_for(specialized(graph, facts), placement);
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::internal) throw;
+    return std::nullopt;
+  }
+}
+
+void survey_plan(const Graph& prepared, const Placement& placement, PlacementReport& report) {
+  const auto trial = report.device == kHostName ? std::nullopt : with_trial_sizes(prepared, placement);
+  Survey(placement, report).add_model(trial ? *trial : prepared);
+  if (!trial) return;
+  report.is_provisional = true;
+  for (PlacementPiece& piece : report.pieces) piece.input_bytes.reset();
+}
+
 /// REFERENCE evaluates every node in turn, control flow and all.
-void as_one_piece(PlacementReport& report) {
+void survey_reference(const Graph& graph, const Placement& placement, PlacementReport& report) {
+  Survey(placement, report).add_model(graph);
   report.is_provisional = false;
   if (!report.pieces.empty()) report.pieces = {{report.device}};
   for (NodePlacement& node : report.nodes) {
@@ -143,8 +179,11 @@ PlacementReport query_placement(const Model& model, std::string_view device, con
     PlacementReport report{choice.name()};
     for (const auto& [name, op] : source_nodes_of(graph)) report.nodes.push_back({name, op, Status::folded});
     const DeviceSet set = choice.open(graph, true);
-    Survey(set.placement, report).add_model(choice.is_reference() ? graph : prepared_for(graph, set.placement));
-    if (choice.is_reference()) as_one_piece(report);
+    if (choice.is_reference()) {
+      survey_reference(graph, set.placement, report);
+    } else {
+      survey_plan(prepared_for(graph, set.placement), set.placement, report);
+    }
     report.notices = set.notices();
     report.notices.insert(report.notices.end(), unused.begin(), unused.end());
     return report;
