@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <cstdint>
 #include <cstring>
 #include <new>
 
@@ -16,10 +17,17 @@ constexpr std::size_t kHugePageBytes = std::size_t{1} << 21;
 
 std::shared_ptr<std::byte> allocate_zeroed(std::size_t bytes) {
   if (bytes >= kMappedBytes) {
-    void* block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    // A huge page must start at a multiple of its size. What is skipped to get there is never touched.
+    const bool is_huge = bytes >= kHugePageBytes;
+    const std::size_t mapped = bytes + (is_huge ? kHugePageBytes : 0);
+    void* block = mapped < bytes ? MAP_FAILED : mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED) throw std::bad_alloc();
-    if (bytes >= kHugePageBytes) madvise(block, bytes, MADV_HUGEPAGE);
-    return {static_cast<std::byte*>(block), [bytes](std::byte* mapped) { munmap(mapped, bytes); }};
+    auto* start = static_cast<std::byte*>(block);
+    if (is_huge) {
+      start += -reinterpret_cast<std::uintptr_t>(block) % kHugePageBytes;
+      madvise(start, bytes, MADV_HUGEPAGE);
+    }
+    return {start, [block, mapped](std::byte*) { munmap(block, mapped); }};
   }
   auto* block = static_cast<std::byte*>(operator new(bytes, std::align_val_t{kAlignment}));
   std::memset(block, 0, bytes);

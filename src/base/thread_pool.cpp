@@ -1,10 +1,7 @@
 #include "base/thread_pool.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
 
 namespace brink {
 namespace {
@@ -40,23 +37,10 @@ void set_float_mode(std::uint64_t) {}
 
 }  // namespace
 
-int usable_cores() {
-  cpu_set_t allowed;
-  long cores =
-      sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : std::thread::hardware_concurrency();
-  if (std::FILE* limit = std::fopen("/sys/fs/cgroup/cpu.max", "re")) {
-    long quota = 0;
-    long period = 0;
-    if (std::fscanf(limit, "%ld %ld", &quota, &period) == 2 && period > 0) cores = std::min(cores, quota / period);
-    std::fclose(limit);
-  }
-  return static_cast<int>(std::max(1L, cores));
-}
-
 FlushDenormals::FlushDenormals() : saved_(float_mode()) { set_float_mode(saved_ | kFlushBits); }
 FlushDenormals::~FlushDenormals() { set_float_mode(saved_); }
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads) : unclaimed_(std::max(threads, 1)) {
   try {
     for (int thread = 1; thread < threads; ++thread) helpers_.emplace_back([this, thread] { help(thread); });
   } catch (...) {
@@ -79,7 +63,7 @@ void ThreadPool::share(std::int64_t count, const void* task, Call call) {
   call_ = call;
   count_ = count;
   unfinished_.store(count, std::memory_order_relaxed);
-  unclaimed_ = count;
+  for (int thread = threads(); thread-- > 0;) unclaimed_[thread].count = first_of(thread + 1) - first_of(thread);
   if (sleepers_ > 0) {
     ++alarm_;
     alarm_.notify_all();
@@ -91,32 +75,34 @@ void ThreadPool::share(std::int64_t count, const void* task, Call call) {
   }
 }
 
-bool ThreadPool::work(int thread) {
-  bool worked = false;
-  for (std::int64_t left = unclaimed_.load(std::memory_order_relaxed); left > 0;) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire, std::memory_order_relaxed))
-      continue;
-    call_(task_, count_ - left, thread);
-    unfinished_.fetch_sub(1, std::memory_order_release);
-    worked = true;
-    left = unclaimed_.load(std::memory_order_relaxed);
+void ThreadPool::work(int thread) {
+  for (int turn = 0; turn < threads(); ++turn) {
+    const int owner = (thread + turn) % threads();
+    std::atomic<std::int64_t>& unclaimed = unclaimed_[owner].count;
+    for (std::int64_t left = unclaimed.load(std::memory_order_relaxed); left > 0;) {
+      if (!unclaimed.compare_exchange_weak(left, left - 1, std::memory_order_acquire, std::memory_order_relaxed)) continue;
+      call_(task_, first_of(owner + 1) - left, thread);
+      unfinished_.fetch_sub(1, std::memory_order_release);
+      left = unclaimed.load(std::memory_order_relaxed);
+    }
   }
-  return worked;
 }
 
 void ThreadPool::help(int thread) {
   using Clock = std::chrono::steady_clock;
   const FlushDenormals flush;
+  const std::atomic<std::int64_t>& unclaimed = unclaimed_[thread].count;
   Clock::time_point last_work;
   while (!stopping_) {
-    if (work(thread)) {
+    if (unclaimed.load(std::memory_order_relaxed) > 0) {
+      work(thread);
       last_work = Clock::now();
     } else if (Clock::now() - last_work < kSpinTime) {
       relax();
     } else {
       const int alarm = alarm_;
       ++sleepers_;
-      if (unclaimed_ == 0 && !stopping_) alarm_.wait(alarm);
+      if (unclaimed == 0 && !stopping_) alarm_.wait(alarm);
       --sleepers_;
       last_work = Clock::now();
     }

@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -9,6 +11,9 @@ namespace brink {
 
 /// The cores that this process may use, by its affinity mask and its cgroup's quota.
 int usable_cores();
+/// The whole cores that the tightest quota of the process's cgroups and their parents allows, in version 1 or 2.
+/// `root` goes before /proc and /sys.
+std::optional<int> cgroup_cores(const std::string& root = "");
 
 /// Treats denormal floats as zero while it lives, then restores the thread's mode. Decaying audio state is full of
 /// them, and each costs some processors a hundred cycles.
@@ -33,10 +38,11 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  int threads() const { return static_cast<int>(helpers_.size()) + 1; }
+  int threads() const { return static_cast<int>(unclaimed_.size()); }
 
   /// Calls task(index, thread) for every index below `count`; `task` must not throw. Calls that run at once have
-  /// different `thread`s, all below threads(). If the pool is busy, the caller does all the work itself.
+  /// different `thread`s, all below threads(). Each thread starts on its own run of indices, so that it meets the data
+  /// that it left in its cache, and then helps the others. If the pool is busy, the caller does all the work itself.
   template <class Task>
   void run(std::int64_t count, const Task& task) {
     if (count > 1 && !helpers_.empty() && !busy_.exchange(true, std::memory_order_acquire)) {
@@ -52,9 +58,15 @@ class ThreadPool {
  private:
   using Call = void (*)(const void* task, std::int64_t index, int thread);
 
+  /// How many of one thread's indices nobody has taken.
+  struct alignas(64) Unclaimed {
+    std::atomic<std::int64_t> count = 0;
+  };
+
   void share(std::int64_t count, const void* task, Call call);
-  /// Returns whether there was anything to do.
-  bool work(int thread);
+  /// The first of a thread's indices.
+  std::int64_t first_of(int thread) const { return (count_ * thread + threads() - 1) / threads(); }
+  void work(int thread);
   void help(int thread);
   void stop();
 
@@ -65,7 +77,7 @@ class ThreadPool {
   Call call_ = nullptr;
   std::int64_t count_ = 0;
 
-  alignas(64) std::atomic<std::int64_t> unclaimed_ = 0;
+  std::vector<Unclaimed> unclaimed_;
   alignas(64) std::atomic<std::int64_t> unfinished_ = 0;
   alignas(64) std::atomic<int> sleepers_ = 0;
   std::atomic<int> alarm_ = 0;

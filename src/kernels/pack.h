@@ -13,12 +13,11 @@ class Panels {
  public:
   // With 16 registers a tile is 6 x 2 vectors, or 4 x 3 for an odd one out; with 32 it is up to 6 x 4.
   Panels(int64_t lanes, bool wide, int64_t columns)
-      : lanes_(lanes),
-        vectors_((columns + lanes - 1) / lanes),
-        count_(std::max<int64_t>(1, wide ? (vectors_ + 3) / 4 : vectors_ / 2)),
-        narrow_(vectors_ / count_),
-        wider_panels_(vectors_ - narrow_ * count_) {}
+      : Panels(lanes, (columns + lanes - 1) / lanes, wide ? 4 : 2, wide) {}
   Panels(Isa isa, int64_t columns) : Panels(lanes(isa), has_32_registers(isa), columns) {}
+  static Panels at_most(int64_t vectors, int64_t lanes, int64_t columns) {
+    return {lanes, (columns + lanes - 1) / lanes, vectors, true};
+  }
 
   int64_t count() const { return count_; }
   int64_t vectors(int64_t panel) const { return narrow_ + (panel < wider_panels_ ? 1 : 0); }
@@ -29,6 +28,13 @@ class Panels {
   int64_t packed_size(int64_t depth) const { return padded_columns() * (depth + 1); }
 
  private:
+  Panels(int64_t lanes, int64_t vectors, int64_t usual, bool is_most)
+      : lanes_(lanes),
+        vectors_(vectors),
+        count_(std::max<int64_t>(1, (vectors + (is_most ? usual - 1 : 0)) / usual)),
+        narrow_(vectors_ / count_),
+        wider_panels_(vectors_ - narrow_ * count_) {}
+
   int64_t lanes_;
   int64_t vectors_;
   int64_t count_;

@@ -54,6 +54,24 @@ void Assembler::emit(std::string_view kernel, const std::vector<Address>& touche
   program_->actions.emplace_back(std::move(action), *step_index_);
 }
 
+void Assembler::allow_bands(LineAction action, const std::vector<Address>& others) {
+  const auto is_input = [&](Address other) { return other.buffer == action.input.address.buffer; };
+  if (action.input.rank() == 4 && std::none_of(others.begin(), others.end(), is_input))
+    line_actions_.emplace(program_->actions.size() - 1, std::move(action));
+}
+
+void Assembler::emit_lines(std::string_view kernel, LineAction action, std::vector<Address> others, int64_t cycles) {
+  const int64_t images = action.output.shape[0];
+  const Range lines{0, action.window.output};
+  const int64_t parts = std::min(lines.size(), ceil_div(tasks_for(cycles), images));
+  std::vector<Address> touched = others;
+  touched.insert(touched.end(), {action.input.address, action.output.address});
+  emit(kernel, touched, [=, run = action.run](const Frame& frame) {
+    frame.pool.run(images * parts, [&](int64_t task, int thread) { run(frame, task / parts, lines.part(task % parts, parts), thread); });
+  });
+  allow_bands(std::move(action), others);
+}
+
 void Assembler::copy(const View& from, const View& to) {
   if (to.size() == 0 || from.coincides_with(to)) return;
   const bool is_first = !step_index_;
@@ -94,7 +112,7 @@ View Assembler::prepared(const std::string& key, const std::vector<View>& source
       pointers.at(i) = tensors.emplace_back(buffers_[view.address.buffer].constant).data() + view.address.bytes;
     }
     return constant(machine_->weights.get(full_key, tensors, [&] {
-      Tensor result(type, {count});
+      Tensor result = machine_->weights.allocate(type, count);
       prepare(pointers, result.data());
       return result;
     }));
@@ -136,8 +154,49 @@ void Assembler::drop_if_unused(const View& view) {
   if (!buffer.first_action) buffer.constant = {};
 }
 
+bool Assembler::continues_chain(size_t action) const {
+  const auto next = line_actions_.find(action);
+  const auto first = line_actions_.find(action - 1);
+  if (next == line_actions_.end() || first == line_actions_.end()) return false;
+  const Buffer& between = buffers_[first->second.output.address.buffer];
+  return between.bytes >= 0 && between.first_action == action - 1 && between.last_action == action &&
+         can_share_bands(first->second, next->second, traits().cache_bytes);
+}
+
+void Assembler::add_chain(size_t first_action, BandChain chain) {
+  // The actions take turns, so whatever one of them touches is needed during all.
+  const size_t last_action = first_action + chain.size() - 1;
+  for (Buffer& buffer : buffers_) {
+    if (!buffer.first_action || *buffer.first_action > last_action || buffer.last_action < first_action) continue;
+    buffer.first_action = std::min(*buffer.first_action, first_action);
+    buffer.last_action = std::max(buffer.last_action, last_action);
+  }
+  for (size_t stage = 0; stage + 1 < chain.size(); ++stage) {
+    const std::int32_t index = chain.buffer(stage);
+    program_->banded.emplace_back(index, std::exchange(buffers_[index].bytes, chain.buffer_bytes(stage)));
+  }
+  program_->chains.emplace_back(std::move(chain), first_action);
+}
+
+void Assembler::find_chains() {
+  constexpr size_t kLongest = 8;
+  std::vector<bool> continues(program_->actions.size() + 1);
+  for (const auto& [index, action] : line_actions_) continues[index] = continues_chain(index);
+  for (size_t first = 0; first < program_->actions.size(); ++first) {
+    if (!continues[first + 1]) continue;
+    std::vector<LineAction> actions{line_actions_.at(first)};
+    while (actions.size() < kLongest && continues[first + actions.size()])
+      actions.push_back(line_actions_.at(first + actions.size()));
+    BandChain chain(actions, threads(), traits().cache_bytes);
+    const size_t count = chain.size();
+    if (count > 1) add_chain(first, std::move(chain));
+    first += count - 1;
+  }
+}
+
 std::unique_ptr<CpuProgram> Assembler::finish(std::vector<StateLayout> states) {
   drop_stale_probes();
+  find_chains();
   std::vector<Lifetime> lifetimes;
   for (std::int32_t index = 0; index < std::ssize(buffers_); ++index) {
     const Buffer& buffer = buffers_[index];

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "devices/cpu/program.h"
+#include "devices/cpu/traits.h"
 #include "devices/cpu/weight_cache.h"
-#include "kernels/isa.h"
 
 namespace brink::cpu {
 
 /// What the programs of one compiled model share.
 struct Machine {
-  kernels::Isa isa;
+  CpuTraits traits;
   ThreadPool pool;
   WeightCache weights = {};
 };
@@ -18,9 +18,10 @@ class Assembler {
  public:
   explicit Assembler(Machine& machine) : machine_(&machine), program_(std::make_unique<CpuProgram>(machine.pool)) {}
 
-  kernels::Isa isa() const { return kernels::without_byte_dot(machine_->isa); }
+  kernels::Isa isa() const { return kernels::without_byte_dot(machine_->traits.isa); }
   /// For the integer products, which can use more.
-  kernels::Isa dot_isa() const { return machine_->isa; }
+  kernels::Isa dot_isa() const { return machine_->traits.isa; }
+  const CpuTraits& traits() const { return machine_->traits; }
   int64_t threads() const { return machine_->pool.threads(); }
   /// Into how many tasks to cut work that takes one core about this many cycles.
   int64_t tasks_for(int64_t cycles) const;
@@ -29,6 +30,8 @@ class Assembler {
   Address external();
   View constant(const Tensor& tensor);
   bool is_constant(const View& view) const { return static_cast<bool>(buffers_.at(view.address.buffer).constant); }
+  /// The whole tensor that a constant view lies in.
+  const Tensor& tensor_of(const View& view) const { return buffers_.at(view.address.buffer).constant; }
   /// Arena memory, held from the first action that names it to the last.
   View temporary(ElementType type, Ints shape, const Order& order);
   View scratch(int64_t floats) { return temporary(ElementType::f32, {floats}, {0}); }
@@ -37,6 +40,10 @@ class Assembler {
   void begin_step(StepInfo step);
   /// `touched` lists all that the action reads or writes. An empty kernel name adds nothing to the step's.
   void emit(std::string_view kernel, const std::vector<Address>& touched, Action action);
+  /// Says that the action just emitted can also run on some of its lines. `others` is the rest of what it reads.
+  void allow_bands(LineAction action, const std::vector<Address>& others = {});
+  /// Emits an action that shares the lines among the threads, and allows bands. It takes one core about `cycles`.
+  void emit_lines(std::string_view kernel, LineAction action, std::vector<Address> others, int64_t cycles);
   void copy(const View& from, const View& to);
   /// The same, as a step of its own that interrupts the current one.
   void reorder(const View& from, const View& to, StepInfo step);
@@ -69,10 +76,15 @@ class Assembler {
 
   Address add_buffer(Buffer buffer);
   void drop_stale_probes();
+  bool continues_chain(size_t action) const;
+  void add_chain(size_t first_action, BandChain chain);
+  void find_chains();
 
   Machine* machine_;
   std::unique_ptr<CpuProgram> program_;
   std::vector<Buffer> buffers_;
+  /// By the index of the action.
+  std::map<size_t, LineAction> line_actions_;
   StepInfo step_;
   std::optional<size_t> step_index_;
 };

@@ -60,7 +60,7 @@ void lower(Lowering& l, const Fused& group) {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(int threads, kernels::Isa isa) : machine_{isa, ThreadPool(threads)} {}
+  CpuDevice(int threads, const CpuTraits& traits) : machine_{traits, ThreadPool(threads)} {}
 
   Graph prepare(Graph graph, const NodeFilter& is_offered) override {
     return fuse_quantized(std::move(graph), is_offered);
@@ -126,8 +126,8 @@ bool has_float_work(const Graph& graph, const Node& node) {
 
 }  // namespace cpu
 
-std::unique_ptr<Device> make_cpu_device(int threads, kernels::Isa isa) {
-  return std::make_unique<cpu::CpuDevice>(threads > 0 ? threads : usable_cores(), isa);
+std::unique_ptr<Device> make_cpu_device(int threads, const CpuTraits& traits) {
+  return std::make_unique<cpu::CpuDevice>(threads > 0 ? threads : usable_cores(), traits);
 }
 
 std::string describe_cpu() {

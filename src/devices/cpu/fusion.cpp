@@ -99,7 +99,8 @@ class Fuser {
       take(group, *next(group));
     }
     if (const Node* reader = next(group); reader != nullptr && reader->inputs[0] == group.result) {
-      if (const auto activation = activation_of(*graph_, *reader)) {
+      const auto activation = activation_of(*graph_, *reader);
+      if (activation && (activation->is_cheap() || !sums || columns_of(node) >= 8)) {
         group.activation = *activation;
         take(group, *reader);
       }
@@ -125,6 +126,12 @@ class Fuser {
     if (reader == nullptr || reader->op != ops::Binary{ops::Binary::Function::add}) return {};
     if (graph_->shape(reader->outputs[0]) != graph_->shape(group.result)) return {};
     return reader->inputs[reader->inputs[0] == group.result ? 1 : 0];
+  }
+
+  /// A slow activation of a few columns would leave most lanes idle, and is better as a step of its own.
+  int64_t columns_of(const Node& product) const {
+    const Ints shape = graph_->shape(product.outputs[0]).sizes();
+    return product.op.is<ops::MatMul>() ? shape.back() : shape[1];
   }
 
   bool is_column_constant(ValueId value, ValueId result) const {

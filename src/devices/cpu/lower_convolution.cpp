@@ -116,6 +116,8 @@ void emit_phase(Lowering& l, const Convolution& conv, const View& input, const s
                   .loops = std::move(loops),
                   .activation = conv.activation,
                   .depthwise = depthwise};
+  if (!conv.transposed && input.rank() == 4 && (depthwise || conv.groups == 1))
+    product.lines = LineAction{input, output, window_2d(conv.window, input, output).y};
   const char* kernel = depthwise ? "depthwise_taps" : conv.transposed ? "transposed_conv_gemm" : "conv_gemm";
   if (conv.integer) return conv.integer->multiply(l, kernel, std::move(matrices), std::move(product));
   pack_and_multiply(l, kernel, std::move(matrices), std::move(product));
@@ -144,21 +146,17 @@ void emit_depthwise_image(Lowering& l, const Convolution& conv, const kernels::W
   const View input = l.packed(conv.input, channels_last(conv.input.rank()), Packing::rows);
   const Address weights =
       pack_matrices(l, depthwise_matrix(conv, strided_offsets(window.y.kernel * window.x.kernel, 1))).address;
-  const int64_t images = input.shape[0];
-  const int64_t cycles = conv.output.size() * window.y.kernel * window.x.kernel / kernels::lanes(l.isa());
-  const int64_t parts = std::min(window.y.output, ceil_div(l.tasks_for(cycles), images));
   const kernels::DepthwiseImage problem{.window = window, .channels = conv.groups, .activation = conv.activation};
-  l.emit(l.tuned(format("depthwise_{}x{}", window.y.kernel, window.x.kernel)),
-         {input.address, weights, conv.output.address},
-         [=, from = Image::of(input), to = Image::of(conv.output), isa = l.isa()](const Frame& frame) {
-           frame.pool.run(images * parts, [&](int64_t task, int) {
-             kernels::DepthwiseImage call = problem;
-             call.input = from.rows<const float>(frame, task / parts);
-             call.output = to.rows(frame, task / parts);
-             call.weights = frame.at(weights);
-             kernels::depthwise_image(isa, call, Range{0, window.y.output}.part(task % parts, parts));
-           });
-         });
+  const auto run = [=, from = Image::of(input), to = Image::of(conv.output), isa = l.isa()](
+                       const Frame& frame, int64_t image, Range lines, int) {
+    kernels::DepthwiseImage call = problem;
+    call.input = from.rows<const float>(frame, image);
+    call.output = to.rows(frame, image);
+    call.weights = frame.at(weights);
+    kernels::depthwise_image(isa, call, lines);
+  };
+  l.emit_lines(l.tuned(format("depthwise_{}x{}", window.y.kernel, window.x.kernel)), {input, conv.output, window.y, 1, run}, {weights},
+               conv.output.size() * window.y.kernel * window.x.kernel / kernels::lanes(l.isa()));
 }
 
 /// Turns a depthwise convolution with several outputs for each channel into one with a single output, by repeating

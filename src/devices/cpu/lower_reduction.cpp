@@ -93,30 +93,58 @@ bool lower_reduce(Lowering& l, const Node& node, const ops::Reduce& op) {
   return true;
 }
 
-void lower_arg_reduce(Lowering& l, const Node& node, const ops::ArgReduce& op) {
+template <class T>
+void find_extremes(const Middle& m, const ops::ArgReduce& op, const std::byte* input, int64_t* output, Range results) {
+  using Value = std::conditional_t<std::is_floating_point_v<T>, T, std::int32_t>;
+  const Value sign = op.largest ? 1 : -1;
+  const int64_t size = m.size;
+  const int64_t inner = m.inner;
+  for (int64_t index = results.begin; index < results.end; ++index) {
+    const T* line = reinterpret_cast<const T*>(input) + (inner == 1 ? index * size : index / inner * size * inner + index % inner);
+    if constexpr (std::is_floating_point_v<T>) {
+      int64_t best = 0;
+      Value best_value = sign * line[0];
+      for (int64_t k = 1; k < size; ++k) {
+        const Value value = sign * line[k * inner];
+        if (value > best_value || (op.last && value == best_value)) {
+          best = k;
+          best_value = value;
+        }
+      }
+      output[index] = best;
+    } else {
+      // The position goes below the value in one key, so that there is no branch for the data to mislead.
+      constexpr int64_t kValueStep = int64_t{1} << 40;
+      const int64_t flip = op.last ? 0 : kValueStep - 1;
+      const int64_t factor = sign * kValueStep;
+      int64_t best = INT64_MIN;
+      for (int64_t k = 0; k < size; ++k) best = std::max(best, line[k * inner] * factor + (k ^ flip));
+      output[index] = (best & (kValueStep - 1)) ^ flip;
+    }
+  }
+}
+
+bool lower_arg_reduce(Lowering& l, const Node& node, const ops::ArgReduce& op) {
+  using enum ElementType;
+  const ElementType type = l.graph().element(node.inputs[0]);
+  const auto find = type == f32   ? find_extremes<float>
+                    : type == u8  ? find_extremes<std::uint8_t>
+                    : type == i8  ? find_extremes<std::int8_t>
+                    : type == u16 ? find_extremes<std::uint16_t>
+                    : type == i16 ? find_extremes<std::int16_t>
+                                  : nullptr;
+  if (find == nullptr || product(l.shape(node.inputs[0])) == 0) return false;
   const size_t rank = l.shape(node.inputs[0]).size();
   const auto reduced = only(op.axis.in(rank), rank);
   const Middle m = with_middle(l, node.inputs[0], reduced);
   const Address to = reduced_output(l, node.outputs[0], m.order, reduced).address;
+  const int64_t parts = l.tasks_for(m.x.size());
   l.emit("arg_reduce_scalar", {m.x.address, to}, [=](const Frame& frame) {
-    const float sign = op.largest ? 1.0F : -1.0F;
-    int64_t* output = frame.at<int64_t>(to);
-    for (int64_t o = 0; o < m.outer; ++o) {
-      for (int64_t i = 0; i < m.inner; ++i) {
-        const float* line = frame.at(m.x.address) + o * m.size * m.inner + i;
-        int64_t best = 0;
-        float best_value = sign * line[0];
-        for (int64_t k = 1; k < m.size; ++k) {
-          const float value = sign * line[k * m.inner];
-          if (value > best_value || (op.last && value == best_value)) {
-            best = k;
-            best_value = value;
-          }
-        }
-        *output++ = best;
-      }
-    }
+    frame.pool.run(parts, [&](int64_t part, int) {
+      find(m, op, frame.at<std::byte>(m.x.address), frame.at<int64_t>(to), Range{0, m.outer * m.inner}.part(part, parts));
+    });
   });
+  return true;
 }
 
 bool lower_cumsum(Lowering& l, const Node& node, const ops::CumSum& op) {
@@ -242,6 +270,7 @@ void lower_local_response_norm(Lowering& l, const Node& node, const ops::LocalRe
 
 bool lower_reduction(Lowering& l, const Fused& group) {
   const Node& node = *group.node;
+  if (const auto* op = node.op.as<ops::ArgReduce>()) return lower_arg_reduce(l, node, *op);
   if (!has_float_work(l.graph(), node)) return false;
   if (const auto* op = node.op.as<ops::Reduce>()) return lower_reduce(l, node, *op);
   if (const auto* op = node.op.as<ops::CumSum>()) return lower_cumsum(l, node, *op);
@@ -249,8 +278,6 @@ bool lower_reduction(Lowering& l, const Fused& group) {
 
   if (const auto* softmax = node.op.as<ops::Softmax>()) {
     lower_softmax(l, node, *softmax);
-  } else if (const auto* arg_reduce = node.op.as<ops::ArgReduce>()) {
-    lower_arg_reduce(l, node, *arg_reduce);
   } else if (const auto* group_norm = node.op.as<ops::GroupNorm>()) {
     lower_group_norm(l, node, *group_norm);
   } else if (const auto* response_norm = node.op.as<ops::LocalResponseNorm>()) {

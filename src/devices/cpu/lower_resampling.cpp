@@ -10,18 +10,13 @@ namespace {
 
 void emit_pool(Lowering& l, const View& x, const View& y, const ops::Window& window, kernels::Pooling::Kind kind) {
   const kernels::Pooling problem{.kind = kind, .window = window_2d(window, x, y), .channels = x.shape[1]};
-  const int64_t images = x.shape[0];
-  const int64_t lines = problem.window.y.output;
-  const int64_t parts = std::min(lines, ceil_div(l.tasks_for(x.size() / 2), images));
-  l.emit(l.tuned("pool"), {x.address, y.address},
-         [=, from = Image::of(x), to = Image::of(y), isa = l.isa()](const Frame& frame) {
-           frame.pool.run(images * parts, [&](int64_t task, int) {
-             kernels::Pooling call = problem;
-             call.input = from.rows<const float>(frame, task / parts);
-             call.output = to.rows(frame, task / parts);
-             kernels::pool(isa, call, Range{0, lines}.part(task % parts, parts));
-           });
-         });
+  const auto run = [=, from = Image::of(x), to = Image::of(y), isa = l.isa()](const Frame& frame, int64_t image, Range lines, int) {
+    kernels::Pooling call = problem;
+    call.input = from.rows<const float>(frame, image);
+    call.output = to.rows(frame, image);
+    kernels::pool(isa, call, lines);
+  };
+  l.emit_lines(l.tuned("pool"), {x, y, problem.window.y, 1, run}, {}, x.size() / 2);
 }
 
 /// Some of a window's axes.

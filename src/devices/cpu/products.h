@@ -24,7 +24,14 @@ struct Matrices {
   /// Over the matrices, with steps for the source and the bias.
   Loops loops = {};
   bool depthwise = false;
+  /// For kernels::paired_gemm().
+  bool paired = false;
 };
+
+/// Whether kernels::paired_gemm() should be faster for so many rows at a time, and can take the weights.
+bool pays_to_pair(const Lowering& l, const kernels::Pairing& pairing, int64_t rows, const View& weights, const View& bias);
+/// Turns a matrix that is packed for kernels::gemm() into one for kernels::paired_gemm(), in the room for that.
+void pair_in_place(const kernels::Pairing& pairing, float* matrix);
 
 /// The packed matrices, one after the other.
 View pack_matrices(Lowering& l, Matrices matrices);
@@ -45,6 +52,9 @@ struct Product {
   Loops loops = {};
   kernels::Activation activation = {};
   bool depthwise = false;
+  bool paired = false;
+  /// For a product that can run in bands, without its `run`. The first three loops are over images, lines and pixels.
+  std::optional<LineAction> lines = {};
 };
 
 void emit_product(Lowering& l, std::string_view kernel, Product product);
@@ -54,25 +64,26 @@ void pack_and_multiply(Lowering& l, std::string_view kernel, Matrices matrices, 
 /// Shares the rows, panels and matrices of a product among threads.
 class ProductSchedule {
  public:
-  /// `row_cycles` is about what one row of one matrix takes.
-  ProductSchedule(const Lowering& l, Loops loops, int64_t columns, int64_t panels, int64_t row_cycles);
+  /// `row_cycles` is about what one row of one matrix takes. A kernel that `prepares_rows` does that work again in each
+  /// piece of a row, so it gets few of those.
+  ProductSchedule(const Lowering& l, Loops loops, int64_t columns, int64_t panels, int64_t row_cycles, bool prepares_rows = false);
 
   /// The two loops that the kernel runs by itself.
   Loop row;
   Loop line;
 
-  /// Calls kernel(offsets, rows, panels) for each piece.
+  /// Calls kernel(offsets, rows, panels, thread) for each piece.
   template <class Kernel>
   void run(ThreadPool& pool, const Kernel& kernel) const {
     const Range rows{0, row.size * line.size};
     const Range panels{0, panels_};
-    if (pieces_ == 1) return kernel(Offsets{}, rows, panels);
-    pool.run(tasks_, [&](int64_t task, int) {
+    if (pieces_ == 1) return kernel(Offsets{}, rows, panels, 0);
+    pool.run(tasks_, [&](int64_t task, int thread) {
       const Range share = Range{0, pieces_}.part(task, tasks_);
       for (int64_t piece = share.begin; piece < share.end; ++piece) {
         kernel(offsets_at(matrices_, piece / (row_parts_ * panel_parts_)),
                rows.part(piece / panel_parts_ % row_parts_, row_parts_),
-               panels.part(piece % panel_parts_, panel_parts_));
+               panels.part(piece % panel_parts_, panel_parts_), thread);
       }
     });
   }

@@ -2,6 +2,8 @@
 
 #include <chrono>
 #include <cstring>
+#include <numeric>
+#include <utility>
 
 #include "base/cancellation.h"
 #include "base/memory.h"
@@ -29,6 +31,12 @@ class CpuExecution final : public Execution {
     for (const auto& [buffer, tensor] : program.constants) buffers_[buffer] = const_cast<std::byte*>(tensor.data());
     for (const auto& [buffer, offset] : program.temporaries) buffers_[buffer] = memory_.get() + offset;
 
+    const auto threads = static_cast<size_t>(program.pool->threads());
+    for (const auto& [chain, first] : program.chains) {
+      thread_buffers_.resize(threads * buffers_.size());
+      chain_seconds_.resize(std::max(chain_seconds_.size(), threads * chain.size()));
+    }
+
     std::byte* storage = memory_.get() + program.arena_bytes;
     for (const StateLayout& state : program.states) {
       buffers_[state.value.address.buffer] = storage;
@@ -45,26 +53,39 @@ class CpuExecution final : public Execution {
            std::span<double> step_seconds) override {
     const Frame frame = frame_for(inputs, outputs);
     const FlushDenormals flush;
-    if (step_seconds.empty()) {
-      for (const auto& [action, step] : program_->actions) {
-        throw_if_cancelled();
+    const bool is_timed = !step_seconds.empty();
+    auto before = is_timed ? Clock::now() : Clock::time_point();
+    const auto lap = [&] {
+      const auto start = std::exchange(before, Clock::now());
+      return std::chrono::duration<double>(before - start).count();
+    };
+    auto next_chain = program_->chains.begin();
+    for (size_t index = 0; index < program_->actions.size();) {
+      throw_if_cancelled();
+      if (next_chain != program_->chains.end() && next_chain->second == index) {
+        const BandChain& chain = next_chain++->first;
+        chain.run(frame, buffers_.size(), thread_buffers_, is_timed ? chain_seconds_ : std::span<double>());
+        if (is_timed) share_out(lap(), index, chain.size(), step_seconds);
+        index += chain.size();
+      } else {
+        const auto& [action, step] = program_->actions[index++];
         action(frame);
-      }
-    } else {
-      auto before = std::chrono::steady_clock::now();
-      for (const auto& [action, step] : program_->actions) {
-        throw_if_cancelled();
-        action(frame);
-        const auto after = std::chrono::steady_clock::now();
-        step_seconds[step] += std::chrono::duration<double>(after - before).count();
-        before = after;
+        if (is_timed) step_seconds[step] += lap();
       }
     }
   }
 
+  /// Runs the same kernels, but each over its whole picture, so that there is something to look at.
   void run_probed(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
                   Prober& prober) override {
-    const Frame frame = frame_for(inputs, outputs);
+    frame_for(inputs, outputs);
+    std::vector<std::byte*> buffers = buffers_;
+    for (size_t i = 0; i < program_->banded.size(); ++i) {
+      const auto [buffer, bytes] = program_->banded[i];
+      if (i == whole_pictures_.size()) whole_pictures_.push_back(allocate_zeroed(bytes));
+      buffers[buffer] = whole_pictures_[i].get();
+    }
+    const Frame frame{buffers.data(), *program_->pool};
     size_t done = 0;
     const auto run_until = [&](size_t count) {
       const FlushDenormals flush;
@@ -109,6 +130,16 @@ class CpuExecution final : public Execution {
   }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  /// Divides the time of a chain among its steps, in proportion to what the threads spent on each.
+  void share_out(double seconds, size_t first_action, size_t count, std::span<double> step_seconds) {
+    const double total = std::accumulate(chain_seconds_.begin(), chain_seconds_.end(), 0.0);
+    for (size_t i = 0; i < chain_seconds_.size() && total > 0; ++i) {
+      step_seconds[program_->actions[first_action + i % count].second] += seconds * std::exchange(chain_seconds_[i], 0) / total;
+    }
+  }
+
   Frame frame_for(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs) {
     for (size_t i = 0; i < inputs.size(); ++i) buffers_[i] = const_cast<std::byte*>(inputs[i]);
     std::copy(outputs.begin(), outputs.end(), buffers_.begin() + std::ssize(inputs));
@@ -118,6 +149,10 @@ class CpuExecution final : public Execution {
   const CpuProgram* program_;
   std::shared_ptr<std::byte> memory_;
   std::vector<std::byte*> buffers_;
+  std::vector<std::byte*> thread_buffers_;
+  std::vector<double> chain_seconds_;
+  /// For run_probed(), in place of the banded buffers.
+  std::vector<std::shared_ptr<std::byte>> whole_pictures_;
   std::vector<std::span<std::byte>> storage_;
   /// By state. Made once, so that moving the state to the plan of other shapes allocates nothing.
   std::vector<StridedCopy> readers_;

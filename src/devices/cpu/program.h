@@ -1,25 +1,10 @@
 #pragma once
 
-#include <functional>
-
-#include "base/thread_pool.h"
+#include "devices/cpu/bands.h"
 #include "devices/cpu/loops.h"
 #include "plan/device.h"
 
 namespace brink::cpu {
-
-/// What an action is given when it runs.
-struct Frame {
-  std::byte* const* buffers;
-  ThreadPool& pool;
-
-  template <class T = float>
-  T* at(Address address) const {
-    return address ? reinterpret_cast<T*>(buffers[address.buffer] + address.bytes) : nullptr;
-  }
-};
-
-using Action = std::function<void(const Frame&)>;
 
 /// Where a request keeps one state.
 struct StateLayout {
@@ -53,6 +38,10 @@ class CpuProgram final : public Program {
   std::vector<StepInfo> step_infos;
   /// In order, each with the index of its step.
   std::vector<std::pair<Action, size_t>> actions;
+  /// In order, each with the index of the first of the actions that it stands for.
+  std::vector<std::pair<BandChain, size_t>> chains;
+  /// The buffers within the chains, with the bytes that they would take whole.
+  std::vector<std::pair<std::int32_t, int64_t>> banded;
   std::vector<Probe> probe_infos;
   /// One for each probe, in the order in which they come.
   std::vector<ProbePlace> probe_places;

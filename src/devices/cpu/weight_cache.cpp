@@ -1,7 +1,10 @@
 #include "devices/cpu/weight_cache.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "base/integers.h"
+#include "base/memory.h"
 #include "base/text.h"
 
 namespace brink::cpu {
@@ -9,6 +12,21 @@ namespace brink::cpu {
 bool WeightCache::Entry::is_live() const {
   return !result.expired() &&
          std::none_of(owners.begin(), owners.end(), [](const auto& owner) { return owner.expired(); });
+}
+
+Tensor WeightCache::allocate(ElementType type, int64_t count) {
+  // Only what is touched of a slab takes memory, but that in pieces of 2 MiB, which a small model does without.
+  constexpr int64_t kSlabBytes = 64 << 20;
+  constexpr int64_t kSmallModelBytes = 1 << 20;
+  const int64_t bytes = round_up(checked_multiply(count, static_cast<int64_t>(size_of(type))), kAlignment);
+  allocated_ += std::min(bytes, kSlabBytes);
+  if (allocated_ <= kSmallModelBytes || bytes > kSlabBytes / 4) return {type, {count}};
+  std::shared_ptr<std::byte> slab = slab_.lock();
+  if (!slab || slab_used_ + bytes > kSlabBytes) {
+    slab_ = slab = allocate_zeroed(kSlabBytes);
+    slab_used_ = 0;
+  }
+  return Tensor::wrap(type, {count}, slab.get() + std::exchange(slab_used_, slab_used_ + bytes), slab);
 }
 
 Tensor WeightCache::get(std::string key, const std::vector<Tensor>& sources, const std::function<Tensor()>& make) {

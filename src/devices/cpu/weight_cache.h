@@ -13,6 +13,8 @@ class WeightCache {
  public:
   /// What `make` gave for the same key and the same source tensors, if that is still in use; else a new result.
   Tensor get(std::string key, const std::vector<Tensor>& sources, const std::function<Tensor()>& make);
+  /// Room for a result, from within `make`. The results of a large model lie together, in huge pages.
+  Tensor allocate(ElementType type, std::int64_t count);
 
  private:
   struct Entry {
@@ -26,6 +28,9 @@ class WeightCache {
   std::mutex mutex_;
   std::map<std::string, Entry> entries_;
   std::size_t size_to_sweep_at_ = 64;
+  std::weak_ptr<std::byte> slab_;
+  std::int64_t slab_used_ = 0;
+  std::int64_t allocated_ = 0;
 };
 
 }  // namespace brink::cpu

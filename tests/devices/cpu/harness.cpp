@@ -7,6 +7,7 @@
 
 #include "base/numbers.h"
 #include "devices/cpu/cpu_device.h"
+#include "devices/cpu/program.h"
 #include "graph/evaluate.h"
 #include "graph/rewrite.h"
 #include "ops/build.h"
@@ -147,8 +148,10 @@ void Trial::output(ValueId value) {
   const Graph folded = rewrite(graph(), {});
   for (const kernels::Isa isa : kernels::supported_isas()) {
     if (kernels::has_byte_dot(isa) && !is_quantized) continue;
+    if (traits.has_spare_adders && isa != kernels::Isa::avx512) continue;
     for (const int threads : {1, 3}) {
-      const auto device = make_cpu_device(threads, isa);
+      traits.isa = isa;
+      const auto device = make_cpu_device(threads, traits);
       const auto program = device->compile(folded);
       steps_.clear();
       for (const StepInfo& step : program->steps()) {
@@ -157,6 +160,7 @@ void Trial::output(ValueId value) {
         steps_.push_back(step.op + ":" +
                          step.kernel.substr(0, step.kernel.rfind("_" + to_string(kernels::without_byte_dot(isa)))));
       }
+      chains_ = std::max(chains_, static_cast<const cpu::CpuProgram&>(*program).chains.size());
       const auto execution = program->instantiate();
       for (const Inference& inference : runs) {
         if (auto result = matches(*execution, inference, outputs, threads == 1, tolerance, is_quantized); !result) {

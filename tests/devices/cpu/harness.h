@@ -1,5 +1,6 @@
 #pragma once
 
+#include "devices/cpu/traits.h"
 #include "graph/builder.h"
 #include "ops/window.h"
 #include "plan/device.h"
@@ -39,15 +40,20 @@ class Trial : public Builder {
   ::testing::AssertionResult agrees(double tolerance = 1e-5, int inferences = 1);
   /// After agrees(): the steps on the widest instruction set, as "Conv:winograd_4x4".
   const std::vector<std::string>& steps() const { return steps_; }
+  /// After agrees(): how many chains of steps ran in bands.
+  size_t chains() const { return chains_; }
 
   Random random;
   /// Lets a few results of 8 or 16 bits be off by one, and adds the instruction sets that only integers use.
   bool is_quantized = false;
+  /// What the device is told of the processor, but for the instruction set. The same on every machine.
+  CpuTraits traits{.cache_bytes = 1 << 20, .has_spare_adders = false};
 
  private:
   std::unique_ptr<Graph> owned_;
   std::vector<Tensor> values_;
   std::vector<std::string> steps_;
+  size_t chains_ = 0;
 };
 
 ops::Window random_window(Random& random, size_t rank);

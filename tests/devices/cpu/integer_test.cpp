@@ -221,6 +221,7 @@ TEST(CpuInteger, PoolsMeansAndResizes) {
     }
     const Operand x = activation(t, shape);
     const ValueId factors = t.constant(floats({std::ssize(scales)}, scales));
+    t.output(t.emit(ops::ArgReduce{t.random.chance(0.5F), t.random.integer(0, 2), true, t.random.chance(0.5F)}, {x.value}));
     t.output(t.emit(ops::MaxPool{window}, {x.value}));
     t.output(t.emit(ops::Resize{}, {x.value, {}, factors}));
     quantized_output(t, ops::AveragePool{window, t.random.chance(0.5F)}, {x}, 1, any_levels(t));

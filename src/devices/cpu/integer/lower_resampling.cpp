@@ -18,21 +18,15 @@ struct Pictures {
   kernels::Levels levels;
   kernels::Rounding rounding;
 
-  /// Calls kernel(frame, images, lines, thread) for pieces of the output.
+  /// Calls kernel(frame, images, lines, thread) for pieces of the output, whose lines read those that `down` says.
   template <class Kernel>
-  void emit(Lowering& l, std::string_view name, const Kernel& kernel, Address scratch = {}) const {
-    const int64_t count = x.shape[0];
-    const Range lines{0, y.rank() == 4 ? y.shape[2] : 1};
-    const int64_t parts = std::min(lines.size(), ceil_div(l.tasks_for((x.size() + y.size()) / 4), count));
-    l.emit(l.tuned(name), {x.address, y.address, scratch},
-           [=, from = Image::bytes_of(x), to = Image::bytes_of(y), levels = levels, rounding = rounding,
-            channels = x.shape[1]](const Frame& frame) {
-             frame.pool.run(count * parts, [&](int64_t task, int thread) {
-               const kernels::IntegerImages images{from.rows<const std::byte>(frame, task / parts), levels,
-                                                   to.rows<std::byte>(frame, task / parts), rounding, channels};
-               kernel(frame, images, lines.part(task % parts, parts), thread);
-             });
-           });
+  void emit(Lowering& l, std::string_view name, const kernels::Window2d::Axis& down, const Kernel& kernel, Address scratch = {}) const {
+    const auto run = [=, from = Image::bytes_of(x), to = Image::bytes_of(y), levels = levels, rounding = rounding,
+                      channels = x.shape[1]](const Frame& frame, int64_t image, Range lines, int thread) {
+      kernel(frame, {from.rows<const std::byte>(frame, image), levels, to.rows<std::byte>(frame, image), rounding, channels},
+             lines, thread);
+    };
+    l.emit_lines(l.tuned(name), {x, y, down, 1, run}, {scratch}, (x.size() + y.size()) / 4);
   }
 };
 
@@ -53,7 +47,7 @@ Pictures pictures_of(Lowering& l, const Node& node) {
 
 void emit_integer_pool(Lowering& l, const Pictures& pictures, const ops::Window& given, PoolKind kind) {
   const kernels::Window2d window = window_2d(given.with_given_pads(pictures.x.shape).value(), pictures.x, pictures.y);
-  pictures.emit(l, "integer_pool",
+  pictures.emit(l, "integer_pool", window.y,
                 [=, isa = l.isa()](const Frame&, const kernels::IntegerImages& images, Range lines, int) {
                   kernels::integer_pool(isa, images, kind, window, lines);
                 });
@@ -90,7 +84,9 @@ void emit_integer_resize(Lowering& l, const Node& node, const ops::Resize& op) {
     kernels::integer_resize(isa, images, width, {down.starts, down.taps.data()}, {across.starts, across.taps.data()},
                             lines, frame.at(scratch) + thread * line_floats);
   };
-  pictures.emit(l, "integer_resize", kernel, scratch);
+  // Any line may read any other.
+  const int64_t height = rank == 4 ? pictures.x.shape[2] : 1;
+  pictures.emit(l, "integer_resize", {.input = height, .output = down.size(), .kernel = height, .stride = 0}, kernel, scratch);
 }
 
 /// Whether a kernel takes this operator on bare integers.

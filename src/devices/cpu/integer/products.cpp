@@ -181,7 +181,7 @@ void IntegerProduct::multiply(Lowering& l, std::string_view kernel, Matrices mat
   l.emit(name(kernel), touched, [=, p = std::move(product), rounding = rounding(), isa = isa_](const Frame& frame) {
     const Loop& row = schedule.row;
     const Loop& line = schedule.line;
-    schedule.run(frame.pool, [&](const Offsets& at, Range rows, Range some_panels) {
+    schedule.run(frame.pool, [&](const Offsets& at, Range rows, Range some_panels, int) {
       const kernels::IntegerGemm gemm{
           .input = {frame.at<std::byte>(p.input) + at[kInput], row.steps[kInput], line.steps[kInput]},
           .offsets = p.offsets.data(),
@@ -227,20 +227,17 @@ bool emit_integer_depthwise_image(Lowering& l, const Convolution& conv, const ke
     input = l.packed(input, channels_last(4), Packing::dense);
   const int64_t line_bytes = window.x.input * input.strides[3] + conv.groups;
   const Address padding = l.constant(filled(input.type, {line_bytes}, integer.input_zero_point())).address;
-  const int64_t images = input.shape[0];
-  const int64_t cycles = conv.output.size() * (problem.summation.words + 4) / kernels::lanes(l.isa());
-  const int64_t parts = std::min(window.y.output, ceil_div(l.tasks_for(cycles), images));
-  l.emit(integer.name(format("depthwise_{}x{}", side, side)), {input.address, weights, padding, conv.output.address},
-         [=, from = Image::of(input), to = Image::of(conv.output), isa = l.dot_isa()](const Frame& frame) {
-           frame.pool.run(images * parts, [&](int64_t task, int) {
-             kernels::IntegerDepthwiseImage call = problem;
-             call.input = from.rows<const std::byte>(frame, task / parts);
-             call.padding = frame.at<std::byte>(padding);
-             call.output = to.rows<std::byte>(frame, task / parts);
-             call.weights = frame.at<std::int32_t>(weights);
-             kernels::integer_depthwise_image(isa, call, Range{0, window.y.output}.part(task % parts, parts));
-           });
-         });
+  const auto run = [=, from = Image::of(input), to = Image::of(conv.output), isa = l.dot_isa()](
+                       const Frame& frame, int64_t image, Range lines, int) {
+    kernels::IntegerDepthwiseImage call = problem;
+    call.input = from.rows<const std::byte>(frame, image);
+    call.padding = frame.at<std::byte>(padding);
+    call.output = to.rows<std::byte>(frame, image);
+    call.weights = frame.at<std::int32_t>(weights);
+    kernels::integer_depthwise_image(isa, call, lines);
+  };
+  l.emit_lines(integer.name(format("depthwise_{}x{}", side, side)), {input, conv.output, window.y, 1, run}, {weights, padding},
+               conv.output.size() * (problem.summation.words + 4) / kernels::lanes(l.isa()));
   return true;
 }
 

@@ -1,0 +1,425 @@
+#include "kernels/paired_gemm.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <utility>
+#include <vector>
+#include "base/errors.h"
+#include "base/thread_pool.h"
+#include "kernels/elementwise.h"
+#include "kernels/pack.h"
+#include "kernels/targets.h"
+
+#ifndef BRINK_PAIRED_LAYOUT
+#define BRINK_PAIRED_LAYOUT
+namespace brink::kernels {
+namespace {
+
+constexpr int64_t kPairedLanes = 16;
+constexpr int64_t kPairedTileRows = 6;
+constexpr int64_t kMostPairedRows = 126;
+/// Between the rows of scaled inputs: an odd number of cache lines, so that they fall in different sets.
+constexpr int64_t kScaledRowStep = Pairing::kMostDepth + kPairedLanes;
+
+Panels paired_panels(int64_t columns) { return Panels::at_most(3, kPairedLanes, columns); }
+
+/// A packed slice is the factors of its inputs, and then its panels. Each panel has three rows (factors, the sums'
+/// first values, biases) and then, for each j below third(), the rows j, j + third() and j + 2 third() of the weights.
+struct SliceLayout {
+  static constexpr int64_t kHeaderRows = 3;
+  int64_t depth;
+
+  int64_t third() const { return (depth + 2) / 3; }
+  int64_t factors() const { return (3 * third() + kPairedLanes - 1) / kPairedLanes * kPairedLanes; }
+  int64_t panel_rows() const { return kHeaderRows + 3 * third(); }
+  int64_t size(const Panels& panels) const { return factors() + panel_rows() * panels.padded_columns(); }
+};
+
+}  // namespace
+}  // namespace brink::kernels
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/paired_gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace brink::kernels::HWY_NAMESPACE {
+namespace {
+
+#if HWY_TARGET == HWY_AVX3
+
+/// A power of two near the square root.
+HWY_INLINE float rough_root(float square) {
+  return std::bit_cast<float>(((std::bit_cast<std::uint32_t>(square) >> 24) + 64) << 23);
+}
+
+/// The weights of a slice, as they were packed for gemm().
+struct PlainWeights {
+  /// For each vector of columns: its first row, and the step to the next.
+  std::vector<std::pair<const float*, int64_t>> vectors;
+  Range rows;
+
+  Vec at(int64_t k, size_t vector) const { return load(vectors[vector].first + (rows.begin + k) * vectors[vector].second); }
+};
+
+/// Finds factors for the rows and the columns that leave the weights about 1 in each of both.
+void balance(const PlainWeights& weights, int64_t columns, float* row_factors, std::vector<float>& column_factors) {
+  const auto factor_of = [](float sum, int64_t count) { return rough_root(std::max(sum / static_cast<float>(count), 1e-30F)); };
+  const int64_t depth = weights.rows.size();
+  std::vector<float> inverses(column_factors.size(), 1);
+  std::vector<float> squares(column_factors.size());
+  for (int round = 0; round < 2; ++round) {
+    std::fill(squares.begin(), squares.end(), 0.0F);
+    for (int64_t k = 0; k < depth; ++k) {
+      Vec sum = zero();
+      for (size_t v = 0; v < weights.vectors.size(); ++v) {
+        const Vec weight = weights.at(k, v) * load(&inverses[v * kLanes]);
+        sum = fma(weight, weight, sum);
+      }
+      row_factors[k] = factor_of(sum_of_lanes(sum), columns);
+      const Vec inverse = splat(1 / row_factors[k]);
+      for (size_t v = 0; v < weights.vectors.size(); ++v) {
+        const Vec weight = weights.at(k, v) * inverse;
+        store(fma(weight, weight, load(&squares[v * kLanes])), &squares[v * kLanes]);
+      }
+    }
+    for (size_t c = 0; c < squares.size(); ++c) inverses[c] = 1 / (column_factors[c] = factor_of(squares[c], depth));
+  }
+}
+
+void pack_pairs(const Pairing& pairing, const float* plain, float* packed) {
+  const FlushDenormals flush;
+  const Panels from(kLanes, true, pairing.columns);
+  const Panels to = paired_panels(pairing.columns);
+  PlainWeights weights;
+  for (int64_t panel = 0; panel < from.count(); ++panel) {
+    const float* start = plain + from.first_column(panel) * (pairing.depth + 1) + from.width(panel);
+    for (int64_t v = 0; v < from.vectors(panel); ++v) weights.vectors.emplace_back(start + v * kLanes, from.width(panel));
+  }
+  std::vector<float> column_factors(to.padded_columns());
+  for (int64_t index = 0; index < pairing.slices(); ++index) {
+    weights.rows = pairing.slice(index);
+    const SliceLayout slice{weights.rows.size()};
+    float* factors = packed;
+    std::fill_n(factors, slice.factors(), 0.0F);
+    balance(weights, pairing.columns, factors, column_factors);
+    // Inputs are often all positive. With every other pair's sign turned, their products do not pile up.
+    for (int64_t k = 0; k < slice.third(); k += 2) factors[k] = -factors[k];
+
+    for (int64_t panel = 0; panel < to.count(); ++panel) {
+      const int64_t width = to.width(panel);
+      for (int64_t column = to.first_column(panel), v = 0; v < to.vectors(panel); ++v, column += kLanes) {
+        float* header = packed + slice.factors() + to.first_column(panel) * slice.panel_rows() + v * kLanes;
+        float* row = header + SliceLayout::kHeaderRows * width;
+        const Vec inverse = splat(1) / load(&column_factors[column]);
+        Vec products = zero();
+        for (int64_t j = 0; j < slice.third(); ++j) {
+          Vec scaled[3];
+          for (int64_t i = 0, k = j; i < 3; ++i, k += slice.third(), row += width) {
+            scaled[i] = k < slice.depth ? weights.at(k, column / kLanes) * splat(1 / factors[k]) * inverse : zero();
+            store(scaled[i], row);
+          }
+          products = fma(scaled[0], scaled[1], products);
+        }
+        store(load(&column_factors[column]), header);
+        store(hn::Neg(products), header + width);
+        store(index == 0 ? weights.at(-1, column / kLanes) : zero(), header + 2 * width);
+      }
+    }
+    packed += slice.size(to);
+  }
+}
+
+struct Row {
+  const float* input;
+  const float* residual;
+  float* output;
+  /// What its scaled inputs must be multiplied by, and the sum of their a0 a1.
+  float factor;
+  float products;
+  /// Its inputs are all zero, or not finite, or too large or small to square. Its tile multiplies in the usual way.
+  bool is_odd;
+};
+
+/// Writes the inputs of a few rows, times their factors.
+void scale_rows(std::span<Row> rows, const std::int32_t* offsets, const SliceLayout slice, const float* factors, float* scaled) {
+  const int64_t padded = slice.factors();
+  float* to = scaled;
+  for (Row& row : rows) {
+    const float* input = row.input;
+    Vec squares[2] = {zero(), zero()};
+    store(zero(), to + padded - kLanes);
+    for_vectors(slice.depth, [&](int64_t k, int64_t count) BRINK_INLINE_LAMBDA {
+      const Vec value = load(input + offsets[k], count) * load(factors + k);
+      squares[0] = std::exchange(squares[1], fma(value, value, squares[0]));
+      store(value, to + k);
+    });
+    const float square = sum_of_lanes(squares[0] + squares[1]) / static_cast<float>(slice.depth);
+    row.is_odd = !(square > 1e-30F && square < 1e30F);
+    row.factor = row.is_odd ? 1 : rough_root(square);
+    to += kScaledRowStep;
+  }
+  to = scaled;
+  for (Row& row : rows) {
+    const Vec inverse = splat(1 / row.factor);
+    Vec products = zero();
+    for_vectors(slice.third(), [&](int64_t j, int64_t count) BRINK_INLINE_LAMBDA {
+      products = fma(load(to + j, count), load(to + slice.third() + j, count), products);
+    });
+    row.products = sum_of_lanes(products * inverse * inverse);
+    for (int64_t k = 0; k < padded; k += kLanes) store(load(to + k) * inverse, to + k);
+    to += kScaledRowStep;
+  }
+}
+
+struct Panel {
+  const float* header;
+  int64_t third;
+  int64_t first_column;
+  /// Columns from the panel's last vector to the end of the matrix.
+  int64_t last_count;
+  Activation activation;
+  const char* prefetch;
+  int64_t prefetch_step;
+};
+
+/// In assembly, since the sums, weights, inputs and two terms take every register, and any other order spills.
+HWY_INLINE void add_three_terms(Vec& sum, const Vec (&a)[3], Vec b0, Vec b1, Vec b2) {
+  __m512 left;
+  __m512 right;
+  asm volatile(
+      "vaddps %3, %7, %1\n\t"
+      "vaddps %4, %6, %2\n\t"
+      "vfmadd231ps %1, %2, %0\n\t"
+      "vfmadd231ps %5, %8, %0"
+      : "+v"(sum.raw), "=&v"(left), "=&v"(right)
+      : "v"(a[0].raw), "v"(a[1].raw), "v"(a[2].raw), "v"(b0.raw), "v"(b1.raw), "v"(b2.raw));
+}
+
+template <int kRows, int kVectors, bool kPairs>
+HWY_NOINLINE void tile(const Row* rows, const float* scaled, Panel& panel) {
+  constexpr int kSums = kRows * kVectors;
+  constexpr int64_t kWidth = kVectors * kLanes;
+  Vec sums[kSums];
+  BRINK_UNROLL
+  for (int i = 0; i < kSums; ++i) {
+    sums[i] = kPairs ? load(panel.header + kWidth + i % kVectors * kLanes) - splat(rows[i / kVectors].products) : zero();
+  }
+  const float* weights = panel.header + SliceLayout::kHeaderRows * kWidth;
+  const char* prefetch = panel.prefetch;
+  const int64_t prefetch_step = panel.prefetch_step;
+  const float* thirds[3] = {scaled, scaled + panel.third, scaled + 2 * panel.third};
+  for (int64_t j = 0, end = panel.third; j < end; ++j, weights += 3 * kWidth, prefetch += prefetch_step) {
+    Vec b[3 * kVectors];
+    BRINK_UNROLL
+    for (int i = 0; i < 3 * kVectors; ++i) b[i] = load(weights + i * kLanes);
+    BRINK_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const int64_t at = r * kScaledRowStep + j;
+      const Vec a[3] = {splat(thirds[0][at]), splat(thirds[1][at]), splat(thirds[2][at])};
+      BRINK_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        Vec& sum = sums[r * kVectors + v];
+        if constexpr (kPairs) {
+          add_three_terms(sum, a, b[v], b[kVectors + v], b[2 * kVectors + v]);
+        } else {
+          sum = fma(a[2], b[2 * kVectors + v], fma(a[1], b[kVectors + v], fma(a[0], b[v], sum)));
+        }
+      }
+    }
+    __builtin_prefetch(prefetch, 0, 2);
+  }
+  panel.prefetch = prefetch;
+
+  const int64_t column = panel.first_column;
+  const int64_t last_count = panel.last_count;
+  BRINK_UNROLL
+  for (int i = 0; i < kSums; ++i) {
+    const float* header = panel.header + i % kVectors * kLanes;
+    sums[i] = fma(sums[i] * splat(rows[i / kVectors].factor), load(header), load(header + 2 * kWidth));
+  }
+  if (rows[0].residual != nullptr) {
+    BRINK_UNROLL
+    for (int i = 0; i < kSums; ++i) {
+      const float* from = rows[i / kVectors].residual + column + i % kVectors * kLanes;
+      sums[i] = sums[i] + load(from, i % kVectors == kVectors - 1 ? last_count : kLanes);
+    }
+  }
+  activate_if_cheap(panel.activation, sums);
+  BRINK_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    float* to = rows[r].output + column;
+    BRINK_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      store(sums[r * kVectors + v], to + v * kLanes, v == kVectors - 1 ? last_count : kLanes);
+  }
+}
+
+using Tile = void (*)(const Row*, const float*, Panel&);
+
+/// By height; the first is for one odd row.
+template <int kVectors>
+constexpr std::array<Tile, kPairedTileRows + 1> kTiles{
+    tile<1, kVectors, false>, tile<1, kVectors, true>, tile<2, kVectors, true>, tile<3, kVectors, true>,
+    tile<4, kVectors, true>,  tile<5, kVectors, true>, tile<6, kVectors, true>};
+
+/// Cuts rows into tiles, as their heights with 0 for an odd row. Returns how many.
+int64_t plan_tiles(std::span<const Row> rows, std::int8_t* heights) {
+  int64_t count = 0;
+  for (auto row = rows.begin(); row != rows.end();) {
+    int64_t left = std::find_if(row, rows.end(), [](const Row& r) { return r.is_odd; }) - row;
+    row += std::max<int64_t>(left, 1);
+    if (left == 0) heights[count++] = 0;
+    // A thin last tile would waste its pass over the panel, so the last two share their rows.
+    for (; left > 0; left -= heights[count++]) {
+      heights[count] = static_cast<std::int8_t>(left >= 2 * kPairedTileRows ? kPairedTileRows
+                                                : left > kPairedTileRows    ? (left + 1) / 2
+                                                                            : left);
+    }
+  }
+  return count;
+}
+
+void multiply_block(const Gemm& problem, std::span<Row> rows, Range wanted, float* scratch) {
+  const Pairing pairing{problem.depth, problem.columns};
+  const Panels panels = paired_panels(problem.columns);
+  const float* packed = problem.weights;
+  for (int64_t index = 0; index < pairing.slices(); ++index) {
+    const Range terms = pairing.slice(index);
+    const SliceLayout slice{terms.size()};
+    for (size_t first = 0; first < rows.size(); first += kPairedTileRows) {
+      scale_rows(rows.subspan(first, std::min<size_t>(kPairedTileRows, rows.size() - first)), problem.offsets + terms.begin,
+                 slice, packed, scratch + first * kScaledRowStep);
+    }
+    std::array<std::int8_t, kMostPairedRows> heights;
+    const int64_t count = plan_tiles(rows, heights.data());
+    for (int64_t at = wanted.begin; at < wanted.end; ++at) {
+      const int64_t first = panels.first_column(at);
+      const int64_t width = panels.width(at);
+      const float* header = packed + slice.factors() + first * slice.panel_rows();
+      Panel panel{header,
+                  slice.third(),
+                  first,
+                  problem.columns - (first + width - kLanes),
+                  index + 1 == pairing.slices() ? problem.activation : Activation{},
+                  reinterpret_cast<const char*>(header + width * slice.panel_rows()),
+                  std::min<int64_t>(64, 3 * width * 4 / count + 2)};
+      const auto& tiles = panels.vectors(at) == 3 ? kTiles<3> : kTiles<2>;
+      for (int64_t i = 0, row = 0; i < count; row += std::max<int>(1, heights[i++]))
+        tiles[heights[i]](&rows[row], scratch + row * kScaledRowStep, panel);
+    }
+    for (Row& row : rows) row.residual = row.output;
+    packed += slice.size(panels);
+  }
+}
+
+void paired_gemm(const Gemm& problem, Range rows, Range wanted, float* scratch) {
+  const Panels panels = paired_panels(problem.columns);
+  const Range columns{panels.first_column(wanted.begin), std::min(panels.first_column(wanted.end), problem.columns)};
+  const int64_t blocks = (rows.size() + kMostPairedRows - 7) / (kMostPairedRows - 6);
+  const Range tiles{0, (rows.size() + kPairedTileRows - 1) / kPairedTileRows};
+  std::array<Row, kMostPairedRows> block;
+  int64_t line = rows.begin / problem.width;
+  int64_t row = rows.begin % problem.width;
+  for (int64_t index = 0; index < blocks; ++index) {
+    const Range some = tiles.part(index, blocks);
+    const size_t count = std::min(rows.size(), some.end * kPairedTileRows) - some.begin * kPairedTileRows;
+    std::array<float*, kMostPairedRows> outputs;
+    for (size_t i = 0; i < count; ++i) {
+      outputs[i] = problem.output.at(line, row);
+      block[i].input = problem.input.at(line, row);
+      block[i].residual = problem.residual.data != nullptr ? problem.residual.at(line, row) : nullptr;
+      block[i].output = outputs[i];
+      if (++row == problem.width) {
+        row = 0;
+        ++line;
+      }
+    }
+    multiply_block(problem, {block.data(), count}, wanted, scratch);
+    if (!problem.activation.is_cheap()) activate_rows(Isa::avx512, problem.activation, {outputs.data(), count}, columns);
+  }
+}
+
+#else
+
+[[maybe_unused]] void pack_pairs(const Pairing&, const float*, float*) { throw InternalError("pairing needs AVX-512"); }
+[[maybe_unused]] void paired_gemm(const Gemm&, Range, Range, float*) { throw InternalError("pairing needs AVX-512"); }
+
+#endif
+
+}  // namespace
+}  // namespace brink::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace brink::kernels {
+
+bool has_spare_adders() {
+#if HWY_ARCH_X86
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
+Range Pairing::slice(int64_t index) const {
+  const Range vectors = Range{0, (depth + kPairedLanes - 1) / kPairedLanes}.part(index, slices());
+  return {vectors.begin * kPairedLanes, std::min(depth, vectors.end * kPairedLanes)};
+}
+
+int64_t Pairing::panels() const { return paired_panels(columns).count(); }
+
+int64_t Pairing::packed_size() const {
+  int64_t size = 0;
+  for (int64_t index = 0; index < slices(); ++index) size += SliceLayout{slice(index).size()}.size(paired_panels(columns));
+  return size;
+}
+
+int64_t Pairing::scratch_size(int64_t rows) const { return std::min(rows, kMostPairedRows) * kScaledRowStep; }
+
+double Pairing::relative_time() const {
+  // In cycles for a row, fitted on a Zen 5.
+  const auto vectors = static_cast<double>(paired_panels(columns).padded_columns()) / kPairedLanes;
+  const auto terms = static_cast<double>(depth);
+  if (vectors < 2) return HUGE_VAL;
+  return (vectors * (terms * 0.355 + 5) + terms * 0.22 + 35) / (vectors * (terms + 4) / 2);
+}
+
+bool can_pair_inputs(std::span<const std::int32_t> offsets) {
+  for (size_t k = 0; k < offsets.size(); ++k) {
+    if (k % kPairedLanes != 0 && offsets[k] - 1 != offsets[k - 1]) return false;
+  }
+  return true;
+}
+
+bool can_pair_weights(std::span<const float> weights) {
+  // The bits of magnitudes are in their order, with infinity and NaN on top.
+  using Bits = std::int32_t __attribute__((vector_size(16), aligned(4), may_alias));
+  constexpr auto kLeast = std::bit_cast<std::int32_t>(1e-8F);
+  constexpr auto kMost = std::bit_cast<std::int32_t>(1e8F);
+  if (weights.size() < 4 || weights.size() > INT32_MAX) return false;
+  Bits ordinary{};
+  Bits excessive{};
+  for (size_t next = 0; next < weights.size(); next += 4) {
+    const Bits bits = *reinterpret_cast<const Bits*>(&weights[std::min(next, weights.size() - 4)]) & INT32_MAX;
+    ordinary -= bits > kLeast;
+    excessive |= bits > kMost;
+  }
+  return (excessive[0] | excessive[1] | excessive[2] | excessive[3]) == 0 &&
+         ordinary[0] + ordinary[1] + ordinary[2] + ordinary[3] >= std::ssize(weights) * 3 / 4;
+}
+
+void pack_pairs(const Pairing& pairing, const float* panels, float* packed) {
+  BRINK_DISPATCH(Isa::avx512, pack_pairs)(pairing, panels, packed);
+}
+
+void paired_gemm(const Gemm& problem, Range rows, Range panels, float* scratch) {
+  BRINK_DISPATCH(Isa::avx512, paired_gemm)(problem, rows, panels, scratch);
+}
+
+}  // namespace brink::kernels
+#endif
