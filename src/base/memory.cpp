@@ -20,7 +20,8 @@ std::shared_ptr<std::byte> allocate_zeroed(std::size_t bytes) {
     // A huge page must start at a multiple of its size. What is skipped to get there is never touched.
     const bool is_huge = bytes >= kHugePageBytes;
     const std::size_t mapped = bytes + (is_huge ? kHugePageBytes : 0);
-    void* block = mapped < bytes ? MAP_FAILED : mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* block =
+        mapped < bytes ? MAP_FAILED : mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED) throw std::bad_alloc();
     auto* start = static_cast<std::byte*>(block);
     if (is_huge) {

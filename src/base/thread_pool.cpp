@@ -80,7 +80,8 @@ void ThreadPool::work(int thread) {
     const int owner = (thread + turn) % threads();
     std::atomic<std::int64_t>& unclaimed = unclaimed_[owner].count;
     for (std::int64_t left = unclaimed.load(std::memory_order_relaxed); left > 0;) {
-      if (!unclaimed.compare_exchange_weak(left, left - 1, std::memory_order_acquire, std::memory_order_relaxed)) continue;
+      if (!unclaimed.compare_exchange_weak(left, left - 1, std::memory_order_acquire, std::memory_order_relaxed))
+        continue;
       call_(task_, first_of(owner + 1) - left, thread);
       unfinished_.fetch_sub(1, std::memory_order_release);
       left = unclaimed.load(std::memory_order_relaxed);

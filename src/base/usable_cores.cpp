@@ -34,9 +34,11 @@ std::optional<int> cgroup_cores(const std::string& root) {
   // Each line is ID:CONTROLLERS:PATH. Version 2 names no controllers.
   for (const std::string& line : split(small_file(root + "/proc/self/cgroup"), '\n')) {
     const std::vector<std::string> fields = split(line, ':');
-    if (fields.size() < 3 || !(fields[1].empty() || ("," + fields[1] + ",").find(",cpu,") != std::string::npos)) continue;
+    if (fields.size() < 3 || !(fields[1].empty() || ("," + fields[1] + ",").find(",cpu,") != std::string::npos))
+      continue;
     const std::string mount = root + "/sys/fs/cgroup/" + fields[1];
-    for (std::string path = line.substr(fields[0].size() + fields[1].size() + 2) + "/"; path.find('/') != std::string::npos;) {
+    for (std::string path = line.substr(fields[0].size() + fields[1].size() + 2) + "/";
+         path.find('/') != std::string::npos;) {
       path.resize(path.rfind('/'));
       if (const auto cores = cores_of_group(mount + path)) least = std::min(*cores, least.value_or(*cores));
     }
@@ -46,8 +48,9 @@ std::optional<int> cgroup_cores(const std::string& root) {
 
 int usable_cores() {
   cpu_set_t allowed;
-  const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
-                                                                        : static_cast<int>(std::thread::hardware_concurrency());
+  const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                        ? CPU_COUNT(&allowed)
+                        : static_cast<int>(std::thread::hardware_concurrency());
   return std::max(1, std::min(cores, cgroup_cores().value_or(cores)));
 }
 

@@ -136,6 +136,67 @@ HWY_NOINLINE void filter_line(const DepthwiseImage& problem, int64_t line) {
   }
 }
 
+/// Two lines of a square kernel of stride 1 at once, for which 32 registers have room. Most input lines serve both, and
+/// loading them is what takes the time.
+template <int kKernel, int kPixels>
+HWY_NOINLINE void filter_two_lines(const DepthwiseImage& problem, int64_t line) {
+  constexpr int kColumns = kPixels - 1 + kKernel;
+  const Window2d window = problem.window;
+  const Rows<const float> input = problem.input;
+  const Rows<float> output = problem.output;
+  const int64_t channels = problem.channels;
+  const Activation activation = problem.activation;
+  const int64_t top = window.y.origin(line);
+  for (int64_t next = 0; next < window.x.output; next += kPixels) {
+    const int64_t first = std::min(next, window.x.output - kPixels);
+    const int64_t left = window.x.origin(first);
+    const float* weights = problem.weights;
+    for_vectors(channels, [&](int64_t channel, int64_t count) BRINK_INLINE_LAMBDA {
+      Vec sums[2 * kPixels];
+      BRINK_UNROLL
+      for (Vec& sum : sums) sum = load(weights);
+      // The upper line takes an input line with one row of taps, and the lower line takes it with the row before.
+      Vec taps[2][kKernel] = {};
+      BRINK_UNROLL
+      for (int y = 0; y <= kKernel; ++y) {
+        BRINK_UNROLL
+        for (int x = 0; x < kKernel; ++x) {
+          taps[1][x] = taps[0][x];
+          if (y < kKernel) taps[0][x] = load(weights + (1 + y * kKernel + x) * kLanes);
+        }
+        if (top + y < 0 || top + y >= window.y.input) continue;
+        const float* pixel = input.at(top + y, left) + channel;
+        BRINK_UNROLL
+        for (int column = 0; column < kColumns; ++column, pixel += input.step) {
+          asm("" : "+r"(pixel));
+          if ((column < kKernel / 2 && left + column < 0) ||
+              (column >= kColumns - kKernel / 2 && left + column >= window.x.input)) {
+            continue;
+          }
+          const Vec value = load(pixel, count);
+          BRINK_UNROLL
+          for (int i = 0; i < 2 * kPixels; ++i) {
+            const int x = column - i % kPixels;
+            const int row = y - i / kPixels;
+            if (x >= 0 && x < kKernel && row >= 0 && row < kKernel) sums[i] = fma(value, taps[i / kPixels][x], sums[i]);
+          }
+        }
+      }
+      activate_if_cheap(activation, sums);
+      BRINK_UNROLL
+      for (int y = 0; y < 2; ++y) {
+        float* to = output.at(line + y, first) + channel;
+        BRINK_UNROLL
+        for (int p = 0; p < kPixels; ++p, to += output.step) {
+          asm("" : "+r"(to));
+          store(sums[y * kPixels + p], to, count);
+        }
+      }
+      weights += (kKernel * kKernel + 1) * kLanes;
+    });
+  }
+}
+
 using FilterLine = void (*)(const DepthwiseImage&, int64_t);
 
 /// Eight sums keep both FMA units busy. Seven do nearly as well, and waste less on some widths.
@@ -152,12 +213,21 @@ void depthwise_image(Isa isa, const DepthwiseImage& problem, Range lines) {
       x.kernel == 3   ? (x.stride == 1 ? filter_for_width<3, 1>(x.output) : filter_for_width<3, 2>(x.output))
       : x.kernel == 5 ? (x.stride == 1 ? filter_for_width<5, 1>(x.output) : filter_for_width<5, 2>(x.output))
                       : filter_line<7, 1, 7>;
-  for (int64_t line = lines.begin; line < lines.end; ++line) {
-    filter(problem, line);
-    if (problem.activation.is_cheap()) continue;
-    float* output = problem.output.at(line, 0);
-    activate(isa, problem.activation, output, problem.output.step, output, problem.output.step, x.output,
-             problem.channels);
+  FilterLine filter_two = nullptr;
+  if constexpr (kHas32Registers) {
+    const Window2d::Axis& y = problem.window.y;
+    if (x.stride == 1 && y.stride == 1 && y.dilation == 1 && y.kernel == x.kernel && x.kernel <= 5 && x.output >= 7)
+      filter_two = x.kernel == 3 ? filter_two_lines<3, 7> : filter_two_lines<5, 7>;
+  }
+  for (int64_t line = lines.begin; line < lines.end;) {
+    const int64_t end = line + (filter_two != nullptr && line + 1 < lines.end ? 2 : 1);
+    (end - line == 2 ? filter_two : filter)(problem, line);
+    for (; line < end; ++line) {
+      if (problem.activation.is_cheap()) continue;
+      float* output = problem.output.at(line, 0);
+      activate(isa, problem.activation, output, problem.output.step, output, problem.output.step, x.output,
+               problem.channels);
+    }
   }
 }
 

@@ -31,8 +31,8 @@ float* pack_columns(const UnpackedMatrix& matrix, int64_t first, int64_t width, 
   if (matrix.bias != nullptr) std::copy_n(matrix.bias + first, real, packed);
   packed += width;
   const auto transpose = [&](int64_t offset, float* to, int64_t rows, int64_t row_step) {
-    copy_plane(reinterpret_cast<const std::byte*>(matrix.data + offset + first * step), reinterpret_cast<std::byte*>(to),
-               sizeof(float), {rows, 1, row_step}, {real, step, 1});
+    copy_plane(reinterpret_cast<const std::byte*>(matrix.data + offset + first * step),
+               reinterpret_cast<std::byte*>(to), sizeof(float), {rows, 1, row_step}, {real, step, 1});
   };
   const std::optional<int64_t> taps = step == 1 ? std::nullopt : interleaving(matrix.offsets);
   if (taps == 1) {

@@ -63,12 +63,16 @@ struct PlainWeights {
   std::vector<std::pair<const float*, int64_t>> vectors;
   Range rows;
 
-  Vec at(int64_t k, size_t vector) const { return load(vectors[vector].first + (rows.begin + k) * vectors[vector].second); }
+  Vec at(int64_t k, size_t vector) const {
+    return load(vectors[vector].first + (rows.begin + k) * vectors[vector].second);
+  }
 };
 
 /// Finds factors for the rows and the columns that leave the weights about 1 in each of both.
 void balance(const PlainWeights& weights, int64_t columns, float* row_factors, std::vector<float>& column_factors) {
-  const auto factor_of = [](float sum, int64_t count) { return rough_root(std::max(sum / static_cast<float>(count), 1e-30F)); };
+  const auto factor_of = [](float sum, int64_t count) {
+    return rough_root(std::max(sum / static_cast<float>(count), 1e-30F));
+  };
   const int64_t depth = weights.rows.size();
   std::vector<float> inverses(column_factors.size(), 1);
   std::vector<float> squares(column_factors.size());
@@ -98,7 +102,8 @@ void pack_pairs(const Pairing& pairing, const float* plain, float* packed) {
   PlainWeights weights;
   for (int64_t panel = 0; panel < from.count(); ++panel) {
     const float* start = plain + from.first_column(panel) * (pairing.depth + 1) + from.width(panel);
-    for (int64_t v = 0; v < from.vectors(panel); ++v) weights.vectors.emplace_back(start + v * kLanes, from.width(panel));
+    for (int64_t v = 0; v < from.vectors(panel); ++v)
+      weights.vectors.emplace_back(start + v * kLanes, from.width(panel));
   }
   std::vector<float> column_factors(to.padded_columns());
   for (int64_t index = 0; index < pairing.slices(); ++index) {
@@ -146,7 +151,8 @@ struct Row {
 };
 
 /// Writes the inputs of a few rows, times their factors.
-void scale_rows(std::span<Row> rows, const std::int32_t* offsets, const SliceLayout slice, const float* factors, float* scaled) {
+void scale_rows(std::span<Row> rows, const std::int32_t* offsets, const SliceLayout slice, const float* factors,
+                float* scaled) {
   const int64_t padded = slice.factors();
   float* to = scaled;
   for (Row& row : rows) {
@@ -207,7 +213,8 @@ HWY_NOINLINE void tile(const Row* rows, const float* scaled, Panel& panel) {
   Vec sums[kSums];
   BRINK_UNROLL
   for (int i = 0; i < kSums; ++i) {
-    sums[i] = kPairs ? load(panel.header + kWidth + i % kVectors * kLanes) - splat(rows[i / kVectors].products) : zero();
+    sums[i] =
+        kPairs ? load(panel.header + kWidth + i % kVectors * kLanes) - splat(rows[i / kVectors].products) : zero();
   }
   const float* weights = panel.header + SliceLayout::kHeaderRows * kWidth;
   const char* prefetch = panel.prefetch;
@@ -292,8 +299,8 @@ void multiply_block(const Gemm& problem, std::span<Row> rows, Range wanted, floa
     const Range terms = pairing.slice(index);
     const SliceLayout slice{terms.size()};
     for (size_t first = 0; first < rows.size(); first += kPairedTileRows) {
-      scale_rows(rows.subspan(first, std::min<size_t>(kPairedTileRows, rows.size() - first)), problem.offsets + terms.begin,
-                 slice, packed, scratch + first * kScaledRowStep);
+      scale_rows(rows.subspan(first, std::min<size_t>(kPairedTileRows, rows.size() - first)),
+                 problem.offsets + terms.begin, slice, packed, scratch + first * kScaledRowStep);
     }
     std::array<std::int8_t, kMostPairedRows> heights;
     const int64_t count = plan_tiles(rows, heights.data());
@@ -340,7 +347,8 @@ void paired_gemm(const Gemm& problem, Range rows, Range wanted, float* scratch) 
       }
     }
     multiply_block(problem, {block.data(), count}, wanted, scratch);
-    if (!problem.activation.is_cheap()) activate_rows(Isa::avx512, problem.activation, {outputs.data(), count}, columns);
+    if (!problem.activation.is_cheap())
+      activate_rows(Isa::avx512, problem.activation, {outputs.data(), count}, columns);
   }
 }
 
@@ -375,7 +383,8 @@ int64_t Pairing::panels() const { return paired_panels(columns).count(); }
 
 int64_t Pairing::packed_size() const {
   int64_t size = 0;
-  for (int64_t index = 0; index < slices(); ++index) size += SliceLayout{slice(index).size()}.size(paired_panels(columns));
+  for (int64_t index = 0; index < slices(); ++index)
+    size += SliceLayout{slice(index).size()}.size(paired_panels(columns));
   return size;
 }
 
@@ -386,7 +395,7 @@ double Pairing::relative_time() const {
   const auto vectors = static_cast<double>(paired_panels(columns).padded_columns()) / kPairedLanes;
   const auto terms = static_cast<double>(depth);
   if (vectors < 2) return HUGE_VAL;
-  return (vectors * (terms * 0.355 + 5) + terms * 0.22 + 35) / (vectors * (terms + 4) / 2);
+  return (vectors * (terms * 0.355 + 5) + terms * 0.28 + 35) / (vectors * (terms + 4) / 2);
 }
 
 bool can_pair_inputs(std::span<const std::int32_t> offsets) {

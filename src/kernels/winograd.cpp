@@ -107,10 +107,11 @@ HWY_INLINE Float* take(Float*& pointer, int64_t step) {
 }
 
 template <int kTile>
-void weights_of(const Winograd& problem, const float* direct, float* transformed, int64_t point_step) {
+void weights_of(const Winograd& problem, const float* direct, float* transformed) {
   constexpr int kSide = kTile + 2;
   const Panels panels(kLanes, kHas32Registers, problem.output_channels);
   const int64_t depth = problem.input_channels;
+  const int64_t point_step = panels.packed_size(depth);
   for (int64_t panel = 0; panel < panels.count(); ++panel) {
     const int64_t width = panels.width(panel);
     const float* from = direct + panels.first_column(panel) * (9 * depth + 1);
@@ -243,9 +244,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace brink::kernels {
 
-void winograd_weights(Isa isa, const Winograd& problem, const float* direct, float* transformed, int64_t point_step) {
+void winograd_weights(Isa isa, const Winograd& problem, const float* direct, float* transformed) {
   const auto kernel = problem.tile == 4 ? BRINK_DISPATCH(isa, weights_of<4>) : BRINK_DISPATCH(isa, weights_of<2>);
-  kernel(problem, direct, transformed, point_step);
+  kernel(problem, direct, transformed);
 }
 
 void winograd_input(Isa isa, const Winograd& problem, Rows<const float> input, Range tiles, Rows<float> points) {

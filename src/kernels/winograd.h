@@ -24,7 +24,7 @@ struct Winograd {
 
 /// `direct` is packed for gemm() with a depth of (y, x, input channel). Writes one packed matrix for each point.
 /// The bias goes to the one point that adds to every output of a tile with weight 1.
-void winograd_weights(Isa isa, const Winograd& problem, const float* direct, float* transformed, int64_t point_step);
+void winograd_weights(Isa isa, const Winograd& problem, const float* direct, float* transformed);
 
 // A `line` of `points` is a point, and a row is a tile, counted from tiles.begin. Rows are padded to whole vectors.
 void winograd_input(Isa isa, const Winograd& problem, Rows<const float> input, Range tiles, Rows<float> points);

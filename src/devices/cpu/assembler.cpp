@@ -67,7 +67,9 @@ void Assembler::emit_lines(std::string_view kernel, LineAction action, std::vect
   std::vector<Address> touched = others;
   touched.insert(touched.end(), {action.input.address, action.output.address});
   emit(kernel, touched, [=, run = action.run](const Frame& frame) {
-    frame.pool.run(images * parts, [&](int64_t task, int thread) { run(frame, task / parts, lines.part(task % parts, parts), thread); });
+    frame.pool.run(images * parts, [&](int64_t task, int thread) {
+      run(frame, task / parts, lines.part(task % parts, parts), thread);
+    });
   });
   allow_bands(std::move(action), others);
 }

@@ -23,7 +23,8 @@ Range in_granules(const LineAction& action, Range lines) {
 Range lines_read(const LineAction& action, Range lines) {
   const kernels::Window2d::Axis& window = action.window;
   const auto inside = [&](int64_t line) { return std::clamp<int64_t>(line, 0, window.input); };
-  return {inside(window.origin(lines.begin)), inside(window.origin(lines.end - 1) + (window.kernel - 1) * window.dilation + 1)};
+  return {inside(window.origin(lines.begin)),
+          inside(window.origin(lines.end - 1) + (window.kernel - 1) * window.dilation + 1)};
 }
 
 /// Calls visit(action, lines) from the last action back, with about as many lines as `lines` of the last one need.
@@ -58,7 +59,8 @@ int64_t parts_of_image(std::span<const LineAction> actions, int64_t threads) {
 bool is_worth_chaining(std::span<const LineAction> actions, int64_t threads, int64_t cache_bytes) {
   const int64_t parts = parts_of_image(actions, threads);
   int64_t bytes = 0;
-  for_needs(actions, band_lines(actions, cache_bytes), [&](const LineAction& action, int64_t needed) { bytes += needed * line_bytes(action); });
+  for_needs(actions, band_lines(actions, cache_bytes),
+            [&](const LineAction& action, int64_t needed) { bytes += needed * line_bytes(action); });
   bool is_balanced = true;
   for_needs(actions, ceil_div(height(actions.back()), parts), [&](const LineAction& action, int64_t needed) {
     is_balanced = is_balanced && (parts == 1 || needed * parts * 8 <= height(action) * 9);

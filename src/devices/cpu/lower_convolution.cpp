@@ -155,7 +155,8 @@ void emit_depthwise_image(Lowering& l, const Convolution& conv, const kernels::W
     call.weights = frame.at(weights);
     kernels::depthwise_image(isa, call, lines);
   };
-  l.emit_lines(l.tuned(format("depthwise_{}x{}", window.y.kernel, window.x.kernel)), {input, conv.output, window.y, 1, run}, {weights},
+  l.emit_lines(l.tuned(format("depthwise_{}x{}", window.y.kernel, window.x.kernel)),
+               {input, conv.output, window.y, 1, run}, {weights},
                conv.output.size() * window.y.kernel * window.x.kernel / kernels::lanes(l.isa()));
 }
 

@@ -100,7 +100,8 @@ void find_extremes(const Middle& m, const ops::ArgReduce& op, const std::byte* i
   const int64_t size = m.size;
   const int64_t inner = m.inner;
   for (int64_t index = results.begin; index < results.end; ++index) {
-    const T* line = reinterpret_cast<const T*>(input) + (inner == 1 ? index * size : index / inner * size * inner + index % inner);
+    const T* line =
+        reinterpret_cast<const T*>(input) + (inner == 1 ? index * size : index / inner * size * inner + index % inner);
     if constexpr (std::is_floating_point_v<T>) {
       int64_t best = 0;
       Value best_value = sign * line[0];
@@ -141,7 +142,8 @@ bool lower_arg_reduce(Lowering& l, const Node& node, const ops::ArgReduce& op) {
   const int64_t parts = l.tasks_for(m.x.size());
   l.emit("arg_reduce_scalar", {m.x.address, to}, [=](const Frame& frame) {
     frame.pool.run(parts, [&](int64_t part, int) {
-      find(m, op, frame.at<std::byte>(m.x.address), frame.at<int64_t>(to), Range{0, m.outer * m.inner}.part(part, parts));
+      find(m, op, frame.at<std::byte>(m.x.address), frame.at<int64_t>(to),
+           Range{0, m.outer * m.inner}.part(part, parts));
     });
   });
   return true;

@@ -10,7 +10,8 @@ namespace {
 
 void emit_pool(Lowering& l, const View& x, const View& y, const ops::Window& window, kernels::Pooling::Kind kind) {
   const kernels::Pooling problem{.kind = kind, .window = window_2d(window, x, y), .channels = x.shape[1]};
-  const auto run = [=, from = Image::of(x), to = Image::of(y), isa = l.isa()](const Frame& frame, int64_t image, Range lines, int) {
+  const auto run = [=, from = Image::of(x), to = Image::of(y), isa = l.isa()](const Frame& frame, int64_t image,
+                                                                              Range lines, int) {
     kernels::Pooling call = problem;
     call.input = from.rows<const float>(frame, image);
     call.output = to.rows(frame, image);

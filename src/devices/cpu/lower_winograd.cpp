@@ -13,8 +13,6 @@ Winograd problem_of(const Convolution& conv, int64_t tile) {
   return {tile, window_2d(conv.window, conv.input, conv.output), conv.input.shape[1], conv.output.shape[1]};
 }
 
-kernels::Pairing pairing_of(const Winograd& problem) { return {problem.input_channels, problem.output_channels}; }
-
 /// How many tiles are transformed and multiplied together. Their points should stay in L2, but every block reads all
 /// the weights again, and that must not take longer than its arithmetic.
 int64_t block_tiles(const Winograd& problem) {
@@ -28,7 +26,7 @@ int64_t block_tiles(const Winograd& problem) {
 
 /// Cycles for arithmetic that streams weights as it goes. Prefetching hides most of the shorter of the two.
 double with_weights(double arithmetic, double weight_bytes) {
-  const double kBytesPerCycle = getenv("BW") ? atof(getenv("BW")) : 6;
+  constexpr double kBytesPerCycle = 6;
   const double memory = weight_bytes / kBytesPerCycle;
   return std::max(arithmetic, memory) + std::min(arithmetic, memory) / 4;
 }
@@ -58,8 +56,7 @@ struct Block {
                             {inputs.at(0, some.begin - tiles.begin), inputs.step, inputs.line_step});
   }
 
-  /// The products are paired if there is `scratch` for that.
-  void multiply(const float* weights, int64_t weight_step, const OffsetTable& offsets, Range points, float* scratch) const {
+  void multiply(const float* weights, const OffsetTable& offsets, Range points) const {
     const kernels::Panels panels(isa, problem.output_channels);
     kernels::Gemm gemm{.offsets = offsets.data(),
                        .depth = problem.input_channels,
@@ -67,13 +64,9 @@ struct Block {
                        .width = tiles.size()};
     for (int64_t point = points.begin; point < points.end; ++point) {
       gemm.input = {inputs.at(point, 0), inputs.step};
-      gemm.weights = weights + point * weight_step;
+      gemm.weights = weights + point * panels.packed_size(gemm.depth);
       gemm.output = {products.at(point, 0), products.step};
-      if (scratch != nullptr) {
-        kernels::paired_gemm(gemm, {0, tiles.size()}, {0, pairing_of(problem).panels()}, scratch);
-      } else {
-        kernels::gemm(isa, gemm, {0, tiles.size()}, {0, panels.count()});
-      }
+      kernels::gemm(isa, gemm, {0, tiles.size()}, {0, panels.count()});
     }
   }
 
@@ -88,7 +81,7 @@ struct Block {
 /// Floats from one point's matrix to the next: an odd number of cache lines, so that the points fall in different sets.
 int64_t point_step(int64_t tiles, int64_t row) { return (ceil_div(tiles * row, 16) | 1) * 16; }
 
-View transformed_weights(Lowering& l, const Convolution& conv, const Winograd& problem, bool paired, int64_t step) {
+View transformed_weights(Lowering& l, const Convolution& conv, const Winograd& problem) {
   const int64_t depth = problem.input_channels;
   OffsetTable offsets;
   for (int64_t tap = 0; tap < 9; ++tap) {
@@ -96,15 +89,13 @@ View transformed_weights(Lowering& l, const Convolution& conv, const Winograd& p
   }
   const int64_t direct_size = packed_size(l, 9 * depth, problem.output_channels);
   return l.prepared(
-      format("winograd {} {}", problem.tile, paired), {conv.weights, conv.bias}, ElementType::f32,
-      problem.points() * step, [&](auto from, std::byte* target) {
+      format("winograd {}", problem.tile), {conv.weights, conv.bias}, ElementType::f32,
+      problem.points() * packed_size(l, depth, problem.output_channels), [&](auto from, std::byte* target) {
         Tensor direct(ElementType::f32, {direct_size});
         const kernels::UnpackedMatrix matrix{reinterpret_cast<const float*>(from[0]), offsets, problem.output_channels,
                                              9 * depth, reinterpret_cast<const float*>(from[1])};
         kernels::pack_panels(l.isa(), matrix, direct.values<float>().data());
-        auto* points = reinterpret_cast<float*>(target);
-        kernels::winograd_weights(l.isa(), problem, direct.values<float>().data(), points, step);
-        for (int64_t point = 0; paired && point < problem.points(); ++point) pair_in_place(pairing_of(problem), points + point * step);
+        kernels::winograd_weights(l.isa(), problem, direct.values<float>().data(), reinterpret_cast<float*>(target));
       });
 }
 
@@ -137,10 +128,7 @@ std::optional<int64_t> best_winograd_tile(const Lowering& l, const Convolution& 
 void emit_winograd(Lowering& l, const Convolution& conv, int64_t tile) {
   const Winograd problem = problem_of(conv, tile);
   const View input = l.packed(conv.input, channels_last(4), Packing::rows);
-  const kernels::Pairing pairing = pairing_of(problem);
-  const bool paired = pays_to_pair(l, pairing, block_tiles(problem), conv.weights, conv.bias);
-  const int64_t weight_step = paired ? pairing.packed_size() : packed_size(l, pairing.depth, pairing.columns);
-  const Address weights = transformed_weights(l, conv, problem, paired, weight_step).address;
+  const Address weights = transformed_weights(l, conv, problem).address;
 
   const int64_t lanes = kernels::lanes(l.isa());
   const int64_t block_size = block_tiles(problem);
@@ -158,8 +146,6 @@ void emit_winograd(Lowering& l, const Convolution& conv, int64_t tile) {
   const int64_t product_step = point_step(block_size, product_row);
   const int64_t scratch_floats = problem.points() * (input_step + product_step);
   const Address scratch = l.scratch(scratch_floats * (whole_blocks ? l.threads() : 1)).address;
-  const int64_t pair_floats = pairing.scratch_size(block_size);
-  const Address pair_scratch = paired ? l.scratch(pair_floats * l.threads()).address : Address{};
 
   // For each pair of channels it multiplies once at each point of a tile, not nine times at each pixel.
   const auto pairs = static_cast<double>(problem.input_channels * problem.output_channels);
@@ -171,21 +157,24 @@ void emit_winograd(Lowering& l, const Convolution& conv, int64_t tile) {
                           activation = conv.activation, offsets = strided_offsets(problem.input_channels, 1),
                           isa = l.isa()](const Frame& frame, int64_t image, Range tiles, int thread) {
     float* points = frame.at(scratch) + thread * scratch_floats;
-    const Block block{isa, problem, tiles, {points, input_row, input_step},
+    const Block block{isa,
+                      problem,
+                      tiles,
+                      {points, input_row, input_step},
                       {points + problem.points() * input_step, product_row, product_step}};
     frame.pool.run(parts, [&](int64_t part, int) {
       block.transform_inputs(from.rows<const float>(frame, image), tiles.part(part, parts));
     });
-    frame.pool.run(parts, [&](int64_t part, int helper) {
-      block.multiply(frame.at(weights), weight_step, offsets, Range{0, problem.points()}.part(part, parts),
-                     paired ? frame.at(pair_scratch) + (thread + helper) * pair_floats : nullptr);
+    frame.pool.run(parts, [&](int64_t part, int) {
+      block.multiply(frame.at(weights), offsets, Range{0, problem.points()}.part(part, parts));
     });
     frame.pool.run(parts, [&](int64_t part, int) {
-      block.transform_outputs(added.rows<const float>(frame, image), activation, to.rows(frame, image), tiles.part(part, parts));
+      block.transform_outputs(added.rows<const float>(frame, image), activation, to.rows(frame, image),
+                              tiles.part(part, parts));
     });
   };
-  l.emit(l.tuned(format("winograd_{}x{}{}", tile, tile, paired ? "_paired" : "")),
-         {input.address, weights, conv.residual.address, conv.output.address, scratch, pair_scratch}, [=](const Frame& frame) {
+  l.emit(l.tuned(format("winograd_{}x{}", tile, tile)),
+         {input.address, weights, conv.residual.address, conv.output.address, scratch}, [=](const Frame& frame) {
            const auto run_one = [&](int64_t index, int thread) {
              const int64_t first = index % blocks * block_size;
              run_block(frame, index / blocks, {first, std::min(problem.tiles(), first + block_size)}, thread);

@@ -9,6 +9,31 @@
 #include "ops/matmul.h"
 
 namespace brink::cpu {
+namespace {
+
+/// Whether kernels::paired_gemm() should be faster for so many rows at a time, and can take the weights.
+bool pays_to_pair(const Lowering& l, const kernels::Pairing& pairing, int64_t rows, const View& weights,
+                  const View& bias) {
+  // With few rows the time goes to reading the weights.
+  return l.traits().has_spare_adders && l.isa() == kernels::Isa::avx512 && rows >= 24 && pairing.depth >= 48 &&
+         pairing.relative_time() < 0.93 && l.is_constant(weights) && (!bias.address || l.is_constant(bias)) &&
+         kernels::can_pair_weights(l.tensor_of(weights).values<float>());
+}
+
+/// Turns a matrix that is packed for kernels::gemm() into one for kernels::paired_gemm(), in the room for that.
+void pair_in_place(const kernels::Pairing& pairing, float* matrix) {
+  const std::vector<float> panels(
+      matrix, matrix + kernels::Panels(kernels::Isa::avx512, pairing.columns).packed_size(pairing.depth));
+  kernels::pack_pairs(pairing, panels.data(), matrix);
+}
+
+int64_t matrix_size(const Lowering& l, const Matrices& matrices) {
+  const int64_t depth = std::ssize(matrices.offsets);
+  return matrices.paired ? kernels::Pairing{depth, matrices.columns}.packed_size()
+                         : packed_size(l, depth, matrices.columns);
+}
+
+}  // namespace
 
 bool is_tuned_product(const Graph& graph, const Node& node) {
   const bool is_matrix_product = node.op.is<ops::MatMul>() && graph.shape(node.inputs[1]).rank() >= 2;
@@ -35,27 +60,11 @@ int64_t packed_size(const Lowering& l, int64_t depth, int64_t columns) {
   return kernels::Panels(l.isa(), columns).packed_size(depth);
 }
 
-bool pays_to_pair(const Lowering& l, const kernels::Pairing& pairing, int64_t rows, const View& weights, const View& bias) {
-  // With few rows the time goes to reading the weights.
-  return l.traits().has_spare_adders && l.isa() == kernels::Isa::avx512 && rows >= 16 && pairing.depth >= 48 &&
-         pairing.relative_time() < (getenv("PT") ? atof(getenv("PT")) : 0.95) && l.is_constant(weights) && (!bias.address || l.is_constant(bias)) &&
-         kernels::can_pair_weights(l.tensor_of(weights).values<float>());
-}
-
-void pair_in_place(const kernels::Pairing& pairing, float* matrix) {
-  const std::vector<float> panels(matrix, matrix + kernels::Panels(kernels::Isa::avx512, pairing.columns).packed_size(pairing.depth));
-  kernels::pack_pairs(pairing, panels.data(), matrix);
-}
-
-static int64_t packed_size(const Lowering& l, const Matrices& matrices) {
-  const int64_t depth = std::ssize(matrices.offsets);
-  return matrices.paired ? kernels::Pairing{depth, matrices.columns}.packed_size() : packed_size(l, depth, matrices.columns);
-}
-
 View pack_matrices(Lowering& l, Matrices matrices) {
-  const int64_t size = packed_size(l, matrices);
+  const int64_t size = matrix_size(l, matrices);
   const int64_t count = turns(matrices.loops);
-  std::string key = format("pack {} {} {} {} {} ", matrices.depthwise, matrices.paired, matrices.columns, matrices.column_step, count);
+  std::string key = format("pack {} {} {} {} {} ", matrices.depthwise, matrices.paired, matrices.columns,
+                           matrices.column_step, count);
   key.append(reinterpret_cast<const char*>(matrices.offsets.data()), matrices.offsets.size() * sizeof(std::int32_t));
   const std::vector<View> sources{matrices.source, matrices.bias};
   return l.prepared(key, sources, ElementType::f32, checked_multiply(size, count),
@@ -73,7 +82,8 @@ View pack_matrices(Lowering& l, Matrices matrices) {
                     });
 }
 
-ProductSchedule::ProductSchedule(const Lowering& l, Loops loops, int64_t columns, int64_t panels, int64_t row_cycles, bool prepares_rows)
+ProductSchedule::ProductSchedule(const Lowering& l, Loops loops, int64_t columns, int64_t panels, int64_t row_cycles,
+                                 bool prepares_rows)
     : panels_(panels) {
   // Loops that keep the weights go innermost, where the kernel takes two of them as its rows.
   const auto moves_weights = [](const Loop& loop) { return loop.steps[Product::kWeights] != 0; };
@@ -101,7 +111,9 @@ void emit_product(Lowering& l, std::string_view kernel, Product product) {
   using enum Product::Operand;
   const int64_t depth = std::ssize(product.offsets);
   const kernels::Pairing pairing{depth, product.columns};
-  const int64_t panels = product.depthwise ? 1 : product.paired ? pairing.panels() : kernels::Panels(l.isa(), product.columns).count();
+  const int64_t panels = product.depthwise ? 1
+                         : product.paired  ? pairing.panels()
+                                           : kernels::Panels(l.isa(), product.columns).count();
   const ProductSchedule schedule(l, product.loops, product.columns, panels,
                                  (depth + 4) * ceil_div(product.columns, kernels::lanes(l.isa())) / 2, product.paired);
   const int64_t scratch_floats = pairing.scratch_size(schedule.row.size * schedule.line.size);
@@ -109,7 +121,7 @@ void emit_product(Lowering& l, std::string_view kernel, Product product) {
   std::optional<LineAction> lines = std::exchange(product.lines, std::nullopt);
   const auto p = std::make_shared<const Product>(std::move(product));
   const auto multiply = [=, isa = l.isa()](const Frame& frame, const Offsets& at, const Loop& line, const Loop& row,
-                                                  Range rows, Range some_panels, int thread) {
+                                           Range rows, Range some_panels, int thread) {
     const kernels::Gemm gemm{.input = {frame.at(p->input) + at[kInput], row.steps[kInput], line.steps[kInput]},
                              .offsets = p->offsets.data(),
                              .depth = depth,
@@ -123,25 +135,28 @@ void emit_product(Lowering& l, std::string_view kernel, Product product) {
     if (p->paired) return kernels::paired_gemm(gemm, rows, some_panels, frame.at(scratch) + thread * scratch_floats);
     p->depthwise ? kernels::depthwise_taps(isa, gemm, rows) : kernels::gemm(isa, gemm, rows, some_panels);
   };
-  l.emit(l.tuned(format("{}{}", kernel, p->paired ? "_paired" : "")), {p->input, p->weights, p->output, p->residual, scratch}, [=](const Frame& frame) {
-    schedule.run(frame.pool, [&](const Offsets& at, Range rows, Range some_panels, int thread) {
-      multiply(frame, at, schedule.line, schedule.row, rows, some_panels, thread);
-    });
-  });
+  l.emit(l.tuned(format("{}{}", kernel, p->paired ? "_paired" : "")),
+         {p->input, p->weights, p->output, p->residual, scratch}, [=](const Frame& frame) {
+           schedule.run(frame.pool, [&](const Offsets& at, Range rows, Range some_panels, int thread) {
+             multiply(frame, at, schedule.line, schedule.row, rows, some_panels, thread);
+           });
+         });
   if (!lines) return;
   lines->run = [=, images = Loops{p->loops[0]}](const Frame& frame, int64_t image, Range some, int thread) {
     const int64_t width = p->loops[2].size;
-    multiply(frame, offsets_at(images, image), p->loops[1], p->loops[2], {some.begin * width, some.end * width}, {0, panels}, thread);
+    multiply(frame, offsets_at(images, image), p->loops[1], p->loops[2], {some.begin * width, some.end * width},
+             {0, panels}, thread);
   };
   l.allow_bands(std::move(*lines), {p->weights, p->residual});
 }
 
 void pack_and_multiply(Lowering& l, std::string_view kernel, Matrices matrices, Product product) {
   const ProductSchedule schedule(l, product.loops, product.columns, 1, 1);
-  product.paired = matrices.paired = !product.depthwise && kernels::can_pair_inputs(product.offsets) &&
-                                     pays_to_pair(l, {std::ssize(product.offsets), product.columns},
-                                                  schedule.row.size * schedule.line.size, matrices.source, matrices.bias);
-  const int64_t size = packed_size(l, matrices);
+  product.paired = matrices.paired =
+      !product.depthwise && kernels::can_pair_inputs(product.offsets) &&
+      pays_to_pair(l, {std::ssize(product.offsets), product.columns}, schedule.row.size * schedule.line.size,
+                   matrices.source, matrices.bias);
+  const int64_t size = matrix_size(l, matrices);
   for (Loop& loop : product.loops) loop.steps[Product::kWeights] *= size;
   product.weights = pack_matrices(l, std::move(matrices)).address;
   emit_product(l, kernel, std::move(product));

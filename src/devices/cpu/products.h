@@ -28,11 +28,6 @@ struct Matrices {
   bool paired = false;
 };
 
-/// Whether kernels::paired_gemm() should be faster for so many rows at a time, and can take the weights.
-bool pays_to_pair(const Lowering& l, const kernels::Pairing& pairing, int64_t rows, const View& weights, const View& bias);
-/// Turns a matrix that is packed for kernels::gemm() into one for kernels::paired_gemm(), in the room for that.
-void pair_in_place(const kernels::Pairing& pairing, float* matrix);
-
 /// The packed matrices, one after the other.
 View pack_matrices(Lowering& l, Matrices matrices);
 /// The floats that each of them takes.
@@ -66,7 +61,8 @@ class ProductSchedule {
  public:
   /// `row_cycles` is about what one row of one matrix takes. A kernel that `prepares_rows` does that work again in each
   /// piece of a row, so it gets few of those.
-  ProductSchedule(const Lowering& l, Loops loops, int64_t columns, int64_t panels, int64_t row_cycles, bool prepares_rows = false);
+  ProductSchedule(const Lowering& l, Loops loops, int64_t columns, int64_t panels, int64_t row_cycles,
+                  bool prepares_rows = false);
 
   /// The two loops that the kernel runs by itself.
   Loop row;

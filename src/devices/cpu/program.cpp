@@ -136,7 +136,8 @@ class CpuExecution final : public Execution {
   void share_out(double seconds, size_t first_action, size_t count, std::span<double> step_seconds) {
     const double total = std::accumulate(chain_seconds_.begin(), chain_seconds_.end(), 0.0);
     for (size_t i = 0; i < chain_seconds_.size() && total > 0; ++i) {
-      step_seconds[program_->actions[first_action + i % count].second] += seconds * std::exchange(chain_seconds_[i], 0) / total;
+      step_seconds[program_->actions[first_action + i % count].second] +=
+          seconds * std::exchange(chain_seconds_[i], 0) / total;
     }
   }
 

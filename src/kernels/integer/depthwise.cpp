@@ -75,11 +75,9 @@ HWY_INLINE Words with_byte(Words word, int place, const std::byte* pixel) {
 #endif
 }
 
-constexpr int kPixels = 7;
-
 /// One line of outputs, in strips of kPixels. The last strip of a line and the last vector of a pixel step back to stay
 /// whole. Of the input columns that a strip reads, only the first and last kKernel / 2 can be padding.
-template <Dot kDot, int kKernel, int kStride>
+template <Dot kDot, int kKernel, int kStride, int kPixels>
 HWY_NOINLINE void filter_line(const IntegerDepthwiseImage& problem, int64_t line) {
   constexpr int kPerWord = kDot == Dot::bytes ? 4 : 2;
   constexpr int kColumns = (kPixels - 1) * kStride + kKernel;
@@ -150,8 +148,9 @@ HWY_NOINLINE void filter_line(const IntegerDepthwiseImage& problem, int64_t line
 void integer_depthwise_image(Isa isa, const IntegerDepthwiseImage& problem, Range lines) {
   const Window2d::Axis& x = problem.window.x;
   with_dot(isa, problem.summation, [&]<Dot kDot>() {
-    const auto filter = x.kernel == 3 ? (x.stride == 1 ? filter_line<kDot, 3, 1> : filter_line<kDot, 3, 2>)
-                                      : (x.stride == 1 ? filter_line<kDot, 5, 1> : filter_line<kDot, 5, 2>);
+    const auto filter = x.kernel == 5  ? (x.stride == 1 ? filter_line<kDot, 5, 1, 7> : filter_line<kDot, 5, 2, 7>)
+                        : x.output < 7 ? (x.stride == 1 ? filter_line<kDot, 3, 1, 4> : filter_line<kDot, 3, 2, 4>)
+                                       : (x.stride == 1 ? filter_line<kDot, 3, 1, 7> : filter_line<kDot, 3, 2, 7>);
     for (int64_t line = lines.begin; line < lines.end; ++line) filter(problem, line);
   });
 }
@@ -169,7 +168,7 @@ void integer_depthwise_taps(Isa isa, const IntegerGemm& problem, Range rows) {
 
 bool has_integer_depthwise_image_kernel(Isa isa, const Window2d& window, int64_t channels) {
   return has_depthwise_image_kernel(window) && window.x.kernel <= 5 && window.y.kernel == window.x.kernel &&
-         window.x.output >= 7 && channels >= lanes(isa);
+         (window.x.kernel == 3 || window.x.output >= 7) && channels >= lanes(isa);
 }
 
 void integer_depthwise_image(Isa isa, const IntegerDepthwiseImage& problem, Range lines) {

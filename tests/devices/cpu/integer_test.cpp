@@ -130,7 +130,7 @@ TEST(CpuInteger, DepthwiseImages) {
     window.dilations[0] = t.random.pick<int64_t>({1, 1, 2});
     for (Ints* pads : {&window.pads_before, &window.pads_after})
       *pads = {t.random.integer(0, size), t.random.integer(0, size / 2)};
-    add_integer_convolution(t, window, t.random.integer(12, 40), 1, 1, 20);
+    add_integer_convolution(t, window, t.random.integer(6, 40), 1, 1, 20);
   });
   expect_kernels(steps, {"integer_depthwise_3x3", "integer_depthwise_5x5"});
 }
@@ -221,7 +221,8 @@ TEST(CpuInteger, PoolsMeansAndResizes) {
     }
     const Operand x = activation(t, shape);
     const ValueId factors = t.constant(floats({std::ssize(scales)}, scales));
-    t.output(t.emit(ops::ArgReduce{t.random.chance(0.5F), t.random.integer(0, 2), true, t.random.chance(0.5F)}, {x.value}));
+    t.output(
+        t.emit(ops::ArgReduce{t.random.chance(0.5F), t.random.integer(0, 2), true, t.random.chance(0.5F)}, {x.value}));
     t.output(t.emit(ops::MaxPool{window}, {x.value}));
     t.output(t.emit(ops::Resize{}, {x.value, {}, factors}));
     quantized_output(t, ops::AveragePool{window, t.random.chance(0.5F)}, {x}, 1, any_levels(t));

@@ -19,29 +19,28 @@ class CpuPaired : public ::testing::Test {
 };
 
 TEST_F(CpuPaired, ProductsOfRandomShapes) {
-  const std::string steps = run_trials(
-      36,
-      [](Trial& t) {
-        t.traits.has_spare_adders = true;
-        const int64_t columns = t.random.integer(100, 200);
-        if (t.random.chance(0.5F)) {
-          const int64_t depth = t.random.chance(0.2F) ? t.random.integer(1150, 1200) : t.random.integer(100, 200);
-          const ValueId x = t.plain_input(t.random.floats({t.random.integer(16, depth > 200 ? 20 : 260), depth}));
-          t.output(t.with_epilogue(ops::add(t, t.emit(ops::MatMul{}, {x, t.weights({depth, columns})}), t.weights({columns}))));
-        } else {
-          const int64_t channels = t.random.pick<int64_t>({32, 144});
-          ops::Window window = ops::Window::of({3, 3});
-          if (channels == 32) window.strides = {2, 2};
-          const ValueIds inputs{t.input({1, channels, t.random.integer(10, 12), 11}), t.weights({columns, channels, 3, 3}),
-                                t.weights({columns})};
-          t.output(t.with_epilogue(t.emit(ops::Conv{window}, inputs)));
-        }
-      },
-      4e-5);
-  for (const char* kernel : {":gemm_paired", ":conv_gemm_paired", "x2_paired"}) EXPECT_NE(steps.find(kernel), std::string::npos) << kernel;
+  const std::string steps = run_trials(36, [](Trial& t) {
+    t.traits.has_spare_adders = true;
+    const int64_t columns = t.random.integer(100, 200);
+    if (t.random.chance(0.5F)) {
+      const int64_t depth = t.random.chance(0.2F) ? t.random.integer(1150, 1200) : t.random.integer(100, 200);
+      const ValueId x = t.plain_input(t.random.floats({t.random.integer(24, depth > 200 ? 30 : 260), depth}));
+      t.output(
+          t.with_epilogue(ops::add(t, t.emit(ops::MatMul{}, {x, t.weights({depth, columns})}), t.weights({columns}))));
+    } else {
+      const int64_t channels = t.random.pick<int64_t>({16, 32, 144});
+      ops::Window window = ops::Window::of({3, 3});
+      window.strides = {2, 2};
+      const ValueIds inputs{t.input({1, channels, t.random.integer(11, 14), 11}), t.weights({columns, channels, 3, 3}),
+                            t.weights({columns})};
+      t.output(t.with_epilogue(t.emit(ops::Conv{window}, inputs)));
+    }
+  });
+  for (const char* kernel : {":gemm_paired", ":conv_gemm_paired"})
+    EXPECT_NE(steps.find(kernel), std::string::npos) << kernel;
 }
 
-constexpr int64_t kPairedRows = 20;
+constexpr int64_t kPairedRows = 30;
 constexpr int64_t kPairedDepth = 256;
 constexpr int64_t kPairedColumns = 192;
 
@@ -93,7 +92,8 @@ TEST_F(CpuPaired, StaysAccurateWhateverTheScalesOfRowsChannelsAndColumns) {
   std::copy_n(std::array{0.0F, 1e-25F, 1e25F}.begin(), 3, by_row.begin() + 5);
   const std::vector<float> by_channel = factors(kPairedDepth, 3);
   const std::vector<float> by_column = factors(kPairedColumns, 3);
-  for (int64_t i = 0; i < x.size(); ++i) x.values<float>()[i] *= by_row[i / kPairedDepth] * by_channel[i % kPairedDepth];
+  for (int64_t i = 0; i < x.size(); ++i)
+    x.values<float>()[i] *= by_row[i / kPairedDepth] * by_channel[i % kPairedDepth];
   for (int64_t i = 0; i < weights.size(); ++i)
     weights.values<float>()[i] *= by_column[i % kPairedColumns] / by_channel[i / kPairedColumns];
   x.values<float>()[11 * kPairedDepth + 7] = INFINITY;
@@ -107,7 +107,8 @@ TEST_F(CpuPaired, StaysAccurateWhateverTheScalesOfRowsChannelsAndColumns) {
 
 TEST_F(CpuPaired, LeavesSparseWeightsToThePlainKernel) {
   Tensor selection(ElementType::f32, {kPairedDepth, kPairedColumns});
-  for (int64_t column = 0; column < kPairedColumns; ++column) selection.values<float>()[column * (kPairedColumns + 1)] = 1;
+  for (int64_t column = 0; column < kPairedColumns; ++column)
+    selection.values<float>()[column * (kPairedColumns + 1)] = 1;
   const Tensor x = Random(1).floats({kPairedRows, kPairedDepth});
   Tensor y;
   EXPECT_EQ(multiply_on_cpu(x, selection, y), "gemm_avx512");

@@ -20,10 +20,12 @@ struct Pictures {
 
   /// Calls kernel(frame, images, lines, thread) for pieces of the output, whose lines read those that `down` says.
   template <class Kernel>
-  void emit(Lowering& l, std::string_view name, const kernels::Window2d::Axis& down, const Kernel& kernel, Address scratch = {}) const {
+  void emit(Lowering& l, std::string_view name, const kernels::Window2d::Axis& down, const Kernel& kernel,
+            Address scratch = {}) const {
     const auto run = [=, from = Image::bytes_of(x), to = Image::bytes_of(y), levels = levels, rounding = rounding,
                       channels = x.shape[1]](const Frame& frame, int64_t image, Range lines, int thread) {
-      kernel(frame, {from.rows<const std::byte>(frame, image), levels, to.rows<std::byte>(frame, image), rounding, channels},
+      kernel(frame,
+             {from.rows<const std::byte>(frame, image), levels, to.rows<std::byte>(frame, image), rounding, channels},
              lines, thread);
     };
     l.emit_lines(l.tuned(name), {x, y, down, 1, run}, {scratch}, (x.size() + y.size()) / 4);
@@ -86,7 +88,8 @@ void emit_integer_resize(Lowering& l, const Node& node, const ops::Resize& op) {
   };
   // Any line may read any other.
   const int64_t height = rank == 4 ? pictures.x.shape[2] : 1;
-  pictures.emit(l, "integer_resize", {.input = height, .output = down.size(), .kernel = height, .stride = 0}, kernel, scratch);
+  pictures.emit(l, "integer_resize", {.input = height, .output = down.size(), .kernel = height, .stride = 0}, kernel,
+                scratch);
 }
 
 /// Whether a kernel takes this operator on bare integers.

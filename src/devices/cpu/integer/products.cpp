@@ -83,9 +83,11 @@ IntegerProduct::IntegerProduct(const Lowering& l, const Node& node, bool by_taps
                         std::ssize(zero_points);
 }
 
-IntegerProduct IntegerProduct::with_full_words() const {
+IntegerProduct IntegerProduct::with_full_words(kernels::Isa isa) const {
   IntegerProduct result = *this;
   result.by_taps_ = false;
+  result.isa_ = isa;
+  result.has_byte_words_ = has_byte_words_ && kernels::has_byte_dot(isa);
   return result;
 }
 
@@ -198,12 +200,14 @@ void IntegerProduct::multiply(Lowering& l, std::string_view kernel, Matrices mat
 }
 
 bool emit_integer_depthwise_image(Lowering& l, const Convolution& conv, const kernels::Window2d& window) {
+  // Its vectors must be full, so a few channels take narrower ones.
+  const kernels::Isa isa =
+      l.isa() == kernels::Isa::avx512 && conv.groups < kernels::lanes(l.isa()) ? kernels::Isa::avx2 : l.dot_isa();
   if (!kernels::is_byte(conv.input.type) || !kernels::is_byte(conv.weights.type) ||
-      !kernels::is_byte(conv.output.type) ||
-      !kernels::has_integer_depthwise_image_kernel(l.isa(), window, conv.groups)) {
+      !kernels::is_byte(conv.output.type) || !kernels::has_integer_depthwise_image_kernel(isa, window, conv.groups)) {
     return false;
   }
-  const IntegerProduct integer = conv.integer->with_full_words();
+  const IntegerProduct integer = conv.integer->with_full_words(isa);
   const int64_t side = window.x.kernel;
   OffsetTable slots;
   for (int64_t top = 0; top < side; top += integer.per_word()) {
@@ -227,8 +231,8 @@ bool emit_integer_depthwise_image(Lowering& l, const Convolution& conv, const ke
     input = l.packed(input, channels_last(4), Packing::dense);
   const int64_t line_bytes = window.x.input * input.strides[3] + conv.groups;
   const Address padding = l.constant(filled(input.type, {line_bytes}, integer.input_zero_point())).address;
-  const auto run = [=, from = Image::of(input), to = Image::of(conv.output), isa = l.dot_isa()](
-                       const Frame& frame, int64_t image, Range lines, int) {
+  const auto run = [=, from = Image::of(input), to = Image::of(conv.output)](const Frame& frame, int64_t image,
+                                                                             Range lines, int) {
     kernels::IntegerDepthwiseImage call = problem;
     call.input = from.rows<const std::byte>(frame, image);
     call.padding = frame.at<std::byte>(padding);
@@ -236,8 +240,8 @@ bool emit_integer_depthwise_image(Lowering& l, const Convolution& conv, const ke
     call.weights = frame.at<std::int32_t>(weights);
     kernels::integer_depthwise_image(isa, call, lines);
   };
-  l.emit_lines(integer.name(format("depthwise_{}x{}", side, side)), {input, conv.output, window.y, 1, run}, {weights, padding},
-               conv.output.size() * (problem.summation.words + 4) / kernels::lanes(l.isa()));
+  l.emit_lines(integer.name(format("depthwise_{}x{}", side, side)), {input, conv.output, window.y, 1, run},
+               {weights, padding}, conv.output.size() * (problem.summation.words + 4) / kernels::lanes(l.isa()));
   return true;
 }
 

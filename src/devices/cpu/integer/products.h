@@ -21,7 +21,7 @@ class IntegerProduct {
   void multiply(Lowering& l, std::string_view kernel, Matrices matrices, Product product) const;
 
   /// The same product for a kernel whose words hold several inputs.
-  IntegerProduct with_full_words() const;
+  IntegerProduct with_full_words(kernels::Isa isa) const;
   ElementType word_type() const;
   int64_t per_word() const { return by_taps_ ? 1 : has_byte_words_ ? 4 : 2; }
   kernels::Summation summation(int64_t words) const;
