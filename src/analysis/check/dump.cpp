@@ -174,7 +174,8 @@ const Trace& DumpYardstick::trace(size_t step, std::span<const Stored> /*inputs*
   trace_.clear();
   for (const auto& [key, stored] : contents_->steps[step]) {
     const auto name = naming_->find(key.layer());
-    if (name != naming_->end()) trace_[{key.role, name->second, key.iterations}] = stored;
+    if (name != naming_->end())
+      trace_[{key.role, name->second.name, key.iterations}] = turned(stored, name->second.turn);
   }
   return trace_;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "formats/common/turned_name.h"
 
 namespace brink::checking {
 namespace {
@@ -47,13 +48,55 @@ std::optional<std::pair<std::string, size_t>> shared_name(const Topology& tested
   for (const size_t member : unit.members) {
     for (const std::string& name : tested.entries[member].names) {
       if (has_claim(partner, name)) return {{name, member}};
+      const auto source = formats::parse_turned_name(name);
+      if (source && has_claim(partner, source->name)) return {{source->name, member}};
       if (!first) first = {name, member};
     }
   }
   return first;
 }
 
-void name_unit(Naming& naming, const Topology& topology, const Topology::Unit& unit, const std::string& shared) {
+/// What the unit's name says about its layout, unless the partner's says the same.
+Ints declared_turn(const Topology::Unit& unit, const Topology::Unit& partner) {
+  for (const std::string& name : unit.claims) {
+    const auto source = formats::parse_turned_name(name);
+    if (source && has_claim(partner, source->name)) return has_claim(partner, name) ? Ints() : source->permutation;
+  }
+  return {};
+}
+
+/// For each tested unit. Other converters move the channels and keep the name. The shapes show that, except where all
+/// sizes are equal; such a tensor is taken to be turned like one of the nearest two whose shapes tell.
+std::vector<Ints> guessed_turns(const Topology& tested, const Topology& reference, const Partners& partners) {
+  std::vector<Ints> turns(partners.size());
+  std::vector<size_t> undecided;
+  Ints last;
+  const auto settle = [&](const Ints& next) {
+    for (const size_t unit : std::exchange(undecided, {})) turns[unit] = next.empty() ? last : next;
+    last = next;
+  };
+  for (size_t unit = 0; unit < partners.size(); ++unit) {
+    if (!partners[unit]) continue;
+    const Topology::Unit& partner = reference.units[*partners[unit]];
+    const Topology::Entry& entry = tested.entries[tested.units[unit].result];
+    const Ints& theirs = reference.entries[partner.result].shape;
+    const bool is_declared =
+        !declared_turn(tested.units[unit], partner).empty() || !declared_turn(partner, tested.units[unit]).empty();
+    const auto is_this = [&](const auto& port) { return port.second == tested.units[unit].result; };
+    const bool is_port = entry.origin.op.empty() || std::any_of(tested.outputs.begin(), tested.outputs.end(), is_this);
+    if (entry.shape.size() != 4 || is_port || is_declared) continue;
+    const std::optional<Ints> turn = channel_turn(entry.shape, theirs);
+    if (turn && entry.shape == theirs) {
+      undecided.push_back(unit);
+    } else {
+      settle(turn.value_or(Ints()));
+    }
+  }
+  settle({});
+  return turns;
+}
+
+void name_unit(Naming& naming, const Topology& topology, const Topology::Unit& unit, const SharedName& shared) {
   for (const size_t member : unit.members) {
     for (const std::string& name : topology.entries[member].names) naming[{Key::Role::tensor, name}] = shared;
   }
@@ -92,6 +135,7 @@ std::string port_list(const Topology::Ports& ports) {
 
 Pairing::Pairing(const Topology& tested, const Topology& reference) {
   const Partners partners = pair_units(tested, reference);
+  const std::vector<Ints> guesses = guessed_turns(tested, reference, partners);
   size_t computed = 0;
   for (size_t index = 0; index < partners.size(); ++index) {
     if (!partners[index]) continue;
@@ -100,8 +144,9 @@ Pairing::Pairing(const Topology& tested, const Topology& reference) {
     const auto name = shared_name(tested, unit, partner);
     if (!name) continue;
     pairs[{Key::Role::tensor, name->first}] = {unit.result, partner.result, name->second};
-    name_unit(tested_names, tested, unit, name->first);
-    name_unit(reference_names, reference, partner, name->first);
+    name_unit(tested_names, tested, unit,
+              {name->first, guesses[index].empty() ? declared_turn(unit, partner) : guesses[index]});
+    name_unit(reference_names, reference, partner, {name->first, declared_turn(partner, unit)});
     computed += static_cast<size_t>(!tested.entries[unit.result].origin.op.empty());
   }
   const auto are_paired = [&](size_t ours, size_t theirs) {
@@ -120,7 +165,12 @@ Pairing::Pairing(const Topology& tested, const Topology& reference) {
     input_sources.push_back(*source);
   }
 
-  const auto pair_role = [&](Key::Role role, const Topology::Ports& ours, const Topology::Ports& theirs) {
+  for (size_t i = 0; reference.has_nodes && i < tested.inputs.size(); ++i) {
+if (std::find(input_sources.begin(), input_sources.end(), i) != input_sources.end()) continue;
+warnings.push_back(format("the reference has no input '{}', so what depends on it differs", tested.inputs[i].first));
+}
+
+const auto pair_role = [&](Key::Role role, const Topology::Ports& ours, const Topology::Ports& theirs) {
     const bool is_output = role == Key::Role::output;
     const Partners found = pair_ports(ours, theirs, are_paired, is_output);
     for (size_t i = 0; i < ours.size(); ++i) {
@@ -136,8 +186,8 @@ Pairing::Pairing(const Topology& tested, const Topology& reference) {
         warnings.push_back(format("output '{}' is compared with '{}', the only one that is left", name, other));
       }
       pairs[{role, name}] = {entry, other_entry, entry};
-      tested_names[{role, name}] = name;
-      reference_names[{role, other}] = name;
+      tested_names[{role, name}] = {name};
+      reference_names[{role, other}] = {name};
       ++computed;
     }
   };

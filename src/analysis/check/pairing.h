@@ -4,8 +4,13 @@
 
 namespace brink::checking {
 
+struct SharedName {
+  std::string name;
+  /// The Transpose that brings the tensor into the other side's layout, if one is known to be needed.
+  Ints turn = {};
+};
 /// From what one side calls its tensors, outputs and states to what both do. What it lacks is not compared.
-using Naming = std::map<Key, std::string>;
+using Naming = std::map<Key, SharedName>;
 
 /// Which tensors of two models are the same.
 struct Pairing {

@@ -99,24 +99,37 @@ Stored stored_as(const Stored& stored, const Storage& storage) {
   return result;
 }
 
+Stored turned(const Stored& stored, const Ints& permutation) {
+  if (permutation.empty() || permutation.size() != stored.tensor.rank()) return stored;
+  Stored result = stored;
+  result.tensor = Op(ops::Transpose{permutation}).evaluate({&stored.tensor, 1}).front();
+  if (stored.quantization && stored.quantization->scales.size() != 1) {
+    auto moved = std::make_shared<Quantization>(*stored.quantization);
+    moved->axis = inverse_permutation(permutation).at(moved->axis);
+    result.quantization = std::move(moved);
+  }
+  return result;
+}
+
+std::optional<Ints> channel_turn(const Ints& from, const Ints& to) {
+  if (from.size() < 3) return std::nullopt;
+  Ints channels_last = first_integers(from.size());
+  std::rotate(channels_last.begin() + 1, channels_last.begin() + 2, channels_last.end());
+  for (const Ints& order : {channels_last, inverse_permutation(channels_last)}) {
+    if (permuted(from, order) == to) return order;
+  }
+  return std::nullopt;
+}
+
 std::optional<Stored> aligned(const Stored& stored, const Ints& shape) {
   const Ints& own = stored.tensor.shape();
   if (own == shape) return stored;
+  if (const auto turn = channel_turn(own, shape)) return turned(stored, *turn);
+  if (without_unit_axes(own) != without_unit_axes(shape)) return std::nullopt;
   const bool has_axis = stored.quantization && stored.quantization->scales.size() != 1;
   Stored result = has_axis ? stored_as(stored, {}) : stored;
-  if (without_unit_axes(own) == without_unit_axes(shape)) {
-    result.tensor = result.tensor.reshaped(shape);
-    return result;
-  }
-  if (own.size() < 3) return std::nullopt;
-  Ints channels_last = first_integers(own.size());
-  std::rotate(channels_last.begin() + 1, channels_last.begin() + 2, channels_last.end());
-  for (const Ints& order : {channels_last, inverse_permutation(channels_last)}) {
-    if (permuted(own, order) != shape) continue;
-    result.tensor = Op(ops::Transpose{order}).evaluate({&result.tensor, 1}).front();
-    return result;
-  }
-  return std::nullopt;
+  result.tensor = result.tensor.reshaped(shape);
+  return result;
 }
 
 }  // namespace brink::checking

@@ -51,7 +51,7 @@ const Graph& Subject::graph() const { return ModelAccess::graph(model_); }
 bool Subject::is_unfused() const { return compiled_.device() == kReferenceName; }
 std::string Subject::title() const { return format("{} on {}", ModelAccess::path(model_), compiled_.device()); }
 
-const std::string* Subject::shared_name(Key::Role role, std::string_view name) const {
+const SharedName* Subject::shared_name(Key::Role role, std::string_view name) const {
   const auto found = naming_->find({role, std::string(name)});
   return found != naming_->end() ? &found->second : nullptr;
 }
@@ -108,10 +108,10 @@ Tensor Subject::Lane::see(const Observation& observation) {
   if (step != nullptr && (step->precision == ElementType::f16 || step->precision == ElementType::bf16)) {
     stored.computed_in = step->precision;
   }
-  const Key key{Key::Role::tensor, *subject_->shared_name(Key::Role::tensor, observation.name),
-                Ints(observation.iterations.begin(), observation.iterations.end())};
-  Tensor replacement = (*visit_)(key, stored, &observation);
-  return observation.can_replace ? replacement : Tensor();
+  const auto& [name, turn] = *subject_->shared_name(Key::Role::tensor, observation.name);
+  const Key key{Key::Role::tensor, name, Ints(observation.iterations.begin(), observation.iterations.end())};
+  const Tensor replacement = (*visit_)(key, turned(stored, turn), &observation);
+  return replacement && observation.can_replace ? turned({replacement}, inverse_permutation(turn)).tensor : Tensor();
 }
 
 void Subject::Lane::run(std::span<const Stored> inputs, const Visit& visit) {
@@ -121,8 +121,8 @@ void Subject::Lane::run(std::span<const Stored> inputs, const Visit& visit) {
 
   const Graph& graph = subject_->graph();
   const auto show = [&](Key::Role role, const std::string& name, const Tensor& tensor, ValueId value) {
-    if (const std::string* shared = subject_->shared_name(role, name)) {
-      visit({role, *shared}, {tensor, quantization_of(graph, value)}, nullptr);
+    if (const SharedName* shared = subject_->shared_name(role, name)) {
+      visit({role, shared->name}, {tensor, quantization_of(graph, value)}, nullptr);
     }
   };
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
@@ -134,8 +134,8 @@ void Subject::Lane::run(std::span<const Stored> inputs, const Visit& visit) {
 Trace Subject::Lane::trace(std::span<const Stored> inputs) {
   Trace trace;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const std::string* name = subject_->shared_name(Key::Role::tensor, subject_->compiled_.inputs()[i].name);
-    if (name != nullptr) trace[{Key::Role::tensor, *name}] = inputs[i];
+    const SharedName* shared = subject_->shared_name(Key::Role::tensor, subject_->compiled_.inputs()[i].name);
+    if (shared != nullptr) trace[{Key::Role::tensor, shared->name}] = inputs[i];
   }
   run(inputs, [&](const Key& key, const Stored& stored, const Observation*) {
     Stored& kept = trace.emplace(key, stored).first->second;
@@ -148,8 +148,8 @@ Trace Subject::Lane::trace(std::span<const Stored> inputs) {
 void Subject::Lane::set_states(const Trace& trace) {
   const Graph& graph = subject_->graph();
   for (const State& state : graph.states()) {
-    const std::string* name = subject_->shared_name(Key::Role::state, state.name);
-    const auto found = name != nullptr ? trace.find({Key::Role::state, *name}) : trace.end();
+    const SharedName* shared = subject_->shared_name(Key::Role::state, state.name);
+    const auto found = shared != nullptr ? trace.find({Key::Role::state, shared->name}) : trace.end();
     if (found == trace.end()) continue;
     if (const auto value = aligned(found->second, state.initial.shape())) {
       request_.set_state(state.name,

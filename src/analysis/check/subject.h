@@ -45,7 +45,7 @@ class Subject {
   /// As "model.onnx on CPU".
   std::string title() const;
   /// Null for what is not compared.
-  const std::string* shared_name(Key::Role role, std::string_view name) const;
+  const SharedName* shared_name(Key::Role role, std::string_view name) const;
 
   /// A sample's tensors, where integers have the quantisation of their inputs and floats are still floats.
   std::vector<Stored> interpret(const Samples& samples, size_t index) const;

@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "base/half.h"
+#include "formats/common/turned_name.h"
 #include "ops/control_flow.h"
 #include "ops/conv.h"
 #include "ops/detection_output.h"
@@ -80,6 +81,7 @@ class Topology::Reader {
 
   size_t add_entry(Frame& frame, ValueId value, Entry entry) {
     if (frame.is_outermost) entry.value = value;
+    if (frame.graph->shape(value).is_static()) entry.shape = frame.graph->shape(value).sizes();
     for (const SourceName& source : frame.graph->value(value).names) {
       if (source.permutation.empty() && !entry.is_constant) entry.names.push_back(source.name);
     }
@@ -168,6 +170,10 @@ class Topology::Reader {
       Entry& entry = t_->entries[index];
       std::erase_if(entry.names, [&](const std::string& name) { return holders[name] > 1; });
       for (const std::string& name : entry.names) t_->by_name_.emplace(name, index);
+      for (const std::string& name : entry.names) {
+        const auto source = formats::parse_turned_name(name);
+        if (source && !holders.contains(source->name)) t_->by_name_.emplace(source->name, index);
+      }
       if (!entry.names.empty() && !entry.origin.name.empty()) t_->by_node_[entry.origin.name].push_back(index);
     }
   }
@@ -245,6 +251,9 @@ size_t Topology::add_unit(std::vector<size_t> members, size_t result) {
   for (auto member = unit.members.rbegin(); member != unit.members.rend(); ++member) {
     entries[*member].unit = units.size();
     unit.claims.insert(unit.claims.end(), entries[*member].names.rbegin(), entries[*member].names.rend());
+  }
+  for (const std::string& name : std::vector(unit.claims)) {
+    if (const auto source = formats::parse_turned_name(name)) unit.claims.push_back(source->name);
   }
   units.push_back(std::move(unit));
   return units.size() - 1;

@@ -18,6 +18,8 @@ class Topology {
     /// The source node that computes it. It has no operator for an input, a state or a constant.
     Origin origin = {};
     std::vector<size_t> inputs = {};
+    /// Empty unless it is static.
+    Ints shape = {};
     /// None inside a body.
     ValueId value = {};
     /// The unit that it is a member of.

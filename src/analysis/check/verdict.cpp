@@ -112,6 +112,14 @@ class Judge {
             .saturated = measurement.accumulated.saturated};
   }
 
+  /// Weights that were f16 already are rounded again if a converter has folded something into them.
+  bool differ_by_rounded_weights() const {
+    const Topology& ours = case_.tested;
+    const Topology& theirs = case_.reference;
+    const bool is_rewritten = theirs.has_nodes && ours.entries.size() != theirs.entries.size();
+    return ours.has_half_weights != theirs.has_half_weights || (ours.has_half_weights && is_rewritten);
+  }
+
   /// Inputs and weights count only where the sides differ in them: the same integers are exact on both.
   Precision precision_of(const Measurement& measurement, const Topology::Segment& ours,
                          const Topology::Segment& theirs) const {
@@ -122,7 +130,7 @@ class Judge {
       if (parent.storage != parent.reference_storage) consider(parent.precision, parent.reference_precision);
     }
     if (case_.reference.has_nodes && ours.weights != theirs.weights) consider(ours.weights, theirs.weights);
-    if (case_.tested.has_half_weights != case_.reference.has_half_weights) consider(Precision::half, Precision::half);
+    if (differ_by_rounded_weights()) consider(Precision::half, Precision::half);
     return precision;
   }
 

@@ -26,9 +26,9 @@ std::optional<Trace> LiveYardstick::replay(const Trace& fed) {
   Trace expected;
   std::vector<Stored> inputs = inputs_;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const std::string* name = subject_.shared_name(Key::Role::tensor, subject_.compiled().inputs()[i].name);
-    if (name == nullptr) continue;
-    const Key key{Key::Role::tensor, *name};
+    const SharedName* shared = subject_.shared_name(Key::Role::tensor, subject_.compiled().inputs()[i].name);
+    if (shared == nullptr) continue;
+    const Key key{Key::Role::tensor, shared->name};
     expected[key] = inputs[i];
     if (const Tensor other = as_fed(key, inputs[i])) inputs[i].tensor = other;
   }

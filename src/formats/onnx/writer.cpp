@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/errors.h"
+#include "formats/common/turned_name.h"
 #include "formats/onnx/export/legalize.h"
 #include "formats/onnx/export/operators.h"
 #include "formats/onnx/export/weights.h"
@@ -148,9 +149,8 @@ class GraphEncoder {
 
   /// The value's name in the source model, if it has one that is still free.
   std::string claim_name(ValueId value, const std::string& fallback) {
-    for (const SourceName& source : graph_.value(value).names) {
-      const bool is_usable = source.permutation.empty() && !source.name.empty() && !model_.tensors.has(source.name);
-      if (is_usable) return model_.tensors.claim(source.name);
+    for (const std::string& name : names_to_write(graph_.value(value))) {
+      if (!model_.tensors.has(name)) return model_.tensors.claim(name);
     }
     return model_.tensors.claim(fallback);
   }

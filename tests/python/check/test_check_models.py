@@ -186,3 +186,37 @@ def test_takes_arrays_with_an_axis_of_steps(brink, recurrent):
     assert check(brink, *flags, status=1)["by_name"]["y"]["max_abs"] == pytest.approx(error, rel=1e-3)
     assert check(brink, *flags, "--steps", 3, status=1)["by_name"]["y"]["elements"] == 12
     brink.refuses("check", *flags, "--steps", 6, saying="holds only 5")
+
+
+def channels_last(path, order):
+    """Three convolutions whose results have 4 channels, each with the axes in `order`."""
+    nodes, source = [node("Transpose", ["x"], "in0", perm=[0, 3, 1, 2])], "in0"
+    for index in (1, 2, 3):
+        nodes += [
+            node("Conv", [source, f"w{index}"], f"conv{index}"),
+            node("Transpose", [f"conv{index}"], f"turned{index}", perm=order),
+            node("Elu", [f"turned{index}"], f"elu{index}"),
+            node("Transpose", [f"elu{index}"], source := f"back{index}", perm=np.argsort(order)),
+        ]
+    weights = {f"w{index}": noise(4, 4, kernel, kernel) / 3 for index, kernel in enumerate([2, 1, 3], 1)}
+    return save_onnx(path, [*nodes, node("Flatten", [source], "y")], {"x": [1, 5, 5, 4]}, ["y"], weights)
+
+
+@pytest.mark.parametrize("to", ["xml", "onnx"])
+def test_a_converted_model_names_the_tensors_whose_axes_it_has_moved(brink, to):
+    good = channels_last(brink.folder / "good.onnx", [0, 2, 3, 1])
+    converted = brink.convert(good, to)
+    assert len(check(brink, converted, "--ref_m", good)["layers"]) >= 4
+    bad = altered(good, brink.folder / "bad.onnx", "w2")
+    assert check(brink, converted, "--ref_m", bad, status=1)["faults"] == {"conv2": "error"}
+
+
+def test_a_tensor_with_equal_sizes_is_turned_like_its_neighbours(brink):
+    first = channels_last(brink.folder / "first.onnx", [0, 1, 2, 3])
+    last = channels_last(brink.folder / "last.onnx", [0, 2, 3, 1])
+    model = onnx.load(first)
+    for each in model.graph.node:
+        for names in (each.input, each.output):
+            names[:] = [f"own_{name}" if name[:4] in ("conv", "back", "in0") else name for name in names]
+    onnx.save(model, first)
+    assert "elu1" in check(brink, first, "--ref_m", last)["by_name"]

@@ -37,8 +37,11 @@ TensorNames::TensorNames(const Document& document, const Layers& layers, const R
   for (const Wire wire : wires) {
     if (!aliases(wire).empty()) offer(wire, usual_name(wire));
   }
+  // brink names a layer after its source node, and in TensorFlow's formats that is also the name of another tensor.
+  const std::string suffix = document.weights_stamp.empty() ? "" : "/result";
   for (const Wire wire : wires) {
-    if ((*this)[wire].empty()) names_[wire.layer][wire.port] = fresh(layer_name(wire));
+    const std::string name = layer_name(wire);
+    if ((*this)[wire].empty()) names_[wire.layer][wire.port] = fresh(asked.contains(name) ? name : name + suffix);
   }
 }
 

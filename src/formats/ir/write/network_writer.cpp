@@ -1,4 +1,5 @@
 #include "formats/ir/write/network_writer.h"
+#include "formats/common/turned_name.h"
 
 #include <algorithm>
 #include <unordered_set>
@@ -133,9 +134,8 @@ void NetworkWriter::name_inner_tensors() {
   for (size_t i = 0; i < wires_.size(); ++i) is_boundary[i] = wires_[i] && !port(*wires_[i]).names.empty();
   for (ValueId id{0}; id.index < std::ssize(wires_); ++id.index) {
     if (!wires_[id.index] || is_boundary[id.index]) continue;
-    for (const SourceName& source : graph_->value(id).names) {
-      if (!source.permutation.empty() || !can_be_written(source.name) || !taken.insert(source.name).second) continue;
-      port(*wires_[id.index]).names.push_back(source.name);
+    for (const std::string& name : names_to_write(graph_->value(id))) {
+      if (can_be_written(name) && taken.insert(name).second) port(*wires_[id.index]).names.push_back(name);
     }
   }
 }
