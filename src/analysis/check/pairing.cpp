@@ -41,19 +41,20 @@ Partners pair_units(const Topology& tested, const Topology& reference) {
   return partners;
 }
 
-/// The first name of a tested unit that its partner knows, and the entry that has it.
-std::optional<std::pair<std::string, size_t>> shared_name(const Topology& tested, const Topology::Unit& unit,
-                                                          const Topology::Unit& partner) {
-  std::optional<std::pair<std::string, size_t>> first;
+/// The name for a pair: one that both have, if there is any. Quantisers derive the names of their tensors from the
+/// source's, so among the members of a unit the shortest is taken.
+std::optional<std::string> shared_name(const Topology& tested, const Topology::Unit& unit, const Topology::Unit& partner) {
+  std::optional<std::tuple<bool, size_t, std::string>> best;
   for (const size_t member : unit.members) {
-    for (const std::string& name : tested.entries[member].names) {
-      if (has_claim(partner, name)) return {{name, member}};
+    for (std::string name : tested.entries[member].names) {
       const auto source = formats::parse_turned_name(name);
-      if (source && has_claim(partner, source->name)) return {{source->name, member}};
-      if (!first) first = {name, member};
+      if (source && !has_claim(partner, name) && has_claim(partner, source->name)) name = source->name;
+      const std::tuple rank{!has_claim(partner, name), name.size(), name};
+      if (!best || rank < *best) best = rank;
+      if (!std::get<0>(rank)) break;  // A value's later names are those of copies.
     }
   }
-  return first;
+  return best ? std::optional(std::get<2>(*best)) : std::nullopt;
 }
 
 /// What the unit's name says about its layout, unless the partner's says the same.
@@ -143,10 +144,10 @@ Pairing::Pairing(const Topology& tested, const Topology& reference) {
     const Topology::Unit& partner = reference.units[*partners[index]];
     const auto name = shared_name(tested, unit, partner);
     if (!name) continue;
-    pairs[{Key::Role::tensor, name->first}] = {unit.result, partner.result, name->second};
+    pairs[{Key::Role::tensor, *name}] = {unit.result, partner.result, unit.members.front()};
     name_unit(tested_names, tested, unit,
-              {name->first, guesses[index].empty() ? declared_turn(unit, partner) : guesses[index]});
-    name_unit(reference_names, reference, partner, {name->first, declared_turn(partner, unit)});
+              {*name, guesses[index].empty() ? declared_turn(unit, partner) : guesses[index]});
+    name_unit(reference_names, reference, partner, {*name, declared_turn(partner, unit)});
     computed += static_cast<size_t>(!tested.entries[unit.result].origin.op.empty());
   }
   const auto are_paired = [&](size_t ours, size_t theirs) {

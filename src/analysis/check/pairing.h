@@ -19,7 +19,7 @@ struct Pairing {
     /// The entry that each side computes.
     size_t tested = 0;
     size_t reference = 0;
-    /// The tested entry that the layer is named after.
+    /// The tested entry that has its source node, and not a conversion to or from integers.
     size_t named = 0;
   };
 

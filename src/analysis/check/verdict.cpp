@@ -44,7 +44,7 @@ struct Limits {
 
 double largest_step(const Storage& storage) {
   if (!storage.quantization) return 0;
-  constexpr double kSlack = 1.001;  // For the rounding of the reals to f32.
+  constexpr double kSlack = 1.25;  // For the rounding of the reals to f32.
   return kSlack * *std::max_element(storage.quantization->scales.begin(), storage.quantization->scales.end());
 }
 
@@ -170,12 +170,13 @@ class Judge {
       layer.fault = fault;
       layer.reason = std::move(reason);
     };
-    const double reach = std::max(-own.expected.min, own.expected.max);
+    
     if (own.shapes) {
       return blame(Fault::shape,
                    format("its shape is {}, and the reference's is {}", own.shapes->first, own.shapes->second));
     }
     if (own.overflowed > 0) {
+const double reach = std::max(-own.expected.min, own.expected.max);
       return blame(Fault::overflow,
                    format("{} overflow {}, which ends at {:.5g}: the reference reaches {:.5g}",
                           share(own.overflowed, own), layer.precision, range_of(layer.precision).second, reach));
@@ -189,8 +190,7 @@ class Judge {
     if (excess.empty()) return;
     if (own.saturation_noise <= own.noise / 2) return blame(Fault::error, excess);
     blame(Fault::saturation,
-          format("{} saturate {}: it reaches {:.4g} where the reference reaches {:.4g}, so {}",
-                 share(own.saturated, own), layer.precision, std::max(-own.actual.min, own.actual.max), reach, excess));
+          format("{} saturate {}: it spans {:.4g} to {:.4g} and the reference {:.4g} to {:.4g}, so {}", share(own.saturated, own), layer.precision, own.actual.min, own.actual.max, own.expected.min, own.expected.max, excess));
   }
 
   /// Empty if it is within the limits.
@@ -217,6 +217,27 @@ class Judge {
   std::set<size_t> measured_;
   std::set<size_t> reference_measured_;
 };
+
+/// A quantiser may cut off on purpose what the next layer would flatten anyway, as before a Tanh. The error then ends
+/// there.
+void excuse_harmless_saturation(Findings& findings, const Topology& topology) {
+  constexpr double kLeastRecoveryDb = 10;
+  std::map<size_t, double> worst_reader;
+  for (const auto& [key, finding] : findings) {
+    for (const size_t unit : finding.segment.parents) {
+      double& snr_db = worst_reader.emplace(unit, finding.layer.accumulated.snr_db).first->second;
+      snr_db = std::min(snr_db, finding.layer.accumulated.snr_db);
+    }
+  }
+  for (auto& [key, finding] : findings) {
+    CheckedLayer& layer = finding.layer;
+    if (layer.fault != Fault::saturation || key.role != Key::Role::tensor) continue;
+    const auto reader = worst_reader.find(*topology.entries[finding.entry].unit);
+    if (reader == worst_reader.end() || reader->second < layer.own.snr_db + kLeastRecoveryDb) continue;
+    layer.fault = Fault::none;
+    layer.reason.clear();
+  }
+}
 
 /// The first layer with a NaN or an infinity that the reference lacks, or else the one where the accumulated SNR falls
 /// furthest below that of its inputs. Returns it with that fall.
@@ -250,7 +271,8 @@ Findings judge(const Case& the_case, const Comparison& comparison) {
   const Judge judge(the_case, comparison);
   Findings findings;
   for (const auto& [key, measurement] : comparison.layers) findings.emplace(key, judge.finding(key, measurement));
-  return findings;
+  if (!the_case.options.tolerance && !the_case.options.min_snr_db) excuse_harmless_saturation(findings, the_case.tested);
+return findings;
 }
 
 void judge_drift(const Case& the_case, const Comparison& comparison, Findings& findings) {

@@ -77,3 +77,15 @@ def test_a_dump_keeps_the_scales(brink, models):
     saved = check(brink, original, "--load", "int8.npz")["by_name"]
     assert saved["relu2"]["snr_db"] == live["relu2"]["snr_db"]
     check(brink, quantized, "--load", "int8.npz", "-d", "REFERENCE")
+
+
+@pytest.mark.parametrize("reader, faults", [("Tanh", {}), ("Neg", {"wide": "saturation"})])
+def test_saturation_is_no_fault_if_the_next_layer_flattens_it(brink, reader, faults):
+    weights = {"gain": np.float32(10), "scale": np.float32(4 / 127), "zero": np.int8(0)}
+    rounding = [node("QuantizeLinear", ["wide", "scale", "zero"], "q"), node("DequantizeLinear", ["q", "scale", "zero"], "d")]
+    for name, middle, source in [("float", [], "wide"), ("int8", rounding, "d")]:
+        nodes = [node("Mul", ["x", "gain"], "wide"), *middle, node(reader, [source], "y")]
+        save_onnx(brink.folder / f"{name}.onnx", nodes, {"x": [1, 3, 16, 16]}, ["y"], weights)
+    result = check(brink, "int8.onnx", "--ref_m", "float.onnx", *brink.inputs(X), status=len(faults))
+    assert result["faults"] == faults
+    assert result["by_name"]["wide"]["saturated"] > 400
