@@ -43,7 +43,8 @@ Partners pair_units(const Topology& tested, const Topology& reference) {
 
 /// The name for a pair: one that both have, if there is any. Quantisers derive the names of their tensors from the
 /// source's, so among the members of a unit the shortest is taken.
-std::optional<std::string> shared_name(const Topology& tested, const Topology::Unit& unit, const Topology::Unit& partner) {
+std::optional<std::string> shared_name(const Topology& tested, const Topology::Unit& unit,
+                                       const Topology::Unit& partner) {
   std::optional<std::tuple<bool, size_t, std::string>> best;
   for (const size_t member : unit.members) {
     for (std::string name : tested.entries[member].names) {
@@ -167,11 +168,12 @@ Pairing::Pairing(const Topology& tested, const Topology& reference) {
   }
 
   for (size_t i = 0; reference.has_nodes && i < tested.inputs.size(); ++i) {
-if (std::find(input_sources.begin(), input_sources.end(), i) != input_sources.end()) continue;
-warnings.push_back(format("the reference has no input '{}', so what depends on it differs", tested.inputs[i].first));
-}
+    if (std::find(input_sources.begin(), input_sources.end(), i) != input_sources.end()) continue;
+    warnings.push_back(
+        format("the reference has no input '{}', so what depends on it differs", tested.inputs[i].first));
+  }
 
-const auto pair_role = [&](Key::Role role, const Topology::Ports& ours, const Topology::Ports& theirs) {
+  const auto pair_role = [&](Key::Role role, const Topology::Ports& ours, const Topology::Ports& theirs) {
     const bool is_output = role == Key::Role::output;
     const Partners found = pair_ports(ours, theirs, are_paired, is_output);
     for (size_t i = 0; i < ours.size(); ++i) {

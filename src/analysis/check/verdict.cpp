@@ -170,13 +170,13 @@ class Judge {
       layer.fault = fault;
       layer.reason = std::move(reason);
     };
-    
+
     if (own.shapes) {
       return blame(Fault::shape,
                    format("its shape is {}, and the reference's is {}", own.shapes->first, own.shapes->second));
     }
     if (own.overflowed > 0) {
-const double reach = std::max(-own.expected.min, own.expected.max);
+      const double reach = std::max(-own.expected.min, own.expected.max);
       return blame(Fault::overflow,
                    format("{} overflow {}, which ends at {:.5g}: the reference reaches {:.5g}",
                           share(own.overflowed, own), layer.precision, range_of(layer.precision).second, reach));
@@ -190,7 +190,9 @@ const double reach = std::max(-own.expected.min, own.expected.max);
     if (excess.empty()) return;
     if (own.saturation_noise <= own.noise / 2) return blame(Fault::error, excess);
     blame(Fault::saturation,
-          format("{} saturate {}: it spans {:.4g} to {:.4g} and the reference {:.4g} to {:.4g}, so {}", share(own.saturated, own), layer.precision, own.actual.min, own.actual.max, own.expected.min, own.expected.max, excess));
+          format("{} saturate {}: it spans {:.4g} to {:.4g} and the reference {:.4g} to {:.4g}, so {}",
+                 share(own.saturated, own), layer.precision, own.actual.min, own.actual.max, own.expected.min,
+                 own.expected.max, excess));
   }
 
   /// Empty if it is within the limits.
@@ -271,8 +273,9 @@ Findings judge(const Case& the_case, const Comparison& comparison) {
   const Judge judge(the_case, comparison);
   Findings findings;
   for (const auto& [key, measurement] : comparison.layers) findings.emplace(key, judge.finding(key, measurement));
-  if (!the_case.options.tolerance && !the_case.options.min_snr_db) excuse_harmless_saturation(findings, the_case.tested);
-return findings;
+  if (!the_case.options.tolerance && !the_case.options.min_snr_db)
+    excuse_harmless_saturation(findings, the_case.tested);
+  return findings;
 }
 
 void judge_drift(const Case& the_case, const Comparison& comparison, Findings& findings) {

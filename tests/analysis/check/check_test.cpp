@@ -48,7 +48,8 @@ TEST(Check, LinksEachLayerToThoseThatFeedIt) {
 
 TEST(Check, CastsSamplesAndAddsTheirBatchAxis) {
   const Model model = inverse_square();
-  const CheckResult result = check({model}, {model, "REFERENCE"}, samples_of({integer_list({1, 2}), integer_list({4, 2})}));
+  const CheckResult result =
+      check({model}, {model, "REFERENCE"}, samples_of({integer_list({1, 2}), integer_list({4, 2})}));
   EXPECT_TRUE(result.ok());
   EXPECT_EQ(result.layers.back().elements, 4);
   EXPECT_EQ(result.layers.back().values.min, 1.0 / 16);
