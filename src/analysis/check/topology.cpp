@@ -42,7 +42,7 @@ bool is_a_decision(const Graph& graph, const Node& node, ValueId output) {
 
 /// Nothing for a tensor that does not tell: a short one, or one of round numbers such as 0, 1 and 0.5.
 std::optional<bool> was_rounded_to_half(const Tensor& weights) {
-  constexpr int64_t kLeastElements = 8;
+  constexpr int64_t kLeastElements = 17;  // Shorter ones are parameters, which compression leaves alone.
   constexpr std::uint32_t kLateMantissaBits = (1U << 17) - 1;
   if (weights.size() < kLeastElements || !is_float(weights.type())) return std::nullopt;
   if (weights.type() != ElementType::f32) return weights.type() == ElementType::f16;
@@ -67,7 +67,7 @@ class Topology::Reader {
     for (const Port& port : graph.outputs()) t_->outputs.emplace_back(port.name, entry_of(frame, port.value));
     for (const State& state : graph.states()) t_->states.emplace_back(state.name, entry_of(frame, state.write));
     t_->has_nodes = true;
-    t_->has_half_weights = half_votes_ > 0;
+    t_->has_half_weights = half_weights_ > 0 && half_weights_ >= full_weights_;
     index_names();
     form_units();
   }
@@ -99,7 +99,7 @@ class Topology::Reader {
         const size_t bytes =
             is_float(constant->type()) || constant->type() == ElementType::boolean ? 0 : size_of(constant->type());
         leaf.weights = bytes == 1 ? Precision::int8 : bytes == 2 ? Precision::int16 : Precision::full;
-        if (const auto is_half = was_rounded_to_half(*constant)) half_votes_ += *is_half ? 1 : -1;
+        if (const auto is_half = was_rounded_to_half(*constant)) ++(*is_half ? half_weights_ : full_weights_);
       }
       add_entry(frame, value, std::move(leaf));
     }
@@ -213,7 +213,8 @@ class Topology::Reader {
   std::vector<int> uses_;
   /// The results of QuantizeLinear nodes, each with those of the DequantizeLinear nodes that read it.
   std::map<size_t, std::vector<size_t>> dequantized_;
-  int half_votes_ = 0;
+  int half_weights_ = 0;
+  int full_weights_ = 0;
 };
 
 Topology::Topology(const Graph& graph, const NameMapping& mapping, bool by_nodes) {

@@ -1,9 +1,11 @@
 """The flags of `brink check`, and what it prints."""
 
+import re
+
 import pytest
 from check_models import altered, check, small_network
 
-from support import noise
+from support import ROOT, noise
 
 
 @pytest.fixture
@@ -72,3 +74,8 @@ def test_refuses_bad_flags_and_files(brink, good):
     brink.refuses("check", good, "--ref_d", "TPU", saying="TPU")
     brink.refuses("check", good, "--tolerance=-1", saying="0 or more")
     assert "compared with itself" in brink("check", good, "--ref_d", "cpu").stderr
+
+
+def test_the_manuals_snippet_is_in_the_program_that_runs_it():
+    (snippet,) = re.findall(r"^```cpp\n(.*?)^```$", (ROOT / "docs/check.md").read_text(), re.MULTILINE | re.DOTALL)
+    assert " ".join(snippet.split()) in " ".join((ROOT / "tests/analysis/check/check_test.cpp").read_text().split())

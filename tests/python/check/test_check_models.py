@@ -103,7 +103,8 @@ def renamed(source, target, prefix):
 
 def write_mapping(path, prefix):
     entries = (
-        f'<map><framework name="{name}_node" out_port_id="0"/><IR name="{prefix}{name}_node" out_port_id="2" id="1"/></map>'
+        f'<map><framework name="{name}_node" out_port_id="0"/>'
+        f'<IR name="{prefix}{name}_node" out_port_id="2" id="1"/></map>'
         for name in ["relu1", "prelu", "conv3", "relu3", "up"]
     )
     path.write_text(f'<?xml version="1.0" ?>\n<mapping>\n{"".join(entries)}</mapping>\n')

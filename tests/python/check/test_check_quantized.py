@@ -82,7 +82,10 @@ def test_a_dump_keeps_the_scales(brink, models):
 @pytest.mark.parametrize("reader, faults", [("Tanh", {}), ("Neg", {"wide": "saturation"})])
 def test_saturation_is_no_fault_if_the_next_layer_flattens_it(brink, reader, faults):
     weights = {"gain": np.float32(10), "scale": np.float32(4 / 127), "zero": np.int8(0)}
-    rounding = [node("QuantizeLinear", ["wide", "scale", "zero"], "q"), node("DequantizeLinear", ["q", "scale", "zero"], "d")]
+    rounding = [
+        node("QuantizeLinear", ["wide", "scale", "zero"], "q"),
+        node("DequantizeLinear", ["q", "scale", "zero"], "d"),
+    ]
     for name, middle, source in [("float", [], "wide"), ("int8", rounding, "d")]:
         nodes = [node("Mul", ["x", "gain"], "wide"), *middle, node(reader, [source], "y")]
         save_onnx(brink.folder / f"{name}.onnx", nodes, {"x": [1, 3, 16, 16]}, ["y"], weights)

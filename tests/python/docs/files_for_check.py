@@ -14,5 +14,5 @@ def with_scaled_weights(folder, name, factor):
 
 def write_files(folder, brink):
     with_scaled_weights(folder, "edited.onnx", 1.01)
-    with_scaled_weights(folder, "loud.onnx", 8192)
+    with_scaled_weights(folder, "loud.onnx", 32768)
     np.savez(folder / "samples.npz", image=noise(4, 3, 224, 224))
