@@ -51,6 +51,7 @@ class Arguments {
   void forbid_together(std::string_view flag, std::string_view other) const;
   /// A copy in which the flag has these values instead.
   Arguments with(std::string_view flag, std::vector<std::string> values) const;
+  const Values& values() const { return values_; }
 
  private:
   Values values_;

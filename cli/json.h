@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -34,6 +35,7 @@ class Json {
   /// The members keep their order.
   static Json object(const Members& members);
 
+  std::string text() const;
   void print() const;
 
  private:
@@ -41,5 +43,8 @@ class Json {
   std::shared_ptr<Value> value_;
 };
 // NOLINTEND(google-explicit-constructor)
+
+/// Reads an object of objects, whose values are strings, numbers or truths. Throws InvalidArgument.
+std::map<std::string, std::map<std::string, std::string>> parse_sections(std::string_view json);
 
 }  // namespace brink::cli

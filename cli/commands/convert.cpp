@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "base/errors.h"
+#include "base/folder.h"
 #include "commands/commands.h"
 #include "console.h"
 #include "model_flags.h"
@@ -33,12 +34,6 @@ fs::path target_path(const Arguments& arguments) {
                           target.string());
   }
   return fs::absolute(target).lexically_normal();
-}
-
-void create_folder(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) throw IoError("{}: the folder cannot be made: {}", folder.string(), error.message());
 }
 
 /// Some flags only state what the user believes. They are honoured by checking that it is so.
@@ -119,7 +114,7 @@ ExitStatus convert(const Arguments& arguments) {
   Json::Members members = signature_json(model);
   if (!arguments.has("--json") && !arguments.has("--silent")) print_signature(model);
 
-  create_folder(target.parent_path());
+  make_folder(target.parent_path());
   const SaveReport report = std::move(model).save(target.string(), options);
   for (const std::string& constant : report.kept_in_f32) note("kept in f32: {}", constant);
   if (arguments.has("--json")) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/latencies.h"
 #include "brink/stream.h"
-#include "latencies.h"
 
 namespace brink::cli {
 

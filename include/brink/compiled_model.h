@@ -40,6 +40,7 @@ class CompiledModel {
  private:
   friend class Model;
   friend class Request;
+  friend struct CompiledModelAccess;
   struct Impl;
   explicit CompiledModel(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "brink/tensor_info.h"
 
 namespace brink {
@@ -15,7 +13,7 @@ struct Counter {
   };
 
   /// A step is named after its main source node, so the steps of one node share a name. One that a device added is
-  /// named as in "Reorder(image)".
+  /// named as in "Reorder(image)" or "Reorder(for conv1)".
   std::string name;
   std::string op;
   /// Empty if it was folded, as is the kernel.
@@ -47,14 +45,5 @@ struct Counter {
 };
 
 std::string to_string(Counter::Status status);
-
-/// The most that one device was measured to do, with the threads that the model uses.
-struct DevicePeak {
-  std::string device;
-  /// By the type that it computes in. Only for the types that it can measure.
-  std::map<ElementType, double> flops_per_second = {};
-  /// Of its main memory.
-  std::optional<double> bytes_per_second = {};
-};
 
 }  // namespace brink

@@ -130,6 +130,17 @@ std::vector<Counter> Profile::executed_counters() const {
                         .bytes = totals.bytes / inferences,
                         .result = result_of(info)});
   }
+
+  const Counter* next = nullptr;
+  for (size_t position = counters.size(); position-- > 0;) {
+    Counter& counter = counters[position];
+    const StepInfo& info = steps_[order_[position]].info;
+    if (!counter.origins.empty()) {
+      next = &counter;
+    } else if (next != nullptr && only_moves(info) && info.tensor.empty()) {
+      counter.name = format("{}(for {})", info.op, next->name);
+    }
+  }
   return counters;
 }
 

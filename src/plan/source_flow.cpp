@@ -85,10 +85,10 @@ class SourceFlow::Wiring {
     const bool is_move = !needed.empty();
     if (!is_move) needed = covered;  // Those that no earlier step has begun lead on to their sources.
     const Vertices holding = nearest_held(needed);
-    for (const size_t vertex : holding) {
-      if (!unplaced_.empty()) place_on_edge_from(vertex);
-      feed(step, vertex);
-    }
+    // A step that names neither a node nor a tensor prepares an operand of the step that follows it.
+    const std::vector<size_t> preparing = std::exchange(unplaced_, {});
+    for (size_t i = 0; i < holding.size(); ++i) feed(i < preparing.size() ? preparing[i] : step, holding[i]);
+    for (const size_t earlier : preparing) add_once(steps_[step].inputs, earlier);
     if (is_move) covered.insert(covered.end(), needed.begin(), needed.end());
     for (const size_t vertex : covered) holders_[vertex] = step;
   }
@@ -133,14 +133,6 @@ class SourceFlow::Wiring {
   void feed(size_t step, size_t vertex) {
     if (holders_[vertex]) return add_once(steps_[step].inputs, *holders_[vertex]);
     add_once(steps_[step].model_inputs, *flow_->vertices_[vertex].input);
-  }
-
-  /// A step that names neither a node nor a tensor prepares the first operand of the step that follows it.
-  void place_on_edge_from(size_t vertex) {
-    for (const size_t step : std::exchange(unplaced_, {})) {
-      feed(step, vertex);
-      holders_[vertex] = step;
-    }
   }
 
   const SourceFlow* flow_;

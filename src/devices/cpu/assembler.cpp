@@ -42,7 +42,7 @@ void Assembler::emit(std::string_view kernel, const std::vector<Address>& touche
   }
   StepInfo& step = current_step();
   if (!kernel.empty() && kernel != step.kernel) {
-    if (step.kernel == "copy") step.bytes += step_.bytes;  // The copies only prepared for this kernel.
+    if (step.kernel == "copy") step.bytes = step_.bytes;  // The copies only prepared for this kernel.
     step.kernel = kernel;
   }
   for (const Address address : touched) {

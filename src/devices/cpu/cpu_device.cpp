@@ -5,6 +5,7 @@
 
 #include "devices/cpu/integer/coverage.h"
 #include "devices/cpu/lower.h"
+#include "devices/cpu/peaks.h"
 #include "devices/cpu/widen.h"
 #include "graph/evaluate.h"
 #include "ops/binary.h"
@@ -74,6 +75,8 @@ class CpuDevice final : public Device {
     return custom != nullptr ? custom->host_objection() : std::nullopt;
   }
   bool holds_state() const override { return true; }
+  std::optional<double> peak_flops(ElementType precision) override { return measure_arithmetic(machine_, precision); }
+  std::optional<double> peak_bandwidth() override { return measure_bandwidth(machine_); }
 
   std::unique_ptr<Program> compile(Graph graph) override {
     graph = widened(for_integer_kernels(std::move(graph)), machine_.weights);

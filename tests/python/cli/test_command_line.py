@@ -69,7 +69,7 @@ def test_spellings_of_a_shape(brink, words):
         (["bench", "identity.onnx", "-t", "0"], "more than 0 seconds"),
         (["bench", "identity.onnx", "-t", "nan"], "expected a number"),
         (["bench", "identity.onnx", "-niter", "0"], "--niter"),
-        (["bench", "identity.onnx", "-nstreams", "2"], "-nstreams is not supported"),
+        (["bench", "identity.onnx", "-nstreams", "many"], "--nstreams"),
         (["bench", "identity.onnx", "-shape", "[99999999999]"], "99999999999"),
     ],
     ids=str,

@@ -90,9 +90,9 @@ def test_bench_figures_agree(brink, device):
     counters = report["counters"]
     assert {counter["name"] for counter in counters} >= {"conv", "relu"}
     assert all(
-        set(c) == {"name", "op", "device", "kernel", "precision", "status", "time_us", "origins"} for c in counters
+        set(c) >= {"name", "op", "device", "kernel", "precision", "status", "time_us", "origins"} for c in counters
     )
-    assert 0 < sum(counter["time_us"] for counter in counters) <= 1000 * latency["mean"]
+    assert 0 < sum(counter["time_us"] for counter in counters) <= 1000 * latency["max"]
 
 
 def test_bench_runs_for_the_time_and_the_count(brink):

@@ -4,10 +4,17 @@ import pytest
 
 from support import ROOT
 
+PROGRAMS = {
+    "cpp-api.md": "runtime/manual_test.cpp",
+    "profiling.md": "analysis/benchmark/benchmark_test.cpp",
+    "state.md": "runtime/manual_test.cpp",
+    "streaming.md": "runtime/manual_test.cpp",
+}
 
-@pytest.mark.parametrize("page", ["cpp-api.md", "state.md", "streaming.md"])
+
+@pytest.mark.parametrize("page", PROGRAMS)
 def test_each_snippet_is_in_the_program_that_runs_them(page):
-    program = " ".join((ROOT / "tests/runtime/manual_test.cpp").read_text().split())
+    program = " ".join((ROOT / "tests" / PROGRAMS[page]).read_text().split())
     snippets = re.findall(r"^```cpp\n(.*?)^```$", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
     assert snippets
     for snippet in snippets:

@@ -1,11 +1,9 @@
-#include "latencies.h"
+#include "base/latencies.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "noise.h"
-
-namespace brink::cli {
+namespace brink {
 namespace {
 
 constexpr size_t kLargestSample = 100'000;
@@ -23,7 +21,7 @@ void Latencies::add(double milliseconds) {
     sample_.push_back(milliseconds);
     return;
   }
-  const auto place = static_cast<size_t>(next_uniform(random_) * static_cast<double>(count_));
+  const size_t place = random_() % static_cast<std::uint64_t>(count_);
   if (place < kLargestSample) sample_[place] = milliseconds;
 }
 
@@ -35,4 +33,4 @@ double Latencies::percentile(double percent) const {
   return *place;
 }
 
-}  // namespace brink::cli
+}  // namespace brink

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <random>
 #include <vector>
 
-namespace brink::cli {
+namespace brink {
 
 /// Times of any number of runs, in little memory: past a limit, percentiles come from an even random sample.
 class Latencies {
@@ -22,11 +23,11 @@ class Latencies {
 
  private:
   std::vector<double> sample_;
-  std::uint64_t random_ = 1;
+  std::mt19937_64 random_;
   std::int64_t count_ = 0;
   double least_ = 0;
   double most_ = 0;
   double sum_ = 0;
 };
 
-}  // namespace brink::cli
+}  // namespace brink

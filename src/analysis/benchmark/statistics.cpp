@@ -1,0 +1,191 @@
+// The report files of OpenVINO's benchmark_app.
+#include <algorithm>
+#include <deque>
+#include <filesystem>
+
+#include "analysis/benchmark/wording.h"
+#include "analysis/report/escaping.h"
+#include "base/errors.h"
+#include "base/folder.h"
+#include "base/output_file.h"
+
+namespace brink {
+namespace {
+
+struct Statistic {
+  std::string key;
+  std::string value;
+  bool is_number = true;
+};
+
+struct Block {
+  std::string_view csv_title;
+  std::string_view json_key;
+  std::vector<Statistic> statistics = {};
+};
+
+/// A counter in benchmark_app's words.
+struct LayerRow {
+  std::string name;
+  std::string status;
+  std::string layer_type;
+  std::string exec_type;
+  double real_ms = 0;
+  double cpu_ms = 0;
+};
+
+/// Scripts split these files at each ';' and know no quotes, so what would break a row is written as in a URL. So is a
+/// first character that would make a spreadsheet take the text for a formula.
+std::string csv_field(std::string_view bytes) {
+  std::string field;
+  for (const char byte : printable_text(bytes)) {
+    const std::string_view unsafe = field.empty() ? ";\"\n\t=+-@" : ";\"\n\t";
+    field += unsafe.find(byte) == std::string_view::npos ? std::string(1, byte) : format("%{:02X}", int{byte});
+  }
+  return field + ';';
+}
+
+Block setup_block(const Benchmark& result) {
+  const BenchmarkOptions& options = result.options;
+  const std::string precision = result.inputs.empty() ? "UNSPECIFIED" : openvino_precision(result.inputs.front().type);
+  return {"Configuration setup",
+          "configuration_setup",
+          {{"topology", topology_of(result), false},
+           {"target device", result.device, false},
+           {"API", options.asynchronous ? "async" : "sync", false},
+           {"precision", precision, false},
+           {"batch size", std::to_string(options.batch)},
+           {"number of iterations", std::to_string(options.iterations)},
+           {"number of parallel infer requests", std::to_string(options.requests)},
+           {"duration (ms)", format("{:.0f}", 1000 * options.seconds)}}};
+}
+
+std::vector<Statistic> results_of(const Benchmark& result) {
+  std::vector<Statistic> results;
+  const auto add = [&](std::string key, std::optional<double> value) {
+    if (value) results.push_back({std::move(key), format("{:.6f}", *value)});
+  };
+  add("read network time (ms)", result.read_ms);
+  add("load network time (ms)", result.compile_ms);
+  add("first inference time (ms)", result.first_inference_ms);
+  add("total execution time (ms)", result.duration_ms);
+  results.push_back({"total number of iterations", std::to_string(result.iterations)});
+  add("latency (ms)", result.latency_ms.median);
+  if (const double percentile = result.options.percentile; percentile != 50) {
+    add(format("latency ({} percentile) (ms)", percentile), result.latency_ms.chosen);
+  }
+  add("avg latency (ms)", result.latency_ms.mean);
+  add("min latency (ms)", result.latency_ms.min);
+  add("max latency (ms)", result.latency_ms.max);
+  add("throughput", result.throughput);
+  return results;
+}
+
+std::vector<Block> blocks_of(const Benchmark& result, const StatisticsOptions& wanted) {
+  std::vector<Block> blocks{{"Command line parameters", "cmd_options"}};
+  for (const auto& [flag, value] : wanted.command_line) blocks.back().statistics.push_back({flag, value, false});
+  if (wanted.error.empty()) blocks.push_back(setup_block(result));
+  blocks.push_back(
+      {"Execution results", "execution_results",
+       wanted.error.empty() ? results_of(result) : std::vector<Statistic>{{"error", wanted.error, false}}});
+  return blocks;
+}
+
+std::string blocks_csv(const std::vector<Block>& blocks) {
+  std::string csv;
+  for (const Block& block : blocks) {
+    csv += csv_field(block.csv_title) + '\n';
+    for (const Statistic& one : block.statistics) csv += csv_field(one.key) + csv_field(one.value) + '\n';
+    csv += '\n';
+  }
+  return csv;
+}
+
+std::string blocks_json(const std::vector<Block>& blocks) {
+  std::vector<std::string> objects;
+  for (const Block& block : blocks) {
+    std::vector<std::string> members;
+    for (const Statistic& one : block.statistics) {
+      members.push_back(format("    {}: {}", json_string(one.key), one.is_number ? one.value : json_string(one.value)));
+    }
+    objects.push_back(format("  \"{}\": {{\n{}\n  }}", block.json_key, join(members, ",\n")));
+  }
+  return format("{{\n{}\n}}\n", join(objects, ",\n"));
+}
+
+LayerRow layer_row(const Counter& counter, bool names_device) {
+  LayerRow row{counter.name, "OPTIMIZED_OUT", counter.op, "undef"};
+  if (is_executed(counter)) {
+    row.status = "EXECUTED";
+    row.exec_type = format("{}{}_{}", names_device ? counter.device + ":" : "", counter.kernel, *counter.precision);
+    row.real_ms = counter.time_us / 1000;
+    // The host's share of an OpenCL kernel is in the row that dispatches it.
+    row.cpu_ms = counter.device == "GPU" && counter.kernel != "host" ? 0 : row.real_ms;
+  } else if (counter.status == Counter::Status::fused && counter.runs == 0) {
+    row.status = "NOT_RUN";
+  } else if (counter.status == Counter::Status::fused) {
+    row.exec_type = "fused into " + counter.fused_into;
+  }
+  return row;
+}
+
+/// One CSV block, or one JSON object.
+std::string counters_text(const Benchmark& result, const std::vector<Counter>& counters, bool json) {
+  std::vector<std::string> lines;
+  double real_ms = 0;
+  double cpu_ms = 0;
+  for (const Counter& counter : counters) {
+    const LayerRow row = layer_row(counter, result.device.starts_with("HETERO"));
+    real_ms += row.real_ms;
+    cpu_ms += row.cpu_ms;
+    const auto text = json ? json_string : csv_field;
+    lines.push_back(format(
+        json
+            ? R"({{"name": {}, "status": {}, "node_type": {}, "exec_type": {}, "real_time": {:.6f}, "cpu_time": {:.6f}}})"
+            : "{}{}{}{}{:.6f};{:.6f};\n",
+        text(row.name), text(row.status), text(row.layer_type), text(row.exec_type), row.real_ms, row.cpu_ms));
+  }
+  return format(
+      json ? "{{\"nodes\": [\n{}\n], \"total_real_time\": {:.6f}, \"total_cpu_time\": {:.6f}}}"
+           : "layerName;execStatus;layerType;execType;realTime (ms);cpuTime (ms);\n{}Total;;;;{:.6f};{:.6f};\n\n",
+      join(lines, json ? ",\n" : ""), real_ms, cpu_ms);
+}
+
+std::string counters_file(const Benchmark& result, const StatisticsOptions& wanted) {
+  require_counters(result, "a report of counters");
+  if (wanted.counters == StatisticsOptions::Counters::average) {
+    const std::string mean = counters_text(result, result.counters, wanted.json);
+    return wanted.json ? format("{{\"report_type\": \"average\", \"avg_performance\": {}}}\n", mean) : mean;
+  }
+  std::vector<std::string> blocks;
+  for (const auto& counters : result.counters_by_request)
+    blocks.push_back(counters_text(result, counters, wanted.json));
+  if (!wanted.json) return join(blocks, "");
+  return format("{{\"report_type\": \"detailed\", \"detailed_performance\": [{}]}}\n", join(blocks, ",\n"));
+}
+
+}  // namespace
+
+std::vector<std::string> Benchmark::save_statistics(const std::string& folder, const StatisticsOptions& wanted) const {
+  const std::vector<Block> blocks = blocks_of(*this, wanted);
+  std::vector<std::pair<std::string, std::string>> contents{
+      {"benchmark_report", wanted.json ? blocks_json(blocks) : blocks_csv(blocks)}};
+  if (wanted.counters != StatisticsOptions::Counters::none && wanted.error.empty()) {
+    const bool is_average = wanted.counters == StatisticsOptions::Counters::average;
+    contents.emplace_back(format("benchmark_{}_counters_report", is_average ? "average" : "detailed"),
+                          counters_file(*this, wanted));
+  }
+
+  make_folder(folder);
+  std::vector<std::string> paths;
+  std::deque<OutputFile> files;
+  for (const auto& [stem, content] : contents) {
+    paths.push_back(std::filesystem::path(folder) / (stem + (wanted.json ? ".json" : ".csv")));
+    files.emplace_back(paths.back()).write(content);
+    files.back().finish();
+  }
+  for (OutputFile& file : files) file.commit();
+  return paths;
+}
+
+}  // namespace brink
