@@ -1,4 +1,4 @@
-"""Times brink beside ONNX Runtime and OpenVINO, interleaved on the same cores, and compares their outputs."""
+"""Times brink beside ONNX Runtime, OpenVINO and LiteRT, interleaved on the same cores, and compares their outputs."""
 
 import argparse
 import math
@@ -7,8 +7,8 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks import machine, report, vision
-from benchmarks.measure import Workload
+from benchmarks import cold_start, machine, report, vision
+from benchmarks.measure import ColdStart, Workload
 from benchmarks.peers import PEERS
 from benchmarks.suite import NoPeerError, Suite, generate, read_cases
 from benchmarks.tool import Brink, BrinkError
@@ -25,7 +25,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("models", nargs="*", metavar="MODEL", help=f"some of {', '.join([*vision.MODELS, _TCN])} (default: all)")
-    add("--cases", type=Path, metavar="FOLDER", help="time FOLDER/MODEL/model.onnx on its inputs.npz instead")
+    add("--cases", type=Path, metavar="FOLDER", help="time FOLDER/MODEL/model.* on its inputs.npz instead")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--int8", action="store_true", help="quantise the vision models first; this needs TensorFlow")
+    mode("--cold", action="store_true", help="measure the time from the file to the first result, and peak memory")
     add("--threads", type=int, default=1, metavar="N", help="threads, and cores to pin to (default: 1)")
     add("--seconds", type=float, default=3, metavar="S", help="time for each model in each runtime (default: 3)")
     add("--rounds", type=int, default=6, metavar="N", help="turns that this time is split into (default: 6)")
@@ -38,9 +41,11 @@ def _parser() -> argparse.ArgumentParser:
 def _select(options: argparse.Namespace) -> tuple[list[str], dict[str, Workload]]:
     """The names of the models to time, and the cases if they come from a folder."""
     cases = {case.name: case for case in read_cases(options.cases)} if options.cases else {}
-    known = list(cases) if options.cases else [*vision.MODELS, _TCN]
+    if options.cases and options.int8:
+        raise ValueError("--int8 is for the generated models; cases run as they are")
+    known = list(cases) if options.cases else [*vision.MODELS, *([] if options.int8 or options.cold else [_TCN])]
     if not known:
-        raise ValueError(f"no subfolder of {options.cases} holds a float model.onnx")
+        raise ValueError(f"no subfolder of {options.cases} holds a model")
     if unknown := [name for name in options.models if name not in known]:
         raise ValueError(f"no model is called {', '.join(unknown)}; there are {', '.join(known)}")
     return list(dict.fromkeys(options.models)) or known, cases
@@ -60,9 +65,10 @@ def _prepare(options: argparse.Namespace) -> tuple[Suite, str]:
     brink = Brink(options.brink.resolve(), options.threads, options.folder)
     versions = [brink("--version").strip(), *(f"{peer.NAME} {metadata.version(peer.PACKAGE)}" for peer in PEERS)]
     threads = "one thread on core" if options.threads == 1 else f"{options.threads} threads on cores"
+    length = "from the start" if options.cold else f"for {options.seconds:g} s"
     description = (
-        f"{machine.processor_name()}, {threads} {', '.join(map(str, cores))}, f32.\n{', '.join(versions)}.\n"
-        f"Each runtime ran each model for {options.seconds:g} s, in {options.rounds} interleaved rounds."
+        f"{machine.processor_name()}, {threads} {', '.join(map(str, cores))}.\n{', '.join(versions)}.\n"
+        f"Each runtime ran each model {length}, in {options.rounds} interleaved rounds."
     )
     return Suite(brink, options.rounds, options.seconds), description
 
@@ -80,23 +86,29 @@ def main() -> int:
 
     comparisons: list[report.Comparison] = []
     steps: list[report.Step] = []
+    starts: dict[str, dict[str, ColdStart]] = {}
     failures = []
     for index, name in enumerate(names, 1):
         print(f"[{index}/{len(names)}] {name}", file=sys.stderr)
         try:
             if name == _TCN and not cases:
                 steps = suite.tcn_steps()
+                continue
+            workload = cases.get(name) or generate(name, vision.MODELS[name], options.folder)
+            if options.cold:
+                starts[name] = cold_start.compare(suite.brink, workload, options.rounds)
             else:
-                comparisons.append(
-                    suite.compare(cases.get(name) or generate(name, vision.MODELS[name], options.folder))
-                )
+                comparisons.append(suite.compare_in_int8(workload) if options.int8 else suite.compare(workload))
         except (BrinkError, NoPeerError) as error:
             failures.append(f"{name} was not compared: {error}")
 
     paragraphs = [description]
     if comparisons:
-        paragraphs.append("Milliseconds, minimum / median. Speed-up is the faster peer's time over brink's.")
+        paragraphs.append("Milliseconds, minimum / median. Speed-up is the fastest peer's time over brink's.")
         paragraphs.append(report.render(report.comparison_table(comparisons), markdown=options.markdown))
+    if starts:
+        paragraphs.append("Milliseconds to the first result / megabytes at the peak. Ratios are the best peer's over brink's.")
+        paragraphs.append(report.render(report.cold_start_table(starts), markdown=options.markdown))
     if steps:
         paragraphs.append(
             "Microseconds for a frame of the TCN. Speed-up is over the faster hand-cached peer, by median."

@@ -30,6 +30,10 @@ class Workload:
     state: Mapping[str, str] = field(default_factory=dict)
     # Ten times the error of Winograd F(4x4) in f32, and far below that of any 16-bit type.
     tolerance: float = 1e-4
+    # What the outputs should be. If this is missing, brink's are compared with those of each peer.
+    expected: Arrays | None = None
+    # Runtimes round a quantised model each in its own way, so they are judged by their distance from `expected`.
+    quantized: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,14 @@ class Timing:
     min: float
     median: float
     p999: float
+
+
+@dataclass(frozen=True)
+class ColdStart:
+    """From the file to the first result, in a new process."""
+
+    milliseconds: float
+    peak_megabytes: float
 
 
 # Runs a model again and again for so many seconds.
@@ -90,3 +102,15 @@ def difference(actual: Arrays, expected: Arrays) -> float:
             return math.inf
         worst = max(worst, error / (float(np.abs(reference).max(initial=0)) or 1.0))
     return worst
+
+
+def distance(actual: Arrays, expected: Arrays) -> float:
+    """The length of the error over that of the outputs, which are matched by size, since converters rename them."""
+    ours, theirs = (
+        [outputs[name].astype(np.float64).ravel() for name in sorted(outputs, key=lambda n: (outputs[n].size, n))]
+        for outputs in (actual, expected)
+    )
+    if list(map(len, ours)) != list(map(len, theirs)):
+        return math.inf
+    reference = np.concatenate(theirs)
+    return float(np.linalg.norm(np.concatenate(ours) - reference) / (np.linalg.norm(reference) or 1.0))

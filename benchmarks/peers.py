@@ -1,4 +1,4 @@
-"""ONNX Runtime and OpenVINO, each driven so that as little Python as possible is on its clock.
+"""ONNX Runtime, OpenVINO and LiteRT, each driven so that as little Python as possible is on its clock.
 
 Tensors are bound once. State goes back and forth between two sets of buffers and is never copied.
 The runtimes are imported on first use, so that they see the cores that the process was pinned to.
@@ -7,7 +7,7 @@ The runtimes are imported on first use, so that they see the cores that the proc
 import itertools
 import time
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import onnx
@@ -20,6 +20,8 @@ class Peer(ABC):
 
     NAME: ClassVar[str]
     PACKAGE: ClassVar[str]
+    MODULE: ClassVar[str]
+    SUFFIXES: ClassVar[tuple[str, ...]]
     # The bound memory of everything that is not state.
     _inputs: Arrays
     _outputs: Arrays
@@ -31,9 +33,14 @@ class Peer(ABC):
     def _step(self) -> float:
         """Runs once, and returns the milliseconds that it took."""
 
+    @classmethod
+    def first_result(cls, workload: Workload, threads: int) -> None:
+        """Loads the model and runs it once, with none of the preparation for timing."""
+        cls(workload, threads).run(workload.inputs)
+
     def run(self, inputs: Arrays) -> Arrays:
-        for name, array in inputs.items():
-            self._inputs[name][...] = array
+        for name in self._inputs:
+            self._inputs[name][...] = inputs[name]
         self._step()
         return {name: array.copy() for name, array in self._outputs.items()}
 
@@ -43,7 +50,8 @@ class Peer(ABC):
 
 class OnnxRuntime(Peer):
     NAME = "ONNX Runtime"
-    PACKAGE = "onnxruntime"
+    PACKAGE = MODULE = "onnxruntime"
+    SUFFIXES = (".onnx",)
 
     def __init__(self, workload: Workload, threads: int) -> None:
         import onnxruntime
@@ -78,6 +86,14 @@ class OnnxRuntime(Peer):
             bindings.append(binding)
         self._bindings = itertools.cycle(bindings)
 
+    @classmethod
+    def first_result(cls, workload: Workload, threads: int) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        onnxruntime.InferenceSession(workload.model, options, ["CPUExecutionProvider"]).run(None, workload.inputs)
+
     def _step(self) -> float:
         run, binding, clock = self._session.run_with_iobinding, next(self._bindings), time.perf_counter
         start = clock()
@@ -87,18 +103,29 @@ class OnnxRuntime(Peer):
 
 class OpenVino(Peer):
     NAME = "OpenVINO"
-    PACKAGE = "openvino"
+    PACKAGE = MODULE = "openvino"
+    SUFFIXES = (".onnx", ".xml", ".pb", ".tflite")
 
-    def __init__(self, workload: Workload, threads: int) -> None:
+    @staticmethod
+    def _compile(workload: Workload, threads: int) -> Any:
         import openvino
 
         core = openvino.Core()
         model = core.read_model(workload.model)
+        if workload.model.suffix == ".pb":  # A frozen graph's first tensors go by their nodes' names.
+            for port in [*model.inputs, *model.outputs]:
+                port.get_tensor().set_names({port.any_name.removesuffix(":0")})
         if model.is_dynamic():
             model.reshape({name: openvino.PartialShape(array.shape) for name, array in workload.inputs.items()})
         settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
-        compiled = core.compile_model(model, "CPU", settings)
+        return core.compile_model(model, "CPU", settings)
 
+    @classmethod
+    def first_result(cls, workload: Workload, threads: int) -> None:
+        cls._compile(workload, threads).create_infer_request().infer(workload.inputs)
+
+    def __init__(self, workload: Workload, threads: int) -> None:
+        compiled = self._compile(workload, threads)
         first = compiled.create_infer_request()
         first.infer(workload.inputs)
         first.reset_state()
@@ -122,6 +149,41 @@ class OpenVino(Peer):
         return float(request.latency)
 
 
+class LiteRt(Peer):
+    """With its default delegate, XNNPACK. State goes back in between the timed calls."""
+
+    NAME = "LiteRT"
+    PACKAGE = "ai-edge-litert"
+    MODULE = "ai_edge_litert.interpreter"
+    SUFFIXES = (".tflite",)
+
+    def __init__(self, workload: Workload, threads: int) -> None:
+        from ai_edge_litert.interpreter import Interpreter
+
+        self._interpreter = interpreter = Interpreter(str(workload.model), num_threads=threads)
+        interpreter.allocate_tensors()
+        ports = [*interpreter.get_input_details(), *interpreter.get_output_details()]
+        self._indices = {port["name"].removesuffix(":0"): port["index"] for port in ports}
+        self._output_names = [port["name"].removesuffix(":0") for port in interpreter.get_output_details()]
+        self._state = workload.state
+
+    def run(self, inputs: Arrays) -> Arrays:
+        for name, array in inputs.items():
+            self._interpreter.set_tensor(self._indices[name], array)
+        self._step()
+        return {name: self._interpreter.get_tensor(self._indices[name]) for name in self._output_names}
+
+    def _step(self) -> float:
+        # The public method's checks in Python would take as long as a small model.
+        interpreter, invoke, clock = self._interpreter, self._interpreter._interpreter.Invoke, time.perf_counter
+        start = clock()
+        invoke()
+        milliseconds = (clock() - start) * 1e3
+        for name, output in self._state.items():
+            interpreter.set_tensor(self._indices[name], interpreter.get_tensor(self._indices[output]))
+        return milliseconds
+
+
 def _graph(workload: Workload) -> onnx.GraphProto:
     return onnx.load(workload.model, load_external_data=False).graph
 
@@ -131,4 +193,8 @@ def _both_ways(workload: Workload) -> dict[str, str]:
     return {**workload.state, **{output: name for name, output in workload.state.items()}}
 
 
-PEERS: tuple[type[Peer], ...] = (OnnxRuntime, OpenVino)
+PEERS: tuple[type[Peer], ...] = (OnnxRuntime, OpenVino, LiteRt)
+
+
+def peers_for(workload: Workload) -> list[type[Peer]]:
+    return [peer for peer in PEERS if workload.model.suffix in peer.SUFFIXES]

@@ -10,6 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from benchmarks.measure import Arrays, Workload
+from benchmarks.network import Array
 
 
 def as_qdq(workload: Workload) -> Workload:
@@ -38,7 +39,7 @@ def as_tflite(workload: Workload) -> Workload:
     import tensorflow as tf
 
     ((name, image),) = workload.inputs.items()
-    image = np.ascontiguousarray(image.transpose(0, 2, 3, 1))
+    image = _channels_last(image)
     graph = onnx.load(workload.model).graph
     function = tf.function(lambda x: _in_tensorflow(graph, x), autograph=False)
     concrete = function.get_concrete_function(tf.TensorSpec(image.shape, name=name))
@@ -48,7 +49,12 @@ def as_tflite(workload: Workload) -> Workload:
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
     path = workload.model.with_suffix(".int8.tflite")
     path.write_bytes(converter.convert())
-    return replace(workload, model=path, inputs={name: image})
+    expected = {key: _channels_last(array) for key, array in (workload.expected or {}).items()}
+    return replace(workload, model=path, inputs={name: image}, expected=expected)
+
+
+def _channels_last(array: Array) -> Array:
+    return np.ascontiguousarray(np.moveaxis(array, 1, -1))
 
 
 def _in_tensorflow(graph: onnx.GraphProto, image: Any) -> list[Any]:

@@ -4,8 +4,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from benchmarks.measure import Timing
-from benchmarks.peers import PEERS
+from benchmarks.measure import ColdStart, Timing
 from benchmarks.tool import Brink
 
 Table = list[list[str]]
@@ -18,15 +17,17 @@ class Comparison:
     """One model in brink and in the peers that could run it."""
 
     name: str
-    timings: Mapping[str, Timing]
+    # None for a peer that reads the format and fails on the model.
+    timings: Mapping[str, Timing | None]
     difference: float
     tolerance: float
+    has_state: bool = False
 
     def speedup(self, statistic: str) -> float:
-        """The faster peer's time over brink's, by the "min" or the "median"."""
-        times: dict[str, float] = {runtime: getattr(timing, statistic) for runtime, timing in self.timings.items()}
-        own = times.pop(Brink.NAME)
-        return min(times.values()) / own
+        """The fastest peer's time over brink's slowest, by the "min" or the "median"."""
+        times = {runtime: getattr(timing, statistic) for runtime, timing in self.timings.items() if timing}
+        own = [times.pop(runtime) for runtime in list(times) if runtime.startswith(Brink.NAME)]
+        return float(min(times.values()) / max(own))
 
 
 @dataclass(frozen=True)
@@ -45,19 +46,21 @@ def agrees(result: Comparison | Step) -> bool:
 
 
 def comparison_table(results: Sequence[Comparison]) -> Table:
-    runtimes = [Brink.NAME, *(peer.NAME for peer in PEERS)]
+    runtimes = list(dict.fromkeys(runtime for result in results for runtime in result.timings))
+    runtimes.sort(key=lambda runtime: not runtime.startswith(Brink.NAME))
     statistics_shown = ("min", "median")
     table = [["Model", *runtimes, "Speed-up", "Difference"]]
     for result in results:
-        timings = [result.timings.get(runtime) for runtime in runtimes]
-        times = [f"{_figure(timing.min)} / {_figure(timing.median)}" if timing else "fails" for timing in timings]
+        times = [_times(result.timings[runtime]) if runtime in result.timings else "" for runtime in runtimes]
         speedups = " / ".join(f"{result.speedup(statistic):.2f}" for statistic in statistics_shown)
         table.append([result.name, *times, speedups if agrees(result) else "", _difference(result)])
     # The time of a wrong answer counts for nothing.
-    if right := [result for result in results if agrees(result)]:
-        means = [statistics.geometric_mean(result.speedup(by) for result in right) for by in statistics_shown]
-        blanks = [""] * len(runtimes)
-        table.append([f"Geometric mean of {len(right)}", *blanks, " / ".join(f"{mean:.2f}" for mean in means), ""])
+    right = [result for result in results if agrees(result)]
+    for label, group in (("{}", right), ("the {} with state", [result for result in right if result.has_state])):
+        if group:
+            means = [statistics.geometric_mean(result.speedup(by) for result in group) for by in statistics_shown]
+            figures = " / ".join(f"{mean:.2f}" for mean in means)
+            table.append([f"Geometric mean of {label.format(len(group))}", *[""] * len(runtimes), figures, ""])
     return table
 
 
@@ -71,6 +74,18 @@ def step_table(steps: Sequence[Step]) -> Table:
     return table
 
 
+def cold_start_table(starts: Mapping[str, Mapping[str, ColdStart]]) -> Table:
+    runtimes = list(dict.fromkeys(runtime for row in starts.values() for runtime in row))
+    table = [["Model", *runtimes, "Speed-up", "Memory ratio"]]
+    for name, row in starts.items():
+        cells = [f"{_figure(row[r].milliseconds)} / {_figure(row[r].peak_megabytes)}" if r in row else "" for r in runtimes]
+        peers = [start for runtime, start in row.items() if runtime != Brink.NAME]
+        speedup = min(peer.milliseconds for peer in peers) / row[Brink.NAME].milliseconds
+        memory = min(peer.peak_megabytes for peer in peers) / row[Brink.NAME].peak_megabytes
+        table.append([name, *cells, f"{speedup:.2f}", f"{memory:.2f}"])
+    return table
+
+
 def render(table: Table, *, markdown: bool) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     rule = ["-" * width for width in widths]
@@ -81,6 +96,10 @@ def render(table: Table, *, markdown: bool) -> str:
         cells = [name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]
         lines.append(f"| {' | '.join(cells)} |" if markdown else "   ".join(cells).rstrip())
     return "\n".join(lines)
+
+
+def _times(timing: Timing | None) -> str:
+    return f"{_figure(timing.min)} / {_figure(timing.median)}" if timing else "fails"
 
 
 def _figure(value: float) -> str:

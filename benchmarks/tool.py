@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import Arrays, Timer, Timing
+from benchmarks.measure import Arrays, ColdStart, Timer, Timing
 
 Arguments = Sequence[str | Path]
 
@@ -48,6 +48,10 @@ class Brink:
         self(command, *arguments, "-o", path, "--threads", str(self.threads))
         with np.load(path) as archive:
             return dict(archive)
+
+    def cold_start(self, *arguments: str | Path) -> ColdStart:
+        report = json.loads(self("bench", *arguments, "-niter", "1", "--threads", str(self.threads), "--json"))
+        return ColdStart(report["load_ms"] + report["first_inference_ms"], report["peak_memory_bytes"] / 1e6)
 
     def timer(self, *arguments: str | Path) -> Timer:
         def time(seconds: float) -> Timing:

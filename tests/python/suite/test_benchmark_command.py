@@ -33,6 +33,22 @@ def test_compares_a_vision_model(tmp_path):
 
 
 @pytest.mark.peers
+def test_compares_int8_with_all_three_peers(tmp_path):
+    printed = benchmark(tmp_path, "mobilenet_v2", "--int8", "--markdown").stdout
+    assert all(column in printed for column in ("ONNX Runtime, .onnx", "OpenVINO, .onnx", "LiteRT, .tflite"))
+    assert "fails" not in printed
+
+
+@pytest.mark.peers
+def test_compares_cold_starts(tmp_path):
+    assert row_names(benchmark(tmp_path, "mobilenet_v2", "--cold", "--markdown").stdout) == ["Model", "mobilenet_v2"]
+
+
+def test_scaling_has_a_row_for_each_way_to_grow():
+    assert row_names(python("-m", "benchmarks.scaling", "--brink", PROGRAM, "--seconds", "0.02").stdout)[1:] == ["Pixels", "Batch", "Nodes"]
+
+
+@pytest.mark.peers
 def test_steps_the_tcn_in_five_ways_that_agree(tmp_path):
     assert len(row_names(benchmark(tmp_path, "tcn", "--markdown").stdout)) == 1 + 5
 

@@ -3,13 +3,13 @@ import math
 import numpy as np
 import pytest
 
-from benchmarks.measure import Timing, difference, interleave, time_calls
-from benchmarks.report import HAND_CACHED, Comparison, Step, comparison_table, render, step_table
+from benchmarks.measure import ColdStart, Timing, difference, distance, interleave, time_calls
+from benchmarks.report import HAND_CACHED, Comparison, Step, cold_start_table, comparison_table, render, step_table
 
 
 def comparison(name, brink, onnx_runtime, openvino, error=1e-6):
     times = {"brink": brink, "ONNX Runtime": onnx_runtime, "OpenVINO": openvino}
-    return Comparison(name, {runtime: Timing(*pair, 0) for runtime, pair in times.items() if pair}, error, 1e-4)
+    return Comparison(name, {runtime: pair and Timing(*pair, 0) for runtime, pair in times.items()}, error, 1e-4)
 
 
 def test_speed_ups_are_against_the_faster_peer_and_wrong_answers_do_not_count():
@@ -36,6 +36,22 @@ def test_steps_are_set_against_the_faster_hand_cached_peer():
     table = step_table([Step(runtime, form, Timing(0.01, median, 0.2), 0, 1e-4) for runtime, form, median in ways])
     assert table[1] == ["brink, hand-cached", "10.0", "20.0", "200", "4.00", "0.0e+00"]
     assert [row[4] for row in table[2:]] == ["0.80", "1.00", "2.00"]
+
+
+def test_with_several_formats_brinks_slower_one_counts():
+    times = {"LiteRT, .tflite": 6, "brink, .onnx": 2, "brink, .tflite": 3, "OpenVINO, .onnx": 9}
+    assert Comparison("a", {key: Timing(ms, ms, 0) for key, ms in times.items()}, 0, 1).speedup("min") == 2
+
+
+def test_cold_starts_are_set_against_the_best_peer_in_each_respect():
+    row = {"brink": ColdStart(10, 40), "ONNX Runtime": ColdStart(30, 100), "OpenVINO": ColdStart(50, 20)}
+    assert cold_start_table({"a": row})[1] == ["a", "10.0 / 40.0", "30.0 / 100", "50.0 / 20.0", "3.00", "0.50"]
+
+
+def test_distance_matches_outputs_by_size():
+    expected = {"a": np.array([0, 3]), "b": np.array([4])}
+    assert distance({"x": np.array([5]), "y": np.array([[0, 3]])}, expected) == pytest.approx(0.2)
+    assert distance({"x": np.array([4])}, expected) == math.inf
 
 
 def test_tables_line_up():
