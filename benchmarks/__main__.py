@@ -107,7 +107,9 @@ def main() -> int:
         paragraphs.append("Milliseconds, minimum / median. Speed-up is the fastest peer's time over brink's.")
         paragraphs.append(report.render(report.comparison_table(comparisons), markdown=options.markdown))
     if starts:
-        paragraphs.append("Milliseconds to the first result / megabytes at the peak. Ratios are the best peer's over brink's.")
+        paragraphs.append(
+            "Milliseconds to the first result / megabytes at the peak. Ratios are the best peer's over brink's."
+        )
         paragraphs.append(report.render(report.cold_start_table(starts), markdown=options.markdown))
     if steps:
         paragraphs.append(

@@ -112,9 +112,9 @@ class OpenVino(Peer):
 
         core = openvino.Core()
         model = core.read_model(workload.model)
-        if workload.model.suffix == ".pb":  # A frozen graph's first tensors go by their nodes' names.
+        if workload.model.suffix in (".pb", ".tflite"):  # Here a node's first tensor goes by the node's name.
             for port in [*model.inputs, *model.outputs]:
-                port.get_tensor().set_names({port.any_name.removesuffix(":0")})
+                port.get_tensor().set_names({name.removesuffix(":0") for name in port.names})
         if model.is_dynamic():
             model.reshape({name: openvino.PartialShape(array.shape) for name, array in workload.inputs.items()})
         settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
@@ -131,6 +131,8 @@ class OpenVino(Peer):
         first.reset_state()
         self._inputs = {name: first.get_tensor(name).data for name in workload.inputs if name not in workload.state}
         names = [port.any_name for port in compiled.outputs]
+        if workload.expected is not None and workload.model.suffix != ".onnx":
+            names = [min(port.names & set(workload.expected), default=port.any_name) for port in compiled.outputs]
         if workload.model.suffix == ".onnx":  # An output also keeps the names of tensors that were merged into it.
             names = [output.name for output in _graph(workload).output]
         self._outputs = {name: first.get_tensor(name).data for name in names if name not in workload.state.values()}

@@ -78,7 +78,9 @@ def cold_start_table(starts: Mapping[str, Mapping[str, ColdStart]]) -> Table:
     runtimes = list(dict.fromkeys(runtime for row in starts.values() for runtime in row))
     table = [["Model", *runtimes, "Speed-up", "Memory ratio"]]
     for name, row in starts.items():
-        cells = [f"{_figure(row[r].milliseconds)} / {_figure(row[r].peak_megabytes)}" if r in row else "" for r in runtimes]
+        cells = [
+            f"{_figure(row[r].milliseconds)} / {_figure(row[r].peak_megabytes)}" if r in row else "" for r in runtimes
+        ]
         peers = [start for runtime, start in row.items() if runtime != Brink.NAME]
         speedup = min(peer.milliseconds for peer in peers) / row[Brink.NAME].milliseconds
         memory = min(peer.peak_megabytes for peer in peers) / row[Brink.NAME].peak_megabytes

@@ -36,12 +36,17 @@ def read_cases(folder: Path) -> list[Workload]:
         case = json.loads(description.read_bytes()) if description.exists() else {}
         expected = _arrays(path) if (path := model.with_name("expected.npz")).exists() else None
         if case.get("options") or (case.get("quantised") and expected is None):
-            print(f"{model.parent.name}: left out: it needs options, or is quantised and has no expected.npz", file=sys.stderr)
+            print(
+                f"{model.parent.name}: left out: it needs options, or is quantised and has no expected.npz",
+                file=sys.stderr,
+            )
             continue
         inputs = _arrays(model.with_name("inputs.npz"))
         tolerance = case.get("tolerance", Workload.tolerance)
         is_quantized = bool(case.get("quantised"))
-        workloads.append(Workload(model.parent.name, model, inputs, case.get("state", {}), tolerance, expected, is_quantized))
+        workloads.append(
+            Workload(model.parent.name, model, inputs, case.get("state", {}), tolerance, expected, is_quantized)
+        )
     return workloads
 
 
@@ -88,7 +93,9 @@ class Suite:
                     theirs.append(peer.run(workload.inputs))
                     timers[peer.NAME + suffix] = peer.time
                 except Exception as error:  # ONNX Runtime's errors have no narrower base.
-                    print(f"{workload.name}: {peer_type.NAME} fails: {' '.join(str(error).split()):.300}", file=sys.stderr)
+                    print(
+                        f"{workload.name}: {peer_type.NAME} fails: {' '.join(str(error).split()):.300}", file=sys.stderr
+                    )
             if not theirs:
                 raise NoPeerError("no peer runs it")
             verdicts.append(_judge(workload, outputs, theirs))
@@ -103,7 +110,9 @@ class Suite:
 
     def _brink_timer(self, workload: Workload) -> Timer:
         inputs = {name: array for name, array in workload.inputs.items() if name not in workload.state}
-        return self.brink.timer(workload.model, *_state_flags(workload), *self.brink.feed(f"{workload.model.name}.timed", inputs))
+        return self.brink.timer(
+            workload.model, *_state_flags(workload), *self.brink.feed(f"{workload.model.name}.timed", inputs)
+        )
 
     def tcn_steps(self) -> list[Step]:
         """Times one frame of the TCN in five ways, and checks each against the whole sequence."""

@@ -65,7 +65,9 @@ def vision_transformer(weights: Arrays) -> onnx.ModelProto:
         x = emit("Add", linear(hidden, f"{layer}.output.dense"), x)
     logits = emit("Gemm", emit("Gather", norm(x, "vit.layernorm"), 0, axis=1), *parameters("classifier"), transB=1)
     image = helper.make_tensor_value_info("pixel_values", TensorProto.FLOAT, [1, 3, 224, 224])
-    graph = helper.make_graph(nodes, "vit", [image], [helper.make_tensor_value_info(logits, TensorProto.FLOAT, [1, 1000])], constants)
+    graph = helper.make_graph(
+        nodes, "vit", [image], [helper.make_tensor_value_info(logits, TensorProto.FLOAT, [1, 1000])], constants
+    )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 
@@ -87,7 +89,12 @@ def main() -> None:
 
     shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), minilm / "model.onnx")
     tokens = random.integers(1000, 30000, (1, _TOKENS))
-    np.savez(minilm / "inputs.npz", input_ids=tokens, attention_mask=np.ones_like(tokens), token_type_ids=np.zeros_like(tokens))
+    np.savez(
+        minilm / "inputs.npz",
+        input_ids=tokens,
+        attention_mask=np.ones_like(tokens),
+        token_type_ids=np.zeros_like(tokens),
+    )
 
 
 if __name__ == "__main__":

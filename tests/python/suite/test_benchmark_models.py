@@ -6,7 +6,8 @@ import onnxruntime
 import pytest
 
 from benchmarks import tcn, vision
-from support import assert_close
+from benchmarks.transformers import vision_transformer
+from support import assert_close, noise
 
 
 def session(generated):
@@ -46,3 +47,30 @@ def test_the_cached_tcn_steps_through_the_whole_sequence():
         feed = dict(zip(tcn.CACHES, caches, strict=True))
         steps.append(output)
     assert_close(np.concatenate(steps, axis=2), session(whole).run(None, whole.inputs)[0])
+
+
+def test_a_small_vision_transformer_runs_as_in_onnx_runtime(brink):
+    width = 24
+    shapes = {
+        "classifier": (1000, width),
+        "vit.layernorm": (width,),
+        "vit.embeddings.patch_embeddings.projection": (width, 3, 16, 16),
+    }
+    for layer in (f"vit.encoder.layer.{index}" for index in range(12)):
+        shapes |= {f"{layer}.layernorm_{place}": (width,) for place in ("before", "after")}
+        shapes |= {
+            f"{layer}.attention.{part}": (width, width)
+            for part in ("attention.query", "attention.key", "attention.value", "output.dense")
+        }
+        shapes |= {f"{layer}.intermediate.dense": (4 * width, width), f"{layer}.output.dense": (width, 4 * width)}
+    weights = {f"{name}.weight": noise(*shape) / 8 for name, shape in shapes.items()}
+    weights |= {f"{name}.bias": noise(shape[0]) for name, shape in shapes.items()}
+    weights |= {
+        "vit.embeddings.cls_token": noise(1, 1, width),
+        "vit.embeddings.position_embeddings": noise(1, 197, width),
+    }
+    path = brink.folder / "vit.onnx"
+    onnx.save(vision_transformer(weights), path)
+    inputs = {"pixel_values": noise(1, 3, 224, 224)}
+    (expected,) = onnxruntime.InferenceSession(path).run(None, inputs)
+    assert_close(next(iter(brink.run(path, inputs).values())), expected)
