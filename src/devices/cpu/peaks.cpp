@@ -31,8 +31,8 @@ std::optional<double> measure_arithmetic(Machine& machine, ElementType precision
   if (precision != ElementType::f32 && !is_narrow_integer) return std::nullopt;
   constexpr int64_t kRounds = 250'000;  // About a millisecond.
   return best_rate(machine.pool, 30, machine.pool.threads(), [&](int64_t) {
-    return is_narrow_integer ? kernels::spin_integers(machine.isa, bytes, kRounds)
-                             : kernels::spin_floats(machine.isa, kRounds);
+    return is_narrow_integer ? kernels::spin_integers(machine.traits.isa, bytes, kRounds)
+                             : kernels::spin_floats(machine.traits.isa, kRounds);
   });
 }
 
@@ -47,7 +47,7 @@ double measure_bandwidth(Machine& machine) {
   // Pages that were never written are all one page of zeros.
   machine.pool.run(parts, [&](int64_t index, int) { std::fill_n(part(index), kPartFloats, 1.0F); });
   return best_rate(machine.pool, 6, parts, [&](int64_t index) {
-    return static_cast<double>(kernels::read_through(machine.isa, part(index), kPartFloats)) * sizeof(float);
+    return static_cast<double>(kernels::read_through(machine.traits.isa, part(index), kPartFloats)) * sizeof(float);
   });
 }
 
