@@ -57,7 +57,7 @@ ExitStatus inspect(const Arguments& arguments) {
     precision = precision_report(model, device_name(arguments), options, samples_from(arguments, "--samples", model));
     save_precision_page(*precision, arguments);
   }
-  print_notices(precision && !precision->notices.empty() ? precision->notices : placement.notices);
+  print_notices(precision && !precision->layers.empty() ? precision->notices : placement.notices);
   if (arguments.has("--json")) {
     print_json(model, placement, precision);
   } else {

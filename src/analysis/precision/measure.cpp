@@ -15,6 +15,7 @@
 #include "plan/sites.h"
 #include "plan/source_flow.h"
 #include "plan/stages.h"
+#include "runtime/extensions/extensions_access.h"
 #include "runtime/in_file.h"
 #include "runtime/model_access.h"
 #include "runtime/placement/device_choice.h"
@@ -230,9 +231,14 @@ PrecisionReport measure(const Graph& graph, const Graph& original, std::string_v
 
 PrecisionReport precision_report(const Model& model, std::string_view device, const CompileOptions& options,
                                  const Samples& samples) {
-  const Graph& graph = ModelAccess::graph(model);
   return in_file(ModelAccess::path(model), [&] {
-    return precision::measure(graph, graph, device, options, samples ? samples : options.calibration, {});
+    std::vector<std::string> unused;
+    const Model extended = ExtensionsAccess::for_devices(model, DeviceChoice(device, options), unused);
+    const Graph& graph = ModelAccess::graph(extended);
+    PrecisionReport report =
+        precision::measure(graph, graph, device, options, samples ? samples : options.calibration, {});
+    report.notices.insert(report.notices.end(), unused.begin(), unused.end());
+    return report;
   });
 }
 
