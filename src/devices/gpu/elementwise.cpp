@@ -64,10 +64,13 @@ Walk walk_of(const cpu::Loops& loops, std::initializer_list<const View*> views, 
   return walk;
 }
 
-std::vector<Walk> walks_over(std::initializer_list<const View*> views, int64_t lanes) {
+std::vector<Walk> walks_over(std::initializer_list<const View*> views, int64_t lanes, bool may_turn) {
   const View& first = **views.begin();
   if (first.size() == 0) return {};
   cpu::Loops inner = cpu::merged(cpu::loops_over(views, first.order()));
+  if (may_turn && inner.size() > 1 && 4 * inner.back().size <= std::min(lanes, inner.end()[-2].size)) {
+    std::swap(inner.back(), inner.end()[-2]);
+  }
   cpu::Loops outer;
   while (inner.size() > kAxes) {
     const auto shortest = std::min_element(inner.begin(), inner.end() - 1,
@@ -105,7 +108,7 @@ void emit_map(Assembler& assembler, int function, const View& a, const View& b, 
   const bool is_rare = function == kPow || function == kMod || function == kFmod;
   const Kernel kernel{"map", format("FUNCTIONS={}", is_rare ? 2 : epilogue.functions()), {"epilogue.cl"}};
   const View& addend = epilogue.addends.empty() ? y : epilogue.addends.front();
-  for (const auto& [space, operands] : walks_over({&y, &a, &b, &addend}, assembler.machine().width)) {
+  for (const auto& [space, operands] : walks_over({&y, &a, &b, &addend}, assembler.machine().width, true)) {
     const Ending end{
         operands[0], {operands[3]}, static_cast<int>(epilogue.addends.size()), epilogue.activation_parameters()};
     assembler.launch(kernel, work_for(assembler.machine(), space.items),

@@ -19,7 +19,8 @@ struct Walk {
 /// Loops that are as given, at most kAxes of them, with `lanes` elements of the innermost to a work-item.
 Walk walk_of(const cpu::Loops& loops, std::initializer_list<const View*> views, int64_t lanes);
 /// Covers views of one shape in the first one's order. It takes several walks only if there are too many axes.
-std::vector<Walk> walks_over(std::initializer_list<const View*> views, int64_t lanes);
+/// If `may_turn`, the lanes go along the next axis where the innermost would leave most of them idle.
+std::vector<Walk> walks_over(std::initializer_list<const View*> views, int64_t lanes, bool may_turn = false);
 /// One work-item for each item, and the rest of the last group.
 WorkSizes work_for(const Machine& machine, int64_t items);
 /// The view's first element, counted from the start of its buffer.

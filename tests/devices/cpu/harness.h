@@ -18,6 +18,7 @@ class Trial : public Builder {
   /// The same, with the values that `make` gives for a shape.
   ValueId input(const Ints& shape, const std::function<Tensor(const Ints&)>& make);
   ValueId plain_input(const Tensor& value);
+  const std::vector<Tensor>& input_values() const { return values_; }
   ValueId weights(const Ints& shape, float low = -1, float high = 1) {
     return constant(random.floats(shape, low, high));
   }

@@ -83,9 +83,11 @@ typedef struct {
 
 enum { kMaxPool, kAveragePool, kAveragePoolWithPadding };
 
-/// A window over each channel by itself.
+/// A window over each channel by itself. The channels of x lie next to each other.
 typedef struct {
   Space space;
+  /// The outputs along x, where the space counts runs of them.
+  int width;
   Window window;
   Operand x;
   int weights_offset;

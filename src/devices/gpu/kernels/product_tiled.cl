@@ -55,7 +55,7 @@ KERNEL(GROUP_COLUMNS, GROUP_ROWS) product_tiled(PRODUCT_BUFFERS, Product p) {
     barrier(CLK_LOCAL_MEM_FENCE);
 
     fetch(&p, x, weights, origins, item, first_term + DEPTH, next_inputs, next_weights);
-    UNROLL for (int term = 0; term < DEPTH; ++term) {
+    _Pragma("unroll 4") for (int term = 0; term < DEPTH; ++term) {
       const floatv w = weight_tile[term * GROUP_COLUMNS + get_local_id(0)];
       UNROLL for (int row = 0; row < ROWS; ++row) sums[row] += input_tile[term][get_local_id(1) * ROWS + row] * w;
     }

@@ -191,12 +191,18 @@ void emit_channelwise(Lowering& l, const Sliding& sliding, const std::optional<V
   const auto& [window, x, y, epilogue] = sliding;
   const std::optional<View> dense =
       weights ? std::optional(l.packed(*weights, row_major(4), Packing::dense)) : std::nullopt;
-  arguments.space = walk_of(cpu::loops_over({&y}, {1, 2, 3, 4, kChannelAxis}), {}, l.machine().width).space;
+  constexpr int64_t kPixels = 4;
+  View runs = y;
+  arguments.width = static_cast<int>(y.shape[view_axis(0)]);
+  runs.shape[view_axis(0)] = ceil_div(arguments.width, kPixels);
+  arguments.space = walk_of(cpu::loops_over({&runs}, {1, 2, 3, 4, kChannelAxis}), {}, l.machine().width).space;
   arguments.window = window;
   arguments.x = operand_of(x);
   arguments.weights_offset = dense ? offset_in_buffer(*dense) : 0;
   arguments.ending = ending_of(sliding);
-  l.launch({"channelwise", format("FUNCTIONS={} WEIGHTED={}", epilogue.functions(), dense ? 1 : 0), {"epilogue.cl"}},
+  l.launch({"channelwise",
+            format("FUNCTIONS={} WEIGHTED={} PIXELS={}", epilogue.functions(), dense ? 1 : 0, kPixels),
+            {"epilogue.cl"}},
            work_for(l.machine(), arguments.space.items),
            {x.address, dense ? dense->address : Address(), y.address, epilogue.addend(0), epilogue.addend(1)},
            arguments);

@@ -16,6 +16,13 @@ std::string binary_of(cl_program program) {
   return is_read ? binary : "";
 }
 
+bool includes_files(std::string_view source, std::string_view options) {
+  for (size_t at = source.find('#'); at != std::string_view::npos; at = source.find('#', at + 1)) {
+    if (trim(source.substr(at + 1, 80)).starts_with("include")) return true;
+  }
+  return options.find("include") != std::string_view::npos;
+}
+
 std::string indented(std::string_view log) {
   constexpr size_t kMostLines = 30;
   std::string text;
@@ -123,7 +130,7 @@ Build Context::compile(const std::string& source, const std::string& options) co
 
 Build Context::build(const std::string& source, const std::string& options, const ProgramCache& cache) {
   // A key cannot tell whether an included file has changed.
-  if (source.find("include") != std::string::npos) return compile(source, options);
+  if (includes_files(source, options)) return compile(source, options);
 
   const std::string key = format("{}\n{}\n{}", hardware_->driver, options, source);
   const std::lock_guard lock(modules_mutex_);
