@@ -19,6 +19,15 @@ std::vector<DeviceEntry> all_devices() {
   return devices;
 }
 
+/// OpenVINO's GPU.0, GPU.1 and so on.
+std::optional<DeviceEntry> numbered_gpu(std::string_view name) {
+  const std::vector<std::string> parts = split(lower_case(trim(name)), '.');
+  const auto number = parts.size() == 2 && parts[0] == "gpu" ? parse_integer(parts[1]) : std::nullopt;
+  if (!number) return std::nullopt;
+  const auto make = [number = *number](const DeviceOptions& options) { return make_gpu_device(options, number); };
+  return DeviceEntry{format("GPU.{}", *number), describe_gpu, make, gpu_settings()};
+}
+
 }  // namespace
 
 std::vector<DeviceEntry> built_in_devices() {
@@ -26,7 +35,8 @@ std::vector<DeviceEntry> built_in_devices() {
   devices.push_back(
       {"CPU", describe_cpu, [](const DeviceOptions& options) { return make_cpu_device(options.threads); }});
 
-  devices.push_back({"GPU", describe_gpu, make_gpu_device, gpu_settings()});
+  devices.push_back(
+      {"GPU", describe_gpu, [](const DeviceOptions& options) { return make_gpu_device(options); }, gpu_settings()});
 
   devices.push_back({.name = kVpuName,
                      .describe = describe_vpu,
@@ -50,6 +60,7 @@ DeviceEntry find_device(std::string_view name) {
     if (lower_case(device.name) == lower_case(trim(name))) return device;
     names.push_back(device.name);
   }
+  if (auto numbered = numbered_gpu(name)) return *std::move(numbered);
   refuse_device(name, names);
 }
 

@@ -141,6 +141,7 @@ TEST_P(OnnxNodeTests, PassOrAreRefused) {
 
 INSTANTIATE_TEST_SUITE_P(All, OnnxNodeTests,
                          ::testing::Values(Route{"Cpu", "CPU", false, 773}, Route{"Reference", "REFERENCE", false, 773},
+                                           Route{"Gpu", "HETERO:GPU,CPU", false, 773},
                                            Route{"ThroughTheWriter", "REFERENCE", true, 770}),
                          [](const auto& route) { return route.param.name; });
 

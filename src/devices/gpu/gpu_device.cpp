@@ -45,7 +45,10 @@ class GpuDevice final : public Device {
 }  // namespace
 }  // namespace gpu
 
-std::unique_ptr<Device> make_gpu_device(const DeviceOptions& options) {
+std::unique_ptr<Device> make_gpu_device(DeviceOptions options, std::optional<int64_t> number) {
+  if (number && !options.settings.emplace(gpu::kDeviceKey, std::to_string(*number)).second) {
+    throw InvalidArgument("GPU.{} and the setting {} both choose an OpenCL device; give one", *number, gpu::kDeviceKey);
+  }
   return std::make_unique<gpu::GpuDevice>(options);
 }
 
@@ -53,7 +56,7 @@ std::string describe_gpu() {
   std::string text = "OpenCL on " + gpu::describe(gpu::choose_hardware(std::nullopt));
   const std::vector<gpu::Hardware>& all = gpu::all_hardware();
   for (size_t index = 1; index < all.size() && all[index].objection.empty(); ++index) {
-    text += format("; GPU_DEVICE={} is {}", index, gpu::describe(all[index]));
+    text += format("; GPU.{} is {}", index, gpu::describe(all[index]));
   }
   return text;
 }

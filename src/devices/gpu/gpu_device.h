@@ -7,7 +7,8 @@
 namespace brink {
 
 /// Runs models through OpenCL. Throws Unsupported, with what to install, if there is no device.
-std::unique_ptr<Device> make_gpu_device(const DeviceOptions& options);
+/// A `number` chooses the OpenCL device, as the setting GPU_DEVICE does.
+std::unique_ptr<Device> make_gpu_device(DeviceOptions options, std::optional<int64_t> number = {});
 /// Which OpenCL device that is. Throws as make_gpu_device() does.
 std::string describe_gpu();
 std::vector<DeviceSetting> gpu_settings();

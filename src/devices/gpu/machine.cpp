@@ -11,7 +11,6 @@ namespace brink {
 namespace gpu {
 namespace {
 
-constexpr const char* kDeviceKey = "GPU_DEVICE";
 constexpr const char* kPrecisionKey = "GPU_PRECISION";
 constexpr const char* kKernelsKey = "GPU_KERNELS";
 constexpr const char* kCacheKey = "CACHE_DIR";

@@ -5,6 +5,8 @@
 
 namespace brink::gpu {
 
+inline constexpr const char* kDeviceKey = "GPU_DEVICE";
+
 /// One of brink's kernels, as a file of the folder `kernels` and what it is to be built with.
 struct Kernel {
   /// The file's name, less ".cl".

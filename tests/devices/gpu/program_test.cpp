@@ -1,5 +1,7 @@
 // What the device does around its kernels: fusion, layout, state, faults, times and probes.
 
+#include <thread>
+
 #include "base/numbers.h"
 #include "devices/gpu/gpu_trials.h"
 #include "graph/evaluate.h"
@@ -100,6 +102,25 @@ TEST_P(Gpu, EveryStepHasATime) {
     }
   }
   EXPECT_EQ(seconds.size(), 6U) << "two transfers, two changes of layout, the convolution and the rest";
+}
+
+TEST_P(Gpu, ExecutionsOfOneProgramRunAtOnce) {
+  Trial t(1);
+  t.graph().add_output("y", pointwise(t, t.plain_input(t.random.floats({1, 4, 3, 3})), 8));
+  const auto gpu = device();
+  const auto program = gpu->compile(t.graph());
+  std::vector<std::jthread> threads;
+  for (int thread = 0; thread < 3; ++thread) {
+    threads.emplace_back([&, x = t.random.floats({1, 4, 3, 3})] {
+      const auto execution = program->instantiate();
+      const Tensor expected = evaluate(t.graph(), std::vector{x})[0];
+      for (int run = 0; run < 4; ++run) {
+        Tensor y(ElementType::f32, expected.shape());
+        execution->run(std::vector{x.data()}, std::vector{y.data()}, {});
+        EXPECT_TRUE(close(y, expected));
+      }
+    });
+  }
 }
 
 /// Sees one value, and puts ones in its place.

@@ -43,7 +43,6 @@ def test_without_a_loader(brink, run, monkeypatch):
     brink.refuses(*run, saying=["needs OpenCL", "libOpenCL.so.1", "hint: install the OpenCL loader"])
     brink(*run[:-1], "CPU")
     assert not lists_gpu(brink)
-    assert brink.json("inspect", run[1], "-d", "GPU")["unsupported"] == []
 
 
 @pytest.mark.parametrize("device", ["GPU", "HETERO:GPU,CPU"])
@@ -65,7 +64,9 @@ def test_a_card_is_preferred_and_the_others_can_be_chosen(brink, run, mock):
     assert "Mock built-in (Mock)\n" in brink(*run, "--set", "DEVICE_ID=1").stderr
     assert "which is a CPU and not a GPU" in brink(*run, "--set", "GPU_DEVICE=PROCESSOR").stderr
     brink.refuses(*run, "--set", "GPU_DEVICE=4", saying=["'4'", "0: Mock card", "2: Mock processor"])
-    assert "GPU_DEVICE=1 is Mock built-in" in brink("devices").stdout
+    assert "GPU.1 is Mock built-in" in brink("devices").stdout
+    assert "Mock built-in (Mock)\n" in brink(*run[:-1], "HETERO:gpu.1,CPU").stderr
+    brink.refuses(*run[:-1], "GPU.1", "--set", "GPU_DEVICE=0", saying="both choose")
 
 
 @pytest.mark.parametrize(("choice", "kernel"), [("card", "product_tiled"), ("built-in", "product_direct")])

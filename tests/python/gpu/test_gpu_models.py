@@ -1,5 +1,8 @@
 """Whole models on this machine's OpenCL device."""
 
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -7,7 +10,7 @@ import pytest
 from onnx.helper import make_node
 
 from benchmarks import vision
-from support import assert_outputs_close, noise, save_onnx, shared_cases
+from support import PROGRAM, ROOT, assert_outputs_close, noise, save_onnx, shared_cases
 
 HETERO = "HETERO:GPU,CPU"
 
@@ -66,7 +69,7 @@ def test_check_sees_the_layers(brink, small):
 
 def test_half_precision_is_asked_for_and_shown(brink, small):
     model, inputs = small
-    flags = ["--set", "GPU_PRECISION=FP16"]
+    flags = ["--set", "GPU_PRECISION=FP16", "--set", "CACHE_DIR="]
     outputs = brink.run(model, inputs, *flags, device="GPU")
     assert_outputs_close(outputs, peer_outputs(model, inputs), 2e-3)
     np.testing.assert_array_equal(outputs["y"].astype(np.float16), outputs["y"])
@@ -90,3 +93,12 @@ def test_what_the_gpu_lacks_is_refused_by_name_or_left_to_the_cpu(brink):
     inputs = {"x": noise(3, 3)}
     brink.refuses("run", model, *brink.inputs(inputs), "-d", "GPU", saying=["'volume'", "no kernel", HETERO])
     assert_outputs_close(brink.run(model, inputs, device=HETERO), peer_outputs(model, inputs))
+
+
+@pytest.mark.peers
+def test_the_benchmark_script(brink):
+    flags = ["--brink", PROGRAM, "--products", "9x20x33", "--models", "resnet18", "--rounds", "1", "--seconds", "0.01"]
+    command = [sys.executable, "-m", "benchmarks.gpu", *flags]
+    lines = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert lines[0] in brink("devices").stdout
+    assert [line.split()[1] for line in lines if line.startswith("| ")] == ["GFLOP/s", "9x20x33", "Model", "resnet18"]

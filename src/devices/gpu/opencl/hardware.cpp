@@ -102,7 +102,8 @@ const Hardware& named_hardware(const std::string& choice) {
     if (!is_place && text.find(lower_case(trim(choice))) != std::string::npos) return hardware;
     list += format("\n  {}: {}", &hardware - all.data(), describe(hardware));
   }
-  throw InvalidArgument("the setting GPU_DEVICE names no OpenCL device: '{}'. The devices are:{}", choice, list);
+  throw InvalidArgument("there is no OpenCL device '{}'; for GPU.N and the setting GPU_DEVICE there are:{}", choice,
+                        list);
 }
 
 }  // namespace
