@@ -57,6 +57,7 @@ class Rounder {
  private:
   void begin(StepInfo step, ValueId operand) {
     step.precision = is_float(source_->element(operand)) ? ElementType::f16 : source_->element(operand);
+    if (step.result && is_float(step.result->element)) step.result->element = ElementType::f16;
     Origins origins = step.origins;
     origins.push_back({format("{}", result_.steps.size()), std::string(kStepTag)});
     builder_.set_origins(std::move(origins));

@@ -12,6 +12,7 @@
 #include "ops/reduce.h"
 #include "ops/resize.h"
 #include "ops/slice.h"
+#include "plan/probe.h"
 
 namespace brink::vpu {
 namespace {
@@ -38,6 +39,23 @@ bool is_in(std::string_view list, const Node& node) {
 bool is_listed(const Node& node) {
   return !node.op.is<ops::Custom>() && (is_in(kArithmetic, node) || is_in(kMovements, node) ||
                                         (node.op.name() == "HardSigmoid" && node.origins.size() > 1));
+}
+
+/// A quantised layer is spread over several nodes: a DequantizeLinear, perhaps a Pad, the operator, a bias and an
+/// activation. Turning down all of them lets the next device run the layer whole, in integers.
+bool is_part_of_quantized_layer(const Graph& graph, const Node& node) {
+  constexpr int kMostNodes = 5;
+  const Node* part = &node;
+  for (int i = 0; i < kMostNodes && part != nullptr && !part->inputs.empty() && part->inputs[0]; ++i) {
+    const ValueId operand = part->inputs[0];
+    if (graph.constant(operand) != nullptr) return false;
+    if (part->op.is<ops::DequantizeLinear>() || part->op.is<ops::QuantizeLinear>() || part->op.is<ops::Quantized>() ||
+        quantization_of(graph, operand)) {
+      return true;
+    }
+    part = graph.producer(operand);
+  }
+  return false;
 }
 
 Reason type_objection(const Graph& graph, const Node& node) {
@@ -96,10 +114,9 @@ Reason limit_objection(const Graph& graph, const Node& node) {
 }  // namespace
 
 std::optional<std::string> objection(const Graph& graph, const Node& node) {
-  const bool dequantizes = node.op.is<ops::DequantizeLinear>();
-  if (dequantizes && graph.facts(node.inputs).all_constant()) return std::nullopt;  // It only unpacks a weight.
-  if (dequantizes || node.op.is<ops::QuantizeLinear>() || node.op.is<ops::Quantized>())
-    return "it runs no quantised layers";
+  // It only unpacks a weight.
+  if (node.op.is<ops::DequantizeLinear>() && graph.facts(node.inputs).all_constant()) return std::nullopt;
+  if (is_part_of_quantized_layer(graph, node)) return "it runs no quantised layers";
   if (!is_listed(node)) return format("{} is not among its operators", node.op.name());
   if (auto reason = type_objection(graph, node)) return reason;
   return limit_objection(graph, node);

@@ -116,6 +116,20 @@ def test_what_it_lacks_is_named_with_the_reason(brink, layer, shape, weights, re
     assert [(entry["name"], reason in entry["reason"]) for entry in unsupported] == ([("n", True)] if reason else [])
 
 
+def test_a_quantised_layer_falls_back_whole(brink):
+    nodes = [
+        node("DequantizeLinear", ["x", "scale"], "real"),
+        node("DequantizeLinear", ["w", "scale"], "weights"),
+        node("Conv", ["real_out", "weights_out"], "conv"),
+        node("Relu", ["conv_out"], "relu"),
+        node("QuantizeLinear", ["relu_out", "scale"], "y"),
+    ]
+    weights = {"w": (noise(4, 3, 3, 3) * 9).astype(np.int8), "scale": np.float32(0.05)}
+    model = save_onnx(brink.folder / "m.onnx", nodes, {"x": (np.uint8, [1, 3, 6, 6])}, ["y_out"], weights)
+    rows = counters_of(brink, model, "-d", "HETERO:VPU_SIM,CPU")
+    assert {(row["device"], row["precision"]) for row in rows if row["status"] == "executed"} == {("CPU", "u8")}
+
+
 def test_a_refusal_points_to_the_fallback(brink):
     model = mixed_model(brink.folder)
     brink.refuses("bench", model, "-d", "VPU_SIM", saying=["mixed.onnx", "'exp'", "HETERO:VPU_SIM,CPU"])
