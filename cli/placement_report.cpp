@@ -28,10 +28,12 @@ void print_pieces(const PlacementReport& report) {
 
 /// With one device, only the nodes that do not simply run on it are worth a line.
 void print_placed_nodes(const PlacementReport& report, bool is_hetero) {
-  std::vector<std::vector<std::string>> rows{{"node", "operator", "device", "piece", "why"}};
+  // The name comes last, since TFLite's can be hundreds of letters long.
+  std::vector<std::vector<std::string>> rows{{"piece", "device", "operator", "node"}};
   for (const NodePlacement& node : report.nodes) {
     if (node.status != Placed::placed || (!is_hetero && node.device == report.device)) continue;
-    rows.push_back({node.name, node.op, node.device, node.piece ? format("{}", *node.piece) : "", node.reason});
+    rows.push_back({node.piece ? format("{}", *node.piece) : "", node.device, node.op,
+                    node.reason.empty() ? node.name : format("{} ({})", node.name, node.reason)});
   }
   if (rows.size() == 1) return;
   print(is_hetero ? "Nodes, less those that are folded away:" : "Nodes that run elsewhere:");
