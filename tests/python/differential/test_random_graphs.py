@@ -12,7 +12,7 @@ from random_graphs import RandomGraph
 
 SEEDS = range(*map(int, os.environ.get("BRINK_SEEDS", "0:60").split(":")))
 #: Of the largest value in any tensor of the graph. FP16 keeps 11 bits, and a graph has some tens of layers.
-F32_TOLERANCE, F16_TOLERANCE = 2e-5, 2e-2
+F32_TOLERANCE, SIXTEEN_BIT_TOLERANCE = 2e-5, 2e-2
 #: PoCL takes seconds to build the kernels for one graph.
 GPU_PERIOD = 20
 
@@ -38,11 +38,15 @@ def test_every_way_to_run_a_graph_agrees(brink, seed):
     placed = {node["name"] for node in brink.json("inspect", model)["placement"]}
     (brink.folder / "affinity.txt").write_text("".join(f"{name} REFERENCE\n" for name in moved if name in placed))
 
+    np.savez(brink.folder / "samples.npz", **{name: np.stack([x, x / 2]) for name, x in graph.inputs.items()})
+    calibrated = ["--calibration", "samples.npz", "--tensor_bits", "16", "--set", "accuracy_level=2"]
+
     ways = [
         (model, "REFERENCE", []),
         (model, "CPU", ["--threads", str(1 + seed % 2)]),
         (model, "HETERO:CPU,REFERENCE", ["--affinity", "affinity.txt"]),
         (model, "HETERO:VPU_SIM,CPU", []),
+        (model, "HETERO:DSP_SIM,CPU", calibrated),
         (brink.convert(model, "xml" if seed % 2 else "onnx"), "CPU", []),
     ]
     if seed % GPU_PERIOD == 1 and "GPU" in (device["name"] for device in brink.json("devices")):
@@ -53,5 +57,5 @@ def test_every_way_to_run_a_graph_agrees(brink, seed):
         for name, tensor in actual.items():
             way = f"{name} of {file.name} on {device}"
             assert (tensor.dtype, tensor.shape) == (expected[name].dtype, expected[name].shape), way
-            tolerance = F16_TOLERANCE if "VPU" in device else F32_TOLERANCE
+            tolerance = SIXTEEN_BIT_TOLERANCE if "_SIM" in device else F32_TOLERANCE
             np.testing.assert_allclose(tensor, expected[name], rtol=0, atol=tolerance * scale, err_msg=way)
