@@ -8,6 +8,7 @@
 #include "base/errors.h"
 #include "console.h"
 #include "flag_syntax.h"
+#include "offload_flags.h"
 
 namespace brink::cli {
 namespace {
@@ -139,6 +140,7 @@ class Loader {
       for (const std::string& name : split_outside_brackets(text)) options.outputs.push_back(name);
     });
     name_by_position(options);
+    options.offload = offload_options(arguments_);
 
     // A narrow type is how the caller stores the data, so it is widened before a mean or a scale applies.
     std::vector<std::optional<ElementType>> narrow_types;
@@ -321,7 +323,7 @@ Model with_state(Model model, const Arguments& arguments) {
 }  // namespace
 
 FlagGroup model_flags() {
-  return {
+  FlagGroup group{
       "Model",
       {{"--model -m --input_model -w", "FILE", "ONNX, frozen TensorFlow, TFLite or OpenVINO IR"},
        {"--input", "LIST", "Choose, cut at, reshape, retype or freeze inputs: \"x[1,3,?,?]{u8},training->False\"",
@@ -341,6 +343,8 @@ FlagGroup model_flags() {
        {"--gpu_layers -c", "XML", "A SimpleGPU file of custom layers for the GPU", true},
        {"--state", "A=B", "Tensor A takes the value that B had one inference earlier", true},
        {"--transform", "LIST", "LowLatency2, or \"MakeStateful[param_res_names={'in':'out'}]\""}}};
+  for (const Flag& flag : offload_flags()) group.flags.push_back(flag);
+  return group;
 }
 
 std::string model_path(const Arguments& arguments) {

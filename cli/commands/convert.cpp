@@ -6,6 +6,7 @@
 #include "commands/commands.h"
 #include "console.h"
 #include "model_flags.h"
+#include "offload_flags.h"
 #include "report.h"
 #include "stream_flags.h"
 
@@ -112,7 +113,11 @@ ExitStatus convert(const Arguments& arguments) {
   check_claims(arguments, model);
   if (wants_details) note_details(model);
   Json::Members members = signature_json(model);
-  if (!arguments.has("--json") && !arguments.has("--silent")) print_signature(model);
+  members.emplace_back("offloaded", offloaded_json(model));
+  if (!arguments.has("--json") && !arguments.has("--silent")) {
+    print_signature(model);
+    print_offloaded(model);
+  }
 
   make_folder(target.parent_path());
   const SaveReport report = std::move(model).save(target.string(), options);
@@ -137,8 +142,7 @@ std::vector<RefusedFlags> refused_flags() {
       {"--move_to_preprocess --mean_file --mean_file_offsets", "--mean_values puts the means into the model itself"},
       {"--keep_shape_ops", "sizes that you leave open stay open, as in --input_shape \"[?,3,?,?]\""},
       {"--generate_deprecated_IR_V7 --generate_deprecated_IR_V2 --generate_experimental_IR_V10", "brink writes IR v11"},
-      {"--tensorflow_custom_layer_libraries --tensorflow_subgraph_patterns "
-       "--tensorflow_operation_patterns --offload_unsupported_operations_to_tf",
+      {"--tensorflow_custom_layer_libraries",
        "`brink inspect` lists the nodes that brink cannot run, and --input and --output cut them off"},
       {"--transformations_config --tensorflow_use_custom_operations_config "
        "--tensorflow_custom_operations_config_update "

@@ -2,6 +2,7 @@
 #include "console.h"
 #include "device_flags.h"
 #include "model_flags.h"
+#include "offload_flags.h"
 #include "placement_report.h"
 #include "quantize/precision_text.h"
 #include "quantize/sample_files.h"
@@ -28,7 +29,8 @@ void print_json(const Model& model, const PlacementReport& placement, const std:
                                  {"operators", Json::object(operators)},
                                  {"flops", model.flops()},
                                  {"weight_bytes", model.weight_bytes()},
-                                 {"metadata", Json::object(metadata)}});
+                                 {"metadata", Json::object(metadata)},
+                                 {"offloaded", offloaded_json(model)}});
   for (auto& member : placement_json(placement)) members.push_back(std::move(member));
   for (auto& member : precision ? precision_json(*precision) : Json::Members()) members.push_back(std::move(member));
   Json::object(members).print();
@@ -44,8 +46,9 @@ void print_text(const Model& model, const PlacementReport& placement) {
   print("Weights: {}", with_prefix(static_cast<double>(model.weight_bytes()), "B"));
   const auto flops = model.flops();
   print("Work: {}", flops ? with_prefix(static_cast<double>(*flops), "FLOPs")
-                          : "unknown while a size is open or a node cannot run");
-  print_placement(placement);
+                          : "unknown while a size is open or a node is unsupported or offloaded");
+  print_offloaded(model);
+  print_placement(placement, model.ways_out());
 }
 
 ExitStatus inspect(const Arguments& arguments) {

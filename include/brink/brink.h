@@ -11,6 +11,7 @@
 #include "brink/extensions.h"
 #include "brink/model.h"
 #include "brink/new_op.h"
+#include "brink/offload.h"
 #include "brink/placement.h"
 #include "brink/precision.h"
 #include "brink/preprocessing.h"

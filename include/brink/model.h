@@ -7,6 +7,7 @@
 
 #include "brink/compiled_model.h"
 #include "brink/extensions.h"
+#include "brink/offload.h"
 #include "brink/preprocessing.h"
 
 namespace brink {
@@ -29,6 +30,7 @@ struct ReadOptions {
   std::vector<std::string> outputs = {};
   /// The user's own operators. They come before brink's.
   Extensions extensions = {};
+  OffloadOptions offload = {};
 };
 
 struct SaveOptions {
@@ -96,6 +98,10 @@ class Model {
   std::int64_t weight_bytes() const;
   /// The nodes that compile() would refuse.
   std::vector<UnsupportedOperation> unsupported(std::string_view device = "CPU") const;
+  /// What can be done about the nodes that brink itself lacks, each with its command. Empty if there are none.
+  std::vector<std::string> ways_out() const;
+  /// Those of a converted model are listed even if ReadOptions::offload did not allow them to run.
+  std::vector<OffloadedPiece> offloaded() const;
 
   /// Gives the named inputs other shapes, where -1 leaves a size open.
   Model with_shapes(const std::map<std::string, std::vector<std::int64_t>>& shapes) const;

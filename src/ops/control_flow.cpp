@@ -334,7 +334,7 @@ std::vector<UnsupportedNode> unsupported_nodes(const Graph& graph) {
   return found;
 }
 
-void refuse(std::span<const UnsupportedNode> nodes) {
+void refuse(std::span<const UnsupportedNode> nodes, std::span<const std::string> ways_out) {
   if (nodes.empty()) return;
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> groups;
   for (const UnsupportedNode& node : nodes) groups[{node.origin.op, node.reason}].push_back(node.origin.name);
@@ -343,9 +343,12 @@ void refuse(std::span<const UnsupportedNode> nodes) {
     lines +=
         format("\n  {} ({} {}): {}", kind.first, names.size() == 1 ? "node" : "nodes", quoted_list(names), kind.second);
   }
-  throw Unsupported("{} {} not supported:{}\n  hint: cut the model before {} with --output, or after with --input",
-                    nodes.size(), nodes.size() == 1 ? "node is" : "nodes are", lines,
+  for (const std::string& way : ways_out) lines += "\n  hint: " + way;
+  if (ways_out.empty()) {
+    lines += format("\n  hint: cut the model before {} with --output, or after with --input",
                     nodes.size() == 1 ? "it" : "them");
+  }
+  throw Unsupported("{} {} not supported:{}", nodes.size(), nodes.size() == 1 ? "node is" : "nodes are", lines);
 }
 
 }  // namespace brink::ops

@@ -4,6 +4,8 @@
 
 namespace brink::ops {
 
+struct SourceOperator;
+
 /// A source node that brink cannot run. It keeps the graph whole, so that a model can be inspected and cut, and so that
 /// one message can list everything that is missing.
 struct Opaque {
@@ -16,8 +18,8 @@ struct Opaque {
   std::vector<TensorType> outputs;
   /// The node may be fine, but reads a tensor whose type could only be guessed. It is not reported.
   bool blocked = false;
-  /// The node as the file stores it.
-  std::string source = {};
+  /// The node as the file stores it, if it is an offloaded piece that the user has not allowed to run.
+  std::shared_ptr<const SourceOperator> source = {};
 
   std::string_view name() const { return type; }
   bool is_foldable() const { return false; }
@@ -35,6 +37,7 @@ struct UnsupportedNode {
 /// The opaque nodes of a graph and of its bodies, less those that are only blocked.
 std::vector<UnsupportedNode> unsupported_nodes(const Graph& graph);
 /// Throws Unsupported with all of them, grouped by operator and reason, unless there are none.
-void refuse(std::span<const UnsupportedNode> nodes);
+/// Without `ways_out`, the hint is to cut the model.
+void refuse(std::span<const UnsupportedNode> nodes, std::span<const std::string> ways_out = {});
 
 }  // namespace brink::ops

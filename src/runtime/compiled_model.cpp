@@ -5,6 +5,7 @@
 #include "runtime/in_file.h"
 #include "runtime/model_impl.h"
 #include "runtime/model_summary.h"
+#include "runtime/ways_out.h"
 
 namespace brink {
 
@@ -16,6 +17,7 @@ CompiledModel Model::compile(std::string_view device, const CompileOptions& opti
   const DeviceChoice choice(device, options);
   std::vector<std::string> unused;
   impl_ = ExtensionsAccess::for_devices(std::move(*this), choice, unused).impl_;
+  refuse_unsupported(*this);
   const auto compiled = std::make_shared<CompiledModel::Impl>(
       CompiledModel::Impl{impl_->path, choice.name(), impl_->ports, impl_->graph.states()});
   if (options.counters) compiled->source_flow.emplace(impl_->graph, source_nodes_of(impl_->graph));

@@ -9,12 +9,13 @@
 #include "formats/tensorflow/reader.h"
 #include "formats/tflite/reader.h"
 #include "graph/copier.h"
-#include "ops/opaque.h"
+#include "offload/session.h"
 #include "runtime/extensions/extensions_access.h"
 #include "runtime/foreign_file.h"
 #include "runtime/in_file.h"
 #include "runtime/model_access.h"
 #include "runtime/model_impl.h"
+#include "runtime/ways_out.h"
 #include "transform/integer/integer.h"
 #include "transform/prepare/compress.h"
 #include "transform/simplify/simplify.h"
@@ -48,10 +49,18 @@ formats::ReadOptions reader_options(const ReadOptions& options) {
   return result;
 }
 
+Graph read_graph(const Reader& reader, const MappedFile& file, const ReadOptions& options) {
+  formats::ReadOptions settings = reader_options(options);
+  if (options.offload.nodes.empty()) return reader.read(file, settings);
+  offload::Session session(options.offload);
+  settings.offload = &session;
+  return session.read([&] { return reader.read(file, settings); });
+}
+
 Model read_model(const MappedFile& file, const ReadOptions& options) {
   for (const Reader& reader : kReaders) {
     if (!reader.recognizes(file.bytes())) continue;
-    Graph graph = reader.read(file, reader_options(options));
+    Graph graph = read_graph(reader, file, options);
     // An operator that a GPU kernel replaces has left its own translation behind.
     if (!ops::custom_nodes(graph).empty()) graph = without_dead_code(graph);
     Model model = ModelAccess::from_graph(std::move(graph), file.path(), reader.format);
@@ -128,8 +137,8 @@ SaveReport Model::save(const std::string& path, const SaveOptions& options) && {
   SaveReport report;
   const std::string source = impl_->path;
   protect_source(source, impl_->weight_files, path, as_ir);
+  refuse_unsupported(*this);
   const Graph graph = in_file(source, [&] {
-    ops::refuse(ops::unsupported_nodes(impl_->graph));
     Graph imported = ops::without_gpu_replacements(Impl::take_graph(std::move(impl_)));
     Graph simplified = simplify(expand_quantized(std::move(imported)), {.fuse = options.fuse, .portable = true});
     simplified.info.name = options.name.empty() ? stem_of(path) : options.name;

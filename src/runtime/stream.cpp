@@ -6,6 +6,7 @@
 #include "base/frames.h"
 #include "runtime/model_access.h"
 #include "runtime/stream_frames.h"
+#include "runtime/ways_out.h"
 #include "transform/stream/streaming.h"
 
 namespace brink {
@@ -15,6 +16,7 @@ struct StreamingModel::Impl {
 };
 
 StreamingModel::StreamingModel(const Model& whole, const StreamOptions& options) : model_(whole) {
+  refuse_unsupported(whole);
   StreamOptions exact = options;
   for (TimeAxis& axis : exact.axes) {
     if (!axis.input.empty()) axis.input = whole.inputs()[whole.input_index(axis.input)].name;

@@ -7,6 +7,8 @@
 #include "base/limits.h"
 #include "base/numbers.h"
 #include "formats/common/builtin_body.h"
+#include "formats/common/offload/cutter.h"
+#include "formats/common/offload/pieces.h"
 #include "formats/common/source_index.h"
 #include "graph/copier.h"
 #include "ops/cast.h"
@@ -82,10 +84,15 @@ std::vector<bool> live_values(const Graph& graph) {
   return live;
 }
 
-class Importer {
+class Importer final : private ImportSite {
  public:
   Importer(const SourceGraph& source, Translator& translator, const ReadOptions& options)
-      : source_(source), translator_(translator), custom_(options.custom), index_(source), builder_(graph_) {
+      : source_(source),
+        translator_(translator),
+        options_(options),
+        custom_(options.custom),
+        index_(source),
+        builder_(graph_) {
     choose_outputs(options.outputs);
     for (const InputChoice& choice : options.inputs) choose_input(choice);
     is_cut_ = !options.outputs.empty() ||
@@ -103,7 +110,12 @@ class Importer {
       read_.insert(source_.nodes[node].inputs.begin(), source_.nodes[node].inputs.end());
     }
     for (const auto& [name, tensor] : outputs_) read_.insert(tensor);
-    for (const size_t node : is_cut_ ? schedule_through_cuts(needed) : needed) import_node(node, is_needed[node]);
+    const std::vector<size_t> order = is_cut_ ? schedule_through_cuts(needed) : needed;
+    if (options_.offload != nullptr) {
+      import_with_pieces({source_, index_, translator_, options_, builder_, order, is_needed, outputs_}, *this);
+    } else {
+      for (const size_t node : order) import_node(node, is_needed[node]);
+    }
 
     for (const auto& [name, tensor] : outputs_) {
       const ValueId value = read({tensor});
@@ -347,7 +359,8 @@ class Importer {
   }
 
   ValueIds translate(size_t node, const ValueIds& inputs) {
-    std::optional<ValueIds> custom = translate_custom(node, inputs);
+    std::optional<ValueIds> custom = import_stored_piece(source_, node, translator_, options_, builder_, inputs);
+    if (!custom) custom = translate_custom(node, inputs);
     ValueIds outputs = custom ? std::move(*custom) : translator_.translate(node, builder_, inputs);
     const auto& names = source_.nodes[node].outputs;
     for (size_t i = outputs.size(); i < names.size(); ++i) {
@@ -357,7 +370,21 @@ class Importer {
     return outputs;
   }
 
-  void import_node(size_t node, bool is_needed) {
+  bool is_supplied(const Place& place) override { return find_entry(place) != nullptr; }
+
+  std::pair<ValueId, bool> operand(const Place& place) override {
+    Entry* entry = find_entry(place);
+    if (entry != nullptr) entry->is_read = true;
+    return {read(place), entry == nullptr && guessed_.contains(place.tensor)};
+  }
+
+  void define(const std::string& tensor, ValueId value, bool is_guessed) override {
+    values_[tensor] = value;
+    if (value) graph_.add_name(value, {tensor});
+    if (is_guessed) guessed_.insert(tensor);
+  }
+
+  void import_node(size_t node, bool is_needed) override {
     const SourceNode& source = source_.nodes[node];
     const Origin origin = index_.origin(node);
     builder_.set_origins({origin});
@@ -388,11 +415,7 @@ class Importer {
       outputs = builder_.emit_all(std::move(opaque), inputs);
     }
     for (size_t i = 0; i < source.outputs.size(); ++i) {
-      const std::string& name = source.outputs[i];
-      if (name.empty()) continue;
-      values_[name] = outputs[i];
-      if (outputs[i]) graph_.add_name(outputs[i], {name});
-      if (guessed) guessed_.insert(name);
+      if (!source.outputs[i].empty()) define(source.outputs[i], outputs[i], guessed);
     }
   }
 
@@ -442,6 +465,7 @@ class Importer {
 
   const SourceGraph& source_;
   Translator& translator_;
+  const ReadOptions& options_;
   const ops::CustomCatalog* custom_;
   SourceIndex index_;
   Graph graph_;
@@ -461,6 +485,8 @@ class Importer {
 ValueIds Translator::emit_custom(size_t, Builder& builder, const ops::Custom& op, const ValueIds& inputs) {
   return builder.emit_all(op, inputs);
 }
+
+std::unique_ptr<Cutter> Translator::cutter() { return nullptr; }
 
 Graph import_graph(const SourceGraph& source, Translator& translator, const ReadOptions& options) {
   if (source.nodes.size() > limits::kNodes) {

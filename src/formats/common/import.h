@@ -10,8 +10,14 @@ class CustomCatalog;
 struct SourceOperator;
 }  // namespace brink::ops
 
+namespace brink::offload {
+class Session;
+}
+
 // What every reader shares: a reader describes its file's graph by names, and translates one node at a time.
 namespace brink::formats {
+
+class Cutter;
 
 /// An input that the user chose, reshaped, retyped or froze.
 struct InputChoice {
@@ -30,9 +36,12 @@ struct ReadOptions {
   std::vector<std::string> outputs = {};
   /// The user's code, which comes before brink's own operators. May be null.
   const ops::CustomCatalog* custom = nullptr;
+  /// Null unless the user allows offloading.
+  offload::Session* offload = nullptr;
+  bool is_body = false;
 
   /// Those that hold in subgraphs and functions too.
-  ReadOptions for_body() const { return {.custom = custom}; }
+  ReadOptions for_body() const { return {.custom = custom, .offload = offload, .is_body = true}; }
 };
 
 struct SourceNode {
@@ -76,6 +85,8 @@ class Translator {
   virtual std::shared_ptr<const ops::SourceOperator> source_operator(size_t /*index*/) { return nullptr; }
   /// What translate() does, for a node that `op` takes over.
   virtual ValueIds emit_custom(size_t index, Builder& builder, const ops::Custom& op, const ValueIds& inputs);
+  /// Null for a format that has no framework to offload to.
+  virtual std::unique_ptr<Cutter> cutter();
 };
 
 /// Imports the nodes that the outputs need, in dependency order and without recursion, with names and origins. Makes

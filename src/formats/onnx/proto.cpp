@@ -65,7 +65,7 @@ GraphProto parse_graph(std::string_view bytes, size_t depth);
 
 AttributeProto parse_attribute(std::string_view bytes, size_t depth) {
   using Type = AttributeProto::Type;
-  AttributeProto attribute;
+  AttributeProto attribute{.encoded = bytes};
   // The oldest files have no type field, so the field that holds the value stands in for it.
   Type implied = Type::other;
   int64_t declared = 0;
@@ -186,7 +186,7 @@ std::pair<std::string, std::string> parse_entry(std::string_view bytes) {
 }
 
 ModelProto parse_model(std::string_view bytes) {
-  ModelProto model;
+  ModelProto model{.encoded = bytes};
   int64_t ir_version = 0;
   bool has_graph = false;
   bool has_opsets = false;

@@ -39,6 +39,8 @@ struct AttributeProto {
   /// Texts, or one encoded tensor.
   std::vector<std::string_view> bytes;
   std::shared_ptr<const GraphProto> graph;
+  /// As the file has it. Empty once its graph is rewritten so that the two no longer fit the same node.
+  std::string_view encoded;
 };
 
 struct NodeProto {
@@ -103,6 +105,7 @@ struct ModelProto {
   int64_t opset = 0;
   std::vector<FunctionProto> functions;
   std::map<std::string, std::string> metadata;
+  std::string_view encoded;
 };
 
 ModelProto parse_model(std::string_view bytes);

@@ -5,6 +5,7 @@
 
 #include "base/limits.h"
 #include "formats/common/wire.h"
+#include "formats/onnx/import/cutter.h"
 #include "formats/onnx/import/source_operator.h"
 #include "formats/onnx/import/stacked_lists.h"
 #include "formats/onnx/import/state.h"
@@ -200,6 +201,8 @@ class GraphTranslator final : public Translator {
     }
     return std::make_shared<const ops::SourceOperator>(source_operator_of(node, scope_.context->tensors));
   }
+
+  std::unique_ptr<Cutter> cutter() override { return make_cutter(scope_, graph_, source_, *this); }
 
   const Sequences& sequences() const { return sequences_; }
 

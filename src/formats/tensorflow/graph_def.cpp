@@ -98,10 +98,11 @@ Tensor listed_elements(std::string_view bytes, ElementType type) {
 }
 
 /// The outputs of operators that have several, by the names that a function's nodes use for them.
-size_t first_port(std::string_view op, std::string_view output) {
+std::optional<size_t> first_port(std::string_view op, std::string_view output) {
   static constexpr std::pair<std::string_view, std::string_view> kOutputs[] = {
       {"FusedBatchNorm", "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3"},
       {"TopK", "values indices"},
+      {"Unique", "y idx count"},
       {"Switch", "output_false output_true"},
       {"Merge", "output value_index"},
       {"MaxPoolWithArgmax", "output argmax"},
@@ -115,9 +116,22 @@ size_t first_port(std::string_view op, std::string_view output) {
   for (const auto& [family, outputs] : kOutputs) {
     if (!op.starts_with(family)) continue;
     const std::vector<std::string> names = split(outputs, ' ');
-    return static_cast<size_t>(std::find(names.begin(), names.end(), output) - names.begin());
+    if (const auto found = std::ranges::find(names, output); found != names.end()) return found - names.begin();
   }
-  return 0;
+  return std::nullopt;
+}
+
+/// The port of item `index` of the node's output that is called `output`.
+size_t port_of(NodeDef& node, const std::string& output, size_t index) {
+  if (const auto first = first_port(node.op, output)) return *first + index;
+  std::vector<std::string>& names = node.output_names;
+  const std::string name = format("{}:{}", output, index);
+  if (const auto known = std::ranges::find(names, name); known != names.end()) return known - names.begin();
+  const auto is_alike = [&](const std::string& other) { return other.empty() || other.starts_with(output + ":"); };
+  const size_t port = std::ranges::all_of(names, is_alike) ? index : names.size();
+  names.resize(std::max(names.size(), port + 1));
+  names[port] = name;
+  return port;
 }
 
 /// Leaves each input's text whole in Edge::node, since graphs and functions spell ports differently.
@@ -148,15 +162,15 @@ void parse_function(std::string_view bytes, Library& library) {
     if (field.number() == 3) function.nodes.push_back(parse_node(field.bytes()));
     if (field.number() == 4) returns[bytes_of(field.bytes(), 1)] = bytes_of(field.bytes(), 2);
   }
-  std::map<std::string_view, std::string_view> ops;
-  for (const NodeDef& node : function.nodes) ops[node.name] = node.op;
+  std::map<std::string_view, NodeDef*> by_name;
+  for (NodeDef& node : function.nodes) by_name[node.name] = &node;
 
   // "argument", or "node:output:index".
   const auto resolve = [&](std::string_view text) {
     Edge edge = parse_edge(text);
     if (const size_t colon = edge.node.find(':'); colon != std::string::npos) {
-      const auto op = ops.find(text.substr(0, colon));
-      if (op != ops.end()) edge.port += first_port(op->second, std::string_view(edge.node).substr(colon + 1));
+      const auto node = by_name.find(text.substr(0, colon));
+      if (node != by_name.end()) edge.port = port_of(*node->second, edge.node.substr(colon + 1), edge.port);
       edge.node.resize(colon);
     }
     return edge;
@@ -302,6 +316,7 @@ GraphDef parse_graph_def(std::string_view bytes) {
     if (field.number() == 1) graph.nodes.push_back(parse_node(field.bytes()));
     if (field.number() == 4) graph.producer_version = integer_of(field.bytes(), 1);
     if (field.number() != 2) continue;
+    graph.encoded_library = field.bytes();
     for (const Field& entry : Message(field.bytes())) {
       if (entry.number() == 1) parse_function(entry.bytes(), graph.library);
     }

@@ -27,6 +27,7 @@ class Attribute {
  public:
   explicit Attribute(std::string_view bytes = {}) : bytes_(bytes) {}
 
+  std::string_view encoded() const { return bytes_; }
   bool is_list() const;
   bool is_tensor() const;
   Ints integers() const;
@@ -61,6 +62,9 @@ struct NodeDef {
   /// The nodes that must run first.
   std::vector<std::string> controls = {};
   std::vector<std::pair<std::string_view, Attribute>> attributes = {};
+  /// By port: what the function that it is in calls the output, as in "idx:0". Unless brink knows the operator's
+  /// outputs, it numbers them as they are first read.
+  std::vector<std::string> output_names = {};
   /// Set once a call's body has been put in front of it: the node now only passes the results on.
   bool is_inlined = false;
   /// Set on a LoopCond that has come to stand for its whole loop.
@@ -84,6 +88,7 @@ using Library = std::map<std::string, FunctionDef, std::less<>>;
 struct GraphDef {
   std::vector<NodeDef> nodes;
   Library library;
+  std::string_view encoded_library;
   int64_t producer_version = 0;
 };
 

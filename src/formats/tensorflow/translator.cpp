@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "formats/common/calls.h"
 #include "formats/tensorflow/branches.h"
+#include "formats/tensorflow/cutter.h"
 #include "formats/tensorflow/endpoints.h"
 #include "formats/tensorflow/flatten.h"
 #include "formats/tensorflow/node_call.h"
@@ -64,6 +65,7 @@ std::unordered_set<std::string_view> find_pivots(const std::vector<NodeDef>& nod
 struct Context {
   const MappedFile& file;
   const Library& library;
+  std::string_view encoded_library;
   int64_t producer_version;
   ReadOptions body_options;
   CallBudget budget = {};
@@ -137,6 +139,10 @@ class FunctionTranslator final : public Translator {
       if (!op.declared.outputs[i]) op.declared.outputs[i] = TensorType{b.element(inputs[0]), shapes[i]};
     }
     return b.emit_all(std::move(op), {inputs.begin(), inputs.begin() + std::ssize(node.inputs)});
+  }
+
+  std::unique_ptr<Cutter> cutter() override {
+    return make_cutter({source_nodes_, by_name_, branches_, context_.encoded_library, context_.producer_version});
   }
 
   Tensor constant(const std::string& name) override {
@@ -302,7 +308,7 @@ Graph import_graph_def(GraphDef graph, const MappedFile& file, const ReadOptions
   if (outputs.empty() && options.outputs.empty()) {
     throw InvalidModel("no node of the graph looks like an output\n  hint: name the outputs with --output");
   }
-  Context context{file, graph.library, graph.producer_version, options.for_body()};
+  Context context{file, graph.library, graph.encoded_library, graph.producer_version, options.for_body()};
   return FunctionTranslator(context, std::move(graph.nodes)).import(outputs, false, options);
 }
 

@@ -8,6 +8,7 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/common/calls.h"
+#include "formats/tflite/cutter.h"
 #include "formats/tflite/lowering.h"
 #include "formats/tflite/source_operator.h"
 #include "graph/copier.h"
@@ -88,6 +89,11 @@ class SubgraphTranslator final : public Translator {
     const auto found = operators_.find(index);
     if (found == operators_.end()) return nullptr;
     return std::make_shared<const ops::SourceOperator>(source_operator_of(*found->second));
+  }
+
+  std::unique_ptr<Cutter> cutter() override {
+    const auto index = static_cast<size_t>(&subgraph_ - context_.subgraphs.data());
+    return make_cutter({context_.file.bytes(), index, subgraph_, operators_, tensors_});
   }
 
   Tensor constant(const std::string& name) override {

@@ -178,7 +178,6 @@ def test_ways_to_ask_for_fp16(brink, flags, halved):
         "--keep_shape_ops",
         "--transformations_config",
         "--tensorflow_use_custom_operations_config",
-        "--offload_unsupported_operations_to_tf",
         "--input_proto",
     ],
 )

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/onnx/export/encoder.h"
+#include "formats/common/encoder.h"
 #include "graph/graph.h"
 
 namespace brink::ops {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "brink/tensor.h"
-#include "formats/onnx/export/encoder.h"
+#include "formats/common/encoder.h"
 
 namespace brink::formats::onnx {
 

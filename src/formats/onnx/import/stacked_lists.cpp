@@ -60,6 +60,7 @@ void stack_list(GraphProto& graph, NodeProto& loop, AttributeProto& body, int64_
   auto new_body = stacker != nullptr ? with_item_as_output(*body.graph, index) : std::nullopt;
   if (!new_body) return;
   body.graph = std::make_shared<const GraphProto>(*std::move(new_body));
+  body.encoded = {};
   loop.inputs.erase(loop.inputs.begin() + kControls + index);
   std::rotate(loop.outputs.begin() + index, loop.outputs.begin() + index + 1, loop.outputs.end());
   stacker->domain = "brink.stacked";

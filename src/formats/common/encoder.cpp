@@ -1,8 +1,8 @@
-#include "formats/onnx/export/encoder.h"
+#include "formats/common/encoder.h"
 
 #include <protozero/pbf_writer.hpp>
 
-namespace brink::formats::onnx {
+namespace brink::formats {
 
 Encoder& Encoder::integer(std::uint32_t number, std::int64_t value) {
   protozero::pbf_writer(bytes_).add_int64(number, value);
@@ -26,4 +26,4 @@ Encoder& Encoder::open(std::uint32_t number, std::uint64_t length) {
   return *this;
 }
 
-}  // namespace brink::formats::onnx
+}  // namespace brink::formats

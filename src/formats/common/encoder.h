@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace brink::formats::onnx {
+namespace brink::formats {
 
 /// A protocol buffer message, built field by field.
 class Encoder {
@@ -27,4 +27,4 @@ class Encoder {
   std::string bytes_;
 };
 
-}  // namespace brink::formats::onnx
+}  // namespace brink::formats
