@@ -21,7 +21,7 @@ class Cutter {
  public:
   enum class Role : std::uint8_t {
     movable,
-    /// It only states a value. It is never chosen, but each piece that reads it gets a copy.
+    /// It only states a value. No pattern chooses it, but each piece that reads it gets a copy.
     constant,
     /// It means nothing apart from the rest of the graph, as state and the wiring of control flow do.
     fixed,
