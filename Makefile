@@ -5,6 +5,8 @@ JOBS ?= $(shell nproc)
 ARGS ?=
 
 PYTHON = $(VENV)/bin/python
+# The C++ tests of offloading find ONNX Runtime through the python3 on PATH.
+in_venv = PATH="$(abspath $(VENV))/bin:$$PATH"
 setup = $(if $(filter no,$(SETUP)),,@VENV=$(VENV) scripts/setup.sh $(1))
 configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING
 
@@ -24,7 +26,7 @@ test:
 	$(call setup,build demo test)
 	$(call configure,build) -DBRINK_BUILD_TESTS=ON -DBRINK_CHECK_PASSES=ON
 	cmake --build build -j $(JOBS)
-	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
+	$(in_venv) ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
 	$(PYTHON) -m pytest -q -m "not peers" $(ARGS)
 
 test-peers:
@@ -37,7 +39,7 @@ test-threads:
 	$(call setup,build test)
 	$(call configure,build-threads) -DBRINK_BUILD_TESTS=ON -DBRINK_SANITIZE=thread
 	cmake --build build-threads -j $(JOBS) --target runtime_test
-	scripts/test_threads.sh $(CURDIR)/build-threads/bin/runtime_test
+	$(in_venv) scripts/test_threads.sh $(CURDIR)/build-threads/bin/runtime_test
 
 lint:
 	$(call setup,build test lint)

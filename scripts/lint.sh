@@ -23,7 +23,7 @@ tidy() {
 check layers "$bin/python" scripts/check_layers.py
 check ruff "$bin/ruff" check --quiet
 check "ruff format" "$bin/ruff" format --check --quiet
-check mypy "$bin/mypy" --strict benchmarks examples scripts
+check mypy "$bin/mypy" --strict benchmarks examples scripts src
 check clang-format on_cpp_files '.*\.\(h\|hpp\|c\|cpp\)' -n 50 clang-format-19 --dry-run --Werror
 check clang-tidy tidy
 

@@ -15,6 +15,7 @@
 #include <system_error>
 #include <thread>
 
+#include "base/cancellation.h"
 #include "base/errors.h"
 #include "base/limits.h"
 
@@ -122,11 +123,13 @@ std::string Process::stop() {
 }
 
 bool Process::wait_for(short event) const {
-  constexpr int64_t kLongestWait = 60'000;
+  // Cancelling costs a restart of the framework, so a piece gets this many milliseconds to finish first.
+  constexpr int64_t kLongestWait = 1000;
   pollfd wanted{channel_.number(), event, 0};
   while (Clock::now() < deadline_) {
     const int64_t left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now()).count();
     if (poll(&wanted, 1, static_cast<int>(std::clamp<int64_t>(left, 0, kLongestWait))) > 0) return true;
+    throw_if_cancelled();
   }
   return false;
 }

@@ -49,6 +49,7 @@ class Process {
     std::string fate = {};
     bool timed_out = false;
   };
+  /// Throws if the request is cancelled, after which the child is of no more use.
   Answer exchange(std::span<const std::string_view> request, double timeout_seconds);
 
   /// The end of what the child has printed since the last request began, as indented lines.

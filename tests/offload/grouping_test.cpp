@@ -28,7 +28,9 @@ bool can_run(const std::vector<Vertex>& vertices, const std::vector<size_t>& lab
   for (size_t round = 0; round <= vertices.size(); ++round) {
     const std::vector<size_t> before = depths;
     for (size_t i = 0; i < vertices.size(); ++i) {
-      const auto wait_for = [&](size_t other) { depths[labels[i]] = std::max(depths[labels[i]], depths[labels[other]] + 1); };
+      const auto wait_for = [&](size_t other) {
+        depths[labels[i]] = std::max(depths[labels[i]], depths[labels[other]] + 1);
+      };
       std::ranges::for_each(vertices[i].follows, wait_for);
       for (const size_t read : vertices[i].reads) {
         if (labels[read] != labels[i]) wait_for(read);

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from offload_support import AUTO, FIXTURES, check_division_of_work, executed_steps, onnx_runtime, pieces_in
-from tensorflow_formats.flat_model import FlatModel, byte
 
 from benchmarks.twin_networks import OnnxTwin, TensorFlowTwin, sample_image, tiny_yolov3
 from support import assert_close, assert_outputs_close, noise
+from tensorflow_formats.flat_model import FlatModel, byte
 
 pytestmark = pytest.mark.peers
 

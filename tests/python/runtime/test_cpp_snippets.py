@@ -5,6 +5,7 @@ import pytest
 from support import ROOT
 
 PROGRAMS = {
+    "offload.md": "runtime/offload/offload_test.cpp",
     "cpp-api.md": "runtime/manual_test.cpp",
     "profiling.md": "analysis/benchmark/benchmark_test.cpp",
     "state.md": "runtime/manual_test.cpp",

@@ -98,7 +98,8 @@ class PieceImporter {
       if (!is_needed(position)) continue;
       const bool is_forced = session_.is_forced(origins[position], job_.options.is_body);
       const Role role = role_at(position);
-      vertex.is_chosen = (role == Role::movable && session_.selection().chooses(origins[position])) || (is_forced && role != Role::fixed);
+      vertex.is_chosen = (role == Role::movable && session_.selection().chooses(origins[position])) ||
+                         (is_forced && role != Role::fixed);
       if (is_forced && role == Role::fixed) count_failure();
     }
   }
