@@ -352,6 +352,13 @@ class LiteRtPiece:
         self.interpreters: dict[int, Any] = {}
         self.shapes: dict[int, list[Any]] = {}
 
+    def open(self, threads: int) -> Any:
+        """Without XNNPACK, which fails on some parts of a model that it takes whole, such as its f16 weights."""
+        own = self.runtime.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        return self.runtime.Interpreter(
+            model_content=self.model, num_threads=threads, experimental_op_resolver_type=own
+        )
+
     @staticmethod
     def allocate(interpreter: Any, shapes: list[Any]) -> None:
         for i, port in enumerate(interpreter.get_input_details()):
@@ -368,8 +375,7 @@ class LiteRtPiece:
         return True
 
     def infer(self, inputs: list[Type]) -> list[Type]:
-        plain = self.runtime.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-        interpreter = self.runtime.Interpreter(model_content=self.model, experimental_op_resolver_type=plain)
+        interpreter = self.open(1)
         stated = interpreter.get_output_details()
         shapes, is_static, is_as_stated = [], True, True
         for i, port in enumerate(interpreter.get_input_details()):
@@ -399,7 +405,7 @@ class LiteRtPiece:
 
     def run(self, inputs: list[Any], threads: int) -> list[Any]:
         if threads not in self.interpreters:
-            self.interpreters[threads] = self.runtime.Interpreter(model_content=self.model, num_threads=threads)
+            self.interpreters[threads] = self.open(threads)
         interpreter = self.interpreters[threads]
         shapes = [x.shape for x in inputs]
         if self.shapes.pop(threads, None) != shapes:

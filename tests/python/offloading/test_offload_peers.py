@@ -26,9 +26,9 @@ def freeze(tf, graph, path, inputs, outputs):
 
 
 def litert(path, inputs):
-    from ai_edge_litert.interpreter import Interpreter
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    interpreter = Interpreter(str(path))
+    interpreter = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
     for port in interpreter.get_input_details():
         interpreter.resize_tensor_input(port["index"], inputs[port["name"]].shape)
     interpreter.allocate_tensors()
@@ -206,6 +206,17 @@ def test_a_file_without_shapes_or_signatures(brink):
     graph.add(negate, [values], [graph.output("y")])
     outputs = brink.run(model.save(brink.folder), {"x": np.float32([3, 1, 3, 2, 1, 3])}, *AUTO)
     assert_outputs_close(outputs, {"i": np.int32([0, 1, 0, 2, 1, 0]), "y": np.float32([-3, -1, -2])})
+
+
+def test_a_piece_of_constants_alone(brink):
+    add, dequantize = 0, 6
+    model = FlatModel()
+    graph = model.main
+    bias = graph.tensor([2])
+    graph.add(dequantize, [graph.constant(np.float16([1, 2]))], [bias])
+    graph.add(add, [graph.input("x", [2]), bias], [graph.output("y", [2])])
+    outputs = brink.run(model.save(brink.folder), {"x": np.float32([10, 20])}, "--offload", "DEQUANTIZE")
+    assert_close(outputs["y"], np.float32([11, 22]))
 
 
 def test_a_custom_operator_that_litert_lacks_too(brink):
