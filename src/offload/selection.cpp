@@ -57,6 +57,7 @@ Selection::Selection(const std::vector<std::string>& entries) {
 Selection::~Selection() = default;
 
 void Selection::meet(const Origins& nodes) {
+  has_met_graph_ = true;
   for (Pattern& pattern : patterns_) {
     for (const Origin& node : nodes) {
       if (pattern.kind == Pattern::Kind::loose && node.op == pattern.text) pattern.kind = Pattern::Kind::exact_type;
@@ -76,6 +77,11 @@ bool Selection::chooses(const Origin& node) {
 void Selection::require_all_used() const {
   for (const Pattern& pattern : patterns_) {
     if (pattern.is_used) continue;
+    if (!has_met_graph_) {
+      throw InvalidArgument(
+          "'{}' cannot be offloaded: IR has no framework\n  hint: offload from the model that it was made from",
+          pattern.text);
+    }
     const std::vector<std::string> words(words_met_.begin(), words_met_.end());
     const std::vector<std::string> near = nearest_names(pattern.text, words);
     if (words_met_.contains(pattern.text) && pattern.kind != Pattern::Kind::name_expression) {

@@ -28,6 +28,7 @@ class Selection {
 
   std::vector<Pattern> patterns_;
   bool has_auto_ = false;
+  bool has_met_graph_ = false;
   std::set<std::string> words_met_;
 };
 

@@ -472,13 +472,13 @@ class Server:
 def summary(error: BaseException) -> bytes:
     """The cause on one line, without the Python stack that TensorFlow adds to it."""
     text = str(getattr(error, "message", "") or error)
-    text = re.sub(r"Original stack trace.*", "", text, flags=re.DOTALL)
-    text = re.sub(
-        r"Graph execution error:|defined at \(most recent call last\):.*?\n\n|^ *File \".*?$",
-        "",
-        text,
-        flags=re.DOTALL | re.MULTILINE,
-    )
+    for clutter in (
+        r"Graph execution error:",
+        r"Detected at node .*?(?=\nNode: )",
+        r"\[\[.*?node .*?\]\]",
+        r"Original stack trace.*",
+    ):
+        text = re.sub(clutter, "", text, flags=re.DOTALL)
     return (" ".join(text.split()) or type(error).__name__).encode(errors="replace")
 
 

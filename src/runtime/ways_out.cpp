@@ -23,6 +23,12 @@ std::string shell_word(std::string_view text) {
   return word + "'";
 }
 
+/// No code can stand in for an input of a type that brink lacks.
+bool is_input(std::string_view op) { return op == "Placeholder" || op == "input"; }
+bool is_operator(const ops::UnsupportedNode& node) {
+  return !is_input(node.origin.op) && node.origin.op != offload::kPieceType;
+}
+
 bool is_in_the_way(const Node& node) {
   if (const auto* opaque = node.op.as<ops::Opaque>()) return !opaque->blocked;
   return std::ranges::any_of(ops::bodies_of(node.op),
@@ -49,6 +55,11 @@ std::optional<std::string> cut_command(const Graph& graph, const std::string& pa
   }
   const std::vector<std::int32_t> uses = count_uses(graph);
   ValueIds read = last->outputs;
+  if (is_input(last->op.name())) {
+    const auto reads_it = [&](const Node& node) { return std::ranges::count(node.inputs, read.front()) > 0; };
+    const auto reader = std::ranges::find_if(graph.nodes(), reads_it);
+    read = reader != graph.nodes().end() ? reader->outputs : ValueIds{};
+  }
   std::erase_if(read, [&](ValueId value) {
     return uses[value.index] == 0 || std::ranges::count(graph.outputs(), value, &Port::value) > 0;
   });
@@ -74,26 +85,35 @@ std::vector<std::string> Model::ways_out() const {
   const std::vector<ops::UnsupportedNode> nodes = ops::unsupported_nodes(graph);
   if (nodes.empty()) return {};
   const std::string path = shell_word(ModelAccess::path(*this));
-  const auto is_stored_piece = [](const ops::UnsupportedNode& node) { return node.origin.op == offload::kPieceType; };
-  const auto lacked = std::ranges::find_if_not(nodes, is_stored_piece);
-  if (lacked == nodes.end()) {
-    return {brink::format("if you trust the model, let its pieces run: brink run {} --offload auto", path)};
-  }
+  const auto has_node = [&](const auto& test) { return std::ranges::any_of(nodes, test); };
+  const auto mentions = [](const ops::UnsupportedNode& node, std::string_view word) {
+    return node.reason.find(word) != std::string::npos;
+  };
+  const auto awaits_permission = [&](const ops::UnsupportedNode& node) {
+    return node.origin.op == offload::kPieceType && mentions(node, "--offload");
+  };
 
   std::vector<std::string> ways;
+  if (has_node(awaits_permission)) {
+    ways.push_back(brink::format("if you trust the model, let its pieces run: brink run {} --offload auto", path));
+    if (std::ranges::all_of(nodes, awaits_permission)) return ways;
+  }
   const offload::Framework* framework = offload::find_framework(&offload::Framework::format, format());
+  // The reason for a node that offloading has failed on says so.
   const auto is_untried = [&](const ops::UnsupportedNode& node) {
-    return node.reason.find(framework->name) == std::string::npos && node.reason.find("offloaded") == std::string::npos;
+    return is_operator(node) && !mentions(node, framework->name) && !mentions(node, "offloaded");
   };
   if (framework == nullptr) {
     ways.emplace_back("offload from the model that this one was made from: brink convert SOURCE --offload auto");
-  } else if (std::ranges::any_of(nodes, is_untried)) {
+  } else if (has_node(is_untried)) {
     ways.push_back(brink::format("offload to {}: brink run {} --offload auto", framework->name, path));
   }
-  ways.push_back(
-      brink::format("write the operator, from a skeleton: brink new-op {} {}", path, shell_word(lacked->origin.op)));
-  ways.push_back(brink::format("load a CPU extension that has it: brink run {} -l EXTENSION.so", path));
-  ways.push_back(brink::format("load an OpenCL kernel for it: brink run {} -d GPU -c LAYERS.xml", path));
+  if (const auto lacked = std::ranges::find_if(nodes, is_operator); lacked != nodes.end()) {
+    const std::string op = shell_word(lacked->origin.op);
+    ways.push_back(brink::format("write the operator, from a skeleton: brink new-op {} {}", path, op));
+    ways.push_back(brink::format("load a CPU extension that has it: brink run {} -l EXTENSION.so", path));
+    ways.push_back(brink::format("load an OpenCL kernel for it: brink run {} -d GPU -c LAYERS.xml", path));
+  }
   if (auto cut = cut_command(graph, path)) ways.push_back(std::move(*cut));
   return ways;
 }

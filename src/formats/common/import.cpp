@@ -114,7 +114,7 @@ class Importer final : private ImportSite {
     if (options_.offload != nullptr) {
       import_with_pieces({source_, index_, translator_, options_, builder_, order, is_needed, outputs_}, *this);
     } else {
-      for (const size_t node : order) import_node(node, is_needed[node]);
+      for (const size_t node : order) import_node(node, is_needed[node], {});
     }
 
     for (const auto& [name, tensor] : outputs_) {
@@ -384,7 +384,7 @@ class Importer final : private ImportSite {
     if (is_guessed) guessed_.insert(tensor);
   }
 
-  void import_node(size_t node, bool is_needed) override {
+  void import_node(size_t node, bool is_needed, std::string_view remark) override {
     const SourceNode& source = source_.nodes[node];
     const Origin origin = index_.origin(node);
     builder_.set_origins({origin});
@@ -410,7 +410,7 @@ class Importer final : private ImportSite {
         throw Error(error.kind(), context + std::string(reason));
       }
       const bool blocked = guessed && !reason.starts_with(kNoSuchOperator);
-      ops::Opaque opaque{.type = origin.op, .reason = std::string(reason), .blocked = blocked};
+      ops::Opaque opaque{.type = origin.op, .reason = std::string(reason).append(remark), .blocked = blocked};
       guessed = !declare_outputs(source, inputs, opaque.outputs);
       outputs = builder_.emit_all(std::move(opaque), inputs);
     }

@@ -117,6 +117,13 @@ def test_sizes_that_depend_on_the_data(brink):
         assert_outputs_close(brink.run(model, inputs, "--offload", "NonZero"), onnx_runtime(model, inputs))
 
 
+def test_a_piece_without_inputs_runs_in_every_inference(brink):
+    nodes = [node("RandomNormal", "", "noise", shape=[2]), node("Add", "noise last", "y"), node("Identity", "x", "z")]
+    model = save_onnx(brink.folder / "model.onnx", nodes, {"x": [2], "last": [2]}, ["y", "z"])
+    outputs = brink.run(model, {"x": np.zeros((3, 2), np.float32)}, *AUTO, "--state", "last=z", command="stream")
+    assert len(np.unique(outputs["y"])) == 6
+
+
 def test_a_rank_that_only_a_trial_shows(brink):
     nodes = [node("ReduceSum", "x", "total", keepdims=0), node("Shape", "total", "rank0"), node("Mul", "total x", "y")]
     model = save_onnx(brink.folder / "model.onnx", nodes, {"x": [2, 4]}, ["y", "rank0"])

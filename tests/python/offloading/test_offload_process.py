@@ -14,6 +14,7 @@ import pytest
 from offload_support import AUTO, FIXTURES, inverse, node, onnx_runtime, whitening
 
 from support import PROGRAM, assert_outputs_close, noise, save_onnx
+from tensorflow_formats import text_graph
 
 
 @pytest.fixture
@@ -149,6 +150,22 @@ def test_an_operator_that_the_framework_lacks_too(brink):
     assert "--offload auto" not in brink.refuses("convert", "model.onnx", *AUTO, saying=saying)
 
 
+def test_an_input_that_nothing_can_stand_in_for(brink):
+    nodes = [
+        text_graph.placeholder("file", dtype="DT_STRING"),
+        text_graph.node("image", "Abs", "file", T="type: DT_FLOAT"),
+        text_graph.node("y", "Relu", "image", T="type: DT_FLOAT"),
+    ]
+    saying = ["brink has no string tensors; it cannot be offloaded", "--input image"]
+    message = brink.refuses("convert", text_graph.save(brink.folder, *nodes), *AUTO, saying=saying)
+    assert message.count("hint: ") == 1
+
+
+def test_ir_has_no_framework(brink):
+    model = save_onnx(brink.folder / "model.onnx", [node("Relu", "x", "y")], {"x": [3]}, ["y"])
+    brink.refuses("inspect", brink.convert(model, "xml"), "--offload", "ReLU", saying="IR has no framework")
+
+
 def test_the_error_lists_ways_out_that_work(brink):
     _, inputs = whitening(brink.folder / "my model.onnx")
     feed = brink.inputs(inputs)
@@ -157,7 +174,7 @@ def test_the_error_lists_ways_out_that_work(brink):
     offload, skeleton, extension, kernel, cut = (shlex.split(hint.partition(": brink ")[2]) for hint in hints)
     brink(*offload, *feed)
     brink(*cut)
-    assert skeleton == ["new-op", "my model.onnx", "Inverse"]
+    brink(*skeleton)
     assert extension[-2:] == ["-l", "EXTENSION.so"]
     assert kernel[-4:] == ["-d", "GPU", "-c", "LAYERS.xml"]
     description = brink("inspect", "my model.onnx").stdout

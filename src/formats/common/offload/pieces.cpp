@@ -112,7 +112,9 @@ class PieceImporter {
     const std::deque<Node>& emitted = job_.builder.graph().nodes();
     const auto first_new = std::ssize(emitted);
     const size_t failures = session_.failures_in_bodies();
-    site_.import_node(job_.order[position], is_needed(position));
+    const bool was_tried =
+        role_at(position) == Role::fixed && session_.is_forced(origin_at(position), job_.options.is_body);
+    site_.import_node(job_.order[position], is_needed(position), was_tried ? "; it cannot be offloaded" : "");
     if (session_.failures_in_bodies() > failures && is_needed(position)) session_.force(origin_at(position));
 
     const auto is_custom = [](const Node& node) { return node.op.is<ops::Custom>(); };
@@ -331,7 +333,7 @@ class PieceImporter {
 
 void import_with_pieces(const ImportJob& job, ImportSite& site) {
   if (const std::unique_ptr<Cutter> cutter = job.translator.cutter()) return PieceImporter(job, site, *cutter).run();
-  for (const size_t node : job.order) site.import_node(node, job.is_needed[node]);
+  for (const size_t node : job.order) site.import_node(node, job.is_needed[node], {});
 }
 
 }  // namespace brink::formats

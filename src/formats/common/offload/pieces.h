@@ -9,8 +9,8 @@ class ImportSite {
  public:
   virtual ~ImportSite() = default;
 
-  /// Translates one node, as without offloading.
-  virtual void import_node(size_t node, bool is_needed) = 0;
+  /// Translates one node, as without offloading. If that fails, `remark` follows the reason.
+  virtual void import_node(size_t node, bool is_needed, std::string_view remark) = 0;
   /// Whether the user supplies what is read there, by a cut or by choosing an input.
   virtual bool is_supplied(const Place& place) = 0;
   /// The value that a needed node reads, and whether its type rests on a guess.
