@@ -26,3 +26,6 @@ add_test(NAME gpu_tiled_products COMMAND devices_test --gtest_filter=Gpu.*Convol
 add_test(NAME gpu_under_oclgrind COMMAND oclgrind --check-api --data-races --uniform-writes $<TARGET_FILE:devices_test>
                                          --gtest_filter=Gpu.*/tiled:Gpu.Convolutions/direct-*AtOnce*)
 set_tests_properties(gpu_under_oclgrind PROPERTIES FAIL_REGULAR_EXPRESSION "Oclgrind - ;OCLGRIND FATAL;Kernel: ")
+
+set_source_files_properties(runtime/operators/operator_table_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS BRINK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -28,7 +28,7 @@ std::string CheckResult::summary() const {
 
 Report CheckResult::report() const {
   using Worse = Report::Column::Worse;
-  Report page{.title = format("{} against {}", tested, reference),
+  Report page{.title = "Error of each layer",
               .summary = summary(),
               .facts = {{"Tested", tested}, {"Reference", reference}, {"Layers", std::to_string(layers.size())}},
               .columns = {{"Own relative error", Worse::higher, true},

@@ -20,8 +20,18 @@ Lowering find_in(Table table, std::string_view name) {
   return nullptr;
 }
 
+std::array<Table, 5> common_tables() { return {math_ops(), array_ops(), indexing_ops(), image_ops(), detection_ops()}; }
+
+std::vector<std::string> names_in(Table table) {
+  std::vector<std::string> names;
+  for (const Entry& entry : table) {
+    for (std::string& name : split(entry.names, ' ')) names.push_back(std::move(name));
+  }
+  return names;
+}
+
 Lowering find_lowering(std::string_view name) {
-  for (const Table table : {math_ops(), array_ops(), indexing_ops(), image_ops(), detection_ops()}) {
+  for (const Table table : common_tables()) {
     if (const Lowering lowering = find_in(table, name)) return lowering;
   }
   return nullptr;

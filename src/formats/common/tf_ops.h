@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "formats/common/lowering.h"
 #include "formats/common/size_lists.h"
 #include "formats/common/space_to_batch.h"
@@ -51,9 +53,12 @@ Table indexing_ops();
 Table image_ops();
 Table detection_ops();
 
+/// All the tables above.
+std::array<Table, 5> common_tables();
+std::vector<std::string> names_in(Table table);
 /// Null if `name` is not in the table.
 Lowering find_in(Table table, std::string_view name);
-/// Searches all the tables above.
+/// Searches the common tables.
 Lowering find_lowering(std::string_view name);
 
 // Parts of the operators that differ between the two formats.

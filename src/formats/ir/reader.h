@@ -11,4 +11,7 @@ bool recognizes(std::string_view bytes);
 /// Reads IR v10 or v11. The weights are in the file beside `xml` that has the same stem and ends in ".bin".
 Graph read(const MappedFile& xml, const ReadOptions& options = {});
 
+/// The operators that it reads, in no order.
+std::vector<std::string> operator_names();
+
 }  // namespace brink::formats::ir

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int64_t kNewestOpset = 29;
 
-Translation find_translation(const NodeProto& node) {
+const Translations& all_translations() {
   static const Translations table = [] {
     Translations all;
     for (const auto add : {add_elementwise, add_shapes, add_indexing, add_layers, add_normalizations, add_sampling,
@@ -25,6 +25,11 @@ Translation find_translation(const NodeProto& node) {
     }
     return all;
   }();
+  return table;
+}
+
+Translation find_translation(const NodeProto& node) {
+  const Translations& table = all_translations();
   const auto found = table.find(node.domain.empty() ? node.op : node.domain + "." + node.op);
   return found == table.end() ? nullptr : found->second;
 }
@@ -314,6 +319,14 @@ Graph read(const MappedFile& file, const ReadOptions& options) {
   Graph graph = GraphTranslator({&context, model.opset}, model.graph).import_main(options);
   graph.info.metadata = model.metadata;
   return graph;
+}
+
+std::vector<std::string> operator_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, translation] : all_translations()) {
+    if (!name.starts_with("brink.")) names.emplace_back(name);  // Those are the reader's own rewrites.
+  }
+  return names;
 }
 
 }  // namespace brink::formats::onnx

@@ -137,4 +137,6 @@ tf_ops::Lowering complex_lowering(const NodeDef& node) {
   throw Unsupported("brink has no such operator for complex numbers");
 }
 
+tf_ops::Table complex_ops() { return kComplexOps; }
+
 }  // namespace brink::formats::tensorflow

@@ -14,4 +14,7 @@ Graph read(const MappedFile& file, const ReadOptions& options);
 /// Throws that same error if `path` is a SavedModel's folder or a checkpoint. It opens no file.
 void refuse_if_unfrozen(const std::string& path);
 
+/// The operators that it reads, in no order.
+std::vector<std::string> operator_names();
+
 }  // namespace brink::formats::tensorflow

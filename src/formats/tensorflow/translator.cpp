@@ -11,6 +11,7 @@
 #include "formats/tensorflow/endpoints.h"
 #include "formats/tensorflow/flatten.h"
 #include "formats/tensorflow/node_call.h"
+#include "formats/tensorflow/reader.h"
 #include "formats/tensorflow/source_operator.h"
 #include "graph/copier.h"
 #include "ops/custom/custom.h"
@@ -29,9 +30,12 @@ constexpr tf_ops::Entry kPassingOps[] = {
     {"NoOp", [](Call& n) { return ValueIds{ops::scalar(n.b, ElementType::boolean, 1)}; }},
 };
 
+std::array<tf_ops::Table, 6> own_tables() {
+  return {kPassingOps, layer_ops(), quantization_ops(), list_ops(), dropout_ops(), speech_ops()};
+}
+
 tf_ops::Lowering lowering_for(std::string_view op) {
-  for (const tf_ops::Table table :
-       {tf_ops::Table(kPassingOps), layer_ops(), quantization_ops(), list_ops(), dropout_ops(), speech_ops()}) {
+  for (const tf_ops::Table table : own_tables()) {
     if (const tf_ops::Lowering lowering = tf_ops::find_in(table, op)) return lowering;
   }
   return tf_ops::find_lowering(op);
@@ -310,6 +314,22 @@ Graph import_graph_def(GraphDef graph, const MappedFile& file, const ReadOptions
   }
   Context context{file, graph.library, graph.encoded_library, graph.producer_version, options.for_body()};
   return FunctionTranslator(context, std::move(graph.nodes)).import(outputs, false, options);
+}
+
+std::vector<std::string> operator_names() {
+  // These shape the graph, and have no lowering.
+  std::vector<std::string> names = split(
+      "Const Placeholder PlaceholderV2 If StatelessIf Case StatelessCase While StatelessWhile PartitionedCall "
+      "StatefulPartitionedCall Switch RefSwitch Merge RefMerge Enter NextIteration LoopCond",
+      ' ');
+  const auto add = [&](tf_ops::Table table) {
+    for (std::string& name : tf_ops::names_in(table)) names.push_back(std::move(name));
+  };
+  for (const tf_ops::Table table : own_tables()) add(table);
+  for (const tf_ops::Table table : tf_ops::common_tables()) add(table);
+  add(complex_ops());
+  std::erase(names, "RandomUniform");  // It is read only as part of a dropout that is switched off.
+  return names;
 }
 
 }  // namespace brink::formats::tensorflow

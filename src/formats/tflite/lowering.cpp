@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "formats/common/import.h"
 #include "formats/tflite/quantized.h"
+#include "formats/tflite/reader.h"
 
 namespace brink::formats::tflite {
 namespace {
@@ -13,11 +14,14 @@ bool is_among(const OperatorDef& op, std::initializer_list<std::string_view> nam
   return std::find(names.begin(), names.end(), op.name) != names.end();
 }
 
-tf_ops::Lowering lowering_for(const OperatorDef& op) {
-  if (op.builtin == nullptr) return tf_ops::find_in(custom_ops(), op.name);
-  if (!op.builtin->tensorflow_name.empty()) return tf_ops::find_lowering(op.builtin->tensorflow_name);
+tf_ops::Lowering lowering_for(const Builtin& op) {
+  if (!op.tensorflow_name.empty()) return tf_ops::find_lowering(op.tensorflow_name);
   const tf_ops::Lowering lowering = tf_ops::find_in(layer_ops(), op.name);
   return lowering != nullptr ? lowering : tf_ops::find_in(recurrent_ops(), op.name);
+}
+
+tf_ops::Lowering lowering_for(const OperatorDef& op) {
+  return op.builtin != nullptr ? lowering_for(*op.builtin) : tf_ops::find_in(custom_ops(), op.name);
 }
 
 bool is_quantized(const TensorDef* tensor) {
@@ -68,6 +72,18 @@ ValueIds lower_operator(const OperatorDef& op, Builder& b, BlockLowering& blocks
     }
   }
   return outputs;
+}
+
+std::vector<std::string> operator_names() {
+  std::vector<std::string> names = tf_ops::names_in(custom_ops());
+  // These shape the graph, and have no lowering.
+  names.insert(names.end(), {"IF", "WHILE", "CALL", "CALL_ONCE", "STABLEHLO_COMPOSITE", "VAR_HANDLE", "READ_VARIABLE",
+                             "ASSIGN_VARIABLE"});
+  const Builtin& unknown = builtin(-1);
+  for (std::int32_t number = 0; &builtin(number) != &unknown; ++number) {
+    if (lowering_for(builtin(number)) != nullptr) names.emplace_back(builtin(number).name);
+  }
+  return names;
 }
 
 }  // namespace brink::formats::tflite

@@ -11,4 +11,7 @@ bool recognizes(std::string_view bytes);
 /// Reads the first subgraph, and those that it calls.
 Graph read(const MappedFile& file, const ReadOptions& options);
 
+/// The operators that it reads, in no order.
+std::vector<std::string> operator_names();
+
 }  // namespace brink::formats::tflite

@@ -1,12 +1,18 @@
 #include "formats/ir/read/network_reader.h"
 
 #include <algorithm>
+#include <array>
 
 #include "formats/ir/element_types.h"
+#include "formats/ir/reader.h"
 #include "ops/custom/custom.h"
 
 namespace brink::formats::ir {
 namespace {
+
+constexpr std::array kFamilies{control_flow_readers, detection_readers, elementwise_readers,
+                               indexing_readers,     reduction_readers, sequence_readers,
+                               shape_readers,        signal_readers,    spatial_readers};
 
 std::optional<int64_t> opset_of(const Layer& layer) {
   constexpr std::string_view kPrefix = "opset";
@@ -73,8 +79,7 @@ Graph NetworkReader::read_body(const Subnetwork& body, const std::vector<std::pa
 ValueIds NetworkReader::read_layer(Site& site) {
   static const auto readers = [] {
     std::unordered_map<std::string, LayerReader> by_type;
-    for (const auto family : {control_flow_readers, detection_readers, elementwise_readers, indexing_readers,
-                              reduction_readers, sequence_readers, shape_readers, signal_readers, spatial_readers}) {
+    for (const auto family : kFamilies) {
       for (const LayerReader& reader : family()) by_type.emplace(lower_case(reader.type), reader);
     }
     return by_type;
@@ -218,6 +223,14 @@ std::optional<TensorType> NetworkReader::declared_type(const std::string& name) 
   const OutputPort& port = (*layers_)[wire->second.layer].outputs[wire->second.port];
   if (!port.element) return std::nullopt;
   return TensorType{is_half(*port.element) ? ElementType::f32 : *port.element, port.shape};
+}
+
+std::vector<std::string> operator_names() {
+  std::vector<std::string> names{"Parameter", "Const", "Constant", "Result"};
+  for (const auto family : kFamilies) {
+    for (const LayerReader& reader : family()) names.emplace_back(reader.type);
+  }
+  return names;
 }
 
 }  // namespace brink::formats::ir
