@@ -83,7 +83,12 @@ class FreeRun {
 class Comparer {
  public:
   Comparer(const Subject& tested, Yardstick& yardstick, const Pairing& pairing)
-      : tested_(&tested), yardstick_(&yardstick), pairing_(&pairing), free_(tested), fed_(tested) {}
+      : tested_(&tested),
+        yardstick_(&yardstick),
+        pairing_(&pairing),
+        plain_(tested, false),
+        free_(tested),
+        fed_(tested) {}
 
   void step(size_t index, std::span<const Stored> given) {
     const std::vector<Stored> inputs = tested_->fitted(given);
@@ -102,7 +107,12 @@ class Comparer {
   void measure_accumulated(std::span<const Stored> inputs, const Trace& reference) {
     FreeRun run(reference, *pairing_);
     free_.run(inputs, [&](const Key& key, const Stored& stored, const Observation* observation) {
-      run.see(key, stored, observation);
+      if (key.role == Key::Role::tensor) run.see(key, stored, observation);
+      return Tensor();
+    });
+    // A device may order its work otherwise to show its tensors, so the results are those of a run that shows none.
+    plain_.run(inputs, [&](const Key& key, const Stored& stored, const Observation*) {
+      run.see(key, stored, nullptr);
       return Tensor();
     });
     for (const auto& [key, measurement] : run.finish()) {
@@ -152,6 +162,7 @@ class Comparer {
   const Subject* tested_;
   Yardstick* yardstick_;
   const Pairing* pairing_;
+  Subject::Lane plain_;
   Subject::Lane free_;
   Subject::Lane fed_;
   Comparison result_;

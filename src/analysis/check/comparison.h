@@ -36,7 +36,7 @@ struct Steps {
   std::function<std::vector<Stored>(size_t step)> inputs;
 };
 
-/// Runs each step twice on the tested side: undisturbed, and with every layer fed from the yardstick.
+/// Runs each step on the tested side undisturbed, and with every layer fed from the yardstick.
 Comparison compare(const Subject& tested, Yardstick& yardstick, const Pairing& pairing, const Steps& steps);
 
 }  // namespace brink::checking

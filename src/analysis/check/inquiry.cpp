@@ -68,6 +68,12 @@ class Inquiry {
         inside[key].push_back(inner);
         reference_entries.push_back(pair.reference);
       }
+      if (!inside.contains(key)) continue;
+      // Taken from its step, the last layer might fuse with the next one.
+      const Pairing::Pair& own = case_.pairing.pairs.at(key);
+      const ValueId value = case_.tested.entries[own.tested].value;
+      if (is_own_device && value) exposed.insert(value);
+      reference_entries.push_back(own.reference);
     }
     if (inside.empty()) return;
     try {

@@ -94,8 +94,9 @@ std::vector<Stored> Subject::fitted(std::span<const Stored> inputs) const {
   return results;
 }
 
-Subject::Lane::Lane(const Subject& subject) : subject_(&subject), request_(subject.compiled_.create_request()) {
-  RequestAccess::observe(request_, this);
+Subject::Lane::Lane(const Subject& subject, bool is_observed)
+    : subject_(&subject), request_(subject.compiled_.create_request()) {
+  if (is_observed) RequestAccess::observe(request_, this);
 }
 
 bool Subject::Lane::wants(std::string_view name) const {

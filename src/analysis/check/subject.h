@@ -17,7 +17,8 @@ class Subject {
   /// A line of inferences with its own state.
   class Lane : private Observer {
    public:
-    explicit Lane(const Subject& subject);
+    /// One that is not observed shows only its outputs and states.
+    explicit Lane(const Subject& subject, bool is_observed = true);
     Lane(const Lane&) = delete;
     Lane& operator=(const Lane&) = delete;
 
