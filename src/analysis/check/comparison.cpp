@@ -143,14 +143,14 @@ class Comparer {
     for (const auto& [key, value] : reference) {
       if (key.role == Key::Role::tensor && result_.layers.contains(key.layer())) fed.emplace(key, value);
     }
-    std::optional<Trace> replayed = is_lossy ? yardstick_->replay(fed) : std::nullopt;
-    Trace expected = replayed ? std::move(*replayed) : reference;
+    std::optional<Trace> expected = is_lossy ? yardstick_->replay(fed) : std::nullopt;
+    if (!expected) expected = reference;
 
     std::map<Key, int> showings;
     fed_.run(inputs, [&](const Key& key, const Stored& stored, const Observation*) {
       const auto layer = result_.layers.find(key.layer());
       if (layer == result_.layers.end() || showings[key]++ != layer->second.showing) return Tensor();
-      const auto wanted = expected.extract(key);
+      const auto wanted = expected->extract(key);
       if (!wanted) return Tensor();
       layer->second.own.add(Tally::of(stored, wanted.mapped()));
       const auto found = fed.find(key);
