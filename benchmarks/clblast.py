@@ -39,11 +39,9 @@ class Clblast:
         """Opens the OpenCL device whose name is part of `description`."""
         self._cl = ctypes.CDLL("libOpenCL.so.1")
         self._blas = ctypes.CDLL("libclblast.so.1")
-        matrix = [c_void_p, c_size_t, c_size_t]
-        self._blas.CLBlastSgemm.argtypes = [
-            *(*[c_int] * 3, *[c_size_t] * 3, c_float, *matrix, *matrix, c_float, *matrix),
-            *(POINTER(c_void_p), c_void_p),
-        ]
+        matrix: list[Any] = [c_void_p, c_size_t, c_size_t]
+        problem: list[Any] = [*[c_int] * 3, *[c_size_t] * 3, c_float, *matrix, *matrix, c_float, *matrix]
+        self._blas.CLBlastSgemm.argtypes = [*problem, POINTER(c_void_p), c_void_p]
         device = self._find(description)
         self._context = self._create("clCreateContext", None, 1, byref(device), None, None)
         self._queue = self._create("clCreateCommandQueue", self._context, device, c_uint64(0))

@@ -63,21 +63,35 @@ cl_int clGetDeviceIDs(cl_platform_id id, cl_device_type type, cl_uint room, cl_d
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info which, REPLY) {
   const cl_ulong memory = getenv("MOCK_MEMORY") ? atol(getenv("MOCK_MEMORY")) : 1 << 30;
   switch (which) {
-    case CL_DEVICE_NAME: return TEXT(device->name);
-    case CL_DEVICE_PROFILE: return TEXT(device->profile);
-    case CL_DEVICE_OPENCL_C_VERSION: return TEXT(device->language);
-    case CL_DEVICE_TYPE: return NUMBERS(cl_device_type, device->type);
-    case CL_DEVICE_HOST_UNIFIED_MEMORY: return NUMBERS(cl_bool, device->shares_memory);
+    case CL_DEVICE_NAME:
+      return TEXT(device->name);
+    case CL_DEVICE_PROFILE:
+      return TEXT(device->profile);
+    case CL_DEVICE_OPENCL_C_VERSION:
+      return TEXT(device->language);
+    case CL_DEVICE_TYPE:
+      return NUMBERS(cl_device_type, device->type);
+    case CL_DEVICE_HOST_UNIFIED_MEMORY:
+      return NUMBERS(cl_bool, device->shares_memory);
     case CL_DEVICE_AVAILABLE:
-    case CL_DEVICE_COMPILER_AVAILABLE: return NUMBERS(cl_bool, CL_TRUE);
-    case CL_DEVICE_MAX_COMPUTE_UNITS: return NUMBERS(cl_uint, 8);
-    case CL_DEVICE_GLOBAL_MEM_SIZE: return NUMBERS(cl_ulong, memory);
-    case CL_DEVICE_MAX_MEM_ALLOC_SIZE: return NUMBERS(cl_ulong, memory / 4);
-    case CL_DEVICE_LOCAL_MEM_TYPE: return NUMBERS(cl_uint, device->shares_memory ? CL_GLOBAL : CL_LOCAL);
-    case CL_DEVICE_LOCAL_MEM_SIZE: return NUMBERS(cl_ulong, 32768);
-    case CL_DEVICE_MAX_WORK_GROUP_SIZE: return NUMBERS(size_t, 256);
-    case CL_DEVICE_MAX_WORK_ITEM_SIZES: return NUMBERS(size_t, 256, 256, 64);
-    default: return CL_INVALID_VALUE;
+    case CL_DEVICE_COMPILER_AVAILABLE:
+      return NUMBERS(cl_bool, CL_TRUE);
+    case CL_DEVICE_MAX_COMPUTE_UNITS:
+      return NUMBERS(cl_uint, 8);
+    case CL_DEVICE_GLOBAL_MEM_SIZE:
+      return NUMBERS(cl_ulong, memory);
+    case CL_DEVICE_MAX_MEM_ALLOC_SIZE:
+      return NUMBERS(cl_ulong, memory / 4);
+    case CL_DEVICE_LOCAL_MEM_TYPE:
+      return NUMBERS(cl_uint, device->shares_memory ? CL_GLOBAL : CL_LOCAL);
+    case CL_DEVICE_LOCAL_MEM_SIZE:
+      return NUMBERS(cl_ulong, 32768);
+    case CL_DEVICE_MAX_WORK_GROUP_SIZE:
+      return NUMBERS(size_t, 256);
+    case CL_DEVICE_MAX_WORK_ITEM_SIZES:
+      return NUMBERS(size_t, 256, 256, 64);
+    default:
+      return CL_INVALID_VALUE;
   }
 }
 

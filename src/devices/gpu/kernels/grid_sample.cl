@@ -19,10 +19,12 @@ HELPER GridTap grid_tap(const GridSample* p, float coordinate, int size, int tap
   const float position = (coordinate + 1) / 2 * (last + 2 * margin) - margin;
   const bool reflects = p->padding == kReflection;
   const float fraction = isinf(position) ? 0.0f : position - floor(position);
-  float index = p->nearest ? rint(reflects ? reflected(position, -margin, last + margin) : position) : floor(position) + tap;
+  float index = floor(position) + tap;
+  if (p->nearest) index = rint(reflects ? reflected(position, -margin, last + margin) : position);
   if (reflects) index = reflected(index, -margin, last + margin);
   if (p->padding != kZeros) index = index < 0 ? 0.0f : index > last ? last : index;
-  const GridTap result = {index >= 0 && index <= last ? (int)index : -1, p->nearest ? 1.0f : tap ? fraction : 1 - fraction};
+  const float weight = p->nearest ? 1.0f : tap ? fraction : 1 - fraction;
+  const GridTap result = {index >= 0 && index <= last ? (int)index : -1, weight};
   return result;
 }
 

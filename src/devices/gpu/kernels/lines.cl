@@ -16,7 +16,8 @@
 #endif
 
 HELPER float joined(int function, float a, float b) {
-  return function == kLargest ? larger(a, b) : function == kSmallest ? smaller(a, b) : function == kProduct ? a * b : a + b;
+  if (function == kLargest) return larger(a, b);
+  return function == kSmallest ? smaller(a, b) : function == kProduct ? a * b : a + b;
 }
 
 /// Joins the values of a team, and gives every member the result.

@@ -28,8 +28,8 @@ enum { kF32, kF64, kF16, kBf16, kI8, kI16, kI32, kI64, kU8, kU16, kU32, kU64, kB
 enum {
   kAbs, kNeg, kSign, kFloor, kCeil, kRound, kReciprocal, kSqrt, kExp, kLog, kErf, kSin, kCos, kTan, kAsin, kAcos, kAtan,
   kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh, kRelu, kClip, kLeakyRelu, kSigmoid, kHardSigmoid, kHardSwish, kSwish,
-  kGelu, kGeluTanh, kMish, kSoftplus, kSoftsign, kElu, kCelu, kSelu, kThresholdedRelu, kNot, kBitwiseNot, kIsNan, kIsInf,
-  kNoActivation
+  kGelu, kGeluTanh, kMish, kSoftplus, kSoftsign, kElu, kCelu, kSelu, kThresholdedRelu, kNot, kBitwiseNot, kIsNan,
+  kIsInf, kNoActivation
 };
 enum {
   kAdd, kSub, kMul, kDiv, kPow, kMin, kMax, kMod, kFmod, kPrelu, kEqual, kLess, kLessOrEqual, kGreater, kGreaterOrEqual,

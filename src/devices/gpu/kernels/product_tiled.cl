@@ -1,6 +1,6 @@
-// For GPUs: a group multiplies tiles in local memory, DEPTH terms at a time, and each work-item sums ROWS x WIDTH of the
-// result. The image is unfolded as it is loaded, with neighbouring work-items on neighbouring channels. The next tiles
-// wait in registers, so that their loads overlap the arithmetic.
+// For GPUs: a group multiplies tiles in local memory, DEPTH terms at a time, and each work-item sums ROWS x WIDTH of
+// the result. The image is unfolded as it is loaded, with neighbouring work-items on neighbouring channels. The next
+// tiles wait in registers, so that their loads overlap the arithmetic.
 
 #define DEPTH 16
 #define GROUP_COLUMNS (PANEL / WIDTH)

@@ -50,7 +50,8 @@ recurrent(global const real* projected, global const real* recurrence, global co
 
   for (int i = 0; i < p.steps; ++i) {
     const int step = direction == 1 || p.reverse ? p.steps - 1 - i : i;
-    global const real* inputs = projected + (p.projected + ((direction * p.steps + step) * p.samples + sample) * columns);
+    const int row = (direction * p.steps + step) * p.samples + sample;
+    global const real* inputs = projected + (p.projected + row * columns);
 #if RESETS_FIRST
     multiply(p.hidden, h, recurrence, bias, gates, 0, 2 * p.hidden);
     SYNCHRONIZE;

@@ -15,7 +15,8 @@ resample(global const real* x, global real* y, global const Tap* first, global c
       for (int j = 0; j < p.taps[1]; ++j) {
         // A tap that only fills its table must not spread an infinity.
         const float weight = first[i].weight * second[j].weight;
-        if (weight != 0) sum += weight * load_lanes(x + (first[i].offset + second[j].offset), p.x.strides[0], point.count);
+        const int offset = first[i].offset + second[j].offset;
+        if (weight != 0) sum += weight * load_lanes(x + offset, p.x.strides[0], point.count);
       }
     }
   }

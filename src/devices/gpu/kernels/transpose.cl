@@ -1,4 +1,4 @@
-// Turns tiles of TILE x TILE in local memory, so that neighbouring work-items both read and write neighbouring elements.
+// Turns tiles of TILE x TILE in local memory, so that neighbouring work-items read and write neighbouring elements.
 
 KERNEL(TILE, GROUP / TILE) transpose(global const real* x, global real* y, Transpose p) {
   // The extra column spreads a column of the tile over all the banks.
