@@ -95,6 +95,8 @@ def test_running_out_of_memory_is_a_refusal(brink):
 
 def test_devices(brink):
     devices = brink.json("devices")
-    assert [device["name"] for device in devices[:2]] == ["CPU", "REFERENCE"]
-    assert all(device["description"] and device["emulated"] is False for device in devices[:2])
+    assert devices[0]["name"] == "CPU"
+    assert all(device["description"] for device in devices)
+    emulated = {device["name"]: device["emulated"] for device in devices if not device["name"].startswith("GPU")}
+    assert emulated == {"CPU": False, "REFERENCE": False, "VPU_SIM": True, "DSP_SIM": True}
     assert "REFERENCE" in brink("devices").stdout

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Cross-compiles into build-arm/, and runs the kernel tests and the real models under QEMU. That shows whether the Arm
+# kernels are right, and nothing about their speed.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+build=$PWD/build-arm
+shared=${BRINK_SHARED:-../shared}
+
+# The Arm libraries are unpacked into the build folder, so the system needs no second architecture.
+if [ ! -d "$build/libraries" ]; then
+  mkdir -p "$build/apt/lists/partial"
+  apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
+    -o Dir::State::lists="$build/apt/lists" -o Dir::State::status=/dev/null -o Dir::Cache="$build/apt")
+  "${apt[@]}" update
+  (cd "$build/apt" && "${apt[@]}" download libgtest-dev libpugixml-dev libstb-dev zlib1g-dev)
+  for package in "$build"/apt/*.deb; do dpkg -x "$package" "$build/apt/unpacked"; done
+  mv "$build/apt/unpacked" "$build/libraries"
+fi
+
+cmake -S . -B "$build" -G Ninja --log-level=WARNING --toolchain cmake/aarch64.cmake -DBRINK_BUILD_TESTS=ON \
+  -DCMAKE_PREFIX_PATH="$build/libraries/usr"
+emulate=(qemu-aarch64 -L /usr/aarch64-linux-gnu)
+cmake --build "$build" -j "${JOBS:-$(nproc)}" --target kernels_test devices_test
+"${emulate[@]}" "$build/bin/kernels_test" --gtest_brief=1
+"${emulate[@]}" "$build/bin/devices_test" --gtest_brief=1 --gtest_filter='Cpu*'
+
+[ -d "$shared/corpus" ] || exit 0
+cmake --build "$build" -j "${JOBS:-$(nproc)}" --target brink
+printf '#!/bin/sh\nexec %s "%s" "$@"\n' "${emulate[*]}" "$build/bin/brink" >"$build/brink"
+chmod +x "$build/brink"
+"${VENV:-.venv}/bin/python" "$shared/tools/check_cases.py" "$shared/corpus" "$shared/pitfalls" --brink "$build/brink"
