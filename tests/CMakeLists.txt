@@ -9,7 +9,7 @@ target_include_directories(brink_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}
 target_link_libraries(brink_test_support PUBLIC brink_ops GTest::gtest)
 
 # Everything under tests/LAYER becomes the program LAYER_test.
-foreach(layer base kernels graph ops offload formats transform plan extension devices runtime analysis)
+foreach(layer base kernels graph ops offload formats transform plan calibration extension devices runtime analysis)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(${layer}_test ${sources})

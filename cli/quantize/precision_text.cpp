@@ -23,13 +23,19 @@ Json::Members with_figures(Json::Members members, const TensorPrecision& tensor)
   return members;
 }
 
+/// TFLite names a fused layer after all its parts, with semicolons between. The first is enough to name it by.
+std::string short_name(const std::string& name) { return name.substr(0, name.find(';', 1)); }
+
+std::string share_text(double share) {
+  return share < 0.1 ? format("{:.2g}%", share * 100) : format("{:.0f}%", share * 100);
+}
 std::string snr_text(double snr_db) { return snr_db > kExactDb ? "exact" : format("{:.1f} dB", snr_db); }
 
 std::vector<std::string> with_figures(std::vector<std::string> cells, const TensorPrecision& tensor) {
-  cells.insert(cells.end(), {to_string(tensor.type), tensor.scale ? format("{:.4g}", *tensor.scale) : "",
-                             tensor.zero_point ? format("{}", *tensor.zero_point) : "",
-                             tensor.clipped ? format("{:.2g}%", std::min(*tensor.clipped * 100, 99.0)) : "",
-                             tensor.snr_db ? snr_text(*tensor.snr_db) : ""});
+  cells.insert(cells.end(),
+               {to_string(tensor.type), tensor.scale ? format("{:.4g}", *tensor.scale) : "",
+                tensor.zero_point ? format("{}", *tensor.zero_point) : "",
+                tensor.clipped ? share_text(*tensor.clipped) : "", tensor.snr_db ? snr_text(*tensor.snr_db) : ""});
   return cells;
 }
 
@@ -94,7 +100,7 @@ void print_precision(const PrecisionReport& report) {
   Table rows{{"layer", "operator", "device", "declared", report.has_run ? "ran in" : "runs in", "weights", "result",
               "scale", "zero point", "clipped", "SNR", "note"}};
   for (const LayerPrecision& layer : report.layers) {
-    rows.push_back(with_figures({layer.name, layer.op, where(layer.device), to_string(layer.declared),
+    rows.push_back(with_figures({short_name(layer.name), layer.op, where(layer.device), to_string(layer.declared),
                                  to_string(layer.precision), layer.weights ? to_string(*layer.weights) : ""},
                                 layer.result));
     rows.back().push_back(layer.note);
@@ -104,7 +110,7 @@ void print_precision(const PrecisionReport& report) {
 
   rows = {{"tensor", "device", "from", "to", "scale", "zero point", "clipped", "SNR"}};
   for (const auto& [from, result, device] : report.conversions) {
-    rows.push_back(with_figures(std::vector{result.name, where(device), to_string(from)}, result));
+    rows.push_back(with_figures(std::vector{short_name(result.name), where(device), to_string(from)}, result));
   }
   print(report.conversions.empty() ? "Conversions: none" : "Conversions:");
   if (!report.conversions.empty()) print_filled_columns(rows);

@@ -59,7 +59,7 @@ struct PrecisionReport {
   /// How many samples the errors were measured on.
   std::size_t samples = 0;
   /// The model came quantised. So "float" is the same model with its activations left unrounded, and a value counts as
-  /// clipped if it is stored at an end of its range, zero aside.
+  /// clipped if it is stored at an end of its range, unless that is 0 or 6.
   bool is_against_unrounded = false;
   /// As CompiledModel::notices() has them.
   std::vector<std::string> notices = {};

@@ -19,6 +19,17 @@ constexpr size_t kMostTrialBytes = size_t{64} << 20;
 constexpr double kMostTrialFlops = 8e9;
 constexpr size_t kLeastTrialSamples = 8;
 
+/// For one sample, and never 0. Where a size is open, a product is taken at the last sample's sizes and at stride 1.
+double flops_of(const quantizer::Quantizer& quantizer, size_t index) {
+  const Graph& graph = quantizer.layers().graph();
+  const Layer& layer = quantizer.layers()[index];
+  const double known = step_of(graph, *layer.node, "").flops;
+  const auto seen = quantizer.statistics().inputs.find(index);
+  if (known > 0 || seen == quantizer.statistics().inputs.end() || seen->second.means().empty()) return 1 + known;
+  const int64_t positions = product(seen->second.shape()) / std::ssize(seen->second.means());
+  return 2 * static_cast<double>(positions) * static_cast<double>(graph.constant(layer.weights)->size());
+}
+
 /// Finds the noise of plans. Trials run on a few samples, which are kept together with the float model's outputs.
 class TrialBench {
  public:
@@ -29,7 +40,8 @@ class TrialBench {
       for (const Tensor& input : inputs) bytes += input.size_bytes();
       for (const Tensor* output : reference_.run(inputs)) bytes += output->size_bytes();
     });
-    const auto affordable = std::min(kMostTrialBytes / std::max<size_t>(bytes, 1), size_t(kMostTrialFlops / flops()));
+    const auto affordable =
+        std::min(kMostTrialBytes / std::max<size_t>(bytes, 1), static_cast<size_t>(kMostTrialFlops / (1 + flops())));
     reference_.restart();
     samples.few(std::clamp(affordable, kLeastTrialSamples, kMostTrialSamples))
         .each("searching", [&](const std::vector<Tensor>& inputs) {
@@ -46,9 +58,7 @@ class TrialBench {
   double noise(const BitPlan& plan, bool on_all) { return noise(widths_of(plan), on_all); }
   double noise(const quantizer::Widths& widths, bool on_all) {
     on_all = on_all && kept_.size() < samples_.size();
-    std::vector<int> key{on_all ? 1 : 0};
-    for (const auto& width : widths) key.push_back(width ? width->input : 0);
-    const auto [entry, is_new] = known_.try_emplace(key);
+    const auto [entry, is_new] = known_.try_emplace({widths, on_all});
     if (is_new) entry->second = measure(widths, on_all);
     return entry->second;
   }
@@ -63,14 +73,9 @@ class TrialBench {
 
   const Graph& graph() const { return quantizer_.layers().graph(); }
 
-  /// Of one sample. With open sizes, a guess that leads to few samples.
   double flops() const {
-    double total = 1;
-    for (const Layer& layer : quantizer_.layers()) {
-      if (layer.kind != Layer::Kind::product) continue;
-      if (!graph().shape(layer.results[0]).is_static()) return kMostTrialFlops / 32;
-      total += step_of(graph(), *layer.node, "").flops;
-    }
+    double total = 0;
+    for (size_t layer = 0; layer < quantizer_.layers().size(); ++layer) total += flops_of(quantizer_, layer);
     return total;
   }
 
@@ -97,7 +102,7 @@ class TrialBench {
   HostRun reference_;
   std::vector<Kept> kept_;
   std::unique_ptr<HostRun> last_;
-  std::map<std::vector<int>, double> known_;
+  std::map<std::pair<quantizer::Widths, bool>, double> known_;
 };
 
 /// The layers that round something and that the plan leaves open.
@@ -173,26 +178,28 @@ quantizer::Widths widened_within(quantizer::Quantizer& quantizer, const quantize
                                  const CheckedSamples& samples, Device& host) {
   const quantizer::Layers& layers = quantizer.layers();
   const std::vector<size_t> candidates = candidates_of(layers, widths, {});
+  const auto neighbours = neighbours_of(layers, candidates);
+  // A device reads a tensor as it is stored, so each tensor's width is left to its producer, which gets the blame.
   const auto widths_of = [&](const Selection& selection) {
     quantizer::Widths result = widths;
     for (size_t i = 0; i < candidates.size(); ++i) {
-      if (selection[i]) result[candidates[i]] = quantizer::Width::of(16);
+      const bool is_first = neighbours[i].empty() || neighbours[i][0] > i;
+      if (selection[i]) result[candidates[i]] = {.input = is_first ? 16 : 8, .weights = 16, .output = 16};
     }
     return result;
   };
   const Progress silent;
   TrialBench bench(quantizer, samples, host, silent);
-  const WideningProblem problem{neighbours_of(layers, candidates), 0,
+  const WideningProblem problem{neighbours, 0,
                                 [&](const Selection& selection) { return bench.noise(widths_of(selection), false); }};
   const std::vector<double> blame = blame_of(problem);
 
-  // With open sizes, every layer counts the same.
   std::vector<double> work;
-  for (const size_t layer : candidates) work.push_back(1 + step_of(layers.graph(), *layers[layer].node, "").flops);
+  for (const size_t layer : candidates) work.push_back(flops_of(quantizer, layer));
   const auto work_of = [&](const Selection& selection) {
     double total = 0;
     for (size_t i = 0; i < work.size(); ++i) {
-      const std::vector<size_t>& near = problem.neighbours[i];
+      const std::vector<size_t>& near = neighbours[i];
       const bool reads_wide =
           std::any_of(near.begin(), near.end(), [&](size_t other) { return other < i && selection[other]; });
       total += selection[i] || reads_wide ? 2 * work[i] : work[i];

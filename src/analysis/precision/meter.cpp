@@ -1,32 +1,63 @@
 #include "analysis/precision/meter.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/precision/survey.h"
 #include "base/numbers.h"
 #include "ops/build.h"
+#include "ops/pad.h"
+#include "ops/reshape.h"
+#include "transform/integer/fusion.h"
 #include "transform/quantize/scheme.h"
 
 namespace brink::precision {
 
-ValueId Meter::equal_in_reference(const Graph& graph, ValueId value) {
-  if (reference_names_.empty()) {
+Meter::Meter(Graph reference, bool is_unrounded) : reference_(std::move(reference)), is_unrounded_(is_unrounded) {
+  // Integers stand in only where no floats have the name, as at an integer output.
+  for (const bool wants_floats : {true, false}) {
     for (ValueId id{0}; static_cast<size_t>(id.index) < reference_.value_count(); ++id.index) {
-      if (!is_float(reference_.element(id))) continue;
-      for (const auto& [name, permutation] : reference_.value(id).names)
-        reference_names_.insert({name, {id, permutation}});
+      if (is_float(reference_.element(id)) != wants_floats) continue;
+      for (const auto& [name, permutation] : reference_.value(id).names) {
+        reference_names_.try_emplace(name, id, permutation);
+      }
     }
   }
-  for (const auto& [name, permutation] : graph.value(named_equal(graph, value)).names) {
+}
+
+ValueId Meter::as_reals(ValueId own, const Graph& graph, ValueId namesake) {
+  if (is_float(reference_.element(own))) return own;
+  auto quantization = brink::quantization_of(reference_, own);
+  if (!quantization && graph.element(namesake) == reference_.element(own)) {
+    quantization = brink::quantization_of(graph, namesake);
+  }
+  Builder b(reference_);
+  return quantization && quantization->scales.size() == 1 ? ops::dequantize(b, own, quantization) : ValueId{};
+}
+
+ValueId Meter::equal_in_reference(const Graph& graph, ValueId value) {
+  Builder b(reference_);
+  value = named_equal(graph, value);
+  for (const auto& [name, permutation] : graph.value(value).names) {
     const auto found = reference_names_.find(name);
     if (found == reference_names_.end()) continue;
-    const auto& [equal, own_permutation] = found->second;
+    const Ints& own_permutation = found->second.second;
+    const ValueId equal = as_reals(found->second.first, graph, value);
+    if (!equal) continue;
     if (own_permutation == permutation) return equal;
-    Builder b(reference_);
     const ValueId as_in_source = own_permutation.empty() ? equal : ops::transpose(b, equal, own_permutation);
     return permutation.empty() ? as_in_source : ops::transpose(b, as_in_source, inverse_permutation(permutation));
   }
-  return {};
+  // What has no name may be a named tensor rearranged, and then the reference can rearrange its own.
+  const Node* node = graph.producer(value);
+  if (node == nullptr || node->outputs.size() != 1 || !integer::only_selects(node->op) || node->op.is<ops::Pad>())
+    return {};
+  ValueIds inputs{equal_in_reference(graph, node->inputs[0])};
+  for (const ValueId input : std::span(node->inputs).subspan(1)) {
+    if (input && graph.constant(input) == nullptr) return {};
+    inputs.push_back(input ? b.constant(*graph.constant(input)) : ValueId{});
+  }
+  return inputs[0] ? b.emit(node->op, inputs) : ValueId{};
 }
 
 size_t Meter::tap(ValueId value) {
@@ -37,7 +68,12 @@ size_t Meter::tap(ValueId value) {
 
 void Meter::watch(Graph& graph, ValueId value, TensorPrecision& figures) {
   if (!value || (!is_float(figures.type) && !figures.scale)) return;
-  const ValueId equal = equal_in_reference(graph, value);
+  ValueId equal = equal_in_reference(graph, value);
+  // The same elements in another shape will do.
+  for (auto reader = graph.nodes().begin(); !equal && reader != graph.nodes().end(); ++reader) {
+    if (ops::only_reshapes(reader->op) && reader->inputs[0] == value)
+      equal = equal_in_reference(graph, reader->outputs[0]);
+  }
   if (!equal) return;
   // No model has a name with a line break in front, and this one is shown in the layout that it is stored in.
   const std::string name = format("\nprecision {}", by_name_.size());
@@ -59,8 +95,9 @@ void Meter::begin_sample(const std::vector<Tensor>& inputs) {
 
 Tensor Meter::see(const Observation& observation) {
   Gauge& gauge = by_name_.find(observation.name)->second;
-  if (!gauge.has_this_sample && observation.value.shape() == expected_[gauge.expected]->shape()) {
-    add(gauge, observation.value);
+  const Tensor& expected = *expected_[gauge.expected];
+  if (!gauge.has_this_sample && observation.value.size() == expected.size()) {
+    add(gauge, observation.value.reshaped(expected.shape()));
   }
   return {};
 }
@@ -87,12 +124,13 @@ void Meter::add(Gauge& gauge, const Tensor& stored) {
   const Tensor wanted = is_float(expected.type()) ? converted(expected, ElementType::f32) : dequantized(expected);
   gauge.noise.add(wanted, reals);
 
-  const quantizer::Range range = quantizer::Format{form.type, scale, *form.zero_point}.range();
-  const double margin = is_unrounded_ ? -scale / 2 : scale / 2;
-  const auto is_clipped = [low = static_cast<float>(range.low - margin),
-                           high = static_cast<float>(range.high + margin)](float value) {
-    return (value < low || value > high) && value != 0;
+  quantizer::Range kept = quantizer::Format{form.type, scale, *form.zero_point}.range();
+  // An end at 0 or 6 is taken for what is left of a Relu or a Relu6, which the float model has too.
+  const auto margin = [&](double end) {
+    return !is_unrounded_ || end == 0 || std::abs(end - 6) < scale / 2 ? scale / 2 : -scale / 2;
   };
+  kept = {kept.low - margin(kept.low), kept.high + margin(kept.high)};
+  const auto is_clipped = [&](float value) { return value < kept.low || value > kept.high; };
   const std::span<const float> values = (is_unrounded_ ? reals : wanted).values<float>();
   gauge.clipped += std::count_if(values.begin(), values.end(), is_clipped);
 }

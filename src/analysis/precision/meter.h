@@ -10,7 +10,7 @@ namespace brink::precision {
 class Meter final : public Observer {
  public:
   /// `reference` is simplified. With `is_unrounded` it is no float model of its own, so it cannot tell what is clipped.
-  Meter(Graph reference, bool is_unrounded) : reference_(std::move(reference)), is_unrounded_(is_unrounded) {}
+  Meter(Graph reference, bool is_unrounded);
 
   /// Gives `value` a name to be observed by, if the reference has its equal. finish() fills in `figures`.
   void watch(Graph& graph, ValueId value, TensorPrecision& figures);
@@ -39,12 +39,14 @@ class Meter final : public Observer {
 
   /// The reference's floats that equal the value, in the value's own layout.
   ValueId equal_in_reference(const Graph& graph, ValueId value);
+  /// A value of the reference, dequantised if need be. None for integers that stand for nothing.
+  ValueId as_reals(ValueId own, const Graph& graph, ValueId namesake);
   size_t tap(ValueId value);
   void add(Gauge& gauge, const Tensor& stored);
 
   Graph reference_;
   bool is_unrounded_;
-  std::multimap<std::string, std::pair<ValueId, Ints>> reference_names_;
+  std::map<std::string, std::pair<ValueId, Ints>> reference_names_;
   ValueIds taps_;
   std::map<std::string, Gauge, std::less<>> by_name_;
   std::map<size_t, Gauge> by_output_;

@@ -85,8 +85,9 @@ class DspDevice final : public Device {
           settings_.tensor_bits == 8 &&
           (settings_.mixed_precision_factor || !settings_.wide_outputs.empty() || !settings_.wide_weights.empty());
       notices_.push_back(format(
-          "DSP_SIM runs this model's {} float layers in {}-bit integers{}, whatever type its input has",
-          form.quantized_layers, is_mixed ? "8- and 16" : format("{}", settings_.tensor_bits),
+          "DSP_SIM runs this model's {} float layer{} in {}-bit integers{}, whatever type its input has",
+          form.quantized_layers, form.quantized_layers == 1 ? "" : "s",
+          is_mixed ? "8- and 16" : format("{}", settings_.tensor_bits),
           form.frames == 0 ? "" : format(", calibrated on {} sample{}", form.frames, form.frames == 1 ? "" : "s")));
     }
     if (!form.keeps_own_scales) return;

@@ -133,9 +133,8 @@ IntegerForm integer_form(Graph graph, const NodeFilter& is_taken, const Settings
   }
   if (!options.calibration && !options.is_query) {
     throw calibration::NeedsSamples(
-        format("DSP_SIM computes only in integers, and needs calibration data to quantise the model's {} float layers\n"
-               "  hint: give --calibration with typical inputs, or a model that is quantised already",
-               form.quantized_layers));
+        "DSP_SIM computes only in integers, and needs calibration data to quantise this model's float layers\n"
+        "  hint: give --calibration with typical inputs, or a model that is quantised already");
   }
 
   quantizer::Quantizer quantizer(layers, statistics, settings.scheme);

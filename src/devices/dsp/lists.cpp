@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/wildcard.h"
 #include "ops/quantized/quantized.h"
+#include "ops/reshape.h"
 #include "transform/quantize/layers.h"
 
 namespace brink::dsp {
@@ -12,8 +12,11 @@ namespace {
 
 /// By the source's name for its main operator, or by ONNX's. What was folded into it does not count.
 bool is_of_type(const Node& node, const std::string& type) {
-  return lower_case(ops::unwrapped(node.op).name()) == type ||
-         (!node.origins.empty() && lower_case(quantizer::main_first(node.origins)[0].op) == type);
+  if (lower_case(ops::unwrapped(node.op).name()) == type) return true;
+  // A reshape may have taken in the change of layout that a reader put after another node, and that node's name.
+  const bool is_ambiguous = ops::only_reshapes(node.op) && node.origins.size() > 1;
+  const Origins origins = quantizer::main_first(node.origins);
+  return !origins.empty() && lower_case((is_ambiguous ? origins.back() : origins.front()).op) == type;
 }
 
 std::set<std::string> nodes_named(const Graph& graph, std::span<const std::string> patterns, std::string_view key) {
@@ -23,7 +26,7 @@ std::set<std::string> nodes_named(const Graph& graph, std::span<const std::strin
     bool is_matched = false;
     const auto offer = [&](const std::string& name, const Origin& origin) {
       known.push_back(name);
-      if (!matches_wildcard(pattern, name)) return;
+      if (!quantizer::means_name(pattern, name)) return;
       found.insert(origin.name);
       is_matched = true;
     };

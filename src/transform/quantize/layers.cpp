@@ -280,8 +280,7 @@ std::vector<size_t> Layers::named(const std::string& pattern) const {
   for (size_t index = 0; index < size(); ++index) {
     const auto offer = [&](const std::string& name, std::vector<size_t>& found) {
       known.push_back(name);
-      const bool matches = matches_wildcard(pattern, name) || pattern == name + ":0";
-      if (matches && (found.empty() || found.back() != index)) found.push_back(index);
+      if (means_name(pattern, name) && (found.empty() || found.back() != index)) found.push_back(index);
     };
     const Layer& layer = layers_[index];
     for (const Origin& origin : layer.origins) offer(origin.name, by_node);
@@ -299,6 +298,11 @@ std::vector<size_t> Layers::named(const std::string& pattern) const {
   throw InvalidArgument(
       "no layer that computes in float is named '{}'\n  hint: {}", pattern,
       nearest.empty() ? "`brink inspect -d CPU` lists the layers" : format("the nearest are {}", quoted_list(nearest)));
+}
+
+bool means_name(std::string_view pattern, std::string_view name) {
+  return matches_wildcard(pattern, name) || pattern == name.substr(0, name.find(';', 1)) ||
+         pattern == format("{}:0", name);
 }
 
 Format source_format(const Graph& graph, const Layer& layer) {

@@ -69,6 +69,9 @@ class Layers {
   std::vector<std::vector<size_t>> readers_;
 };
 
+/// Whether a user's pattern, in which * stands for any text, means the name. Of a name that TFLite joined with
+/// semicolons, the first part is enough.
+bool means_name(std::string_view pattern, std::string_view name);
 /// The format that a layer of kind `source` reads.
 Format source_format(const Graph& graph, const Layer& layer);
 /// `origins` with the convolution or matrix product first, if there is one.

@@ -61,7 +61,8 @@ class Unrounder {
     if (quantization.scales.size() > 1) return x;
     const Range range =
         Format{source_.element(node.outputs[0]), quantization.scales[0], quantization.zero_points[0]}.range();
-    Builder b(target_, node.origins);
+    const Node* producer = source_.producer(node.inputs[0]);
+    Builder b(target_, producer != nullptr ? producer->origins : node.origins);
     return ops::unary(b, ops::Unary::Function::clip, x, static_cast<float>(range.low), static_cast<float>(range.high));
   }
 

@@ -12,6 +12,7 @@ struct Width {
   int output = 8;
 
   static Width of(int bits) { return {bits, bits, bits}; }
+  auto operator<=>(const Width&) const = default;
 };
 /// By layer. Nothing for one that stays in float.
 using Widths = std::vector<std::optional<Width>>;

@@ -285,7 +285,8 @@ Lowered lower_any_of(Builder& b, const Op& op, const ValueIds& in) {
   return result;
 }
 
-/// Inside a body, ONNX Runtime refuses a Resize that has sizes for only some of its axes.
+/// Inside a body, and between quantised convolutions, ONNX Runtime refuses a Resize that has sizes for only some of its
+/// axes.
 ValueIds with_sizes_for_all_axes(Patch& patch) {
   const auto* resize = patch.node().op.as<Resize>();
   ValueIds in = patch.node().inputs;
@@ -344,7 +345,11 @@ bool is_zero(const Tensor& tensor) {
 
 }  // namespace
 
-Graph legalized(const Graph& graph) {
+Graph legalized(const Graph& given) {
+  const auto dequantizes = [](const Node& node) { return node.op.is<DequantizeLinear>(); };
+  const std::vector<Rule> rules{with_sizes_for_all_axes};
+  const Graph graph =
+      std::any_of(given.nodes().begin(), given.nodes().end(), dequantizes) ? rewrite(given, rules) : given;
   Graph result;
   result.info = graph.info;
   Copier copy(graph, result);

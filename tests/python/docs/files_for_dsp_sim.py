@@ -1,0 +1,3 @@
+from calibration_files import write_files
+
+__all__ = ["write_files"]
