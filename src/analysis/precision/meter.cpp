@@ -37,7 +37,6 @@ ValueId Meter::as_reals(ValueId own, const Graph& graph, ValueId namesake) {
 
 ValueId Meter::equal_in_reference(const Graph& graph, ValueId value) {
   Builder b(reference_);
-  value = named_equal(graph, value);
   for (const auto& [name, permutation] : graph.value(value).names) {
     const auto found = reference_names_.find(name);
     if (found == reference_names_.end()) continue;
@@ -48,8 +47,9 @@ ValueId Meter::equal_in_reference(const Graph& graph, ValueId value) {
     const ValueId as_in_source = own_permutation.empty() ? equal : ops::transpose(b, equal, own_permutation);
     return permutation.empty() ? as_in_source : ops::transpose(b, as_in_source, inverse_permutation(permutation));
   }
-  // What has no name may be a named tensor rearranged, and then the reference can rearrange its own.
   const Node* node = graph.producer(value);
+  if (node != nullptr && only_converts(graph, *node)) return equal_in_reference(graph, node->inputs[0]);
+  // What has no name may be a named tensor rearranged, and then the reference can rearrange its own.
   if (node == nullptr || node->outputs.size() != 1 || !integer::only_selects(node->op) || node->op.is<ops::Pad>())
     return {};
   ValueIds inputs{equal_in_reference(graph, node->inputs[0])};

@@ -18,15 +18,6 @@
 namespace brink::precision {
 namespace {
 
-bool only_converts(const Graph& graph, const Node& node) {
-  if (const auto* wrapper = node.op.as<ops::Quantized>()) {
-    return wrapper->op.is<ops::Identity>() &&
-           wrapper->range() == std::pair(ops::lowest_level(wrapper->to), ops::highest_level(wrapper->to));
-  }
-  return node.op.is<ops::QuantizeLinear>() || node.op.is<ops::DequantizeLinear>() ||
-         (node.op.is<ops::Cast>() && graph.element(node.inputs[0]) != graph.element(node.outputs[0]));
-}
-
 bool only_rearranges(const Node& node) { return node.op.is<ops::Transpose>() || ops::only_reshapes(node.op); }
 
 bool is_product(const Node& node) {
@@ -133,20 +124,25 @@ Survey survey_of(const Graph& graph, const DeviceNames& devices_of) {
   return surveyor.take();
 }
 
-ValueId named_equal(const Graph& graph, ValueId value) {
-  while (graph.value(value).names.empty() && graph.producer(value) != nullptr &&
-         only_converts(graph, *graph.producer(value))) {
-    value = graph.producer(value)->inputs[0];
+bool only_converts(const Graph& graph, const Node& node) {
+  if (const auto* wrapper = node.op.as<ops::Quantized>()) {
+    return wrapper->op.is<ops::Identity>() &&
+           wrapper->range() == std::pair(ops::lowest_level(wrapper->to), ops::highest_level(wrapper->to));
   }
-  return value;
+  return node.op.is<ops::QuantizeLinear>() || node.op.is<ops::DequantizeLinear>() ||
+         (node.op.is<ops::Cast>() && graph.element(node.inputs[0]) != graph.element(node.outputs[0]));
 }
 
 TensorPrecision stored_form(const Graph& graph, ValueId value) {
   TensorPrecision form{.type = graph.element(value)};
-  ValueId named = named_equal(graph, value);
-  while (graph.value(named).names.empty() && graph.producer(named) != nullptr &&
-         only_rearranges(*graph.producer(named))) {
-    named = named_equal(graph, graph.producer(named)->inputs[0]);
+  // A tensor that is only converted is still the same to the user, whatever name a writer made up for it.
+  ValueId named = value;
+  for (ValueId earlier = value; graph.producer(earlier) != nullptr;) {
+    const Node& node = *graph.producer(earlier);
+    const bool is_unnamed = graph.value(named).names.empty();
+    if (!only_converts(graph, node) && !(is_unnamed && only_rearranges(node))) break;
+    earlier = node.inputs[0];
+    if (is_unnamed || (node.op.is<ops::QuantizeLinear>() && !graph.value(earlier).names.empty())) named = earlier;
   }
   // Where a quantiser made a name for the integers, the source's own comes after it.
   if (const auto& names = graph.value(named).names; !names.empty()) {

@@ -21,7 +21,7 @@ using DeviceNames = std::function<std::vector<std::string>(const Graph&)>;
 Survey survey_of(const Graph& graph, const DeviceNames& devices_of);
 
 TensorPrecision stored_form(const Graph& graph, ValueId value);
-/// The value itself if it has a name, or else the one that it was converted from.
-ValueId named_equal(const Graph& graph, ValueId value);
+/// Whether the node changes no more than the type or the scale of its first input.
+bool only_converts(const Graph& graph, const Node& node);
 
 }  // namespace brink::precision
