@@ -81,7 +81,8 @@ void print_target(const QuantizeResult& result, double target) {
   } else if (result.widened.empty()) {
     note("{:g} dB is reached with no layer widened", target);
   } else {
-    note("{:g} dB is reached, after {} trials, by widening {}", target, result.trials, quoted_list(result.widened));
+    note("{:g} dB is reached, after {} trials, by widening {} of the {} layers", target, result.trials,
+         result.widened.size(), result.report.layers.size());
   }
 }
 

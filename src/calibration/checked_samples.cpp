@@ -33,21 +33,23 @@ std::optional<Element> first_element(const Tensor& tensor, const Test& test) {
   return std::nullopt;
 }
 
-Tensor shaped_as(const Tensor& given, const TensorType& type) {
+Tensor shaped_as(const Tensor& given, const TensorType& type, bool has_state) {
   if (compatible(given.shape(), type.shape)) return given;
   Ints batched = given.shape();
   batched.insert(batched.begin(), 1);
   if (compatible(batched, type.shape)) return given.reshaped(batched);
   throw InvalidArgument(
       "has the shape {}, where the model takes {}\n  hint: an array of samples has one more axis in front, which may "
-      "stand in for a batch axis of 1; --input_shape and --layout change the model",
-      given.shape(), type);
+      "stand in for a batch axis of 1; --input_shape and --layout change the model{}",
+      given.shape(), type,
+      has_state ? "\n  hint: with state, each sample is one step; or quantise the whole model first, and stream that"
+                : "");
 }
 
-Tensor fitted(const Tensor& given, const TensorType& type) {
+Tensor fitted(const Tensor& given, const TensorType& type, bool has_state) {
   if (!given) throw InvalidArgument("is missing");
   if (given.size() == 0) throw InvalidArgument("is empty: it is {}", given);
-  const Tensor shaped = shaped_as(given, type);
+  const Tensor shaped = shaped_as(given, type, has_state);
   if (const auto bad = first_element(shaped, [](double x) { return !std::isfinite(x); })) {
     throw InvalidArgument("holds {} at {}\n  hint: mend the sample or leave it out",
                           std::isnan(bad->value) ? "NaN" : "infinity", bad->position);
@@ -122,7 +124,7 @@ void CheckedSamples::each_named(std::string_view stage, const NamedVisit& visit)
     }
     for (size_t i = 0; i < inputs_.size(); ++i) {
       try {
-        sample.inputs[i] = fitted(sample.inputs[i], inputs_[i].second);
+        sample.inputs[i] = fitted(sample.inputs[i], inputs_[i].second, has_state_);
       } catch (const Error& error) {
         throw InvalidArgument("{}: input '{}' {}", name, inputs_[i].first, error.what());
       }

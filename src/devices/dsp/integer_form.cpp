@@ -106,8 +106,8 @@ Graph with_own_integers(const Graph& graph, const NodeFilter& is_taken, const Se
         "  hint: leave out prequantized_model and quantization_scale_type, and give --calibration");
   }
   form.keeps_own_scales = is_quantized && settings.is_prequantized != false;
-  if (is_quantized && !form.keeps_own_scales) return simplify(quantizer::unrounded(graph));
-  return quantizer::with_float_weights(form.keeps_own_scales ? std::move(fused) : graph);
+  if (form.keeps_own_scales) return quantizer::with_float_weights(std::move(fused));
+  return is_quantized ? simplify(quantizer::unrounded(graph)) : quantizer::with_float_weights(graph);
 }
 
 }  // namespace
