@@ -39,8 +39,10 @@ Range where_it_varies(const ops::Unary& function, const Range& range, double tol
   return {inner_end(range.low), inner_end(range.high)};
 }
 
-/// Whether quantising to the format clamps at least as tightly as `bounds`.
+/// Whether quantising to the format clamps at least as tightly as `bounds`, in every runtime. OpenVINO drops 16-bit
+/// quantisers, and their clamps with them.
 bool clamps_to(const Format& format, const Range& bounds) {
+  if (format.bits() > 8) return false;
   const Range covered = format.range();
   return bounds.low < covered.low + format.scale / 4 && bounds.high > covered.high - format.scale / 4;
 }

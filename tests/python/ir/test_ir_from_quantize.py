@@ -19,6 +19,6 @@ def test_openvino_runs_what_quantize_writes(brink, bits):
     model = save_onnx(brink.folder / "model.onnx", nodes, {"x": [1, 3, 9, 9]}, ["y"], weights)
     np.savez(brink.folder / "samples.npz", x=noise(16, 3, 9, 9))
     report = brink.json("quantize", model, "--calibration", "samples.npz", "--bits", bits, "-o", "q.xml")
-    inputs = {"x": noise(1, 3, 9, 9)}
+    inputs = {"x": noise(16, 3, 9, 9)[:1]}
     difference = run_ir(brink.folder / "q.xml", inputs)["y"] - brink.run("q.xml", inputs)["y"]
     assert np.abs(difference).max() <= 3.01 * report["layers"][-1]["scale"]
