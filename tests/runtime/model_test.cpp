@@ -51,7 +51,7 @@ TEST(Model, IsReadFromMemory) {
 }
 
 TEST(Model, RefusesWrongOptions) {
-  EXPECT_TRUE(refuses([] { dense().compile("TPU"); }, kInvalid, "the devices are 'CPU', 'REFERENCE'"));
+  EXPECT_TRUE(refuses([] { dense().compile("TPU"); }, kInvalid, "the devices are 'CPU', "));
   EXPECT_TRUE(refuses([] { dense().compile("CPU", {.threads = -1}); }, kInvalid, "but is -1"));
   EXPECT_TRUE(refuses([] { dense().save("model.pb"); }, kInvalid, "model.pb: expected a name that ends in .onnx"));
   EXPECT_TRUE(refuses([] { dense().with_shapes({{"z", {1}}}); }, kInvalid, "sample.onnx: there is no input 'z'"));

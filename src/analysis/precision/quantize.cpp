@@ -7,10 +7,10 @@
 #include "calibration/calibrate.h"
 #include "calibration/target.h"
 #include "devices/cpu/cpu_device.h"
-#include "ops/opaque.h"
 #include "runtime/in_file.h"
 #include "runtime/model_access.h"
 #include "runtime/placement/device_choice.h"
+#include "runtime/ways_out.h"
 #include "transform/integer/integer.h"
 #include "transform/prepare/preprocess.h"
 #include "transform/quantize/unrounded.h"
@@ -52,7 +52,6 @@ quantizer::Scheme scheme_of(const QuantizeOptions& options) {
 
 /// In the form that save() gives it, so that saving moves nothing between a layer and its conversions.
 Graph simplified_float(const Graph& graph) {
-  ops::refuse(ops::unsupported_nodes(graph));
   Graph expanded = expand_quantized(graph);
   if (quantizer::computes_in_integers(fuse_quantized(expanded))) {
     throw InvalidArgument(
@@ -131,6 +130,7 @@ void add_notes(const Layers& layers, const quantizer::Choice& choice, const std:
 }
 
 QuantizeResult quantize_model(const Model& model, const Samples& calibration, const QuantizeOptions& options) {
+  refuse_unsupported(model);
   Graph original = ModelAccess::graph(model);
   Graph graph = simplified_float(original);
   chosen_bits(Layers(graph), options.layer_bits);  // A wrong name is refused before any sample is read.

@@ -216,6 +216,18 @@ def test_state_and_check_work_across_a_piece(brink):
     assert "y" in [layer["name"] for layer in report["layers"]]
 
 
+def test_quantizing_leaves_a_piece_in_float(brink):
+    model, inputs = whitening(brink.folder / "model.onnx")
+    np.savez(brink.folder / "samples.npz", x=inputs["x"][None])
+    command = ["quantize", model, "--calibration", "samples.npz", "-o", "small.onnx"]
+    brink.refuses(*command, saying="--offload auto")
+    brink(*command, *AUTO)
+    assert_outputs_close(
+        brink.run("small.onnx", inputs, *AUTO), onnx_runtime(model, inputs), 0.03
+    )  # A few steps of 8 bits.
+    assert pieces_in(brink.json("inspect", "small.onnx")) == [["head/inverse"]]
+
+
 @pytest.mark.parametrize("target", ["xml", "onnx"])
 def test_a_converted_model_needs_no_source(brink, target):
     model, inputs = whitening(brink.folder / "model.onnx")
