@@ -41,12 +41,14 @@ class Inquiry {
   }
 
  private:
+  bool is_asked_for(size_t unit) const { return case_.options.inside_every_step || requested_.contains(unit); }
+
   /// The layers inside a step that are worth a look, that both models have, and that have had none yet.
   std::vector<Key> unseen_inside(const Finding& step) const {
     std::vector<Key> keys;
     for (const size_t unit : step.segment.hidden) {
       const auto key = keys_.find(unit);
-      const bool is_wanted = step.is_bad() || case_.options.inside_every_step || requested_.contains(unit);
+      const bool is_wanted = step.is_bad() || step.has_other_weights || is_asked_for(unit);
       if (is_wanted && key != keys_.end() && !findings_.contains(key->second)) keys.push_back(key->second);
     }
     return keys;
@@ -59,11 +61,11 @@ class Inquiry {
     std::vector<size_t> reference_entries;
     const bool is_own_device = &side == side_;
     for (const auto& [key, step] : findings_) {
-      if (!is_own_device && !step.is_bad()) continue;
+      if (!is_own_device && !step.is_bad() && !step.has_other_weights) continue;
       for (const Key& inner : unseen_inside(step)) {
         const Pairing::Pair& pair = case_.pairing.pairs.at(inner);
         const ValueId value = case_.tested.entries[pair.tested].value;
-        if (is_own_device && !value) continue;
+        if (is_own_device ? !value : value && !step.is_bad()) continue;
         if (is_own_device) exposed.insert(value);
         inside[key].push_back(inner);
         reference_entries.push_back(pair.reference);
@@ -91,7 +93,9 @@ class Inquiry {
     Finding& step = findings_.at(key);
     const auto is_bad = [&](const Key& part) { return parts.contains(part) && parts.at(part).is_bad(); };
     const bool has_bad_part = std::any_of(inner.begin(), inner.end(), is_bad);
-    if (!has_bad_part && !is_own_device) return;
+    const bool is_asked = std::any_of(step.segment.hidden.begin(), step.segment.hidden.end(),
+                                      [&](size_t unit) { return is_asked_for(unit); });
+    if (!has_bad_part && !(is_own_device && (step.is_bad() || is_asked))) return;
     bool is_apart = false;
     for (const Key& part : inner) {
       if (!parts.contains(part)) continue;

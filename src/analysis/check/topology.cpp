@@ -96,6 +96,8 @@ class Topology::Reader {
       Entry leaf;
       if (const Tensor* constant = frame.graph->constant(value)) {
         leaf.is_constant = true;
+        leaf.fingerprint =
+            std::hash<std::string_view>()({reinterpret_cast<const char*>(constant->data()), constant->size_bytes()});
         const size_t bytes =
             is_float(constant->type()) || constant->type() == ElementType::boolean ? 0 : size_of(constant->type());
         leaf.weights = bytes == 1 ? Precision::int8 : bytes == 2 ? Precision::int16 : Precision::full;
@@ -121,6 +123,7 @@ class Topology::Reader {
         entry.is_constant = entry.is_constant && t_->entries[input].is_constant;
         entry.is_decided = entry.is_decided || t_->entries[input].is_decided;
         entry.weights = std::max(entry.weights, t_->entries[input].weights);
+        if (t_->entries[input].is_constant) entry.fingerprint += t_->entries[input].fingerprint;
       }
       if (!entry.is_constant) entry.weights = Precision::full;
       if (node.op.is<ops::ShapeOf>()) entry.inputs.clear();  // No error passes through it.
@@ -295,6 +298,7 @@ Topology::Segment Topology::segment(size_t entry, std::optional<size_t> own, con
     const Entry& next = entries[index];
     if (next.is_constant) {
       segment.weights = std::max(segment.weights, next.weights);
+      segment.fingerprint += next.fingerprint;
     } else if (next.unit && next.unit != own && measured.contains(*next.unit)) {
       parents.insert(*next.unit);
     } else if (inside.insert(index).second) {

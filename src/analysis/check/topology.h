@@ -26,6 +26,8 @@ class Topology {
     std::optional<size_t> unit = {};
     /// Of a constant: that of the coarsest integers that it is computed from.
     Precision weights = Precision::full;
+    /// Of a constant: the sum of the hashes of the tensors that it is computed from.
+    size_t fingerprint = 0;
     bool is_constant = false;
     /// A convolution, matrix product or recurrent layer.
     bool is_product = false;
@@ -54,6 +56,7 @@ class Topology {
     size_t products = 0;
     bool rounds = false;
     Precision weights = Precision::full;
+    size_t fingerprint = 0;
   };
 
   /// A name, and the entry that it is.

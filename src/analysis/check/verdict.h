@@ -21,6 +21,9 @@ struct Finding {
   /// The coarsest precision that bears on its own error.
   Precision precision = Precision::full;
 
+  /// The reference has other constants in it. An activation that saturates may hide what they do.
+  bool has_other_weights = false;
+
   bool is_bad() const { return layer.fault != CheckedLayer::Fault::none; }
 };
 using Findings = std::map<Key, Finding>;

@@ -221,3 +221,13 @@ def test_a_tensor_with_equal_sizes_is_turned_like_its_neighbours(brink):
             names[:] = [f"own_{name}" if name[:4] in ("conv", "back", "in0") else name for name in names]
     onnx.save(model, first)
     assert "elu1" in check(brink, first, "--ref_m", last)["by_name"]
+
+
+def test_an_activation_that_saturates_does_not_hide_altered_weights(brink):
+    nodes = [node("Conv", ["x", "w", "b"], "conv"), node("Clip", ["conv", "low", "high"], "y")]
+    weights = {"w": noise(4, 3, 1, 1), "b": np.full(4, 50, np.float32), "low": np.float32(0), "high": np.float32(6)}
+    good = save_onnx(brink.folder / "good.onnx", nodes, {"x": [1, 3, 12, 12]}, ["y"], weights)
+    assert list(check(brink, good, "--ref_m", good)["by_name"]) == ["y"]
+    result = check(brink, altered(good, brink.folder / "bad.onnx", "b"), "--ref_m", good, status=1)
+    assert result["faults"] == {"conv": "error"}
+    assert result["by_name"]["y"]["max_abs"] == 0
