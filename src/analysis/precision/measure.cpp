@@ -174,6 +174,12 @@ class Measurement {
       if (is_float(*step.precision)) layer.precision = *step.precision;
       step_of_layer_[layer.name] = &step - counters.data();
     }
+    add_float_conversions(survey_, graph_, [&](const Node& node) -> std::optional<FloatStep> {
+      const auto found = node.origins.empty() ? steps.end() : steps.find(node.origins[0].name);
+      if (found == steps.end() || !found->second->precision || !is_float(*found->second->precision))
+        return std::nullopt;
+      return FloatStep{*found->second->precision, found->second->device};
+    });
     report_.has_run = true;
   }
 

@@ -124,6 +124,43 @@ Survey survey_of(const Graph& graph, const DeviceNames& devices_of) {
   return surveyor.take();
 }
 
+void add_float_conversions(Survey& survey, const Graph& graph,
+                           const std::function<std::optional<FloatStep>(const Node&)>& step_of) {
+  // Only the values that follow from the inputs. Inputs and states have the graph's type, on no device.
+  std::map<ValueId, FloatStep> held;
+  for (const Port& port : graph.inputs()) held[port.value] = {graph.element(port.value), ""};
+  for (const State& state : graph.states()) held[state.read] = {graph.element(state.read), ""};
+  std::set<std::pair<ValueId, ElementType>> listed;
+  const auto read_as = [&](ValueId value, ElementType type, const std::string& device) {
+    const FloatStep& from = held.at(value);
+    if (!is_float(from.type) || from.type == type || !listed.emplace(value, type).second) return;
+    const bool leaves = from.type != graph.element(value);
+    survey.conversions.push_back({from.type, {stored_form(graph, value).name, type}, leaves ? from.device : device});
+    survey.conversion_results.emplace_back();
+  };
+  for (const Node& node : graph.nodes()) {
+    const auto is_held = [&](ValueId value) { return held.contains(value); };
+    const auto first = std::find_if(node.inputs.begin(), node.inputs.end(), is_held);
+    if (first == node.inputs.end()) continue;
+    std::optional<FloatStep> step = only_converts(graph, node) ? std::nullopt : step_of(node);
+    if (!step && only_rearranges(node)) step = held.at(*first);
+    const auto type_there = [&](ValueId value) {
+      return step && is_float(graph.element(value)) ? step->type : graph.element(value);
+    };
+    for (const ValueId input : node.inputs) {
+      if (is_held(input)) read_as(input, type_there(input), step ? step->device : "");
+    }
+    for (const ValueId output : node.outputs) held[output] = {type_there(output), step ? step->device : ""};
+  }
+  for (const Port& port : graph.outputs()) {
+    if (held.contains(port.value)) read_as(port.value, graph.element(port.value), "");
+  }
+  for (size_t row = 0; row < survey.layers.size(); ++row) {
+    const auto found = held.find(survey.layer_results[row]);
+    if (found != held.end()) survey.layers[row].result.type = found->second.type;
+  }
+}
+
 bool only_converts(const Graph& graph, const Node& node) {
   if (const auto* wrapper = node.op.as<ops::Quantized>()) {
     return wrapper->op.is<ops::Identity>() &&
