@@ -6,14 +6,9 @@
 #include <cstring>
 #include <new>
 
+#include "base/pages.h"
+
 namespace brink {
-namespace {
-
-// From this size on, memory comes straight from the system and goes back to it when freed. malloc would keep it.
-constexpr std::size_t kMappedBytes = std::size_t{1} << 18;
-constexpr std::size_t kHugePageBytes = std::size_t{1} << 21;
-
-}  // namespace
 
 std::shared_ptr<std::byte> allocate_zeroed(std::size_t bytes) {
   if (bytes >= kMappedBytes) {
@@ -24,10 +19,7 @@ std::shared_ptr<std::byte> allocate_zeroed(std::size_t bytes) {
         mapped < bytes ? MAP_FAILED : mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED) throw std::bad_alloc();
     auto* start = static_cast<std::byte*>(block);
-    if (is_huge) {
-      start += -reinterpret_cast<std::uintptr_t>(block) % kHugePageBytes;
-      madvise(start, bytes, MADV_HUGEPAGE);
-    }
+    if (is_huge) start += -reinterpret_cast<std::uintptr_t>(block) % kHugePageBytes;
     return {start, [block, mapped](std::byte*) { munmap(block, mapped); }};
   }
   auto* block = static_cast<std::byte*>(operator new(bytes, std::align_val_t{kAlignment}));

@@ -6,6 +6,7 @@
 #include "base/integers.h"
 #include "base/limits.h"
 #include "base/memory.h"
+#include "base/pages.h"
 
 namespace brink {
 namespace {
@@ -53,6 +54,7 @@ Tensor Tensor::copy_of(ElementType type, Ints shape, std::span<const std::byte> 
     throw InvalidArgument("{}{} takes {} bytes, but there are {}", type, shape, needed, bytes.size());
   }
   Tensor tensor(type, std::move(shape));
+  claim_pages(tensor.data(), tensor.size_bytes());
   std::copy(bytes.begin(), bytes.end(), tensor.data_);
   return tensor;
 }

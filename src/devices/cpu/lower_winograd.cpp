@@ -1,3 +1,4 @@
+#include "base/pages.h"
 #include "devices/cpu/convolution.h"
 #include "devices/cpu/products.h"
 #include "kernels/gemm.h"
@@ -92,6 +93,7 @@ View transformed_weights(Lowering& l, const Convolution& conv, const Winograd& p
       format("winograd {}", problem.tile), {conv.weights, conv.bias}, ElementType::f32,
       problem.points() * packed_size(l, depth, problem.output_channels), [&](auto from, std::byte* target) {
         Tensor direct(ElementType::f32, {direct_size});
+        claim_pages(direct.data(), direct.size_bytes());
         const kernels::UnpackedMatrix matrix{reinterpret_cast<const float*>(from[0]), offsets, problem.output_channels,
                                              9 * depth, reinterpret_cast<const float*>(from[1])};
         kernels::pack_panels(l.isa(), matrix, direct.values<float>().data());

@@ -7,6 +7,7 @@
 
 #include "base/cancellation.h"
 #include "base/memory.h"
+#include "base/pages.h"
 
 namespace brink::cpu {
 namespace {
@@ -28,6 +29,8 @@ class CpuExecution final : public Execution {
     int64_t bytes = program.arena_bytes;
     for (const StateLayout& state : program.states) bytes += storage_bytes(state);
     memory_ = allocate_zeroed(bytes);
+    // Not all of a vast arena, which would hold up a request that may never run.
+    claim_huge_pages(memory_.get(), 0, std::min<int64_t>(program.arena_bytes, 256 << 20));
     for (const auto& [buffer, tensor] : program.constants) buffers_[buffer] = const_cast<std::byte*>(tensor.data());
     for (const auto& [buffer, offset] : program.temporaries) buffers_[buffer] = memory_.get() + offset;
 

@@ -5,6 +5,7 @@
 
 #include "base/integers.h"
 #include "base/memory.h"
+#include "base/pages.h"
 #include "base/text.h"
 
 namespace brink::cpu {
@@ -20,12 +21,17 @@ Tensor WeightCache::allocate(ElementType type, int64_t count) {
   constexpr int64_t kSmallModelBytes = 1 << 20;
   const int64_t bytes = round_up(checked_multiply(count, static_cast<int64_t>(size_of(type))), kAlignment);
   allocated_ += std::min(bytes, kSlabBytes);
-  if (allocated_ <= kSmallModelBytes || bytes > kSlabBytes / 4) return {type, {count}};
+  if (allocated_ <= kSmallModelBytes || bytes > kSlabBytes / 4) {
+    Tensor own(type, {count});
+    claim_huge_pages(own.data(), 0, own.size_bytes());
+    return own;
+  }
   std::shared_ptr<std::byte> slab = slab_.lock();
   if (!slab || slab_used_ + bytes > kSlabBytes) {
     slab_ = slab = allocate_zeroed(kSlabBytes);
     slab_used_ = 0;
   }
+  claim_huge_pages(slab.get(), slab_used_, round_up(slab_used_ + bytes, kHugePageBytes));
   return Tensor::wrap(type, {count}, slab.get() + std::exchange(slab_used_, slab_used_ + bytes), slab);
 }
 
