@@ -54,6 +54,18 @@ void transpose(const float* from, float* to, CopyAxis outer, CopyAxis inner) {
   }
 }
 
+/// Rows of at least four floats, from every other one: a channel shuffle, or a slice with a step of two.
+void copy_alternate(const float* from, float* to, CopyAxis outer, int64_t length) {
+  for (int64_t o = 0; o < outer.size; ++o, from += outer.from_step, to += outer.to_step) {
+    for (int64_t next = 0; next < length; next += 4) {
+      const int64_t i = std::min(next, length - 4);
+      // The second load overlaps the first, so as to end on the last float that is wanted.
+      *reinterpret_cast<Quad*>(to + i) = __builtin_shufflevector(
+          *reinterpret_cast<const Quad*>(from + 2 * i), *reinterpret_cast<const Quad*>(from + 2 * i + 3), 0, 2, 5, 7);
+    }
+  }
+}
+
 /// Rows of at least 16 bytes. Short ones are not worth a call to memcpy.
 void copy_rows(const std::byte* from, int64_t from_step, std::byte* to, int64_t to_step, int64_t rows, int64_t bytes) {
   for (; rows > 0; --rows, from += from_step, to += to_step) {
@@ -72,6 +84,8 @@ void copy_plane(const std::byte* from, std::byte* to, size_t element_bytes, Copy
   const auto bytes = static_cast<int64_t>(element_bytes);
   if (inner.from_step == 1 && inner.to_step == 1 && inner.size * bytes >= 16) {
     copy_rows(from, outer.from_step * bytes, to, outer.to_step * bytes, outer.size, inner.size * bytes);
+  } else if (bytes == 4 && inner.from_step == 2 && inner.to_step == 1 && inner.size >= 4) {
+    copy_alternate(reinterpret_cast<const float*>(from), reinterpret_cast<float*>(to), outer, inner.size);
   } else if (bytes == 1 && inner.from_step == 0 && inner.to_step == 1) {
     for (int64_t o = 0; o < outer.size; ++o) std::fill_n(to + o * outer.to_step, inner.size, from[o * outer.from_step]);
   } else if (bytes == 4 && outer.from_step == 1 && inner.to_step == 1 && std::min(outer.size, inner.size) >= 4) {

@@ -19,6 +19,7 @@ struct Patch {
   int64_t pixels;
 };
 
+/// `count` is that of the last vector.
 template <bool kMax, int kVectors>
 HWY_INLINE void pool_vectors(const Patch& patch, int64_t channel, int64_t count, Vec scale, float* output) {
   Vec results[kVectors];
@@ -29,14 +30,14 @@ HWY_INLINE void pool_vectors(const Patch& patch, int64_t channel, int64_t count,
     for (int64_t x = 0; x < patch.pixels; ++x, tap += patch.corner.step) {
       BRINK_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        const Vec value = load(tap + v * kLanes, count);
+        const Vec value = load(tap + v * kLanes, v == kVectors - 1 ? count : kLanes);
         results[v] = kMax ? larger(results[v], value) : results[v] + value;
       }
     }
   }
   BRINK_UNROLL
   for (int v = 0; v < kVectors; ++v)
-    store(kMax ? results[v] : results[v] * scale, output + channel + v * kLanes, count);
+    store(kMax ? results[v] : results[v] * scale, output + channel + v * kLanes, v == kVectors - 1 ? count : kLanes);
 }
 
 template <bool kMax>
@@ -62,8 +63,8 @@ void pool_lines(const Pooling& problem, Range lines) {
       int64_t channel = 0;
       for (; channel + 4 * kLanes <= channels; channel += 4 * kLanes)
         pool_vectors<kMax, 4>(patch, channel, kLanes, scale, output);
-      for (; channel + 2 * kLanes <= channels; channel += 2 * kLanes)
-        pool_vectors<kMax, 2>(patch, channel, kLanes, scale, output);
+      for (; channel + kLanes < channels; channel += 2 * kLanes)
+        pool_vectors<kMax, 2>(patch, channel, channels - channel - kLanes, scale, output);
       for (; channel < channels; channel += kLanes)
         pool_vectors<kMax, 1>(patch, channel, channels - channel, scale, output);
     }
