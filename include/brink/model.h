@@ -82,6 +82,8 @@ class Model {
 
   /// "ONNX", "TensorFlow", "TFLite" or "OpenVINO IR".
   const std::string& format() const;
+  /// The path that it was read from, and then those of the files that the source keeps weights in.
+  std::vector<std::string> files() const;
   const std::map<std::string, std::string>& metadata() const;
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;

@@ -47,6 +47,12 @@ class Stream {
   /// Starts another sequence. Needed after flush(), and after an inference has failed.
   void reset();
 
+  /// A copy of all that the stream remembers: its state, its position, and the frames that wait for their chunk.
+  std::map<std::string, Tensor> snapshot() const;
+  /// Goes on from the snapshot of a stream with the same model and options, on any device. If that does not fit, it
+  /// throws and the stream is as it was.
+  void restore(const std::map<std::string, Tensor>& snapshot);
+
  private:
   class Impl;
   std::unique_ptr<Impl> impl_;

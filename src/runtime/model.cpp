@@ -52,6 +52,12 @@ const std::vector<TensorInfo>& Model::inputs() const { return impl_->ports.input
 const std::vector<TensorInfo>& Model::outputs() const { return impl_->ports.outputs; }
 const std::vector<TensorInfo>& Model::states() const { return impl_->ports.states; }
 
+std::vector<std::string> Model::files() const {
+  std::vector<std::string> paths = impl_->weight_files;
+  paths.insert(paths.begin(), impl_->path);
+  return paths;
+}
+
 size_t Model::input_index(std::string_view name) const {
   return in_file(impl_->path, [&] { return index_of(inputs(), name, "input"); });
 }

@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/frames.h"
 #include "runtime/model_access.h"
+#include "runtime/ports.h"
 #include "runtime/stream_frames.h"
 #include "runtime/ways_out.h"
 #include "transform/stream/streaming.h"
@@ -34,25 +35,17 @@ const StreamInfo& StreamingModel::info() const { return impl_->schedule.info; }
 
 class Stream::Impl {
  public:
-  Impl(const StreamingModel& form, const CompiledModel& compiled)
-      : form_(form.impl_), schedule_(form_->schedule), compiled_(compiled), request_(compiled.create_request()) {
-    const auto same = [](const std::vector<TensorInfo>& a, const std::vector<TensorInfo>& b) {
-      return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const TensorInfo& x, const TensorInfo& y) {
-        return x.name == y.name && x.type == y.type && x.static_shape() == y.static_shape();
-      });
-    };
-    const Model& model = form.model();
-    if (!same(compiled.inputs(), model.inputs()) || !same(compiled.outputs(), model.outputs()) ||
-        !same(compiled.states(), model.states())) {
-      throw InvalidArgument("a stream needs its streaming model's own model(), compiled, but was given another");
-    }
+  using Snapshot = std::map<std::string, Tensor>;
+
+  Impl(std::shared_ptr<const StreamingModel::Impl> form, const CompiledModel& compiled)
+      : form_(std::move(form)), schedule_(form_->schedule), compiled_(compiled), request_(compiled.create_request()) {
     for (const stream::Schedule::Input& input : schedule_.inputs) {
       const TensorInfo& info = compiled.inputs()[input.index];
       queues_.emplace_back(Tensor(info.type, info.static_shape().value()), *schedule_.info.inputs[input.index].axis);
       request_.set_input(input.index, queues_.back().chunk());
     }
     pushed_.resize(queues_.size());
-    is_given_.resize(compiled.inputs().size());
+    given_.resize(compiled.inputs().size());
     for (const TensorInfo& info : compiled.outputs()) output_sizes_.push_back(info.static_shape().value());
     results_.resize(output_sizes_.size());
     ends_.resize(output_sizes_.size());
@@ -63,7 +56,7 @@ class Stream::Impl {
     for (size_t index = 0; index < inputs.size(); ++index) {
       if (schedule_.info.inputs[index].axis || !inputs[index]) continue;
       request_.set_input(index, inputs[index]);
-      is_given_[index] = true;
+      given_[index] = inputs[index];
     }
     int64_t steps = INT64_MAX;
     for (size_t i = 0; i < queues_.size(); ++i) {
@@ -88,7 +81,7 @@ class Stream::Impl {
     }
     run(steps, true);
     for (size_t i = 0; i < results_.size() && steps_ > 0; ++i) {
-      if (!schedule_.info.outputs[i].axis) results_[i] = request_.output(i);
+      if (!schedule_.info.outputs[i].axis) results_[i] = last_value(i);
     }
     phase_ = Phase::ended;
     return results_;
@@ -99,12 +92,88 @@ class Stream::Impl {
     for (FrameQueue& queue : queues_) queue.clear();
     std::fill(pushed_.begin(), pushed_.end(), 0);
     std::fill(ends_.begin(), ends_.end(), 0);
-    steps_ = 0;
+    steps_ = restored_steps_ = 0;
     phase_ = Phase::open;
   }
 
+  Snapshot snapshot() const {
+    Snapshot parts{{"version", Tensor::of<int64_t>({}, {kSnapshotVersion})},
+                   {"phase", Tensor::of<int64_t>({}, {static_cast<int64_t>(phase_)})},
+                   {"steps", Tensor::of<int64_t>({}, {steps_})},
+                   {"pushed", Tensor::of({std::ssize(pushed_)}, pushed_)}};
+    for (const TensorInfo& state : compiled_.states()) parts["state/" + state.name] = request_.state(state.name);
+    for (size_t i = 0; i < queues_.size(); ++i) parts["waiting/" + port(i).name] = queues_[i].waiting();
+    for (size_t i = 0; i < given_.size(); ++i) {
+      if (given_[i]) parts["input/" + compiled_.inputs()[i].name] = given_[i].clone();
+    }
+    for (size_t i = 0; i < results_.size() && steps_ > 0 && phase_ == Phase::open; ++i) {
+      if (!schedule_.info.outputs[i].axis) parts["output/" + compiled_.outputs()[i].name] = last_value(i).clone();
+    }
+    return parts;
+  }
+
+  /// For a new stream, which is dropped if this throws.
+  void restore(Snapshot parts) {
+    const auto take = [&](const std::string& key, const auto& is_right) {
+      const auto found = parts.extract(key);
+      if (!found) refuse_snapshot(format("it lacks '{}'", key));
+      if (!is_right(found.mapped())) refuse_snapshot(format("its '{}' cannot be that {}", key, found.mapped()));
+      return found.mapped().clone();
+    };
+    const auto take_like = [&](const std::string& kind, const TensorInfo& info) {
+      return take(kind + info.name, [&](const Tensor& value) { return fits(value, info); });
+    };
+    const auto take_counts = [&](const std::string& key, const Ints& shape, int64_t most) {
+      const Tensor counts = take(key, [&](const Tensor& value) {
+        return value && value.type() == ElementType::i64 && value.shape() == shape &&
+               std::ranges::all_of(value.values<int64_t>(), [&](int64_t count) { return count >= 0 && count <= most; });
+      });
+      return Ints(counts.values<int64_t>().begin(), counts.values<int64_t>().end());
+    };
+
+    if (const int64_t version = take_counts("version", {}, INT64_MAX)[0]; version != kSnapshotVersion) {
+      throw Unsupported("the snapshot has version {}, and this brink reads {}", version, kSnapshotVersion);
+    }
+    phase_ = static_cast<Phase>(take_counts("phase", {}, static_cast<int64_t>(Phase::failed))[0]);
+    steps_ = restored_steps_ = take_counts("steps", {}, kMostFrames)[0];
+    pushed_ = take_counts("pushed", {std::ssize(pushed_)}, kMostFrames);
+    for (const TensorInfo& state : compiled_.states()) request_.set_state(state.name, take_like("state/", state));
+    for (size_t i = 0; i < queues_.size(); ++i) {
+      queues_[i].append(
+          take("waiting/" + port(i).name, [&](const Tensor& frames) { return frames && queues_[i].accepts(frames); }));
+      if (phase_ == Phase::open && pushed_[i] - queues_[i].size() != checked_multiply(steps_, port(i).frames)) {
+        refuse_snapshot(format("its steps did not take {} frames each", port(i).frames));
+      }
+    }
+    for (size_t i = 0; i < given_.size(); ++i) {
+      if (schedule_.info.inputs[i].axis || !parts.contains("input/" + compiled_.inputs()[i].name)) continue;
+      given_[i] = take_like("input/", compiled_.inputs()[i]);
+      request_.set_input(i, given_[i]);
+    }
+    restored_.resize(results_.size());
+    for (size_t i = 0; i < results_.size() && steps_ > 0 && phase_ == Phase::open; ++i) {
+      if (!schedule_.info.outputs[i].axis) restored_[i] = take_like("output/", compiled_.outputs()[i]);
+    }
+    if (!parts.empty()) refuse_snapshot(format("it has '{}' too", parts.begin()->first));
+  }
+
+  std::unique_ptr<Impl> sibling() const { return std::make_unique<Impl>(form_, compiled_); }
+
  private:
   enum class Phase : std::uint8_t { open, ended, failed };
+
+  static constexpr int64_t kSnapshotVersion = 1;
+  /// Centuries of sound, yet far from overflowing when scaled by a stride.
+  static constexpr int64_t kMostFrames = int64_t{1} << 50;
+
+  [[noreturn]] static void refuse_snapshot(const std::string& cause) {
+    throw InvalidArgument(
+        "the snapshot does not fit this stream: {}\n  hint: restore it with the same model, axis and chunk", cause);
+  }
+
+  const Tensor& last_value(size_t output) const {
+    return steps_ == restored_steps_ ? restored_[output] : request_.output(output);
+  }
 
   const StreamPort& port(size_t streamed) const { return schedule_.info.inputs[schedule_.inputs[streamed].index]; }
   int64_t frames_of(const stream::Length& length) const { return length(pushed_[length.input()]); }
@@ -133,7 +202,7 @@ class Stream::Impl {
                             queues_[i].chunk(), *port(i).axis, frames);
     }
     for (size_t index = 0; index < inputs.size(); ++index) {
-      if (ports[index].axis || inputs[index] || is_given_[index]) continue;
+      if (ports[index].axis || inputs[index] || given_[index]) continue;
       throw InvalidArgument("input '{}' does not stream, so the first push must give all of it", ports[index].name);
     }
     for (const stream::LengthLimit& limit : schedule_.rules.at_most) {
@@ -219,19 +288,34 @@ class Stream::Impl {
   // By streamed input.
   std::vector<FrameQueue> queues_;
   Ints pushed_;
-  /// By input: whether one that does not stream has a value.
-  std::vector<bool> is_given_;
+  /// By input: the value of one that does not stream.
+  std::vector<Tensor> given_;
   // By output.
   std::vector<Ints> output_sizes_;
   Ints ends_;
   std::vector<Tensor> results_;
+  /// Those without a time axis, as a snapshot had them after `restored_steps_` steps.
+  std::vector<Tensor> restored_;
 
   int64_t steps_ = 0;
+  int64_t restored_steps_ = 0;
   Phase phase_ = Phase::open;
 };
 
-Stream::Stream(const StreamingModel& form, const CompiledModel& compiled)
-    : impl_(std::make_unique<Impl>(form, compiled)) {}
+Stream::Stream(const StreamingModel& form, const CompiledModel& compiled) {
+  const auto same = [](const std::vector<TensorInfo>& a, const std::vector<TensorInfo>& b) {
+    return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const TensorInfo& x, const TensorInfo& y) {
+      return x.name == y.name && x.type == y.type && x.static_shape() == y.static_shape();
+    });
+  };
+  const Model& model = form.model();
+  if (!same(compiled.inputs(), model.inputs()) || !same(compiled.outputs(), model.outputs()) ||
+      !same(compiled.states(), model.states())) {
+    throw InvalidArgument("a stream needs its streaming model's own model(), compiled, but was given another");
+  }
+  impl_ = std::make_unique<Impl>(form.impl_, compiled);
+}
+
 Stream::Stream(Stream&& other) noexcept = default;
 Stream& Stream::operator=(Stream&& other) noexcept = default;
 Stream::~Stream() = default;
@@ -239,5 +323,12 @@ Stream::~Stream() = default;
 const std::vector<Tensor>& Stream::push(std::span<const Tensor> inputs) { return impl_->push(inputs); }
 const std::vector<Tensor>& Stream::flush() { return impl_->flush(); }
 void Stream::reset() { impl_->reset(); }
+std::map<std::string, Tensor> Stream::snapshot() const { return impl_->snapshot(); }
+
+void Stream::restore(const std::map<std::string, Tensor>& snapshot) {
+  std::unique_ptr<Impl> restored = impl_->sibling();
+  restored->restore(snapshot);
+  impl_ = std::move(restored);
+}
 
 }  // namespace brink

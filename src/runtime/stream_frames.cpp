@@ -15,6 +15,14 @@ bool FrameQueue::accepts(const Tensor& frames) const {
   return true;
 }
 
+Tensor FrameQueue::waiting() const {
+  Ints sizes = chunk_.shape();
+  sizes[axis_] = size();
+  Tensor frames(chunk_.type(), std::move(sizes));
+  if (size() > 0) copy_frames(waiting_, begin_, frames, 0, size(), axis_);
+  return frames;
+}
+
 void FrameQueue::append(const Tensor& frames) {
   const int64_t count = frames.shape()[axis_];
   const int64_t capacity = waiting_ ? waiting_.shape()[axis_] : 0;

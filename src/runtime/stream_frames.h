@@ -15,6 +15,8 @@ class FrameQueue {
   bool accepts(const Tensor& frames) const;
   const Tensor& chunk() const { return chunk_; }
   int64_t size() const { return end_ - begin_; }
+  /// A copy of the frames that wait.
+  Tensor waiting() const;
 
   void append(const Tensor& frames);
   /// Moves the oldest frames into chunk(). Zeros make up for any that are missing.
