@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(brink VERSION 0.1.0 LANGUAGES CXX)
 
 option(BRINK_BUILD_TESTS "Build the C++ tests" OFF)
+option(BRINK_PYTHON "Build the Python package, for Python_EXECUTABLE" OFF)
 option(BRINK_CHECK_PASSES "Verify the graph after every pass (always on in Debug builds)" ${BRINK_BUILD_TESTS})
 option(BRINK_UNITY "Compile each folder as one unit; turn it off for quicker rebuilds after small edits" ON)
 set(BRINK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
@@ -31,6 +32,9 @@ file(GLOB project_templates RELATIVE ${PROJECT_SOURCE_DIR}/src CONFIGURE_DEPENDS
 brink_embed(runtime ${project_templates} include/brink/c/common.h include/brink/c/operator.h include/brink/c/operator.hpp)
 brink_embed(analysis analysis/report/page.html analysis/report/page.css analysis/report/page.js)
 add_subdirectory(cli)
+if(BRINK_PYTHON)
+  add_subdirectory(python)
+endif()
 
 set_source_files_properties(src/base/text.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
 set_source_files_properties(src/runtime/version.cpp PROPERTIES COMPILE_DEFINITIONS BRINK_VERSION="${PROJECT_VERSION}")

@@ -9,6 +9,7 @@ PYTHON = $(VENV)/bin/python
 in_venv = PATH="$(abspath $(VENV))/bin:$$PATH"
 setup = $(if $(filter no,$(SETUP)),,@VENV=$(VENV) scripts/setup.sh $(1))
 configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING
+with_python = -DBRINK_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(PYTHON))
 
 .PHONY: brink demo test test-peers test-threads lint benchmark clean
 .NOTPARALLEL:
@@ -23,16 +24,16 @@ demo: brink
 	python3 examples/demo/demo.py build/bin/brink
 
 test:
-	$(call setup,build demo test)
-	$(call configure,build) -DBRINK_BUILD_TESTS=ON -DBRINK_CHECK_PASSES=ON
+	$(call setup,build demo python test)
+	$(call configure,build) -DBRINK_BUILD_TESTS=ON -DBRINK_CHECK_PASSES=ON $(with_python)
 	cmake --build build -j $(JOBS)
 	$(in_venv) ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
 	$(PYTHON) -m pytest -q -m "not peers" $(ARGS)
 
 test-peers:
-	$(call setup,build demo test peers)
-	$(call configure,build) -DBRINK_CHECK_PASSES=ON
-	cmake --build build -j $(JOBS) --target brink
+	$(call setup,build demo python test peers)
+	$(call configure,build) -DBRINK_CHECK_PASSES=ON $(with_python)
+	cmake --build build -j $(JOBS) --target brink brink_python
 	$(PYTHON) -m pytest -q -m peers $(ARGS)
 
 test-threads:
@@ -42,8 +43,8 @@ test-threads:
 	$(in_venv) scripts/test_threads.sh $(CURDIR)/build-threads/bin/runtime_test
 
 lint:
-	$(call setup,build test lint)
-	$(call configure,build) -DBRINK_BUILD_TESTS=ON
+	$(call setup,build python test lint)
+	$(call configure,build) -DBRINK_BUILD_TESTS=ON $(with_python)
 	VENV=$(VENV) JOBS=$(JOBS) scripts/lint.sh
 
 benchmark: brink

@@ -12,7 +12,7 @@ check() {
 on_cpp_files() {
   local pattern=$1
   shift
-  find include src cli examples tests -regex "$pattern" -print0 | xargs -0 -P "${JOBS:-$(nproc)}" "$@"
+  find include src cli python examples tests -regex "$pattern" -print0 | xargs -0 -P "${JOBS:-$(nproc)}" "$@"
 }
 # Takes the units as the build compiles them, most of which are whole folders.
 tidy() {
@@ -23,7 +23,7 @@ tidy() {
 check layers "$bin/python" scripts/check_layers.py
 check ruff "$bin/ruff" check --quiet
 check "ruff format" "$bin/ruff" format --check --quiet
-check mypy "$bin/mypy" --strict benchmarks examples scripts src
+check mypy "$bin/mypy" --strict benchmarks examples python/brink scripts src
 check clang-format on_cpp_files '.*\.\(h\|hpp\|c\|cpp\)' -n 50 clang-format-19 --dry-run --Werror
 check clang-tidy tidy
 

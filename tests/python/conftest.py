@@ -9,7 +9,10 @@ sys.modules["openvino_telemetry"] = None
 
 pytest.register_assert_rewrite("support")
 
-from support import Brink  # noqa: E402
+from support import ROOT, Brink  # noqa: E402
+
+# For the Python processes that tests start.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "build/python"), os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture

@@ -1,0 +1,52 @@
+#include "module.h"
+
+#include "base/mapped_file.h"
+#include "base/output_file.h"
+#include "brink/devices.h"
+#include "brink/version.h"
+#include "errors.h"
+
+namespace brink::python {
+
+nb::object py(const DeviceSetting& setting, Here) {
+  return record("DeviceSetting", setting.key, setting.description, setting.aliases);
+}
+
+nb::object py(const DeviceInfo& device, Here) {
+  return record("DeviceInfo", device.name, device.description, device.emulated, device.settings);
+}
+
+namespace {
+
+nb::object map_file(nb::handle given) {
+  const std::string path = path_of(given);
+  const auto file = std::make_shared<const MappedFile>(without_gil([&] { return MappedFile::open(path); }));
+  return to_read_only_array(Tensor::wrap(ElementType::u8, {std::ssize(file->bytes())}, file->bytes().data(), file));
+}
+
+void write_file(nb::handle path, nb::handle text) {
+  OutputFile file(path_of(path));
+  file.write(text_of(text));
+  file.commit();
+}
+
+void bind_module(nb::module_& module) {
+  nb::set_leak_warnings(false);  // A script may well end with its models alive.
+  import_numpy();
+  register_errors();
+  module.def("version", [] { return py(version()); });
+  module.def("dtype_of", [](nb::handle type) { return dtype_of(value_of<ElementType>(type)); });
+  module.def("map_file", map_file);
+  module.def("write_file", write_file);
+  module.def("available_devices", [] { return py(without_gil(available_devices)); });
+  module.def("load_device_plugin", [](nb::handle path) { return py(load_device_plugin(path_of(path))); });
+  module.def("read_affinity", [](nb::handle path) { return py(read_affinity(path_of(path))); });
+  bind_model(module);
+  bind_running(module);
+  bind_analysis(module);
+}
+
+}  // namespace
+}  // namespace brink::python
+
+NB_MODULE(_core, module) { brink::python::bind_module(module); }

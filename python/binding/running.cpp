@@ -1,0 +1,341 @@
+#include <algorithm>
+#include <cmath>
+
+#include "errors.h"
+#include "module.h"
+
+namespace brink::python {
+
+nb::object py(const Counter& row, Here) {
+  return record("Counter", row.name, row.op, row.device, row.kernel, row.precision, to_string(row.status), row.time_us,
+                row.origins, row.fused_into, row.runs, row.flops, row.bytes, row.result, row.inputs);
+}
+
+namespace {
+
+/// How long a wait may go without looking for Ctrl-C.
+constexpr double kSignalPeriodSeconds = 0.1;
+
+/// A model's inputs and outputs, as Python's calls name them.
+class Signature {
+ public:
+  explicit Signature(CompiledModel compiled) : compiled_(std::move(compiled)) {
+    for (size_t i = 0; i < inputs().size(); ++i) {
+      indices_[py(inputs()[i].name)] = i;
+      indices_[py(i)] = i;
+    }
+    for (size_t i = 0; i < inputs().size(); ++i) {
+      const std::string& name = inputs()[i].name;
+      indices_.attr("setdefault")(py(name.ends_with(":0") ? name.substr(0, name.size() - 2) : name + ":0"), i);
+    }
+    for (const TensorInfo& output : compiled_.outputs()) output_names_.push_back(py(output.name));
+    given_.resize(inputs().size());
+  }
+
+  const CompiledModel& compiled() const { return compiled_; }
+  const std::vector<TensorInfo>& inputs() const { return compiled_.inputs(); }
+
+  /// Calls use(index, tensor) for each input that a call gives: by position, by keyword or in one mapping.
+  template <class Use>
+  void for_each_input(nb::handle positional, nb::handle named, const Use& use) {
+    std::fill(given_.begin(), given_.end(), false);
+    const auto give = [&](size_t index, nb::handle value) {
+      const TensorInfo& input = inputs()[index];
+      if (given_[index]) throw InvalidArgument("input '{}' is given twice", input.name);
+      given_[index] = true;
+      use(index, to_tensor(value, "input", input.name, input.type));
+    };
+    const auto give_all = [&](nb::handle dict) {
+      if (PyDict_GET_SIZE(dict.ptr()) == 0) return;
+      for (const auto [key, value] : nb::borrow<nb::dict>(dict)) give(index_of(key), value);
+    };
+
+    const auto count = static_cast<size_t>(PyTuple_GET_SIZE(positional.ptr()));
+    const nb::handle only = count == 1 ? PyTuple_GET_ITEM(positional.ptr(), 0) : Py_None;
+    if (PyDict_Check(only.ptr())) {
+      give_all(only);
+    } else if (PyType_HasFeature(Py_TYPE(only.ptr()), Py_TPFLAGS_MAPPING) != 0) {
+      give_all(nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type))(only));
+    } else {
+      if (count > inputs().size())
+        throw InvalidArgument("{} inputs are given, but the model has {}", count, inputs().size());
+      for (size_t i = 0; i < count; ++i) give(i, PyTuple_GET_ITEM(positional.ptr(), i));
+    }
+    give_all(named);
+  }
+
+  /// Throws as a new request would, if the last call left out an input.
+  void require_every_input(nb::handle positional, nb::handle named) {
+    if (std::find(given_.begin(), given_.end(), false) == given_.end()) return;
+    Request fresh = compiled_.create_request();
+    for_each_input(positional, named, [&](size_t index, const Tensor& tensor) { fresh.set_input(index, tensor); });
+    fresh.infer();
+  }
+
+  nb::object by_name(const std::vector<Tensor>& outputs) const {
+    nb::dict dict;
+    for (size_t i = 0; i < outputs.size(); ++i) dict[output_names_[i]] = to_array(outputs[i]);
+    return dict;
+  }
+
+  static nb::object by_position(const std::vector<Tensor>& outputs) {
+    return outputs.size() == 1 ? to_array(outputs[0]) : checked(PyList_AsTuple(py(outputs).ptr()));
+  }
+
+ private:
+  size_t index_of(nb::handle key) const {
+    if (PyObject* index = PyDict_GetItem(indices_.ptr(), key.ptr())) return PyLong_AsSize_t(index);
+    // The library words the refusal, with the nearest names.
+    if (PyUnicode_Check(key.ptr())) compiled_.create_request().set_input(text_of(key), Tensor());
+    throw InvalidArgument("there is no input {}: the model has {}", text_of(nb::repr(key)), inputs().size());
+  }
+
+  CompiledModel compiled_;
+  nb::dict indices_;
+  std::vector<nb::object> output_names_;
+  std::vector<bool> given_;
+};
+
+/// Turns a second thread's call into an exception, where C++ would have a data race. The GIL guards the flag.
+class SoleUse {
+ public:
+  SoleUse(bool& is_used, std::string_view what) : is_used_(is_used) {
+    if (is_used) throw InvalidArgument("the {0} is in use by another call\n  hint: give each thread its own {0}", what);
+    is_used = true;
+  }
+  SoleUse(const SoleUse&) = delete;
+  SoleUse& operator=(const SoleUse&) = delete;
+  ~SoleUse() { is_used_ = false; }
+
+ private:
+  bool& is_used_;
+};
+
+nb::object exception_or_none(const std::exception_ptr& thrown) {
+  try {
+    if (thrown) std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    return exception_for(error);
+  }
+  return nb::none();
+}
+
+class BoundRequest {
+ public:
+  explicit BoundRequest(const CompiledModel& compiled)
+      : signature_(compiled),
+        request_(without_gil([&] { return std::make_unique<Request>(compiled.create_request()); })) {}
+  BoundRequest(BoundRequest&&) = default;
+
+  /// A request waits for its inference and its callback, which may need the GIL. At shutdown they would never get it.
+  ~BoundRequest() {
+    if (Py_IsInitialized() == 0) std::ignore = request_.release();
+    if (request_) without_gil([&] { request_.reset(); });
+  }
+
+  nb::object run(nb::handle inputs, nb::handle named, bool needs_all, bool by_name) {
+    const SoleUse use(is_used_, "request");
+    give(inputs, named);
+    if (needs_all) signature_.require_every_input(inputs, named);
+    without_gil([&] { request_->infer(); });
+    return by_name ? signature_.by_name(request_->outputs()) : Signature::by_position(request_->outputs());
+  }
+
+  void set_inputs(nb::handle inputs, nb::handle named) {
+    const SoleUse use(is_used_, "request");
+    give(inputs, named);
+  }
+
+  nb::object outputs() {
+    const SoleUse use(is_used_, "request");
+    return signature_.by_name(request_->outputs());
+  }
+
+  void start(nb::handle inputs, nb::handle named, nb::handle on_done) {
+    const SoleUse use(is_used_, "request");
+    give(inputs, named);
+    if (on_done.is_none()) return request_->start();
+    request_->start([callback = keep(on_done)](const std::exception_ptr& error) {
+      call_python(Passing::as_it_is, [&] { nb::handle(callback.get())(exception_or_none(error)); });
+    });
+  }
+
+  bool wait(nb::handle timeout) {
+    double left = timeout.is_none() ? INFINITY : value_of<double>(timeout);
+    do {
+      const std::chrono::duration<double> period(left > 0 ? std::min(left, kSignalPeriodSeconds) : 0);
+      const auto slice = std::chrono::duration_cast<std::chrono::nanoseconds>(period);
+      if (without_gil([&] { return request_->wait_for(slice); })) return true;
+      check_signals();
+      left -= kSignalPeriodSeconds;
+    } while (left > 0);
+    return false;
+  }
+
+  void cancel() { request_->cancel(); }
+
+  nb::object get_state(nb::handle given) {
+    const std::string name = text_of(given);
+    return py(alone([&] { return request_->state(name); }));
+  }
+
+  nb::object get_states() {
+    nb::dict values;
+    const SoleUse use(is_used_, "request");
+    for (const TensorInfo& state : signature_.compiled().states()) {
+      values[py(state.name)] = py(without_gil([&] { return request_->state(state.name); }));
+    }
+    return values;
+  }
+
+  void set_states(nb::handle given) {
+    std::map<std::string, Tensor> values;
+    const std::vector<TensorInfo>& states = signature_.compiled().states();
+    for (const nb::handle key : given) {
+      const std::string name = text_of(key);
+      const auto state = std::find_if(states.begin(), states.end(), [&](const auto& one) { return one.name == name; });
+      const auto type = state == states.end() ? std::nullopt : std::optional(state->type);
+      values[name] = to_tensor(nb::object(given[key]), "state", name, type);
+    }
+    alone([&] {
+      std::map<std::string, Tensor> before;
+      try {
+        for (const auto& [name, value] : values) {
+          if (values.size() > 1) before[name] = request_->state(name);
+          request_->set_state(name, value);
+        }
+      } catch (const Error&) {
+        for (const auto& [name, value] : before) request_->set_state(name, value);
+        throw;
+      }
+    });
+  }
+
+  void reset_state(nb::handle given) {
+    const auto name = given.is_none() ? std::nullopt : std::optional(text_of(given));
+    alone([&] { name ? request_->reset_state(*name) : request_->reset_state(); });
+  }
+
+  void save_state(nb::handle given) {
+    alone([&, path = path_of(given)] { request_->save_state(path); });
+  }
+
+  void load_state(nb::handle given) {
+    alone([&, path = path_of(given)] { request_->load_state(path); });
+  }
+
+  nb::object counters() {
+    return py(alone([&] { return request_->counters(); }));
+  }
+
+  void reset_counters() {
+    alone([&] { request_->reset_counters(); });
+  }
+
+ private:
+  template <class Action>
+  std::invoke_result_t<Action> alone(const Action& action) {
+    const SoleUse use(is_used_, "request");
+    return without_gil(action);
+  }
+
+  void give(nb::handle inputs, nb::handle named) {
+    signature_.for_each_input(inputs, named,
+                              [&](size_t index, const Tensor& tensor) { request_->set_input(index, tensor); });
+  }
+
+  Signature signature_;
+  std::unique_ptr<Request> request_;
+  bool is_used_ = false;
+};
+
+class BoundStream {
+ public:
+  explicit BoundStream(const BoundCompiledModel& compiled)
+      : form_(compiled.form.value()),
+        signature_(compiled.model),
+        stream_(without_gil([&] { return Stream(form_, compiled.model); })),
+        pushed_(compiled.model.inputs().size()) {}
+
+  nb::object push(nb::handle inputs, nb::handle named) {
+    const SoleUse use(is_used_, "stream");
+    std::fill(pushed_.begin(), pushed_.end(), Tensor());
+    signature_.for_each_input(inputs, named, [&](size_t index, Tensor tensor) {
+      // The stream goes on reading an input without a time axis.
+      pushed_[index] = form_.info().inputs[index].axis ? std::move(tensor) : tensor.clone();
+    });
+    return Signature::by_position(*without_gil([&] { return &stream_.push(pushed_); }));
+  }
+
+  nb::object flush() {
+    const SoleUse use(is_used_, "stream");
+    return Signature::by_position(*without_gil([&] { return &stream_.flush(); }));
+  }
+
+  void reset() {
+    const SoleUse use(is_used_, "stream");
+    without_gil([&] { stream_.reset(); });
+  }
+
+  nb::object snapshot() {
+    const SoleUse use(is_used_, "stream");
+    return py(without_gil([&] { return stream_.snapshot(); }));
+  }
+
+  void restore(nb::handle snapshot) {
+    const SoleUse use(is_used_, "stream");
+    const auto parts = value_of<std::map<std::string, Tensor>>(snapshot);
+    without_gil([&] { stream_.restore(parts); });
+  }
+
+ private:
+  StreamingModel form_;
+  Signature signature_;
+  Stream stream_;
+  std::vector<Tensor> pushed_;
+  bool is_used_ = false;
+};
+
+template <auto kGetter>
+nb::object get_compiled(const BoundCompiledModel& self) {
+  return py((self.model.*kGetter)());
+}
+
+}  // namespace
+
+void bind_running(nb::module_& module) {
+  nb::class_<BoundCompiledModel>(module, "CompiledModel")
+      .def("device", get_compiled<&CompiledModel::device>)
+      .def("notices", get_compiled<&CompiledModel::notices>)
+      .def("inputs", get_compiled<&CompiledModel::inputs>)
+      .def("outputs", get_compiled<&CompiledModel::outputs>)
+      .def("states", get_compiled<&CompiledModel::states>)
+      .def("stream_info", [](const BoundCompiledModel& self) { return py(self.form.value().info()); })
+      .def("create_request", [](const BoundCompiledModel& self) { return BoundRequest(self.model); })
+      .def("create_stream", [](const BoundCompiledModel& self) { return BoundStream(self); });
+
+  nb::class_<BoundRequest>(module, "Request")
+      .def("run", &BoundRequest::run)
+      .def("set_inputs", &BoundRequest::set_inputs)
+      .def("outputs", &BoundRequest::outputs)
+      .def("start", &BoundRequest::start, nb::arg(), nb::arg(), kMayBeNone)
+      .def("wait", &BoundRequest::wait, kMayBeNone)
+      .def("cancel", &BoundRequest::cancel)
+      .def("get_state", &BoundRequest::get_state)
+      .def("get_states", &BoundRequest::get_states)
+      .def("set_states", &BoundRequest::set_states)
+      .def("reset_state", &BoundRequest::reset_state, kMayBeNone)
+      .def("save_state", &BoundRequest::save_state)
+      .def("load_state", &BoundRequest::load_state)
+      .def("counters", &BoundRequest::counters)
+      .def("reset_counters", &BoundRequest::reset_counters);
+
+  nb::class_<BoundStream>(module, "Stream")
+      .def("push", &BoundStream::push)
+      .def("flush", &BoundStream::flush)
+      .def("reset", &BoundStream::reset)
+      .def("snapshot", &BoundStream::snapshot)
+      .def("restore", &BoundStream::restore);
+}
+
+}  // namespace brink::python

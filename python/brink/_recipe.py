@@ -1,0 +1,111 @@
+"""How a model came to be, so that another process can make the very same one. This is what a pickle holds."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from brink import _core, _operators
+from brink._errors import UnsupportedError
+from brink._options import Input, LoadOptions, listed, numbers, refuse_unknown, sizes
+
+PICKLE_VERSION = 1
+
+Files = dict[str, Any]
+"""The bytes of the model's file, and then of its weight files by their paths from the model's folder."""
+
+
+def require_version(version: int) -> None:
+    if version != PICKLE_VERSION:
+        raise UnsupportedError(
+            f"the pickle has version {version}, and this brink reads {PICKLE_VERSION}\n"
+            "  hint: install the same brink in both places"
+        )
+
+
+def plain_options(options: LoadOptions) -> dict[str, Any]:
+    """The keywords of load() in one form that pickles."""
+    refuse_unknown(options, LoadOptions.__annotations__)
+    given = options.get("inputs", ())
+    choices: list[Any] = listed(given, str | Input)
+    if isinstance(given, Mapping):
+        choices = [Input(name, shape) for name, shape in given.items()]
+    extensions: list[Any] = listed(options.get("extensions", ()), (str, os.PathLike, Callable))
+    return {
+        "inputs": [
+            {"name": name, "shape": sizes(shape), "dtype": dtype, "frozen": numbers(frozen)}
+            for name, shape, dtype, frozen in (one if isinstance(one, Input) else Input(one) for one in choices)
+        ],
+        "outputs": listed(options.get("outputs", ())),
+        "extensions": [one if callable(one) else str(Path(one).absolute()) for one in extensions],
+        "offload": listed(options.get("offload", ())),
+        "offload_python": os.fspath(options.get("offload_python", "")),
+        "offload_timeout": options.get("offload_timeout"),
+    }
+
+
+def read(path: str, content: bytes | None, options: Mapping[str, Any]) -> _core.Model:
+    extensions = [_operators.describe(one) if callable(one) else one for one in options["extensions"]]
+    python = options["offload_python"] or sys.executable
+    return _core.Model(path, content, {**options, "extensions": extensions, "offload_python": python})
+
+
+def mapped(paths: list[str]) -> Files:
+    """A mapping takes no memory until it is read, and outlasts a file that is deleted or replaced."""
+    folder = Path(paths[0]).parent
+    weights = {os.path.relpath(path, folder): _core.map_file(path) for path in paths[1:] if Path(path).is_file()}
+    return {paths[0]: _core.map_file(paths[0]), **weights}
+
+
+def read_files(files: Files, options: Mapping[str, Any]) -> _core.Model:
+    (path, content), *weights = files.items()
+    if not weights:
+        return read(path, bytes(content), options)
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="brink-") as folder:
+        for name, data in [(Path(path).name, content), *weights]:
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(data)
+        return read(str(Path(folder, Path(path).name)), None, options)
+
+
+class Recipe(NamedTuple):
+    path: str
+    source: Files | _core.Model
+    """A model that no file holds, such as a quantised one, is written when it is pickled."""
+    options: Mapping[str, Any]
+    steps: tuple[tuple[str, Any], ...] = ()
+    """Each is a method of the binding's Model, and its argument."""
+
+    def then(self, method: str, argument: Any) -> "Recipe":
+        return self._replace(steps=(*self.steps, (method, argument)))
+
+    def restarted(self, model: _core.Model) -> "Recipe":
+        return Recipe(self.path, model, {**self.options, "inputs": [], "outputs": []})
+
+    def pack(self) -> tuple[Any, ...]:
+        files = self.source if isinstance(self.source, dict) else self._written(self.source)
+        arrays = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
+        return PICKLE_VERSION, self.path, arrays, self.options, self.steps
+
+    @staticmethod
+    def unpack(packed: tuple[Any, ...]) -> tuple[_core.Model, "Recipe"]:
+        require_version(packed[0])
+        _, path, files, options, steps = packed
+        model = read_files(files, options)
+        for method, argument in steps:
+            model = getattr(model, method)(argument)
+        return model, Recipe(path, files, options, steps)
+
+    def _written(self, model: _core.Model) -> Files:
+        import tempfile
+
+        with tempfile.TemporaryDirectory(prefix="brink-") as folder:
+            # ONNX has no state.
+            name = Path(self.path).stem + (".xml" if model.states() else ".onnx")
+            main, *weights = mapped(model.save(str(Path(folder, name)), {}).files).items()
+        return {name: main[1], **dict(weights)}
