@@ -5,6 +5,7 @@
 #include "calibration/calibrate.h"
 #include "calibration/target.h"
 #include "ops/binary.h"
+#include "ops/cast.h"
 #include "ops/pool.h"
 #include "ops/quantize_linear.h"
 #include "ops/reduce.h"
@@ -32,7 +33,9 @@ Widths widths_for(const Layers& layers, const NodeFilter& is_taken, const quanti
   Widths widths(layers.size());
   for (size_t index = 0; index < layers.size(); ++index) {
     const Layer& layer = layers[index];
-    if (!is_taken(layers.graph(), *layer.node)) continue;
+    // A Cast stands outside the integers: rounding its operand would change indices, and move it off the model's edge.
+    const bool only_casts = layer.kind != Layer::Kind::source && layer.node->op.is<ops::Cast>();
+    if (only_casts || !is_taken(layers.graph(), *layer.node)) continue;
     const std::string obstacle = quantizer::obstacle_of(layer, statistics);
     if (!obstacle.empty() && !layer.origins.empty()) obstacles[layer.origins[0].name] = obstacle;
     is_able[index] = obstacle.empty();

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from onnx import TensorProto
 from onnx.helper import make_node
 from quantize_models import (
     SHAPE,
@@ -76,6 +77,32 @@ def test_a_u8_input_is_widened_exactly(brink):
     flags = ["--input", "x{u8}", "-d", "DSP_SIM", "--tensor_bits", 16, *calibration(brink, pixels)]
     first = brink.json("inspect", one_conv(brink.folder), *flags)["conversions"][0]
     assert [first[key] for key in ("tensor", "from", "type", "snr_db")] == ["x", "u8", "i16", 999]
+
+
+def test_indices_that_come_as_floats_are_not_rounded(brink):
+    nodes = [
+        make_node("Cast", ["x"], ["indices"], to=TensorProto.INT64),
+        make_node("Gather", ["table", "indices"], ["rows"]),
+        make_node("MatMul", ["rows", "w"], ["y"]),
+    ]
+    model = save_onnx(
+        brink.folder / "ids.onnx", nodes, {"x": [1, 9]}, ["y"], {"table": noise(999, 8), "w": noise(8, 4)}
+    )
+    x = np.random.default_rng(0).integers(0, 999, (8, 9)).astype(np.float32)
+    actual = brink.run(model, {"x": x[:1]}, *calibration(brink, x), device=BOTH)["y"]
+    assert snr_db(run_onnx(model, x=x[:1])["y"], actual) > 28
+
+
+def test_it_takes_casts_at_the_ends_of_a_model(brink):
+    nodes = [
+        make_node("Cast", ["x"], ["wide"], to=TensorProto.FLOAT),
+        make_node("MatMul", ["wide", "w"], ["sums"]),
+        make_node("Cast", ["sums"], ["y"], to=TensorProto.FLOAT16),
+    ]
+    model = save_onnx(brink.folder / "half.onnx", nodes, {"x": (np.float16, [1, 8])}, ["y"], {"w": noise(8, 4)})
+    x = noise(16, 8).astype(np.float16)
+    actual = brink.run(model, {"x": x[:1]}, *calibration(brink, x), device="DSP_SIM")["y"]
+    assert snr_db(run_onnx(model, x=x[:1])["y"], actual) > 28
 
 
 def test_what_it_cannot_run_goes_to_the_processor_with_the_reason(brink):
