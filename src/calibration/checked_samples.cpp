@@ -76,15 +76,17 @@ struct InputRecord {
   std::string first_flat;
   double flat_value = 0;
   size_t flat_count = 0;
+  /// Whether every element so far is equal to the first, whatever the sample's shape or the sign of a zero.
+  bool is_constant = true;
   std::string not_bytes;
 
   void add(const std::string& sample, const Tensor& tensor) {
     if (!first) first = tensor.clone();
     varies_between_samples = varies_between_samples || !identical(first, tensor);
     const double start = real_at(tensor, 0);
-    if (!first_element(tensor, [&](double x) { return x != start; }) && flat_count++ == 0) {
-      std::tie(first_flat, flat_value) = std::pair(sample, start);
-    }
+    const bool is_flat = !first_element(tensor, [&](double x) { return x != start; });
+    if (is_flat && flat_count++ == 0) std::tie(first_flat, flat_value) = std::pair(sample, start);
+    is_constant = is_constant && is_flat && start == flat_value;
     if (!not_bytes.empty()) return;
     if (!is_float(tensor.type())) {
       not_bytes = format("it is {} already", tensor.type());
@@ -93,7 +95,6 @@ struct InputRecord {
       not_bytes = format("{} holds {:g} at {}", sample, other->value, other->position);
     }
   }
-  bool is_constant() const { return flat_count > 0 && !varies_between_samples; }
 };
 
 }  // namespace

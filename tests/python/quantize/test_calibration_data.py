@@ -23,6 +23,7 @@ BAD_DATA = {
     "empty": (samples(0), ["samples.npz", "empty"]),
     "empty_samples": (np.zeros((3, 3, 0, 12)), ["sample 0 (samples.npz)", "'x' is empty"]),
     "constant": (np.full((6, *SHAPE), 2.5), ["sample 0 (samples.npz)", "'x' is constant", "2.5"]),
+    "zeros_of_both_signs": (samples(6) * 0, ["sample 0 (samples.npz)", "'x' is constant"]),
     "nan": (spoiled(np.nan), ["sample 4 (samples.npz)", "'x' holds NaN at [0,2,1,7]"]),
     "infinite": (spoiled(-np.inf), ["sample 4", "infinity"]),
     "too_large": (spoiled(1e300), ["sample 4", "too large"]),
