@@ -107,21 +107,27 @@ void require_integer_layers(const Layers& layers, const quantizer::Choice& choic
 }
 
 /// Says in the report why a layer is in float, or wider than the rest.
-void add_notes(const Layers& layers, const quantizer::Choice& choice, const std::map<size_t, int>& asked,
-               const std::map<size_t, int>& chosen, QuantizeResult& result) {
+void add_notes(const Layers& layers, const quantizer::Choice& choice, const calibration::BitPlan& asked,
+               const calibration::BitPlan& used, QuantizeResult& result) {
+  using Kind = quantizer::Layer::Kind;
+  const auto is_widened = [&](size_t index) {
+    const bool rounds =
+        choice.widths[index] && layers[index].kind != Kind::movement && layers[index].kind != Kind::source;
+    return !asked.chosen.contains(index) && (used.chosen.contains(index) || (rounds && used.bits > asked.bits));
+  };
   std::map<std::string, size_t> by_name;
   for (size_t index = 0; index < layers.size(); ++index) {
     if (layers[index].origins.empty()) continue;
     const std::string& name = layers[index].origins[0].name;
-    const bool only_moves = layers[index].kind == quantizer::Layer::Kind::movement;
+    const bool only_moves = layers[index].kind == Kind::movement;
     if (!only_moves || !by_name.contains(name)) by_name[name] = index;
-    if (chosen.contains(index) && !asked.contains(index)) result.widened.push_back(name);
+    if (is_widened(index)) result.widened.push_back(name);
   }
   for (LayerPrecision& layer : result.report.layers) {
     const auto found = by_name.find(layer.name);
     if (found == by_name.end()) continue;
     const size_t index = found->second;
-    if (chosen.contains(index) && !asked.contains(index)) {
+    if (is_widened(index)) {
       layer.note = "widened for the target";
     } else if (!choice.widths[index]) {
       layer.note = is_float(layer.precision) ? choice.reasons[index] : "the tensors on both sides of it are integers";
@@ -161,7 +167,7 @@ QuantizeResult quantize_model(const Model& model, const Samples& calibration, co
                         .trials = outcome.trials,
                         .warnings = review.warnings,
                         .byte_inputs = byte_inputs};
-  add_notes(layers, choice, asked.chosen, outcome.plan.chosen, result);
+  add_notes(layers, choice, asked, outcome.plan, result);
   return result;
 }
 

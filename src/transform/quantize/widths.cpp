@@ -1,8 +1,13 @@
 #include "transform/quantize/widths.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/errors.h"
+#include "base/numbers.h"
+#include "ops/binary.h"
+#include "ops/softmax.h"
+#include "ops/unary.h"
 
 namespace brink::quantizer {
 namespace {
@@ -33,6 +38,38 @@ bool reads_only_integers(const Layers& layers, const Layer& layer, const std::ve
   });
 }
 
+bool feeds_softmax(const Layers& layers, const Layer& layer) {
+  const Layer* reader = &layer;
+  do {
+    const auto next = reader->results.size() == 1 ? layers.sole_reader(reader->results[0]) : std::nullopt;
+    if (!next) return false;
+    reader = &layers[*next];
+  } while (reader->kind == Layer::Kind::movement);
+  return reader->node->op.is<ops::Softmax>();
+}
+
+/// Whether the layer hides scores from a softmax by making them far lower than the rest. A mask that is computed may
+/// have hidden nothing in the samples, so what they held does not count.
+bool adds_mask(const Layers& layers, const Layer& layer) {
+  constexpr double kLeastMask = 50;
+  const Op& op = layer.node->op;
+  if (op != ops::Binary{ops::Binary::Function::add} && op != ops::Binary{ops::Binary::Function::sub}) return false;
+  const auto is_small_constant = [&](ValueId operand) {
+    const Tensor* constant = layers.graph().constant(operand);
+    if (constant == nullptr) return false;
+    const std::vector<double> values = to_reals(*constant);
+    return std::all_of(values.begin(), values.end(), [](double value) { return std::abs(value) < kLeastMask; });
+  };
+  return feeds_softmax(layers, layer) && std::none_of(layer.operands.begin(), layer.operands.end(), is_small_constant);
+}
+
+/// Whether the layer magnifies values near zero without bound, where even steps keep only a few bits of them.
+bool needs_small_values(const Layer& layer) {
+  using enum ops::Unary::Function;
+  const auto* unary = layer.node->op.as<ops::Unary>();
+  return unary != nullptr && (unary->function == log || unary->function == reciprocal);
+}
+
 }  // namespace
 
 std::string obstacle_of(const Layer& layer, const Statistics& statistics) {
@@ -53,12 +90,19 @@ Choice worthwhile_widths(const Layers& layers, const Statistics& statistics, int
     const Layer& layer = layers[index];
     std::string reason = obstacle_of(layer, statistics);
     if (reason.empty() && layer.kind == Layer::Kind::other) reason = "there is no integer kernel for it";
+    if (reason.empty() && needs_small_values(layer) && !chosen.contains(index)) {
+      reason = "it needs the small values that integers lose";
+    }
     if (chosen.contains(index) && chosen.at(index) == kFloatBits) reason = "as asked";
     has_products = has_products || layer.kind == Layer::Kind::product;
     choice.reasons.push_back(std::move(reason));
   }
 
-  const std::vector<bool> feeds = feeding_products(layers, choice.reasons);
+  std::vector<bool> feeds = feeding_products(layers, choice.reasons);
+  for (size_t index = 0; index < layers.size(); ++index) {
+    if (feeds[index] && adds_mask(layers, layers[index])) choice.reasons[index] = "it adds an attention mask";
+  }
+  feeds = feeding_products(layers, choice.reasons);
   for (size_t index = 0; index < layers.size(); ++index) {
     const Layer& layer = layers[index];
     std::string& reason = choice.reasons[index];

@@ -143,6 +143,7 @@ def test_a_target_beyond_16_bits_takes_float_or_is_missed(brink):
     model = fragile_chain(brink.folder)
     report = quantize(brink, model, "--target_snr", 65)
     assert [name for name, layer in by_name(report).items() if layer["precision"] != "i16"] == ["c6", "c7"]
+    assert report["widened"] == list(by_name(report)), "the layers that went from 8 to 16 bits are widened too"
     assert report["output_errors"][0]["snr_db"] >= 65
     missed = brink("quantize", model, *calibration(brink), "-o", "q.onnx", "--target_snr", 200, status=1)
     assert "200 dB is not reached" in missed.stderr
@@ -176,6 +177,49 @@ def test_attention_keeps_its_mask_and_its_norm_in_float(brink):
     layers = by_name(quantize(brink, model, x=x))
     assert [name for name, layer in layers.items() if layer["precision"] == "f32"] == ["hide", "softmax", "norm"]
     assert snr_db(run_onnx(model, x=x)["y"], run_onnx(brink.folder / "q.onnx", x=x)["y"]) > 28
+
+
+@pytest.mark.parametrize("source", ["constant", "bytes", "bytes that hid nothing"])
+def test_any_attention_mask_is_added_in_float(brink, source):
+    shown = np.uint8([[[1, 1, 1, 1, 0, 0]]] * 16)
+    data, inputs = {"x": noise(16, 6, 8)}, {"x": ["batch", 6, 8]}
+    weights = {"w": noise(8, 8) / 8, "one": np.float32(1), "low": np.float32(-1000)}
+    if source == "constant":
+        weights["shown"] = shown[0]
+    else:
+        data["shown"], inputs["shown"] = shown, (np.uint8, ["batch", 1, 6])
+    nodes = [
+        make_node("Cast", ["shown"], ["flags"], to=onnx.TensorProto.FLOAT),
+        make_node("Sub", ["one", "flags"], ["hidden"]),
+        make_node("Mul", ["hidden", "low"], ["mask"]),
+        make_node("MatMul", ["x", "w"], ["q"]),
+        make_node("Transpose", ["x"], ["k"], perm=[0, 2, 1]),
+        make_node("MatMul", ["q", "k"], ["scores"]),
+        make_node("Add", ["scores", "mask"], ["masked"], name="hide"),
+        make_node("Softmax", ["masked"], ["shares"]),
+        make_node("MatMul", ["shares", "x"], ["y"]),
+    ]
+    model = save_onnx(brink.folder / "attention.onnx", nodes, inputs, ["y"], weights)
+    seen = data | {"shown": np.ones_like(shown)} if "nothing" in source else data
+    np.savez(brink.folder / "seen.npz", **seen)
+    report = brink.json("quantize", model, "--calibration", "seen.npz", "-o", "q.onnx")
+    assert by_name(report)["hide"]["note"] == "it adds an attention mask"
+    assert snr_db(run_onnx(model, **data)["y"], run_onnx(brink.folder / "q.onnx", **data)["y"]) > 28
+
+
+def test_the_logarithm_of_a_power_stays_in_float_unless_it_is_chosen(brink):
+    nodes = [
+        make_node("MatMul", ["x", "basis"], ["spectrum"]),
+        make_node("Mul", ["spectrum", "spectrum"], ["power"]),
+        make_node("Add", ["power", "floor"], ["positive"]),
+        make_node("Log", ["positive"], ["levels"], name="log"),
+        make_node("MatMul", ["levels", "w"], ["y"]),
+    ]
+    weights = {"basis": noise(16, 8) / 4, "floor": np.float32(1e-6), "w": noise(8, 4)}
+    model, x = save_onnx(brink.folder / "log.onnx", nodes, {"x": ["batch", 16]}, ["y"], weights), noise(64, 16, seed=1)
+    quantize(brink, model, "--bits", 16, x=x)
+    assert snr_db(run_onnx(model, x=x)["y"], run_onnx(brink.folder / "q.onnx", x=x)["y"]) > 45
+    assert {layer["precision"] for layer in quantize(brink, model, "--int8", "*", x=x)["layers"]} == {"u8"}
 
 
 def test_a_model_in_f16_keeps_its_boundary(brink):
