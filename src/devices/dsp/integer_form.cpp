@@ -127,8 +127,15 @@ IntegerForm integer_form(Graph graph, const NodeFilter& is_taken, const Settings
   quantizer::Statistics statistics;
   Widths widths = widths_for(layers, is_taken, statistics, settings.tensor_bits, form.obstacles);
   widen_listed(layers, settings, widths);
+  // Converters leave a few layers in float. Those are no reason to refuse the rest, which needs no samples.
+  const bool leaves_floats = form.keeps_own_scales && !options.calibration;
   for (size_t index = 0; index < layers.size(); ++index) {
-    form.quantized_layers += widths[index] && computes(layers[index]) ? 1 : 0;
+    if (!widths[index] || !computes(layers[index])) continue;
+    if (!leaves_floats) {
+      ++form.quantized_layers;
+    } else if (!layers[index].origins.empty()) {
+      form.obstacles[layers[index].origins[0].name] = "the model leaves it in float, and there is no --calibration";
+    }
   }
   if (form.quantized_layers == 0) {
     form.graph = fused_for_dsp(graph, is_taken, is_taken);

@@ -72,6 +72,16 @@ def test_a_quantised_model_keeps_its_scales_unless_told_otherwise(brink):
     assert anew["snr_db"] > kept["snr_db"] + 20
 
 
+def test_the_float_layers_of_a_quantised_model_go_to_the_processor_unless_they_are_calibrated(brink):
+    quantize(brink, convnet(brink.folder))
+    assert list(refused(brink, "q.onnx")) == ["softmax"]
+    brink.refuses("bench", "q.onnx", "-d", "DSP_SIM", saying=["'softmax'", "--calibration", BOTH])
+    inputs = {"x": samples()}
+    np.testing.assert_array_equal(brink.run("q.onnx", inputs, device=BOTH)["y"], brink.run("q.onnx", inputs)["y"])
+    assert refused(brink, "q.onnx", *calibration(brink)) == {}
+    assert by_name(inspect(brink, "q.onnx"))["softmax"]["type"] == "u8"
+
+
 def test_a_u8_input_is_widened_exactly(brink):
     pixels = np.random.default_rng(0).integers(0, 256, (4, *SHAPE), np.uint8)
     flags = ["--input", "x{u8}", "-d", "DSP_SIM", "--tensor_bits", 16, *calibration(brink, pixels)]
