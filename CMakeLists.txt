@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(brink VERSION 0.1.0 LANGUAGES CXX)
+project(brink VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Runs and converts ONNX, TensorFlow, TFLite and OpenVINO IR models")
 
 option(BRINK_BUILD_TESTS "Build the C++ tests" OFF)
 option(BRINK_PYTHON "Build the Python package, for Python_EXECUTABLE" OFF)
@@ -32,6 +33,7 @@ file(GLOB project_templates RELATIVE ${PROJECT_SOURCE_DIR}/src CONFIGURE_DEPENDS
 brink_embed(runtime ${project_templates} include/brink/c/common.h include/brink/c/operator.h include/brink/c/operator.hpp)
 brink_embed(analysis analysis/report/page.html analysis/report/page.css analysis/report/page.js)
 add_subdirectory(cli)
+include(cmake/Install.cmake)
 if(BRINK_PYTHON)
   add_subdirectory(python)
 endif()

@@ -3,6 +3,8 @@ VENV ?= .venv
 JOBS ?= $(shell nproc)
 # For pytest or the benchmark, as in: make test ARGS="-k convert"
 ARGS ?=
+# For make install.
+PREFIX ?= /usr/local
 
 PYTHON = $(VENV)/bin/python
 # The C++ tests of offloading find ONNX Runtime through the python3 on PATH.
@@ -11,13 +13,31 @@ setup = $(if $(filter no,$(SETUP)),,@VENV=$(VENV) scripts/setup.sh $(1))
 configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING
 with_python = -DBRINK_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(PYTHON))
 
-.PHONY: brink demo test test-peers test-threads lint benchmark clean
+.PHONY: brink python install deb wheel demo test test-peers test-install test-threads lint benchmark clean
 .NOTPARALLEL:
 
 brink:
 	$(call setup,build)
-	$(call configure,build) -DBRINK_CHECK_PASSES=OFF
-	cmake --build build -j $(JOBS) --target brink
+	$(call configure,build) -DBRINK_CHECK_PASSES=OFF -DBRINK_PYTHON=OFF
+	cmake --build build -j $(JOBS) --target brink brink_library
+
+python:
+	$(call setup,build python)
+	$(call configure,build) $(with_python)
+	cmake --build build -j $(JOBS) --target brink_python
+
+install: brink
+	cmake --install build --strip --prefix "$(PREFIX)"
+
+deb: brink
+	$(call setup,deb)
+	cpack --config build/CPackConfig.cmake -B build/deb
+	mkdir -p dist && mv build/deb/*.deb dist
+
+# With the headers that build/ has, so that ccache has every object.
+wheel:
+	$(call setup,build python)
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(PYTHON) -m pip wheel -q --no-build-isolation --no-deps -w dist .
 
 demo: brink
 	$(call setup,demo)
@@ -28,13 +48,17 @@ test:
 	$(call configure,build) -DBRINK_BUILD_TESTS=ON -DBRINK_CHECK_PASSES=ON $(with_python)
 	cmake --build build -j $(JOBS)
 	$(in_venv) ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
-	$(PYTHON) -m pytest -q -m "not peers" $(ARGS)
+	$(PYTHON) -m pytest -q -m "not peers and not install" $(ARGS)
 
 test-peers:
 	$(call setup,build demo python test peers)
 	$(call configure,build) -DBRINK_CHECK_PASSES=ON $(with_python)
 	cmake --build build -j $(JOBS) --target brink brink_python
 	$(PYTHON) -m pytest -q -m peers $(ARGS)
+
+test-install: deb wheel
+	$(call setup,test)
+	$(PYTHON) -m pytest -q -m install $(ARGS)
 
 test-threads:
 	$(call setup,build test)
@@ -52,4 +76,4 @@ benchmark: brink
 	$(PYTHON) -m benchmarks $(ARGS)
 
 clean:
-	rm -rf build build-threads
+	rm -rf build build-* dist

@@ -12,6 +12,16 @@ function(brink_dependency name)
     message(FATAL_ERROR "brink needs ${name} (${ARG_HEADER}). On Debian: apt-get install ${ARG_PACKAGE}")
   endif()
   target_include_directories(brink_${name} SYSTEM INTERFACE ${BRINK_${name}_INCLUDE})
+  set_property(GLOBAL APPEND PROPERTY BRINK_PACKAGES ${ARG_PACKAGE})
+endfunction()
+
+# brink_install_licences(install-arguments...) installs the notices of the libraries that are compiled in, as far as
+# Debian's packages provide them.
+function(brink_install_licences)
+  get_property(packages GLOBAL PROPERTY BRINK_PACKAGES)
+  foreach(package ${packages})
+    install(FILES /usr/share/doc/${package}/copyright ${ARGN} RENAME ${package} OPTIONAL)
+  endforeach()
 endfunction()
 
 find_package(Threads REQUIRED)

@@ -27,6 +27,10 @@ set_target_properties(${nanobind_library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_
 if(SKBUILD)
   install(TARGETS brink_python LIBRARY DESTINATION brink COMPONENT wheel)
   install(TARGETS brink RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  set(licences DESTINATION ${SKBUILD_METADATA_DIR}/licenses/third-party COMPONENT wheel)
+  brink_install_licences(${licences})
+  file(GLOB nanobind_licence ${NB_DIR}-*.dist-info/licenses/LICENSE)
+  install(FILES ${nanobind_licence} ${licences} RENAME nanobind)
   return()
 endif()
 

@@ -169,9 +169,10 @@ nb::object run_benchmark(const BoundCompiledModel& bound, nb::handle arrays, nb:
   result.options.progress = nullptr;
   std::vector<Roofline> rooflines;
   for (const Counter& counter : result.counters) rooflines.push_back(result.roofline(counter));
+  const auto page = result.counters.empty() ? std::nullopt : std::optional(result.report());
   return record("Benchmark", result.device, result.notices, result.first_inference_ms, result.iterations,
                 result.duration_ms, result.latency_ms, result.throughput, result.peak_memory_bytes,
-                record("Counters", result.counters), rooflines, result.report(), nb::cast(result, nb::rv_policy::copy));
+                record("Counters", result.counters), rooflines, page, nb::cast(result, nb::rv_policy::copy));
 }
 
 nb::object save_statistics(const Benchmark& result, nb::handle folder, nb::handle counters, bool json) {

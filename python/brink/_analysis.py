@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal, Unpack
 
 from brink import _core, _samples
@@ -79,7 +78,7 @@ def check(
     """
     tested, notes = as_model(model), list[str]()
     other: Any = reference
-    if isinstance(other, str | os.PathLike) and Path(other).suffix.lower() == ".npz":
+    if isinstance(other, str | os.PathLike) and os.fspath(other).lower().endswith(".npz"):
         other = _samples.load_arrays(other)
     is_dump = isinstance(other, Mapping)
     if not is_dump:

@@ -19,9 +19,9 @@ def _rows(rows: Iterable[Iterable[object]], cell: str = "td") -> str:
     return "".join(f"<tr>{''.join(start + _escaped(value) + end for value in row)}</tr>" for row in rows)
 
 
-def table(records: Iterable[object], fields: Sequence[str]) -> str:
+def table(records: Iterable[object], fields: Sequence[str], caption: str = "") -> str:
     body = _rows([getattr(record, field) for field in fields] for record in records)
-    return f"<table><thead>{_rows([fields], 'th')}</thead><tbody>{body}</tbody></table>"
+    return f"<table><caption>{caption}</caption><thead>{_rows([fields], 'th')}</thead><tbody>{body}</tbody></table>"
 
 
 def frame(page: str) -> str:

@@ -1,10 +1,10 @@
 """Reading, changing, saving and compiling models."""
 
 import os
+import stat
 import sys
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
 from brink import _core, _display, _recipe, _samples
@@ -158,8 +158,8 @@ class Model:
 
     def write_operator_project(self, op: str, folder: FilePath = "") -> list[str]:
         """Starts a C++ and OpenCL extension for an operator, as `brink new-op` does. Returns the files."""
-        tool = Path(sys.executable).with_name("brink")
-        return self._native.write_operator_project(op, os.fspath(folder), str(tool) if tool.exists() else "brink")
+        tool = os.path.join(os.path.dirname(sys.executable), "brink")
+        return self._native.write_operator_project(op, os.fspath(folder), tool if os.path.exists(tool) else "brink")
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self._recipe.pack()
@@ -203,12 +203,13 @@ def load(source: Source, weights: Source | None = None, **options: Unpack[LoadOp
     plain = _recipe.plain_options(options)
     is_path = isinstance(source, str | os.PathLike)
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else "model"
-    if is_path and weights is None and not Path(path).is_fifo():
+    is_pipe = os.path.exists(path) and stat.S_ISFIFO(os.stat(path).st_mode)  # It can be read only once.
+    if is_path and weights is None and not is_pipe:
         native = _recipe.read(path, None, plain)
         return Model(native, Recipe(path, _recipe.mapped(native.files()), plain))
     files = {path: _content(source)}
     if weights is not None:
-        files[f"{Path(path).stem}.bin"] = _content(weights)
+        files[f"{os.path.splitext(os.path.basename(path))[0]}.bin"] = _content(weights)
     native = _recipe.read_files(files, plain)
     if weights is not None and native.format() != "OpenVINO IR":
         raise InvalidArgumentError(f"{path}: it is {native.format()}, and `weights` is only for OpenVINO IR")

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +39,7 @@ def plain_options(options: LoadOptions) -> dict[str, Any]:
             for name, shape, dtype, frozen in (one if isinstance(one, Input) else Input(one) for one in choices)
         ],
         "outputs": listed(options.get("outputs", ())),
-        "extensions": [one if callable(one) else str(Path(one).absolute()) for one in extensions],
+        "extensions": [one if callable(one) else os.path.join(os.getcwd(), one) for one in extensions],
         "offload": listed(options.get("offload", ())),
         "offload_python": os.fspath(options.get("offload_python", "")),
         "offload_timeout": options.get("offload_timeout"),
@@ -55,8 +54,8 @@ def read(path: str, content: bytes | None, options: Mapping[str, Any]) -> _core.
 
 def mapped(paths: list[str]) -> Files:
     """A mapping takes no memory until it is read, and outlasts a file that is deleted or replaced."""
-    folder = Path(paths[0]).parent
-    weights = {os.path.relpath(path, folder): _core.map_file(path) for path in paths[1:] if Path(path).is_file()}
+    folder = os.path.dirname(paths[0]) or "."
+    weights = {os.path.relpath(path, folder): _core.map_file(path) for path in paths[1:] if os.path.isfile(path)}
     return {paths[0]: _core.map_file(paths[0]), **weights}
 
 
@@ -65,6 +64,7 @@ def read_files(files: Files, options: Mapping[str, Any]) -> _core.Model:
     if not weights:
         return read(path, bytes(content), options)
     import tempfile
+    from pathlib import Path
 
     with tempfile.TemporaryDirectory(prefix="brink-") as folder:
         for name, data in [(Path(path).name, content), *weights]:
@@ -103,6 +103,7 @@ class Recipe(NamedTuple):
 
     def _written(self, model: _core.Model) -> Files:
         import tempfile
+        from pathlib import Path
 
         with tempfile.TemporaryDirectory(prefix="brink-") as folder:
             # ONNX has no state.

@@ -295,7 +295,8 @@ class Benchmark(NamedTuple):
     counters: Counters
     rooflines: list[Roofline]
     """One for each counter."""
-    page: Report
+    page: Report | None
+    """None unless the model was compiled with counters."""
     files: "_core.BenchmarkFiles"
     """Writes the trace, the execution graph and benchmark_app's statistics."""
 
@@ -304,4 +305,6 @@ class Benchmark(NamedTuple):
         return f"<brink.results.Benchmark on {self.device}: {figures}>"
 
     def _repr_html_(self) -> str:
-        return self.page._repr_html_()
+        return (
+            self.page._repr_html_() if self.page else _display.table([self.latency_ms], Latency._fields, "Latency, ms")
+        )

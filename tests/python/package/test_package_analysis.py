@@ -54,6 +54,8 @@ def test_benchmark(tmp_path):
     result.files.save_trace(tmp_path / "trace.json")
     assert "dense" in json.dumps(json.loads((tmp_path / "trace.json").read_text()))
     assert len(result.files.save_statistics(tmp_path / "reports", counters="average")) == 2
+    assert "<iframe" in result._repr_html_()
+    assert "median" in brink.benchmark(models.dense(tmp_path), iterations=2)._repr_html_()
     with pytest.raises(brink.InvalidArgumentError, match="its sizes are needed"):
         brink.benchmark(models.filters(tmp_path))
     with pytest.raises(ZeroDivisionError):

@@ -120,6 +120,6 @@ def test_names_stay_text_in_a_notebook(tmp_path):
 
 
 def test_import_is_light():
-    script = "import numpy, pathlib, sys; before = {*sys.modules}; import brink; print(*{*sys.modules} - before)"
+    script = "import numpy, sys; before = {*sys.modules}; import brink; print(*{*sys.modules} - before)"
     added = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert {name.split(".")[0] for name in added} <= {"atexit", "brink"}

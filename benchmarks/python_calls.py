@@ -1,0 +1,72 @@
+"""What the Python package costs: a call beside C++'s, two threads beside one, and the import.
+
+After `make python`: PYTHONPATH=build/python python -m benchmarks.python_calls
+"""
+
+import compileall
+import statistics
+import subprocess
+import sys
+import time
+import timeit
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+import brink
+
+ROUNDS = 7
+CALLS = 20_000
+
+
+def product(rows: int, size: int) -> tuple[brink.CompiledModel, np.ndarray]:
+    """A model that multiplies by one square matrix on one thread, and its input."""
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [rows, size]) for name in "xy")
+    weights = numpy_helper.from_array(np.random.default_rng(0).random((size, size), np.float32), "w")
+    graph = helper.make_graph([helper.make_node("MatMul", ["x", "w"], ["y"])], "product", [x], [y], [weights])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+    return brink.compile(model.SerializeToString(), threads=1), np.ones((rows, size), np.float32)
+
+
+def call_us(call: Callable[[], object]) -> float:
+    return statistics.median(timeit.repeat(call, number=CALLS, repeat=ROUNDS)) / CALLS * 1e6
+
+
+def calls_per_second(model: brink.CompiledModel, x: np.ndarray, threads: int, seconds: float = 0.3) -> float:
+    def work(_: int) -> float:
+        start, calls = time.perf_counter(), 0
+        while (elapsed := time.perf_counter() - start) < seconds:
+            model(x)
+            calls += 1
+        return calls / elapsed
+
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(work, range(threads)))
+
+
+def import_ms() -> float:
+    compileall.compile_dir(Path(brink.__file__).parent, quiet=2)  # As pip does.
+    script = "import numpy, time; start = time.perf_counter(); import brink; print(time.perf_counter() - start)"
+    return 1e3 * statistics.median(
+        float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(ROUNDS)
+    )
+
+
+def main() -> None:
+    model, x = product(1, 8)
+    print(f"C++, infer() alone: {brink.benchmark(model, x, iterations=CALLS).latency_ms.median * 1e3:.2f} µs")
+    print(f"model(x): {call_us(lambda: model(x)):.2f} µs")
+    print(f"model.infer({{'x': x}}): {call_us(lambda: model.infer({'x': x})):.2f} µs")
+
+    model, x = product(256, 512)
+    rates = [(calls_per_second(model, x, 1), calls_per_second(model, x, 2)) for _ in range(ROUNDS)]
+    gain, alone = statistics.median(two / one for one, two in rates), statistics.median(one for one, _ in rates)
+    print(f"Two threads on a model of {1e3 / alone:.2f} ms: {gain:.2f} times the throughput of one")
+    print(f"import brink, after NumPy: {import_ms():.1f} ms")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,10 @@
+# find_package(brink) reads this, and gets the target brink::brink.
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+find_package(pugixml 1.11 CONFIG QUIET)
+if(NOT pugixml_FOUND)
+  set(brink_FOUND FALSE)
+  set(brink_NOT_FOUND_MESSAGE "brink needs pugixml. On Debian: apt-get install libpugixml-dev")
+  return()
+endif()
+include(${CMAKE_CURRENT_LIST_DIR}/brink-targets.cmake)

@@ -1,0 +1,104 @@
+"""The wheel, `cmake --install` and the .deb, each used outside the checkout as docs/install.md says."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnx.helper import make_node
+
+from support import ROOT, assert_close, noise, save_onnx
+
+pytestmark = pytest.mark.install
+
+RUNTIMES = re.compile(r"lib(c|m|dl|pthread|gcc_s|stdc\+\+)\.so|ld-linux")
+
+
+def run(folder, *command, status=0, **variables):
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"} | variables
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout if status == 0 else done.stderr
+
+
+def newest(pattern):
+    return max((ROOT / "dist").glob(pattern), key=lambda path: path.stat().st_mtime)
+
+
+def snippet(language):
+    (found,) = re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / "docs/install.md").read_text(), re.M | re.DOTALL)
+    return found
+
+
+@pytest.fixture
+def job(tmp_path):
+    """A folder with model.onnx and x.npy. Gives the function that ONNX Runtime computes."""
+    nodes = [make_node("Conv", ["x", "w", "b"], ["c"]), make_node("Sigmoid", ["c"], ["y"])]
+    save_onnx(tmp_path / "model.onnx", nodes, {"x": [1, 2, 5, 5]}, ["y"], {"w": noise(3, 2, 3, 3), "b": noise(3)})
+    np.save(tmp_path / "x.npy", noise(1, 2, 5, 5))
+    return lambda x: onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"x": x})[0]
+
+
+def assert_tool_works(tool, folder, job):
+    run(folder, tool, "convert", "model.onnx", "-o", "model.xml")
+    run(folder, tool, "run", "model.xml", "-i", "x.npy", "-o", "by_tool.npy")
+    assert_close(np.load(folder / "by_tool.npy"), job(np.load(folder / "x.npy")))
+
+
+def assert_program_works(program, folder, job):
+    assert_close(np.float32(run(folder, program, "model.xml")), job(np.zeros((1, 2, 5, 5), np.float32)).flat[0])
+
+
+def test_the_wheel(tmp_path, job):
+    wheel = newest("brink_runtime-*.whl")
+    assert wheel.stat().st_size < 10_000_000
+    assert {"brink/py.typed", "brink/_core.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
+
+    run(tmp_path, sys.executable, "-m", "venv", "venv")
+    run(tmp_path, "venv/bin/pip", "install", "--quiet", "--no-compile", wheel)
+    script = "import brink, numpy; numpy.save('y.npy', brink.compile('model.onnx')(numpy.load('x.npy')))"
+    run(tmp_path, "venv/bin/python", "-c", script)
+    assert_close(np.load(tmp_path / "y.npy"), job(np.load(tmp_path / "x.npy")))
+    assert_tool_works("venv/bin/brink", tmp_path, job)
+
+    (module,) = tmp_path.glob("venv/lib/*/site-packages/brink/_core*.so")
+    for binary in [module, "venv/bin/brink"]:
+        needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run(tmp_path, "readelf", "-d", binary))
+        assert needed
+        assert [name for name in needed if not RUNTIMES.match(name)] == []
+
+
+def test_find_package_after_the_folder_has_moved(tmp_path, job):
+    run(tmp_path, "cmake", "--install", ROOT / "build", "--prefix", tmp_path / "first")
+    (tmp_path / "first").rename(tmp_path / "prefix")
+    assert_tool_works("prefix/bin/brink", tmp_path, job)
+    (tmp_path / "CMakeLists.txt").write_text(snippet("cmake"))
+    (tmp_path / "main.cpp").write_text(snippet("cpp"))
+    run(tmp_path, "cmake", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}")
+    run(tmp_path, "cmake", "--build", "build")
+    assert_program_works("build/first", tmp_path, job)
+
+
+def test_the_deb_and_pkg_config(tmp_path, job):
+    package = newest("brink_*.deb")
+    assert "libstdc++6" in run(tmp_path, "dpkg-deb", "--field", package, "Depends")
+    run(tmp_path, "dpkg-deb", "--extract", package, "root")
+    assert_tool_works("root/usr/bin/brink", tmp_path, job)
+    (tmp_path / "main.cpp").write_text(snippet("cpp"))
+    (found,) = tmp_path.glob("root/usr/**/brink.pc")
+    flags = run(tmp_path, "pkg-config", "--cflags", "--libs", "brink", PKG_CONFIG_PATH=str(found.parent))
+    # Every object, so that none of them may need a library that the flags leave out.
+    whole = ["-Wl,--whole-archive", found.parents[1] / "libbrink.a", "-Wl,--no-whole-archive"]
+    run(tmp_path, "c++", "-std=c++20", "main.cpp", *whole, *shlex.split(flags), "-o", "first")
+    assert_program_works("./first", tmp_path, job)
+
+
+def test_a_missing_library_names_its_package(tmp_path):
+    elsewhere = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+    message = run(tmp_path, "cmake", "-S", ROOT, "-B", "build", "-G", "Ninja", *elsewhere, status=1)
+    assert "apt-get install libfmt-dev" in " ".join(message.split())
