@@ -20,6 +20,7 @@ import brink
 
 ROUNDS = 7
 CALLS = 20_000
+SECONDS = 0.3
 
 
 def product(rows: int, size: int) -> tuple[brink.CompiledModel, np.ndarray]:
@@ -35,16 +36,20 @@ def call_us(call: Callable[[], object]) -> float:
     return statistics.median(timeit.repeat(call, number=CALLS, repeat=ROUNDS)) / CALLS * 1e6
 
 
-def calls_per_second(model: brink.CompiledModel, x: np.ndarray, threads: int, seconds: float = 0.3) -> float:
+def calls_per_second(model: brink.CompiledModel, x: np.ndarray, threads: int) -> float:
     def work(_: int) -> float:
         start, calls = time.perf_counter(), 0
-        while (elapsed := time.perf_counter() - start) < seconds:
+        while (elapsed := time.perf_counter() - start) < SECONDS:
             model(x)
             calls += 1
         return calls / elapsed
 
     with ThreadPoolExecutor(threads) as pool:
         return sum(pool.map(work, range(threads)))
+
+
+def gain(throughput: Callable[[int], float]) -> float:
+    return statistics.median(throughput(2) / throughput(1) for _ in range(ROUNDS))
 
 
 def import_ms() -> float:
@@ -62,9 +67,9 @@ def main() -> None:
     print(f"model.infer({{'x': x}}): {call_us(lambda: model.infer({'x': x})):.2f} µs")
 
     model, x = product(256, 512)
-    rates = [(calls_per_second(model, x, 1), calls_per_second(model, x, 2)) for _ in range(ROUNDS)]
-    gain, alone = statistics.median(two / one for one, two in rates), statistics.median(one for one, _ in rates)
-    print(f"Two threads on a model of {1e3 / alone:.2f} ms: {gain:.2f} times the throughput of one")
+    in_cpp = gain(lambda threads: brink.benchmark(model, x, seconds=SECONDS, requests=threads).throughput)
+    in_python = gain(lambda threads: calls_per_second(model, x, threads))
+    print(f"Two threads over one: {in_cpp:.2f} in C++, {in_python:.2f} in Python")
     print(f"import brink, after NumPy: {import_ms():.1f} ms")
 
 
