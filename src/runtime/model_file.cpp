@@ -139,8 +139,9 @@ SaveReport Model::save(const std::string& path, const SaveOptions& options) && {
   protect_source(source, impl_->weight_files, path, as_ir);
   refuse_unsupported(*this);
   const Graph graph = in_file(source, [&] {
-    Graph imported = ops::without_gpu_replacements(Impl::take_graph(std::move(impl_)));
-    Graph simplified = simplify(expand_quantized(std::move(imported)), {.fuse = options.fuse, .portable = true});
+    Graph expanded = expand_quantized(ops::without_gpu_replacements(Impl::take_graph(std::move(impl_))));
+    if (as_ir) expanded = expand_exact_sums(std::move(expanded));
+    Graph simplified = simplify(std::move(expanded), {.fuse = options.fuse, .portable = true});
     simplified.info.name = options.name.empty() ? stem_of(path) : options.name;
     if (!options.compress_to_fp16) return simplified;
     auto compressed = compress_to_f16(simplified);

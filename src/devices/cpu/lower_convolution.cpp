@@ -234,7 +234,8 @@ bool lower_convolution(Lowering& l, const Fused& group) {
   if (conv.transposed)
     conv.weights = conv.weights.transposed(with_outermost(with_outermost(row_major(rank + 1), 2), 0));
 
-  const bool depthwise = conv.groups > 1 && conv.weights.shape[2] == 1;
+  // The depthwise kernels cannot give bare sums.
+  const bool depthwise = conv.groups > 1 && conv.weights.shape[2] == 1 && conv.output.type != ElementType::i32;
   if (depthwise && conv.weights.shape[1] > 1) repeat_channels(l, conv, weights);
   if (is_integer) conv.integer.emplace(l, *group.node, depthwise);
   if (depthwise && !conv.transposed && !group.residual && rank <= 4) {

@@ -38,6 +38,11 @@ bool same_quantization(const QuantizationPtr& a, const QuantizationPtr& b) {
   return a->scales == b->scales && a->zero_points == b->zero_points && (a->scales.size() == 1 || a->axis == b->axis);
 }
 
+bool has_one_zero_point(const Quantization& quantization) {
+  const Ints& zeros = quantization.zero_points;
+  return std::equal(zeros.begin() + 1, zeros.end(), zeros.begin());
+}
+
 double lowest_level(ElementType type) { return real_at(lowest_value(type), 0); }
 double highest_level(ElementType type) { return real_at(highest_value(type), 0); }
 

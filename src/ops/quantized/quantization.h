@@ -11,6 +11,7 @@ using QuantizationPtr = std::shared_ptr<const Quantization>;
 QuantizationPtr per_tensor(float scale, int64_t zero_point = 0);
 /// Compares by value.
 bool same_quantization(const QuantizationPtr& a, const QuantizationPtr& b);
+bool has_one_zero_point(const Quantization& quantization);
 
 /// The ends of a type's range; infinite for floats.
 double lowest_level(ElementType type);

@@ -1,3 +1,4 @@
+#include "ops/build.h"
 #include "ops/quantize_linear.h"
 #include "transform/integer/bodies.h"
 #include "transform/integer/fusion.h"
@@ -21,6 +22,17 @@ ValueIds note_quantization(Patch& patch) {
   return {};
 }
 
+/// Devices have kernels for one scale. An activation that still has one for each channel takes them in float.
+ValueIds scale_after_dequantizing(Patch& patch) {
+  const auto x =
+      patch.node().outputs.empty() ? integer::Dequantized{} : integer::dequantized_from(patch.graph(), patch.output());
+  if (!x || x.is_per_tensor() || patch.constant_value(x.integers) != nullptr ||
+      !ops::has_one_zero_point(*x.quantization))
+    return {};
+  const ValueId steps = ops::dequantize(patch, x.integers, ops::per_tensor(1, x.quantization->zero_points[0]));
+  return {ops::mul(patch, steps, integer::broadcast_scales(patch, *x.quantization, patch.rank(steps)))};
+}
+
 }  // namespace
 
 Graph fuse_quantized(Graph graph, const integer::MayFuse& may_fuse) {
@@ -40,7 +52,10 @@ Graph fuse_quantized(Graph graph, const integer::MayFuse& may_fuse) {
                         if_allowed(fuse_clip_after_product),
                         fuse_pad,
                         if_allowed([&](Patch& patch) { return fuse_quantize(patch, is_allowed); })};
-  return rewrite(rewrite(std::move(graph), in_bodies, {.most_rounds = 1}), rules);
+  const Rule last[] = {if_allowed(scale_after_dequantizing)};
+  graph = rewrite(std::move(graph), in_bodies, {.most_rounds = 1});
+  graph = rewrite(std::move(graph), rules);
+  return rewrite(std::move(graph), last, {.most_rounds = 1});
 }
 
 }  // namespace brink

@@ -25,7 +25,8 @@ Dequantized dequantized_from(const Graph& graph, ValueId value);
 Dequantized activation_from(const Graph& graph, ValueId value);
 /// An integer type of 8 or 16 bits.
 bool is_short_integer(ElementType type);
-bool has_one_zero_point(const Quantization& quantization);
+/// The scales as a constant that broadcasts against a tensor of that rank.
+ValueId broadcast_scales(Builder& b, const Quantization& quantization, size_t rank);
 /// The reals of a constant, which may be stored as integers. Empty for any other value.
 Tensor known_reals(const Graph& graph, ValueId value);
 /// The bounds of a Relu or Clip.

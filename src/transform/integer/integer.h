@@ -12,6 +12,8 @@ namespace brink {
 Graph expand_quantized(Graph graph);
 /// The same for some of a graph's own nodes.
 Graph expand_quantized_where(Graph graph, const std::function<bool(const Graph&, const Node&)>& is_chosen);
+/// Those that stayed, for a format or device without integer products: in f32, on runs so short that no sum is rounded.
+Graph expand_exact_sums(Graph graph);
 
 /// A simplified QDQ graph with all that can run on integers doing so, and each quantised value's scale in its type:
 ///   - Quantized, with real arithmetic, around Conv, ConvTranspose, MatMul, AveragePool, Reduce (mean, sum), Binary

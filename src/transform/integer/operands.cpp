@@ -22,9 +22,10 @@ bool is_short_integer(ElementType type) {
   return !is_float(type) && type != ElementType::boolean && size_of(type) <= sizeof(std::int16_t);
 }
 
-bool has_one_zero_point(const Quantization& quantization) {
-  const Ints& zeros = quantization.zero_points;
-  return std::equal(zeros.begin() + 1, zeros.end(), zeros.begin());
+ValueId broadcast_scales(Builder& b, const Quantization& quantization, size_t rank) {
+  Ints sizes(rank, 1);
+  sizes[quantization.axis] = std::ssize(quantization.scales);
+  return b.constant(Tensor::of(sizes, quantization.scales));
 }
 
 Tensor known_reals(const Graph& graph, ValueId value) {

@@ -41,7 +41,8 @@ ops::QuantizationPtr rescaled(Quantization weights, size_t axis, const std::vect
 bool move_input_scales_to_weights(ops::Quantized& op, const Shape& weights) {
   const auto* conv = op.op.as<ops::Conv>();
   const Quantization& x = *op.inputs[0];
-  if (conv == nullptr || x.axis != 1 || conv->groups != std::ssize(x.scales) || !has_one_zero_point(x)) return false;
+  if (conv == nullptr || x.axis != 1 || conv->groups != std::ssize(x.scales) || !ops::has_one_zero_point(x))
+    return false;
   std::vector<double> factors(weights[0].value());
   for (size_t i = 0; i < factors.size(); ++i) factors[i] = x.scales[i * x.scales.size() / factors.size()];
   op.inputs = {ops::per_tensor(1, x.zero_points[0]), rescaled(*op.inputs[kWeights], 0, factors)};
@@ -54,7 +55,7 @@ bool set_bias(Patch& patch, ValueId bias, ops::Quantized& op, ValueIds& inputs) 
   if (!reals) return false;
   const Dequantized stored = dequantized_from(patch.graph(), bias);
   const bool keeps_integers = stored && patch.element(stored.integers) == ElementType::i32 &&
-                              has_one_zero_point(*stored.quantization) && stored.quantization->zero_points[0] == 0;
+                              ops::has_one_zero_point(*stored.quantization) && stored.quantization->zero_points[0] == 0;
   op.inputs.resize(kBias);
   inputs.resize(kBias);
   op.inputs.push_back(keeps_integers ? stored.quantization : nullptr);
@@ -185,7 +186,7 @@ ValueIds fuse_clip_after_product(Patch& patch) {
 ValueIds fuse_pad(Patch& patch) {
   const auto* op = patch.node().op.as<ops::Quantized>();
   const auto pad = op != nullptr ? patch.producer<ops::Pad>(patch.input(0)) : Match<ops::Pad>{};
-  if (!pad || op->input(0) == nullptr || !has_one_zero_point(*op->input(0))) return {};
+  if (!pad || op->input(0) == nullptr || !ops::has_one_zero_point(*op->input(0))) return {};
   const auto inner = simplification::with_pad_taken_in(patch.graph(), op->op, *pad.node, op->input(0)->zero_points[0]);
   if (!inner) return {};
   if (patch.uses(patch.input(0)) == 1) patch.set_origins(joined(patch.origins(), pad.node->origins));

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/numbers.h"
 #include "ops/build.h"
@@ -55,6 +56,13 @@ struct Target {
   }
 };
 
+/// Whether each level becomes itself. Scales that a format stores in two ways differ in their last bits.
+bool keeps_levels(const Quantization& from, const Target& to) {
+  const double span = ops::highest_level(to.type) - ops::lowest_level(to.type);
+  const double drift = span * std::abs(double{from.scales[0]} / to.quantization->scales[0] - 1);
+  return from.zero_points == to.quantization->zero_points && drift < 0.25;
+}
+
 /// Each function gives the target's integers for a float value with no float work, or else none.
 class ResultFuser {
  public:
@@ -103,14 +111,13 @@ class ResultFuser {
   }
 
   ValueId requantized(ValueId value, const Dequantized& x, Target target) {
-    const bool is_same =
-        graph().element(x.integers) == target.type && ops::same_quantization(x.quantization, target.quantization);
+    const bool is_same = graph().element(x.integers) == target.type && keeps_levels(*x.quantization, target);
     if (is_same && !target.clamps()) return x.integers;
     const bool is_sole = patch_->uses(value) == 1;
     if (is_sole) target.origins = joined(std::move(target.origins), x.node->origins);
 
     const auto earlier = is_sole ? patch_->sole_producer<ops::Quantized>(x.integers) : Match<ops::Quantized>{};
-    if (is_same && earlier && ops::same_quantization(earlier.op->output, target.quantization)) {
+    if (is_same && earlier && earlier.op->output && keeps_levels(*earlier.op->output, target)) {
       const auto [low, high] = earlier.op->range();
       std::tie(target.lowest, target.highest) =
           std::pair(std::clamp(low, target.lowest, target.highest), std::clamp(high, target.lowest, target.highest));
@@ -173,11 +180,20 @@ class ResultFuser {
 
 /// One scale for each channel as a division, which a product before it can take in, and then one scale of 1.
 ValueIds quantize_after_dividing(Patch& patch, const Quantization& quantization) {
-  if (!has_one_zero_point(quantization)) return {};
-  Ints sizes(patch.rank(patch.input(0)), 1);
-  sizes[quantization.axis] = std::ssize(quantization.scales);
-  const ValueId steps = ops::div(patch, patch.input(0), patch.constant(Tensor::of(sizes, quantization.scales)));
+  if (!ops::has_one_zero_point(quantization)) return {};
+  const ValueId x = patch.input(0);
+  const ValueId steps = ops::div(patch, x, broadcast_scales(patch, quantization, patch.rank(x)));
   return {ops::quantize(patch, steps, ops::per_tensor(1, quantization.zero_points[0]), patch.element(patch.output()))};
+}
+
+/// Kernels take a constant scale. One that is found as the model runs is applied in float.
+ValueIds quantize_in_steps(Patch& patch) {
+  const Inputs in = patch.inputs();
+  if (in.constant(1) != nullptr || in.shape(1) != Shape() || in.element(1) != ElementType::f32) return {};
+  ValueId steps = ops::unary(patch, ops::Unary::Function::round, ops::div(patch, patch.input(0), patch.input(1)));
+  if (in.has(2))
+    steps = ops::add(patch, steps, ops::cast(patch, ops::reshape(patch, patch.input(2), Ints{}), ElementType::f32));
+  return {ops::quantize(patch, steps, ops::per_tensor(1), patch.element(patch.output()))};
 }
 
 }  // namespace
@@ -186,7 +202,8 @@ ValueIds fuse_quantize(Patch& patch, const MayFuse& may_fuse) {
   if (!patch.node().op.is<ops::QuantizeLinear>() || patch.element(patch.input(0)) != ElementType::f32) return {};
   const ops::QuantizationPtr quantization = ops::quantization_of(patch.graph(), patch.node());
   const ElementType type = patch.element(patch.output());
-  if (!quantization || !is_short_integer(type)) return {};
+  if (!is_short_integer(type)) return {};
+  if (!quantization) return quantize_in_steps(patch);
   if (quantization->scales.size() > 1) return quantize_after_dividing(patch, *quantization);
   const Target target{.quantization = quantization, .type = type, .origins = patch.origins()};
   const ValueId result = ResultFuser(patch, may_fuse).integers_for(patch.input(0), target);

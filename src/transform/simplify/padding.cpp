@@ -3,6 +3,8 @@
 #include "ops/conv.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
+#include "ops/quantize_linear.h"
+#include "ops/quantized/quantization.h"
 #include "ops/slice.h"
 #include "transform/simplify/matching.h"
 #include "transform/simplify/rules.h"
@@ -51,13 +53,26 @@ std::optional<Op> with_pad_taken_in(const Graph& graph, const Op& op, const Node
   return ops::AveragePool{*window, true};
 }
 
+// Integers are padded with their zero point, and then dequantised.
 ValueIds fold_pad_into_window(Patch& patch) {
-  const auto pad = patch.producer<ops::Pad>(patch.input(0));
-  const auto op = pad ? with_pad_taken_in(patch.graph(), patch.node().op, *pad.node) : std::nullopt;
+  const auto conversion = patch.sole_producer<ops::DequantizeLinear>(patch.input(0));
+  const auto quantization = conversion ? ops::quantization_of(patch.graph(), *conversion.node) : nullptr;
+  const bool is_quantized = quantization && quantization->scales.size() == 1;
+  const ValueId padded = is_quantized ? conversion.input(0) : patch.input(0);
+  const auto pad = patch.producer<ops::Pad>(padded);
+  const int64_t zero = is_quantized ? quantization->zero_points[0] : 0;
+  const auto op = pad ? with_pad_taken_in(patch.graph(), patch.node().op, *pad.node, zero) : std::nullopt;
   if (!op) return {};
-  if (patch.uses(patch.input(0)) == 1) absorb_minor(patch, *pad.node);
+
+  const Origins own = patch.origins();
   ValueIds inputs = patch.node().inputs;
   inputs[0] = pad.input(0);
+  if (is_quantized) {
+    patch.set_origins(conversion.node->origins);
+    inputs[0] = ops::dequantize(patch, inputs[0], quantization);
+    patch.set_origins(own);
+  }
+  if (patch.uses(padded) == 1) patch.absorb(*pad.node);
   return {patch.emit(*op, std::move(inputs))};
 }
 

@@ -3,6 +3,7 @@
 import pytest
 
 from support import DEVICES, shared_cases
+from support.integers import executed, integer_kernels_of
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -24,3 +25,8 @@ def test_through_ir(brink, case):
 @pytest.mark.parametrize("case", shared_cases(where=lambda case: case.runs_whole and case.converts_to("onnx")))
 def test_through_onnx(brink, case):
     check_converted(brink, case, "onnx")
+
+
+@pytest.mark.parametrize("case", shared_cases("corpus", where=lambda case: case.info.get("quantised")))
+def test_quantised_convolutions_have_integer_kernels(brink, case):
+    assert integer_kernels_of(executed(brink, case.model)) > 0

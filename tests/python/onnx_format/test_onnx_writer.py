@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx_cases import EXAMPLES, IMAGE, node, run_peer, single, small
+from onnx_cases import EXAMPLES, IMAGE, node, run_peer, single
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph, RuntimeException
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
@@ -81,8 +81,8 @@ def test_compressed_weights_stay_f16(brink, tmp_path):
 
 def test_what_onnx_cannot_express_is_named_and_nothing_is_written(brink, tmp_path):
     nodes = [node("ConvInteger", "x w", "a", name="first"), node("Mystery", "x", "b", name="second", domain="custom")]
-    weights = {"w": small(np.uint8, 1, 1, 2, 2)}
-    model = save_onnx(tmp_path / "m.onnx", nodes, {"x": (np.uint8, [1, 1, 3, 3])}, ["a", "b"], weights)
+    inputs = {"x": (np.uint8, [1, 1, 3, 3]), "w": (np.uint8, [1, 1, 2, 2])}
+    model = save_onnx(tmp_path / "m.onnx", nodes, inputs, ["a", "b"])
     (tmp_path / "out.onnx").write_text("earlier")
     brink.refuses("convert", model, "-o", "out.onnx", "--output", "a", saying=["'first'", "ONNX"])
     brink.refuses("convert", model, "-o", "out.onnx", saying="'second'")

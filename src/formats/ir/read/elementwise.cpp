@@ -4,6 +4,7 @@
 
 #include "formats/ir/element_types.h"
 #include "formats/ir/read/network_reader.h"
+#include "formats/ir/read/quantization.h"
 #include "formats/ir/spellings.h"
 
 namespace brink::formats::ir {
@@ -96,33 +97,13 @@ ValueId convert(Site& s) {
   // Narrowing to 16 bits still rounds, except where a whole version 10 model is labelled f16.
   const bool rounds = asked && is_half(*asked) && s.network.document().version > 10 && size_of(s.b.element(x)) > 1;
   if (rounds) x = cast(s.b, x, *asked);
+  if (const ValueId integers = integers_behind(s.b, x, s.element("destination_type"))) return integers;
   return cast(s.b, x, s.element("destination_type"));
 }
 
-/// Whether two constants are known, and the first lies below the second throughout.
-bool is_known_below(const Builder& b, ValueId low, ValueId high) {
-  if (b.constant_value(low) == nullptr || b.constant_value(high) == nullptr) return false;
-  const Ints below =
-      to_integers(Op(Binary{B::less}).evaluate(std::array{*b.constant_value(low), *b.constant_value(high)})[0]);
-  return std::find(below.begin(), below.end(), 0) == below.end();
-}
-
-ValueId fake_quantize(Site& s) {
-  Builder& b = s.b;
-  const ValueId x = s[0], low = s[1], high = s[2], output_low = s[3], output_high = s[4];
-  const int64_t levels = s.data.integer("levels");
-  if (levels < 2) throw InvalidModel("it has {} levels", levels);
-  const ValueId steps = scalar_like(b, x, static_cast<double>(levels - 1));
-
-  ValueId level = mul(b, sub(b, x, low), div(b, steps, sub(b, high, low)));
-  if (is_known_below(b, low, high)) {
-    level = unary(b, U::clip, level, 0, static_cast<float>(levels - 1));
-  } else {
-    // A range may be empty, as in a binary network, or inverted.
-    level = where(b, binary(b, B::greater, x, binary(b, B::max, low, high)), steps, level);
-    level = where(b, binary(b, B::less_or_equal, x, binary(b, B::min, low, high)), scalar_like(b, x, 0), level);
-  }
-  return add(b, mul(b, unary(b, U::round, level), div(b, sub(b, output_high, output_low), steps)), output_low);
+ValueId multiply(Site& s) {
+  const ValueId dequantized = as_dequantization(s);
+  return dequantized ? dequantized : mul(s.b, s[0], s[1]);
 }
 
 }  // namespace
@@ -143,6 +124,7 @@ LayerReaders elementwise_readers() {
       {"IsFinite", is_finite},
       {"IsInf", is_inf},
       {"NotEqual", [](Site& s) { return unary(s.b, U::logical_not, binary(s.b, B::equal, s[0], s[1])); }},
+      {"Multiply", multiply},
       {"PReLU", prelu},
       {"Round", round_to_integer},
       {"Select", [](Site& s) { return where(s.b, s[0], s[1], s[2]); }},

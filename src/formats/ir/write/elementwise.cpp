@@ -1,11 +1,17 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "formats/ir/spellings.h"
 #include "formats/ir/write/network_writer.h"
 #include "ops/cast.h"
+#include "ops/conv.h"
 #include "ops/elements.h"
+#include "ops/matmul.h"
 #include "ops/quantize_linear.h"
+#include "ops/quantized/quantization.h"
+#include "ops/reshape.h"
+#include "ops/transpose.h"
 
 namespace brink::formats::ir {
 namespace {
@@ -116,7 +122,49 @@ Wire spread(NodeSite& s, const Quantizer& op, size_t input, ElementType type) {
   return s.w.reshape(values, sizes);
 }
 
+/// Whether the graph multiplies by integer weights.
+bool has_quantized_products(const Graph& graph) {
+  const auto is_dequantized = [&](ValueId value) {
+    const Node* node = graph.producer(value);
+    while (node != nullptr && (node->op.is<Transpose>() || only_reshapes(node->op)))
+      node = graph.producer(node->inputs[0]);
+    return node != nullptr && node->op.is<DequantizeLinear>();
+  };
+  return std::any_of(graph.nodes().begin(), graph.nodes().end(), [&](const Node& node) {
+    return (node.op.is<Conv>() || node.op.is<ConvTranspose>() || node.op.is<MatMul>()) &&
+           is_dequantized(node.inputs[1]);
+  });
+}
+
+/// Only from this form does OpenVINO choose integer kernels. It may round a tie the other way.
+Wire as_fake_quantize(NodeSite& s, const Quantization& quantization, ElementType to) {
+  LayerList& w = s.w;
+  Ints sizes;
+  if (quantization.scales.size() > 1) {
+    sizes.assign(s.in.rank(0), 1);
+    sizes[quantization.axis] = std::ssize(quantization.scales);
+  }
+  const auto real_end = [&](double level) {
+    std::vector<double> ends;
+    for (size_t c = 0; c < quantization.scales.size(); ++c) {
+      ends.push_back((level - static_cast<double>(quantization.zero_points[c])) * quantization.scales[c]);
+    }
+    return w.constant(from_reals(ElementType::f32, sizes, ends));
+  };
+  const double low = lowest_level(to);
+  const double high = highest_level(to);
+  const Wire x = w.convert(s[0], ElementType::f32);
+  const Wire levels =
+      w.add("FakeQuantize", 1, {x, real_end(low), real_end(high), w.scalar_like(x, low), w.scalar_like(x, high)},
+            {{"levels", static_cast<int64_t>(high - low) + 1}, {"auto_broadcast", "numpy"}});
+  return w.convert(levels, to);
+}
+
 Wires write_quantize(NodeSite& s, const QuantizeLinear& op) {
+  const QuantizationPtr quantization = quantization_of(s.w.graph(), s.node);
+  if (quantization && size_of(op.to) <= sizeof(std::int16_t) && has_quantized_products(s.w.graph())) {
+    return {as_fake_quantize(s, *quantization, op.to)};
+  }
   LayerList& w = s.w;
   constexpr ElementType kReal = ElementType::f32;
   Wire y = round_to_even(w, w.combine("Divide", w.convert(s[0], kReal), spread(s, op, 1, kReal)));
@@ -128,7 +176,10 @@ Wires write_dequantize(NodeSite& s, const DequantizeLinear& op) {
   LayerList& w = s.w;
   // A layer even for a constant, so that weights stay integers.
   Wire y = w.add("Convert", 1, {s[0]}, {{"destination_type", "f32"}}, ElementType::f32);
-  if (s.has(2)) y = w.combine("Subtract", y, spread(s, op, 2, ElementType::f32));
+  // OpenVINO gives wrong products for a matrix of weights that has a list of zeros taken from it.
+  const bool is_centred =
+      !s.has(2) || (s.in.constant(2) != nullptr && identical(s.in[2], Tensor(s.in[2].type(), s.in[2].shape())));
+  if (!is_centred) y = w.combine("Subtract", y, spread(s, op, 2, ElementType::f32));
   return {w.convert(w.combine("Multiply", y, spread(s, op, 1, ElementType::f32)), s.output().element)};
 }
 

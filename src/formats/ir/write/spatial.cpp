@@ -180,16 +180,21 @@ Wires write_resize(NodeSite& s, const Resize& op) {
   const std::string_view pillow_mode = op.mode == Resize::Mode::cubic ? "bicubic_pillow" : "bilinear_pillow";
   Ints positive_axes = axes;
   for (int64_t& axis : positive_axes) axis += axis < 0 ? static_cast<int64_t>(s.in.rank(0)) : 0;
-  return {w.add("Interpolate", 11,
-                {s[0], w.convert(s[target], by_sizes ? ElementType::i64 : ElementType::f32), w.integers(positive_axes)},
-                {{"mode", like_pillow ? pillow_mode : *spelling_of(op.mode, kResizeModes)},
-                 {"shape_calculation_mode", by_sizes ? "sizes" : "scales"},
-                 {"coordinate_transformation_mode", *coordinates},
-                 {"nearest_mode", *spelling_of(op.rounding, kResizeRoundings)},
-                 {"antialias", false},
-                 {"pads_begin", 0},
-                 {"pads_end", 0},
-                 {"cube_coeff", op.cubic_a}})};
+  // OpenVINO does not interpolate 16-bit integers.
+  const bool is_short = !is_float(s.in.element(0)) && size_of(s.in.element(0)) == sizeof(std::int16_t);
+  const Wire y =
+      w.add("Interpolate", 11,
+            {is_short ? w.convert(s[0], ElementType::f32) : s[0],
+             w.convert(s[target], by_sizes ? ElementType::i64 : ElementType::f32), w.integers(positive_axes)},
+            {{"mode", like_pillow ? pillow_mode : *spelling_of(op.mode, kResizeModes)},
+             {"shape_calculation_mode", by_sizes ? "sizes" : "scales"},
+             {"coordinate_transformation_mode", *coordinates},
+             {"nearest_mode", *spelling_of(op.rounding, kResizeRoundings)},
+             {"antialias", false},
+             {"pads_begin", 0},
+             {"pads_end", 0},
+             {"cube_coeff", op.cubic_a}});
+  return {w.convert(y, s.output().element)};
 }
 
 Wires write_grid_sample(NodeSite& s, const GridSample& op) {

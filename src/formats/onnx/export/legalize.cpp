@@ -90,7 +90,7 @@ ElementType working_type(const Op& op, ElementType type) {
   if (unary != nullptr && (unary->function == U::logical_not || unary->function == U::bitwise_not)) return type;
   if (op.is<Pad>()) return type == i16 || type == u16 ? i32 : type == bf16 ? f32 : type;
   if (op.is<NonZero>()) return type == f32 || type == i32 || type == i64 ? type : boolean;
-  if (op.is<MaxPool>()) return type == i16 || type == u16 ? f32 : type;
+  if (op.is<MaxPool>() || op.is<Resize>()) return type == i16 || type == u16 ? f32 : type;
   const bool computes = binary != nullptr || unary != nullptr || op.is<Where>() || op.is<Reduce>() ||
                         op.is<ArgReduce>() || op.is<TopK>() || op.is<CumSum>() || op.is<MatMul>() || op.is<Range>();
   if (!computes) return type;

@@ -25,6 +25,7 @@
 #include "ops/pad.h"
 #include "ops/pool.h"
 #include "ops/quantize_linear.h"
+#include "ops/quantized/quantized.h"
 #include "ops/range.h"
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
@@ -146,6 +147,19 @@ struct Speller : Spelling {
     if (!product.transpose_b) return;
     op = "Gemm";
     set("transB", 1);
+  }
+
+  /// Only a product with exact sums gets here: the others were expanded.
+  void spell(const Quantized& wrapper) {
+    const auto* conv = wrapper.op.as<Conv>();
+    if (wrapper.to != ElementType::i32) throw Unsupported("ONNX has no operator like {}", node.op.name());
+    op = conv != nullptr ? "ConvInteger" : "MatMulInteger";
+    if (conv != nullptr) spell(*conv);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Ints& zeros = wrapper.inputs.at(i)->zero_points;
+      constants.push_back(
+          from_integers(graph.element(inputs[i]), zeros.size() == 1 ? Ints{} : Ints{std::ssize(zeros)}, zeros));
+    }
   }
 
   void spell(const Recurrent& layer) {
@@ -389,8 +403,8 @@ Spelling spell(const Graph& graph, const Node& node, int64_t opset) {
       speller.spell_any_of<ArgReduce, AveragePool, BatchNorm, Binary, Cast, Concat, Conv, ConvTranspose, CumSum, Custom,
                            DepthToSpace, DequantizeLinear, Dft, Flatten, Gather, GatherElements, GatherND, GridSample,
                            GroupNorm, LayerNorm, LocalResponseNorm, MatMul, MaxPool, NonMaxSuppression, Opaque, Pad,
-                           QuantizeLinear, Recurrent, Reduce, Reshape, Resize, RoiAlign, ScatterElements, ScatterND,
-                           ShapeOf, Softmax, SpaceToDepth, Split, TopK, Transpose, Unary, Unique>();
+                           Quantized, QuantizeLinear, Recurrent, Reduce, Reshape, Resize, RoiAlign, ScatterElements,
+                           ScatterND, ShapeOf, Softmax, SpaceToDepth, Split, TopK, Transpose, Unary, Unique>();
   if (!is_known) throw Unsupported("ONNX has no operator like {}", node.op.name());
   return static_cast<Spelling&&>(speller);
 }

@@ -72,12 +72,6 @@ ValueIds causal_conv_with_state(NodeReader& n) {
   return {is_activated ? unary(n, U::swish, y, 1) : y, slice(n, all, 2, -history, history > 0 ? INT64_MAX : 0)};
 }
 
-Window pool_window(NodeReader& n) {
-  Window window = read_window(n, n.integers("kernel_shape"));
-  window.ceil_mode = n.flag("ceil_mode") && window.padding == Window::Padding::given;
-  return window;
-}
-
 ValueIds max_pool(NodeReader& n) {
   const auto order = n.flag("storage_order") ? MaxPool::Indices::column_major : MaxPool::Indices::row_major;
   return n.emit_all(MaxPool{pool_window(n), n.has_output(1) ? order : MaxPool::Indices::none}, {n.input(0)});
@@ -243,25 +237,7 @@ std::vector<Unary> recurrent_activations(NodeReader& n, const Recurrent& op) {
 
 ValueIds recurrent(NodeReader& n) {
   using enum Recurrent::Cell;
-  n.ignore({"output_sequence"});
-  Recurrent op{.cell = n.op() == "LSTM" ? lstm : n.op() == "GRU" ? gru : rnn};
-  op.direction = n.choice<Recurrent::Direction>("direction", "forward", {"forward", "reverse", "bidirectional"});
-  op.hidden_size =
-      n.has("hidden_size") ? n.integer("hidden_size") : n.shape(n.input(Recurrent::kRecurrence))[2].value();
-  op.activations = recurrent_activations(n, op);
-  if (n.has("clip")) op.clip = n.real("clip");
-  op.linear_before_reset = op.cell == gru && n.flag("linear_before_reset");
-  op.input_forget = op.cell == lstm && n.flag("input_forget");
-  ValueIds inputs = n.inputs();
-  if (!n.flag("layout")) return n.emit_all(op, inputs);
-
-  for (const size_t index : {Recurrent::kX, Recurrent::kInitialH, Recurrent::kInitialC}) {
-    if (n.optional_input(index)) inputs[index] = transpose(n, inputs[index], {1, 0, 2});
-  }
-  ValueIds outputs = n.emit_all(op, inputs);
-  for (size_t i = 0; i < outputs.size(); ++i)
-    outputs[i] = transpose(n, outputs[i], i == 0 ? Ints{2, 0, 1, 3} : Ints{1, 0, 2});
-  return outputs;
+  return read_recurrent(n, n.op() == "LSTM" ? lstm : n.op() == "GRU" ? gru : rnn, n.inputs());
 }
 
 }  // namespace
@@ -288,6 +264,36 @@ Window read_conv_window(NodeReader& n, ValueId weights) {
     for (size_t axis = 2; axis < n.rank(weights); ++axis) kernel.push_back(n.shape(weights)[axis].value());
   }
   return read_window(n, std::move(kernel));
+}
+
+Window pool_window(NodeReader& n) {
+  Window window = read_window(n, n.integers("kernel_shape"));
+  window.ceil_mode = n.flag("ceil_mode") && window.padding == Window::Padding::given;
+  return window;
+}
+
+ValueIds read_recurrent(NodeReader& n, Recurrent::Cell cell, ValueIds inputs) {
+  using enum Recurrent::Cell;
+  n.ignore({"output_sequence"});
+  Recurrent op{.cell = cell};
+  op.direction = n.choice<Recurrent::Direction>("direction", "forward", {"forward", "reverse", "bidirectional"});
+  op.hidden_size =
+      n.has("hidden_size")
+          ? n.integer("hidden_size")
+          : n.shape(inputs.size() > Recurrent::kRecurrence ? inputs[Recurrent::kRecurrence] : ValueId{})[2].value();
+  op.activations = recurrent_activations(n, op);
+  if (n.has("clip")) op.clip = n.real("clip");
+  op.linear_before_reset = op.cell == gru && n.flag("linear_before_reset");
+  op.input_forget = op.cell == lstm && n.flag("input_forget");
+  if (!n.flag("layout")) return n.emit_all(op, inputs);
+
+  for (const size_t index : {Recurrent::kX, Recurrent::kInitialH, Recurrent::kInitialC}) {
+    if (n.optional_input(index)) inputs[index] = transpose(n, inputs[index], {1, 0, 2});
+  }
+  ValueIds outputs = n.emit_all(op, inputs);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    outputs[i] = transpose(n, outputs[i], i == 0 ? Ints{2, 0, 1, 3} : Ints{1, 0, 2});
+  return outputs;
 }
 
 void add_layers(Translations& table) {

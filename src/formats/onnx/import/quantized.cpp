@@ -1,10 +1,18 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/numbers.h"
+#include "formats/common/size_lists.h"
 #include "formats/onnx/import/translations.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
+#include "ops/pad.h"
+#include "ops/pool.h"
 #include "ops/quantize_linear.h"
+#include "ops/quantized/quantized.h"
+#include "ops/recurrent.h"
+#include "ops/reshape.h"
+#include "ops/softmax.h"
 
 namespace brink::formats::onnx {
 namespace {
@@ -65,28 +73,50 @@ ValueIds quantize_dynamically(NodeReader& n, ValueId x) {
   return {n.emit(QuantizeLinear{}, {x, scale, zero_point}), scale, zero_point};
 }
 
-ValueId centred(NodeReader& n, ValueId x, ValueId zero_point, ElementType type) {
-  return zero_point ? sub(n, cast(n, x, type), cast(n, scalar_if_single(n, zero_point), type)) : cast(n, x, type);
+ValueId centred(NodeReader& n, ValueId x, ValueId zero_point) {
+  return zero_point ? sub(n, cast(n, x, i32), cast(n, scalar_if_single(n, zero_point), i32)) : cast(n, x, i32);
 }
 
-/// The exact i32 product. Where it can, it uses the fast f32 kernels, on runs so short that no sum is rounded.
+/// Zero points as a quantisation of scale 1, with one for each index along `axis` if there are several. Null unless
+/// they are known.
+QuantizationPtr known_zero_points(const NodeReader& n, ValueId zero_points, size_t axis) {
+  if (!zero_points) return per_tensor(1);
+  const Tensor* known = n.constant_value(zero_points);
+  if (known == nullptr || known->size() == 0 || known->rank() > 1) return nullptr;
+  return std::make_shared<const Quantization>(
+      Quantization{std::vector<float>(known->size(), 1), to_integers(*known), axis});
+}
+
+/// Whether integer kernels can take the product: bytes with one zero point, times constant bytes.
+bool suits_integer_kernels(const NodeReader& n, ValueId x, ValueId x_zero, ValueId weights) {
+  const auto is_byte = [&](ValueId value) { return n.element(value) == u8 || n.element(value) == i8; };
+  const bool has_one_zero = !x_zero || (n.shape(x_zero).is_static() && n.shape(x_zero).element_count() == 1);
+  return is_byte(x) && is_byte(weights) && has_one_zero && n.constant_value(weights) != nullptr &&
+         n.constant_value(weights)->size() > 0;
+}
+
+ValueId exact_sums(NodeReader& n, const Op& op, const ValueIds& factors, QuantizationPtr x, QuantizationPtr weights) {
+  return n.emit(Quantized{op, {std::move(x), std::move(weights)}, per_tensor(1), i32}, factors);
+}
+
+/// For a zero point that is found as the model runs: the product with no zero point, less what that adds to each sum.
+ValueId exact_sums_less_zero(NodeReader& n, const Op& op, const ValueIds& factors, ValueId x_zero,
+                             const QuantizationPtr& weights, const Ints& shape_of_one_sum) {
+  const ValueId ones = n.constant(filled(n.element(factors[0]), shape_of_one_sum, 1));
+  const ValueId weight_sums = exact_sums(n, op, {ones, factors[1]}, per_tensor(1), weights);
+  return sub(n, exact_sums(n, op, factors, per_tensor(1), weights),
+             mul(n, weight_sums, cast(n, scalar_if_single(n, x_zero), i32)));
+}
+
 ValueId integer_product(NodeReader& n, ValueId a, ValueId b, ValueId a_zero, ValueId b_zero) {
-  constexpr int64_t kExactRun = (1 << 24) / (255 * 255);
-  constexpr int64_t kMostRuns = 64;
+  const QuantizationPtr columns = known_zero_points(n, b_zero, 1);
+  if (columns && suits_integer_kernels(n, a, a_zero, b) && n.rank(b) == 2) {
+    if (auto rows = known_zero_points(n, a_zero, 0)) return exact_sums(n, MatMul{}, {a, b}, std::move(rows), columns);
+    return exact_sums_less_zero(n, MatMul{}, {a, b}, a_zero, columns, {n.shape(b)[0].value()});
+  }
   a_zero = scalar_if_single(n, a_zero);
   if (a_zero && n.rank(a_zero) == 1) a_zero = unsqueeze(n, a_zero, {1});
-  const int64_t depth = n.constant_value(b) != nullptr && n.rank(b) >= 2 ? n.shape(b)[n.rank(b) - 2].value() : 0;
-  const ElementType type = depth > 0 && depth <= kExactRun * kMostRuns ? f32 : i32;
-  a = centred(n, a, a_zero, type);
-  b = centred(n, b, b_zero, type);
-  if (depth <= kExactRun || type == i32) return cast(n, n.emit(MatMul{}, {a, b}), i32);
-  ValueId total;
-  for (int64_t start = 0; start < depth; start += kExactRun) {
-    const int64_t end = start + kExactRun < depth ? start + kExactRun : INT64_MAX;
-    const ValueId part = cast(n, n.emit(MatMul{}, {slice(n, a, -1, start, end), slice(n, b, -2, start, end)}), i32);
-    total = total ? add(n, total, part) : part;
-  }
-  return total;
+  return n.emit(MatMul{}, {centred(n, a, a_zero), centred(n, b, b_zero)});
 }
 
 ValueIds rescaled(NodeReader& n, ValueId sums, ValueId a_scale, ValueId b_scale, ValueId bias) {
@@ -106,11 +136,28 @@ ValueIds matmul_integer_to_float(NodeReader& n) {
 }
 
 ValueIds conv_integer(NodeReader& n) {
+  const ValueId x = n.input(0);
   const ValueId weights = n.input(1);
+  const ValueId x_zero = scalar_if_single(n, n.optional_input(2));
   ValueId weights_zero = scalar_if_single(n, n.optional_input(3));
+  Conv op{read_conv_window(n, weights), n.integer("group", 1)};
+  if (const auto filters = known_zero_points(n, weights_zero, 0);
+      filters && suits_integer_kernels(n, x, x_zero, weights)) {
+    if (auto zero = known_zero_points(n, x_zero, 0)) return {exact_sums(n, op, {x, weights}, std::move(zero), filters)};
+    if (n.shape(x).is_ranked()) op.window.check(n.shape(x));
+    if (auto window = op.window.with_given_pads(n.shape(x))) {
+      // Padding must add nothing to a sum, so it is done first, with the zero point.
+      const Ints none(window->rank());
+      const ValueId pads = joined_lists(n, {integers(n, {0, 0}), integers(n, std::exchange(window->pads_before, none)),
+                                            integers(n, {0, 0}), integers(n, std::exchange(window->pads_after, none))});
+      op.window = *window;
+      Ints one_window{1, checked_multiply(n.shape(weights)[1].value(), op.groups)};
+      for (size_t axis = 0; axis < none.size(); ++axis) one_window.push_back(window->span(axis));
+      return {exact_sums_less_zero(n, op, {n.emit(Pad{}, {x, pads, x_zero}), weights}, x_zero, filters, one_window)};
+    }
+  }
   if (weights_zero && n.rank(weights_zero) == 1) weights_zero = lay_along(n, weights_zero, 0, n.rank(weights));
-  return n.emit_all(Conv{read_conv_window(n, weights), n.integer("group", 1)},
-                    {centred(n, n.input(0), n.optional_input(2), i32), centred(n, weights, weights_zero, i32)});
+  return n.emit_all(op, {centred(n, x, x_zero), centred(n, weights, weights_zero)});
 }
 
 ValueId dequantized_bias(NodeReader& n, size_t index) {
@@ -155,6 +202,36 @@ ValueIds qlinear_global_average_pool(NodeReader& n) {
   return requantized(n, n.emit(Reduce{Reduce::Function::mean}, {x, axes_from(n, x, 2)}), 3);
 }
 
+ValueIds qlinear_average_pool(NodeReader& n) {
+  n.require("channels_last", 0);
+  return requantized(n, n.emit(AveragePool{pool_window(n), n.flag("count_include_pad")}, {dequantize(n, 0)}), 3);
+}
+
+/// It has an opset of its own, and before 13 runs over all axes from `axis` on.
+ValueIds qlinear_softmax(NodeReader& n) {
+  const ValueId x = dequantize(n, 0);
+  const int64_t axis = n.integer("axis", -1);
+  if (n.integer("opset") >= 13 || axis == -1) return requantized(n, n.emit(Softmax{axis}, {x}), 3);
+  return requantized(n, reshape(n, n.emit(Softmax{}, {n.emit(Flatten{axis}, {x})}), shape_of(n, n.input(0))), 3);
+}
+
+/// Its weights are [directions, inputs, gates], with a scale for each direction, or for each direction and gate. Only
+/// they are quantised here: the activations stay in float.
+ValueIds dynamic_quantize_lstm(NodeReader& n) {
+  constexpr size_t kFirstScale = 8;
+  ValueIds inputs = n.inputs();
+  inputs.resize(kFirstScale);
+  for (size_t i = 0; i < 2; ++i) {
+    const auto by_gate = [&](size_t index) {
+      const ValueId values = cast(n, n.input(kFirstScale + 2 * i + index), f32);
+      return unsqueeze(n, values, n.rank(values) == 1 ? Ints{1, 2} : Ints{1});
+    };
+    const ValueId weights = mul(n, sub(n, cast(n, n.input(1 + i), f32), by_gate(1)), by_gate(0));
+    inputs[1 + i] = transpose(n, weights, {0, 2, 1});
+  }
+  return read_recurrent(n, Recurrent::Cell::lstm, std::move(inputs));
+}
+
 }  // namespace
 
 void add_quantized(Translations& table) {
@@ -167,12 +244,14 @@ void add_quantized(Translations& table) {
   table["QLinearConv"] = qlinear_conv;
   table["QLinearMatMul"] = qlinear_matmul;
   table["QuantizeLinear"] = table["com.microsoft.QuantizeLinear"] = quantize_linear;
+  table["com.microsoft.DynamicQuantizeLSTM"] = dynamic_quantize_lstm;
   table["com.microsoft.DynamicQuantizeMatMul"] = dynamic_quantize_matmul;
   table["com.microsoft.MatMulIntegerToFloat"] = matmul_integer_to_float;
   table["com.microsoft.QGemm"] = qgemm;
   table["com.microsoft.QLinearAdd"] = table["com.microsoft.QLinearMul"] = [](NodeReader& n) {
     return requantized(n, binary(n, n.op() == "QLinearAdd" ? B::add : B::mul, dequantize(n, 0), dequantize(n, 3)), 6);
   };
+  table["com.microsoft.QLinearAveragePool"] = qlinear_average_pool;
   table["com.microsoft.QLinearConcat"] = qlinear_concat;
   table["com.microsoft.QLinearGlobalAveragePool"] = qlinear_global_average_pool;
   table["com.microsoft.QLinearLeakyRelu"] = [](NodeReader& n) {
@@ -180,6 +259,10 @@ void add_quantized(Translations& table) {
   };
   table["com.microsoft.QLinearSigmoid"] = [](NodeReader& n) {
     return requantized(n, unary(n, Unary::Function::sigmoid, dequantize(n, 0)), 3);
+  };
+  table["com.microsoft.QLinearSoftmax"] = qlinear_softmax;
+  table["com.microsoft.QLinearWhere"] = [](NodeReader& n) -> ValueIds {
+    return {quantize(n, where(n, n.input(0), dequantize(n, 1), dequantize(n, 4)), 7, {})};
   };
 }
 

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "formats/onnx/import/node_reader.h"
+#include "ops/recurrent.h"
 #include "ops/window.h"
 
 namespace brink::formats::onnx {
@@ -28,6 +29,10 @@ void add_sequences(Translations& table);
 ops::Window read_window(NodeReader& n, Ints kernel);
 /// The same with the kernel of a convolution's weights.
 ops::Window read_conv_window(NodeReader& n, ValueId weights);
+/// The same for a pool, which names its kernel.
+ops::Window pool_window(NodeReader& n);
+/// A recurrent layer with the node's attributes, on these inputs.
+ValueIds read_recurrent(NodeReader& n, ops::Recurrent::Cell cell, ValueIds inputs);
 /// The activation that recurrent and fused operators name. It takes the parameters that it has from the two sources.
 ops::Unary named_activation(std::string_view name, const std::function<float(float)>& next_alpha,
                             const std::function<float(float)>& next_beta);

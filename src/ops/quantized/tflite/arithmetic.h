@@ -2,8 +2,8 @@
 
 #include "ops/quantized/quantized.h"
 
-// Every bit of what TFLite's reference kernels compute. Where a ratio of scales is formed in float and not in double,
-// that is how TFLite forms it.
+// Every bit of what the reference kernels of TFLite 2.19 compute. Where a ratio of scales is formed in float and not in
+// double, that is how TFLite forms it.
 namespace brink::ops::tflite {
 
 /// The result's levels before they are clamped, as any type that holds them. Empty where TFLite has no arithmetic of

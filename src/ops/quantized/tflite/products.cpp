@@ -1,5 +1,4 @@
 #include "base/numbers.h"
-#include "ops/conv.h"
 #include "ops/elements.h"
 #include "ops/matmul.h"
 #include "ops/quantized/tflite/fixed_point.h"
@@ -24,12 +23,9 @@ std::vector<Multiplier> channel_multipliers(const Operands& n) {
   return multipliers;
 }
 
-/// Only the kernels for 16 bits sum in 64, and some of those only for a bias of that width.
+/// The kernels for 16 bits do, unless the file asks for a narrower sum by the type of its bias.
 bool sums_in_64_bits(const Operands& n) {
-  if (!n.has_16_bits()) return false;
-  if (n.in.has(kBias)) return n.in.element(kBias) == ElementType::i64;
-  const auto* conv = n.op.op.as<Conv>();
-  return (conv != nullptr && conv->groups > 1) || n.in.element(kWeights) == ElementType::i16;
+  return n.has_16_bits() && (!n.in.has(kBias) || n.in.element(kBias) == ElementType::i64);
 }
 
 }  // namespace

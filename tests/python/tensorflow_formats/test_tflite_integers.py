@@ -1,0 +1,123 @@
+"""Quantised TFLite models: against LiteRT's reference kernels, in integer kernels, streamed, and written."""
+
+import numpy as np
+import pytest
+from flat_model import FlatModel, quantised
+from integer_cases import CASES, TYPES, IntegerModel, built, dense_layer, sequence_network
+
+from support import assert_outputs_close, assert_within_steps
+from support.integers import PRODUCTS, executed, integer_kernels_of
+
+EVERY_CASE = [(name, dtype) for name, case in CASES.items() for dtype in case.types]
+
+
+def reference_kernels(model, steps):
+    """LiteRT's outputs for each dict of inputs in turn."""
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    interpreter = Interpreter(str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    interpreter.allocate_tensors()
+    results = []
+    for inputs in steps:
+        for port in interpreter.get_input_details():
+            interpreter.set_tensor(port["index"], inputs[port["name"].removesuffix(":0")])
+        interpreter.invoke()
+        outputs = interpreter.get_output_details()
+        results.append({port["name"].removesuffix(":0"): interpreter.get_tensor(port["index"]) for port in outputs})
+    return results
+
+
+def assert_all_within(actual, expected, steps):
+    assert sorted(actual) == sorted(expected)
+    for name in expected:
+        assert_within_steps(actual[name], expected[name], steps, name)
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize(("name", "dtype"), EVERY_CASE)
+def test_reference_has_every_bit_of_litert(brink, tmp_path, name, dtype):
+    m = built(name, dtype)
+    model = m.model.save(tmp_path)
+    # After TFLite 2.19, this one operator went from a fixed-point multiplier to a float. See the next test.
+    steps = 1 if name == "fully_connected" else 0
+    assert_all_within(brink.run(model, m.inputs, device="REFERENCE"), reference_kernels(model, [m.inputs])[0], steps)
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("dtype", TYPES)
+def test_a_dense_layer_has_every_bit_of_a_pointwise_convolution(brink, tmp_path, dtype):
+    twin, dense = dense_layer(dtype, as_convolution=True), dense_layer(dtype, as_convolution=False)
+    expected = reference_kernels(twin.model.save(tmp_path), [twin.inputs])[0]
+    assert_outputs_close(brink.run(dense.model.save(tmp_path), dense.inputs, device="REFERENCE"), expected)
+
+
+@pytest.mark.parametrize(("name", "dtype"), EVERY_CASE)
+def test_cpu_and_written_models_are_close_to_reference(brink, tmp_path, name, dtype):
+    from onnx_format.onnx_cases import run_peer
+
+    m = built(name, dtype)
+    model = m.model.save(tmp_path)
+    expected = brink.run(model, m.inputs, device="REFERENCE")
+    steps = CASES[name].steps(dtype)
+    assert_all_within(brink.run(model, m.inputs), expected, steps)
+    assert_all_within(run_peer(brink.convert(model, "onnx"), m.inputs), expected, steps)
+    assert_all_within(brink.run(brink.convert(model, "xml"), m.inputs), expected, steps)
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize(("name", "dtype"), EVERY_CASE)
+def test_openvino_runs_the_written_model(brink, tmp_path, name, dtype):
+    from ir.ir_peer import run_ir
+
+    m = built(name, dtype)
+    model = m.model.save(tmp_path)
+    expected = brink.run(model, m.inputs, device="REFERENCE")
+    assert_all_within(run_ir(brink.convert(model, "xml"), m.inputs), expected, CASES[name].steps(dtype))
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("dtype", TYPES)
+def test_a_network_has_every_bit_of_litert(brink, tmp_path, dtype):
+    m = sequence_network(dtype)
+    model = m.model.save(tmp_path)
+    assert_outputs_close(brink.run(model, m.inputs, device="REFERENCE"), reference_kernels(model, [m.inputs])[0])
+
+
+@pytest.mark.parametrize("form", ["tflite", "onnx", "xml"])
+@pytest.mark.parametrize("dtype", TYPES)
+def test_a_network_runs_on_integers_throughout(brink, tmp_path, dtype, form):
+    model = sequence_network(dtype).model.save(tmp_path)
+    steps = executed(brink, model if form == "tflite" else brink.convert(model, form))
+    assert integer_kernels_of(steps) == 5
+    # No float, and neither the Pad nor any change of layout is a step of its own.
+    assert {step["op"] for step in steps} - PRODUCTS == {"Add", "MaxPool", "AveragePool", "Lookup"}
+    assert all(step["precision"] != "f32" for step in steps)
+
+
+@pytest.mark.parametrize("chunk", [4, 12])
+@pytest.mark.parametrize("device", ["CPU", "REFERENCE"])
+@pytest.mark.parametrize("dtype", TYPES)
+def test_a_stream_has_every_bit_of_the_whole_sequence(brink, tmp_path, dtype, device, chunk):
+    m = sequence_network(dtype)
+    model = m.model.save(tmp_path)
+    streamed = brink.run(model, m.inputs, "--axis", "1", "--chunk", chunk, device=device, command="stream")
+    assert_outputs_close(streamed, brink.run(model, m.inputs, device=device))
+
+
+def test_a_streamed_average_counts_only_real_frames(brink, tmp_path):
+    m = IntegerModel("int8", "average")
+    m.pool(1, m.x(1, 20, 3, 4), 5, 1)
+    model = m.model.save(tmp_path)
+    streamed = brink.run(model, m.inputs, "--axis", "1", "--chunk", "2", command="stream")
+    assert_all_within(streamed, brink.run(model, m.inputs, device="REFERENCE"), 1)
+
+
+@pytest.mark.parametrize(
+    ("scale", "zero", "message"),
+    [(0, 0, "has the scale 0"), (np.nan, 0, "has the scale nan"), (-1, 0, "scale -1"), (1, 200, "zero point 200")],
+)
+def test_impossible_parameters_are_named(brink, tmp_path, scale, zero, message):
+    model = FlatModel()
+    x = model.main.input("x", (4,), "int8", quantised([scale], [zero]))
+    model.main.add(0, [x, x], [model.main.output("sum", (4,), "int8", quantised([1], [0]))])
+    brink.refuses("bench", model.save(tmp_path), saying=["'sum'", "'x'", message])
