@@ -19,8 +19,13 @@ Json tensors_json(const std::vector<TensorInfo>& tensors, const std::vector<std:
     for (const Dimension& dimension : tensor.shape.value_or(std::vector<Dimension>())) {
       sizes.push_back(dimension.size ? Json(*dimension.size) : Json(dimension.symbol));
     }
-    list.push_back(Json::object(
-        {{"name", tensor.name}, {"type", to_string(tensor.type)}, {"shape", tensor.shape ? Json(sizes) : Json()}}));
+    Json::Members members{
+        {"name", tensor.name}, {"type", to_string(tensor.type)}, {"shape", tensor.shape ? Json(sizes) : Json()}};
+    if (tensor.quantization) {
+      members.emplace_back("scale", double{tensor.quantization->scale});
+      members.emplace_back("zero_point", tensor.quantization->zero_point);
+    }
+    list.push_back(Json::object(members));
   }
   for (const std::string& name : untyped)
     list.push_back(Json::object({{"name", name}, {"type", Json()}, {"shape", Json()}}));
@@ -30,7 +35,11 @@ Json tensors_json(const std::vector<TensorInfo>& tensors, const std::vector<std:
 void print_tensors(std::string_view title, const std::vector<TensorInfo>& tensors,
                    const std::vector<std::string>& untyped = {}) {
   std::vector<std::vector<std::string>> rows;
-  for (const TensorInfo& tensor : tensors) rows.push_back({tensor.name, to_string(tensor)});
+  for (const TensorInfo& tensor : tensors) {
+    const auto& levels = tensor.quantization;
+    const std::string meaning = levels ? format(", scale {}, zero point {}", levels->scale, levels->zero_point) : "";
+    rows.push_back({tensor.name, to_string(tensor) + meaning});
+  }
   for (const std::string& name : untyped) rows.push_back({name, "of a type that brink lacks"});
   if (rows.empty()) return;
   print("{}:", title);

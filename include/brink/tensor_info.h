@@ -16,12 +16,20 @@ struct Dimension {
   std::string symbol = {};
 };
 
+/// What the integers of a quantised tensor stand for: scale * (integer - zero_point).
+struct TensorQuantization {
+  float scale = 1;
+  std::int64_t zero_point = 0;
+};
+
 /// An input, output or state of a model.
 struct TensorInfo {
   std::string name;
   ElementType type = ElementType::f32;
   /// Nothing if even the rank is unknown.
   std::optional<std::vector<Dimension>> shape = {};
+  /// Only for integers that the model gives one scale.
+  std::optional<TensorQuantization> quantization = {};
 
   /// The shape, if every size is known.
   std::optional<std::vector<std::int64_t>> static_shape() const;

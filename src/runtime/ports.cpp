@@ -4,6 +4,10 @@
 
 #include "base/errors.h"
 #include "base/limits.h"
+#include "ops/quantize_linear.h"
+#include "ops/quantized/quantization.h"
+#include "ops/reshape.h"
+#include "ops/transpose.h"
 
 namespace brink {
 namespace {
@@ -20,12 +24,39 @@ std::string_view without_port_zero(std::string_view name) {
   return name.ends_with(":0") ? name.substr(0, name.size() - 2) : name;
 }
 
+bool only_rearranges(const Op& op) { return op.is<ops::Transpose>() || ops::only_reshapes(op); }
+
+/// TFLite declares it. In ONNX and IR it is that of the conversion which makes or reads the integers.
+ops::QuantizationPtr quantization_near(const Graph& graph, ValueId value) {
+  if (const auto& declared = graph.fact(value).type.quantization) return declared;
+  const Node* source = graph.producer(value);
+  while (source != nullptr && only_rearranges(source->op)) source = graph.producer(source->inputs[0]);
+  if (source != nullptr && source->op.is<ops::QuantizeLinear>()) return ops::quantization_of(graph, *source);
+  for (const Node& node : graph.nodes()) {
+    if (node.inputs.empty() || node.inputs[0] != value) continue;
+    if (node.op.is<ops::DequantizeLinear>()) return ops::quantization_of(graph, node);
+    if (only_rearranges(node.op)) value = node.outputs[0];
+  }
+  return nullptr;
+}
+
+TensorInfo port_info(const Graph& graph, const std::string& name, const TensorType& type, ValueId value) {
+  TensorInfo info = info_of(name, type);
+  const ops::QuantizationPtr found = is_float(type.element) ? nullptr : quantization_near(graph, value);
+  if (found && found->scales.size() == 1) info.quantization = {found->scales[0], found->zero_points[0]};
+  return info;
+}
+
 }  // namespace
 
 Ports::Ports(const Graph& graph) {
-  for (const Port& port : graph.inputs()) inputs.push_back(info_of(port.name, graph.fact(port.value).type));
-  for (const Port& port : graph.outputs()) outputs.push_back(info_of(port.name, graph.fact(port.value).type));
-  for (const State& state : graph.states()) states.push_back(info_of(state.name, type_of(state.initial)));
+  const auto describe_port = [&](const Port& port) {
+    return port_info(graph, port.name, graph.fact(port.value).type, port.value);
+  };
+  for (const Port& port : graph.inputs()) inputs.push_back(describe_port(port));
+  for (const Port& port : graph.outputs()) outputs.push_back(describe_port(port));
+  for (const State& state : graph.states())
+    states.push_back(port_info(graph, state.name, type_of(state.initial), state.read));
 }
 
 size_t index_of(std::span<const TensorInfo> ports, std::string_view name, std::string_view kind) {

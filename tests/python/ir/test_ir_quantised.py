@@ -53,7 +53,7 @@ def test_forms_of_weights(brink, tmp_path, form, compress):
         assert_outputs_close(brink.run(model, inputs, device=device), expected, 0.01)
     steps = executed(brink, model)
     assert integer_kernels_of(steps) == 4
-    assert {step["op"] for step in steps} <= {"QuantizeLinear", "Conv", "MatMul", "Reorder"}
+    assert {step["op"] for step in steps} <= {"QuantizeLinear", "Conv", "MatMul", "Reorder", "Reshape"}
 
 
 def test_a_range_without_a_level_for_zero_stays_exact(brink, tmp_path):

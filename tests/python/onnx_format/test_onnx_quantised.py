@@ -44,7 +44,7 @@ def classifier(path):
     constants = {"w1": weights(8, 3, 3, 3), "b1": noise(8), "w2": weights(8, 1, 3, 3), "w3": weights(4, 8, 1, 1)}
     constants |= {"w4": weights(16, 48), "b4": noise(16), "w5": weights(16, 10), "flat": np.int64([2, 48])}
     constants |= {"pads": np.int64([0, 0, 1, 1] * 2), "low": np.float32(0), "high": np.float32(2)}
-    return save_onnx(path, nodes, {"x": PICTURE}, ["y", "p"], constants, opset=21)
+    return save_onnx(path, nodes, {"x": list(PICTURE)}, ["y", "p"], constants, opset=21)
 
 
 def causal_network(path):
@@ -139,7 +139,7 @@ def test_a_stream_keeps_integer_kernels_and_state(brink, tmp_path, activations):
         whole = brink.run(model, inputs, device=device)
         assert_outputs_close(brink.run(model, inputs, *flags, device=device, command="stream"), whole, 0)
 
-    written = brink.convert(model, "xml", *flags)
+    written = brink.convert(model, "xml", "--stream=2", "--chunk=4")
     steps = executed(brink, written)
     assert integer_kernels_of(steps) == 3
     assert [step["precision"] for step in steps if step["op"] == "Add" and step["precision"] == "f32"] == []

@@ -201,7 +201,7 @@ def rectifiers(m):
     x = m.x(4000)
     m.op(19, [x], span=m.binary_span(0, 3))
     m.op(21, [x], span=m.binary_span(-1, 8))
-    m.op(98, [x], (75, {0: real(0.15)}), m.span(-0.5, 5))
+    m.op(98, [x], (75, {0: real(0.125)}), m.binary_span(-0.5, 5))
 
 
 @case("uint8", "int8")

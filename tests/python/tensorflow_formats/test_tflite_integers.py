@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from flat_model import FlatModel, quantised
+from flat_model import FlatModel, byte, int32, quantised, real
 from integer_cases import CASES, TYPES, IntegerModel, built, dense_layer, sequence_network
 
-from support import assert_outputs_close, assert_within_steps
+from support import DEVICES, assert_outputs_close, assert_within_steps
 from support.integers import PRODUCTS, executed, integer_kernels_of
 
 EVERY_CASE = [(name, dtype) for name, case in CASES.items() for dtype in case.types]
@@ -121,3 +121,46 @@ def test_impossible_parameters_are_named(brink, tmp_path, scale, zero, message):
     x = model.main.input("x", (4,), "int8", quantised([scale], [zero]))
     model.main.add(0, [x, x], [model.main.output("sum", (4,), "int8", quantised([1], [0]))])
     brink.refuses("bench", model.save(tmp_path), saying=["'sum'", "'x'", message])
+
+
+def integer_lstm():
+    """One step for each inference, with its state in 8 and 16 bits, as the converter writes it."""
+    m = IntegerModel("int8", "lstm")
+    x, hidden, units = m.x(1, 1, 6), m.span(-1, 1), 8
+    inputs, biases = zip(*(m.weights(x, (units, 6), per_channel=False) for _ in range(4)), strict=True)
+    recurrent = [m.weights(x, (units, units), per_channel=False, bias=None)[0] for _ in range(4)]
+    states = [
+        m.graph.tensor((1, units), dtype, name, quantised([scale], [zero]) | {5: byte(1)})
+        for name, dtype, (scale, zero) in [("h", "int8", hidden), ("c", "int16", (2.0**-12, 0))]
+    ]
+    operands = [operand.index for operand in (x, *inputs, *recurrent)] + [-1] * 3 + [bias.index for bias in biases]
+    y = m.graph.output("y", (1, 1, units), "int8", quantised([hidden[0]], [hidden[1]]))
+    m.graph.add(44, [*operands, -1, -1, *states, *[-1] * 4], [y], (71, {0: byte(4), 1: real(10)}))
+    intermediates = [m.graph.tensor((0,)) for _ in range(4)]
+    intermediates.append(m.graph.tensor((0,), "int8", fields=quantised([hidden[0]], [hidden[1]])))
+    m.graph.operators[-1][8] = int32(intermediates)
+    return m
+
+
+@pytest.mark.peers
+def test_an_integer_lstm_keeps_its_state(brink, tmp_path):
+    m = integer_lstm()
+    model = m.model.save(tmp_path)
+    frames = m.integers((20, 1, 1, 6))
+    expected = np.stack([step["y"] for step in reference_kernels(model, [{"x0": frame} for frame in frames])])
+    assert {state["name"]: state["type"] for state in brink.json("inspect", model)["state"]} == {"h": "i8", "c": "i16"}
+    for device in DEVICES:
+        assert_within_steps(brink.run(model, {"x0": frames}, device=device, command="stream")["y"], expected, 2)
+
+
+@pytest.mark.parametrize("form", ["tflite", "onnx", "xml"])
+def test_inspect_gives_the_scales_of_inputs_and_outputs(brink, tmp_path, form):
+    m = IntegerModel("int8", "ports")
+    x = m.x(1, 5, 5, 3)
+    y = m.conv(x, (4, 3, 3, 3))
+    model = m.model.save(tmp_path)
+    model = model if form == "tflite" else brink.convert(model, form)
+    report = brink.json("inspect", model)
+    for port, levels in (report["inputs"][0], x), (report["outputs"][0], y):
+        assert (port["scale"], port["zero_point"]) == (pytest.approx(levels.scale), levels.zero)
+    assert f"zero point {x.zero}" in brink("inspect", model).stdout
