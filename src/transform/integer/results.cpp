@@ -63,7 +63,7 @@ bool keeps_levels(const Quantization& from, const Target& to) {
   return from.zero_points == to.quantization->zero_points && drift < 0.25;
 }
 
-/// Each function gives the target's integers for a float value with no float work, or else none.
+/// Each function gives the target's integers for a float value with less float work, or else none.
 class ResultFuser {
  public:
   ResultFuser(Patch& patch, const MayFuse& may_fuse) : patch_(&patch), may_fuse_(&may_fuse) {}
@@ -83,7 +83,12 @@ class ResultFuser {
       return emit(*product, node->inputs, clipped, node->origins);
     }
     if (const auto bounds = clip_bounds(node->op)) {
-      return integers_for(node->inputs[0], target.before_clip(*bounds, node->origins), depth + 1);
+      const Target unclipped = target.before_clip(*bounds, node->origins);
+      const ValueId result = integers_for(node->inputs[0], unclipped, depth + 1);
+      if (result || unclipped.clamps()) return result;
+      // Quantising clamps as tightly by itself.
+      patch_->set_origins(joined(target.origins, node->origins));
+      return ops::quantize(*patch_, node->inputs[0], target.quantization, target.type);
     }
     if (only_selects(node->op)) return selected(*node, target, depth);
     if (const ValueId result = looked_up(value, target)) return result;

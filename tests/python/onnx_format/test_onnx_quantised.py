@@ -117,13 +117,15 @@ def test_static_quantisation(brink, tmp_path, options):
 @pytest.mark.peers
 @pytest.mark.parametrize("activations", ["u8", "i8"])
 def test_openvino_runs_the_written_model_in_integers(brink, tmp_path, activations):
-    from ir.ir_peer import Request
+    from ir.ir_peer import core
 
     model = quantised(classifier(tmp_path / "float.onnx"), PICTURE, activations=activations)
     inputs = {"x": noise(*PICTURE)}
-    request = Request(brink.convert(model, "xml"), inputs)
-    assert_agree(request(inputs), run_peer(model, inputs))
-    layers = [op.get_rt_info() for op in request.request.get_compiled_model().get_runtime_model().get_ops()]
+    # On one thread, OpenVINO's snippets get two dense layers in a row wrong, from the ONNX file as well.
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "SNIPPETS_MODE": "DISABLE"}
+    compiled = core().compile_model(brink.convert(model, "xml"), "CPU", settings)
+    assert_agree({port.any_name: array for port, array in compiled(inputs).items()}, run_peer(model, inputs))
+    layers = [op.get_rt_info() for op in compiled.get_runtime_model().get_ops()]
     kinds = {
         layer["runtimePrecision"].astype(str) for layer in layers if layer["layerType"].astype(str) == "Convolution"
     }
@@ -193,4 +195,20 @@ def test_integer_operators_are_exact(brink, tmp_path, op, zero_is_known):
         assert_close(brink.run(model, inputs, device=device)["y"], expected)
     assert_close(run_peer(brink.convert(model, "onnx"), inputs)["y"], expected)
     assert_close(brink.run(brink.convert(model, "xml"), inputs)["y"], expected)
+    assert integer_kernels_of(executed(brink, model)) == 1
+
+
+@pytest.mark.parametrize("bias_shape", [(3,), (1,), (1, 3), (2, 3), (2, 1)])
+def test_the_bias_of_qgemm_broadcasts(brink, tmp_path, bias_shape):
+    constants = {
+        "xs": np.float32(0.05),
+        "xz": np.uint8(9),
+        "w": small(np.int8, 3, 8),
+        "b": small(np.int32, *bias_shape) * 99,
+    }
+    constants |= {"ws": np.float32([0.01, 0.02, 0.03]), "wz": np.zeros(3, np.int8)}
+    nodes = [node("QGemm", "x xs xz w ws wz b", transB=1, domain="com.microsoft")]
+    model = save_onnx(tmp_path / "m.onnx", nodes, {"x": (np.uint8, [2, 8])}, ["y"], constants)
+    inputs = {"x": small(np.uint8, 2, 8)}
+    assert_outputs_close(brink.run(model, inputs), run_peer(model, inputs))
     assert integer_kernels_of(executed(brink, model)) == 1

@@ -73,7 +73,10 @@ class QdqSketch : public Builder {
 
  private:
   static void expect_close(const Tensor& actual, const Tensor& expected) {
-    if (is_float(expected.type())) return void(EXPECT_TRUE(close(actual, expected)) << "floats differ");
+    if (is_float(expected.type())) {
+      EXPECT_TRUE(close(actual, expected));
+      return;
+    }
     const Ints ours = to_integers(actual);
     const Ints theirs = to_integers(expected);
     ASSERT_EQ(actual.shape(), expected.shape());

@@ -153,7 +153,10 @@ Wire as_fake_quantize(NodeSite& s, const Quantization& quantization, ElementType
   };
   const double low = lowest_level(to);
   const double high = highest_level(to);
-  const Wire x = w.convert(s[0], ElementType::f32);
+  Wire x = w.convert(s[0], ElementType::f32);
+  // OpenVINO may drop a FakeQuantize of 16 bits, and with it an activation that only its range implies.
+  if (size_of(to) > 1 && sizes.empty())
+    x = clamp(w, x, real_at(w.value(real_end(low)), 0), real_at(w.value(real_end(high)), 0));
   const Wire levels =
       w.add("FakeQuantize", 1, {x, real_end(low), real_end(high), w.scalar_like(x, low), w.scalar_like(x, high)},
             {{"levels", static_cast<int64_t>(high - low) + 1}, {"auto_broadcast", "numpy"}});
@@ -176,7 +179,6 @@ Wires write_dequantize(NodeSite& s, const DequantizeLinear& op) {
   LayerList& w = s.w;
   // A layer even for a constant, so that weights stay integers.
   Wire y = w.add("Convert", 1, {s[0]}, {{"destination_type", "f32"}}, ElementType::f32);
-  // OpenVINO gives wrong products for a matrix of weights that has a list of zeros taken from it.
   const bool is_centred =
       !s.has(2) || (s.in.constant(2) != nullptr && identical(s.in[2], Tensor(s.in[2].type(), s.in[2].shape())));
   if (!is_centred) y = w.combine("Subtract", y, spread(s, op, 2, ElementType::f32));

@@ -180,7 +180,8 @@ ValueIds qgemm(NodeReader& n) {
   const bool transpose_b = n.flag("transB");
   const ValueId a = n.flag("transA") ? transpose_matrices(n, dequantize(n, 0)) : dequantize(n, 0);
   ValueId y = n.emit(MatMul{transpose_b}, {a, dequantize(n, 3, {transpose_b ? 0 : 1})});
-  if (const ValueId bias = dequantized_bias(n, 6)) y = add(n, y, bias);
+  // The bias broadcasts to the product, so it need not have an element for each of the weights' scales.
+  if (const ValueId bias = n.optional_input(6)) y = add(n, y, rescaled(n, bias, n.input(1), n.input(4), {})[0]);
   y = scaled(n, y, n.real("alpha", 1));
   return {n.optional_input(7) ? quantize(n, y, 7, {}) : y};
 }
