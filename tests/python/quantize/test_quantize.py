@@ -250,6 +250,8 @@ def test_ir_holds_the_same_model(brink, bits):
     quantize(brink, model, "--bits", bits, to="q.xml")
     as_onnx, as_ir = (brink.run(path, {"x": samples()})["logits"] for path in ("q.onnx", "q.xml"))
     assert np.abs(as_onnx - as_ir).max() <= 2.01 * step
+    layers = brink.json("inspect", "q.xml", "-d", "CPU", "-i", "samples.npz")["layers"]
+    assert [row["precision"][1:] for row in layers if row["weights"]] == [str(bits)] * 5
 
 
 def test_what_cannot_be_quantised_is_refused(brink):
