@@ -70,6 +70,14 @@ std::string line_directive(const Place& place) {
   return format("#line {} \"{}\"\n", place.line, quoted);
 }
 
+/// Drivers disagree on quoting, so a folder that would need it is left out.
+std::string include_option(const SourceFile& file) {
+  const size_t slash = file.path.rfind('/');
+  const std::string folder = slash == std::string::npos ? "." : file.path.substr(0, slash + 1);
+  const bool is_plain = folder.find_first_of(" \t\n\"'\\") == std::string::npos;
+  return is_plain && file.text.find("include") != std::string::npos ? " -I " + folder : "";
+}
+
 /// The model's text may become numbers and names in the kernel, but no code.
 std::string attribute_as_source(const ops::CustomAttribute& attribute) {
   const auto is_plain = [](unsigned char c) {
@@ -125,7 +133,10 @@ class LaunchPlanner {
     for (const Define& define : layer_.defines) {
       launch.source += line_directive(define.place) + at(define.place, [&] { return user_define(define); });
     }
-    for (const SourceFile& file : layer_.sources) launch.source += line_directive({file.path}) + file.text + "\n\n";
+    for (const SourceFile& file : layer_.sources) {
+      launch.source += line_directive({file.path}) + file.text + "\n\n";
+      launch.include_options += include_option(file);
+    }
     return launch;
   }
 

@@ -24,6 +24,8 @@ struct Launch {
   /// The defines and the user's sources. Through #line, the compiler's messages name the user's files and lines.
   std::string source;
   std::string compiler_options;
+  /// Further options, with which an #include finds the files beside the sources.
+  std::string include_options = {};
   std::string entry;
   /// In the kernel's order. Every output of the node is among them exactly once.
   std::vector<Argument> arguments;

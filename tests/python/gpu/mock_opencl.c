@@ -132,6 +132,7 @@ cl_int clGetProgramBuildInfo(cl_program program, cl_device_id id, cl_program_bui
 
 cl_kernel clCreateKernel(cl_program program, const char* name, cl_int* status) { return object_of(__func__, status); }
 cl_int clGetKernelInfo(cl_kernel kernel, cl_kernel_info which, REPLY) { return CL_INVALID_VALUE; }
+cl_int clGetKernelArgInfo(cl_kernel kernel, cl_uint index, cl_kernel_arg_info which, REPLY) { return CL_INVALID_VALUE; }
 cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id id, cl_kernel_work_group_info which, REPLY) {
   return CL_INVALID_VALUE;
 }

@@ -1,4 +1,5 @@
 // The user's own kernels, from a SimpleGPU file.
+#include "base/numbers.h"
 #include "devices/gpu/lower/recipe.h"
 #include "extension/simplegpu/launch.h"
 
@@ -16,11 +17,10 @@ Order buffer_order(const Argument& argument) {
   return argument.permutation.empty() ? row_major(argument.sizes.size()) : argument.permutation;
 }
 
-/// Such a kernel knows no offset, and takes the model's own element type.
-View input_buffer(Lowering& l, ValueId value, const Argument& argument) {
+/// Such a kernel knows no offset.
+View input_buffer(Lowering& l, ValueId value, const Argument& argument, ElementType type) {
   const Tensor* known = l.graph().constant(value);
   const View x = l.reshaped(known != nullptr ? l.constant(*known) : l.view(value), argument.sizes);
-  const ElementType type = l.graph().element(value);
   const bool fits = x.type == type && x.address.bytes == 0 && x.is_dense(buffer_order(argument));
   return fits ? x : l.reordered(x, buffer_order(argument), type, value);
 }
@@ -73,11 +73,30 @@ std::vector<size_t> required_group(const Machine& machine, const simplegpu::Laun
                         launch.place, launch.entry, sides, launch.global, launch.local);
 }
 
-void lower_custom(Lowering& l, const Fused& group) {
-  const Node& node = group.node();
-  const simplegpu::Launch plan = simplegpu::plan_launch(l.graph(), node);
-  Machine& machine = l.machine();
-  const Build build = machine.context().build(plan.source, plan.compiler_options, machine.cache());
+/// What each argument points to, as "half" for a `__global half4*`. Nothing if the driver does not say.
+std::vector<std::string> pointee_types(const simplegpu::Launch& launch, cl_program program) {
+  const Owned<cl_kernel> kernel(cl().CreateKernel(program, launch.entry.c_str(), nullptr));
+  std::vector<std::string> types;
+  for (cl_uint index = 0; index < launch.arguments.size(); ++index) {
+    const std::string type = queried_text(cl().GetKernelArgInfo, kernel.get(), index, CL_KERNEL_ARG_TYPE_NAME);
+    if (type.empty()) return {};
+    types.push_back(type.substr(0, type.find_last_not_of("0123456789* ") + 1));
+  }
+  return types;
+}
+
+/// A kernel may spell out the type that OpenVINO gave it, such as half for an FP16 model or int for i64, and then gets
+/// that. Other integer pointers may be meant to read the bits.
+ElementType buffer_type(ElementType own, std::string_view pointee) {
+  if (pointee == "half") return ElementType::f16;
+  if (pointee == "float") return ElementType::f32;
+  return pointee == "int" && own == ElementType::i64 ? ElementType::i32 : own;
+}
+
+Module built(Machine& machine, const simplegpu::Launch& plan, std::string_view more_options,
+             const ProgramCache& cache) {
+  const std::string options = format("{} {} {}", plan.compiler_options, plan.include_options, more_options);
+  const Build build = machine.context().build(plan.source, options, cache);
   if (build.status == CL_INVALID_BUILD_OPTIONS) {
     throw InvalidArgument("{}: the OpenCL compiler does not take the options '{}'{}", plan.place, plan.compiler_options,
                           build.log);
@@ -86,21 +105,35 @@ void lower_custom(Lowering& l, const Fused& group) {
     throw InvalidArgument("{}: the kernel '{}' does not build on '{}' ({}){}", plan.place, plan.entry,
                           machine.hardware().name, status_name(build.status), build.log);
   }
-  check_launch(machine, plan, build.module.get());
+  return build.module;
+}
 
-  Launch launch{build.module, plan.entry, {plan.global, required_group(machine, plan, build.module.get())}};
+void lower_custom(Lowering& l, const Fused& group) {
+  const Node& node = group.node();
+  const simplegpu::Launch plan = simplegpu::plan_launch(l.graph(), node);
+  Machine& machine = l.machine();
+  const Module module = built(machine, plan, "-cl-kernel-arg-info", machine.cache());
+  check_launch(machine, plan, module.get());
+  std::vector<std::string> pointees = pointee_types(plan, module.get());
+  // Some drivers keep no types in a binary. The other option only makes it another program than the one in memory.
+  if (pointees.empty())
+    pointees = pointee_types(plan, built(machine, plan, "-cl-kernel-arg-info -w", ProgramCache("")).get());
+  pointees.resize(plan.arguments.size());
+
+  Launch launch{module, plan.entry, {plan.global, required_group(machine, plan, module.get())}};
   std::vector<std::pair<ValueId, View>> results;
   for (const Argument& argument : plan.arguments) {
+    const auto type_for = [&](ElementType own) { return buffer_type(own, pointees[launch.blocks.size()]); };
     View buffer;
     if (argument.kind == Argument::Kind::data) {
-      buffer = l.constant(argument.data);
+      buffer = l.constant(converted(argument.data, type_for(argument.data.type())));
     } else if (argument.kind == Argument::Kind::input) {
-      buffer = input_buffer(l, node.inputs[argument.port], argument);
+      const ValueId input = node.inputs[argument.port];
+      buffer = input_buffer(l, input, argument, type_for(l.graph().element(input)));
     } else {
       const ValueId output = node.outputs[argument.port];
-      buffer =
-          results.emplace_back(output, l.temporary(l.graph().element(output), argument.sizes, buffer_order(argument)))
-              .second;
+      buffer = l.temporary(type_for(l.graph().element(output)), argument.sizes, buffer_order(argument));
+      results.emplace_back(output, buffer);
     }
     launch.blocks.push_back(buffer.address.buffer);
   }

@@ -27,6 +27,7 @@ namespace brink::gpu {
   X(ReleaseProgram)               \
   X(CreateKernel)                 \
   X(GetKernelInfo)                \
+  X(GetKernelArgInfo)             \
   X(GetKernelWorkGroupInfo)       \
   X(SetKernelArg)                 \
   X(ReleaseKernel)                \
