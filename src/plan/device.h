@@ -77,6 +77,9 @@ class Device {
   /// What the user should know, a line each. Asked after prepare(), and after compile() if the model is static.
   virtual std::vector<std::string> notices() const { return {}; }
 
+  /// The precision that its steps have for a layer of that float type, for reports that run nothing.
+  virtual ElementType precision_for(ElementType declared) const { return declared; }
+
   /// Why the device cannot run the node, or nothing if it can. Every shape of the node is static.
   virtual std::optional<std::string> objection(const Graph& graph, const Node& node) const = 0;
   /// The same for a node with an open size or rank: only an objection that holds whatever those turn out to be.

@@ -1,6 +1,7 @@
 #include "analysis/precision/measure.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "analysis/precision/meter.h"
@@ -9,6 +10,7 @@
 #include "devices/cpu/cpu_device.h"
 #include "devices/reference/reference.h"
 #include "ops/control_flow.h"
+#include "ops/custom/custom.h"
 #include "ops/quantize_linear.h"
 #include "plan/planner.h"
 #include "plan/profile.h"
@@ -49,13 +51,18 @@ std::optional<std::vector<Tensor>> zeros_for(const Graph& graph) {
 
 class Measurement {
  public:
-  Measurement(const Graph& graph, const Graph& original, const DeviceChoice& choice)
+  Measurement(const Graph& graph, const Graph& original, const DeviceChoice& choice, bool must_run)
       : original_(original), is_reference_(choice.is_reference()), report_{choice.name()} {
     try {
       prepare(graph, choice, false);
     } catch (const calibration::NeedsSamples&) {
       prepare(graph, choice, true);
       is_calibrated_ = false;
+    } catch (const Error& error) {
+      // Where nodes would go can be asked of a device that this machine lacks.
+      if (must_run || error.kind() != Error::Kind::unsupported) throw;
+      prepare(graph, choice, true);
+      failure_ = error.what();
     }
     survey_ = survey_of(graph_, [&](const Graph& part) { return devices_of(part); });
     for (const Port& port : graph_.outputs()) {
@@ -65,14 +72,14 @@ class Measurement {
     declare_types();
   }
 
-  bool can_run() const { return is_calibrated_ && refused_nodes(graph_, devices_.placement).empty(); }
+  bool can_run() const { return is_calibrated_ && !failure_ && refused_nodes(graph_, devices_.placement).empty(); }
 
   void run_on_zeros() {
     try {
       const auto zeros = is_reference_ ? std::nullopt : zeros_for(graph_);
       if (zeros) read_kernels(*compile(), *zeros);
-    } catch (const Error&) {
-      return;  // Zeros need not be a valid input. The report says that nothing ran.
+    } catch (const Error& error) {
+      failure_ = error.what();  // Only a note, since zeros need not be a valid input.
     }
   }
 
@@ -103,9 +110,11 @@ class Measurement {
   }
 
   PrecisionReport take() {
+    apply_device_precisions();
     report_.layers = without_fused(std::move(survey_.layers));
     report_.conversions = std::move(survey_.conversions);
     report_.notices = devices_.notices();
+    if (failure_) report_.notices.push_back("a trial run on zeros failed: " + *failure_);
     if (is_calibrated_) return std::move(report_);
     const auto forget_scale = [](TensorPrecision& tensor) { tensor = {tensor.name, tensor.type}; };
     for (LayerPrecision& layer : report_.layers) forget_scale(layer.result);
@@ -183,6 +192,26 @@ class Measurement {
     report_.has_run = true;
   }
 
+  /// A device that narrows or widens every float leaves the types of its graph as they were.
+  void apply_device_precisions() {
+    std::set<std::string> keeping_types;
+    for (const Node* node : ops::custom_nodes(graph_)) keeping_types.insert(main_origin(*node).name);
+    const std::vector<Target>& targets = devices_.placement.targets;
+    for (LayerPrecision& layer : survey_.layers) {
+      const auto target = std::ranges::find(targets, layer.device, &Target::name);
+      if (target == targets.end() || keeping_types.contains(layer.name)) continue;
+      const auto on_device = [&](ElementType type) {
+        return is_float(type) ? target->device->precision_for(type) : type;
+      };
+      if (!step_of_layer_.contains(layer.name)) {
+        layer.precision = on_device(layer.precision);
+        if (layer.weights) layer.weights = on_device(*layer.weights);
+      }
+      const bool is_output = std::ranges::count(graph_.outputs(), layer.result.name, &Port::name) > 0;
+      if (!is_output) layer.result.type = on_device(layer.result.type);
+    }
+  }
+
   /// Layers that one kernel ran are one layer, and only the last has a result.
   std::vector<LayerPrecision> without_fused(std::vector<LayerPrecision> layers) const {
     std::vector<LayerPrecision> merged;
@@ -210,6 +239,8 @@ class Measurement {
   const Graph& original_;
   bool is_reference_;
   bool is_calibrated_ = true;
+  /// Why the model could not be run on zeros.
+  std::optional<std::string> failure_;
   DeviceSet devices_;
   /// As the devices prepared it.
   Graph graph_;
@@ -227,7 +258,7 @@ PrecisionReport measure(const Graph& graph, const Graph& original, std::string_v
   const DeviceChoice choice(device, counted);
   // Behind a node that brink cannot read, the types are guesses.
   if (!ops::unsupported_nodes(graph).empty()) return {choice.name()};
-  Measurement measurement(graph, original, choice);
+  Measurement measurement(graph, original, choice, static_cast<bool>(samples));
   if (measurement.can_run() && samples) measurement.run_on({graph, samples, progress}, options.threads);
   if (measurement.can_run() && !samples) measurement.run_on_zeros();
   return measurement.take();

@@ -75,6 +75,9 @@ class CpuDevice final : public Device {
     return custom != nullptr ? custom->host_objection() : std::nullopt;
   }
   bool holds_state() const override { return true; }
+  ElementType precision_for(ElementType declared) const override {
+    return declared == ElementType::f64 ? declared : ElementType::f32;
+  }
   std::optional<double> peak_flops(ElementType precision) override { return measure_arithmetic(machine_, precision); }
   std::optional<double> peak_bandwidth() override { return measure_bandwidth(machine_); }
 

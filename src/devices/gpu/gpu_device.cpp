@@ -11,7 +11,7 @@ namespace {
 class GpuDevice final : public Device {
  public:
   /// Where nodes would go can be asked on a machine without OpenCL.
-  explicit GpuDevice(const DeviceOptions& options) {
+  explicit GpuDevice(const DeviceOptions& options) : real_(stored_type(options)) {
     check_settings(options);
     if (!options.is_query) machine_.emplace(options);
   }
@@ -20,6 +20,9 @@ class GpuDevice final : public Device {
     return machine_ ? machine_->notices() : std::vector<std::string>();
   }
   bool holds_state() const override { return true; }
+  ElementType precision_for(ElementType declared) const override {
+    return declared == ElementType::f64 ? declared : real_;
+  }
 
   std::optional<std::string> objection(const Graph& graph, const Node& node) const override {
     if (machine_ && !machine_->hardware().has_int64 && needs_int64(graph, node)) {
@@ -38,6 +41,7 @@ class GpuDevice final : public Device {
   std::optional<double> peak_bandwidth() override { return measure_bandwidth(machine_.value()); }
 
  private:
+  ElementType real_;
   std::optional<Machine> machine_;
   cpu::WeightCache widened_weights_;
 };

@@ -19,14 +19,6 @@ constexpr const char* kCacheKey = "CACHE_DIR";
 constexpr int64_t kTiledLocalBytes = 12 << 10;
 constexpr int64_t kLeastTiledGroup = 64;
 
-ElementType stored_type(const DeviceOptions& options) {
-  const std::string given = options.text(kPrecisionKey).value_or("f32");
-  const std::string word = lower_case(trim(given));
-  const auto type = word == "fp16" ? ElementType::f16 : word == "fp32" ? ElementType::f32 : parse_element_type(word);
-  if (type == ElementType::f32 || type == ElementType::f16) return *type;
-  throw InvalidArgument("the setting {} must be f32 or f16, not '{}'", kPrecisionKey, given);
-}
-
 /// Nothing leaves it to the hardware.
 std::optional<bool> wants_tiles(const DeviceOptions& options) {
   const std::string given = options.text(kKernelsKey).value_or("auto");
@@ -53,6 +45,14 @@ std::string source_of(const Kernel& kernel, const std::string& defines) {
 }
 
 }  // namespace
+
+ElementType stored_type(const DeviceOptions& options) {
+  const std::string given = options.text(kPrecisionKey).value_or("f32");
+  const std::string word = lower_case(trim(given));
+  const auto type = word == "fp16" ? ElementType::f16 : word == "fp32" ? ElementType::f32 : parse_element_type(word);
+  if (type == ElementType::f32 || type == ElementType::f16) return *type;
+  throw InvalidArgument("the setting {} must be f32 or f16, not '{}'", kPrecisionKey, given);
+}
 
 void check_settings(const DeviceOptions& options) {
   stored_type(options);

@@ -54,6 +54,8 @@ class Machine {
   std::vector<std::string> notices_;
 };
 
+/// How the settings have f32 tensors stored.
+ElementType stored_type(const DeviceOptions& options);
 /// Throws InvalidArgument for a setting with a bad value, without opening a device.
 void check_settings(const DeviceOptions& options);
 

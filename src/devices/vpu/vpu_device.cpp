@@ -83,6 +83,7 @@ class VpuDevice final : public Device {
   explicit VpuDevice(int threads) : cpu_(make_cpu_device(threads)) {}
 
   bool keeps_scales_apart() const override { return true; }
+  ElementType precision_for(ElementType /*declared*/) const override { return ElementType::f16; }
 
   Graph prepare(Graph graph, const NodeFilter& is_offered) override {
     find_overflowing_weights(graph, is_offered);

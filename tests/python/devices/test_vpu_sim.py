@@ -140,3 +140,13 @@ def test_myriad_is_explained(brink, name):
     brink.refuses(
         "bench", mixed_model(brink.folder), "-d", name, saying=["no driver", "VPU_SIM", "brink convert", "IR"]
     )
+
+
+@pytest.mark.parametrize(("batch", "has_run"), [(1, True), ("n", False)])
+def test_inspect_gives_f16_whether_or_not_the_model_runs(brink, batch, has_run):
+    nodes = [node("Conv", ["x", "w"], "conv"), node("Exp", ["conv_out"], "exp")]
+    model = save_onnx(brink.folder / "m.onnx", nodes, {"x": [batch, 3, 4, 4]}, ["exp_out"], {"w": noise(2, 3, 1, 1)})
+    report = brink.json("inspect", model, "-d", "HETERO:VPU_SIM,CPU")
+    assert report["has_run"] == has_run
+    types = [(layer["precision"], layer["weights"], layer["type"]) for layer in report["layers"]]
+    assert types == [("f16", "f16", "f16"), ("f32", None, "f32")]
