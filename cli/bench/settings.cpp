@@ -31,12 +31,14 @@ constexpr std::pair<std::string_view, std::string_view> kFlagsByConfigKey[] = {
     {"ENABLE_CPU_PINNING", "--pin"},
     {"CPU_BIND_THREAD", "--pin"}};
 
-/// In lower case: "hetero:gpu,cpu" has "hetero", "gpu" and "cpu".
+/// In lower case: "hetero:gpu.1,cpu" has "hetero", "gpu.1", "gpu" and "cpu".
 std::vector<std::string> device_parts(const Arguments& arguments) {
   std::string name = lower_case(device_name(arguments));
   std::replace(name.begin(), name.end(), ':', ',');
   std::vector<std::string> parts;
-  for (const std::string& part : split(name, ',')) parts.emplace_back(trim(part));
+  for (const std::string& part : split(name, ',')) {
+    if (parts.emplace_back(trim(part)).starts_with("gpu.")) parts.emplace_back("gpu");
+  }
   return parts;
 }
 
@@ -45,7 +47,9 @@ bool uses_device(const Arguments& arguments, std::string_view device) {
   return std::find(parts.begin(), parts.end(), lower_case(trim(device))) != parts.end();
 }
 
+/// For the precision and the cache. A GPU that is missing is not listed, and is to be reported as that.
 bool devices_take(const Arguments& arguments, const std::string& key) {
+  if (uses_device(arguments, "GPU")) return true;
   for (const DeviceInfo& device : available_devices()) {
     for (const DeviceSetting& setting : device.settings) {
       const bool matches = setting.key == key || std::count(setting.aliases.begin(), setting.aliases.end(), key) > 0;
@@ -138,7 +142,8 @@ void settle_requests(Arguments& arguments) {
 
 void settle_precision(Arguments& arguments) {
   const std::string text = *arguments.text("--infer_precision");
-  const std::string name = lower_case(text.substr(text.find(':') + 1));
+  std::string name = lower_case(text.substr(text.find(':') + 1));
+  if (name.starts_with("fp")) name.erase(1, 1);
   if (devices_take(arguments, "INFERENCE_PRECISION_HINT"))
     return add_setting(arguments, "INFERENCE_PRECISION_HINT", name);
   const std::string_view own = uses_device(arguments, "VPU_SIM") ? "f16" : "f32";
@@ -167,6 +172,7 @@ FlagGroup compatibility_flags() {
            {"--load_config", "FILE", "Settings by device, as JSON: {\"CPU\":{\"NUM_STREAMS\":\"3\"}}"},
            {"--dump_config", "FILE", "Write the settings of this run in that form"},
            {"--pin", "YES|NO|NUMA", "brink pins no threads, and says so if asked to"},
+           {"--progress --stream_output", "", "Changes nothing: a terminal always gets a progress bar"},
            {"--inference_only", "", "Changes nothing: inputs are never copied, so only inference is timed"}}};
 }
 

@@ -120,7 +120,8 @@ LayerRow layer_row(const Counter& counter, bool names_device) {
     row.exec_type = format("{}{}_{}", names_device ? counter.device + ":" : "", counter.kernel, *counter.precision);
     row.real_ms = counter.time_us / 1000;
     // The host's share of an OpenCL kernel is in the row that dispatches it.
-    row.cpu_ms = counter.device == "GPU" && counter.kernel != "host" ? 0 : row.real_ms;
+    const bool is_gpu = counter.device == "GPU" || counter.device.starts_with("GPU.");
+    row.cpu_ms = is_gpu && counter.kernel != "host" ? 0 : row.real_ms;
   } else if (counter.status == Counter::Status::fused && counter.runs == 0) {
     row.status = "NOT_RUN";
   } else if (counter.status == Counter::Status::fused) {

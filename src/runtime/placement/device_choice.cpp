@@ -59,7 +59,9 @@ DeviceChoice::DeviceChoice(std::string_view name, CompileOptions options) : affi
 bool DeviceChoice::is_reference() const { return name_ == kReferenceName; }
 
 bool DeviceChoice::includes(std::string_view device) const {
-  return std::ranges::find(entries_, device, &DeviceEntry::name) != entries_.end();
+  return std::ranges::any_of(entries_, [&](const DeviceEntry& entry) {
+    return entry.name == device || entry.name.starts_with(format("{}.", device));
+  });
 }
 
 std::vector<std::string> DeviceChoice::setting(std::string_view key) const {

@@ -23,6 +23,7 @@ class DeviceChoice {
   const std::string& name() const { return name_; }
   /// REFERENCE by itself runs the model as it was imported, with no plan.
   bool is_reference() const;
+  /// GPU.1 counts as GPU.
   bool includes(std::string_view device) const;
   /// The items of a setting that is a list, under the first of its keys.
   std::vector<std::string> setting(std::string_view key) const;

@@ -1,5 +1,6 @@
 """The GPU device on machines that are not this one: through a mock of OpenCL, or with none."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -50,6 +51,10 @@ def test_without_a_driver(brink, run, monkeypatch, device):
     (brink.folder / "vendors").mkdir()
     monkeypatch.setenv("OCL_ICD_VENDORS", str(brink.folder / "vendors"))
     brink.refuses(*run[:-1], device, saying=["needs an OpenCL driver", "pocl-opencl-icd", "-d CPU"])
+    brink.refuses("bench", run[1], "-d", device, "-infer_precision", "f16", saying="needs an OpenCL driver")
+    planned = brink("inspect", run[1], "-d", device, "--set", "GPU_PRECISION=f16", "--json")
+    assert "needs an OpenCL driver" in planned.stderr
+    assert [layer["precision"] for layer in json.loads(planned.stdout)["layers"]] == ["f16"]
     assert not lists_gpu(brink)
 
 
@@ -75,6 +80,12 @@ def test_counters_come_from_events(brink, run, mock, choice, kernel):
     assert [row["op"] for row in rows] == ["Transfer", "Reorder", "Conv", "Reorder", "Transfer", "Dispatch"]
     assert [row["time_us"] for row in rows[:-1]] == pytest.approx([7] * 5)
     assert (rows[2]["name"], rows[2]["kernel"], rows[2]["device"]) == ("stem", kernel, "GPU")
+
+
+def test_a_numbered_gpu_takes_the_flags_of_the_gpu(brink, run, mock):
+    flags = ["-d", "GPU.1", "-infer_precision", "FP16", "-nstreams", "GPU:1", "-cache_dir", "kept", "-niter", 1]
+    assert "as f16" in brink("bench", run[1], *flags).stderr
+    assert any((brink.folder / "kept").iterdir())
 
 
 def test_nothing_is_timed_without_counters(brink, run, mock):

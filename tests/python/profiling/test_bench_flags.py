@@ -72,6 +72,7 @@ def test_port_types(brink):
     model = residual_block(brink)
     assert "noise, u8[1,32,10,10]" in brink("bench", model, "-ip", "U8", "-op", "FP32", "-niter", 1).stderr
     assert "noise, f16[1,32,10,10]" in brink("bench", model, "-iop", "x:f16, y:f32", "-niter", 1).stderr
+    brink("bench", model, "-infer_precision", "FP32", "-progress", "true", "-stream_output", "-niter", 1)
 
 
 def test_counters_can_be_sorted(brink):
