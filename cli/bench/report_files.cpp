@@ -6,6 +6,7 @@
 #include "base/folder.h"
 #include "base/output_file.h"
 #include "console.h"
+#include "written_files.h"
 
 namespace brink::cli {
 namespace {
@@ -23,18 +24,6 @@ std::vector<std::pair<std::string, std::string>> command_line_of(const Arguments
                        join(values, " "));
   }
   return pairs;
-}
-
-/// An execution graph is XML too, so one slip would put it in the place of the model.
-void require_writable(std::string_view flag, const Arguments& arguments) {
-  const auto path = arguments.text(flag);
-  if (!path) return;
-  std::error_code error;
-  if (std::filesystem::equivalent(*path, arguments.text("--model").value_or(""), error)) {
-    throw InvalidArgument("{}: {} is the model itself\n  hint: name another file", flag, *path);
-  }
-  // Opening a pipe twice would end its reader's input.
-  if (!std::filesystem::is_fifo(*path, error)) const OutputFile never_committed(*path);
 }
 
 }  // namespace
@@ -65,8 +54,7 @@ ReportFiles::ReportFiles(const Arguments& arguments)
     make_folder(folder_);
     const OutputFile never_committed(std::filesystem::path(folder_) / "benchmark_report.csv");
   }
-  for (const char* flag : {"--report", "--trace", "--exec_graph_path", "--dump_config"})
-    require_writable(flag, arguments);
+  require_writable(arguments);
 }
 
 bool ReportFiles::need_counters() const {

@@ -1,6 +1,9 @@
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "base/errors.h"
+#include "brink/placement.h"
 #include "check/config_file.h"
 #include "check/data.h"
 #include "check/dump_file.h"
@@ -11,6 +14,7 @@
 #include "device_flags.h"
 #include "flag_syntax.h"
 #include "model_flags.h"
+#include "written_files.h"
 
 namespace brink::cli {
 namespace {
@@ -50,8 +54,34 @@ NameMapping mapping_of(const Arguments& arguments, std::string_view flag) {
   return arguments.has(flag) ? read_mapping(*arguments.text(flag)) : NameMapping();
 }
 
+/// What is left are the flags that say which file to read, and whose code runs its nodes.
+Arguments without_model_options(Arguments arguments) {
+  for (const Flag& flag : model_flags().flags) {
+    const std::string name = split(flag.names, ' ').front();
+    const bool supplies_code = name == "--extension" || name == "--gpu_layers" || name.starts_with("--offload") ||
+                               name.starts_with("--tensorflow");
+    if (name != "--model" && !supplies_code) arguments = arguments.with(name, {});
+  }
+  return arguments;
+}
+
+Model tested_model(const Arguments& arguments) {
+  const Arguments plain = without_model_options(arguments);
+  try {
+    return load_model(arguments.has("--as_converted") ? plain : arguments);
+  } catch (const Error& error) {
+    const auto is_dropped = [&](const auto& entry) { return !entry.second.empty() && !plain.has(entry.first); };
+    const bool may_have_them = arguments.has("--ref_m") && !arguments.has("--as_converted") &&
+                               error.kind() == Error::Kind::invalid_argument &&
+                               std::ranges::any_of(arguments.values(), is_dropped);
+    if (!may_have_them) throw;
+    throw InvalidArgument("{}\n  hint: if the model was converted with these options, add --as_converted",
+                          error.what());
+  }
+}
+
 CheckSide tested_side(const Arguments& arguments) {
-  const Model model = load_model(arguments);
+  const Model model = tested_model(arguments);
   return {model, device_name(arguments),
           compile_options(with_config(arguments, values_of(arguments, "--set"), "--config"), model),
           mapping_of(arguments, "--mapping")};
@@ -78,6 +108,24 @@ CheckSide reference_side(const Arguments& arguments, const CheckSide& tested) {
   return side;
 }
 
+/// The library's own message would advise the device that the user has given already, for the other side.
+void refuse_kernels_without_reference(const Arguments& arguments, const CheckSide& tested, const CheckSide& reference) {
+  if (!arguments.has("--gpu_layers") || arguments.has("--ref_d") || !reference.model.ways_out().empty()) return;
+  const std::vector<UnsupportedOperation> nodes = reference.model.unsupported(reference.device);
+  if (nodes.empty() || query_placement(tested.model, tested.device, tested.options).pieces.empty()) return;
+  throw Unsupported(
+      "{}: node '{}' ({}) has only a GPU kernel, so there is nothing to compare it with\n"
+      "  hint: load its CPU extension too, with -l\n"
+      "  hint: or check only the other layers, with --ref_d HETERO:REFERENCE,GPU",
+      arguments.text("--ref_m").value_or(model_path(arguments)), nodes[0].name, nodes[0].op);
+}
+
+/// Quotes keep a name that has a comma whole.
+std::string without_quotes(const std::string& name) {
+  const bool is_quoted = name.size() > 2 && name.front() == name.back() && (name[0] == '"' || name[0] == '\'');
+  return is_quoted ? name.substr(1, name.size() - 2) : name;
+}
+
 CheckOptions check_options(const Arguments& arguments, const Model& model) {
   CheckOptions options{.tolerance = arguments.real("--tolerance"), .min_snr_db = arguments.real("--min_snr")};
   options.timed_inferences =
@@ -88,7 +136,7 @@ CheckOptions check_options(const Arguments& arguments, const Model& model) {
     } else if (lower_case(list) == "none") {
       for (const TensorInfo& output : model.outputs()) options.layers.push_back(output.name);
     } else {
-      for (const std::string& name : split_outside_brackets(list)) options.layers.push_back(name);
+      for (const std::string& name : split_outside_brackets(list)) options.layers.push_back(without_quotes(name));
     }
   }
   return options;
@@ -102,6 +150,9 @@ void refuse_contradictions(const Arguments& arguments) {
   }
   for (const std::string_view flag : {"--report", "--tolerance", "--min_snr", "--mapping"}) {
     arguments.forbid_together("--dump", flag);
+  }
+  if (arguments.has("--as_converted") && !arguments.has("--ref_m")) {
+    throw InvalidArgument("--as_converted is for a model and its original\n  hint: give the original with --ref_m");
   }
   if (arguments.has("--load") && arguments.has("--steps") && !arguments.has("-i")) {
     throw InvalidArgument("--load runs the steps that the dump holds\n  hint: leave out --steps");
@@ -134,12 +185,14 @@ CheckResult run_comparison(const Arguments& arguments, const CheckSide& tested, 
     }
   }
   const CheckSide reference = reference_side(arguments, tested);
+  refuse_kernels_without_reference(arguments, tested, reference);
   return check(tested, reference, samples_for_check(arguments, tested.model, &reference.model), options);
 }
 
 ExitStatus run_check(const Arguments& given) {
   const Arguments arguments = with_its_habits(given);
   refuse_contradictions(arguments);
+  require_writable(arguments.with("--dump", {}));
   const CheckSide tested = tested_side(arguments);
   const CheckOptions options = check_options(arguments, tested.model);
   if (arguments.has("--dump")) return save_dump(arguments, tested, options);
@@ -166,6 +219,7 @@ Command check_command() {
       "Reference",
       {{"--ref_d --reference_device", "DEVICE", "The reference's device; REFERENCE by default"},
        {"--ref_m --reference_model", "FILE", "Another model, such as the original of a converted or quantised one"},
+       {"--as_converted", "", "The model was converted with the model options, so only --ref_m gets them"},
        {"--ref_set", "KEY=VALUE", "A setting of the reference's device", true},
        {"--load", "FILE", "Compare with a dump, on the inputs that it holds"},
        kDumpFlag,

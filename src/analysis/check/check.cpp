@@ -5,6 +5,7 @@
 #include "analysis/check/dump.h"
 #include "analysis/check/inquiry.h"
 #include "base/numbers.h"
+#include "extension/operators/catalog.h"
 #include "runtime/model_access.h"
 
 namespace brink {
@@ -72,6 +73,8 @@ CheckResult check(const CheckSide& tested, const CheckSide& reference, const Sam
   }
   CheckResult result = inquire(tested, ours, subject, opponent, steps_of(samples, subject), options);
   for (const std::string& notice : yardstick.subject().compiled().notices()) {
+    // That the reference leaves the user's GPU kernels out is the point of it.
+    if (notice.ends_with(extension::kKernelsLeftOut)) continue;
     if (std::count(result.notices.begin(), result.notices.end(), notice) == 0) result.notices.push_back(notice);
   }
   return result;

@@ -115,6 +115,7 @@ class Inquiry {
       step.layer.reason = last.layer.reason;
     }
     step.segment = last.segment;
+    step.reference_covers = last.reference_covers;
   }
 
   /// An output and the tensor that it is copied from are one layer to the user.
@@ -147,6 +148,18 @@ class Inquiry {
     return order;
   }
 
+  /// A converter or a dump may have left no tensor between several layers, and the last one then takes the blame.
+  void warn_of_merged_layers(const std::string& name, const Finding& finding) {
+    std::vector<std::string> nodes;
+    for (const Origin& origin : case_.reference.has_nodes ? finding.reference_covers : finding.segment.covers) {
+      if (!origin.name.empty() && std::ranges::count(nodes, origin.name) == 0) nodes.push_back(origin.name);
+    }
+    if (nodes.size() < 2 || finding.layer.fault == CheckedLayer::Fault::fusion) return;
+    result_.warnings.push_back(
+        format("the fault at '{}' may be in any of the nodes {}: the two sides share no tensor between them", name,
+               quoted_list(nodes)));
+  }
+
   void warn() {
     const auto order = in_order();
     const auto warn_of_first = [&](std::string_view pattern, const std::function<int64_t(const Finding&)>& count) {
@@ -164,6 +177,8 @@ class Inquiry {
                   [](const Finding& finding) {
                     return finding.is_bad() && finding.segment.products > 1 ? finding.segment.products : 0;
                   });
+    const auto first_bad = std::ranges::find_if(order, [](const auto* entry) { return entry->second.is_bad(); });
+    if (first_bad != order.end()) warn_of_merged_layers((*first_bad)->first.name, (*first_bad)->second);
     for (const size_t unit : requested_) {
       const std::vector<std::string>& names = case_.tested.entries[case_.tested.units[unit].result].names;
       const auto is_found = [&](const auto* entry) { return case_.tested.entries[entry->second.entry].unit == unit; };

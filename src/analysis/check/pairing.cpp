@@ -104,9 +104,11 @@ void name_unit(Naming& naming, const Topology& topology, const Topology::Unit& u
   }
 }
 
-/// For each of `ports`: by name, then as the same tensor, and then the only ones that are left on both sides.
+/// For each of `ports`: by name, then as the same tensor, and then the only ones that are left on both sides, if
+/// `are_strangers`.
 Partners pair_ports(const Topology::Ports& ports, const Topology::Ports& others,
-                    const std::function<bool(size_t, size_t)>& are_paired, bool takes_the_last) {
+                    const std::function<bool(size_t, size_t)>& are_paired,
+                    const std::function<bool(size_t, size_t)>& are_strangers) {
   Partners partners(ports.size());
   std::vector<bool> is_taken(others.size());
   const auto pair_where = [&](const std::function<bool(size_t, size_t)>& matches) {
@@ -120,9 +122,9 @@ Partners pair_ports(const Topology::Ports& ports, const Topology::Ports& others,
   };
   pair_where([&](size_t i, size_t j) { return ports[i].first == others[j].first; });
   pair_where([&](size_t i, size_t j) { return are_paired(ports[i].second, others[j].second); });
-  if (takes_the_last && std::count(partners.begin(), partners.end(), std::nullopt) == 1 &&
+  if (std::count(partners.begin(), partners.end(), std::nullopt) == 1 &&
       std::count(is_taken.begin(), is_taken.end(), false) == 1) {
-    pair_where([](size_t, size_t) { return true; });
+    pair_where([&](size_t i, size_t j) { return are_strangers(ports[i].second, others[j].second); });
   }
   return partners;
 }
@@ -156,12 +158,13 @@ Pairing::Pairing(const Topology& tested, const Topology& reference) {
     return unit && partners[*unit] && partners[*unit] == reference.entries[theirs].unit;
   };
 
+  const auto always = [](size_t, size_t) { return true; };
   const auto are_paired_reversed = [&](size_t theirs, size_t ours) { return are_paired(ours, theirs); };
-  for (const auto source : pair_ports(reference.inputs, tested.inputs, are_paired_reversed, true)) {
+  for (const auto source : pair_ports(reference.inputs, tested.inputs, are_paired_reversed, always)) {
     if (!source) {
       throw InvalidArgument(
           "the reference has the inputs {}, and the tested model has {}\n  hint: give both the same inputs with "
-          "--input or --state, or pair them with mapping files",
+          "--input or --state (and --as_converted if the tested one has them already), or pair them with mapping files",
           port_list(reference.inputs), port_list(tested.inputs));
     }
     input_sources.push_back(*source);
@@ -175,7 +178,13 @@ Pairing::Pairing(const Topology& tested, const Topology& reference) {
 
   const auto pair_role = [&](Key::Role role, const Topology::Ports& ours, const Topology::Ports& theirs) {
     const bool is_output = role == Key::Role::output;
-    const Partners found = pair_ports(ours, theirs, are_paired, is_output);
+    // The output of a model that was cut is an inner tensor of the whole one, and not that one's output.
+    const auto are_strangers = [&](size_t own, size_t other) {
+      const auto unit = tested.entries[own].unit;
+      const auto other_unit = reference.entries[other].unit;
+      return is_output && !(unit && partners[*unit]) && !(other_unit && std::ranges::count(partners, other_unit) > 0);
+    };
+    const Partners found = pair_ports(ours, theirs, are_paired, are_strangers);
     for (size_t i = 0; i < ours.size(); ++i) {
       const auto& [name, entry] = ours[i];
       if (!found[i]) {

@@ -90,6 +90,7 @@ class Judge {
       if (!origin.name.empty()) finding.layer.covers.push_back(origin.name);
     }
     finding.has_other_weights = case_.reference.has_nodes && finding.segment.fingerprint != theirs.fingerprint;
+    finding.reference_covers = theirs.covers;
     finding.precision = precision_of(measurement, finding.segment, theirs);
     pronounce(finding.layer, measurement, limits_of(measurement, finding, theirs));
     return finding;

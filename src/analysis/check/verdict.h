@@ -18,6 +18,8 @@ struct Finding {
   /// The entry of the tested model that it is.
   size_t entry = 0;
   Topology::Segment segment;
+  /// The reference's nodes that are measured with it.
+  Origins reference_covers = {};
   /// The coarsest precision that bears on its own error.
   Precision precision = Precision::full;
 

@@ -77,7 +77,7 @@ std::vector<std::string> Catalog::notices(const Graph& graph, bool has_gpu) cons
       lines.push_back(
           format("{} is not used: it takes no node of the model; it has {}", source.path, quoted_list(types)));
     } else if (!source.layers.empty() && !has_gpu) {
-      lines.push_back(format("the kernels of {} do not run, since the GPU is not among the devices", source.path));
+      lines.push_back(format("the kernels of {} {}", source.path, kKernelsLeftOut));
     }
   }
   return lines;

@@ -4,6 +4,9 @@
 
 namespace brink::extension {
 
+/// Ends the notice for a SimpleGPU file that fits the model, but not the devices.
+inline constexpr std::string_view kKernelsLeftOut = "do not run, since the GPU is not among the devices";
+
 /// All the code that the user has supplied.
 class Catalog final : public ops::CustomCatalog {
  public:

@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from check_models import altered, check, small_network
+from check_models import altered, check, node, small_network
 
-from support import ROOT, noise
+from support import ROOT, noise, save_onnx
 
 
 @pytest.fixture
@@ -79,3 +79,57 @@ def test_refuses_bad_flags_and_files(brink, good):
 def test_the_manuals_snippet_is_in_the_program_that_runs_it():
     (snippet,) = re.findall(r"^```cpp\n(.*?)^```$", (ROOT / "docs/check.md").read_text(), re.MULTILINE | re.DOTALL)
     assert " ".join(snippet.split()) in " ".join((ROOT / "tests/analysis/check/check_test.cpp").read_text().split())
+
+
+def test_quotes_keep_a_name_with_a_comma_whole(brink):
+    nodes = [node("Exp", ["x"], "a,b"), node("Neg", ["a,b"], "it's"), node("Abs", ["it's"], "y")]
+    model = save_onnx(brink.folder / "odd.onnx", nodes, {"x": [4]}, ["y"])
+    assert list(check(brink, model, "--layers", """'a,b',"it's\"""")["by_name"]) == ["a,b", "it's"]
+
+
+def test_a_cut_model_agrees_with_the_whole_one(brink, good):
+    cut = brink.convert(good, "xml", "--output", "prelu")
+    assert "prelu" in check(brink, cut, "--ref_m", good)["by_name"]
+    assert check(brink, good, "--ref_m", cut)["warnings"] == ["the reference has nothing for output 'scores'"]
+
+
+def test_a_fault_in_merged_layers_lists_the_originals_nodes(brink, good):
+    converted = brink.convert(altered(good, brink.folder / "bad.onnx", "gamma"), "xml")
+    result = check(brink, converted, "--ref_m", good, status=1)
+    assert result["first_bad"] == "norm"
+    assert "'conv1_node', 'norm_node'" in result["warnings"][0]
+
+
+def test_options_that_were_converted_in_go_to_the_original_alone(brink, good):
+    options = ["--mean_values", "[1,2,3]", "--reverse_input_channels"]
+    converted = brink.convert(good, "xml", *options)
+    check(brink, converted, "--ref_m", good, *options, status=1)
+    check(brink, converted, "--ref_m", good, *options, "--as_converted")
+    brink.refuses("check", converted, "--as_converted", saying="--ref_m")
+
+    nodes = [node("Add", ["x", "h"], "y"), node("Neg", ["y"], "z")]
+    stepped = save_onnx(brink.folder / "sum.onnx", nodes, {"x": [4], "h": [4]}, ["y", "z"])
+    against = ["check", brink.convert(stepped, "xml", "--state", "h=y"), "--ref_m", stepped]
+    brink.refuses(*against, saying="--as_converted")
+    brink.refuses(*against, "--state", "h=y", saying="--as_converted")
+    brink(*against, "--state", "h=y", "--as_converted")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "check good.onnx --report good.onnx",
+        "check good.converted.xml --ref_m good.onnx --report ./good.onnx",
+        "check good.converted.xml --report good.converted.bin",
+        "check good.onnx -i given.npz --dump given.npz",
+        "inspect good.onnx --report good.onnx",
+        "bench good.onnx -i x=given.npz --trace given.npz",
+    ],
+)
+def test_no_report_replaces_a_file_that_is_read(brink, good, line):
+    brink.convert(good, "xml")
+    brink.inputs({"x": noise(1, 3, 12, 12)})
+    target = brink.folder / line.split()[-1]
+    before = target.read_bytes()
+    brink.refuses(*line.split(), saying="name another file")
+    assert target.read_bytes() == before

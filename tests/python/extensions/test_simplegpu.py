@@ -223,3 +223,46 @@ def test_a_wrong_file_is_refused_with_its_line(brink, old, new, saying):
 def test_a_build_error_names_the_source_and_its_line(brink):
     flags = layers(brink, kernel=SCALE.replace("scaled(x[", "scaled(z["))
     brink.refuses("bench", one_node(brink), *flags, "-d", "GPU", saying=["layers.xml:1", "gpu/kernel.cl:4:", "'z'"])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "pointee", "body"),
+    [
+        (np.float32, "half", "vstore_half(3 * vload_half(i, x), i, y);"),
+        (np.float16, "float", "y[i] = 3 * x[i];"),
+        (np.int64, "int", "y[i] = 3 * x[i];"),
+    ],
+)
+def test_a_kernel_gets_the_type_that_it_spells_out(brink, dtype, pointee, body):
+    kernel = f"kernel void work(global const {pointee}* x, global {pointee}* y) {{ int i = get_global_id(0); {body} }}"
+    model = save_model(brink.folder, [custom("Mine")], {"x": (dtype, [2, 3])}, declared={"y": (dtype, [2, 3])})
+    x = np.arange(-2, 4, dtype=dtype).reshape(2, 3)
+    for _ in ("from source", "from the cache"):
+        np.testing.assert_array_equal(
+            brink.run(model, {"x": x}, *layers(brink, kernel=kernel), device="GPU")["y"], 3 * x
+        )
+
+
+def test_an_include_finds_the_files_beside_the_source(brink):
+    flags = layers(brink, kernel='#include "scale.h"\n')
+    (brink.folder / "gpu/scale.h").write_text(SCALE)
+    x = noise(2, 3)
+    assert_close(brink.run(one_node(brink), {"x": x}, *flags, device="GPU")["y"], 3 * x)
+
+
+@pytest.mark.parametrize("device", ["GPU", "GPU.0"])
+def test_check_blames_a_kernel_that_replaces_an_operator(brink, device):
+    model = save_model(brink.folder, [make_node("Relu", ["x"], ["y"])], {"x": [2, 3]})
+    done = brink("check", model, "-d", device, *layers(brink, XML.replace("Mine", "Relu")), status=1)
+    assert "do not run" not in done.stderr
+
+
+def test_check_says_what_to_do_without_a_reference_for_a_kernel(brink):
+    line = ["check", one_node(brink), "-d", "GPU", *layers(brink)]
+    brink.refuses(*line, saying=["nothing to compare it with", "--ref_d HETERO:REFERENCE,GPU"])
+    brink(*line, "--ref_d", "HETERO:REFERENCE,GPU")
+
+
+def test_inspect_tells_of_a_layer_that_would_fail(brink):
+    flags = layers(brink, XML.replace("B*F*Y*X", "B/(X-1)"))
+    assert "layers.xml:11: the formula" in brink("inspect", one_node(brink), "-d", "GPU", *flags).stderr
