@@ -26,6 +26,7 @@ class FreeRun {
                stored,
                rank,
                showing,
+               observation == nullptr || observation->can_replace,
                observation != nullptr ? std::string(observation->device) : "",
                has_step ? observation->step->kernel : ""};
   }
@@ -43,13 +44,14 @@ class FreeRun {
     Stored stored;
     Rank rank;
     int showing;
+    bool can_replace;
     std::string device;
     std::string kernel;
   };
 
   void measure_leader() {
     if (!leader_) return;
-    const auto [key, stored, rank, showing, device, kernel] = *std::exchange(leader_, std::nullopt);
+    const auto [key, stored, rank, showing, can_replace, device, kernel] = *std::exchange(leader_, std::nullopt);
     const auto earlier = found_.find(key);
     if (earlier != found_.end() && earlier->second.storage.precision() >= stored.storage().precision()) return;
     const Stored expected = with_scales_of(reference_->at(key), stored.storage());
@@ -62,6 +64,7 @@ class FreeRun {
         .narrowest_type = is_stored_coarsest ? stored.tensor.type() : *stored.computed_in,
         .is_computed_narrow = is_narrow_float(stored.computed_in) || is_narrow_float(expected.computed_in),
         .showing = showing,
+        .can_replace = can_replace,
         .device = device,
         .kernel = kernel,
         .accumulated = Tally::of(stored, expected)};
@@ -141,7 +144,11 @@ class Comparer {
     Trace fed = narrowed(reference);
     const bool is_lossy = !fed.empty();
     for (const auto& [key, value] : reference) {
-      if (key.role == Key::Role::tensor && result_.layers.contains(key.layer())) fed.emplace(key, value);
+      const auto layer = result_.layers.find(key.layer());
+      // What the device cannot be fed, the reference must compute from the same rounded tensors too.
+      if (key.role == Key::Role::tensor && layer != result_.layers.end() && layer->second.can_replace) {
+        fed.emplace(key, value);
+      }
     }
     std::optional<Trace> expected = is_lossy ? yardstick_->replay(fed) : std::nullopt;
     if (!expected) expected = reference;

@@ -109,3 +109,15 @@ SMALL = ("dtln", "gtcrn", "landmarks_f16", "silero", "resnet8", "kws", "mobilene
 def test_real_models_pass(brink, case, device):
     result = check(brink, case.model, *case.options, "-i", case.folder / "inputs.npz", "-d", device)
     assert len(result["layers"]) > 10
+
+
+def test_a_view_of_a_rounded_tensor_is_not_blamed_and_nor_is_its_reader(brink):
+    nodes = [
+        node("Tanh", ["x"], "rounded"),
+        node("Slice", ["rounded", "start", "end", "axis", "step"], "view"),
+        node("Exp", ["view"], "y"),
+    ]
+    bounds = {"start": [0], "end": [64], "axis": [1], "step": [2]}
+    model = save_onnx(brink.folder / "m.onnx", nodes, {"x": [2, 64]}, ["view", "y"], bounds)
+    layers = check(brink, model, "-d", "HETERO:VPU_SIM,CPU")["by_name"]
+    assert [layers[name]["device"] for name in ("rounded", "view", "y")] == ["VPU_SIM", "CPU", "CPU"]
