@@ -3,6 +3,7 @@
 #include "devices/cpu/widen.h"
 #include "devices/gpu/lower/lower.h"
 #include "devices/gpu/peaks.h"
+#include "transform/integer/integer.h"
 
 namespace brink {
 namespace gpu {
@@ -23,6 +24,8 @@ class GpuDevice final : public Device {
   ElementType precision_for(ElementType declared) const override {
     return declared == ElementType::f64 ? declared : real_;
   }
+
+  Graph prepare(Graph graph, const NodeFilter&) override { return expand_exact_sums(std::move(graph)); }
 
   std::optional<std::string> objection(const Graph& graph, const Node& node) const override {
     if (machine_ && !machine_->hardware().has_int64 && needs_int64(graph, node)) {

@@ -212,3 +212,12 @@ def test_the_bias_of_qgemm_broadcasts(brink, tmp_path, bias_shape):
     inputs = {"x": small(np.uint8, 2, 8)}
     assert_outputs_close(brink.run(model, inputs), run_peer(model, inputs))
     assert integer_kernels_of(executed(brink, model)) == 1
+
+
+def test_qlinear_where(brink, tmp_path):
+    constants = {"b": small(np.uint8, 8), "zero": np.uint8(9), "s1": np.float32(0.051), "s2": np.float32(0.0313)}
+    nodes = [node("QLinearWhere", "c a s1 zero b s2 zero s1 zero", domain="com.microsoft")]
+    inputs = {"c": noise(2, 8) > 0, "a": small(np.uint8, 2, 8)}
+    types = {name: (array.dtype, array.shape) for name, array in inputs.items()}
+    model = save_onnx(tmp_path / "m.onnx", nodes, types, ["y"], constants)
+    assert_outputs_close(brink.run(model, inputs), run_peer(model, inputs))
