@@ -1,3 +1,4 @@
+#include "base/file_capture.h"
 #include "brink/new_op.h"
 #include "module.h"
 
@@ -79,16 +80,24 @@ nb::object py(const StreamInfo& info, Here) {
 
 namespace {
 
-void read_model(BoundModel* self, nb::handle given_path, nb::handle content, nb::handle given_options) {
+/// Scripts export to the same path again and again, which a mapped file does not survive. Past this size, a copy would
+/// cost too much memory.
+constexpr size_t kCopyLimitBytes = size_t{128} << 20;
+
+/// Gives the model, and the bytes of each file that it was read from, by path.
+nb::object read_model(nb::handle given_path, nb::handle content, nb::handle given_options) {
   const std::string path = path_of(given_path);
   const auto options = value_of<ReadOptions>(given_options);
-  if (content.is_none()) {
-    new (self) BoundModel{without_gil([&] { return Model::read(path, options); })};
-    return;
+  const Tensor bytes = content.is_none() ? Tensor() : to_tensor(content, "the content of", path);
+  const FileCapture capture(kCopyLimitBytes);
+  BoundModel bound{without_gil([&] {
+    return bytes ? Model::read({bytes.data(), bytes.size_bytes()}, path, options) : Model::read(path, options);
+  })};
+  nb::dict files;
+  for (const std::string& name : bound.model.files()) {
+    if (capture.files().contains(name)) files[py(name)] = bytes_of(capture.files().at(name));
   }
-  const auto owner = nb::cast<nb::bytes>(content);
-  const auto bytes = std::as_bytes(std::span(owner.c_str(), owner.size()));
-  new (self) BoundModel{without_gil([&] { return Model::read(bytes, path, options); })};
+  return tuple_of(nb::cast(std::move(bound)), nb::object(files));
 }
 
 template <auto kGetter>
@@ -135,10 +144,9 @@ nb::object write_project(const BoundModel& self, nb::handle op, nb::handle folde
 }  // namespace
 
 void bind_model(nb::module_& module) {
+  module.def("read_model", read_model, nb::arg(), kMayBeNone, nb::arg());
   nb::class_<BoundModel>(module, "Model")
-      .def("__init__", read_model, nb::arg(), kMayBeNone, nb::arg())
       .def("format", get<&Model::format>)
-      .def("files", get<&Model::files>)
       .def("metadata", get<&Model::metadata>)
       .def("inputs", get<&Model::inputs>)
       .def("outputs", get<&Model::outputs>)

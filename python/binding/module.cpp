@@ -1,6 +1,5 @@
 #include "module.h"
 
-#include "base/mapped_file.h"
 #include "base/output_file.h"
 #include "brink/devices.h"
 #include "brink/version.h"
@@ -16,12 +15,16 @@ nb::object py(const DeviceInfo& device, Here) {
   return record("DeviceInfo", device.name, device.description, device.emulated, device.settings);
 }
 
+nb::object bytes_of(const MappedFile& file) {
+  const auto owner = std::make_shared<const MappedFile>(file);
+  return to_read_only_array(Tensor::wrap(ElementType::u8, {std::ssize(file.bytes())}, file.bytes().data(), owner));
+}
+
 namespace {
 
 nb::object map_file(nb::handle given) {
   const std::string path = path_of(given);
-  const auto file = std::make_shared<const MappedFile>(without_gil([&] { return MappedFile::open(path); }));
-  return to_read_only_array(Tensor::wrap(ElementType::u8, {std::ssize(file->bytes())}, file->bytes().data(), file));
+  return bytes_of(without_gil([&] { return MappedFile::open(path); }));
 }
 
 void write_file(nb::handle path, nb::handle text) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mapped_file.h"
 #include "brink/counters.h"
 #include "brink/stream.h"
 #include "values.h"
@@ -29,6 +30,9 @@ void assign(CustomOperator& target, nb::handle description, Here = {});
 
 /// From a _samples.Reader, or None.
 void assign(Samples& target, nb::handle reader, Here = {});
+
+/// A read-only array that keeps them alive.
+nb::object bytes_of(const MappedFile& file);
 
 void bind_model(nb::module_& module);
 void bind_running(nb::module_& module);

@@ -2,13 +2,14 @@
 
 import atexit
 import os
+import sys
 import weakref
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
 from brink import _core, _display, _samples
-from brink._errors import Error, InvalidArgumentError
+from brink._errors import CancelledError, Error, InvalidArgumentError
 from brink._options import Array, CompileOptions, FilePath, refuse_unknown
 from brink._recipe import Recipe
 from brink.results import Counters, StreamInfo, TensorInfo
@@ -244,8 +245,10 @@ class _Exit:
         for request in list(_Exit.started):
             try:
                 request.wait()
-            except Error:
+            except CancelledError:
                 continue
+            except Exception:  # Nobody waited for it, so nobody has seen it.
+                sys.excepthook(*sys.exc_info())
 
 
 atexit.register(_Exit.wait)

@@ -1,7 +1,6 @@
 """Reading, changing, saving and compiling models."""
 
 import os
-import stat
 import sys
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -202,15 +201,12 @@ def load(source: Source, weights: Source | None = None, **options: Unpack[LoadOp
     """
     plain = _recipe.plain_options(options)
     is_path = isinstance(source, str | os.PathLike)
-    path = os.fspath(source) if isinstance(source, str | os.PathLike) else "model"
-    is_pipe = os.path.exists(path) and stat.S_ISFIFO(os.stat(path).st_mode)  # It can be read only once.
-    if is_path and weights is None and not is_pipe:
-        native = _recipe.read(path, None, plain)
-        return Model(native, Recipe(path, _recipe.mapped(native.files()), plain))
-    files = {path: _content(source)}
-    if weights is not None:
-        files[f"{os.path.splitext(os.path.basename(path))[0]}.bin"] = _content(weights)
-    native = _recipe.read_files(files, plain)
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else "<bytes>"
+    if weights is None:
+        native, files = _recipe.read(path, None if is_path else _content(source), plain)
+    else:
+        beside = f"{os.path.splitext(os.path.basename(path))[0]}.bin"
+        native, files = _recipe.read_files({path: _content(source), beside: _content(weights)}, plain)
     if weights is not None and native.format() != "OpenVINO IR":
         raise InvalidArgumentError(f"{path}: it is {native.format()}, and `weights` is only for OpenVINO IR")
     return Model(native, Recipe(path, files, plain))

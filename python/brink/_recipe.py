@@ -46,23 +46,20 @@ def plain_options(options: LoadOptions) -> dict[str, Any]:
     }
 
 
-def read(path: str, content: bytes | None, options: Mapping[str, Any]) -> _core.Model:
+def read(path: str, content: Any, options: Mapping[str, Any]) -> tuple[_core.Model, Files]:
+    """From `content`, or from the file if that is None."""
     extensions = [_operators.describe(one) if callable(one) else one for one in options["extensions"]]
-    python = options["offload_python"] or sys.executable
-    return _core.Model(path, content, {**options, "extensions": extensions, "offload_python": python})
+    native = {**options, "extensions": extensions, "offload_python": options["offload_python"] or sys.executable}
+    model, opened = _core.read_model(path, None if content is None else np.frombuffer(content, np.uint8), native)
+    main = opened.pop(path, content)
+    folder = os.path.dirname(path) or "."
+    return model, {path: main, **{os.path.relpath(name, folder): data for name, data in opened.items()}}
 
 
-def mapped(paths: list[str]) -> Files:
-    """A mapping takes no memory until it is read, and outlasts a file that is deleted or replaced."""
-    folder = os.path.dirname(paths[0]) or "."
-    weights = {os.path.relpath(path, folder): _core.map_file(path) for path in paths[1:] if os.path.isfile(path)}
-    return {paths[0]: _core.map_file(paths[0]), **weights}
-
-
-def read_files(files: Files, options: Mapping[str, Any]) -> _core.Model:
+def read_files(files: Files, options: Mapping[str, Any]) -> tuple[_core.Model, Files]:
     (path, content), *weights = files.items()
     if not weights:
-        return read(path, bytes(content), options)
+        return read(path, content, options)
     import tempfile
     from pathlib import Path
 
@@ -96,7 +93,7 @@ class Recipe(NamedTuple):
     def unpack(packed: tuple[Any, ...]) -> tuple[_core.Model, "Recipe"]:
         require_version(packed[0])
         _, path, files, options, steps = packed
-        model = read_files(files, options)
+        model, files = read_files(files, options)
         for method, argument in steps:
             model = getattr(model, method)(argument)
         return model, Recipe(path, files, options, steps)
@@ -108,5 +105,5 @@ class Recipe(NamedTuple):
         with tempfile.TemporaryDirectory(prefix="brink-") as folder:
             # ONNX has no state.
             name = Path(self.path).stem + (".xml" if model.states() else ".onnx")
-            main, *weights = mapped(model.save(str(Path(folder, name)), {}).files).items()
-        return {name: main[1], **dict(weights)}
+            written = model.save(str(Path(folder, name)), {}).files
+            return {Path(path).name: _core.map_file(path) for path in written}

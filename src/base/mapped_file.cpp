@@ -8,12 +8,16 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "base/errors.h"
+#include "base/file_capture.h"
 #include "base/limits.h"
 
 namespace brink {
 namespace {
+
+thread_local FileCapture* current_capture = nullptr;
 
 [[noreturn]] void throw_unreadable(const std::string& path, int error) {
   throw IoError("{}: cannot be read: {}", path, std::strerror(error));
@@ -41,7 +45,21 @@ void drop_pages(std::string_view part) {
 
 }  // namespace
 
+FileCapture::FileCapture(size_t copy_limit_bytes)
+    : copy_limit_bytes_(copy_limit_bytes), outer_(std::exchange(current_capture, this)) {}
+
+FileCapture::~FileCapture() { current_capture = outer_; }
+
 MappedFile MappedFile::open(const std::string& path) {
+  FileCapture* capture = current_capture;
+  if (capture != nullptr && capture->files_.contains(path)) return capture->files_.at(path);
+  const auto captured = [&](MappedFile file) {
+    if (capture == nullptr) return file;
+    if (file.mapped_ && file.bytes_.size() <= capture->copy_limit_bytes_)
+      file = from_memory(std::string(file.bytes_), path);
+    return capture->files_[path] = std::move(file);
+  };
+
   int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) throw_unreadable(path, errno);
   const std::unique_ptr<int, void (*)(int*)> closer(&descriptor, [](int* opened) { close(*opened); });
@@ -49,9 +67,9 @@ MappedFile MappedFile::open(const std::string& path) {
   struct stat status{};
   if (fstat(descriptor, &status) != 0) throw_unreadable(path, errno);
   if (S_ISDIR(status.st_mode)) throw_unreadable(path, EISDIR);
-  if (S_ISFIFO(status.st_mode)) return from_memory(read_to_end(descriptor, path), path);
+  if (S_ISFIFO(status.st_mode)) return captured(from_memory(read_to_end(descriptor, path), path));
   const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return from_memory({}, path);
+  if (size == 0) return captured(from_memory({}, path));
 
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (address == MAP_FAILED) throw_unreadable(path, errno);
@@ -60,7 +78,7 @@ MappedFile MappedFile::open(const std::string& path) {
   file.bytes_ = {static_cast<const char*>(address), size};
   file.owner_ = std::shared_ptr<void>(address, [size](void* mapped) { munmap(mapped, size); });
   file.mapped_ = true;
-  return file;
+  return captured(std::move(file));
 }
 
 MappedFile MappedFile::from_memory(std::string bytes, std::string name) {

@@ -1,5 +1,7 @@
 """Loading, looking at, changing and saving models."""
 
+import os
+import pickle
 import subprocess
 import sys
 
@@ -83,6 +85,22 @@ def test_converting_and_reading_from_memory(tmp_path):
         assert_close(model.compile()(x), models.dense_of(x))
     with pytest.raises(brink.InvalidArgumentError, match="only for OpenVINO IR"):
         brink.load(models.dense(tmp_path), weights)
+
+
+def test_bytes_do_not_take_the_weights_of_a_model_nearby(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    brink.convert(models.dense(tmp_path), "model.xml")
+    with pytest.raises(brink.FileError, match="its weights are missing"):
+        brink.load((tmp_path / "model.xml").read_bytes())
+
+
+def test_a_pipe_is_read_once(tmp_path):
+    reading, writing = os.pipe()
+    os.write(writing, models.dense(tmp_path).read_bytes())
+    os.close(writing)
+    model = brink.load(f"/dev/fd/{reading}")
+    os.close(reading)
+    assert pickle.loads(pickle.dumps(model)).outputs[0].name == "y"
 
 
 def test_devices_settings_and_notices(tmp_path):

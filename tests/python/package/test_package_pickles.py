@@ -101,9 +101,13 @@ def test_a_pickle_needs_no_file(tmp_path, form):
         path = brink.convert(path, folder / "dense.xml").files[0]
     model = brink.load(path.read_bytes() if form == "bytes" else path, inputs={"x": [None, 4]}).with_batch(2)
     compiled = model.compile("REFERENCE", counters=True)
+    for file in folder.rglob("*"):
+        if file.is_file():
+            file.write_bytes(b"written over")
     shutil.rmtree(folder)
 
     x = noise(2, 4)
+    assert_close(model.compile()(x), models.dense_of(x))
     assert (moved(model).format, moved(model).inputs) == (model.format, model.inputs)
     assert_close(moved(moved(model)).compile()(x), models.dense_of(x))
     assert_close((again := moved(compiled))(x), models.dense_of(x))
