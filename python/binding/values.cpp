@@ -17,12 +17,12 @@ nb::object py(std::string_view text, Here) {
 
 nb::object py(ElementType type, Here) { return py(to_string(type)); }
 
+nb::object py(const Dimension& dimension, Here) { return dimension.size ? py(*dimension.size) : py(dimension.symbol); }
+nb::object py(const TensorQuantization& map, Here) { return record("TensorQuantization", map.scale, map.zero_point); }
+
 nb::object py(const TensorInfo& info, Here) {
-  if (!info.shape) return record("TensorInfo", info.name, info.type, nb::object(nb::none()));
-  nb::list sizes;
-  for (const Dimension& dimension : *info.shape)
-    sizes.append(dimension.size ? py(*dimension.size) : py(dimension.symbol));
-  return record("TensorInfo", info.name, info.type, checked(PyList_AsTuple(sizes.ptr())));
+  const nb::object shape = info.shape ? checked(PyList_AsTuple(py(*info.shape).ptr())) : nb::none();
+  return record("TensorInfo", info.name, info.type, shape, info.quantization);
 }
 
 nb::object make_tuple(std::initializer_list<nb::object> items) {

@@ -27,7 +27,25 @@ def native_options(model: _core.Model, options: CompileOptions) -> dict[str, Any
     }
 
 
-class CompiledModel:
+class Ports:
+    """The tensors at the boundary of a model, compiled or not."""
+
+    _native: _core.Model | _core.CompiledModel
+
+    @cached_property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        return tuple(self._native.inputs())
+
+    @cached_property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return tuple(self._native.outputs())
+
+    @cached_property
+    def states(self) -> tuple[TensorInfo, ...]:
+        return tuple(self._native.states())
+
+
+class CompiledModel(Ports):
     """A model made ready for one device. Get one from compile().
 
     Inputs are given by position, by keyword, or as one dict by name or index. Any number of threads may call a model
@@ -35,6 +53,7 @@ class CompiledModel:
     """
 
     __module__ = "brink"
+    _native: _core.CompiledModel
 
     def __init__(self, model: _core.Model, recipe: Recipe, device: str, options: CompileOptions, last: bool = False):
         """`last` says that nothing else will use `model`, so that each weight can be freed once it is packed."""
@@ -52,18 +71,6 @@ class CompiledModel:
     def notices(self) -> list[str]:
         """What the devices want you to know. compile() has also given each as a Notice warning."""
         return self._native.notices()
-
-    @cached_property
-    def inputs(self) -> tuple[TensorInfo, ...]:
-        return tuple(self._native.inputs())
-
-    @cached_property
-    def outputs(self) -> tuple[TensorInfo, ...]:
-        return tuple(self._native.outputs())
-
-    @cached_property
-    def states(self) -> tuple[TensorInfo, ...]:
-        return tuple(self._native.states())
 
     @cached_property
     def request(self) -> "Request":

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, TypeAlias, Unpack
 
 from brink import _core, _display, _recipe, _samples
-from brink._compiled import CompiledModel, CompiledStreamingModel, Stream, native_options
+from brink._compiled import CompiledModel, CompiledStreamingModel, Ports, Stream, native_options
 from brink._errors import InvalidArgumentError, notify
 from brink._options import CompileOptions, FilePath, LoadOptions, Samples, Shape, StatePair, numbers, sizes
 from brink._recipe import Recipe
@@ -17,17 +17,17 @@ from brink.results import (
     PrecisionReport,
     SaveReport,
     StreamInfo,
-    TensorInfo,
     UnsupportedOperation,
 )
 
 Source: TypeAlias = FilePath | bytes | bytearray | memoryview
 
 
-class Model:
+class Model(Ports):
     """A model as it was read, for no device yet. Get one from load(). It never changes: with_...() makes another."""
 
     __module__ = "brink"
+    _native: _core.Model
 
     def __init__(self, native: _core.Model, recipe: Recipe):
         self._native, self._recipe = native, recipe
@@ -45,18 +45,6 @@ class Model:
     @property
     def metadata(self) -> dict[str, str]:
         return self._native.metadata()
-
-    @cached_property
-    def inputs(self) -> tuple[TensorInfo, ...]:
-        return tuple(self._native.inputs())
-
-    @cached_property
-    def outputs(self) -> tuple[TensorInfo, ...]:
-        return tuple(self._native.outputs())
-
-    @cached_property
-    def states(self) -> tuple[TensorInfo, ...]:
-        return tuple(self._native.states())
 
     @property
     def operator_counts(self) -> dict[str, int]:

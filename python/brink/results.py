@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from brink._model import Model
 
 
+class TensorQuantization(NamedTuple):
+    """An integer q stands for scale * (q - zero_point)."""
+
+    scale: float
+    zero_point: int
+
+
 class TensorInfo(NamedTuple):
     """An input, output or state."""
 
@@ -24,6 +31,7 @@ class TensorInfo(NamedTuple):
     """In brink's words, as "f32"."""
     shape: tuple[int | str, ...] | None
     """An open size is its name, a formula or "?". None if even the rank is unknown."""
+    quantization: TensorQuantization | None = None
 
     @property
     def dtype(self) -> "np.dtype[Any]":

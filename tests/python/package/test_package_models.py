@@ -17,13 +17,19 @@ from support import Brink, assert_close, noise, save_onnx
 def test_facts_are_those_of_the_tool(tmp_path):
     path = models.convolutions(tmp_path)
     model, listed = brink.load(path), Brink(tmp_path).json("inspect", path)
-    assert model.inputs == (("x", "f32", (1, 2, 16)),)
+    assert model.inputs == (("x", "f32", (1, 2, 16), None),)
     assert (model.format, model.operator_counts) == ("ONNX", {"Conv": 2, "Relu": 1})
     assert (model.flops, model.weight_bytes) == (listed["flops"], listed["weight_bytes"])
     assert model.unsupported() == model.offloaded == []
     assert [node.name for node in model.placement("REFERENCE").nodes] == ["first", "relu", "second"]
     assert str(brink.load(models.dense(tmp_path)).outputs[0]) == "f32[batch,3]"
     assert brink.__version__ in Brink(tmp_path)("--version").stdout
+
+
+def test_the_scale_of_an_integer_input(tmp_path):
+    node, numbers = make_node("DequantizeLinear", ["q", "s", "z"], ["y"]), {"s": np.float32(0.5), "z": np.uint8(3)}
+    model = brink.load(save_onnx(tmp_path / "q.onnx", [node], {"q": (np.uint8, [2])}, ["y"], numbers))
+    assert (model.inputs[0].quantization, model.outputs[0].quantization) == ((0.5, 3), None)
 
 
 def test_errors_have_the_messages_of_the_tool(tmp_path):
