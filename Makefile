@@ -14,6 +14,7 @@ configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING
 with_python = -DBRINK_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(PYTHON))
 
 .PHONY: brink python install deb wheel demo test test-peers test-install test-threads lint benchmark clean
+.PHONY: provider test-integrations
 .NOTPARALLEL:
 
 brink:
@@ -59,6 +60,18 @@ test-peers:
 test-install: deb wheel
 	$(call setup,test)
 	$(PYTHON) -m pytest -q -m install $(ARGS)
+
+provider:
+	$(call setup,build provider)
+	$(call configure,build) -DBRINK_ONNXRUNTIME_PROVIDER=ON -DONNXRUNTIME_ROOT=$(CURDIR)/build-conda/provider
+	cmake --build build -j $(JOBS) --target brink_onnxruntime
+
+test-integrations: provider
+	$(call setup,build python test torch)
+	$(call configure,build) $(with_python)
+	cmake --build build -j $(JOBS) --target brink brink_python
+	$(PYTHON) -m pytest -q tests/python/dropin/test_onnxruntime_provider.py $(ARGS)
+	build-conda/torch/bin/python -m pytest -q tests/python/dropin/test_torch.py $(ARGS)
 
 test-threads:
 	$(call setup,build test)

@@ -12,7 +12,7 @@ check() {
 on_cpp_files() {
   local pattern=$1
   shift
-  find include src cli python examples tests -regex "$pattern" -print0 | xargs -0 -P "${JOBS:-$(nproc)}" "$@"
+  find include src cli integrations python examples tests -regex "$pattern" -print0 | xargs -0 -P "${JOBS:-$(nproc)}" "$@"
 }
 # Takes the units as the build compiles them, most of which are whole folders.
 tidy() {

@@ -1,17 +1,21 @@
 #!/usr/bin/env bash
 # scripts/setup.sh GROUP...
 # Installs what is missing of requirements/GROUP.apt (Debian packages) and requirements/GROUP.txt (Python, into $VENV).
+# A group that has requirements/GROUP.conda (conda-forge) gets an environment of its own, build-conda/GROUP.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 venv=${VENV:-.venv}
 
 packages=()
 lists=()
+environments=()
 for group in "$@"; do
   if [ -f "requirements/$group.apt" ]; then
     mapfile -t -O "${#packages[@]}" packages < <(grep -v '^#' "requirements/$group.apt")
   fi
-  if [ -f "requirements/$group.txt" ]; then
+  if [ -f "requirements/$group.conda" ]; then
+    environments+=("$group")
+  elif [ -f "requirements/$group.txt" ]; then
     lists+=("$group.txt")
     packages+=(python3-venv ca-certificates)
   fi
@@ -56,5 +60,32 @@ install_python_packages() {
   done
 }
 
+install_conda_environments() {
+  local group prefix wanted tool specs
+  for group in "${environments[@]}"; do
+    prefix="$PWD/build-conda/$group"
+    wanted=$(cat "requirements/$group".* requirements/common.txt | cksum)
+    [ "$(cat "$prefix/.installed" 2>/dev/null)" != "$wanted" ] || continue
+    if ! tool=$(type -P micromamba || type -P mamba || type -P conda); then
+      echo "requirements/$group.conda comes from conda-forge. Install micromamba, mamba or conda first." >&2
+      exit 2
+    fi
+    mapfile -t specs < <(grep -v '^#' "requirements/$group.conda")
+    if [ -f "requirements/$group.txt" ]; then
+      # The version that brink's module is built for.
+      specs+=(pip "python=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_python_version())')")
+    fi
+    echo "Installing requirements/$group.conda into build-conda/$group" >&2
+    rm -rf "$prefix"
+    "$tool" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "${specs[@]}" >/dev/null
+    if [ -f "requirements/$group.txt" ]; then
+      "$prefix/bin/python" -m pip install --quiet --disable-pip-version-check --root-user-action=ignore \
+        -r "requirements/$group.txt"
+    fi
+    echo "$wanted" >"$prefix/.installed"
+  done
+}
+
 install_debian_packages
 install_python_packages
+install_conda_environments

@@ -1,0 +1,10 @@
+import pytest
+from dropin_models import write_models
+
+
+@pytest.fixture
+def models(tmp_path, monkeypatch):
+    """The current folder, which has classifier.onnx and sum.onnx."""
+    write_models(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
