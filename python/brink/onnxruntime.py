@@ -1,0 +1,348 @@
+"""ONNX Runtime's Python API, on brink: `import brink.onnxruntime as ort`."""
+
+import enum
+import itertools
+import json
+import os
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import brink
+from brink import InvalidArgumentError, TensorInfo
+from brink._options import Array, FilePath
+
+__version__ = brink.__version__
+
+_CPU, _BRINK = "CPUExecutionProvider", "BrinkExecutionProvider"
+_TYPE_NAMES = {"float32": "float", "float64": "double"}
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    ORT_DISABLE_ALL, ORT_ENABLE_BASIC, ORT_ENABLE_EXTENDED, ORT_ENABLE_LAYOUT = range(4)
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    ORT_SEQUENTIAL, ORT_PARALLEL = range(2)
+
+
+def get_available_providers() -> list[str]:
+    return [_BRINK, _CPU]
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """brink has no log. Its notices are warnings of the class brink.Notice."""
+
+
+def disable_telemetry_events() -> None:
+    """brink has no telemetry."""
+
+
+@dataclass(slots=True)
+class SessionOptions:
+    intra_op_num_threads: int = 0
+    enable_profiling: bool = False
+    profile_file_prefix: str = "onnxruntime_profile_"
+    optimized_model_filepath: FilePath = ""
+    # The rest tune ONNX Runtime's own machinery, and change nothing here.
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    inter_op_num_threads: int = 0
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    use_deterministic_compute: bool = False
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+    _entries: dict[str, str] = field(default_factory=dict)
+    _sizes: dict[str, int] = field(default_factory=dict)
+    _libraries: list[FilePath] = field(default_factory=list)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        return self._entries[key]
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        self._sizes[name] = size
+
+    def register_custom_ops_library(self, path: FilePath) -> None:
+        """Takes a library that was written for brink."""
+        self._libraries.append(path)
+
+
+@dataclass(slots=True)
+class RunOptions:
+    terminate: bool = False
+    """Is read when a run starts."""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+
+
+class NodeArg(NamedTuple):
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+    def __str__(self) -> str:
+        return repr(self)
+
+
+class ModelMetadata(NamedTuple):
+    custom_metadata_map: dict[str, str]
+
+
+def _type_name(dtype: str) -> str:
+    return f"tensor({_TYPE_NAMES.get(dtype, dtype)})"
+
+
+def _node_arg(info: TensorInfo) -> NodeArg:
+    dtype = "bfloat16" if info.type == "bf16" else info.dtype.name
+    return NodeArg(info.name, _type_name(dtype), [None if size == "?" else size for size in info.shape or ()])
+
+
+def _require_host(device_type: str) -> None:
+    if device_type.lower() != "cpu":
+        raise brink.UnsupportedError(f"brink takes and gives tensors in the memory of 'cpu', not of {device_type!r}")
+
+
+class OrtValue:
+    """Shares a NumPy array."""
+
+    def __init__(self, array: Array):
+        self._array = array
+
+    @classmethod
+    def ortvalue_from_numpy(cls, numpy_obj: Array, device_type: str = "cpu", device_id: int = 0) -> "OrtValue":
+        _require_host(device_type)
+        return cls(numpy_obj)
+
+    @classmethod
+    def ortvalue_from_shape_and_type(
+        cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0
+    ) -> "OrtValue":
+        return cls.ortvalue_from_numpy(np.zeros(shape, element_type), device_type)
+
+    def numpy(self) -> Array:
+        return self._array
+
+    def shape(self) -> list[int]:
+        return list(self._array.shape)
+
+    def data_type(self) -> str:
+        return _type_name(self._array.dtype.name)
+
+    def device_name(self) -> str:
+        return "cpu"
+
+    def is_tensor(self) -> bool:
+        return True
+
+    def update_inplace(self, data: Array) -> None:
+        if (data.dtype, data.shape) != (self._array.dtype, self._array.shape):
+            given, own = (f"{array.dtype}{list(array.shape)}" for array in (data, self._array))
+            raise InvalidArgumentError(f"a value of {own} cannot take {given}")
+        self._array[...] = data
+
+
+class IOBinding:
+    def __init__(self) -> None:
+        self._inputs: dict[str, Any] = {}
+        # None leaves it to each run to make the value.
+        self._targets: dict[str, OrtValue | None] = {}
+        self._results: list[OrtValue] = []
+
+    def bind_cpu_input(self, name: str, arr_on_cpu: "Array | OrtValue") -> None:
+        self._inputs[name] = arr_on_cpu
+
+    def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        self._inputs[name] = ortvalue
+
+    def bind_output(self, name: str, device_type: str = "cpu", device_id: int = 0) -> None:
+        _require_host(device_type)
+        self._targets[name] = None
+
+    def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        self._targets[name] = ortvalue
+
+    def get_outputs(self) -> list[OrtValue]:
+        return self._results
+
+    def copy_outputs_to_cpu(self) -> list[Array]:
+        return [value.numpy().copy() for value in self._results]
+
+    def clear_binding_inputs(self) -> None:
+        self._inputs.clear()
+
+    def clear_binding_outputs(self) -> None:
+        self._targets, self._results = {}, []
+
+    def synchronize_inputs(self) -> None:
+        """A run has ended when it returns, so there is nothing to wait for."""
+
+    synchronize_outputs = synchronize_inputs
+
+
+def _chosen_providers(providers: Sequence[Any] | None, options: Sequence[Any] | None) -> dict[str, dict[str, Any]]:
+    """Those that brink has, each with its options."""
+    if options is not None and len(options) != len(providers or ()):
+        raise InvalidArgumentError("providers and provider_options must have the same length")
+    pairs: Iterable[tuple[Any, Any]] = zip(providers or (), options or itertools.repeat({}), strict=False)
+    wanted = dict((provider, given) if isinstance(provider, str) else provider for provider, given in pairs)
+    chosen = {name: dict(given) for name, given in wanted.items() if name in (_BRINK, _CPU)}
+    for name in wanted.keys() - chosen.keys():
+        text = f"brink has no {name}. To choose a device, give providers=[({_BRINK!r}, {{'device': 'GPU'}})]"
+        warnings.warn(text, brink.Notice, stacklevel=4)
+    return chosen | {_CPU: chosen.get(_CPU, {})}
+
+
+class InferenceSession:
+    """Any number of threads may run it at once."""
+
+    def __init__(
+        self,
+        path_or_bytes: "FilePath | bytes",
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        disabled_optimizers: Any = None,
+        enable_fallback: Any = None,
+    ):
+        self._options = options = sess_options or SessionOptions()
+        model = brink.load(path_or_bytes, extensions=options._libraries)
+        shapes = {
+            info.name: [options._sizes.get(size, -1) if isinstance(size, str) else size for size in info.shape]
+            for info in model.inputs
+            if info.shape and options._sizes.keys() & set(info.shape)
+        }
+        self._model = model.with_shapes(shapes) if shapes else model
+        if options.optimized_model_filepath:
+            self._model.save(options.optimized_model_filepath)
+        self.set_providers(providers, provider_options)
+
+    def set_providers(
+        self, providers: Sequence[Any] | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
+    ) -> None:
+        chosen = _chosen_providers(providers, provider_options)
+        settings = dict(chosen[_BRINK]) if next(iter(chosen)) == _BRINK else {}
+        device, threads = settings.pop("device", "CPU"), settings.pop("threads", self._options.intra_op_num_threads)
+        options: brink.CompileOptions = {"threads": int(threads), "counters": self._options.enable_profiling}
+        if "calibration" in settings:
+            options["calibration"] = settings.pop("calibration")
+        options["settings"] = settings
+        self._compiled, self._providers = self._model.compile(device, **options), chosen
+
+    def get_providers(self) -> list[str]:
+        return list(self._providers)
+
+    def get_provider_options(self) -> dict[str, dict[str, Any]]:
+        return {name: dict(options) for name, options in self._providers.items()}
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [_node_arg(info) for info in self._model.inputs]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [_node_arg(info) for info in self._model.outputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """brink takes every initializer for a constant."""
+        return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(self._model.metadata)
+
+    def disable_fallback(self) -> None:
+        """brink never changes provider after an error."""
+
+    def _array(self, name: str, value: Any) -> Any:
+        if isinstance(value, OrtValue):
+            return value.numpy()
+        if isinstance(value, list):
+            return np.array(value, next((info.dtype for info in self._model.inputs if info.name == name), None))
+        return value
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
+    ) -> list[Array]:
+        if run_options and run_options.terminate:
+            raise brink.CancelledError("the run's options say to terminate")
+        outputs = self._compiled.infer({name: self._array(name, value) for name, value in input_feed.items()})
+        try:
+            return [outputs[name] for name in output_names or outputs]
+        except KeyError as error:
+            known = ", ".join(map(repr, outputs))
+            raise InvalidArgumentError(f"{self._model.path}: there is no output {error}: it has {known}") from None
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return [OrtValue(array) for array in self.run(output_names, input_dict_ort_values, run_options)]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Array], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Another thread calls `callback` with the outputs, `user_data` and the error's message, or else ""."""
+        feed = dict(input_feed)
+
+        def work() -> None:
+            try:
+                outputs, message = self.run(output_names, feed, run_options), ""
+            except (brink.Error, TypeError, ValueError) as error:
+                outputs, message = [], str(error)
+            callback(outputs, user_data, message)
+
+        threading.Thread(target=work).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding()
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        if not iobinding._targets:
+            raise InvalidArgumentError("no output is bound\n  hint: call bind_output()")
+        results = self.run(list(iobinding._targets), iobinding._inputs, run_options)
+        pairs = list(zip(iobinding._targets.values(), results, strict=True))
+        for target, array in pairs:
+            if target:
+                target.update_inplace(array)
+        iobinding._results = [target or OrtValue(array) for target, array in pairs]
+
+    def end_profiling(self) -> str:
+        """Writes a trace with the mean time of each step, and returns its path."""
+        if not self._options.enable_profiling:
+            return ""
+        events, start = [], 0.0
+        for step in self._compiled.request.counters():
+            if step.status == "executed":
+                arguments = {"op_name": step.op, "provider": _BRINK, "device": step.device, "kernel": step.kernel}
+                event = {"cat": "Node", "name": f"{step.name}_kernel_time", "ph": "X", "pid": os.getpid(), "tid": 0}
+                events.append(event | {"ts": start, "dur": step.time_us, "args": arguments})
+                start += step.time_us
+        path = Path(f"{self._options.profile_file_prefix}_{time.strftime('%Y-%m-%d_%H-%M-%S')}.json")
+        path.write_text(json.dumps(events, indent=1))
+        return str(path)

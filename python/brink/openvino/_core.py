@@ -1,0 +1,164 @@
+"""Reading, compiling and saving."""
+
+import io
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import brink
+from brink._options import FilePath
+from brink.openvino import _config
+from brink.openvino._compiled import CompiledModel, RuntimeModel
+from brink.openvino._model import Model
+from brink.openvino._values import PartialShape, Tensor
+
+
+def get_version() -> str:
+    return f"brink {brink.__version__}"
+
+
+class Version:
+    def __init__(self, description: str):
+        self.description, self.build_number = description, get_version()
+        self.major, self.minor, self.patch = (int(part) for part in brink.__version__.split("."))
+
+
+def _source(given: Any) -> Any:
+    """A path, fixed against a later change of folder, or bytes."""
+    if isinstance(given, Tensor):
+        return given.data.tobytes() or None
+    if isinstance(given, io.BytesIO):
+        return given.getvalue()
+    return Path(given).absolute() if given and isinstance(given, str | os.PathLike) else given or None
+
+
+class Core:
+    def __init__(self) -> None:
+        self._extensions: list[str] = []
+        # By device. Those under "" are for all.
+        self._config: dict[str, dict[str, str]] = {}
+
+    def get_available_devices(self) -> list[str]:
+        return [device.name for device in brink.available_devices()]
+
+    available_devices = property(get_available_devices)
+
+    def add_extension(self, library_path: FilePath) -> None:
+        """Takes a library that was written for brink."""
+        if Path(library_path).name.removeprefix("lib").startswith("cpu_extension"):
+            _config.notice(f"{library_path} is not loaded: it is OpenVINO's own, and brink has its layers built in")
+        else:
+            self._extensions.append(str(Path(library_path).absolute()))
+
+    def read_model(self, model: Any, weights: Any = None) -> Model:
+        source, weights = _source(model), _source(weights)
+        name = source.stem if isinstance(source, Path) else "model"
+        # Scripts for IR pass the .bin that would lie beside any model.
+        if isinstance(source, Path) and weights == source.with_suffix(".bin"):
+            weights = None
+        return Model(lambda options: brink.load(source, weights, **options), name, self._extensions)
+
+    def _choose(
+        self, device_name: str | None, config: Mapping[Any, Any] | None
+    ) -> tuple[_config.Choice, dict[str, str]]:
+        name = device_name or "AUTO"
+        own = _config.as_text(config or {})
+        kind = name.upper().partition(":")[0]
+        priorities = {**self._config.get(kind, {}), **own}.get("MULTI_DEVICE_PRIORITIES", "")
+        listed = _config.device_names(name) + _config.device_names(priorities) + ["CPU"] * (name.upper() == "AUTO")
+        merged = {key: value for device in ("", *listed, kind) for key, value in self._config.get(device, {}).items()}
+        return _config.choose(name, merged | own), merged | own
+
+    def compile_model(
+        self,
+        model: Any,
+        device_name: str | None = None,
+        config: Mapping[Any, Any] | None = None,
+        *,
+        weights: Any = None,
+    ) -> CompiledModel:
+        loaded = model if isinstance(model, Model) else self.read_model(model, weights)
+        return CompiledModel(loaded._with_extensions(self._extensions), *self._choose(device_name, config))
+
+    def query_model(self, model: Model, device_name: str, config: Mapping[Any, Any] | None = None) -> dict[str, str]:
+        """The device of each node that has one. One that is folded away counts as the first device's."""
+        choice, _ = self._choose(device_name, config)
+        report = model._with_extensions(self._extensions)._brink.placement(choice.device, **choice.options)
+        first = report.device.split(":")[-1].split(",")[0]
+        return {node.name: node.device or first for node in report.nodes if node.status in ("placed", "folded")}
+
+    def set_property(self, device_name: Any = "", properties: Any = None) -> None:
+        """Takes a dict or one pair, after a device's name or alone."""
+        if not isinstance(device_name, str):
+            device_name, properties = "", device_name
+        given = dict([properties]) if isinstance(properties, tuple) else properties
+        self._config.setdefault(device_name.upper(), {}).update(_config.as_text(given))
+
+    def _describe(self, device_name: str) -> str:
+        devices = {device.name: device.description for device in brink.available_devices()}
+        [name] = _config.device_names(device_name)
+        if name not in devices:
+            raise brink.InvalidArgumentError(f"there is no device {device_name!r}: brink has {', '.join(devices)}")
+        return devices[name]
+
+    def get_property(self, device_name: str, property: str) -> Any:
+        known: dict[str, Any] = {
+            "FULL_DEVICE_NAME": self._describe(device_name),
+            "AVAILABLE_DEVICES": [""],
+            "PERF_COUNT": "NO",
+            "PERFORMANCE_HINT": "LATENCY",
+            "NUM_STREAMS": "1",
+            "INFERENCE_NUM_THREADS": "0",
+            **self._config.get("", {}),
+            **self._config.get(device_name.upper(), {}),
+        }
+        return _config.look_up(known, property)
+
+    def get_versions(self, device_name: str) -> dict[str, Version]:
+        return {name: Version(self._describe(name)) for name in _config.device_names(device_name)}
+
+
+def compile_model(model: Any, device_name: str = "AUTO", config: Mapping[Any, Any] | None = None) -> CompiledModel:
+    return Core().compile_model(model, device_name, config)
+
+
+def convert_model(input_model: Any, input: Any = None, output: Any = None, example_input: Any = None) -> Model:
+    """Takes a model's file, or a torch.nn.Module with `example_input`. `input` gives shapes, or names and shapes."""
+    if hasattr(input_model, "forward"):
+        from brink.torch import export
+
+        if example_input is None:
+            raise brink.InvalidArgumentError("a PyTorch module needs example_input")
+        exported = export(input_model, example_input, open_axes="all")
+        model = Model(lambda options: brink.load(exported, **options), type(input_model).__name__)
+    else:
+        model = Core().read_model(input_model)
+    if output is not None:
+        model._redo({**model._options, "outputs": [output] if isinstance(output, str) else list(output)}, ())
+    if isinstance(input, tuple) and isinstance(input[0], str):
+        input = [input]
+    if isinstance(input, list) and isinstance(input[0], tuple | list | PartialShape):
+        pairs = (one if isinstance(one[0], str) else (index, one) for index, one in enumerate(input))
+        input = dict(pairs)
+    if input is not None:
+        model.reshape(input)
+    return model
+
+
+def save_model(model: "Model | RuntimeModel", output_model: FilePath, compress_to_fp16: bool = True) -> None:
+    if isinstance(model, RuntimeModel):
+        return model.serialize(output_model)
+    for side, name in model._host_steps:
+        raise brink.UnsupportedError(
+            f"{output_model}: the {side} {name!r} is resized or converted outside the model, which cannot be saved\n"
+            "  hint: save the model before PrePostProcessor.build()"
+        )
+    model._brink.save(output_model, compress_to_fp16=compress_to_fp16)
+
+
+def serialize(model: "Model | RuntimeModel", xml_path: FilePath, bin_path: FilePath = "") -> None:
+    beside = Path(xml_path).with_suffix(".bin")
+    if isinstance(model, Model) and bin_path and Path(bin_path).absolute() != beside.absolute():
+        raise brink.UnsupportedError(f"{bin_path}: brink writes the weights beside the model, as {beside}")
+    save_model(model, xml_path, compress_to_fp16=False)

@@ -1,0 +1,248 @@
+"""A model that changes in place, and its ports."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import brink
+from brink import InvalidArgumentError, TensorInfo, UnsupportedError
+from brink._options import Array, LoadOptions
+from brink.openvino._values import Dimension, Layout, PartialShape, Shape, Type
+
+Side: TypeAlias = Literal["input", "output"]
+Key: TypeAlias = "int | str | Output | None"
+
+
+class HostStep(NamedTuple):
+    """What NumPy does to a tensor outside brink's model, and how the port then looks to the caller."""
+
+    info: TensorInfo
+    apply: Callable[[Array], Array]
+
+
+class Output:
+    """An input or an output. It follows changes to its model, and stands for the same port of the compiled model."""
+
+    def __init__(self, owner: "Ports", side: Side, name: str):
+        self._owner, self._side, self._name = owner, side, name
+
+    @property
+    def _info(self) -> TensorInfo:
+        return self._owner._infos(self._side)[self._owner._index(self._side, self._name)]
+
+    def get_any_name(self) -> str:
+        return self._name
+
+    def get_names(self) -> set[str]:
+        return {self._name}
+
+    def get_partial_shape(self) -> PartialShape:
+        shape = self._info.shape
+        return PartialShape(None if shape is None else [size if isinstance(size, int) else -1 for size in shape])
+
+    def get_shape(self) -> Shape:
+        return self.get_partial_shape().to_shape()
+
+    def get_element_type(self) -> Type:
+        return Type["boolean" if self._info.type == "bool" else self._info.type]
+
+    def get_node(self) -> "Node":
+        return Node(self._name, "Parameter" if self._side == "input" else "Result")
+
+    any_name, names, node = property(get_any_name), property(get_names), property(get_node)
+    shape, partial_shape, element_type = property(get_shape), property(get_partial_shape), property(get_element_type)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Output) and (self._side, self._name) == (other._side, other._name)
+
+    def __hash__(self) -> int:
+        return hash(self._name)
+
+    def __repr__(self) -> str:
+        kind = "Output" if isinstance(self._owner, Model) else "ConstOutput"
+        return f"<{kind}: names[{self._name}] shape{self.get_partial_shape()} type: {self.get_element_type().name}>"
+
+
+class Node:
+    """A node of the source model, in its format's words. `rt_info["affinity"]` places it under HETERO."""
+
+    def __init__(self, name: str, op: str):
+        self.friendly_name, self._op = name, op
+        self.rt_info: dict[str, Any] = {}
+
+    def get_friendly_name(self) -> str:
+        return self.friendly_name
+
+    get_name = get_friendly_name
+
+    def get_type_name(self) -> str:
+        return self._op
+
+    def get_rt_info(self) -> dict[str, Any]:
+        return self.rt_info
+
+    def __repr__(self) -> str:
+        return f"<{self._op}: '{self.friendly_name}'>"
+
+
+class Ports:
+    """What a model and a compiled model have in common."""
+
+    _brink: "brink.Model | brink.CompiledModel"
+    _host_steps: dict[tuple[Side, str], HostStep]
+
+    def _infos(self, side: Side) -> Sequence[TensorInfo]:
+        infos = self._brink.inputs if side == "input" else self._brink.outputs
+        steps = self._host_steps
+        return [steps[side, i.name].info if (side, i.name) in steps else i for i in infos] if steps else infos
+
+    def _index(self, side: Side, key: Key) -> int:
+        names = [info.name for info in self._infos(side)]
+        if isinstance(key, Output):
+            key = key.get_any_name()
+        if isinstance(key, str):
+            for name in (key, key.removesuffix(":0")):
+                if name in names:
+                    return names.index(name)
+        elif key is None and len(names) == 1:
+            return 0
+        elif key is not None and 0 <= key < len(names):
+            return key
+        problem = f"say which {side} is meant" if key is None else f"the model has no {side} {key!r}"
+        raise InvalidArgumentError(f"{problem}: it has {', '.join(map(repr, names))}")
+
+    def _port(self, side: Side, key: Key) -> Output:
+        return Output(self, side, self._infos(side)[self._index(side, key)].name)
+
+    def input(self, key: Key = None) -> Output:
+        return self._port("input", key)
+
+    def output(self, key: Key = None) -> Output:
+        return self._port("output", key)
+
+    @property
+    def inputs(self) -> list[Output]:
+        return [Output(self, "input", info.name) for info in self._brink.inputs]
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [Output(self, "output", info.name) for info in self._brink.outputs]
+
+    def __repr__(self) -> str:
+        inputs, outputs = (",\n".join(map(repr, ports)) for ports in (self.inputs, self.outputs))
+        return f"<{type(self).__name__}:\ninputs[\n{inputs}\n]\noutputs[\n{outputs}\n]>"
+
+
+@dataclass(frozen=True)
+class _Reshape:
+    shapes: Mapping[str, Sequence[int]]
+
+    def __call__(self, model: brink.Model) -> brink.Model:
+        return model.with_shapes(self.shapes)
+
+
+class Model(Ports):
+    """brink's models never change, and take outputs and extensions only when read. So this keeps how to read its
+    model and what was done to it since, and does it all again when it has to."""
+
+    _brink: brink.Model
+
+    def __init__(self, read: Callable[[LoadOptions], brink.Model], name: str, extensions: Iterable[str] = ()):
+        self.friendly_name = name
+        self._read = read
+        self._options: LoadOptions = {"extensions": list(extensions)}
+        self._changes: Sequence[Callable[[brink.Model], brink.Model]] = ()
+        self._brink = self._as_read = read(self._options)
+        self._host_steps = {}
+        self._nodes: dict[str, Node] = {}
+
+    def _change(self, change: Callable[[brink.Model], brink.Model]) -> None:
+        self._brink, self._changes = change(self._brink), (*self._changes, change)
+
+    def _redo(self, options: LoadOptions, changes: Sequence[Callable[[brink.Model], brink.Model]]) -> None:
+        model = as_read = self._as_read if options == self._options else self._read(options)
+        for change in changes:
+            model = change(model)
+        self._brink, self._as_read, self._options, self._changes = model, as_read, options, changes
+
+    def _with_extensions(self, paths: Sequence[str]) -> "Model":
+        known: Any = self._options["extensions"]
+        if set(paths) <= set(known):
+            return self
+        model = self.clone()
+        model._redo({**self._options, "extensions": list(dict.fromkeys([*known, *paths]))}, self._changes)
+        return model
+
+    def _affinity(self) -> dict[str, str]:
+        return {
+            name: str(node.rt_info["affinity"]) for name, node in self._nodes.items() if node.rt_info.get("affinity")
+        }
+
+    def clone(self) -> "Model":
+        model = copy.copy(self)
+        model._host_steps, model._nodes = dict(self._host_steps), copy.deepcopy(self._nodes)
+        return model
+
+    def reshape(self, shapes: Any) -> None:
+        """Takes the shape of the only input, or shapes by name, index or port."""
+        if not isinstance(shapes, Mapping):
+            is_list = len(self.inputs) > 1 and isinstance(shapes, list)
+            shapes = dict(enumerate(shapes)) if is_list else {None: shapes}
+        named = {self.input(key).get_any_name(): PartialShape(shape).get_max_shape() for key, shape in shapes.items()}
+        if any(("input", name) in self._host_steps for name in named):
+            raise UnsupportedError("an input that is resized cannot be reshaped\n  hint: reshape the model first")
+        changes = list(self._changes)
+        # Sizes that an earlier reshape fixed may have been folded into the model.
+        if changes and isinstance(last := changes[-1], _Reshape):
+            changes[-1] = _Reshape({**last.shapes, **named})
+            self._redo(self._options, changes)
+        else:
+            self._change(_Reshape(named))
+
+    def add_outputs(self, outputs: Any) -> list[Output]:
+        """Takes names of tensors or nodes, or pairs of a node and a port."""
+        given = outputs if isinstance(outputs, list) else [outputs]
+        names: list[Any] = [
+            f"{one[0]}:{one[1]}" if isinstance(one, tuple) else getattr(one, "any_name", one) for one in given
+        ]
+        known = [info.name for info in self._as_read.outputs]
+        added = [name for name in dict.fromkeys(names) if name not in known and name.removesuffix(":0") not in known]
+        self._redo({**self._options, "outputs": known + added}, self._changes)
+        found = dict(zip(known + added, self._as_read.outputs, strict=True))
+        return [self.output(found[name].name if name in found else name) for name in names]
+
+    def get_ordered_ops(self) -> list[Node]:
+        return [self._nodes.setdefault(n.name, Node(n.name, n.op)) for n in self._brink.placement().nodes]
+
+    get_ops = get_ordered_ops
+
+    def get_friendly_name(self) -> str:
+        return self.friendly_name
+
+    get_name = get_friendly_name
+    name = property(get_name)
+
+    def is_dynamic(self) -> bool:
+        return any(port.get_partial_shape().is_dynamic for port in self.inputs + self.outputs)
+
+    dynamic = property(is_dynamic)
+
+
+def brink_layout(layout: Layout) -> str:
+    return "" if layout.empty else str(layout).lower()
+
+
+def get_batch(model: Model) -> Dimension:
+    """The first axis of the first input."""
+    return Dimension(model.input(0).get_partial_shape()[0])
+
+
+def set_batch(model: Model, size: int | Dimension) -> None:
+    """Sets the first axis of every input."""
+    batch = Dimension(size)
+    if batch.is_static and get_batch(model).is_static:
+        model._change(lambda fixed: fixed.with_batch(batch.get_length()))
+    else:
+        shapes = {port: port.get_partial_shape() for port in model.inputs}
+        model.reshape({port: [batch, *shape[1:]] for port, shape in shapes.items() if len(shape)})
