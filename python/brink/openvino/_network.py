@@ -1,5 +1,6 @@
 """A model as the API of 2018 to 2021 shows it: sizes fixed, pictures in NCHW, ports sorted by name."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -48,6 +49,10 @@ def _is_from_old_converter(source: Any) -> bool:
 
 
 def _channels_first(model: brink.Model) -> brink.Model:
+    if len(model.inputs) == 1 and model.inputs[0].shape is None:
+        # A frozen graph may not even give the rank. Its input is a picture if it can be one.
+        with contextlib.suppress(brink.Error):
+            model = model.with_shapes({model.inputs[0].name: [-1] * 4})
     for info in model.inputs:
         if last := _CHANNELS_LAST.get(len(info.shape or ())):
             model = model.with_preprocessing(info.name, layout=last, caller_layout=f"nc{last[1:-1]}")

@@ -6,6 +6,7 @@ import pytest
 from dropin_models import python_blocks, run_script
 
 import brink
+from brink.openvino.inference_engine import IECore
 from support import assert_close, noise
 from tensorflow_formats.text_graph import const, node, placeholder, save
 
@@ -71,6 +72,17 @@ def test_older_scripts_feed_nchw_to_tensorflow_models(tmp_path, classify, form):
     images = pictures(2, 3, 6, 7)
     for result in classify(str(path), "", images):
         assert_close(result, np.einsum("nchw,ck->nkhw", images, weights))
+
+
+def test_a_frozen_graph_that_gives_no_rank_takes_nchw(tmp_path):
+    path = save(
+        tmp_path,
+        node("image", "Placeholder", dtype="type: DT_FLOAT", shape="shape { unknown_rank: true }"),
+        const("weights", [1, 1, 3, 1], "float_val: 1"),
+        node("sums", "Conv2D", "image", "weights", strides="list { i: [1, 1, 1, 1] }", padding='s: "SAME"'),
+    )
+    images = pictures(1, 3, 6, 7)
+    assert_close(IECore().load_network(path, "CPU").infer({"image": images})["sums"], images.sum(1, keepdims=True))
 
 
 def test_the_manual(models):
