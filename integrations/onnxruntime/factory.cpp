@@ -55,7 +55,6 @@ OrtEpFactory make_factory() {
 }  // namespace
 }  // namespace brink::ort
 
-// NOLINTBEGIN(readability-identifier-naming): ONNX Runtime names these.
 extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(const char* /*registration*/,
                                                                        const OrtApiBase* base,
                                                                        const OrtLogger* /*logger*/,
@@ -75,4 +74,3 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* ReleaseEpFactory(OrtEpFacto
   delete factory;
   return nullptr;
 }
-// NOLINTEND(readability-identifier-naming)
