@@ -15,4 +15,4 @@ target_link_libraries(brink_onnxruntime PRIVATE brink_runtime)
 target_link_options(brink_onnxruntime PRIVATE LINKER:--exclude-libs,ALL)
 
 include(GNUInstallDirs)
-install(TARGETS brink_onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS brink_onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} OPTIONAL)
