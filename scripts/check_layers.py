@@ -21,7 +21,7 @@ def may_include(file: tuple[str, ...], header: tuple[str, ...], visible: dict[st
     if header[0] not in visible:
         return ".." not in header
     if file[0] != "src":
-        return file[0] in ("cli", "python") and header[0] == "base"
+        return file[0] in ("cli", "integrations", "python") and header[0] == "base"
     if file[1] == header[0] == "formats" and len(file) > 3 and len(header) > 2:
         return header[1] in (file[2], "common")
     return header[0] in visible[file[1]]
@@ -29,7 +29,9 @@ def may_include(file: tuple[str, ...], header: tuple[str, ...], visible: dict[st
 
 def violations(root: Path) -> Iterator[str]:
     visible = visible_layers((root / "CMakeLists.txt").read_text())
-    for path in sorted(path for folder in ("include", "src", "cli", "python") for path in (root / folder).rglob("*")):
+    for path in sorted(
+        path for folder in ("include", "src", "cli", "integrations", "python") for path in (root / folder).rglob("*")
+    ):
         if path.suffix not in (".h", ".cpp"):
             continue
         file = path.relative_to(root)
