@@ -53,7 +53,9 @@ View padded_input(Lowering& l, const Convolution& conv, const std::vector<std::v
   }
   View padded;
   if (conv.integer) {
-    padded = conv.integer->staged(l, conv.input, shape, before, order, conv.weights.shape[2]);
+    // Channels that are broadcast are all one element.
+    const int64_t run = conv.input.strides[1] == 0 ? 1 : conv.weights.shape[2];
+    padded = conv.integer->staged(l, conv.input, shape, before, order, run);
   } else if (shape == conv.input.shape) {
     padded = l.packed(conv.input, order, packing);
   } else {
