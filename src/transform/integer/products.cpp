@@ -24,6 +24,14 @@ std::optional<size_t> output_channel_axis(const Op& op, const Shape& weights) {
   return weights.rank() - (op.as<ops::MatMul>()->transpose_b ? 2 : 1);
 }
 
+/// Whether all the weights that one output sums have the same position along `axis`, and so one scale.
+bool is_across_sums(const Op& op, const Shape& weights, size_t axis) {
+  const auto* transposed = op.as<ops::ConvTranspose>();
+  if (transposed == nullptr) return output_channel_axis(op, weights) == axis;
+  // Its groups share the scales of the second axis. If it is depthwise, the first counts its outputs too.
+  return axis == 1 || (axis == 0 && weights[0] == transposed->groups && weights[1] == 1);
+}
+
 /// Weights with each output channel multiplied by a factor. Null unless every scale stays positive and finite.
 ops::QuantizationPtr rescaled(Quantization weights, size_t axis, const std::vector<double>& factors) {
   weights.axis = axis;
@@ -156,7 +164,7 @@ ValueIds fuse_product(Patch& patch) {
     return {};
   const Shape& weights = patch.shape(w.integers);
   if (patch.constant_value(w.integers) == nullptr && !(inner.is<ops::MatMul>() && w.is_per_tensor())) return {};
-  if (!w.is_per_tensor() && output_channel_axis(inner, weights) != w.quantization->axis) return {};
+  if (!w.is_per_tensor() && !is_across_sums(inner, weights, w.quantization->axis)) return {};
 
   ops::Quantized op{.op = inner, .inputs = {x.quantization, w.quantization}, .output = nullptr};
   ValueIds inputs{x.integers, w.integers};

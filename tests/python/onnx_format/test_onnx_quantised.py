@@ -221,3 +221,21 @@ def test_qlinear_where(brink, tmp_path):
     types = {name: (array.dtype, array.shape) for name, array in inputs.items()}
     model = save_onnx(tmp_path / "m.onnx", nodes, types, ["y"], constants)
     assert_outputs_close(brink.run(model, inputs), run_peer(model, inputs))
+
+
+@pytest.mark.parametrize(("shape", "groups", "axis"), [((6, 4), 2, 1), ((6, 1), 6, 0), ((6, 3), 6, 1), ((6, 4), 2, 0)])
+def test_a_grouped_transposed_convolution_with_a_scale_for_each_channel(brink, shape, groups, axis):
+    nodes = [
+        node("QuantizeLinear", "x step zero", "levels"),
+        node("DequantizeLinear", "levels step zero", "reals"),
+        node("DequantizeLinear", "stored steps", "w", axis=axis),
+        node("ConvTranspose", "reals w b", "y", group=groups, strides=[2]),
+    ]
+    constants = {"step": np.float32(0.03), "zero": np.uint8(120), "b": noise(shape[1] * groups)}
+    constants |= {"stored": (noise(*shape, 3) * 30).astype(np.int8), "steps": np.exp(noise(shape[axis])) / 100}
+    model = save_onnx(brink.folder / "model.onnx", nodes, {"x": [2, 6, 9]}, ["y"], constants)
+    inputs = {"x": noise(2, 6, 9)}
+    assert_outputs_close(brink.run(model, inputs), run_peer(model, inputs))
+    kernel = next(step["kernel"] for step in executed(brink, model) if step["op"] == "ConvTranspose")
+    sums_across_scales = axis == 0 and groups < shape[0]
+    assert kernel.startswith("integer_") != sums_across_scales
