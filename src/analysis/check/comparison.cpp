@@ -26,7 +26,6 @@ class FreeRun {
                stored,
                rank,
                showing,
-               observation == nullptr || observation->can_replace,
                observation != nullptr ? std::string(observation->device) : "",
                has_step ? observation->step->kernel : ""};
   }
@@ -44,14 +43,13 @@ class FreeRun {
     Stored stored;
     Rank rank;
     int showing;
-    bool can_replace;
     std::string device;
     std::string kernel;
   };
 
   void measure_leader() {
     if (!leader_) return;
-    const auto [key, stored, rank, showing, can_replace, device, kernel] = *std::exchange(leader_, std::nullopt);
+    const auto [key, stored, rank, showing, device, kernel] = *std::exchange(leader_, std::nullopt);
     const auto earlier = found_.find(key);
     if (earlier != found_.end() && earlier->second.storage.precision() >= stored.storage().precision()) return;
     const Stored expected = with_scales_of(reference_->at(key), stored.storage());
@@ -64,7 +62,6 @@ class FreeRun {
         .narrowest_type = is_stored_coarsest ? stored.tensor.type() : *stored.computed_in,
         .is_computed_narrow = is_narrow_float(stored.computed_in) || is_narrow_float(expected.computed_in),
         .showing = showing,
-        .can_replace = can_replace,
         .device = device,
         .kernel = kernel,
         .accumulated = Tally::of(stored, expected)};
@@ -144,26 +141,33 @@ class Comparer {
     Trace fed = narrowed(reference);
     const bool is_lossy = !fed.empty();
     for (const auto& [key, value] : reference) {
-      const auto layer = result_.layers.find(key.layer());
-      // What the device cannot be fed, the reference must compute from the same rounded tensors too.
-      if (key.role == Key::Role::tensor && layer != result_.layers.end() && layer->second.can_replace) {
-        fed.emplace(key, value);
-      }
+      if (key.role == Key::Role::tensor && result_.layers.contains(key.layer())) fed.emplace(key, value);
     }
-    std::optional<Trace> expected = is_lossy ? yardstick_->replay(fed) : std::nullopt;
-    if (!expected) expected = reference;
+    const auto measure = [&](const Key& key, const Stored& stored, const Trace& expected) {
+      const auto wanted = expected.find(key);
+      if (wanted != expected.end()) result_.layers.at(key.layer()).own.add(Tally::of(stored, wanted->second));
+    };
 
+    Trace results;
     std::map<Key, int> showings;
-    fed_.run(inputs, [&](const Key& key, const Stored& stored, const Observation*) {
+    fed_.run(inputs, [&](const Key& key, const Stored& stored, const Observation* observation) {
       const auto layer = result_.layers.find(key.layer());
       if (layer == result_.layers.end() || showings[key]++ != layer->second.showing) return Tensor();
-      const auto wanted = expected->extract(key);
-      if (!wanted) return Tensor();
-      layer->second.own.add(Tally::of(stored, wanted.mapped()));
+      if (is_lossy) {
+        results.emplace(key, stored);
+      } else {
+        measure(key, stored, reference);
+      }
       const auto found = fed.find(key);
-      const auto value = found != fed.end() ? aligned(found->second, stored.tensor.shape()) : std::nullopt;
+      if (found == fed.end() || observation == nullptr) return Tensor();
+      // Later layers read a view of an input as it is, so the reference's must too.
+      if (!observation->can_replace) found->second = stored;
+      const auto value = aligned(found->second, stored.tensor.shape());
       return value ? stored_as(*value, stored.storage()).tensor : Tensor();
     });
+    if (!is_lossy) return;
+    const std::optional<Trace> replayed = yardstick_->replay(fed);
+    for (const auto& [key, stored] : results) measure(key, stored, replayed ? *replayed : reference);
   }
 
   const Subject* tested_;

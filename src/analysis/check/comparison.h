@@ -17,8 +17,6 @@ struct Measurement {
   bool is_computed_narrow = false;
   /// Which of the times that the device shows it counts, from 0.
   int showing = 0;
-  /// False for one that later layers read as it is, such as a view of an input.
-  bool can_replace = true;
   std::string device = {};
   std::string kernel = {};
   Tally accumulated = {};

@@ -121,3 +121,9 @@ def test_a_view_of_a_rounded_tensor_is_not_blamed_and_nor_is_its_reader(brink):
     model = save_onnx(brink.folder / "m.onnx", nodes, {"x": [2, 64]}, ["view", "y"], bounds)
     layers = check(brink, model, "-d", "HETERO:VPU_SIM,CPU")["by_name"]
     assert [layers[name]["device"] for name in ("rounded", "view", "y")] == ["VPU_SIM", "CPU", "CPU"]
+
+
+def test_a_view_of_an_input_that_only_another_device_rounds_is_not_blamed(brink):
+    nodes = [node("Unsqueeze", ["x", "axis"], "view"), node("Exp", ["view"], "y"), node("Tanh", ["x"], "z")]
+    model = save_onnx(brink.folder / "m.onnx", nodes, {"x": [2, 64]}, ["view", "y", "z"], {"axis": [0]})
+    assert check(brink, model, "-d", "HETERO:VPU_SIM,CPU")["by_name"]["view"]["device"] == "CPU"
