@@ -1,8 +1,8 @@
 #pragma once
 
+#include "devices/common/weight_cache.h"
 #include "devices/cpu/program.h"
 #include "devices/cpu/traits.h"
-#include "devices/cpu/weight_cache.h"
 
 namespace brink::cpu {
 

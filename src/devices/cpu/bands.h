@@ -7,6 +7,8 @@
 // The two take turns on a band of lines at a time, and so do longer chains.
 namespace brink::cpu {
 
+using kernels::Range;
+
 /// The form of an action that computes some lines of its output, on the calling thread.
 struct LineAction {
   /// Both are [N, C, H, W].

@@ -3,10 +3,10 @@
 #include <cstdio>
 #include <cstring>
 
+#include "devices/common/widen.h"
 #include "devices/cpu/integer/coverage.h"
 #include "devices/cpu/lower.h"
 #include "devices/cpu/peaks.h"
-#include "devices/cpu/widen.h"
 #include "graph/evaluate.h"
 #include "ops/binary.h"
 #include "ops/custom/custom.h"

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "base/thread_pool.h"
-#include "devices/cpu/view.h"
+#include "devices/common/view.h"
 
 namespace brink::cpu {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "devices/common/loops.h"
 #include "devices/cpu/bands.h"
-#include "devices/cpu/loops.h"
 #include "plan/device.h"
 
 namespace brink::cpu {

@@ -55,16 +55,16 @@ View Assembler::temporary(ElementType type, Ints shape, const Order& order) {
 }
 
 View Assembler::lasting(ElementType type, Ints shape) {
-  const Order order = cpu::row_major(shape.size());
+  const Order order = row_major(shape.size());
   return add_memory(Memory::Kind::lasting, type, std::move(shape), order);
 }
 
 View Assembler::constant(const Tensor& tensor) {
-  return add_memory(Memory::Kind::constant, tensor.type(), tensor.shape(), cpu::row_major(tensor.rank()), tensor);
+  return add_memory(Memory::Kind::constant, tensor.type(), tensor.shape(), row_major(tensor.rank()), tensor);
 }
 
 View Assembler::blank(ElementType type, Ints shape) {
-  const Order order = cpu::row_major(shape.size());
+  const Order order = row_major(shape.size());
   return add_memory(Memory::Kind::blank, type, std::move(shape), order);
 }
 

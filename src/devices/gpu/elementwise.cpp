@@ -20,13 +20,13 @@ Activation parameters_of(const std::optional<ops::Unary>& unary) {
 bool emit_transpose(Assembler& assembler, const View& from, const View& to) {
   constexpr int64_t kTile = 32;
   constexpr int64_t kShortestSide = 8;
-  cpu::Loops loops = cpu::merged(cpu::loops_over({&to, &from}, to.order()));
+  Loops loops = merged(loops_over({&to, &from}, to.order()));
   if (loops.size() < 2 || loops.size() > kAxes || loops.back().steps[0] != 1) return false;
-  const auto across = std::find_if(loops.begin(), loops.end() - 1, [](const cpu::Loop& l) { return l.steps[1] == 1; });
+  const auto across = std::find_if(loops.begin(), loops.end() - 1, [](const Loop& l) { return l.steps[1] == 1; });
   if (across == loops.end() - 1 || std::min(across->size, loops.back().size) < kShortestSide) return false;
   std::rotate(across, across + 1, loops.end() - 1);
 
-  cpu::Loop& rows = loops[loops.size() - 2];
+  Loop& rows = loops[loops.size() - 2];
   const auto height = static_cast<int>(rows.size);
   rows.size = ceil_div(rows.size, kTile);
   const Walk walk = walk_of(loops, {&to, &from}, kTile);
@@ -37,11 +37,11 @@ bool emit_transpose(Assembler& assembler, const View& from, const View& to) {
 }
 
 void copy_on_host(const View& from, const std::byte* source, const View& to, std::byte* target) {
-  if (from.type == to.type) return cpu::StridedCopy(from, to).run(source, target);
+  if (from.type == to.type) return StridedCopy(from, to).run(source, target);
   Tensor elements(from.type, from.shape);
   const Order order = row_major(from.rank());
-  cpu::StridedCopy(from, View::dense({}, from.type, from.shape, order)).run(source, elements.data());
-  cpu::StridedCopy(View::dense({}, to.type, to.shape, order), to).run(converted(elements, to.type).data(), target);
+  StridedCopy(from, View::dense({}, from.type, from.shape, order)).run(source, elements.data());
+  StridedCopy(View::dense({}, to.type, to.shape, order), to).run(converted(elements, to.type).data(), target);
 }
 
 }  // namespace
@@ -50,10 +50,10 @@ int offset_in_buffer(const View& view) {
   return static_cast<int>(view.address.bytes / static_cast<int64_t>(size_of(view.type)));
 }
 
-Walk walk_of(const cpu::Loops& loops, std::initializer_list<const View*> views, int64_t lanes) {
+Walk walk_of(const Loops& loops, std::initializer_list<const View*> views, int64_t lanes) {
   Walk walk{{.items = 1, .rank = static_cast<int>(loops.size()), .lanes = static_cast<int>(lanes)}, {}};
   for (size_t axis = 0; axis < kAxes; ++axis) {
-    const cpu::Loop loop = axis < loops.size() ? loops[loops.size() - 1 - axis] : cpu::Loop();
+    const Loop loop = axis < loops.size() ? loops[loops.size() - 1 - axis] : Loop();
     const auto runs = static_cast<int>(ceil_div(loop.size, axis == 0 ? lanes : 1));
     if (axis == 0) walk.space.runs = runs;
     walk.space.items *= runs;
@@ -67,20 +67,20 @@ Walk walk_of(const cpu::Loops& loops, std::initializer_list<const View*> views, 
 std::vector<Walk> walks_over(std::initializer_list<const View*> views, int64_t lanes, bool may_turn) {
   const View& first = **views.begin();
   if (first.size() == 0) return {};
-  cpu::Loops inner = cpu::merged(cpu::loops_over(views, first.order()));
+  Loops inner = merged(loops_over(views, first.order()));
   if (may_turn && inner.size() > 1 && 4 * inner.back().size <= std::min(lanes, inner.end()[-2].size)) {
     std::swap(inner.back(), inner.end()[-2]);
   }
-  cpu::Loops outer;
+  Loops outer;
   while (inner.size() > kAxes) {
-    const auto shortest = std::min_element(inner.begin(), inner.end() - 1,
-                                           [](const cpu::Loop& a, const cpu::Loop& b) { return a.size < b.size; });
+    const auto shortest =
+        std::min_element(inner.begin(), inner.end() - 1, [](const Loop& a, const Loop& b) { return a.size < b.size; });
     outer.push_back(*shortest);
     inner.erase(shortest);
   }
-  std::vector<Walk> walks(cpu::turns(outer), walk_of(inner, views, lanes));
+  std::vector<Walk> walks(turns(outer), walk_of(inner, views, lanes));
   for (int64_t turn = 0; turn < std::ssize(walks); ++turn) {
-    const cpu::Offsets offsets = cpu::offsets_at(outer, turn);
+    const Offsets offsets = offsets_at(outer, turn);
     for (size_t i = 0; i < views.size(); ++i) walks[turn].operands[i].offset += static_cast<int>(offsets[i]);
   }
   return walks;

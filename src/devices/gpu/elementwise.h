@@ -1,14 +1,12 @@
 #pragma once
 
-#include "devices/cpu/loops.h"
+#include "devices/common/loops.h"
 #include "devices/gpu/assembler.h"
 #include "devices/gpu/kernels/parameters.h"
 #include "ops/unary.h"
 
 // Launches over the elements of views: what every family of operators builds on.
 namespace brink::gpu {
-
-using cpu::row_major;
 
 /// Nested loops over up to four views, in the form that kernels take.
 struct Walk {
@@ -17,7 +15,7 @@ struct Walk {
 };
 
 /// Loops that are as given, at most kAxes of them, with `lanes` elements of the innermost to a work-item.
-Walk walk_of(const cpu::Loops& loops, std::initializer_list<const View*> views, int64_t lanes);
+Walk walk_of(const Loops& loops, std::initializer_list<const View*> views, int64_t lanes);
 /// Covers views of one shape in the first one's order. It takes several walks only if there are too many axes.
 /// If `may_turn`, the lanes go along the next axis where the innermost would leave most of them idle.
 std::vector<Walk> walks_over(std::initializer_list<const View*> views, int64_t lanes, bool may_turn = false);

@@ -1,6 +1,6 @@
 #include "devices/gpu/gpu_device.h"
 
-#include "devices/cpu/widen.h"
+#include "devices/common/widen.h"
 #include "devices/gpu/lower/lower.h"
 #include "devices/gpu/peaks.h"
 #include "transform/integer/integer.h"
@@ -35,7 +35,7 @@ class GpuDevice final : public Device {
   }
 
   std::unique_ptr<Program> compile(Graph graph) override {
-    return lower(cpu::widened(std::move(graph), widened_weights_), machine_.value());
+    return lower(widened(std::move(graph), widened_weights_), machine_.value());
   }
 
   std::optional<double> peak_flops(ElementType precision) override {
@@ -46,7 +46,7 @@ class GpuDevice final : public Device {
  private:
   ElementType real_;
   std::optional<Machine> machine_;
-  cpu::WeightCache widened_weights_;
+  WeightCache widened_weights_;
 };
 
 }  // namespace

@@ -33,7 +33,7 @@ std::vector<bool> inner_values(const Graph& graph) {
 
 class Rounder {
  public:
-  Rounder(const Graph& source, cpu::WeightCache& weights)
+  Rounder(const Graph& source, WeightCache& weights)
       : source_(&source),
         weights_(&weights),
         builder_(result_.graph),
@@ -95,7 +95,7 @@ class Rounder {
   }
 
   const Graph* source_;
-  cpu::WeightCache* weights_;
+  WeightCache* weights_;
   Rounded result_;
   Builder builder_;
   // By the source's value index.
@@ -105,7 +105,7 @@ class Rounder {
 
 }  // namespace
 
-Rounded rounded(const Graph& graph, cpu::WeightCache& weights) { return Rounder(graph, weights).run(); }
+Rounded rounded(const Graph& graph, WeightCache& weights) { return Rounder(graph, weights).run(); }
 
 std::optional<size_t> tagged_step(const Origins& origins) {
   for (const Origin& origin : origins) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/cpu/weight_cache.h"
+#include "devices/common/weight_cache.h"
 #include "plan/device.h"
 
 namespace brink::vpu {
@@ -14,7 +14,7 @@ struct Rounded {
 };
 
 /// Each tensor is stored as f16, under its source names, and widened for the nodes that read it. Those compute in f32.
-Rounded rounded(const Graph& graph, cpu::WeightCache& weights);
+Rounded rounded(const Graph& graph, WeightCache& weights);
 
 /// The index in Rounded::steps of the step that work with these origins belongs to, if they say.
 std::optional<size_t> tagged_step(const Origins& origins);

@@ -129,7 +129,7 @@ class VpuDevice final : public Device {
   }
 
   std::unique_ptr<Device> cpu_;
-  cpu::WeightCache weights_;
+  WeightCache weights_;
   std::vector<std::string> overflowing_;
 };
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "base/numbers.h"
+#include "devices/common/weight_cache.h"
 #include "devices/cpu/cpu_device.h"
 #include "devices/cpu/harness.h"
-#include "devices/cpu/weight_cache.h"
 #include "ops/build.h"
 #include "ops/concat.h"
 #include "ops/conv.h"
@@ -211,7 +211,7 @@ TEST(CpuState, SurvivesAFailedInference) {
 }
 
 TEST(WeightCache, SharesOnlyWhileSourceAndResultLive) {
-  cpu::WeightCache cache;
+  WeightCache cache;
   int made = 0;
   const auto make = [&] { return filled(ElementType::f32, {1}, ++made); };
   const Tensor source(ElementType::f32, {4});

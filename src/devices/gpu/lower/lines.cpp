@@ -147,10 +147,10 @@ void lower_response_norm(Lowering& l, const Fused& group) {
   const auto& op = group.op<ops::LocalResponseNorm>();
   const Ints shape = l.shape(group.input(0));
   const Ints flat{shape[0], shape[1], product(shape) / shape[0] / shape[1]};
-  const Order order = cpu::channels_last(shape.size());
+  const Order order = channels_last(shape.size());
   const View x = l.reshaped(l.view(group.input(0)), flat);
   const View y = l.output(group.result(), order, Packing::dense).reshaped(flat).value();
-  const auto [space, at] = walk_of(cpu::loops_over({&x, &y}, cpu::channels_last(3)), {&x, &y}, 1);
+  const auto [space, at] = walk_of(loops_over({&x, &y}, channels_last(3)), {&x, &y}, 1);
   l.launch({"response_norm"}, work_for(l.machine(), space.items), {x.address, y.address},
            parameters::ResponseNorm{space, at[0], at[1], static_cast<int>(std::min<int64_t>(op.size, INT32_MAX)),
                                     op.alpha, op.beta, op.bias});

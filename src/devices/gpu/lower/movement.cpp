@@ -82,7 +82,7 @@ void lower_blocks(Lowering& l, const Fused& group) {
   constexpr bool kSpreads = std::is_same_v<Blocks, ops::DepthToSpace>;
   const auto& [block, order] = group.op<Blocks>();
   const View x = l.view(group.input(0));
-  const View y = l.output(group.result(), cpu::channels_last(4));
+  const View y = l.output(group.result(), channels_last(4));
   const View& deep = kSpreads ? x : y;
   const View& wide = kSpreads ? y : x;
 

@@ -33,7 +33,7 @@ View as_pixels(const View& view, int64_t groups) {
 }
 
 parameters::Operand operand_of(const View& view) {
-  return walk_of(cpu::loops_over({&view}, row_major(view.rank())), {&view}, 1).operands[0];
+  return walk_of(loops_over({&view}, row_major(view.rank())), {&view}, 1).operands[0];
 }
 
 parameters::Ending ending_of(const Sliding& sliding) {
@@ -195,7 +195,7 @@ void emit_channelwise(Lowering& l, const Sliding& sliding, const std::optional<V
   View runs = y;
   arguments.width = static_cast<int>(y.shape[view_axis(0)]);
   runs.shape[view_axis(0)] = ceil_div(arguments.width, kPixels);
-  arguments.space = walk_of(cpu::loops_over({&runs}, {1, 2, 3, 4, kChannelAxis}), {}, l.machine().width).space;
+  arguments.space = walk_of(loops_over({&runs}, {1, 2, 3, 4, kChannelAxis}), {}, l.machine().width).space;
   arguments.window = window;
   arguments.x = operand_of(x);
   arguments.weights_offset = dense ? offset_in_buffer(*dense) : 0;
@@ -249,7 +249,7 @@ View with_repeated_channels(Lowering& l, const View& x, int64_t times) {
   repeated.strides.insert(repeated.strides.begin() + 2, 0);
   Ints shape = x.shape;
   shape[1] *= times;
-  const View result = l.temporary(x.type, shape, cpu::channels_last(x.rank()));
+  const View result = l.temporary(x.type, shape, channels_last(x.rank()));
   l.as_reorder(result, {}, [&] { copy(l, repeated, result.reshaped(repeated.shape).value()); });
   return result;
 }
@@ -258,7 +258,7 @@ template <class Convolution>
 void lower_convolution(Lowering& l, const Fused& group) {
   constexpr bool kIsTransposed = std::is_same_v<Convolution, ops::ConvTranspose>;
   const auto& op = group.op<Convolution>();
-  const Order order = cpu::channels_last(op.window.rank() + 2);
+  const Order order = channels_last(op.window.rank() + 2);
   View x = l.view(group.input(0), order, Packing::rows);
   const View y = l.output(group.result(), order);
   const int64_t inputs = x.shape[1] / op.groups;
@@ -303,7 +303,7 @@ void lower_convolution(Lowering& l, const Fused& group) {
 template <class Pool>
 void lower_pool(Lowering& l, const Fused& group) {
   const auto& op = group.op<Pool>();
-  const Order order = cpu::channels_last(op.window.rank() + 2);
+  const Order order = channels_last(op.window.rank() + 2);
   const View x = l.view(group.input(0), order, Packing::rows);
   const View y = l.output(group.result(), order);
   const ops::Window window = op.window.with_given_pads(x.shape).value();
@@ -350,7 +350,7 @@ void lower_matmul(Lowering& l, const Fused& group) {
   if (b.rank() == 1) {
     b = b.reshaped({b.shape[0], 1}).value();
   } else if (group.op<ops::MatMul>().transpose_b) {
-    b = b.transposed(cpu::with_innermost(row_major(b.rank()), b.rank() - 2));
+    b = b.transposed(with_innermost(row_major(b.rank()), b.rank() - 2));
   }
   const auto batch_of = [](const View& view) { return Ints(view.shape.begin(), view.shape.end() - 2); };
   const Ints batch = broadcast(batch_of(a), batch_of(b)).sizes();

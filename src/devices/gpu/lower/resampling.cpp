@@ -140,12 +140,12 @@ Objection grid_sample_objection(const Graph& graph, const Node& node) {
 void lower_grid_sample(Lowering& l, const Fused& group) {
   static_assert(parameters::kReflection == static_cast<int>(ops::GridSample::Padding::reflection));
   const auto& op = group.op<ops::GridSample>();
-  const Order order = cpu::channels_last(4);
+  const Order order = channels_last(4);
   const View x = l.view(group.input(0)).transposed(order);
   const View grid = l.view(group.input(1));
   const View y = l.output(group.result(), order).transposed(order);
   const std::initializer_list<const View*> views{&y, &x, &grid};
-  const auto [space, at] = walk_of(cpu::loops_over(views, row_major(4)), views, l.machine().width);
+  const auto [space, at] = walk_of(loops_over(views, row_major(4)), views, l.machine().width);
   const parameters::GridSample arguments{space,
                                          at[1],
                                          at[0],

@@ -1,7 +1,7 @@
 // Runs a GpuProgram.
 #include <chrono>
 
-#include "devices/cpu/loops.h"
+#include "devices/common/loops.h"
 #include "devices/gpu/opencl/program.h"
 
 namespace brink::gpu {
@@ -202,18 +202,18 @@ class GpuExecution final : public Execution {
     return elements;
   }
 
-  static View densely(const View& view) { return View::dense({}, view.type, view.shape, cpu::row_major(view.rank())); }
+  static View densely(const View& view) { return View::dense({}, view.type, view.shape, row_major(view.rank())); }
 
   void read_view(const View& view, std::byte* target) const {
     const auto [row, start] = span_of(view);
-    cpu::StridedCopy(view, densely(view)).run(fetch(row).data() + start, target);
+    StridedCopy(view, densely(view)).run(fetch(row).data() + start, target);
   }
 
   /// What lies between the view's elements belongs to other tensors, and goes back as it was.
   void write_view(const View& view, const std::byte* source) {
     const auto [row, start] = span_of(view);
     Tensor elements = fetch(row);
-    cpu::StridedCopy(densely(view), view).run(source, elements.data() + start);
+    StridedCopy(densely(view), view).run(source, elements.data() + start);
     write(row.address, elements.size_bytes(), elements.data());
   }
 

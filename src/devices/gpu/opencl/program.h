@@ -2,16 +2,13 @@
 
 #include <variant>
 
-#include "devices/cpu/view.h"
+#include "devices/common/view.h"
 #include "devices/gpu/opencl/context.h"
 #include "plan/device.h"
 
 namespace brink::gpu {
 
 // A tensor is a strided view of a buffer, as on the CPU.
-using cpu::Address;
-using cpu::Order;
-using cpu::View;
 
 /// What an Address names: weights that all executions share, or one of an execution's own buffers.
 struct Block {

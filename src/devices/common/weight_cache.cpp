@@ -1,4 +1,4 @@
-#include "devices/cpu/weight_cache.h"
+#include "devices/common/weight_cache.h"
 
 #include <algorithm>
 #include <utility>
@@ -8,7 +8,7 @@
 #include "base/pages.h"
 #include "base/text.h"
 
-namespace brink::cpu {
+namespace brink {
 
 bool WeightCache::Entry::is_live() const {
   return !result.expired() &&
@@ -52,4 +52,4 @@ Tensor WeightCache::get(std::string key, const std::vector<Tensor>& sources, con
   return Tensor::wrap(result->type(), result->shape(), result->data(), result);
 }
 
-}  // namespace brink::cpu
+}  // namespace brink

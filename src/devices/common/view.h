@@ -5,7 +5,7 @@
 #include "base/integers.h"
 #include "brink/element_type.h"
 
-namespace brink::cpu {
+namespace brink {
 
 /// A place in one of a program's buffers, whose addresses are known only when it runs.
 struct Address {
@@ -57,4 +57,4 @@ struct View {
   Order order_after_reshape(const Ints& target) const;
 };
 
-}  // namespace brink::cpu
+}  // namespace brink

@@ -4,12 +4,10 @@
 #include <array>
 #include <initializer_list>
 
-#include "devices/cpu/view.h"
+#include "devices/common/view.h"
 #include "kernels/rows.h"
 
-namespace brink::cpu {
-
-using kernels::Range;
+namespace brink {
 
 /// One number for each operand of a loop, in elements.
 using Offsets = std::array<int64_t, 4>;
@@ -54,8 +52,10 @@ struct Planes {
   void for_part(int64_t part, int64_t parts, const Visit& visit) const {
     if (parts == 1 && count_ == 1) return visit(Offsets{}, rows.size, inner.size);
     const bool split_rows = count_ * rows.size >= parts;
-    const Range columns = split_rows ? Range{0, inner.size} : Range{0, inner.size}.part(part, parts);
-    Range share = split_rows ? Range{0, count_ * rows.size}.part(part, parts) : Range{0, count_ * rows.size};
+    const kernels::Range columns =
+        split_rows ? kernels::Range{0, inner.size} : kernels::Range{0, inner.size}.part(part, parts);
+    kernels::Range share =
+        split_rows ? kernels::Range{0, count_ * rows.size}.part(part, parts) : kernels::Range{0, count_ * rows.size};
     while (share.size() > 0 && columns.size() > 0) {
       const int64_t row = share.begin % rows.size;
       const int64_t length = std::min(share.size(), rows.size - row);
@@ -82,4 +82,4 @@ class StridedCopy {
   int64_t element_bytes_;
 };
 
-}  // namespace brink::cpu
+}  // namespace brink

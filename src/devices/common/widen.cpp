@@ -1,4 +1,4 @@
-#include "devices/cpu/widen.h"
+#include "devices/common/widen.h"
 
 #include <algorithm>
 
@@ -11,7 +11,7 @@
 #include "ops/custom/custom.h"
 #include "ops/quantize_linear.h"
 
-namespace brink::cpu {
+namespace brink {
 namespace {
 
 bool is_narrow(ElementType type) { return type == ElementType::f16 || type == ElementType::bf16; }
@@ -70,4 +70,4 @@ Graph widened(Graph graph, WeightCache& cache) {
   return rewrite(std::move(graph), rules, {.most_rounds = 1});
 }
 
-}  // namespace brink::cpu
+}  // namespace brink

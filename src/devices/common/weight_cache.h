@@ -6,7 +6,7 @@
 
 #include "brink/tensor.h"
 
-namespace brink::cpu {
+namespace brink {
 
 /// Lets a model's programs for different input shapes share packed weights. It keeps nothing alive by itself.
 class WeightCache {
@@ -33,4 +33,4 @@ class WeightCache {
   std::int64_t allocated_ = 0;
 };
 
-}  // namespace brink::cpu
+}  // namespace brink

@@ -1,9 +1,9 @@
-#include "devices/cpu/view.h"
+#include "devices/common/view.h"
 
 #include <algorithm>
 #include <cstdlib>
 
-namespace brink::cpu {
+namespace brink {
 namespace {
 
 Ints long_axes(const Ints& shape) {
@@ -127,4 +127,4 @@ Order View::order_after_reshape(const Ints& target) const {
   return by_falling_key(keys);
 }
 
-}  // namespace brink::cpu
+}  // namespace brink

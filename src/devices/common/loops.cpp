@@ -1,10 +1,10 @@
-#include "devices/cpu/loops.h"
+#include "devices/common/loops.h"
 
 #include <cstdlib>
 
 #include "kernels/copy.h"
 
-namespace brink::cpu {
+namespace brink {
 namespace {
 
 /// The target's innermost axis stays so. The source's goes next to it, so that a transposition is one plane.
@@ -67,4 +67,4 @@ void StridedCopy::run(const std::byte* from, std::byte* to, int64_t part, int64_
   });
 }
 
-}  // namespace brink::cpu
+}  // namespace brink
