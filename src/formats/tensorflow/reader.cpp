@@ -23,7 +23,7 @@ bool starts_with_node(std::string_view graph) {
   if (first.empty() || !is_message(first[0], 1)) return false;
   const auto fields = wire::outline(first[0].bytes, 2);
   const auto is_name = [](std::string_view text) {
-    return !text.empty() && std::none_of(text.begin(), text.end(), [](char c) { return c >= 0 && c < ' '; });
+    return !text.empty() && std::none_of(text.begin(), text.end(), [](unsigned char c) { return c < ' '; });
   };
   return fields.size() == 2 && is_message(fields[0], 1) && is_message(fields[1], 2) && is_name(fields[0].bytes) &&
          is_name(fields[1].bytes);

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from benchmarks import chart
 from benchmarks.measure import ColdStart, Timing, difference, distance, interleave, time_calls
 from benchmarks.report import HAND_CACHED, Comparison, Step, cold_start_table, comparison_table, render, step_table
 
@@ -85,3 +86,10 @@ def test_the_warm_up_call_is_not_counted():
 )
 def test_differences_are_relative_and_never_hide_a_broken_output(actual, expected):
     assert difference({name: np.array(values) for name, values in actual.items()}, {"y": np.array([1, -4])}) == expected
+
+
+def test_the_chart_shows_the_manuals_tables():
+    table = "## Fast\n| Model | Speed-up |\n| --- | --: |\n| a | 2.00 / 0.50 |\n| Geometric mean of 1 | 2 / 0.5 |\n"
+    assert chart.speedups(table) == {"Fast": {"a": 0.5}}
+    current = chart.draw(chart.speedups(chart.PAGE.read_text()))
+    assert chart.CHART.read_text() == current, "run python -m benchmarks.chart"
