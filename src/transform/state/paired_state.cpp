@@ -113,10 +113,13 @@ Graph with_pairs(const Graph& graph, std::span<const Pair> pairs, int64_t open_s
     }
   }
 
+  const auto is_paired = [&](const Port& port) {
+    return std::any_of(pairs.begin(), pairs.end(), [&](const Pair& p) { return p.output == port.name; });
+  };
+  // A model without outputs would be of no use, and no format holds one.
+  const bool keeps_outputs = std::all_of(graph.outputs().begin(), graph.outputs().end(), is_paired);
   for (const Port& port : graph.outputs()) {
-    const bool is_paired =
-        std::any_of(pairs.begin(), pairs.end(), [&](const Pair& p) { return p.output == port.name; });
-    if (!is_paired) result.add_output(port.name, copier(port.value));
+    if (keeps_outputs || !is_paired(port)) result.add_output(port.name, copier(port.value));
   }
   for (const State& state : graph.states()) result.write_state(copier(state.read), copier(state.write));
   for (const Pair& pair : pairs) {

@@ -61,6 +61,11 @@ TEST(PairedState, TakesAnInputAndAnOutputOutOfTheSignature) {
   EXPECT_EQ(scalar_steps(graph, {1, 2, 3}), (std::vector<double>{-2, -6, -12}));
 }
 
+TEST(PairedState, KeepsTheOutputsIfNoneWouldBeLeft) {
+  const Graph graph = paired(adder(), {{"carry", "sum"}, {"twice", "y"}});
+  EXPECT_EQ(names_of(graph.outputs()), (std::vector<std::string>{"y", "sum"}));
+}
+
 TEST(PairedState, TakesInnerTensors) {
   EXPECT_EQ(scalar_steps(paired(adder(), {{"carry", "twice"}}), {1, 2, 3}), (std::vector<double>{-2, -6, -10}));
 
