@@ -55,7 +55,7 @@ test-peers:
 	$(call setup,build demo python test peers)
 	$(call configure,build) -DBRINK_CHECK_PASSES=ON $(with_python)
 	cmake --build build -j $(JOBS) --target brink brink_python
-	$(PYTHON) -m pytest -q -m peers $(ARGS)
+	$(PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m peers $(ARGS)
 
 test-install: deb wheel
 	$(call setup,test)

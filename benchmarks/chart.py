@@ -49,7 +49,7 @@ def draw(groups: dict[str, dict[str, float]]) -> str:
     height = y + _ROW_HEIGHT
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{height}" font-family="sans-serif" font-size="12">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{height}" style="font: 12px sans-serif">',
             '<rect width="100%" height="100%" fill="white"/>',
             f'<text x="{_PARITY_X}" y="14" text-anchor="middle">as fast as the fastest peer</text>',
             f'<line x1="{_PARITY_X}" y1="20" x2="{_PARITY_X}" y2="{height}" stroke="#888"/>',

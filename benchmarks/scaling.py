@@ -10,8 +10,6 @@ from benchmarks.network import Generated, Network
 from benchmarks.suite import generate
 from benchmarks.tool import Arguments, Brink
 
-_ROUNDS = 5
-
 
 def _chain(blocks: int) -> Generated:
     net = Network("chain")
@@ -21,9 +19,9 @@ def _chain(blocks: int) -> Generated:
     return net.finish({"output": x})
 
 
-def _growth(brink: Brink, small: Arguments, large: Arguments, seconds: float) -> list[str]:
-    timings = interleave({1: brink.timer(*small), 10: brink.timer(*large)}, _ROUNDS, seconds)
-    starts = [[brink.cold_start(*arguments) for _ in range(_ROUNDS)] for arguments in (small, large)]
+def _growth(brink: Brink, small: Arguments, large: Arguments, rounds: int, seconds: float) -> list[str]:
+    timings = interleave({1: brink.timer(*small), 10: brink.timer(*large)}, rounds, seconds)
+    starts = [[brink.cold_start(*arguments) for _ in range(rounds)] for arguments in (small, large)]
     first = [min(start.milliseconds for start in runs) for runs in starts]
     memory = [runs[0].peak_megabytes for runs in starts]
     ratios = (timings[10].median / timings[1].median, first[1] / first[0], memory[1] / memory[0])
@@ -34,6 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--brink", type=Path, default=Path("build/bin/brink"))
     parser.add_argument("--seconds", type=float, default=3, help="of timing for each size")
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         brink = Brink(options.brink, 1, Path(folder))
@@ -45,7 +44,7 @@ def main() -> None:
             "Batch": ([mobilenet], [mobilenet, "-b", "10"]),
             "Nodes": ([short], [long]),
         }
-        rows = [[name, *_growth(brink, *sizes, options.seconds)] for name, sizes in cases.items()]
+        rows = [[name, *_growth(brink, *sizes, options.rounds, options.seconds)] for name, sizes in cases.items()]
     print(report.render([["Ten times the", "Inference", "To the first result", "Peak memory"], *rows], markdown=True))
 
 

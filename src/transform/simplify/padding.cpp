@@ -72,7 +72,7 @@ ValueIds fold_pad_into_window(Patch& patch) {
     inputs[0] = ops::dequantize(patch, inputs[0], quantization);
     patch.set_origins(own);
   }
-  if (patch.uses(padded) == 1) patch.absorb(*pad.node);
+  if (patch.uses(padded) == 1) absorb_minor(patch, *pad.node);
   return {patch.emit(*op, std::move(inputs))};
 }
 

@@ -45,7 +45,9 @@ def test_compares_cold_starts(tmp_path):
 
 
 def test_scaling_has_a_row_for_each_way_to_grow():
-    assert row_names(python("-m", "benchmarks.scaling", "--brink", PROGRAM, "--seconds", "0.02").stdout)[1:] == [
+    assert row_names(
+        python("-m", "benchmarks.scaling", "--brink", PROGRAM, "--seconds", "0.02", "--rounds", "1").stdout
+    )[1:] == [
         "Pixels",
         "Batch",
         "Nodes",

@@ -303,10 +303,13 @@ ValueIds with_sizes_for_all_axes(Patch& patch) {
   return {patch.emit(whole, {in[0], {}, {}, joined_lists(patch, sizes)})};
 }
 
-Body legalized_body(const Body& body) {
+Graph with_whole_resizes(const Graph& graph) {
   const std::vector<Rule> rules{with_sizes_for_all_axes};
-  return std::make_shared<const Graph>(legalized(rewrite(*body, rules)));
+  // Folding would turn compressed weights back into f32.
+  return rewrite(graph, rules, {.fold_constants = false});
 }
+
+Body legalized_body(const Body& body) { return std::make_shared<const Graph>(legalized(with_whole_resizes(*body))); }
 
 /// Rewrites whatever it is asked to emit, the nodes of its own rewrites included.
 class Legalizer final : public Builder {
@@ -347,9 +350,8 @@ bool is_zero(const Tensor& tensor) {
 
 Graph legalized(const Graph& given) {
   const auto dequantizes = [](const Node& node) { return node.op.is<DequantizeLinear>(); };
-  const std::vector<Rule> rules{with_sizes_for_all_axes};
   const Graph graph =
-      std::any_of(given.nodes().begin(), given.nodes().end(), dequantizes) ? rewrite(given, rules) : given;
+      std::any_of(given.nodes().begin(), given.nodes().end(), dequantizes) ? with_whole_resizes(given) : given;
   Graph result;
   result.info = graph.info;
   Copier copy(graph, result);
