@@ -61,7 +61,9 @@ class CompiledModel(Ports):
             options["calibration"] = _samples.rereadable(options["calibration"])
         self._recipe, self._options = recipe, options
         self._native = model.compile(device, native_options(model, options), last)
+        # The model's own request while no call has it, and the others of calls that have overlapped.
         self._idle: list[_core.Request] = []
+        self._spare: list[_core.Request] = []
 
     @property
     def device(self) -> str:
@@ -85,32 +87,37 @@ class CompiledModel(Ports):
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Returns the output, or a tuple if there are several."""
-        request = self._borrow()
+        request, home = self._borrow()
         try:
             return request.run(inputs, named, True, False)
         finally:
-            self._idle.append(request)
+            home.append(request)
 
     def infer(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """Returns the outputs by name."""
-        request = self._borrow()
+        request, home = self._borrow()
         try:
             return request.run(inputs, named, True, True)  # type: ignore[no-any-return]
         finally:
-            self._idle.append(request)
+            home.append(request)
 
-    def _borrow(self) -> _core.Request:
+    def _borrow(self) -> tuple[_core.Request, list[_core.Request]]:
+        """A request, and the list that it goes back to."""
         if not self._idle:
             _ = self.request
         try:
-            return self._idle.pop()
+            return self._idle.pop(), self._idle
         except IndexError:
-            if not self.states:
-                return self._native.create_request()
-        raise InvalidArgumentError(
-            f"{self._recipe.path}: the model has state, and another thread is calling it\n"
-            "  hint: give each thread its own create_request()"
-        )
+            pass
+        if self.states:
+            raise InvalidArgumentError(
+                f"{self._recipe.path}: the model has state, and another thread is calling it\n"
+                "  hint: give each thread its own create_request()"
+            )
+        try:
+            return self._spare.pop(), self._spare
+        except IndexError:
+            return self._native.create_request(), self._spare
 
     def __getstate__(self) -> tuple[Any, ...]:
         state = self.request.get_states() if "request" in vars(self) else {}

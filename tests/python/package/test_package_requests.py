@@ -138,3 +138,26 @@ def test_recurrent_state(tmp_path):
     path, x = save_onnx(tmp_path / "rnn.onnx", [node], {"x": ["T", 1, 2]}, ["y"], weights), noise(6, 1, 2)
     model = brink.load(path).with_recurrent_state().compile()
     assert_close(np.concatenate([model(x[:2]), model(x[2:])]), models.by_onnxruntime(path, x=x)[0])
+
+
+def test_calls_go_back_to_the_models_request_after_an_overlap(tmp_path):
+    entered, may_end = threading.Semaphore(0), {1: threading.Event(), 2: threading.Event()}
+
+    @brink.operator("Swish")
+    def gate(x):
+        if event := may_end.get(x[0, 0]):
+            entered.release()
+            assert event.wait(60)
+        return x
+
+    model = brink.load(models.custom(tmp_path), extensions=gate).compile()
+    with ThreadPoolExecutor(2) as pool:
+        calls = {}
+        for value in may_end:
+            calls[value] = pool.submit(model, np.full((2, 3), value, np.float32))
+            assert entered.acquire(timeout=60)
+        for value, event in may_end.items():
+            event.set()
+            calls[value].result()
+    model(x := noise(2, 3))
+    assert_close(model.request.outputs["y"], x)
