@@ -1,27 +1,45 @@
 """ONNX Runtime's Python API, on brink: `import brink.onnxruntime as ort`."""
 
+import ctypes
 import enum
 import itertools
 import json
+import math
 import os
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import brink
-from brink import InvalidArgumentError, TensorInfo
+from brink import InvalidArgumentError, TensorInfo, _onnx_header
 from brink._options import Array, FilePath
 
 __version__ = brink.__version__
 
 _CPU, _BRINK = "CPUExecutionProvider", "BrinkExecutionProvider"
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
+# By their numbers in TensorProto.
+_ONNX_TYPES = {
+    1: "f4",
+    2: "u1",
+    3: "i1",
+    4: "u2",
+    5: "i2",
+    6: "i4",
+    7: "i8",
+    9: "?",
+    10: "f2",
+    11: "f8",
+    12: "u4",
+    13: "u8",
+}
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -33,8 +51,15 @@ class ExecutionMode(enum.IntEnum):
     ORT_SEQUENTIAL, ORT_PARALLEL = range(2)
 
 
+class ExecutionOrder(enum.IntEnum):
+    DEFAULT, PRIORITY_BASED, MEMORY_EFFICIENT = range(3)
+
+
 def get_available_providers() -> list[str]:
     return [_BRINK, _CPU]
+
+
+get_all_providers = get_available_providers
 
 
 def get_device() -> str:
@@ -43,6 +68,9 @@ def get_device() -> str:
 
 def set_default_logger_severity(severity: int) -> None:
     """brink has no log. Its notices are warnings of the class brink.Notice."""
+
+
+set_default_logger_verbosity = set_default_logger_severity
 
 
 def disable_telemetry_events() -> None:
@@ -58,6 +86,7 @@ class SessionOptions:
     # The rest tune ONNX Runtime's own machinery, and change nothing here.
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
     inter_op_num_threads: int = 0
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
@@ -92,6 +121,9 @@ class RunOptions:
     log_verbosity_level: int = 0
     logid: str = ""
 
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """These tune ONNX Runtime's own machinery."""
+
 
 class NodeArg(NamedTuple):
     name: str
@@ -104,15 +136,25 @@ class NodeArg(NamedTuple):
 
 class ModelMetadata(NamedTuple):
     custom_metadata_map: dict[str, str]
+    producer_name: str = ""
+    domain: str = ""
+    version: int = 0
+    description: str = ""
+    graph_name: str = ""
+    graph_description: str = ""
 
 
 def _type_name(dtype: str) -> str:
     return f"tensor({_TYPE_NAMES.get(dtype, dtype)})"
 
 
-def _node_arg(info: TensorInfo) -> NodeArg:
+def _node_arg(info: TensorInfo, declared: Sequence[int | str | None]) -> NodeArg:
+    """Where brink has not worked out a size, scripts expect what the file declares."""
     dtype = "bfloat16" if info.type == "bf16" else info.dtype.name
-    return NodeArg(info.name, _type_name(dtype), [None if size == "?" else size for size in info.shape or ()])
+    shape = list(declared) if info.shape is None else [None if size == "?" else size for size in info.shape]
+    if len(shape) == len(declared):
+        shape = [own if isinstance(own, int) else said or own for own, said in zip(shape, declared, strict=True)]
+    return NodeArg(info.name, _type_name(dtype), shape)
 
 
 def _require_host(device_type: str) -> None:
@@ -143,6 +185,9 @@ class OrtValue:
     def shape(self) -> list[int]:
         return list(self._array.shape)
 
+    def data_ptr(self) -> int:
+        return int(self._array.ctypes.data)
+
     def data_type(self) -> str:
         return _type_name(self._array.dtype.name)
 
@@ -159,8 +204,17 @@ class OrtValue:
         self._array[...] = data
 
 
+def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
+    """The caller's own memory, such as that of a PyTorch tensor."""
+    if not address or element_type is None or shape is None:
+        raise InvalidArgumentError("to bind memory, give its element_type, its shape and a buffer_ptr that is not 0")
+    dtype = np.dtype(_ONNX_TYPES.get(element_type, element_type))
+    memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
+    return np.frombuffer(memoryview(memory), dtype).reshape(shape)
+
+
 class IOBinding:
-    def __init__(self) -> None:
+    def __init__(self, session: "InferenceSession | None" = None):
         self._inputs: dict[str, Any] = {}
         # None leaves it to each run to make the value.
         self._targets: dict[str, OrtValue | None] = {}
@@ -172,9 +226,23 @@ class IOBinding:
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self._inputs[name] = ortvalue
 
-    def bind_output(self, name: str, device_type: str = "cpu", device_id: int = 0) -> None:
+    def bind_input(
+        self, name: str, device_type: str, device_id: int, element_type: Any, shape: Sequence[int], buffer_ptr: int
+    ) -> None:
         _require_host(device_type)
-        self._targets[name] = None
+        self._inputs[name] = _array_at(buffer_ptr, element_type, shape)
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: Any = None,
+        shape: Any = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        _require_host(device_type)
+        self._targets[name] = OrtValue(_array_at(buffer_ptr, element_type, shape)) if buffer_ptr else None
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._targets[name] = ortvalue
@@ -199,7 +267,9 @@ class IOBinding:
 
 def _chosen_providers(providers: Sequence[Any] | None, options: Sequence[Any] | None) -> dict[str, dict[str, Any]]:
     """Those that brink has, each with its options."""
-    if options is not None and len(options) != len(providers or ()):
+    if isinstance(providers, str):
+        providers = [providers]
+    if providers and options and len(options) != len(providers):
         raise InvalidArgumentError("providers and provider_options must have the same length")
     pairs: Iterable[tuple[Any, Any]] = zip(providers or (), options or itertools.repeat({}), strict=False)
     wanted = dict((provider, given) if isinstance(provider, str) else provider for provider, given in pairs)
@@ -219,10 +289,10 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Sequence[Any] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
-        *,
-        disabled_optimizers: Any = None,
-        enable_fallback: Any = None,
+        **others: Any,
     ):
+        for key in others.keys() - {"disabled_optimizers", "enable_fallback"}:
+            warnings.warn(f"the keyword {key!r} has no effect", brink.Notice, stacklevel=2)
         self._options = options = sess_options or SessionOptions()
         model = brink.load(path_or_bytes, extensions=options._libraries)
         shapes = {
@@ -231,6 +301,7 @@ class InferenceSession:
             if info.shape and options._sizes.keys() & set(info.shape)
         }
         self._model = model.with_shapes(shapes) if shapes else model
+        self._scalars = {info.name for info in model.inputs if info.shape == ()}
         if options.optimized_model_filepath:
             self._model.save(options.optimized_model_filepath)
         self.set_providers(providers, provider_options)
@@ -256,28 +327,36 @@ class InferenceSession:
     def get_session_options(self) -> SessionOptions:
         return self._options
 
+    @cached_property
+    def _header(self) -> _onnx_header.Header:
+        files = self._model._recipe.source
+        if self._model.format != "ONNX" or not isinstance(files, dict):
+            return _onnx_header.Header({}, {})
+        return _onnx_header.read(next(iter(files.values())))
+
     def get_inputs(self) -> list[NodeArg]:
-        return [_node_arg(info) for info in self._model.inputs]
+        return [_node_arg(info, self._header.shapes.get(info.name, ())) for info in self._model.inputs]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_node_arg(info) for info in self._model.outputs]
+        return [_node_arg(info, self._header.shapes.get(info.name, ())) for info in self._model.outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """brink takes every initializer for a constant."""
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(self._model.metadata)
+        return ModelMetadata(self._model.metadata, **self._header.about)
 
     def disable_fallback(self) -> None:
         """brink never changes provider after an error."""
 
     def _array(self, name: str, value: Any) -> Any:
         if isinstance(value, OrtValue):
-            return value.numpy()
-        if isinstance(value, list):
-            return np.array(value, next((info.dtype for info in self._model.inputs if info.name == name), None))
-        return value
+            value = value.numpy()
+        elif isinstance(value, list):
+            value = np.array(value, next((info.dtype for info in self._model.inputs if info.name == name), None))
+        # ONNX Runtime does not check the shape of a scalar, and scripts give np.array([16000]) for one.
+        return np.reshape(value, ()) if name in self._scalars and np.size(value) == 1 else value
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None

@@ -4,11 +4,14 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
+from onnx import helper
 
 import brink
 import brink.onnxruntime as ort
-from support import assert_close, noise
+from support import assert_close, noise, save_onnx
 
 pytestmark = pytest.mark.usefixtures("models")
 
@@ -48,3 +51,47 @@ def test_a_misspelt_option_or_output_is_refused():
         ort.SessionOptions().intra_op_threads = 1
     with pytest.raises(ValueError, match="no output 'sum': it has 'y', 'sum_out'"):
         ort.InferenceSession("sum.onnx").run(["sum"], FEED)
+
+
+def test_shapes_and_metadata_are_as_the_file_declares():
+    nodes = [helper.make_node("NonZero", ["x"], ["found"]), helper.make_node("Squeeze", ["x"], ["rest"])]
+    model = onnx.load(save_onnx("declared.onnx", nodes, {"x": ["batch", "?", -1]}, []))
+    model.graph.output.append(helper.make_tensor_value_info("found", onnx.TensorProto.INT64, [3, "count"]))
+    model.graph.output.append(helper.make_tensor_value_info("rest", onnx.TensorProto.FLOAT, ["rows", 300]))
+    model.producer_name, model.domain, model.model_version, model.doc_string = "maker", "example", 300, "A test"
+
+    def described(package):
+        session = package.InferenceSession(model.SerializeToString())
+        about = session.get_modelmeta()
+        fields = ["producer_name", "domain", "version", "description", "graph_name", "graph_description"]
+        return [str(port) for port in session.get_inputs() + session.get_outputs()], [
+            getattr(about, one) for one in fields
+        ]
+
+    assert described(ort) == described(onnxruntime)
+
+
+@pytest.mark.parametrize("package", [ort, onnxruntime])
+def test_memory_is_bound_by_its_address(package):
+    session, result = package.InferenceSession("sum.onnx"), np.zeros((1, 2), np.float32)
+    binding = package.IOBinding(session)
+    binding.bind_input("x", "cpu", 0, np.float32, (1, 2), FEED["x"].ctypes.data)
+    binding.bind_input("sum_in", "cpu", 0, onnx.TensorProto.FLOAT, (1, 2), FEED["sum_in"].ctypes.data)
+    binding.bind_output("sum_out", "cpu", 0, np.float32, result.shape, result.ctypes.data)
+    session.run_with_iobinding(binding)
+    assert_close(result, SUM)
+
+
+@pytest.mark.parametrize("package", [ort, onnxruntime])
+def test_what_onnx_runtime_lets_pass(package):
+    path = save_onnx("gain.onnx", [helper.make_node("Mul", ["x", "gain"], ["y"])], {"x": [1, 2], "gain": []}, ["y"])
+    options, run_options = package.SessionOptions(), package.RunOptions()
+    options.execution_order = package.ExecutionOrder.DEFAULT
+    run_options.add_run_config_entry("disable_synchronize_execution_providers", "0")
+    session = package.InferenceSession(path, options, provider_options=[{}])
+    assert_close(session.run(None, {"x": SUM, "gain": np.float32([3])}, run_options)[0], 3 * SUM)
+
+
+def test_an_unknown_keyword_is_named():
+    with pytest.warns(brink.Notice, match="'provider' has no effect"):
+        ort.InferenceSession("sum.onnx", provider=["CPUExecutionProvider"])
