@@ -82,6 +82,17 @@ class Model(Ports):
     def _then(self, method: str, argument: Any) -> "Model":
         return Model(getattr(self._native, method)(argument), self._recipe.then(method, argument))
 
+    def _read_again(self, options: LoadOptions) -> "Model":
+        """From the files as they were, even if they have been written over or removed since."""
+        plain, kept = _recipe.plain_options(options), self._recipe.source
+        assert isinstance(kept, dict)
+        native, files = (
+            _recipe.read(next(iter(kept)), None, plain)
+            if _recipe.are_unchanged(kept)
+            else _recipe.read_files(kept, plain)
+        )
+        return Model(native, Recipe(self.path, files, plain))
+
     def with_shapes(self, shapes: Mapping[str, Shape]) -> "Model":
         return self._then("with_shapes", {name: sizes(shape) for name, shape in shapes.items()})
 

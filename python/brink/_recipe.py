@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from brink import _core, _operators
-from brink._errors import UnsupportedError
+from brink._errors import FileError, UnsupportedError
 from brink._options import Input, LoadOptions, listed, numbers, refuse_unknown, sizes
 
 PICKLE_VERSION = 1
@@ -68,6 +68,15 @@ def read_files(files: Files, options: Mapping[str, Any]) -> tuple[_core.Model, F
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_bytes(data)
         return read(str(Path(folder, Path(path).name)), None, options)
+
+
+def are_unchanged(files: Files) -> bool:
+    (path, content), *weights = files.items()
+    named = [(path, content), *((os.path.join(os.path.dirname(path), name), data) for name, data in weights)]
+    try:
+        return all(memoryview(data) == _core.map_file(name).data for name, data in named)
+    except FileError:
+        return False
 
 
 class Recipe(NamedTuple):

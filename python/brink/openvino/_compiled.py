@@ -1,5 +1,6 @@
 """A compiled model, with the hidden request that calling it uses."""
 
+import threading
 from functools import cached_property
 from typing import Any
 
@@ -35,8 +36,9 @@ class CompiledModel(Ports):
         if choice.device.startswith("HETERO"):
             options = {**options, "affinity": model._affinity()}
         self._brink = model._brink.compile(choice.device, **options)
-        self._host_steps = dict(model._host_steps)
+        self._host_steps, self._layouts, self._as_read = dict(model._host_steps), dict(model._layouts), model._as_read
         self._runtime_model = RuntimeModel(model._brink, choice.device, options)
+        self._one_call = threading.Lock()
         self._has_counters = options["counters"]
         self._properties: dict[str, Any] = {
             "PERFORMANCE_HINT": "LATENCY",
@@ -57,7 +59,9 @@ class CompiledModel(Ports):
         return InferRequest(self)
 
     def __call__(self, inputs: Any = None, share_inputs: bool = True, share_outputs: bool = False) -> Results:
-        return self._request.infer(inputs, share_inputs, share_outputs)
+        """Calls from several threads take turns, since they have one request."""
+        with self._one_call:
+            return self._request.infer(inputs, share_inputs, share_outputs)
 
     def infer_new_request(self, inputs: Any = None) -> Results:
         return InferRequest(self).infer(inputs, share_inputs=True)

@@ -3,6 +3,8 @@
 import io
 import os
 from collections.abc import Mapping
+from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from brink._options import FilePath
 from brink.openvino import _config
 from brink.openvino._compiled import CompiledModel, RuntimeModel
 from brink.openvino._model import Model
-from brink.openvino._values import PartialShape, Tensor
+from brink.openvino._values import Dimension, PartialShape, Tensor, Type
 
 
 def get_version() -> str:
@@ -30,6 +32,8 @@ def _source(given: Any) -> Any:
         return given.data.tobytes() or None
     if isinstance(given, io.BytesIO):
         return given.getvalue()
+    if isinstance(given, str) and given.lstrip().startswith(("<?xml", "<net")):
+        return given.encode()
     return Path(given).absolute() if given and isinstance(given, str | os.PathLike) else given or None
 
 
@@ -57,7 +61,7 @@ class Core:
         # Scripts for IR pass the .bin that would lie beside any model.
         if isinstance(source, Path) and weights == source.with_suffix(".bin"):
             weights = None
-        return Model(lambda options: brink.load(source, weights, **options), name, self._extensions)
+        return Model(brink.load(source, weights, extensions=self._extensions), name)
 
     def _choose(
         self, device_name: str | None, config: Mapping[Any, Any] | None
@@ -123,26 +127,66 @@ def compile_model(model: Any, device_name: str = "AUTO", config: Mapping[Any, An
     return Core().compile_model(model, device_name, config)
 
 
-def convert_model(input_model: Any, input: Any = None, output: Any = None, example_input: Any = None) -> Model:
-    """Takes a model's file, or a torch.nn.Module with `example_input`. `input` gives shapes, or names and shapes."""
+def _is_shape(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return not value or any(isinstance(size, Integral | Dimension) for size in value)
+    return isinstance(value, PartialShape)
+
+
+def _is_one_input(value: Any) -> bool:
+    """A name, a shape, a type, or a sequence with no more than one of each."""
+    if _is_shape(value) or not isinstance(value, list | tuple):
+        return True
+    if any(isinstance(part, list | tuple) and not _is_shape(part) for part in value):
+        return False
+    names, shapes = sum(isinstance(part, str) for part in value), sum(map(_is_shape, value))
+    return max(names, shapes, len(value) - names - shapes) <= 1
+
+
+def _choose_inputs(model: Model, given: Any) -> None:
+    """An input without a name is meant by its position."""
+    if isinstance(given, Mapping):
+        given = [
+            (name, one) if _is_shape(one) or not isinstance(one, tuple) else (name, *one) for name, one in given.items()
+        ]
+    shapes, types = {}, {}
+    for index, one in enumerate([given] if _is_one_input(given) else given):
+        parts = [one] if _is_shape(one) or not isinstance(one, list | tuple) else one
+        name = model.input(next((part for part in parts if isinstance(part, str)), index)).get_any_name()
+        for part in parts:
+            if _is_shape(part):
+                shapes[name] = part
+            elif not isinstance(part, str):
+                types[name] = Type(part)
+    if shapes:
+        model.reshape(shapes)
+    for name, type in types.items():
+        if type is not model.input(name).get_element_type():
+            model._change(partial(brink.Model.with_preprocessing, input=name, dtype=type.to_dtype()))
+
+
+def convert_model(
+    input_model: Any,
+    input: Any = None,
+    output: Any = None,
+    example_input: Any = None,
+    *,
+    verbose: bool = False,
+    share_weights: bool = True,
+) -> Model:
+    """Takes a model's file, or a torch.nn.Module with `example_input`. `input` gives names, shapes and types."""
     if hasattr(input_model, "forward"):
         from brink.torch import export
 
         if example_input is None:
             raise brink.InvalidArgumentError("a PyTorch module needs example_input")
-        exported = export(input_model, example_input, open_axes="all")
-        model = Model(lambda options: brink.load(exported, **options), type(input_model).__name__)
+        model = Model(brink.load(export(input_model, example_input, open_axes="all")), type(input_model).__name__)
     else:
         model = Core().read_model(input_model)
     if output is not None:
         model._redo({**model._options, "outputs": [output] if isinstance(output, str) else list(output)}, ())
-    if isinstance(input, tuple) and isinstance(input[0], str):
-        input = [input]
-    if isinstance(input, list) and isinstance(input[0], tuple | list | PartialShape):
-        pairs = (one if isinstance(one[0], str) else (index, one) for index, one in enumerate(input))
-        input = dict(pairs)
-    if input is not None:
-        model.reshape(input)
+    if input is not None and input != []:
+        _choose_inputs(model, input)
     return model
 
 
@@ -154,6 +198,7 @@ def save_model(model: "Model | RuntimeModel", output_model: FilePath, compress_t
             f"{output_model}: the {side} {name!r} is resized or converted outside the model, which cannot be saved\n"
             "  hint: save the model before PrePostProcessor.build()"
         )
+    Path(output_model).parent.mkdir(parents=True, exist_ok=True)
     model._brink.save(output_model, compress_to_fp16=compress_to_fp16)
 
 

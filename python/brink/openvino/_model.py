@@ -1,7 +1,7 @@
 """A model that changes in place, and its ports."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -17,8 +17,16 @@ Key: TypeAlias = "int | str | Output | None"
 class HostStep(NamedTuple):
     """What NumPy does to a tensor outside brink's model, and how the port then looks to the caller."""
 
-    info: TensorInfo
     apply: Callable[[Array], Array]
+    type: str
+    sizes: Mapping[int, int | str]
+    """By axis, where they are not the model's."""
+
+    def shown(self, info: TensorInfo) -> TensorInfo:
+        shape = list(info.shape or ())
+        for axis, size in self.sizes.items():
+            shape[axis] = size
+        return info._replace(type=self.type, shape=info.shape and tuple(shape))
 
 
 class Output:
@@ -47,8 +55,8 @@ class Output:
     def get_element_type(self) -> Type:
         return Type["boolean" if self._info.type == "bool" else self._info.type]
 
-    def get_node(self) -> "Node":
-        return Node(self._name, "Parameter" if self._side == "input" else "Result")
+    def get_node(self) -> "PortNode":
+        return PortNode(self)
 
     any_name, names, node = property(get_any_name), property(get_names), property(get_node)
     shape, partial_shape, element_type = property(get_shape), property(get_partial_shape), property(get_element_type)
@@ -86,16 +94,53 @@ class Node:
         return f"<{self._op}: '{self.friendly_name}'>"
 
 
+class PortNode(Node):
+    """The Parameter or Result at a port, which has its layout."""
+
+    def __init__(self, port: Output):
+        super().__init__(port._name, "Parameter" if port._side == "input" else "Result")
+        self._port = port
+        self.get_partial_shape, self.get_element_type = port.get_partial_shape, port.get_element_type
+
+    def get_layout(self) -> Layout:
+        return self._port._owner._layout(self._port._side, self._port._name)
+
+    def set_layout(self, layout: Layout) -> None:
+        self._port._owner._layouts[self._port._side, self._port._name] = Layout(layout)
+
+    layout = property(get_layout, set_layout)
+
+
+def _layout_in_ir(model: brink.Model, name: str) -> Layout:
+    source = model._recipe.source
+    if model.format != "OpenVINO IR" or not isinstance(source, dict):
+        return Layout()
+    from xml.etree import ElementTree
+
+    try:
+        net = ElementTree.fromstring(bytes(next(iter(source.values()))))
+    except ElementTree.ParseError:  # The reader is more lenient.
+        return Layout()
+    for layer in net.iterfind("layers/layer[@type='Parameter']"):
+        for port in layer.iterfind("output/port"):
+            found = port.find("rt_info/attribute[@name='layout']")
+            if found is not None and name in (layer.get("name"), *port.get("names", "").split(",")):
+                return Layout(found.get("layout", ""))
+    return Layout()
+
+
 class Ports:
     """What a model and a compiled model have in common."""
 
     _brink: "brink.Model | brink.CompiledModel"
     _host_steps: dict[tuple[Side, str], HostStep]
+    _as_read: brink.Model
+    _layouts: dict[tuple[Side, str], Layout]
 
     def _infos(self, side: Side) -> Sequence[TensorInfo]:
         infos = self._brink.inputs if side == "input" else self._brink.outputs
         steps = self._host_steps
-        return [steps[side, i.name].info if (side, i.name) in steps else i for i in infos] if steps else infos
+        return [steps[side, i.name].shown(i) if (side, i.name) in steps else i for i in infos] if steps else infos
 
     def _index(self, side: Side, key: Key) -> int:
         names = [info.name for info in self._infos(side)]
@@ -111,6 +156,12 @@ class Ports:
             return key
         problem = f"say which {side} is meant" if key is None else f"the model has no {side} {key!r}"
         raise InvalidArgumentError(f"{problem}: it has {', '.join(map(repr, names))}")
+
+    def _layout(self, side: Side, name: str) -> Layout:
+        """What a script has set, or else what the file says."""
+        if (side, name) not in self._layouts:
+            self._layouts[side, name] = _layout_in_ir(self._as_read, name) if side == "input" else Layout()
+        return self._layouts[side, name]
 
     def _port(self, side: Side, key: Key) -> Output:
         return Output(self, side, self._infos(side)[self._index(side, key)].name)
@@ -143,25 +194,25 @@ class _Reshape:
 
 
 class Model(Ports):
-    """brink's models never change, and take outputs and extensions only when read. So this keeps how to read its
-    model and what was done to it since, and does it all again when it has to."""
+    """brink's models never change, and take outputs and extensions only when read. So this keeps its model as
+    it was read and what was done to it since, and does it all again when it has to."""
 
     _brink: brink.Model
 
-    def __init__(self, read: Callable[[LoadOptions], brink.Model], name: str, extensions: Iterable[str] = ()):
+    def __init__(self, model: brink.Model, name: str):
         self.friendly_name = name
-        self._read = read
-        self._options: LoadOptions = {"extensions": list(extensions)}
+        self._options: LoadOptions = {"extensions": model._recipe.options["extensions"]}
         self._changes: Sequence[Callable[[brink.Model], brink.Model]] = ()
-        self._brink = self._as_read = read(self._options)
+        self._brink = self._as_read = model
         self._host_steps = {}
+        self._layouts = {}
         self._nodes: dict[str, Node] = {}
 
     def _change(self, change: Callable[[brink.Model], brink.Model]) -> None:
         self._brink, self._changes = change(self._brink), (*self._changes, change)
 
     def _redo(self, options: LoadOptions, changes: Sequence[Callable[[brink.Model], brink.Model]]) -> None:
-        model = as_read = self._as_read if options == self._options else self._read(options)
+        model = as_read = self._as_read if options == self._options else self._as_read._read_again(options)
         for change in changes:
             model = change(model)
         self._brink, self._as_read, self._options, self._changes = model, as_read, options, changes
@@ -182,7 +233,17 @@ class Model(Ports):
     def clone(self) -> "Model":
         model = copy.copy(self)
         model._host_steps, model._nodes = dict(self._host_steps), copy.deepcopy(self._nodes)
+        model._layouts = dict(self._layouts)
         return model
+
+    def __deepcopy__(self, memo: Any) -> "Model":
+        return self.clone()
+
+    def get_parameters(self) -> list["PortNode"]:
+        return [port.get_node() for port in self.inputs]
+
+    def get_results(self) -> list["PortNode"]:
+        return [port.get_node() for port in self.outputs]
 
     def reshape(self, shapes: Any) -> None:
         """Takes the shape of the only input, or shapes by name, index or port."""
@@ -220,6 +281,9 @@ class Model(Ports):
     def get_friendly_name(self) -> str:
         return self.friendly_name
 
+    def set_friendly_name(self, name: str) -> None:
+        self.friendly_name = name
+
     get_name = get_friendly_name
     name = property(get_name)
 
@@ -233,16 +297,25 @@ def brink_layout(layout: Layout) -> str:
     return "" if layout.empty else str(layout).lower()
 
 
+def _batch_axis(port: Output) -> int:
+    """The first, unless a layout has another."""
+    layout = port.get_node().get_layout()
+    return layout.get_index_by_name("N") if layout.has_name("N") else 0
+
+
 def get_batch(model: Model) -> Dimension:
-    """The first axis of the first input."""
-    return Dimension(model.input(0).get_partial_shape()[0])
+    """That of the first input."""
+    port = model.input(0)
+    return Dimension(port.get_partial_shape()[_batch_axis(port)])
 
 
 def set_batch(model: Model, size: int | Dimension) -> None:
-    """Sets the first axis of every input."""
+    """Sets that of every input."""
     batch = Dimension(size)
-    if batch.is_static and get_batch(model).is_static:
+    if batch.is_static and get_batch(model).is_static and not any(map(_batch_axis, model.inputs)):
         model._change(lambda fixed: fixed.with_batch(batch.get_length()))
     else:
-        shapes = {port: port.get_partial_shape() for port in model.inputs}
-        model.reshape({port: [batch, *shape[1:]] for port, shape in shapes.items() if len(shape)})
+        shapes = {port: shape for port in model.inputs if len(shape := port.get_partial_shape())}
+        for port, shape in shapes.items():
+            shape[_batch_axis(port)] = batch
+        model.reshape(shapes)

@@ -190,8 +190,11 @@ class Layout:
     def empty(self) -> bool:
         return not self._axes
 
+    def has_name(self, name: str) -> bool:
+        return name.upper() in self._axes
+
     def get_index_by_name(self, name: str) -> int:
-        if name.upper() not in self._axes:
+        if not self.has_name(name):
             raise InvalidArgumentError(f"the layout {self} has no axis {name}\n  hint: name the axes with set_layout()")
         index = self._axes.index(name.upper())
         return index - len(self._axes) if "..." in self._axes[:index] else index

@@ -66,7 +66,9 @@ class Steps:
         self._mean, self._scale, self._is_reversed = np.zeros(1), np.ones(1), False
         self._type: Type | None = None
         self._layout = Layout()
+        self._colours: ColorFormat | None = None
         self._resize: tuple[ResizeAlgorithm, Type | None] | None = None
+        self._picture: tuple[int, int] | None = None
 
     def mean(self, values: Any) -> Self:
         self._mean = self._mean + np.ravel(values) * self._scale
@@ -83,8 +85,9 @@ class Steps:
     def convert_color(self, dst_format: ColorFormat) -> Self:
         if self._tensor._colours is None:
             raise InvalidArgumentError("convert_color() needs tensor().set_color_format() before it")
-        if (dst_format is not self._tensor._colours) != self._is_reversed:
+        if dst_format is not (self._colours or self._tensor._colours):
             self.reverse_channels()
+        self._colours = dst_format
         return self
 
     def convert_element_type(self, type: Any = Type.f32) -> Self:
@@ -97,9 +100,10 @@ class Steps:
         self._layout = Layout(dst_layout)
         return self
 
-    def resize(self, alg: ResizeAlgorithm) -> Self:
-        """To the model's size."""
+    def resize(self, alg: ResizeAlgorithm, dst_height: int = 0, dst_width: int = 0) -> Self:
+        """By default to the model's size."""
         self._resize = alg, self._type
+        self._picture = (dst_height, dst_width) if dst_height else None
         return self
 
 
@@ -126,7 +130,9 @@ def _first(*layouts: Layout) -> Layout:
 
 def _prepare_input(model: Model, port: Output, info: PortInfo) -> None:
     name, tensor, steps = port.get_any_name(), info._tensor, info._steps
-    inner = _first(info._model._layout, steps._layout, tensor._layout)
+    known, said = model._layout("input", name), _first(steps._layout, tensor._layout)
+    # A layout such as "N???" says too little to transpose by.
+    inner = _first(info._model._layout, known if sorted(known._axes) == sorted(said._axes) else said, known)
     outer = _first(tensor._layout, inner)
     given = tensor._type or port.get_element_type()
     # A picture that is resized after its conversion is not rounded.
@@ -144,6 +150,7 @@ def _prepare_input(model: Model, port: Output, info: PortInfo) -> None:
             scale=steps._scale if (steps._scale != 1).any() else None,
         )
     )
+    model._layouts["input", name] = outer
 
     wanted = port.get_partial_shape()
     shape = PartialShape(wanted if tensor._shape is None else tensor._shape)
@@ -151,16 +158,24 @@ def _prepare_input(model: Model, port: Output, info: PortInfo) -> None:
     for axis, size in zip(picture, tensor._picture or (), strict=False):
         shape[axis] = size
     if steps._resize:
-        sizes = {axis: wanted[axis].get_length() for axis in picture}
-        shown = port._info._replace(type=given.name, shape=tuple(int(s) if s.is_static else "?" for s in shape))
+        sizes = dict(zip(picture, steps._picture or [wanted[axis].get_length() for axis in picture], strict=True))
+        shown: dict[int, int | str] = {axis: int(shape[axis]) if shape[axis].is_static else "?" for axis in picture}
+        for axis, size in sizes.items():
+            shape[axis] = size
+    if len(shape) != len(wanted) or any(w.is_static and s.is_static and w != s for w, s in zip(wanted, shape)):  # noqa: B905
+        hint = "" if steps._resize else "\n  hint: add preprocess().resize()"
+        raise InvalidArgumentError(f"the input {name!r} is {wanted}, not {shape}{hint}")
+    if wanted != (fixed := [own if own.is_static else said for own, said in zip(wanted, shape, strict=True)]):
+        model.reshape({name: fixed})
+    if steps._resize:
         resize = partial(resized, sizes=sizes, algorithm=steps._resize[0], dtype=passed.to_dtype())
-        model._host_steps["input", name] = HostStep(shown, resize)
-    elif len(shape) != len(wanted) or any(w.is_static and s.is_static and w != s for w, s in zip(wanted, shape)):  # noqa: B905
-        raise InvalidArgumentError(f"the input {name!r} is {wanted}, not {shape}\n  hint: add preprocess().resize()")
+        model._host_steps["input", name] = HostStep(resize, given.name, shown)
 
 
 def _prepare_output(model: Model, port: Output, info: PortInfo) -> None:
-    name, inner, outer = port.get_any_name(), info._model._layout, _first(info._tensor._layout, info._steps._layout)
+    name, outer = port.get_any_name(), _first(info._tensor._layout, info._steps._layout)
+    inner = _first(info._model._layout, model._layout("output", name))
+    model._layouts["output", name] = _first(outer, inner)
     if not inner.empty and not outer.empty and inner != outer:
         model._change(lambda plain: plain.with_output_layout(name, brink_layout(inner), brink_layout(outer)))
     convert_output(model, name, info._tensor._type or info._steps._type or port.get_element_type())
@@ -169,8 +184,8 @@ def _prepare_output(model: Model, port: Output, info: PortInfo) -> None:
 def convert_output(model: Model, name: str, type: Type) -> None:
     port = model.output(name)
     if type is not port.get_element_type():
-        shown = port._info._replace(type="bool" if type is Type.boolean else type.name)
-        model._host_steps["output", name] = HostStep(shown, lambda array: array.astype(type.to_dtype()))
+        shown = "bool" if type is Type.boolean else type.name
+        model._host_steps["output", name] = HostStep(lambda array: array.astype(type.to_dtype()), shown, {})
 
 
 class PrePostProcessor:

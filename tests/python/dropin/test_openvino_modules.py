@@ -1,6 +1,8 @@
 """What the scripts of test_scripts.py do not reach: mistakes, devices and the rarer calls."""
 
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -96,7 +98,7 @@ def test_a_running_request_is_busy(tmp_path):
 
     path = save_onnx(tmp_path / "gate.onnx", [make_node("Gate", ["x"], ["y"], domain="test")], {"x": [1, 2]}, ["y"])
     may_end.set()
-    model = ov.Model(lambda options: brink.load(path, extensions=gate), "gate")
+    model = ov.Model(brink.load(path, extensions=gate), "gate")
     request = ov.compile_model(model).create_infer_request()
     may_end.clear()
     request.start_async(STEP)
@@ -208,3 +210,163 @@ def test_preprocessing_that_cannot_be_kept_is_refused():
     assert steps.build().input().shape == [1, 20, 20, 3]
     with pytest.raises(RuntimeError, match="cannot be saved"):
         ov.save_model(model, "resizing.xml")
+
+
+def test_threads_that_call_one_model_get_their_own_results():
+    compiled, interval = ov.compile_model("sum.onnx"), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            sums = list(pool.map(lambda gain: compiled([gain * STEP, STEP])["sum_out"][0, 0], range(2000)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert sums == list(range(1, 2001))
+
+
+@pytest.mark.parametrize("name", ["sum.onnx", "sum.xml"])
+def test_a_model_outlives_its_files(name):
+    brink.convert("sum.onnx", "sum.xml")
+    model = ov.convert_model(name, output="y")
+    brink.convert("classifier.onnx", name)
+    model.add_outputs("sum_out")
+    assert_close(ov.compile_model(model)([STEP, STEP])["sum_out"], 2 * STEP)
+    Path(name).unlink()
+    assert len(model.add_outputs("x")) == 1
+
+
+def with_both(script):
+    """What the script gives on brink is what it gives on OpenVINO."""
+    import openvino
+
+    ours, theirs = script(ov), script(openvino)
+    if isinstance(theirs, np.ndarray):
+        assert_close(ours, theirs)
+    else:
+        assert str(ours) == str(theirs)
+
+
+def run(package, model, inputs):
+    return package.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(inputs)[0]
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize(
+    "input",
+    [
+        ["a", "b"],
+        ([1, 2], [3, 2]),
+        [[1, 2], (3, 2)],
+        [("b", [1, 2]), ("a", [3, 2], np.float32)],
+        (("b", [1, 2]), ("a", [3, 2])),
+        [([1, 2], np.float16), ([1, 2], np.float16)],
+        {"b": [1, 2]},
+    ],
+    ids=str,
+)
+def test_the_inputs_of_convert_model(input):
+    path = save_onnx("add.onnx", [make_node("Add", ["a", "b"], ["y"])], {"a": ["m", 2], "b": ["n", 2]}, ["y"])
+    with_both(lambda package: package.convert_model(path, input=input).inputs)
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize(
+    "input",
+    [[], "image", ["image"], ["image", [2, 3, 8, 8]], (2, 3, 8, 8), ("image", [2, 3, 8, 8], np.float32)],
+    ids=str,
+)
+def test_the_only_input_of_convert_model(input):
+    with_both(lambda package: package.convert_model("classifier.onnx", input=input, share_weights=False).inputs)
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("where", ["the file", "the parameter", "an earlier build"])
+def test_preprocessing_knows_the_models_layout(where):
+    import openvino
+
+    path = save_onnx("neg.onnx", [make_node("Neg", ["x"], ["y"])], {"x": [1, 3, 3, 3]}, ["y"])
+    source = openvino.Core().read_model(path)
+    source.get_parameters()[0].set_layout(openvino.Layout("NCHW"))
+    openvino.save_model(source, "neg.xml")
+
+    def script(package):
+        model = package.Core().read_model("neg.xml" if where == "the file" else path)
+        if where == "the parameter":
+            assert model.get_parameters()[0].get_layout().empty
+            model.get_parameters()[0].set_layout(package.Layout("NCHW"))
+        if where == "an earlier build":
+            steps = package.preprocess.PrePostProcessor(model)
+            steps.input().model().set_layout(package.Layout("NCHW"))
+            model = steps.build()
+        steps = package.preprocess.PrePostProcessor(model)
+        steps.input().tensor().set_layout(package.Layout("NHWC"))
+        steps.input().preprocess().mean([1.0, 2.0, 3.0])
+        return run(package, steps.build(), noise(1, 3, 3, 3))
+
+    with_both(script)
+
+
+@pytest.mark.peers
+def test_the_layout_says_which_axis_is_the_batch():
+    def script(package):
+        model = package.Core().read_model(
+            save_onnx("neg.onnx", [make_node("Neg", ["x"], ["y"])], {"x": [5, 1, 2]}, ["y"])
+        )
+        model.input().node.layout = package.Layout("TNC")
+        package.set_batch(model, 3)
+        return package.get_batch(model), model.outputs
+
+    with_both(script)
+
+
+@pytest.mark.peers
+def test_preprocessing_of_open_sizes():
+    path = save_onnx("neg.onnx", [make_node("Neg", ["x"], ["y"])], {"x": ["n", 3, "h", "w"]}, ["y"])
+
+    def fixed_and_reshaped(package):
+        steps = package.preprocess.PrePostProcessor(package.Core().read_model(path))
+        steps.input().tensor().set_shape([1, 3, 4, 5])
+        steps.output().tensor().set_element_type(package.Type.f16)
+        model = steps.build()
+        before = str(model.inputs + model.outputs)
+        model.reshape([2, 3, 6, 7])
+        return before, model.outputs
+
+    def resized_and_recoloured(package):
+        names = package.preprocess
+        steps = names.PrePostProcessor(package.Core().read_model(path))
+        steps.input().tensor().set_layout(package.Layout("NHWC")).set_color_format(names.ColorFormat.BGR)
+        steps.input().model().set_layout(package.Layout("NCHW"))
+        steps.input().preprocess().resize(names.ResizeAlgorithm.RESIZE_LINEAR, 4, 5)
+        steps.input().preprocess().reverse_channels().convert_color(names.ColorFormat.RGB)
+        return run(package, steps.build(), noise(1, 7, 9, 3))
+
+    def batched_afterwards(package):
+        steps = package.preprocess.PrePostProcessor(package.convert_model(path, input=[1, 3, 4, 5]))
+        steps.input().tensor().set_layout(package.Layout("NCHW")).set_spatial_static_shape(8, 9)
+        steps.input().preprocess().resize(package.preprocess.ResizeAlgorithm.RESIZE_LINEAR)
+        model = steps.build()
+        package.set_batch(model, 2)
+        return model.inputs + model.outputs
+
+    with_both(batched_afterwards)
+    with_both(fixed_and_reshaped)
+    with_both(resized_and_recoloured)
+
+
+def test_a_model_is_saved_into_a_new_folder_and_read_from_text():
+    ov.save_model(ov.Core().read_model("sum.onnx"), "new/sum.xml")
+    model = ov.Core().read_model(Path("new/sum.xml").read_text(), ov.Tensor(np.fromfile("new/sum.bin", np.uint8)))
+    assert_close(ov.compile_model(model)([STEP, STEP])["y"], -2 * STEP)
+
+
+@pytest.mark.peers
+def test_a_layout_that_names_only_the_batch():
+    def script(package):
+        model = package.Core().read_model("classifier.onnx")
+        model.input().node.layout = package.Layout("N???")
+        steps = package.preprocess.PrePostProcessor(model)
+        steps.input().tensor().set_layout(package.Layout("NCHW"))
+        steps.input().preprocess().mean([1.0, 2.0, 3.0])
+        return run(package, steps.build(), noise(1, 3, 8, 8))
+
+    with_both(script)
