@@ -67,8 +67,10 @@ nb::object any_array(nb::handle value, std::optional<ElementType> wanted) {
   const auto found = element_type(array);
   if (!is_untyped || !wanted || !found) return array;
   const bool would_round = is_float(*found) && !is_float(*wanted) && PyArray_SIZE(as_array(array)) > 0;
-  return would_round ? array
-                     : checked(PyArray_FromAny(object, new_descriptor(*wanted), 0, 0, NPY_ARRAY_FORCECAST, nullptr));
+  if (would_round || *found == *wanted) return array;
+  // NumPy checks the range of Python's integers alone; its own would wrap around.
+  const nb::object numbers = is_float(*wanted) || PyArray_SIZE(as_array(array)) == 0 ? array : array.attr("tolist")();
+  return checked(PyArray_FromAny(numbers.ptr(), new_descriptor(*wanted), 0, 0, NPY_ARRAY_FORCECAST, nullptr));
 }
 
 nb::object array_over(const Tensor& tensor, int flags) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <thread>
 
 namespace brink {
 namespace {
@@ -41,6 +42,7 @@ FlushDenormals::FlushDenormals() : saved_(float_mode()) { set_float_mode(saved_ 
 FlushDenormals::~FlushDenormals() { set_float_mode(saved_); }
 
 ThreadPool::ThreadPool(int threads) : unclaimed_(std::max(threads, 1)) {
+  helpers_.reserve(unclaimed_.size());
   try {
     for (int thread = 1; thread < threads; ++thread) helpers_.emplace_back([this, thread] { help(thread); });
   } catch (...) {
@@ -55,7 +57,7 @@ void ThreadPool::stop() {
   stopping_ = true;
   ++alarm_;
   alarm_.notify_all();
-  for (std::thread& helper : helpers_) helper.join();
+  helpers_.clear();
 }
 
 void ThreadPool::share(std::int64_t count, const void* task, Call call) {

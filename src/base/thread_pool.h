@@ -4,8 +4,9 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <thread>
 #include <vector>
+
+#include "base/thread.h"
 
 namespace brink {
 
@@ -70,7 +71,7 @@ class ThreadPool {
   void help(int thread);
   void stop();
 
-  std::vector<std::thread> helpers_;
+  std::vector<Thread> helpers_;
   std::atomic<bool> busy_ = false;
   // The loop. A thread reads these only while it holds a task, and they change only when none is unfinished.
   const void* task_ = nullptr;

@@ -185,7 +185,7 @@ const Tensor& Request::output(size_t index) const {
 
 void Request::start(std::function<void(std::exception_ptr)> on_done) {
   impl_->when_idle([&, impl = impl_.get()] {
-    if (!impl->worker) {
+    if (!impl->worker || impl->worker->is_inherited()) {
       impl->worker = std::make_unique<Worker>([impl] { in_file(impl->model->path, [&] { impl->infer(); }); });
     }
     impl->is_cancelled = false;

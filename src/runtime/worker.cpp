@@ -27,6 +27,8 @@ std::exception_ptr thrown_by(const Action& action) {
 }  // namespace
 
 struct Worker::Shared {
+  explicit Shared(std::function<void()> work) : job(std::move(work)) {}
+
   std::function<void()> job;
   std::mutex mutex;
   std::condition_variable changed;
@@ -39,11 +41,8 @@ struct Worker::Shared {
   std::exception_ptr callback_error;
 };
 
-Worker::Worker(std::function<void()> job) : shared_(std::make_shared<Shared>()) {
-  shared_->job = std::move(job);
-  thread_ = std::thread(serve, shared_);
-  thread_id_ = thread_.get_id();
-}
+Worker::Worker(std::function<void()> job)
+    : shared_(std::make_shared<Shared>(std::move(job))), thread_([shared = shared_] { serve(shared); }) {}
 
 void Worker::serve(const std::shared_ptr<Shared>& shared) {
   std::unique_lock lock(shared->mutex);
@@ -80,7 +79,11 @@ void Worker::start(Callback on_done) {
 }
 
 bool Worker::wait(std::optional<std::chrono::nanoseconds> timeout) {
-  if (is_calling()) throw InvalidArgument("a request's callback cannot wait for that request");
+  if (thread_.is_calling()) throw InvalidArgument("a request's callback cannot wait for that request");
+  if (is_inherited()) {
+    if (!is_busy()) return true;
+    throw InvalidArgument("the request was running when this process was forked\n  hint: create a new request");
+  }
   std::unique_lock lock(shared_->mutex);
   const auto is_idle = [&] { return !shared_->busy && !shared_->in_callback; };
   if (!timeout) {
@@ -95,18 +98,13 @@ bool Worker::wait(std::optional<std::chrono::nanoseconds> timeout) {
 }
 
 void Worker::stop() {
-  if (!thread_.joinable()) return;
-  {
+  if (!is_inherited()) {
     const std::lock_guard lock(shared_->mutex);
     shared_->stopping = true;
-    if (is_calling()) shared_->busy = false;  // A job that the callback started would outlive its request.
+    if (thread_.is_calling()) shared_->busy = false;  // A job that the callback started would outlive its request.
     shared_->changed.notify_all();
   }
-  if (is_calling()) {
-    thread_.detach();
-  } else {
-    thread_.join();
-  }
+  thread_.finish();
 }
 
 }  // namespace brink

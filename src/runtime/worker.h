@@ -5,7 +5,8 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <thread>
+
+#include "base/thread.h"
 
 namespace brink {
 
@@ -21,7 +22,9 @@ class Worker {
 
   /// From start() until the job has ended, which is before its callback begins.
   bool is_busy() const;
-  /// Only while not busy. The callback gets what the job threw.
+  /// In a forked child the worker has no thread.
+  bool is_inherited() const { return thread_.is_inherited(); }
+  /// Only while neither busy nor inherited. The callback gets what the job threw.
   void start(Callback on_done);
   /// Waits for the job and its callback, and throws what either threw. False if `timeout` passes first.
   bool wait(std::optional<std::chrono::nanoseconds> timeout);
@@ -31,12 +34,10 @@ class Worker {
  private:
   struct Shared;
   static void serve(const std::shared_ptr<Shared>& shared);
-  bool is_calling() const { return std::this_thread::get_id() == thread_id_; }
 
   /// The thread has a share of its own, since a callback may destroy the worker.
   std::shared_ptr<Shared> shared_;
-  std::thread thread_;
-  std::thread::id thread_id_;
+  Thread thread_;
 };
 
 }  // namespace brink

@@ -63,6 +63,10 @@ def test_dlpack_buffers_lists_and_numbers(tmp_path):
         count(7.5)
     with pytest.raises(OverflowError):
         count(256)
+    counts = brink.compile(models.identity(tmp_path, np.uint8, ["n"]))
+    assert counts([np.int64(255), 3]).tolist() == [255, 3]
+    with pytest.raises(OverflowError):
+        counts([np.int64(300)])
 
 
 @pytest.mark.parametrize("wrap", [lambda x: x, OnlyDLPack])

@@ -90,6 +90,29 @@ def test_a_stream_goes_on_in_another_process(tmp_path, method):
             pool.apply_async(brink.load, ("absent",)).get(60)
 
 
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_restarts_and_replaces_what_it_inherits(tmp_path):
+    path, x = models.dense(tmp_path), noise(3, 4)
+
+    def started(request):
+        request.start(x)
+        request.wait()
+        assert_close(request.outputs["y"], models.dense_of(x))
+        return request
+
+    def child():
+        started(requests[0])
+        # The new threads get the stacks, and so the handles, of the parent's.
+        requests[:] = [started(brink.compile(path, threads=2).create_request())]
+        started(requests[0])
+
+    requests = [started(brink.compile(path, threads=2).create_request()) for _ in range(2)]
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    process.join(60)
+    assert process.exitcode == 0
+
+
 @pytest.mark.parametrize("form", ["onnx", "external", "ir", "bytes"])
 def test_a_pickle_needs_no_file(tmp_path, form):
     (folder := tmp_path / "source").mkdir()
