@@ -1,7 +1,9 @@
 #include "kernels/gemm.h"
 
 #include <array>
+#include <numeric>
 #include <utility>
+#include "base/integers.h"
 #include "kernels/elementwise.h"
 #include "kernels/pack.h"
 #include "kernels/targets.h"
@@ -23,14 +25,30 @@ constexpr int64_t kMostBlockRows = 120;
 /// No more than 8, which is what is left of x86's general registers for row pointers.
 constexpr std::array<int, 5> kTileRows = kHas32Registers ? std::array{0, 8, 8, 8, 6} : std::array{0, 8, 6, 4, 0};
 
+/// AVX2's tiles are small, so the instructions around the arithmetic count, above all on a core that runs two threads.
+/// Its processors also have the smallest L2 caches.
+constexpr bool kIsAvx2 = HWY_TARGET == HWY_AVX2;
+/// Terms in one turn of the loop over a run.
+constexpr int64_t kRunStep = 4;
+
 struct Block {
   std::array<const float*, kMostBlockRows> input;
   std::array<float*, kMostBlockRows> output;
   std::array<const float*, kMostBlockRows> residual;
 };
 
+/// Some terms of the sums of one panel.
 struct Panel {
+  /// The sums' first values.
+  const float* biases;
   const float* weights;
+  const std::int32_t* offsets;
+  int64_t depth;
+  /// What is left of the run of the first term. 0 if every offset must be read.
+  int64_t first_run;
+  /// By the block's rows; null if there is nothing to add.
+  const float* const* residual;
+  Activation activation;
   int64_t first_column;
   /// Columns from the panel's last vector to the end of the matrix.
   int64_t last_count;
@@ -39,7 +57,8 @@ struct Panel {
   int64_t prefetch_step;
 };
 
-template <int kRows, int kVectors>
+/// Adds the term at `offset + kTerm` of each row.
+template <int kRows, int kVectors, int kTerm = 0>
 HWY_INLINE void accumulate(const float* const (&input)[kRows], int64_t offset, const float* weights,
                            Vec (&sums)[kRows * kVectors]) {
   Vec row[kVectors];
@@ -47,9 +66,37 @@ HWY_INLINE void accumulate(const float* const (&input)[kRows], int64_t offset, c
   for (int v = 0; v < kVectors; ++v) row[v] = load(weights + v * kLanes);
   BRINK_UNROLL
   for (int r = 0; r < kRows; ++r) {
-    const Vec value = splat(input[r][offset]);
+#if HWY_TARGET == HWY_AVX2
+    // The tile fills up to 15 of the 16 registers, and the compiler's own unrolled loop spills sums.
+    if constexpr (kVectors == 2 && kRows > 3) {
+      __m256 left = sums[2 * r].raw;
+      __m256 right = sums[2 * r + 1].raw;
+      asm volatile(
+          "vbroadcastss %c[term](%[row], %[offset], 4), %%ymm15\n"
+          "vfmadd231ps %[left_weights], %%ymm15, %[left]\n"
+          "vfmadd231ps %[right_weights], %%ymm15, %[right]"
+          : [left] "+x"(left), [right] "+x"(right)
+          : [row] "r"(input[r]), [offset] "r"(offset), [term] "i"(kTerm * sizeof(float)),
+            [left_weights] "x"(__m256{row[0].raw}), [right_weights] "x"(__m256{row[1].raw})
+          : "xmm15");
+      sums[2 * r].raw = left;
+      sums[2 * r + 1].raw = right;
+      continue;
+    }
+#endif
+    const Vec value = splat(input[r][offset + kTerm]);
     BRINK_UNROLL
     for (int v = 0; v < kVectors; ++v) sums[r * kVectors + v] = fma(value, row[v], sums[r * kVectors + v]);
+  }
+}
+
+/// Adds kRunStep terms that lie side by side.
+template <int kRows, int kVectors, int kTerm = 0>
+HWY_INLINE void accumulate_run(const float* const (&input)[kRows], int64_t offset, const float* weights,
+                               Vec (&sums)[kRows * kVectors]) {
+  if constexpr (kTerm < kRunStep) {
+    accumulate<kRows, kVectors, kTerm>(input, offset, weights + kTerm * kVectors * kLanes, sums);
+    accumulate_run<kRows, kVectors, kTerm + 1>(input, offset, weights, sums);
   }
 }
 
@@ -68,13 +115,26 @@ HWY_INLINE void tile(const Gemm& problem, const Block& block, int64_t first_row,
   Vec sets[kSets][kSums];
   BRINK_UNROLL
   for (int i = 0; i < kSets * kSums; ++i)
-    sets[i / kSums][i % kSums] = i < kSums ? load(panel.weights + i % kVectors * kLanes) : zero();
+    sets[i / kSums][i % kSums] = i < kSums ? load(panel.biases + i % kVectors * kLanes) : zero();
   Vec(&sums)[kSums] = sets[0];
 
-  const float* weights = panel.weights + kWidth;
-  const std::int32_t* offset = problem.offsets;
+  const float* weights = panel.weights;
+  const std::int32_t* offset = panel.offsets;
   const char* prefetch = panel.prefetch;
-  for (const auto* end = offset + problem.depth / kUnroll * kUnroll; offset != end; offset += kUnroll) {
+  if constexpr (kIsAvx2 && kSets == 1 && kVectors == 2) {
+    const auto* end = offset + (panel.first_run > 0 ? panel.depth / kRunStep * kRunStep : 0);
+    const int64_t prefetch_step = std::min<int64_t>(64, kRunStep * panel.prefetch_step);
+    for (int64_t run = panel.first_run; offset != end; offset += run, run = problem.run) {
+      run = std::min(run, end - offset);
+      for (int64_t at = *offset, stop = at + run; at != stop; at += kRunStep) {
+        accumulate_run<kRows, kVectors>(input, at, weights, sums);
+        weights += kRunStep * kWidth;
+        __builtin_prefetch(prefetch, 0, 2);
+        prefetch += prefetch_step;
+      }
+    }
+  }
+  for (const auto* end = panel.offsets + panel.depth / kUnroll * kUnroll; offset != end; offset += kUnroll) {
     BRINK_UNROLL
     for (int u = 0; u < kUnroll; ++u)
       accumulate<kRows, kVectors>(input, offset[u], weights + u * kWidth, sets[u % kSets]);
@@ -85,7 +145,7 @@ HWY_INLINE void tile(const Gemm& problem, const Block& block, int64_t first_row,
     }
   }
   panel.prefetch = prefetch;
-  for (const auto* end = problem.offsets + problem.depth; offset != end; ++offset, weights += kWidth) {
+  for (const auto* end = panel.offsets + panel.depth; offset != end; ++offset, weights += kWidth) {
     accumulate<kRows, kVectors>(input, *offset, weights, sums);
   }
   BRINK_UNROLL
@@ -93,14 +153,14 @@ HWY_INLINE void tile(const Gemm& problem, const Block& block, int64_t first_row,
 
   const int64_t column = panel.first_column;
   const int64_t last_count = panel.last_count;
-  if (problem.residual.data != nullptr) {
+  if (panel.residual != nullptr) {
     BRINK_UNROLL
     for (int i = 0; i < kSums; ++i) {
-      const float* from = block.residual[first_row + i / kVectors] + column + i % kVectors * kLanes;
+      const float* from = panel.residual[first_row + i / kVectors] + column + i % kVectors * kLanes;
       sums[i] = sums[i] + load(from, i % kVectors == kVectors - 1 ? last_count : kLanes);
     }
   }
-  activate_if_cheap(problem.activation, sums);
+  activate_if_cheap(panel.activation, sums);
   BRINK_UNROLL
   for (int r = 0; r < kRows; ++r) {
     float* to = block.output[first_row + r] + column;
@@ -162,17 +222,68 @@ void find_rows(const Gemm& problem, Range rows, Block& block) {
 }
 
 /// A multiple of every tile's height.
-int64_t block_rows(const Gemm& problem, int64_t columns) {
+int64_t block_rows(int64_t depth, int64_t columns) {
   constexpr int64_t kUnit = 24;
   // Weights that stay in L1 cost nothing to read again, and then a small block keeps its inputs there too.
-  if (problem.depth * columns <= 4096) return 2 * kUnit;
-  return std::clamp<int64_t>(level2_cache_bytes() / 8 / (problem.depth * kUnit), 2, kMostBlockRows / kUnit) * kUnit;
+  if (depth * columns <= 4096) return 2 * kUnit;
+  return std::clamp<int64_t>(level2_cache_bytes() / 8 / (depth * kUnit), 2, kMostBlockRows / kUnit) * kUnit;
+}
+
+/// Long sums are cut into slices of this many terms, so that a block's inputs stay in L2.
+int64_t slice_depth(int64_t depth, int64_t rows) {
+  constexpr int64_t kMostWhole = 768;
+  constexpr int64_t kMostSlice = 512;
+  if (!kIsAvx2 || depth <= kMostWhole || rows < 24) return depth;
+  return round_up(ceil_div(depth, ceil_div(depth, kMostSlice)), kLanes);
+}
+
+/// Each slice after the first adds to what the earlier ones stored, and the last applies the activation.
+void multiply_slice(const Gemm& problem, const Block& block, int64_t rows, const Panels& panels, Range wanted,
+                    Range terms) {
+  static constexpr std::array<float, 4 * kLanes> kZeros{};
+  const auto row_of = [&](int64_t panel, int64_t row) {
+    return problem.weights + panels.first_column(panel) * (problem.depth + 1) + row * panels.width(panel);
+  };
+  const bool is_first = terms.begin == 0;
+  const bool is_last = terms.end == problem.depth;
+  const bool has_runs = problem.run % kRunStep == 0 || problem.run >= problem.depth;
+  Panel panel{.offsets = problem.offsets + terms.begin,
+              .depth = terms.size(),
+              .first_run = has_runs ? problem.run - (is_first ? 0 : terms.begin % problem.run) : 0,
+              .residual = !is_first                          ? block.output.data()
+                          : problem.residual.data != nullptr ? block.residual.data()
+                                                             : nullptr,
+              .activation = is_last ? problem.activation : Activation{}};
+  for (int64_t index = wanted.begin; index < wanted.end; ++index) {
+    panel.biases = is_first ? row_of(index, 0) : kZeros.data();
+    panel.weights = row_of(index, terms.begin + 1);
+    panel.first_column = panels.first_column(index);
+    panel.last_count = problem.columns - (panel.first_column + panels.width(index) - kLanes);
+    const float* next = index + 1 < wanted.end ? row_of(index + 1, terms.begin)
+                        : is_last              ? row_of(index + 1, 0)
+                                               : row_of(wanted.begin, terms.end);
+    panel.prefetch = reinterpret_cast<const char*>(next);
+    switch (panels.vectors(index)) {
+      case 1:
+        run_panel<1>(problem, block, rows, panel);
+        break;
+      case 2:
+        run_panel<2>(problem, block, rows, panel);
+        break;
+      case 3:
+        run_panel<3>(problem, block, rows, panel);
+        break;
+      default:
+        run_panel<4>(problem, block, rows, panel);
+    }
+  }
 }
 
 void gemm(Isa isa, const Gemm& problem, Range rows, Range wanted) {
   const Panels panels(kLanes, kHas32Registers, problem.columns);
   const Range columns{panels.first_column(wanted.begin), std::min(panels.first_column(wanted.end), problem.columns)};
-  const int64_t usual_rows = rows.size() <= 48 ? 48 : block_rows(problem, columns.size());
+  const int64_t slice = slice_depth(problem.depth, rows.size());
+  const int64_t usual_rows = rows.size() <= 48 ? 48 : block_rows(slice, columns.size());
   Block block;
   while (rows.size() > 0) {
     // A few rows left over join the last block: alone they would read all the weights again for little work.
@@ -180,25 +291,12 @@ void gemm(Isa isa, const Gemm& problem, Range rows, Range wanted) {
                           : rows.size() < usual_rows + 24                          ? usual_rows - 24
                                                                                    : usual_rows;
     find_rows(problem, {rows.begin, rows.begin + count}, block);
-    for (int64_t index = wanted.begin; index < wanted.end; ++index) {
-      const int64_t first = panels.first_column(index);
-      const int64_t width = panels.width(index);
-      Panel panel{problem.weights + first * (problem.depth + 1), first, problem.columns - (first + width - kLanes)};
-      panel.prefetch = reinterpret_cast<const char*>(panel.weights + width * (problem.depth + 1));
-      switch (panels.vectors(index)) {
-        case 1:
-          run_panel<1>(problem, block, count, panel);
-          break;
-        case 2:
-          run_panel<2>(problem, block, count, panel);
-          break;
-        case 3:
-          run_panel<3>(problem, block, count, panel);
-          break;
-        default:
-          run_panel<4>(problem, block, count, panel);
-      }
-    }
+    // A product of no terms still stores its biases.
+    Range terms;
+    do {
+      terms = {terms.end, std::min(problem.depth, terms.end + slice)};
+      multiply_slice(problem, block, count, panels, wanted, terms);
+    } while (terms.end < problem.depth);
     if (!problem.activation.is_cheap())
       activate_rows(isa, problem.activation, {block.output.data(), static_cast<size_t>(count)}, columns);
     rows.begin += count;
@@ -211,6 +309,14 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace brink::kernels {
+
+int64_t longest_run(std::span<const std::int32_t> offsets) {
+  int64_t run = 0;
+  for (int64_t k = 1; k < std::ssize(offsets); ++k) {
+    if (offsets[k] != int64_t{offsets[k - 1]} + 1) run = std::gcd(run, k);
+  }
+  return run > 0 ? run : std::max<int64_t>(1, std::ssize(offsets));
+}
 
 void gemm(Isa isa, const Gemm& problem, Range rows, Range panels) {
   BRINK_DISPATCH(isa, gemm)(isa, problem, rows, panels);

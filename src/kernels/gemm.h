@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "kernels/activation.h"
 #include "kernels/rows.h"
 
@@ -13,6 +15,8 @@ struct Gemm {
   Rows<const float> input;
   const std::int32_t* offsets = nullptr;
   int64_t depth = 0;
+  /// The offsets go up by one within each group of this many, so that the kernel need not read them all.
+  int64_t run = 1;
   /// From pack_panels().
   const float* weights = nullptr;
   int64_t columns = 0;
@@ -22,6 +26,9 @@ struct Gemm {
   int64_t width = 0;
   Activation activation = {};
 };
+
+/// The longest Gemm::run that holds for these offsets.
+int64_t longest_run(std::span<const std::int32_t> offsets);
 
 /// Computes the given rows, counted along the lines, of the columns of the given panels.
 void gemm(Isa isa, const Gemm& problem, Range rows, Range panels);

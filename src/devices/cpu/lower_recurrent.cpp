@@ -67,6 +67,7 @@ struct Walk {
     const kernels::Gemm gemm{.input = {hidden, size},
                              .offsets = offsets.data(),
                              .depth = size,
+                             .run = size,
                              .weights = weights,
                              .columns = columns,
                              .output = {output, output_step},

@@ -61,6 +61,7 @@ struct Block {
     const kernels::Panels panels(isa, problem.output_channels);
     kernels::Gemm gemm{.offsets = offsets.data(),
                        .depth = problem.input_channels,
+                       .run = problem.input_channels,
                        .columns = panels.padded_columns(),
                        .width = tiles.size()};
     for (int64_t point = points.begin; point < points.end; ++point) {

@@ -110,6 +110,7 @@ ProductSchedule::ProductSchedule(const Lowering& l, Loops loops, int64_t columns
 void emit_product(Lowering& l, std::string_view kernel, Product product) {
   using enum Product::Operand;
   const int64_t depth = std::ssize(product.offsets);
+  const int64_t run = kernels::longest_run(product.offsets);
   const kernels::Pairing pairing{depth, product.columns};
   const int64_t panels = product.depthwise ? 1
                          : product.paired  ? pairing.panels()
@@ -125,6 +126,7 @@ void emit_product(Lowering& l, std::string_view kernel, Product product) {
     const kernels::Gemm gemm{.input = {frame.at(p->input) + at[kInput], row.steps[kInput], line.steps[kInput]},
                              .offsets = p->offsets.data(),
                              .depth = depth,
+                             .run = run,
                              .weights = frame.at(p->weights) + at[kWeights],
                              .columns = p->columns,
                              .output = {frame.at(p->output) + at[kOutput], row.steps[kOutput], line.steps[kOutput]},

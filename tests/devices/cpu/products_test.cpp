@@ -64,6 +64,17 @@ TEST(CpuConvolution, Pointwise) {
   });
 }
 
+TEST(CpuConvolution, LongSums) {
+  run_trials(24, [](Trial& t) {
+    // Slices of the sum begin both at and within the runs of adjacent inputs.
+    const auto taps = t.random.pick<int64_t>({1, 2, 5});
+    ops::Window window = ops::Window::of({taps});
+    window.dilations[0] = t.random.integer(1, 2);
+    const int64_t inputs = t.random.integer(200, 400) / taps * 4 + t.random.pick<int64_t>({0, 0, 1});
+    add_convolution(t, window, {1, inputs, t.random.pick<int64_t>({7, 16, 40})}, 24, 60, false);
+  });
+}
+
 TEST(CpuConvolution, Winograd) {
   const std::string steps = run_trials(
       60,
