@@ -310,10 +310,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace brink::kernels {
 
-int64_t longest_run(std::span<const std::int32_t> offsets) {
+int64_t longest_run(std::span<const std::int32_t> offsets, int64_t step) {
   int64_t run = 0;
   for (int64_t k = 1; k < std::ssize(offsets); ++k) {
-    if (offsets[k] != int64_t{offsets[k - 1]} + 1) run = std::gcd(run, k);
+    if (offsets[k] != offsets[k - 1] + step) run = std::gcd(run, k);
   }
   return run > 0 ? run : std::max<int64_t>(1, std::ssize(offsets));
 }

@@ -27,8 +27,8 @@ struct Gemm {
   Activation activation = {};
 };
 
-/// The longest Gemm::run that holds for these offsets.
-int64_t longest_run(std::span<const std::int32_t> offsets);
+/// The longest Gemm::run that holds for these offsets, if adjacent terms are `step` apart.
+int64_t longest_run(std::span<const std::int32_t> offsets, int64_t step = 1);
 
 /// Computes the given rows, counted along the lines, of the columns of the given panels.
 void gemm(Isa isa, const Gemm& problem, Range rows, Range panels);

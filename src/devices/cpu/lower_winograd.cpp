@@ -1,17 +1,26 @@
 #include "base/pages.h"
-#include "devices/cpu/convolution.h"
 #include "devices/cpu/products.h"
+#include "devices/cpu/winograd.h"
 #include "kernels/gemm.h"
+#include "kernels/integer/winograd.h"
 #include "kernels/pack.h"
-#include "kernels/winograd.h"
 
 namespace brink::cpu {
 namespace {
 
 using kernels::Winograd;
 
+constexpr double kMostWeightBytes = 64 << 20;
+
 Winograd problem_of(const Convolution& conv, int64_t tile) {
   return {tile, window_2d(conv.window, conv.input, conv.output), conv.input.shape[1], conv.output.shape[1]};
+}
+
+/// The problem in floats that has the same cost and needs the same room: two i16 count as one float.
+Winograd in_words(const Convolution& conv, int64_t tile) {
+  Winograd problem = problem_of(conv, tile);
+  if (conv.integer) problem.input_channels = kernels::point_summation(problem).words;
+  return problem;
 }
 
 /// How many tiles are transformed and multiplied together. Their points should stay in L2, but every block reads all
@@ -44,42 +53,6 @@ double winograd_cycles(const Winograd& problem, int64_t lanes) {
                                    points * depth * output_vectors * static_cast<double>(lanes) * 4);
 }
 
-/// One block of tiles on its way through the three stages.
-struct Block {
-  kernels::Isa isa;
-  const Winograd& problem;
-  Range tiles;
-  kernels::Rows<float> inputs;
-  kernels::Rows<float> products;
-
-  void transform_inputs(kernels::Rows<const float> image, Range some) const {
-    kernels::winograd_input(isa, problem, image, some,
-                            {inputs.at(0, some.begin - tiles.begin), inputs.step, inputs.line_step});
-  }
-
-  void multiply(const float* weights, const OffsetTable& offsets, Range points) const {
-    const kernels::Panels panels(isa, problem.output_channels);
-    kernels::Gemm gemm{.offsets = offsets.data(),
-                       .depth = problem.input_channels,
-                       .run = problem.input_channels,
-                       .columns = panels.padded_columns(),
-                       .width = tiles.size()};
-    for (int64_t point = points.begin; point < points.end; ++point) {
-      gemm.input = {inputs.at(point, 0), inputs.step};
-      gemm.weights = weights + point * panels.packed_size(gemm.depth);
-      gemm.output = {products.at(point, 0), products.step};
-      kernels::gemm(isa, gemm, {0, tiles.size()}, {0, panels.count()});
-    }
-  }
-
-  void transform_outputs(kernels::Rows<const float> residual, const kernels::Activation& activation,
-                         kernels::Rows<float> image, Range some) const {
-    kernels::winograd_output(isa, problem,
-                             {products.at(0, some.begin - tiles.begin), products.step, products.line_step}, some,
-                             residual, activation, image);
-  }
-};
-
 /// Floats from one point's matrix to the next: an odd number of cache lines, so that the points fall in different sets.
 int64_t point_step(int64_t tiles, int64_t row) { return (ceil_div(tiles * row, 16) | 1) * 16; }
 
@@ -102,24 +75,69 @@ View transformed_weights(Lowering& l, const Convolution& conv, const Winograd& p
       });
 }
 
+WinogradStages float_stages(Lowering& l, const Convolution& conv, const View& input, const Winograd& problem) {
+  const kernels::Isa isa = l.isa();
+  const kernels::Panels panels(isa, problem.output_channels);
+  const Address weights = transformed_weights(l, conv, problem).address;
+
+  const auto transform_inputs = [=, from = Image::of(input)](const WinogradBlock& block, Range tiles) {
+    kernels::winograd_input(isa, problem, from.rows<const float>(block.frame, block.image), tiles,
+                            block.from(block.inputs, tiles));
+  };
+  const auto multiply = [=, offsets = strided_offsets(problem.input_channels, 1)](const WinogradBlock& block,
+                                                                                  Range points) {
+    kernels::Gemm gemm{.offsets = offsets.data(),
+                       .depth = problem.input_channels,
+                       .run = problem.input_channels,
+                       .columns = panels.padded_columns(),
+                       .width = block.tiles.size()};
+    for (int64_t point = points.begin; point < points.end; ++point) {
+      gemm.input = {block.inputs.at(point, 0), block.inputs.step};
+      gemm.weights = block.frame.at(weights) + point * panels.packed_size(gemm.depth);
+      gemm.output = {block.products.at(point, 0), block.products.step};
+      kernels::gemm(isa, gemm, {0, gemm.width}, {0, panels.count()});
+    }
+  };
+  const auto transform_outputs = [=, added = Image::of(conv.residual), to = Image::of(conv.output),
+                                  activation = conv.activation](const WinogradBlock& block, Range tiles) {
+    const kernels::Rows<float> products = block.from(block.products, tiles);
+    kernels::winograd_output(isa, problem, {products.data, products.step, products.line_step}, tiles,
+                             added.rows<const float>(block.frame, block.image), activation,
+                             to.rows(block.frame, block.image));
+  };
+  return {l.tuned(format("winograd_{0}x{0}", problem.tile)), weights, transform_inputs, multiply, transform_outputs};
+}
+
+/// Products of four bytes at a time are as fast without it.
+bool suits_integers(const Convolution& conv) {
+  const int64_t channels = conv.input.shape[1];
+  return conv.integer->per_word() == 2 && kernels::is_byte(conv.input.type) && kernels::is_byte(conv.weights.type) &&
+         conv.output.type != ElementType::i32 && channels >= kernels::kLeastIntegerWinogradChannels &&
+         channels <= kernels::kMostIntegerWinogradChannels;
+}
+
 }  // namespace
 
 std::optional<int64_t> best_winograd_tile(const Lowering& l, const Convolution& conv) {
   const Ints ones{1, 1};
   const ops::Window& window = conv.window;
-  if (conv.integer || conv.transposed || conv.groups != 1 || window.kernel != Ints{3, 3} || window.strides != ones ||
-      window.dilations != ones || conv.input.shape[1] < 8 || !l.is_constant(conv.weights) ||
+  if ((conv.integer && !suits_integers(conv)) || conv.transposed || conv.groups != 1 || window.kernel != Ints{3, 3} ||
+      window.strides != ones || window.dilations != ones || conv.input.shape[1] < 8 || !l.is_constant(conv.weights) ||
       (conv.bias.address && !l.is_constant(conv.bias))) {
     return std::nullopt;
   }
   const int64_t lanes = kernels::lanes(l.isa());
-  const auto weight_vectors = static_cast<double>(9 * conv.input.shape[1] * ceil_div(conv.output.shape[1], lanes));
+  const auto weight_vectors =
+      static_cast<double>(9 * in_words(conv, 2).input_channels * ceil_div(conv.output.shape[1], lanes));
   const auto pixels = static_cast<double>(conv.output.shape[2] * conv.output.shape[3]);
-  double best = with_weights(pixels * weight_vectors / 2, weight_vectors * static_cast<double>(lanes) * 4);
+  const double weight_bytes = weight_vectors * static_cast<double>(lanes) * 4;
+  double best = with_weights(pixels * weight_vectors / 2, weight_bytes);
   std::optional<int64_t> best_tile;
   for (const int64_t tile : {2, 4}) {
+    // The larger tile makes weights four times their size, which a small gain does not pay for in the largest layers.
+    if (tile == 4 && (conv.integer || 4 * weight_bytes > kMostWeightBytes)) continue;
     // Larger weights and rounding errors are worth only a clear gain.
-    const double cycles = winograd_cycles(problem_of(conv, tile), lanes);
+    const double cycles = winograd_cycles(in_words(conv, tile), lanes);
     if (cycles < 0.9 * best) {
       best = cycles;
       best_tile = tile;
@@ -129,9 +147,10 @@ std::optional<int64_t> best_winograd_tile(const Lowering& l, const Convolution& 
 }
 
 void emit_winograd(Lowering& l, const Convolution& conv, int64_t tile) {
-  const Winograd problem = problem_of(conv, tile);
   const View input = l.packed(conv.input, channels_last(4), Packing::rows);
-  const Address weights = transformed_weights(l, conv, problem).address;
+  const WinogradStages stages =
+      (conv.integer ? integer_winograd_stages : float_stages)(l, conv, input, problem_of(conv, tile));
+  const Winograd problem = in_words(conv, tile);
 
   const int64_t lanes = kernels::lanes(l.isa());
   const int64_t block_size = block_tiles(problem);
@@ -151,33 +170,28 @@ void emit_winograd(Lowering& l, const Convolution& conv, int64_t tile) {
   const Address scratch = l.scratch(scratch_floats * (whole_blocks ? l.threads() : 1)).address;
 
   // For each pair of channels it multiplies once at each point of a tile, not nine times at each pixel.
-  const auto pairs = static_cast<double>(problem.input_channels * problem.output_channels);
+  const auto pairs = static_cast<double>(input.shape[1] * problem.output_channels);
   const int64_t pixels = conv.output.shape[2] * conv.output.shape[3];
   l.current_step().flops -= 2 * pairs * static_cast<double>(images * (9 * pixels - problem.tiles() * problem.points()));
-  l.current_step().bytes += 4 * pairs * static_cast<double>(problem.points() - 9);
+  const int64_t direct_bytes = 9 * static_cast<int64_t>(size_of(conv.weights.type));
+  l.current_step().bytes += pairs * static_cast<double>(problem.points() * (conv.integer ? 2 : 4) - direct_bytes);
 
-  const auto run_block = [=, from = Image::of(input), added = Image::of(conv.residual), to = Image::of(conv.output),
-                          activation = conv.activation, offsets = strided_offsets(problem.input_channels, 1),
-                          isa = l.isa()](const Frame& frame, int64_t image, Range tiles, int thread) {
+  const auto run_block = [=](const Frame& frame, int64_t image, Range tiles, int thread) {
     float* points = frame.at(scratch) + thread * scratch_floats;
-    const Block block{isa,
-                      problem,
-                      tiles,
-                      {points, input_row, input_step},
-                      {points + problem.points() * input_step, product_row, product_step}};
-    frame.pool.run(parts, [&](int64_t part, int) {
-      block.transform_inputs(from.rows<const float>(frame, image), tiles.part(part, parts));
-    });
-    frame.pool.run(parts, [&](int64_t part, int) {
-      block.multiply(frame.at(weights), offsets, Range{0, problem.points()}.part(part, parts));
-    });
-    frame.pool.run(parts, [&](int64_t part, int) {
-      block.transform_outputs(added.rows<const float>(frame, image), activation, to.rows(frame, image),
-                              tiles.part(part, parts));
-    });
+    const WinogradBlock block{frame,
+                              image,
+                              tiles,
+                              {points, input_row, input_step},
+                              {points + problem.points() * input_step, product_row, product_step}};
+    const auto share = [&](const WinogradStages::Stage& stage, Range all) {
+      frame.pool.run(parts, [&](int64_t part, int) { stage(block, all.part(part, parts)); });
+    };
+    share(stages.transform_inputs, tiles);
+    share(stages.multiply, {0, problem.points()});
+    share(stages.transform_outputs, tiles);
   };
-  l.emit(l.tuned(format("winograd_{}x{}", tile, tile)),
-         {input.address, weights, conv.residual.address, conv.output.address, scratch}, [=](const Frame& frame) {
+  l.emit(stages.kernel, {input.address, stages.weights, conv.residual.address, conv.output.address, scratch},
+         [=](const Frame& frame) {
            const auto run_one = [&](int64_t index, int thread) {
              const int64_t first = index % blocks * block_size;
              run_block(frame, index / blocks, {first, std::min(problem.tiles(), first + block_size)}, thread);

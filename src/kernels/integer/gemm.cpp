@@ -19,6 +19,8 @@ namespace {
 constexpr int64_t kBlockRows = 96;
 constexpr int64_t kMostBlockRows = kBlockRows + 24;
 constexpr int64_t kMostSums = 24;
+/// Words in one turn of the loop over adjacent ones.
+constexpr int kRunStep = 4;
 
 struct Block {
   std::array<const std::byte*, kMostBlockRows> input;
@@ -33,7 +35,7 @@ struct Run {
   int64_t last_count;
   const std::int32_t* weights;
   Range words;
-  /// Takes a tile's sums. If it is null, they are rounded to bytes and stored.
+  /// Takes a tile's sums. If it is null, they go to the output, as they are or rounded to bytes.
   std::int32_t* sums;
   /// The tiles of a panel fetch the next one between them, so that weights stream from memory behind the arithmetic.
   const char* prefetch;
@@ -59,6 +61,61 @@ HWY_INLINE void store_bytes(const Words (&sums)[kRows * kVectors], const Roundin
   }
 }
 
+template <int kRows, int kVectors>
+HWY_INLINE void store_sums(const Words (&sums)[kRows * kVectors], const Run& run, std::byte* const* rows) {
+  const int64_t column = run.first_column;
+  const int64_t last_count = run.last_count;
+  BRINK_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    float* to = reinterpret_cast<float*>(rows[r]) + column;
+    BRINK_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      store(hn::BitCast(Tag(), sums[r * kVectors + v]), to + v * kLanes, v == kVectors - 1 ? last_count : kLanes);
+  }
+}
+
+/// Without VNNI, AVX2 spends so many instructions on each product that those around them count.
+template <Dot kDot, int kVectors>
+constexpr bool kIsTight = HWY_TARGET == HWY_AVX2 && kDot == Dot::pairs && kVectors == 2;
+
+/// Adds kWords adjacent words of each row, from word kFirst after `offset` on.
+template <Dot kDot, int kRows, int kVectors, int kWords = 1, int kFirst = 0>
+HWY_INLINE void accumulate(const std::byte* const (&input)[kRows], int64_t offset, const std::int32_t* weights,
+                           Words (&sums)[kRows * kVectors]) {
+  Words row[kVectors];
+  BRINK_UNROLL
+  for (int v = 0; v < kVectors; ++v) row[v] = load_words(weights + (kFirst * kVectors + v) * kLanes);
+  BRINK_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+#if HWY_TARGET == HWY_AVX2
+    // The tallest tile needs every register, and the compiler's own code spills sums.
+    if constexpr (kIsTight<kDot, kVectors>) {
+      __m256i left = sums[2 * r].raw;
+      __m256i right = sums[2 * r + 1].raw;
+      asm volatile(
+          "vpbroadcastd %c[word](%[row], %[offset]), %%ymm15\n"
+          "vpmaddwd %[left_weights], %%ymm15, %%ymm14\n"
+          "vpmaddwd %[right_weights], %%ymm15, %%ymm15\n"
+          "vpaddd %%ymm14, %[left], %[left]\n"
+          "vpaddd %%ymm15, %[right], %[right]"
+          : [left] "+x"(left), [right] "+x"(right)
+          : [row] "r"(input[r]), [offset] "r"(offset), [word] "i"(4 * kFirst), [left_weights] "x"(__m256i{row[0].raw}),
+            [right_weights] "x"(__m256i{row[1].raw})
+          : "xmm14", "xmm15");
+      sums[2 * r].raw = left;
+      sums[2 * r + 1].raw = right;
+      continue;
+    }
+#endif
+    std::int32_t word = 0;
+    std::memcpy(&word, input[r] + offset + kFirst * sizeof word, sizeof word);
+    const Words inputs = splat_word(word);
+    BRINK_UNROLL
+    for (int v = 0; v < kVectors; ++v) add_dot<kDot>(sums[r * kVectors + v], inputs, row[v]);
+  }
+  if constexpr (kWords > 1) accumulate<kDot, kRows, kVectors, kWords - 1, kFirst + 1>(input, offset, weights, sums);
+}
+
 /// `count` tiles, one below the other.
 template <Dot kDot, int kRows, int kVectors>
 HWY_NOINLINE void tiles(const IntegerGemm& problem, const Block& block, int64_t first_row, int64_t count, Run& run) {
@@ -75,20 +132,18 @@ HWY_NOINLINE void tiles(const IntegerGemm& problem, const Block& block, int64_t 
 
     const char* prefetch = run.prefetch;
     const int64_t prefetch_step = run.prefetch_step;
-    for (const auto *offset = problem.offsets + run.words.begin, *end = offset + run.words.size(); offset != end;
-         ++offset, prefetch += prefetch_step) {
-      weights += kWidth;
-      Words row[kVectors];
-      BRINK_UNROLL
-      for (int v = 0; v < kVectors; ++v) row[v] = load_words(weights + v * kLanes);
-      BRINK_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        std::int32_t word = 0;
-        std::memcpy(&word, input[r] + *offset, sizeof word);
-        const Words inputs = splat_word(word);
-        BRINK_UNROLL
-        for (int v = 0; v < kVectors; ++v) add_dot<kDot>(sums[r * kVectors + v], inputs, row[v]);
+    const std::int32_t* offset = problem.offsets + run.words.begin;
+    const std::int32_t* const end = offset + run.words.size();
+    if (kIsTight<kDot, kVectors> && run.words.begin == 0 && problem.run % kRunStep == 0) {
+      for (; end - offset >= kRunStep; offset += kRunStep, weights += kRunStep * kWidth) {
+        accumulate<kDot, kRows, kVectors, kRunStep>(input, *offset, weights + kWidth, sums);
+        __builtin_prefetch(prefetch, 0, 2);
+        prefetch += std::min<int64_t>(64, kRunStep * prefetch_step);
       }
+    }
+    for (; offset != end; ++offset, prefetch += prefetch_step) {
+      weights += kWidth;
+      accumulate<kDot, kRows, kVectors>(input, *offset, weights, sums);
       __builtin_prefetch(prefetch, 0, 2);
     }
     run.prefetch = prefetch;
@@ -96,6 +151,8 @@ HWY_NOINLINE void tiles(const IntegerGemm& problem, const Block& block, int64_t 
     if (std::int32_t* to = run.sums) {
       BRINK_UNROLL
       for (int i = 0; i < kSums; ++i) hn::StoreU(sums[i], IntTag(), to + i * kLanes);
+    } else if (problem.rounding.type == ElementType::i32) {
+      store_sums<kRows, kVectors>(sums, run, &block.output[first_row]);
     } else {
       store_bytes<kRows, kVectors>(sums, problem.rounding, run, &block.output[first_row]);
     }
@@ -112,8 +169,9 @@ template <Dot kDot, int kVectors>
 constexpr std::array<Tile, 3> tiles_of_width() {
   // Without a fused instruction, a product needs a register on its way to the sum.
   constexpr int kSpare = kDot == Dot::pairs ? 1 : 0;
-  constexpr int kTall =
-      kHas32Registers ? (kVectors == 4 ? 6 : 8) : std::array{0, 8, 6 - kSpare, 4 - kSpare, 0}[kVectors];
+  constexpr int kTall = kHas32Registers
+                            ? (kVectors == 4 ? 6 : 8)
+                            : std::array{0, 8, kIsTight<kDot, kVectors> ? 6 : 6 - kSpare, 4 - kSpare, 0}[kVectors];
   if constexpr (kTall == 0) {
     return {};
   } else {
@@ -144,12 +202,8 @@ void general_tile(const IntegerGemm& problem, const Block& block, const Tile& ti
     for (int64_t v = 0; v < vectors; ++v, ++i) {
       const int64_t column = run.first_column + v * kLanes;
       const int64_t count = problem.columns - column;
-      if (problem.rounding.type == ElementType::i32) {
-        store(load_floats(sums + i * kLanes), reinterpret_cast<float*>(row) + column, count);
-      } else {
-        const std::int32_t* header = run.panel + v * kLanes;
-        writer.write(fma(totals[i], load_floats(header), load_floats(header + vectors * kLanes)), row, column, count);
-      }
+      const std::int32_t* header = run.panel + v * kLanes;
+      writer.write(fma(totals[i], load_floats(header), load_floats(header + vectors * kLanes)), row, column, count);
     }
   }
 }
@@ -173,7 +227,8 @@ void multiply(const IntegerGemm& problem, Range rows, Range wanted) {
                                      tiles_of_width<kDot, 4>()};
   const Panels panels(kLanes, kHas32Registers, problem.columns);
   const int64_t packed_rows = problem.summation.packed_rows();
-  const bool is_plain = problem.summation.runs() == 1 && is_byte(problem.rounding.type);
+  const bool is_plain =
+      problem.summation.runs() == 1 && (is_byte(problem.rounding.type) || problem.rounding.type == ElementType::i32);
   Block block;
   while (rows.size() > 0) {
     const int64_t count = rows.size() <= kMostBlockRows ? rows.size() : kBlockRows;

@@ -8,6 +8,8 @@ namespace brink::kernels {
 struct IntegerGemm {
   Rows<const std::byte> input;
   const std::int32_t* offsets = nullptr;
+  /// In words.
+  int64_t run = 1;
   Summation summation;
   /// From pack_integers().
   const std::int32_t* weights = nullptr;

@@ -122,6 +122,54 @@ TEST(CpuInteger, DeepPointwiseConvolutions) {
   });
 }
 
+TEST(CpuInteger, Winograd) {
+  const std::string steps = run_trials(50, [](Trial& t) {
+    ops::Window window = ops::Window::of({3, 3});
+    for (Ints* pads : {&window.pads_before, &window.pads_after})
+      *pads = {t.random.integer(0, 2), t.random.integer(0, 2)};
+    const bool large = t.random.chance(0.15F);
+    add_integer_convolution(t, window, 1, t.random.integer(32, large ? 34 : 70), large ? 33 : t.channels(),
+                            large ? 50 : 12);
+  });
+  expect_kernels(steps, {"integer_winograd_2x2"});
+}
+
+TEST(CpuInteger, WinogradDoesNotOverflow) {
+  for (const int64_t channels : {917, 918}) {
+    Trial t(1);
+    t.is_quantized = true;
+    const ops::Quantized op{.op = ops::Conv{ops::Window::of({3, 3})},
+                            .inputs = {ops::per_tensor(1, -128), ops::per_tensor(1, 255)},
+                            .to = f32};
+    t.output(t.emit(
+        op, {t.plain_input(filled(i8, {1, channels, 8, 8}, 127)), t.constant(filled(u8, {16, channels, 3, 3}, 0))}));
+    EXPECT_TRUE(t.agrees());
+    EXPECT_EQ(std::ranges::any_of(t.steps(),
+                                  [](const std::string& step) { return step.find("winograd") != std::string::npos; }),
+              channels == 917);
+  }
+}
+
+TEST(CpuInteger, ChainsOfConvolutionsInBands) {
+  Trial t(1);
+  t.traits.cache_bytes = 1 << 16;
+  ops::Window window = ops::Window::of({3, 3});
+  window.pads_before = window.pads_after = {1, 1};
+  Operand x = activation(t, {1, 32, 61, 100}, u8);
+  for (int layer = 0; layer < 3; ++layer) {
+    // Powers of two keep the scaling exact, so that no difference is handed from layer to layer.
+    const ops::Quantized op{.op = ops::Conv{window},
+                            .inputs = {ops::per_tensor(1, 120), ops::per_tensor(1.0F / 1024, 131)},
+                            .output = ops::per_tensor(1, 120),
+                            .to = u8};
+    x.value = t.emit(op, {x.value, t.constant(random_levels(t, u8, {32, 32, 3, 3}))});
+  }
+  t.is_quantized = true;
+  t.output(x.value);
+  EXPECT_TRUE(t.agrees());
+  EXPECT_GT(t.chains(), 0);
+}
+
 TEST(CpuInteger, DepthwiseImages) {
   const std::string steps = run_trials(120, [](Trial& t) {
     const auto size = t.random.pick<int64_t>({3, 5});

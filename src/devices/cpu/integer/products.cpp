@@ -4,7 +4,9 @@
 #include "devices/cpu/convolution.h"
 #include "devices/cpu/integer/rows.h"
 #include "devices/cpu/integer/scales.h"
+#include "kernels/gemm.h"
 #include "kernels/integer/depthwise.h"
+#include "kernels/integer/winograd.h"
 #include "kernels/pack.h"
 
 namespace brink::cpu {
@@ -35,6 +37,16 @@ template <class T>
 void append_bytes(std::string& key, const std::vector<T>& values) {
   key += format(" {}:", values.size());
   key.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
+}
+
+/// Weights that are packed with different scales are not shared.
+std::string scales_key(const ops::Quantized& op) {
+  std::string key = format("{}", output_scale(op));
+  for (const ops::QuantizationPtr& quantization : op.inputs) {
+    append_bytes(key, quantization ? quantization->scales : std::vector<float>());
+    append_bytes(key, quantization ? quantization->zero_points : Ints());
+  }
+  return key;
 }
 
 /// A list with one entry stands for every channel, and one with an entry for each output of a group for every group.
@@ -138,12 +150,8 @@ View IntegerProduct::pack(Lowering& l, Matrices matrices, kernels::PackedFor ker
   const int64_t count = turns(matrices.loops);
   std::string key =
       format("integers {} {} {} {} {} {} {} {}", static_cast<int>(kernel), matrices.columns, matrices.column_step,
-             count, sum.per_word, sum.words_in_run, word_zero_point(), output_scale(*op_));
+             count, sum.per_word, sum.words_in_run, word_zero_point(), scales_key(*op_));
   append_bytes(key, matrices.offsets);
-  for (const ops::QuantizationPtr& quantization : op_->inputs) {
-    append_bytes(key, quantization ? quantization->scales : std::vector<float>());
-    append_bytes(key, quantization ? quantization->zero_points : Ints());
-  }
   const std::vector<View> sources{matrices.source, matrices.bias};
   return l.prepared(key, sources, ElementType::i32, checked_multiply(size, count),
                     [=, m = std::move(matrices), op = *op_, isa = isa_, zero_point = word_zero_point()](
@@ -162,6 +170,28 @@ View IntegerProduct::pack(Lowering& l, Matrices matrices, kernels::PackedFor ker
                     });
 }
 
+View IntegerProduct::pack_winograd(Lowering& l, const View& weights, const View& bias,
+                                   const kernels::Winograd& problem) const {
+  const int64_t count = problem.output_channels;
+  const int64_t size = kernels::Panels(isa_, count).padded_columns() * kernels::point_summation(problem).packed_rows();
+  return l.prepared("integer winograd " + scales_key(*op_), {weights, bias}, ElementType::i32, size * problem.points(),
+                    [=, op = *op_, isa = isa_](auto from, std::byte* target) {
+                      Columns columns(count);
+                      columns.fill(op, 0, bias, from[1]);
+                      kernels::integer_winograd_weights(isa, problem,
+                                                        {from[0],
+                                                         weights.type,
+                                                         {},
+                                                         count,
+                                                         9 * problem.input_channels,
+                                                         0,
+                                                         columns.zero_points.data(),
+                                                         columns.multipliers.data(),
+                                                         columns.biases.data()},
+                                                        reinterpret_cast<std::int32_t*>(target));
+                    });
+}
+
 void IntegerProduct::multiply(Lowering& l, std::string_view kernel, Matrices matrices, Product product) const {
   using enum Product::Operand;
   gather_words(product.offsets, matrices.offsets, per_word());
@@ -172,6 +202,7 @@ void IntegerProduct::multiply(Lowering& l, std::string_view kernel, Matrices mat
 
   const auto input_bytes = static_cast<int64_t>(size_of(word_type()));
   for (std::int32_t& offset : product.offsets) offset = table_offset(offset * input_bytes);
+  const int64_t run = kernels::longest_run(product.offsets, 4);
   for (Loop& loop : product.loops) {
     loop.steps[kInput] *= input_bytes;
     loop.steps[kOutput] *= static_cast<int64_t>(size_of(op_->to));
@@ -187,6 +218,7 @@ void IntegerProduct::multiply(Lowering& l, std::string_view kernel, Matrices mat
       const kernels::IntegerGemm gemm{
           .input = {frame.at<std::byte>(p.input) + at[kInput], row.steps[kInput], line.steps[kInput]},
           .offsets = p.offsets.data(),
+          .run = run,
           .summation = sum,
           .weights = frame.at<std::int32_t>(p.weights) + at[kWeights],
           .columns = p.columns,

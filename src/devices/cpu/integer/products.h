@@ -3,6 +3,7 @@
 #include "devices/cpu/integer/coverage.h"
 #include "devices/cpu/products.h"
 #include "kernels/integer/summation.h"
+#include "kernels/winograd.h"
 #include "ops/quantized/quantized.h"
 
 namespace brink::cpu {
@@ -29,6 +30,7 @@ class IntegerProduct {
   std::int32_t input_zero_point() const { return static_cast<std::int32_t>(op_->input(0)->zero_points[0]); }
   /// The offsets of `matrices` are the slots of the words.
   View pack(Lowering& l, Matrices matrices, kernels::PackedFor kernel) const;
+  View pack_winograd(Lowering& l, const View& weights, const View& bias, const kernels::Winograd& problem) const;
   /// The kernel's name in the counters.
   std::string name(std::string_view kernel) const;
 

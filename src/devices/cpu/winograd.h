@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+
+#include "devices/cpu/convolution.h"
+#include "kernels/winograd.h"
+
+// What Winograd convolutions of floats and of integers share.
+namespace brink::cpu {
+
+/// One block of tiles on its way through the three stages. A line of its matrices is a point, and a row a tile.
+struct WinogradBlock {
+  const Frame& frame;
+  int64_t image;
+  Range tiles;
+  kernels::Rows<float> inputs;
+  kernels::Rows<float> products;
+
+  /// The rows of either, from the first of `some` tiles on.
+  kernels::Rows<float> from(const kernels::Rows<float>& points, Range some) const {
+    return {points.at(0, some.begin - tiles.begin), points.step, points.line_step};
+  }
+};
+
+struct WinogradStages {
+  /// Takes some of the block's tiles or, to multiply, some of the points.
+  using Stage = std::function<void(const WinogradBlock&, Range)>;
+
+  std::string kernel;
+  Address weights;
+  Stage transform_inputs;
+  Stage multiply;
+  Stage transform_outputs;
+};
+
+WinogradStages integer_winograd_stages(Lowering& l, const Convolution& conv, const View& input,
+                                       const kernels::Winograd& problem);
+
+}  // namespace brink::cpu
