@@ -132,13 +132,15 @@ std::optional<int64_t> best_winograd_tile(const Lowering& l, const Convolution& 
   const auto pixels = static_cast<double>(conv.output.shape[2] * conv.output.shape[3]);
   const double weight_bytes = weight_vectors * static_cast<double>(lanes) * 4;
   double best = with_weights(pixels * weight_vectors / 2, weight_bytes);
+  // Larger weights and rounding errors are worth only a clear gain. But integers are exact, their products take two
+  // instructions each, and the direct way must first widen its input.
+  const double margin = conv.integer ? 1.1 : 0.9;
   std::optional<int64_t> best_tile;
   for (const int64_t tile : {2, 4}) {
     // The larger tile makes weights four times their size, which a small gain does not pay for in the largest layers.
     if (tile == 4 && (conv.integer || 4 * weight_bytes > kMostWeightBytes)) continue;
-    // Larger weights and rounding errors are worth only a clear gain.
     const double cycles = winograd_cycles(in_words(conv, tile), lanes);
-    if (cycles < 0.9 * best) {
+    if (cycles < margin * best) {
       best = cycles;
       best_tile = tile;
     }
