@@ -160,6 +160,7 @@ void Trial::output(ValueId value) {
         steps_.push_back(step.op + ":" +
                          step.kernel.substr(0, step.kernel.rfind("_" + to_string(kernels::without_byte_dot(isa)))));
       }
+      all_steps_ += join(steps_, "\n") + "\n";
       chains_ = std::max(chains_, static_cast<const cpu::CpuProgram&>(*program).chains.size());
       const auto execution = program->instantiate();
       for (const Inference& inference : runs) {

@@ -41,6 +41,8 @@ class Trial : public Builder {
   ::testing::AssertionResult agrees(double tolerance = 1e-5, int inferences = 1);
   /// After agrees(): the steps on the widest instruction set, as "Conv:winograd_4x4".
   const std::vector<std::string>& steps() const { return steps_; }
+  /// After agrees(): whether any instruction set chose such a kernel.
+  bool ever_ran(std::string_view kernel) const { return all_steps_.find(kernel) != std::string::npos; }
   /// After agrees(): how many chains of steps ran in bands.
   size_t chains() const { return chains_; }
 
@@ -54,6 +56,7 @@ class Trial : public Builder {
   std::unique_ptr<Graph> owned_;
   std::vector<Tensor> values_;
   std::vector<std::string> steps_;
+  std::string all_steps_;
   size_t chains_ = 0;
 };
 

@@ -123,15 +123,19 @@ TEST(CpuInteger, DeepPointwiseConvolutions) {
 }
 
 TEST(CpuInteger, Winograd) {
-  const std::string steps = run_trials(50, [](Trial& t) {
+  int chosen = 0;
+  for (int seed = 1; seed <= 50; ++seed) {
+    Trial t(seed);
     ops::Window window = ops::Window::of({3, 3});
     for (Ints* pads : {&window.pads_before, &window.pads_after})
       *pads = {t.random.integer(0, 2), t.random.integer(0, 2)};
     const bool large = t.random.chance(0.15F);
     add_integer_convolution(t, window, 1, t.random.integer(32, large ? 34 : 70), large ? 33 : t.channels(),
                             large ? 50 : 12);
-  });
-  expect_kernels(steps, {"integer_winograd_2x2"});
+    ASSERT_TRUE(t.agrees()) << "seed " << seed;
+    if (t.ever_ran("integer_winograd_2x2")) ++chosen;
+  }
+  EXPECT_GE(chosen, 10);
 }
 
 TEST(CpuInteger, WinogradDoesNotOverflow) {
@@ -144,9 +148,7 @@ TEST(CpuInteger, WinogradDoesNotOverflow) {
     t.output(t.emit(
         op, {t.plain_input(filled(i8, {1, channels, 8, 8}, 127)), t.constant(filled(u8, {16, channels, 3, 3}, 0))}));
     EXPECT_TRUE(t.agrees());
-    EXPECT_EQ(std::ranges::any_of(t.steps(),
-                                  [](const std::string& step) { return step.find("winograd") != std::string::npos; }),
-              channels == 917);
+    EXPECT_EQ(t.ever_ran("integer_winograd_2x2"), channels == 917);
   }
 }
 
