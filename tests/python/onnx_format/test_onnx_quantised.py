@@ -66,7 +66,7 @@ class Samples(quantization.CalibrationDataReader):
         return next(self.samples, None)
 
 
-def quantised(source, shape, form="QDQ", activations="u8", per_channel=True, **extra):
+def quantised(source, shape, form="QDQ", activations="u8", per_channel=True, reduce_range=False, **extra):
     target = source.with_name("quantised.onnx")
     quantization.quantize_static(
         source,
@@ -76,6 +76,7 @@ def quantised(source, shape, form="QDQ", activations="u8", per_channel=True, **e
         activation_type=TYPES[activations],
         weight_type=TYPES["i8"],
         per_channel=per_channel,
+        reduce_range=reduce_range,
         extra_options=extra,
     )
     return target
@@ -93,7 +94,8 @@ STATIC = {
     "qdq_with_float_weights": {"AddQDQPairToWeight": True, "DedicatedQDQPair": True},
     "qdq_i16": {"activations": "i16"},
     "qdq_u16": {"activations": "u16"},
-    "qlinear": {"form": "QOperator"},
+    # Without VNNI the peers' integer kernels saturate, unless the weights have 7 bits.
+    "qlinear": {"form": "QOperator", "reduce_range": True},
 }
 
 
@@ -119,7 +121,7 @@ def test_static_quantisation(brink, tmp_path, options):
 def test_openvino_runs_the_written_model_in_integers(brink, tmp_path, activations):
     from ir.ir_peer import core
 
-    model = quantised(classifier(tmp_path / "float.onnx"), PICTURE, activations=activations)
+    model = quantised(classifier(tmp_path / "float.onnx"), PICTURE, activations=activations, reduce_range=True)
     inputs = {"x": noise(*PICTURE)}
     # On one thread, OpenVINO's snippets get two dense layers in a row wrong, from the ONNX file as well.
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "SNIPPETS_MODE": "DISABLE"}
