@@ -44,7 +44,10 @@ def open_session():
 
 
 def alone(model, inputs):
-    return ort.InferenceSession(model).run(None, inputs)
+    options = ort.SessionOptions()
+    # Without VNNI its products of bytes would saturate.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return ort.InferenceSession(model, options).run(None, inputs)
 
 
 def assert_agrees(session, model, inputs, tolerance=1e-4):

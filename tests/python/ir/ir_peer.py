@@ -1,17 +1,18 @@
 """Real OpenVINO: builds IR with its operator API, and runs IR on its CPU device in f32."""
 
 import functools
-import sys
+from pathlib import Path
 
 import numpy as np
 
 from support import noise
 
+# Without VNNI, OpenVINO's integer kernels saturate their sums. There it runs quantised models as the IR spells them.
+EXACT_SUMS = {} if "vnni" in Path("/proc/cpuinfo").read_text() else {"LP_TRANSFORMS_MODE": False}
+
 
 @functools.cache
 def openvino():
-    # The conversion tools report their use, and the package imports them unless they are blocked.
-    sys.modules["openvino.tools.ovc"] = None
     import openvino
 
     return openvino
@@ -32,7 +33,7 @@ class Request:
         # OpenVINO's CPU device needs every rank, so its users set one that the model leaves open.
         if unranked := [port.any_name for port in model.inputs if port.partial_shape.rank.is_dynamic]:
             model.reshape({name: list(example_inputs[name].shape) for name in unranked})
-        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, **EXACT_SUMS}
         self.request = core().compile_model(model, "CPU", settings).create_infer_request()
 
     def __call__(self, inputs):
