@@ -174,18 +174,27 @@ TEST_F(Async, EndsACallbackThatRestartsForEverWhenTheRequestGoes) {
   EXPECT_GE(steps, 10);
 }
 
+/// As set_value_at_thread_exit(), whose signal ThreadSanitizer cannot see.
+struct LastWord {
+  std::promise<double> promise;
+  double value;
+
+  ~LastWord() { promise.set_value(value); }
+};
+
 TEST_F(Async, LetsACallbackDestroyItsRequest) {
   auto request = std::make_unique<Request>(std::move(request_));
   std::promise<void> started;
   std::promise<double> result;
+  std::future<double> answer = result.get_future();
   request->start([&, ready = started.get_future().share()](const std::exception_ptr&) {
     ready.wait();
     const double y = real_at(request->output(0), 0);
     request.reset();
-    result.set_value_at_thread_exit(y);
+    thread_local LastWord last{std::move(result), y};
   });
   started.set_value();
-  EXPECT_EQ(result.get_future().get(), 2);
+  EXPECT_EQ(answer.get(), 2);
 }
 
 }  // namespace
