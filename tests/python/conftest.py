@@ -1,3 +1,4 @@
+import importlib
 import os
 import sys
 
@@ -6,6 +7,9 @@ import pytest
 # Tests send nothing anywhere, and both of these peers would report their use.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino_telemetry"] = None
+# The benchmarks block OpenVINO's conversion tools for the same reason, but some tests compare with those.
+importlib.import_module("benchmarks")
+del sys.modules["openvino.tools.ovc"]
 
 pytest.register_assert_rewrite("support")
 
