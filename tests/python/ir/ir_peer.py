@@ -1,14 +1,14 @@
 """Real OpenVINO: builds IR with its operator API, and runs IR on its CPU device in f32."""
 
 import functools
-from pathlib import Path
 
 import numpy as np
 
 from support import noise
+from support.integers import PEERS_SATURATE
 
-# Without VNNI, OpenVINO's integer kernels saturate their sums. There it runs quantised models as the IR spells them.
-EXACT_SUMS = {} if "vnni" in Path("/proc/cpuinfo").read_text() else {"LP_TRANSFORMS_MODE": False}
+# With its integer kernels off, OpenVINO runs a quantised model as the IR spells it.
+EXACT_SUMS = {"LP_TRANSFORMS_MODE": False} if PEERS_SATURATE else {}
 
 
 @functools.cache

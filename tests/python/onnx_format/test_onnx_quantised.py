@@ -6,7 +6,7 @@ from onnx_cases import node, run_peer, small
 from onnxruntime import quantization
 
 from support import DEVICES, assert_close, assert_outputs_close, noise, save_onnx
-from support.integers import executed, integer_kernels_of
+from support.integers import PEERS_SATURATE, executed, integer_kernels_of
 
 TYPES = {
     "u8": quantization.QuantType.QUInt8,
@@ -94,8 +94,8 @@ STATIC = {
     "qdq_with_float_weights": {"AddQDQPairToWeight": True, "DedicatedQDQPair": True},
     "qdq_i16": {"activations": "i16"},
     "qdq_u16": {"activations": "u16"},
-    # Without VNNI the peers' integer kernels saturate, unless the weights have 7 bits.
-    "qlinear": {"form": "QOperator", "reduce_range": True},
+    # Weights of 7 bits cannot saturate.
+    "qlinear": {"form": "QOperator", "reduce_range": PEERS_SATURATE},
 }
 
 
@@ -121,7 +121,9 @@ def test_static_quantisation(brink, tmp_path, options):
 def test_openvino_runs_the_written_model_in_integers(brink, tmp_path, activations):
     from ir.ir_peer import core
 
-    model = quantised(classifier(tmp_path / "float.onnx"), PICTURE, activations=activations, reduce_range=True)
+    model = quantised(
+        classifier(tmp_path / "float.onnx"), PICTURE, activations=activations, reduce_range=PEERS_SATURATE
+    )
     inputs = {"x": noise(*PICTURE)}
     # On one thread, OpenVINO's snippets get two dense layers in a row wrong, from the ONNX file as well.
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "SNIPPETS_MODE": "DISABLE"}

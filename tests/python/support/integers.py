@@ -1,6 +1,10 @@
-"""What the counters say of a quantised model."""
+"""Which integer kernels a quantised model gets, in brink and in its peers."""
+
+from pathlib import Path
 
 PRODUCTS = {"Conv", "ConvTranspose", "MatMul"}
+# Without VNNI, the sums in ONNX Runtime's and OpenVINO's integer kernels can saturate.
+PEERS_SATURATE = "vnni" not in Path("/proc/cpuinfo").read_text()
 
 
 def executed(brink, model, *flags):
