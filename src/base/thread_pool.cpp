@@ -42,7 +42,6 @@ FlushDenormals::FlushDenormals() : saved_(float_mode()) { set_float_mode(saved_ 
 FlushDenormals::~FlushDenormals() { set_float_mode(saved_); }
 
 ThreadPool::ThreadPool(int threads) : unclaimed_(std::max(threads, 1)) {
-  helpers_.reserve(unclaimed_.size());
   try {
     for (int thread = 1; thread < threads; ++thread) helpers_.emplace_back([this, thread] { help(thread); });
   } catch (...) {
