@@ -5,6 +5,7 @@ project(brink VERSION 0.1.0 LANGUAGES CXX
 option(BRINK_BUILD_TESTS "Build the C++ tests" OFF)
 option(BRINK_PYTHON "Build the Python package, for Python_EXECUTABLE" OFF)
 option(BRINK_ONNXRUNTIME_PROVIDER "Build the execution provider for ONNX Runtime, which needs its headers" OFF)
+option(BRINK_FUZZ "Build for libFuzzer, with AddressSanitizer and UBSan; needs Clang" OFF)
 option(BRINK_CHECK_PASSES "Verify the graph after every pass (always on in Debug builds)" ${BRINK_BUILD_TESTS})
 option(BRINK_UNITY "Compile each folder as one unit; turn it off for quicker rebuilds after small edits" ON)
 set(BRINK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")

@@ -12,9 +12,10 @@ in_venv = PATH="$(abspath $(VENV))/bin:$$PATH"
 setup = $(if $(filter no,$(SETUP)),,@VENV=$(VENV) scripts/setup.sh $(1))
 configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING
 with_python = -DBRINK_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(PYTHON))
+seed_tests = onnx_format ir tensorflow_formats extensions cli
 
 .PHONY: brink python install deb wheel demo test test-peers test-install test-threads lint benchmark clean
-.PHONY: provider test-integrations
+.PHONY: provider test-integrations sanitized test-sanitized fuzz
 .NOTPARALLEL:
 
 brink:
@@ -78,6 +79,21 @@ test-threads:
 	$(call configure,build-threads) -DBRINK_BUILD_TESTS=ON -DBRINK_SANITIZE=thread
 	cmake --build build-threads -j $(JOBS) --target runtime_test
 	$(in_venv) scripts/test_threads.sh $(CURDIR)/build-threads/bin/runtime_test
+
+sanitized:
+	$(call setup,build test sanitizers)
+	$(call configure,build-sanitized) -DCMAKE_CXX_COMPILER=clang++-19 -DBRINK_BUILD_TESTS=ON -DBRINK_FUZZ=ON
+	cmake --build build-sanitized -j $(JOBS) --target fuzzer fuzz_test runtime_test
+
+test-sanitized: sanitized
+	$(in_venv) ctest --test-dir build-sanitized -j $(JOBS) --output-on-failure --no-tests=error -R 'fuzz|runtime'
+
+build-sanitized/seeds: | sanitized
+	$(MAKE) test-peers ARGS="-m 'not install' --basetemp=$@.partial $(addprefix tests/python/,$(seed_tests))"
+	mv $@.partial $@
+
+fuzz: sanitized build-sanitized/seeds
+	$(PYTHON) scripts/fuzz.py --jobs $(JOBS) --seeds build-sanitized/seeds $(ARGS)
 
 lint:
 	$(call setup,build python test lint)

@@ -1,8 +1,16 @@
+# A library of their own, so that the fuzzer can link them.
+set(data_files console.cpp data/npy.cpp data/picture.cpp data/sound.cpp data/zip.cpp)
+list(TRANSFORM data_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+add_library(brink_data_files STATIC ${data_files})
+brink_compile_by_folder(brink_data_files)
+target_include_directories(brink_data_files PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(brink_data_files PUBLIC brink_runtime brink_stb brink_zlib)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(REMOVE_ITEM sources ${data_files})
 add_executable(brink ${sources})
 brink_compile_by_folder(brink)
-target_include_directories(brink PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(brink PRIVATE brink_analysis brink_cli11 brink_json brink_stb brink_zlib)
+target_link_libraries(brink PRIVATE brink_analysis brink_cli11 brink_data_files brink_json)
 
 # These two hold large header libraries that run once, and optimising them would double the time to compile.
 set_source_files_properties(json.cpp parser.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -13,9 +13,21 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O1")
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
+set(BRINK_HOT_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+if(BRINK_FUZZ)
+  set(BRINK_SANITIZE address,undefined)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 if(BRINK_SANITIZE)
-  add_compile_options(-fsanitize=${BRINK_SANITIZE} -fno-sanitize-recover=all -g1)
+  # The checks that are left out cost much time to compile, and AddressSanitizer finds the same faults.
+  add_compile_options(-fsanitize=${BRINK_SANITIZE} -fno-sanitize=null,vptr,object-size -fno-sanitize-recover=all -g1)
+  add_compile_definitions(BRINK_SANITIZED _GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${BRINK_SANITIZE})
+  # With every check inlined, one file of kernels takes many minutes.
+  set(BRINK_HOT_OPTIONS -fno-unroll-loops -fno-sanitize=undefined -fno-sanitize-address-use-after-scope)
+  if(BRINK_FUZZ)
+    list(APPEND BRINK_HOT_OPTIONS -fno-sanitize=fuzzer-no-link -fsanitize-address-outline-instrumentation)
+  endif()
 endif()
 
 find_program(BRINK_CCACHE ccache)

@@ -29,3 +29,19 @@ set_tests_properties(gpu_under_oclgrind PROPERTIES FAIL_REGULAR_EXPRESSION "Oclg
 
 set_source_files_properties(runtime/operators/operator_table_test.cpp PROPERTIES
   COMPILE_DEFINITIONS BRINK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# The fuzzer's targets are in every build of the tests, which replay the inputs that once made them fail.
+add_library(brink_fuzz_targets OBJECT fuzz/data_targets.cpp fuzz/model_target.cpp fuzz/targets.cpp runtime/allocations.cpp)
+target_include_directories(brink_fuzz_targets PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(brink_fuzz_targets PUBLIC brink_runtime brink_data_files)
+add_executable(fuzz_test fuzz/replay_test.cpp)
+target_link_libraries(fuzz_test PRIVATE brink_fuzz_targets GTest::gtest_main)
+add_test(NAME fuzz COMMAND fuzz_test WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+
+add_library(brink_fuzz_engine OBJECT fuzz/engine/fuzzer.cpp fuzz/engine/mutators.cpp)
+target_link_libraries(brink_fuzz_engine PUBLIC brink_fuzz_targets)
+if(BRINK_FUZZ)
+  target_compile_options(brink_fuzz_engine PRIVATE -O1 -fno-sanitize=all)
+  add_executable(fuzzer $<TARGET_OBJECTS:brink_fuzz_engine>)
+  target_link_libraries(fuzzer PRIVATE brink_fuzz_targets -fsanitize=fuzzer)
+endif()

@@ -9,9 +9,19 @@
 #include "base/pages.h"
 
 namespace brink {
+namespace {
+
+// AddressSanitizer guards only the heap.
+#ifdef BRINK_SANITIZED
+constexpr bool kMapsLargeBlocks = false;
+#else
+constexpr bool kMapsLargeBlocks = true;
+#endif
+
+}  // namespace
 
 std::shared_ptr<std::byte> allocate_zeroed(std::size_t bytes) {
-  if (bytes >= kMappedBytes) {
+  if (kMapsLargeBlocks && bytes >= kMappedBytes) {
     // A huge page must start at a multiple of its size. What is skipped to get there is never touched.
     const bool is_huge = bytes >= kHugePageBytes;
     const std::size_t mapped = bytes + (is_huge ? kHugePageBytes : 0);

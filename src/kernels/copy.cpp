@@ -9,7 +9,15 @@ namespace {
 using std::int64_t;
 
 /// Four floats. Every 64-bit processor has vectors this wide, so this file needs no dispatch.
-using Quad = float __attribute__((vector_size(16), aligned(4), may_alias));
+using Quad = float __attribute__((vector_size(16)));
+
+Quad load_quad(const float* from) {
+  Quad quad;
+  std::memcpy(&quad, from, sizeof quad);
+  return quad;
+}
+
+void store_quad(float* to, Quad quad) { std::memcpy(to, &quad, sizeof quad); }
 
 template <size_t kBytes>
 void copy_elements(const std::byte* from, std::byte* to, CopyAxis outer, CopyAxis inner) {
@@ -29,15 +37,15 @@ void copy_elements(const std::byte* from, std::byte* to, CopyAxis outer, CopyAxi
 }
 
 void transpose_4x4(const float* from, int64_t from_step, float* to, int64_t to_step) {
-  const auto row = [&](int64_t index) { return *reinterpret_cast<const Quad*>(from + index * from_step); };
+  const auto row = [&](int64_t index) { return load_quad(from + index * from_step); };
   const Quad low_01 = __builtin_shufflevector(row(0), row(1), 0, 4, 1, 5);
   const Quad high_01 = __builtin_shufflevector(row(0), row(1), 2, 6, 3, 7);
   const Quad low_23 = __builtin_shufflevector(row(2), row(3), 0, 4, 1, 5);
   const Quad high_23 = __builtin_shufflevector(row(2), row(3), 2, 6, 3, 7);
-  *reinterpret_cast<Quad*>(to) = __builtin_shufflevector(low_01, low_23, 0, 1, 4, 5);
-  *reinterpret_cast<Quad*>(to + to_step) = __builtin_shufflevector(low_01, low_23, 2, 3, 6, 7);
-  *reinterpret_cast<Quad*>(to + 2 * to_step) = __builtin_shufflevector(high_01, high_23, 0, 1, 4, 5);
-  *reinterpret_cast<Quad*>(to + 3 * to_step) = __builtin_shufflevector(high_01, high_23, 2, 3, 6, 7);
+  store_quad(to, __builtin_shufflevector(low_01, low_23, 0, 1, 4, 5));
+  store_quad(to + to_step, __builtin_shufflevector(low_01, low_23, 2, 3, 6, 7));
+  store_quad(to + 2 * to_step, __builtin_shufflevector(high_01, high_23, 0, 1, 4, 5));
+  store_quad(to + 3 * to_step, __builtin_shufflevector(high_01, high_23, 2, 3, 6, 7));
 }
 
 /// Both axes are at least 4 long. The last square of each steps back to stay whole.
@@ -60,8 +68,7 @@ void copy_alternate(const float* from, float* to, CopyAxis outer, int64_t length
     for (int64_t next = 0; next < length; next += 4) {
       const int64_t i = std::min(next, length - 4);
       // The second load overlaps the first, so as to end on the last float that is wanted.
-      *reinterpret_cast<Quad*>(to + i) = __builtin_shufflevector(
-          *reinterpret_cast<const Quad*>(from + 2 * i), *reinterpret_cast<const Quad*>(from + 2 * i + 3), 0, 2, 5, 7);
+      store_quad(to + i, __builtin_shufflevector(load_quad(from + 2 * i), load_quad(from + 2 * i + 3), 0, 2, 5, 7));
     }
   }
 }

@@ -407,14 +407,16 @@ bool can_pair_inputs(std::span<const std::int32_t> offsets) {
 
 bool can_pair_weights(std::span<const float> weights) {
   // The bits of magnitudes are in their order, with infinity and NaN on top.
-  using Bits = std::int32_t __attribute__((vector_size(16), aligned(4), may_alias));
+  using Bits = std::int32_t __attribute__((vector_size(16)));
   constexpr auto kLeast = std::bit_cast<std::int32_t>(1e-8F);
   constexpr auto kMost = std::bit_cast<std::int32_t>(1e8F);
   if (weights.size() < 4 || weights.size() > INT32_MAX) return false;
   Bits ordinary{};
   Bits excessive{};
   for (size_t next = 0; next < weights.size(); next += 4) {
-    const Bits bits = *reinterpret_cast<const Bits*>(&weights[std::min(next, weights.size() - 4)]) & INT32_MAX;
+    Bits bits;
+    std::memcpy(&bits, &weights[std::min(next, weights.size() - 4)], sizeof bits);
+    bits &= INT32_MAX;
     ordinary -= bits > kLeast;
     excessive |= bits > kMost;
   }

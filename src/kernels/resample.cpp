@@ -44,10 +44,6 @@ template <bool kMax>
 void pool_lines(const Pooling& problem, Range lines) {
   const Window2d window = problem.window;
   const int64_t channels = problem.channels;
-  const auto divisor = [&](const Window2d::Axis& axis, int64_t position) {
-    if (problem.kind == Pooling::Kind::average) return axis.taps_inside(position).size();
-    return axis.taps_within(position, -axis.pad_before, axis.input + axis.pad_after).size();
-  };
   for (int64_t y = lines.begin; y < lines.end; ++y) {
     const Range down = window.y.taps_inside(y);
     const int64_t top = window.y.origin(y) + down.begin * window.y.dilation;
@@ -57,7 +53,7 @@ void pool_lines(const Pooling& problem, Range lines) {
                          problem.input.step * window.x.dilation, problem.input.line_step * window.y.dilation},
                         down.size(),
                         across.size()};
-      const int64_t taps = kMax ? 1 : divisor(window.y, y) * divisor(window.x, x);
+      const int64_t taps = kMax ? 1 : pool_divisor(problem.kind, window.y, y) * pool_divisor(problem.kind, window.x, x);
       const Vec scale = splat(taps > 0 ? 1.0F / static_cast<float>(taps) : 0.0F);
       float* output = problem.output.at(y, x);
       int64_t channel = 0;

@@ -18,6 +18,12 @@ struct Pooling {
   int64_t channels = 0;
 };
 
+/// What an average at that position of the output divides by, as far as one axis goes.
+inline int64_t pool_divisor(Pooling::Kind kind, const Window2d::Axis& axis, int64_t position) {
+  if (kind == Pooling::Kind::average) return axis.taps_inside(position).size();
+  return axis.taps_within(position, -axis.pad_before, axis.input + axis.pad_after).size();
+}
+
 void pool(Isa isa, const Pooling& problem, Range lines);
 
 /// Resamples the middle axis of a dense [outer, size, inner] array: each output row is a weighted sum of input rows.

@@ -14,7 +14,11 @@
 #include "kernels/activation.h"
 
 #ifndef BRINK_UNROLL
+#ifdef BRINK_SANITIZED
+#define BRINK_UNROLL  // Checks in unrolled loops take minutes to compile.
+#else
 #define BRINK_UNROLL _Pragma("GCC unroll 32")
+#endif
 #define BRINK_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 #endif
 
@@ -125,8 +129,14 @@ HWY_INLINE void for_vectors(int64_t length, const Body& body) {
   if (i < length) body(i, length - i);
 }
 
-/// exp(x) for |x| <= 87, to 2 parts in 10^7.
-HWY_INLINE Vec exp_in_range(Vec x) {
+/// exp(x) = (1 + r * p) * scale, where `scale` is a power of two. It is infinite from x = 88.4 to 89.
+struct ExpParts {
+  Vec r;
+  Vec p;
+  Vec scale;
+};
+
+HWY_INLINE ExpParts exp_parts(Vec x) {
   const hn::RebindToSigned<Tag> integers;
   // Adding 1.5 * 2^23 rounds to a whole number n and leaves it in the low bits; the 127 is the exponent's bias.
   const Vec magic = splat(0x1.8p23F + 127);
@@ -139,8 +149,13 @@ HWY_INLINE Vec exp_in_range(Vec x) {
   Vec p = fma(r, splat(0.0082902293F), splat(0.0418983901F));
   p = fma(p, r, splat(0.166676401F));
   p = fma(p, r, splat(0.499991461F));
-  p = fma(p, r, splat(0.999999705F));
-  return fma(p, r * scale, scale);
+  return {r, fma(p, r, splat(0.999999705F)), scale};
+}
+
+/// exp(x) for |x| <= 87, to 2 parts in 10^7.
+HWY_INLINE Vec exp_in_range(Vec x) {
+  const ExpParts e = exp_parts(x);
+  return fma(e.p, e.r * e.scale, e.scale);
 }
 
 /// exp(x) for x <= 0. Results below the smallest normal float are zero.
@@ -150,8 +165,8 @@ HWY_INLINE Vec exp_of_negative(Vec x) {
 
 /// numerator / (1 + exp(x))
 HWY_INLINE Vec over_one_plus_exp(Vec numerator, Vec x) {
-  return hn::IfThenZeroElse(hn::Gt(x, splat(87)),
-                            numerator / (splat(1) + exp_in_range(clamp(x, splat(-87), splat(87)))));
+  const ExpParts e = exp_parts(clamp(x, splat(-87), splat(88.7F)));
+  return numerator / fma(fma(e.p, e.r, splat(1)), e.scale, splat(1));
 }
 HWY_INLINE Vec sigmoid(Vec x) { return over_one_plus_exp(splat(1), hn::Neg(x)); }
 

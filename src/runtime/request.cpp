@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/cancellation.h"
+#include "base/limits.h"
 #include "plan/profile.h"
 #include "plan/state_store.h"
 #include "runtime/compiled_model_impl.h"
@@ -22,7 +23,10 @@ class Request::Impl {
         inputs_(model->ports.inputs.size()),
         arguments_(refs_to(inputs_)),
         outputs_(model->ports.outputs.size()),
-        runner_(model->executable->instantiate({&state, profile.get()})) {}
+        runner_(model->executable->instantiate({&state, profile.get()})) {
+    // Room for any shape: the outputs are taken once the state has moved on, and then nothing may fail.
+    for (Tensor& output : outputs_) output = Tensor(ElementType::f32, Ints(limits::kRank));
+  }
 
   /// Calls `action` unless an inference is running. Errors name the model's file.
   template <class Action>

@@ -25,6 +25,14 @@ Order channels_last(size_t rank);
 Order with_innermost(Order order, size_t axis);
 Order with_outermost(Order order, size_t axis);
 
+/// What a kernel needs of a tensor's place.
+enum class Packing : std::uint8_t {
+  any,
+  /// The innermost axis of the order has a stride of 1.
+  rows,
+  dense,
+};
+
 /// Where a tensor's elements lie. Transposing, slicing and broadcasting change only the view, and move nothing.
 struct View {
   Address address;

@@ -132,10 +132,10 @@ View Assembler::prepared(const std::string& key, const std::vector<View>& source
   return result;
 }
 
-void Assembler::add_probe(Probe probe, const View& view, bool is_writable) {
+void Assembler::add_probe(Probe probe, const View& view, bool is_writable, Action after_write) {
   probe.step = step_index_;
   program_->probe_infos.push_back(std::move(probe));
-  program_->probe_places.push_back({view, program_->actions.size(), is_writable});
+  program_->probe_places.push_back({view, program_->actions.size(), is_writable, std::move(after_write)});
 }
 
 /// A view that no later action reads may lie in arena memory that has been handed on.

@@ -59,7 +59,7 @@ class Assembler {
 
   /// Says that `view` holds the probe's value now that the current step has run. It adds no action and keeps no memory
   /// for longer.
-  void add_probe(Probe probe, const View& view, bool is_writable);
+  void add_probe(Probe probe, const View& view, bool is_writable, Action after_write = {});
 
   /// Forgets a constant that no action has named, so that its memory can go.
   void drop_if_unused(const View& view);

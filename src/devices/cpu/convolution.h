@@ -21,6 +21,8 @@ struct Convolution {
   View residual;
   View output;
   kernels::Activation activation;
+  /// One factor for each input channel of a pointwise convolution, or no address.
+  Address input_scale = {};
   /// Only for a quantised one, which has no residual and no activation of its own.
   std::optional<IntegerProduct> integer = {};
 };

@@ -43,6 +43,11 @@ void lower(Lowering& l, const Fused& group) {
   const Graph& graph = l.graph();
   const ValueId operand = group.input(node.op.is<ops::Where>() ? 1 : 0);
   StepInfo step = step_of(graph, group.nodes, "");
+  if (group.input_scale) {
+    // The step is the convolution's, and covers the scaling too.
+    const Origins& scaling = graph.producer(node.inputs[0])->origins;
+    step.origins.insert(step.origins.end(), scaling.begin(), scaling.end());
+  }
   step.precision = graph.element(operand ? operand : group.result);
   l.begin_step(std::move(step));
 
@@ -51,7 +56,7 @@ void lower(Lowering& l, const Fused& group) {
     for (const ValueId output : node.outputs) l.output(output, row_major(graph.shape(output).rank()), Packing::any);
     return;
   }
-  for (const auto family : {lower_custom, lower_convolution, lower_matmul, lower_vector_elementwise,
+  for (const auto family : {lower_custom, lower_attention, lower_convolution, lower_matmul, lower_vector_elementwise,
                             lower_scalar_elementwise, lower_movement, lower_indexing, lower_resampling, lower_reduction,
                             lower_recurrent, lower_integer_elementwise, lower_integer_resampling}) {
     if (family(l, group)) return;

@@ -1,12 +1,16 @@
 #include "devices/cpu/fusion.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "base/numbers.h"
 #include "devices/cpu/lower.h"
 #include "ops/binary.h"
+#include "ops/conv.h"
 #include "ops/matmul.h"
+#include "ops/reduce.h"
+#include "ops/softmax.h"
 #include "ops/unary.h"
 
 namespace brink::cpu {
@@ -72,8 +76,13 @@ std::optional<Activation> vector_form(const ops::Unary& unary) {
 class Fuser {
  public:
   explicit Fuser(const Graph& graph)
-      : graph_(&graph), uses_(count_uses(graph)), readers_(graph.value_count()), taken_(graph.value_count()) {
+      : graph_(&graph),
+        uses_(count_uses(graph)),
+        readers_(graph.value_count()),
+        taken_(graph.value_count()),
+        averaged_(graph.value_count()) {
     for (const Node& node : graph.nodes()) {
+      if (is_picture_mean(graph, node)) averaged_[node.inputs[0].index] = true;
       for (const ValueId input : node.inputs) {
         if (input) readers_[input.index] = &node;
       }
@@ -105,10 +114,73 @@ class Fuser {
         take(group, *reader);
       }
     }
+    if (sums && node.op.is<ops::Conv>()) take_input_scale(group);
+    group.is_averaged = averaged_[group.result.index];
+    return group;
+  }
+
+  std::optional<Fused> attention_from(const Node& node) {
+    if (!is_product_of_activations(node)) return std::nullopt;
+    const ValueId scores = node.outputs[0];
+    Fused group{.node = &node, .attention = Attention{}, .result = scores, .nodes = {&node}};
+    const auto extend = [&] { group.result = group.nodes.emplace_back(next(group))->outputs[0]; };
+    if (const auto scale = factor(group)) {
+      group.attention->scale = *scale;
+      extend();
+    }
+    group.attention->mask = addend(group);
+    if (group.attention->mask) extend();
+    const size_t rank = graph_->shape(scores).rank();
+    const auto* softmax = next(group) != nullptr ? next(group)->op.as<ops::Softmax>() : nullptr;
+    if (softmax == nullptr || softmax->log || softmax->axis.in(rank) != rank - 1) return std::nullopt;
+    extend();
+    const Node* last = next(group);
+    if (last == nullptr || last->inputs[0] != group.result || !is_product_of_activations(*last)) return std::nullopt;
+    Ints shape = graph_->shape(last->outputs[0]).sizes();
+    shape.back() = graph_->shape(scores).sizes().back();
+    if (shape != graph_->shape(scores).sizes()) return std::nullopt;
+    extend();
+    for (const Node* member : group.nodes) taken_[member->outputs[0].index] = true;
     return group;
   }
 
  private:
+  bool is_product_of_activations(const Node& node) const {
+    return node.op.is<ops::MatMul>() && is_tuned_product(*graph_, node) && !is_taken(node) &&
+           graph_->shape(node.inputs[0]).rank() >= 2 && graph_->constant(node.inputs[1]) == nullptr;
+  }
+
+  /// What the next node multiplies the result by, if that is one constant.
+  std::optional<float> factor(const Fused& group) const {
+    const Node* reader = next(group);
+    if (reader == nullptr || graph_->shape(reader->outputs[0]) != graph_->shape(group.result)) return std::nullopt;
+    const bool divides = reader->op == ops::Binary{ops::Binary::Function::div} && reader->inputs[0] == group.result;
+    if (!divides && reader->op != ops::Binary{ops::Binary::Function::mul}) return std::nullopt;
+    const Tensor* constant = graph_->constant(reader->inputs[reader->inputs[0] == group.result ? 1 : 0]);
+    if (constant == nullptr || constant->size() != 1) return std::nullopt;
+    const auto value = static_cast<float>(divides ? 1 / real_at(*constant, 0) : real_at(*constant, 0));
+    return std::isnormal(value) ? std::optional(value) : std::nullopt;
+  }
+
+  /// Squeeze-and-excite scales a picture's channels before a pointwise convolution, whose weights are far fewer.
+  void take_input_scale(Fused& group) {
+    const Node* scaling = graph_->producer(group.input(0));
+    if (scaling == nullptr || scaling->op != ops::Binary{ops::Binary::Function::mul} || is_taken(*scaling)) return;
+    const Ints picture = graph_->shape(group.input(0)).sizes();
+    const Ints weights = graph_->shape(group.input(1)).sizes();
+    if (uses_[group.input(0).index] != 1 || picture.size() != 4 || picture[0] != 1 || picture[1] == 1 ||
+        weights != Ints{weights[0], picture[1], 1, 1} || picture[2] * picture[3] < 2 * weights[0]) {
+      return;
+    }
+    for (const size_t side : {0, 1}) {
+      if (graph_->shape(scaling->inputs[side]).sizes() != Ints{1, picture[1], 1, 1}) continue;
+      if (graph_->shape(scaling->inputs[1 - side]).sizes() != picture) continue;
+      group.input_scale = scaling->inputs[side];
+      group.unscaled_input = scaling->inputs[1 - side];
+      taken_[group.input(0).index] = true;
+    }
+  }
+
   void take(Fused& group, const Node& node) {
     group.nodes.push_back(&node);
     group.result = node.outputs[0];
@@ -144,6 +216,7 @@ class Fuser {
   std::vector<std::int32_t> uses_;
   std::vector<const Node*> readers_;
   std::vector<bool> taken_;
+  std::vector<bool> averaged_;
 };
 
 }  // namespace
@@ -162,10 +235,19 @@ std::optional<Activation> activation_of(const Graph& graph, const Node& node) {
   return std::nullopt;
 }
 
+bool is_picture_mean(const Graph& graph, const Node& node) {
+  const auto* reduce = node.op.as<ops::Reduce>();
+  return reduce != nullptr && reduce->function == ops::Reduce::Function::mean && has_float_work(graph, node) &&
+         ops::Reduce::reduced_axes(graph.facts(node.inputs)) == std::vector{false, false, true, true};
+}
+
 std::vector<Fused> fuse(const Graph& graph) {
   // A group runs where its last node stood, since by then its residual is there.
   std::vector<Fused> slots(graph.nodes().size());
   Fuser fuser(graph);
+  for (const Node& node : graph.nodes()) {
+    if (auto group = fuser.attention_from(node)) slots[*graph.value(group->result).producer] = *group;
+  }
   for (const bool sums : {true, false}) {
     // Of two convolutions that are added, the later takes the sum: its result is the one that is still in registers.
     for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {

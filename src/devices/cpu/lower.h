@@ -8,6 +8,7 @@
 // None is called for a node whose outputs are empty.
 namespace brink::cpu {
 
+bool lower_attention(Lowering& l, const Fused& group);
 bool lower_convolution(Lowering& l, const Fused& group);
 bool lower_custom(Lowering& l, const Fused& group);
 bool lower_matmul(Lowering& l, const Fused& group);
@@ -34,6 +35,14 @@ void copy_with_padding(Lowering& l, View from, const View& to, const Ints& befor
 
 /// An operand in the output's shape, with a stride of 0 or 1 along the innermost axis.
 View broadcast_operand(Lowering& l, ValueId value, const Ints& shape, const Order& order);
+/// The places of a broadcasting operator's two operands and of its result, in the order of the larger operand.
+struct BinaryViews {
+  View a;
+  View b;
+  View y;
+  Planes planes;
+};
+BinaryViews binary_views(Lowering& l, const Fused& group);
 /// For the operators that have a vector form.
 std::optional<kernels::Arithmetic> arithmetic_of(const Op& op);
 

@@ -2,6 +2,7 @@
 #include "devices/cpu/convolution.h"
 #include "devices/cpu/products.h"
 #include "kernels/depthwise.h"
+#include "kernels/first_layer.h"
 #include "ops/conv.h"
 
 namespace brink::cpu {
@@ -109,7 +110,8 @@ void emit_phase(Lowering& l, const Convolution& conv, const View& input, const s
                                            .columns = outputs,
                                            .column_step = conv.weights.strides[1],
                                            .bias = conv.bias,
-                                           .loops = {{conv.groups, {conv.weights.strides[0], outputs}}}};
+                                           .loops = {{conv.groups, {conv.weights.strides[0], outputs}}},
+                                           .row_scale = conv.input_scale};
   Product product{.input = input.address,
                   .offsets = std::move(input_offsets),
                   .columns = matrices.columns,
@@ -144,7 +146,38 @@ void emit_direct(Lowering& l, const Convolution& conv, bool depthwise) {
   } while (brink::advance(index, counts));
 }
 
-void emit_depthwise_image(Lowering& l, const Convolution& conv, const kernels::Window2d& window) {
+void emit_first_layer(Lowering& l, const Convolution& conv, const kernels::Window2d& window) {
+  const View& input = conv.input;
+  const View& weights = conv.weights;
+  const Ints terms{window.y.kernel, window.x.kernel, input.shape[1]};
+  OffsetTable input_offsets;
+  OffsetTable weight_offsets;
+  Ints at(3);
+  do {
+    input_offsets.push_back(table_offset(at[0] * window.y.dilation * input.strides[2] +
+                                         at[1] * window.x.dilation * input.strides[3] + at[2] * input.strides[1]));
+    weight_offsets.push_back(
+        table_offset(at[0] * weights.strides[3] + at[1] * weights.strides[4] + at[2] * weights.strides[2]));
+  } while (brink::advance(at, terms));
+  const kernels::FirstLayer problem{
+      .window = window, .channels = input.shape[1], .columns = weights.shape[1], .activation = conv.activation};
+  const Address packed =
+      pack_matrices(l, {weights, std::move(weight_offsets), problem.columns, weights.strides[1], conv.bias}).address;
+  const auto run = [=, from = Image::of(input), to = Image::of(conv.output), isa = l.isa()](
+                       const Frame& frame, int64_t image, Range lines, int) {
+    kernels::FirstLayer call = problem;
+    call.input = from.rows<const float>(frame, image);
+    call.offsets = input_offsets.data();
+    call.weights = frame.at(packed);
+    call.output = to.rows(frame, image);
+    kernels::first_layer(isa, call, lines);
+  };
+  l.emit_lines(l.tuned("conv_first_layer"), {input, conv.output, window.y, 1, run}, {packed},
+               conv.output.size() * product(terms) / kernels::lanes(l.isa()) / 2);
+}
+
+void emit_depthwise_image(Lowering& l, const Convolution& conv, const kernels::Window2d& window,
+                          const std::optional<LineSums>& line_sums) {
   const View input = l.packed(conv.input, channels_last(conv.input.rank()), Packing::rows);
   const Address weights =
       pack_matrices(l, depthwise_matrix(conv, strided_offsets(window.y.kernel * window.x.kernel, 1))).address;
@@ -155,10 +188,15 @@ void emit_depthwise_image(Lowering& l, const Convolution& conv, const kernels::W
     call.input = from.rows<const float>(frame, image);
     call.output = to.rows(frame, image);
     call.weights = frame.at(weights);
-    kernels::depthwise_image(isa, call, lines);
+    if (!line_sums) return kernels::depthwise_image(isa, call, lines);
+    for (int64_t line = lines.begin; line < lines.end; line += 2) {
+      const Range pair{line, std::min(line + 2, lines.end)};
+      kernels::depthwise_image(isa, call, pair);
+      line_sums->compute(frame, {image * window.y.output + pair.begin, image * window.y.output + pair.end});
+    }
   };
   l.emit_lines(l.tuned(format("depthwise_{}x{}", window.y.kernel, window.x.kernel)),
-               {input, conv.output, window.y, 1, run}, {weights},
+               {input, conv.output, window.y, 1, run}, {weights, line_sums ? line_sums->sums.address : Address{}},
                conv.output.size() * window.y.kernel * window.x.kernel / kernels::lanes(l.isa()));
 }
 
@@ -223,11 +261,12 @@ bool lower_convolution(Lowering& l, const Fused& group) {
                                  : transposed->with_given_pads(),
                    .groups = forward != nullptr ? forward->groups : transposed->groups,
                    .transposed = transposed != nullptr,
-                   .input = l.view(group.input(0)),
+                   .input = l.view(group.input_scale ? group.unscaled_input : group.input(0)),
                    .bias = l.view(group.input(2), {0}, Packing::dense),
                    .residual = l.view(group.residual, channels_last(rank), Packing::rows),
                    .output = l.output(group.result, channels_last(rank), Packing::rows),
-                   .activation = group.activation};
+                   .activation = group.activation,
+                   .input_scale = l.view(group.input_scale, row_major(rank), Packing::dense).address};
   if (!group.residual) conv.residual = {{}, ElementType::f32, conv.output.shape, Ints(rank)};
   Ints grouped = weights.shape;
   grouped[0] /= conv.groups;
@@ -244,7 +283,16 @@ bool lower_convolution(Lowering& l, const Fused& group) {
     const kernels::Window2d window = window_2d(conv.window, conv.input, conv.output);
     if (is_integer && emit_integer_depthwise_image(l, conv, window)) return true;
     if (!is_integer && kernels::has_depthwise_image_kernel(window)) {
-      emit_depthwise_image(l, conv, window);
+      const bool sums_lines = group.is_averaged && conv.output.is_dense(channels_last(4)) &&
+                              conv.output.size() * int64_t{sizeof(float)} >= l.traits().cache_bytes / 2;
+      emit_depthwise_image(l, conv, window, sums_lines ? std::optional(l.keep_line_sums(group.result)) : std::nullopt);
+      return true;
+    }
+  }
+  if (rank == 4 && conv.groups == 1 && !conv.transposed && !group.residual && !group.input_scale && !is_integer) {
+    const kernels::Window2d window = window_2d(conv.window, conv.input, conv.output);
+    if (kernels::has_first_layer_kernel(window, conv.input.shape[1])) {
+      emit_first_layer(l, conv, window);
       return true;
     }
   }

@@ -36,10 +36,7 @@ bool lower_matmul(Lowering& l, const Fused& group) {
   if (a.rank() == 1) {
     for (View* view : {&a, &y, &residual}) *view = with_one_row(*view);
   }
-  if (op->transpose_b) {
-    std::swap(b.shape[b.rank() - 2], b.shape.back());
-    std::swap(b.strides[b.rank() - 2], b.strides.back());
-  }
+  if (op->transpose_b) b = with_last_axes_swapped(b);
   const int64_t depth = a.shape.back();
   const int64_t columns = b.shape.back();
 
@@ -67,7 +64,7 @@ bool lower_matmul(Lowering& l, const Fused& group) {
   const char* kernel = turns(product.loops) == 1 ? "gemv" : "gemm";
   if (integer) {
     integer->multiply(l, kernel, std::move(matrices), std::move(product));
-  } else {
+  } else if (!emit_with_byte_weights(l, matrices, product)) {
     pack_and_multiply(l, kernel, std::move(matrices), std::move(product));
   }
   return true;

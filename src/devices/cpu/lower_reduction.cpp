@@ -58,7 +58,16 @@ bool lower_reduce(Lowering& l, const Node& node, const ops::Reduce& op) {
   using Kind = kernels::Reduction::Kind;
   const auto reduced = ops::Reduce::reduced_axes(l.graph().facts(node.inputs));
   if (!reduced || op.function == Function::log_sum || op.function == Function::log_sum_exp) return false;
-  const Middle m = with_middle(l, node.inputs[0], *reduced);
+  Middle m = with_middle(l, node.inputs[0], *reduced);
+  const float scale = op.function == Function::mean ? 1 / static_cast<float>(m.size) : 1;
+  // Naming the picture keeps it whole even so: in bands, two threads could sum one line at once.
+  const Address whole = m.x.address;
+  if (const LineSums* kept = l.line_sums(node.inputs[0]); kept != nullptr && is_picture_mean(l.graph(), node)) {
+    const View& sums = kept->sums;
+    m = {sums, channels_last(4), sums.shape[0], sums.shape[1], sums.shape[2]};
+    l.current_step().flops = static_cast<double>(sums.size());
+    l.current_step().bytes = static_cast<double>(sums.size()) * sizeof(float);
+  }
   const View y = reduced_output(l, node.outputs[0], m.order, *reduced);
   const bool root = op.function == Function::l2;
   const Kind kind = op.function == Function::max                  ? Kind::max
@@ -67,17 +76,14 @@ bool lower_reduce(Lowering& l, const Node& node, const ops::Reduce& op) {
                     : op.function == Function::l1                 ? Kind::sum_of_magnitudes
                     : root || op.function == Function::sum_square ? Kind::sum_of_squares
                                                                   : Kind::sum;
-  const kernels::Reduction problem{.kind = kind,
-                                   .size = m.size,
-                                   .inner = m.inner,
-                                   .scale = op.function == Function::mean ? 1 / static_cast<float>(m.size) : 1};
+  const kernels::Reduction problem{.kind = kind, .size = m.size, .inner = m.inner, .scale = scale};
   // Columns are shared out in whole cache lines.
   const Range outer{0, m.outer};
   const Range lines{0, ceil_div(m.inner, 16)};
   const bool by_outer = outer.size() >= lines.size();
   const int64_t parts =
       std::min(l.tasks_for(m.x.size() / 4), by_outer ? outer.size() : std::min(lines.size(), l.threads()));
-  l.emit(l.tuned("reduce"), {m.x.address, y.address},
+  l.emit(l.tuned("reduce"), {whole, m.x.address, y.address},
          [=, from = m.x.address, to = y.address, count = y.size(), isa = l.isa()](const Frame& frame) {
            kernels::Reduction call = problem;
            call.input = frame.at(from);

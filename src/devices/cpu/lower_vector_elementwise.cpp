@@ -42,6 +42,15 @@ View broadcast_operand(Lowering& l, ValueId value, const Ints& shape, const Orde
   return l.view(value, own, Packing::rows).broadcast_to(shape);
 }
 
+BinaryViews binary_views(Lowering& l, const Fused& group) {
+  const Ints shape = l.shape(group.result);
+  const Order order = order_of_largest(l, {l.view(group.input(0)), l.view(group.input(1))}, shape);
+  const View a = broadcast_operand(l, group.input(0), shape, order);
+  const View b = broadcast_operand(l, group.input(1), shape, order);
+  const View y = l.output(group.result, order, Packing::rows);
+  return {a, b, y, Planes(merged(loops_over({&a, &b, &y}, order)))};
+}
+
 namespace {
 
 void emit_activation(Lowering& l, const Fused& group, const kernels::Activation& activation) {
@@ -62,12 +71,7 @@ void emit_activation(Lowering& l, const Fused& group, const kernels::Activation&
 }
 
 void emit_arithmetic(Lowering& l, const Fused& group, Arithmetic arithmetic) {
-  const Ints shape = l.shape(group.result);
-  const Order order = order_of_largest(l, {l.view(group.input(0)), l.view(group.input(1))}, shape);
-  const View a = broadcast_operand(l, group.input(0), shape, order);
-  const View b = broadcast_operand(l, group.input(1), shape, order);
-  const View y = l.output(group.result, order, Packing::rows);
-  const Planes planes(merged(loops_over({&a, &b, &y}, order)));
+  const auto [a, b, y, planes] = binary_views(l, group);
   const kernels::BinaryRows problem{.arithmetic = arithmetic,
                                     .a = {nullptr, planes.rows.steps[0], planes.inner.steps[0] == 0},
                                     .b = {nullptr, planes.rows.steps[1], planes.inner.steps[1] == 0},

@@ -177,6 +177,17 @@ void Lowering::relabel(const Node& node, size_t output, View view) {
   relabelled_by_[index].insert(relabelled_by_[index].end(), node.origins.begin(), node.origins.end());
 }
 
+LineSums Lowering::keep_line_sums(ValueId picture) {
+  const Ints sizes = shape(picture);
+  return line_sums_[picture] = {isa(), view(picture),
+                                temporary(ElementType::f32, {sizes[0], sizes[2], sizes[1]}, row_major(3))};
+}
+
+const LineSums* Lowering::line_sums(ValueId picture) const {
+  const auto found = line_sums_.find(picture);
+  return found != line_sums_.end() ? &found->second : nullptr;
+}
+
 void Lowering::probe_outputs(const Node& node) {
   for (const ValueId value : node.outputs) {
     const std::optional<View>& place = views_[value.index];
@@ -185,7 +196,10 @@ void Lowering::probe_outputs(const Node& node) {
     for (size_t axis = 0; axis < place->rank(); ++axis) {
       if (place->strides[axis] <= 0 && place->shape[axis] > 1) is_writable = false;
     }
-    add_probe(probe_of(*graph_, value, {}), *place, is_writable);
+    Action sum_again;
+    if (const LineSums* kept = line_sums(value))
+      sum_again = [sums = *kept](const Frame& frame) { sums.compute(frame, sums.lines()); };
+    add_probe(probe_of(*graph_, value, {}), *place, is_writable, std::move(sum_again));
   }
 }
 

@@ -3,16 +3,9 @@
 #include <map>
 
 #include "devices/cpu/assembler.h"
+#include "devices/cpu/line_sums.h"
 
 namespace brink::cpu {
-
-/// What a kernel needs of the place that it writes to.
-enum class Packing : std::uint8_t {
-  any,
-  /// The innermost axis of the order has a stride of 1.
-  rows,
-  dense,
-};
 
 /// Decides where the values of a graph lie while its nodes become actions.
 ///
@@ -38,6 +31,11 @@ class Lowering : public Assembler {
   View output(ValueId value, const Order& order, Packing packing);
   /// Says that a node which moves nothing gives this view of its input.
   void relabel(const Node& node, size_t output, View view);
+
+  /// For a picture whose place is settled, and dense.
+  LineSums keep_line_sums(ValueId picture);
+  /// Null unless they were kept.
+  const LineSums* line_sums(ValueId picture) const;
 
   /// Lets an observer see those outputs of a node, just lowered, that have a source name and are read.
   void probe_outputs(const Node& node);
@@ -68,6 +66,7 @@ class Lowering : public Assembler {
   /// The source nodes that only relabelled the value. A change of layout does their work.
   std::vector<Origins> relabelled_by_;
 
+  std::map<ValueId, LineSums> line_sums_;
   std::map<ValueId, History> histories_;
   std::vector<StateLayout> states_;
   /// The outputs and ordinary states, and where each must end up.

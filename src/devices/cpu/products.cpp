@@ -33,7 +33,35 @@ int64_t matrix_size(const Lowering& l, const Matrices& matrices) {
                          : packed_size(l, depth, matrices.columns);
 }
 
+/// A copy of a packed matrix, made in every run, with each row times its factor.
+Address with_scaled_rows(Lowering& l, Address packed, Address factors, int64_t depth, int64_t columns) {
+  const kernels::Panels panels(l.isa(), columns);
+  const Address scaled = l.scratch(panels.packed_size(depth)).address;
+  l.emit("", {packed, factors, scaled}, [=, isa = l.isa()](const Frame& frame) {
+    for (int64_t panel = 0; panel < panels.count(); ++panel) {
+      const int64_t width = panels.width(panel);
+      const float* from = frame.at(packed) + panels.first_column(panel) * (depth + 1);
+      float* to = frame.at(scaled) + panels.first_column(panel) * (depth + 1);
+      std::copy_n(from, width, to);
+      kernels::binary(isa, {kernels::Arithmetic::mul,
+                            {from + width, width},
+                            {frame.at(factors), 1, true},
+                            to + width,
+                            width,
+                            depth,
+                            width});
+    }
+  });
+  return scaled;
+}
+
 }  // namespace
+
+View with_last_axes_swapped(View view) {
+  std::swap(view.shape[view.rank() - 2], view.shape.back());
+  std::swap(view.strides[view.rank() - 2], view.strides.back());
+  return view;
+}
 
 bool is_tuned_product(const Graph& graph, const Node& node) {
   const bool is_matrix_product = node.op.is<ops::MatMul>() && graph.shape(node.inputs[1]).rank() >= 2;
@@ -155,12 +183,15 @@ void emit_product(Lowering& l, std::string_view kernel, Product product) {
 void pack_and_multiply(Lowering& l, std::string_view kernel, Matrices matrices, Product product) {
   const ProductSchedule schedule(l, product.loops, product.columns, 1, 1);
   product.paired = matrices.paired =
-      !product.depthwise && kernels::can_pair_inputs(product.offsets) &&
+      !product.depthwise && !matrices.row_scale && kernels::can_pair_inputs(product.offsets) &&
       pays_to_pair(l, {std::ssize(product.offsets), product.columns}, schedule.row.size * schedule.line.size,
                    matrices.source, matrices.bias);
   const int64_t size = matrix_size(l, matrices);
   for (Loop& loop : product.loops) loop.steps[Product::kWeights] *= size;
+  const Address row_scale = matrices.row_scale;
   product.weights = pack_matrices(l, std::move(matrices)).address;
+  if (row_scale)
+    product.weights = with_scaled_rows(l, product.weights, row_scale, std::ssize(product.offsets), product.columns);
   emit_product(l, kernel, std::move(product));
 }
 

@@ -13,6 +13,8 @@ std::int32_t table_offset(int64_t offset);
 /// 0, step, 2 * step and so on.
 OffsetTable strided_offsets(int64_t count, int64_t step);
 
+View with_last_axes_swapped(View view);
+
 /// Matrices to pack: element (k, column) of each is at offsets[k] + column * column_step.
 struct Matrices {
   View source;
@@ -26,6 +28,8 @@ struct Matrices {
   bool depthwise = false;
   /// For kernels::paired_gemm().
   bool paired = false;
+  /// One factor for each row of a single matrix, or no address.
+  Address row_scale = {};
 };
 
 /// The packed matrices, one after the other.
@@ -52,6 +56,8 @@ struct Product {
   std::optional<LineAction> lines = {};
 };
 
+/// Returns false, and emits nothing, unless it is one row times a large constant whose elements were once bytes.
+bool emit_with_byte_weights(Lowering& l, const Matrices& matrices, const Product& product);
 void emit_product(Lowering& l, std::string_view kernel, Product product);
 /// Packs the matrices and multiplies by them. The product's steps for the weights count whole matrices.
 void pack_and_multiply(Lowering& l, std::string_view kernel, Matrices matrices, Product product);

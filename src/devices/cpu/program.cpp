@@ -100,7 +100,10 @@ class CpuExecution final : public Execution {
       const View dense = row_major_like(place.view);
       std::byte* value = frame.at<std::byte>(place.view.address);
       const auto read = [&](std::byte* target) { StridedCopy(place.view, dense).run(value, target); };
-      const auto write = [&](const std::byte* source) { StridedCopy(dense, place.view).run(source, value); };
+      const auto write = [&](const std::byte* source) {
+        StridedCopy(dense, place.view).run(source, value);
+        if (place.after_write) place.after_write(frame);
+      };
       prober.visit(index, read, place.is_writable ? Prober::Write(write) : nullptr);
     }
     run_until(program_->actions.size());

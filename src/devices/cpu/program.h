@@ -23,6 +23,8 @@ struct ProbePlace {
   /// How many actions have run by then.
   size_t after = 0;
   bool is_writable = false;
+  /// Brings up to date what the kernel derived from the value on the way, once that has been replaced.
+  Action after_write = {};
 };
 
 /// A graph as a list of kernel calls. Buffers are numbered: the inputs, the outputs, then the rest.

@@ -23,14 +23,6 @@ struct Fused {
   ValueId result() const { return nodes.back()->outputs.front(); }
 };
 
-/// What a kernel needs of a tensor's place.
-enum class Packing : std::uint8_t {
-  any,
-  /// The innermost axis of the order has a stride of 1.
-  rows,
-  dense,
-};
-
 /// Decides where the values of a graph lie while its nodes become commands. Images are channels-last, and transposes,
 /// slices and most reshapes only relabel. A part of a Concat, or a state's next value, is written where it belongs.
 class Lowering : public Assembler {

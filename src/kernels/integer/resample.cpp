@@ -47,10 +47,6 @@ template <bool kMax>
 void pool_lines(const IntegerImages images, Pooling::Kind kind, const Window2d window, Range lines) {
   const Reader reader(images.levels);
   const Writer writer(images.rounding);
-  const auto divisor = [&](const Window2d::Axis& axis, int64_t position) {
-    if (kind == Pooling::Kind::average) return axis.taps_inside(position).size();
-    return axis.taps_within(position, -axis.pad_before, axis.input + axis.pad_after).size();
-  };
   for (int64_t y = lines.begin; y < lines.end; ++y) {
     const Range down = window.y.taps_inside(y);
     const int64_t top = window.y.origin(y) + down.begin * window.y.dilation;
@@ -60,8 +56,9 @@ void pool_lines(const IntegerImages images, Pooling::Kind kind, const Window2d w
                          images.input.step * window.x.dilation, images.input.line_step * window.y.dilation},
                         down.size(),
                         across.size()};
-      const Vec taps =
-          splat(kMax ? 1 : static_cast<float>(std::max<int64_t>(1, divisor(window.y, y) * divisor(window.x, x))));
+      const Vec taps = splat(kMax ? 1
+                                  : static_cast<float>(std::max<int64_t>(
+                                        1, pool_divisor(kind, window.y, y) * pool_divisor(kind, window.x, x))));
       std::byte* output = images.output.at(y, x);
       for (int64_t channel = kMax && !reader.wide ? largest_bytes(patch, images, output) : 0; channel < images.channels;
            channel += kLanes) {

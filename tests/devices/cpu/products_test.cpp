@@ -1,8 +1,11 @@
 #include "devices/cpu/harness.h"
+#include "ops/binary.h"
 #include "ops/build.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/recurrent.h"
+#include "ops/reduce.h"
+#include "ops/softmax.h"
 
 namespace brink::testing {
 namespace {
@@ -62,6 +65,36 @@ TEST(CpuConvolution, Pointwise) {
     add_convolution(t, ops::Window::of({1, 1}), {1, t.random.pick<int64_t>({3, 16, 65, 300}), t.channels()}, 1, 17,
                     false);
   });
+}
+
+TEST(CpuConvolution, FirstLayers) {
+  const std::string steps = run_trials(80, [](Trial& t) {
+    ops::Window window = random_window(t.random, 2);
+    const Ints x{t.random.integer(1, 2), t.random.integer(1, 4), t.random.integer(7, 12), t.random.integer(80, 110)};
+    const int64_t outputs = t.channels();
+    const ValueIds inputs{t.input(x), t.parameter({outputs, x[1], window.kernel[0], window.kernel[1]}),
+                          t.random.chance(0.7F) ? t.parameter({outputs}) : ValueId{}};
+    t.output(t.with_epilogue(t.emit(ops::Conv{window, 1}, inputs)));
+  });
+  EXPECT_NE(steps.find("conv_first_layer"), std::string::npos);
+}
+
+TEST(CpuConvolution, SqueezeAndExcite) {
+  const std::string steps = run_trials(40, [](Trial& t) {
+    t.traits.cache_bytes = 4 << 10;
+    const int64_t channels = t.channels() + 1;
+    ops::Window window = ops::Window::of({3, 3});
+    window.pads_before = window.pads_after = {1, 1};
+    const ValueId x = t.input({1, channels, t.random.integer(9, 20), t.random.integer(9, 20)});
+    const ValueId filtered = ops::unary(t, ops::Unary::Function::swish,
+                                        t.emit(ops::Conv{window, channels}, {x, t.weights({channels, 1, 3, 3})}), 1);
+    const ValueId mean = t.emit(ops::Reduce{ops::Reduce::Function::mean}, {filtered, t.constant(integer_list({2, 3}))});
+    const ValueId scaled = t.random.chance(0.5F) ? ops::mul(t, filtered, mean) : ops::mul(t, mean, filtered);
+    const int64_t outputs = t.random.integer(1, 40);
+    const ValueIds inputs{scaled, t.parameter({outputs, channels, 1, 1}), t.weights({outputs})};
+    t.output(t.with_epilogue(t.emit(ops::Conv{ops::Window::of({1, 1}), 1}, inputs)));
+  });
+  EXPECT_EQ(steps.find("Mul:"), std::string::npos) << "the weights take the scale";
 }
 
 TEST(CpuConvolution, LongSums) {
@@ -126,6 +159,63 @@ TEST(CpuMatMul, BatchesAndLayouts) {
   });
   EXPECT_NE(steps.find("gemv"), std::string::npos);
   EXPECT_EQ(steps.find("Add:"), std::string::npos) << "every bias and residual is fused";
+}
+
+TEST(CpuMatMul, WeightsThatWereBytes) {
+  for (int seed = 1; seed <= 24; ++seed) {
+    Trial t(seed);
+    const bool transpose_b = t.random.chance(0.5F);
+    const int64_t depth = t.random.integer(130, 200);
+    const int64_t columns = t.random.integer(130, 200);
+    Tensor weights(ElementType::f32, transpose_b ? Ints{columns, depth} : Ints{depth, columns});
+    const Tensor steps = t.random.floats({seed % 2 == 0 ? columns : 1}, 1e-4F, 1e-2F);
+    for (int64_t column = 0; column < columns; ++column) {
+      const auto most = t.random.pick<int64_t>({0, 1, 90, 127});
+      for (int64_t k = 0; k < depth; ++k) {
+        weights.values<float>()[transpose_b ? column * depth + k : k * columns + column] =
+            steps.values<float>()[column % steps.size()] *
+            static_cast<float>(t.random.integer(-most - most / 127, most));
+      }
+    }
+    const bool is_spoilt = seed % 3 == 0;
+    if (is_spoilt) std::ranges::copy(std::array{0.31415F, 0.27182F, 0.14142F}, weights.values<float>().end() - 3);
+    if (is_spoilt) weights.values<float>()[weights.size() - 1 - columns] = 0.17321F;
+    const ValueId y =
+        t.emit(ops::MatMul{transpose_b}, {t.plain_input(t.random.floats({1, depth})), t.constant(weights)});
+    t.output(t.with_epilogue(ops::add(t, y, t.weights({columns}))));
+    ASSERT_TRUE(t.agrees()) << "seed " << seed;
+    EXPECT_NE(t.ever_ran("gemv_byte_weights"), is_spoilt) << "seed " << seed;
+  }
+}
+
+TEST(CpuMatMul, Attention) {
+  const std::string steps = run_trials(80, [](Trial& t) {
+    const Ints heads = t.sizes(t.random.integer(0, 2), 3);
+    const auto with_heads = [&](Ints matrix, float chance_of_all) {
+      for (auto size = heads.rbegin(); size != heads.rend(); ++size)
+        matrix.insert(matrix.begin(), t.random.chance(chance_of_all) ? *size : 1);
+      return matrix;
+    };
+    const auto queries = t.random.pick<int64_t>({1, 5, 48, 49, 110});
+    const int64_t keys = t.channels();
+    const int64_t depth = t.random.integer(1, 20);
+    const bool transpose_b = t.random.chance(0.5F);
+    const ValueId q = t.input(with_heads({queries, depth}, 1));
+    const ValueId k = t.input(with_heads(transpose_b ? Ints{keys, depth} : Ints{depth, keys}, 0.8F));
+    ValueId scores = t.emit(ops::MatMul{transpose_b}, {q, k});
+    if (t.random.chance(0.7F)) {
+      const auto function = t.random.pick({ops::Binary::Function::mul, ops::Binary::Function::div});
+      scores = t.emit(ops::Binary{function}, {scores, ops::scalar_like(t, scores, 2.5)});
+    }
+    if (t.random.chance(0.6F)) {
+      const Ints mask{t.random.chance(0.5F) ? queries : 1, t.random.chance(0.9F) ? keys : 1};
+      scores = ops::add(t, scores, t.input(with_heads(mask, 0.5F), -20, 0));
+    }
+    const ValueId weights = t.emit(ops::Softmax{}, {scores});
+    t.output(t.emit(ops::MatMul{}, {weights, t.input(with_heads({keys, t.channels()}, 0.8F))}));
+  });
+  EXPECT_NE(steps.find("attention"), std::string::npos);
+  EXPECT_EQ(steps.find("softmax"), std::string::npos);
 }
 
 TEST(CpuRecurrent, EveryCellAndDirection) {

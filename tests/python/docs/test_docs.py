@@ -82,3 +82,9 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_listed_fixtures_exist():
+    paths = re.findall(r"`(\w+/[\w/.]+)`", (ROOT / "docs/stored-formats.md").read_text())
+    assert len(paths) >= 8
+    assert [path for path in paths if not (ROOT / "tests" / path).exists()] == []

@@ -1,6 +1,7 @@
 """The streaming form, written out and driven in other runtimes as docs/streaming.md tells their users to."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -117,3 +118,11 @@ def test_the_manuals_script_gives_the_whole_sequence(brink, monkeypatch):
     variables = {}
     exec((ROOT / "docs/streaming.md").read_text().partition("```python\n")[2].partition("```")[0], variables)
     assert_close(variables["sound"], *expected.values())
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "xml"])
+def test_a_streaming_form_from_the_first_release_still_runs(brink, suffix):
+    """It is of y[t] = 100 x[t - 2] + 10 x[t - 1] + x[t]."""
+    model = Path(__file__).with_name("fixtures") / f"streamed_1.{suffix}"
+    outputs = brink.run(model, {"x": np.float32([[[1, 2, 3, 4]]])}, "--axis", 2, "--chunk", 1, command="stream")
+    assert outputs["y"].tolist() == [[[1, 12, 123, 234]]]

@@ -26,12 +26,7 @@ void emit_requantize(Lowering& l, const Fused& group, kernels::Levels from, kern
 
 void emit_integer_arithmetic(Lowering& l, const Fused& group, const ops::Quantized& op) {
   const kernels::Arithmetic arithmetic = *arithmetic_of(op.op);
-  const Ints shape = l.shape(group.result);
-  const Order order = order_of_largest(l, {l.view(group.input(0)), l.view(group.input(1))}, shape);
-  const View a = broadcast_operand(l, group.input(0), shape, order);
-  const View b = broadcast_operand(l, group.input(1), shape, order);
-  const View y = l.output(group.result, order, Packing::rows);
-  const Planes planes(merged(loops_over({&a, &b, &y}, order)));
+  const auto [a, b, y, planes] = binary_views(l, group);
   const bool is_factor = arithmetic == kernels::Arithmetic::mul || arithmetic == kernels::Arithmetic::prelu;
   const kernels::IntegerBinary problem{.arithmetic = arithmetic,
                                        .a = {nullptr, in_bytes(a, planes.rows.steps[0]), planes.inner.steps[0] == 0,
