@@ -67,7 +67,14 @@ def fuzz(target: str, seconds: int) -> dict[str, Path]:
     """One input for each way to fail. Inputs that no longer fail are removed."""
     corpus, found = WORK / target / "corpus", WORK / target / "found"
     if seconds:
-        go_on = ["-fork=1", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1", "-print_funcs=0"]
+        go_on = [
+            "-fork=1",
+            "-ignore_crashes=1",
+            "-ignore_timeouts=1",
+            "-ignore_ooms=1",
+            "-print_funcs=0",
+            "-mutate_depth=2",
+        ]
         log = run_fuzzer(target, *go_on, f"-max_total_time={seconds}", f"-artifact_prefix={found}/", corpus).stderr
         progress = re.findall(r"^#\d+: cov.*", log, re.MULTILINE)
         if not progress:

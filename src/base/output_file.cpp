@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <utility>
 
@@ -35,6 +36,22 @@ bool ensure_named(int descriptor, const std::string& name) {
   unlink(name.c_str());  // An earlier process with this id may have left it.
   return linkat(AT_FDCWD, link_to(descriptor).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
+
+/// Makes Ctrl-C and the like wait while it lives.
+class SignalsHeld {
+ public:
+  SignalsHeld() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before_);
+  }
+  SignalsHeld(const SignalsHeld&) = delete;
+  SignalsHeld& operator=(const SignalsHeld&) = delete;
+  ~SignalsHeld() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_;
+};
 
 }  // namespace
 
@@ -73,6 +90,14 @@ void OutputFile::commit() {
   finish();
   if (!temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
   temporary_.clear();
+}
+
+void commit_together(OutputFile& weights, OutputFile& model) {
+  weights.finish();
+  model.finish();
+  const SignalsHeld held;
+  weights.commit();
+  model.commit();
 }
 
 void OutputFile::fail() const { throw IoError("{}: cannot be written: {}", path_, std::strerror(errno)); }

@@ -22,7 +22,7 @@ class OutputFile {
   void write(const Tensor& tensor);
   /// The bytes written so far.
   std::uint64_t size() const { return size_; }
-  /// Puts the bytes on the disk. To replace several files together, finish them all before committing any.
+  /// Puts the bytes on the disk.
   void finish();
   void commit();
 
@@ -34,5 +34,8 @@ class OutputFile {
   std::FILE* stream_ = nullptr;
   std::uint64_t size_ = 0;
 };
+
+/// Commits neither until both are on the disk, and lets no Ctrl-C come between the two.
+void commit_together(OutputFile& weights, OutputFile& model);
 
 }  // namespace brink

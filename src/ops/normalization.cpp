@@ -22,6 +22,16 @@ void check_per_channel(const Inputs& in, size_t count) {
   }
 }
 
+/// The type of input 0. The scale and the bias may be narrower floats, which devices widen to it.
+ElementType scaled_type(const Inputs& in) {
+  const ElementType type = float_type(in);
+  for (const size_t input : {1, 2}) {
+    if (!in.has(input) || (is_float(in.element(input)) && in.element(input) != ElementType::f64)) continue;
+    common_type(in, {0, input});
+  }
+  return type;
+}
+
 /// Brings each run of `length` elements to mean 0 and variance 1.
 std::vector<double> standardized(const Tensor& x, int64_t length, double epsilon) {
   std::vector<double> values = to_reals(x);
@@ -73,7 +83,7 @@ void BatchNorm::evaluate(const Inputs& in, Outputs& out) const {
   store_scaled(to_reals(in[0]), scale, bias, out[0]);
 }
 
-ElementTypes LayerNorm::element_types(const Inputs& in) const { return {float_type(in)}; }
+ElementTypes LayerNorm::element_types(const Inputs& in) const { return {scaled_type(in)}; }
 
 Shapes LayerNorm::shapes(const Inputs& in) const {
   const Shape& x = in.shape(0);
@@ -102,7 +112,7 @@ void LayerNorm::evaluate(const Inputs& in, Outputs& out) const {
   out.set(0, converted(y, in.element(0)));
 }
 
-ElementTypes GroupNorm::element_types(const Inputs& in) const { return {float_type(in)}; }
+ElementTypes GroupNorm::element_types(const Inputs& in) const { return {scaled_type(in)}; }
 
 Shapes GroupNorm::shapes(const Inputs& in) const {
   check_per_channel(in, 2);

@@ -133,6 +133,7 @@ void NonZero::evaluate(const Inputs& in, Outputs& out) const {
 
 ElementTypes NonMaxSuppression::element_types(const Inputs& in) const {
   float_type(in);
+  in.fact(1);
   require_integer(in, 2);
   return {ElementType::i64};
 }

@@ -85,7 +85,9 @@ Window Window::of(Ints kernel) {
   return {std::move(kernel), Ints(rank, 1), Ints(rank, 1), Ints(rank), Ints(rank)};
 }
 
-int64_t Window::span(size_t axis) const { return checked_multiply(kernel[axis] - 1, dilations[axis]) + 1; }
+int64_t Window::span(size_t axis) const {
+  return checked_add(checked_multiply(checked_add(kernel[axis], -1), dilations[axis]), 1);
+}
 
 void Window::check(const Shape& x) const {
   if (rank() == 0 || (x.is_ranked() && x.rank() != rank() + 2)) {

@@ -99,8 +99,9 @@ void protect_source(const std::string& source, std::vector<std::string> files, c
 /// Writes the graph, and returns the files that it made.
 std::vector<std::string> write_model(const Graph& graph, const std::string& path, bool as_ir) {
   if (!as_ir) return formats::onnx::write(graph, path);
+  std::vector<std::string> written{path, formats::ir::weights_path(path)};
   formats::ir::write(graph, path);
-  return {path, formats::ir::weights_path(path)};
+  return written;
 }
 
 std::string stem_of(const std::string& path) {

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/mapped_file.h"
+#include "base/text.h"
 #include "runtime/allocations.h"
 #include "runtime/models.h"
 
@@ -133,7 +134,8 @@ TEST_P(Faults, AModelCanBeReadAndCompiledAgain) {
     std::optional<Request> request;
     const auto load = [&] { request = Model::read(path).compile(GetParam(), {.threads = 2}).create_request(); };
     const auto check = [&](bool threw) {
-      if (!threw) EXPECT_EQ(real_at(run(*request, {floats({2}, {1, 2})}), 1), 6);
+      if (threw) return;
+      EXPECT_EQ(real_at(run(*request, {floats({2}, {1, 2})}), 1), 6);
     };
     EXPECT_GT(fail_each_allocation(load, check), 100);
   }

@@ -1,7 +1,5 @@
 #include "formats/ir/writer.h"
 
-#include <csignal>
-
 #include "formats/ir/weights.h"
 #include "formats/ir/write/network_writer.h"
 
@@ -15,22 +13,6 @@ void place_weights(Layers& layers, WeightsWriter& weights) {
     for (Subnetwork& body : layer.bodies) place_weights(body.layers, weights);
   }
 }
-
-/// Makes Ctrl-C and the like wait while it lives.
-class SignalsHeld {
- public:
-  SignalsHeld() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before_);
-  }
-  SignalsHeld(const SignalsHeld&) = delete;
-  SignalsHeld& operator=(const SignalsHeld&) = delete;
-  ~SignalsHeld() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_;
-};
 
 }  // namespace
 
@@ -49,11 +31,7 @@ void write(const Graph& graph, const std::string& xml_path) {
   OutputFile bin(weights_path(xml_path));
   print_document(document, xml);
   weights.write(bin);
-  xml.finish();
-  bin.finish();
-  const SignalsHeld held;
-  bin.commit();
-  xml.commit();
+  commit_together(bin, xml);
 }
 
 }  // namespace brink::formats::ir

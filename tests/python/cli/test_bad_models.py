@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from onnx.helper import make_node
 from small_models import convolution
 
-from support import noise
+from support import noise, save_onnx
 
 FOREIGN = {
     "empty": b"",
@@ -39,3 +40,12 @@ def test_absent_model_and_folder(brink):
 def test_content_decides_the_format(brink):
     convolution(brink).rename(brink.folder / "model.tflite")
     assert brink.json("inspect", "model.tflite")["format"] == "ONNX"
+
+
+@pytest.mark.parametrize("op", ["LayerNormalization", "InstanceNormalization"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float64])
+def test_a_normalisation_refuses_a_scale_of_another_type(brink, op, dtype):
+    weights = {"scale": np.ones(4, dtype), "bias": np.zeros(4, np.float32)}
+    nodes = [make_node(op, ["x", *weights], ["y"], "norm")]
+    model = save_onnx(brink.folder / "m.onnx", nodes, {"x": [1, 4, 4]}, ["y"], weights)
+    brink.refuses("run", model, *brink.inputs({"x": np.zeros((1, 4, 4), np.float32)}), saying=["'norm'", "f32"])

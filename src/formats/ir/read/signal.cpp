@@ -23,7 +23,8 @@ ValueId fourier_transform(Site& s) {
   for (const int64_t i : order) {
     ValueId length = s.has(2) ? as_scalar(b, list_element(b, s[2], i)) : ValueId{};
     if (length && single_number(b, length) == -1) length = {};
-    x = b.emit(Dft{axes[i] < 0 ? axes[i] - 1 : axes[i], kInverse, kReal && i + 1 == std::ssize(axes)}, {x, length});
+    x = b.emit(Dft{axes[i] < 0 ? checked_add(axes[i], -1) : axes[i], kInverse, kReal && i + 1 == std::ssize(axes)},
+               {x, length});
   }
   return kReal && kInverse ? squeeze(b, x, {-1}) : x;
 }

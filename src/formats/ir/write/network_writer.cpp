@@ -42,6 +42,7 @@ Layers NetworkWriter::write_model(const Graph& graph, Refusals& refused) {
 }
 
 Wire NetworkWriter::operator[](ValueId value) {
+  if (!value) throw InvalidModel("a required input is missing");
   if (!wires_.at(value.index)) {
     const Tensor* tensor = graph_->constant(value);
     if (tensor == nullptr) throw InternalError("{} is read before it is written", describe(*graph_, value));

@@ -56,11 +56,9 @@ std::vector<std::string> write_with_external_data(const std::string& path, Encod
   }
   OutputFile file(path);
   file.write(model.message(kGraphField, graph).bytes());
-  data.finish();
-  file.finish();
-  data.commit();
-  file.commit();
-  return {path, data_path};
+  std::vector<std::string> written{path, data_path};
+  commit_together(data, file);
+  return written;
 }
 
 }  // namespace
@@ -84,8 +82,9 @@ std::vector<std::string> write_model_file(const std::string& path, const Encoder
     file.write(inline_opening(weight, file.size()));
     file.write(weight.tensor);
   }
+  std::vector<std::string> written{path};  // Nothing may fail once the earlier file is gone.
   file.commit();
-  return {path};
+  return written;
 }
 
 }  // namespace brink::formats::onnx

@@ -90,7 +90,7 @@ ValueIds lp_pool(NodeReader& n) {
   // With the overhang of ceil_mode as padding, every window is averaged over the whole kernel.
   for (size_t axis = 0; window.ceil_mode && axis < window.rank(); ++axis) {
     int64_t& after = window.pads_after[axis];
-    after = std::max(after, std::min(after + window.strides[axis], window.span(axis)) - 1);
+    after = std::max(after, checked_add(std::min(checked_add(after, window.strides[axis]), window.span(axis)), -1));
   }
   window.ceil_mode = false;
   const auto taps = static_cast<double>(product(window.kernel));
