@@ -76,7 +76,7 @@ test-integrations: provider
 
 test-threads:
 	$(call setup,build test)
-	$(call configure,build-threads) -DBRINK_BUILD_TESTS=ON -DBRINK_SANITIZE=thread
+	$(call configure,build-threads) -DBRINK_BUILD_TESTS=ON -DBRINK_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug
 	cmake --build build-threads -j $(JOBS) --target runtime_test
 	$(in_venv) scripts/test_threads.sh $(CURDIR)/build-threads/bin/runtime_test
 

@@ -27,6 +27,8 @@ if(BRINK_SANITIZE)
   set(BRINK_HOT_OPTIONS -fno-unroll-loops -fno-sanitize=undefined -fno-sanitize-address-use-after-scope)
   if(BRINK_FUZZ)
     list(APPEND BRINK_HOT_OPTIONS -fno-sanitize=fuzzer-no-link -fsanitize-address-outline-instrumentation)
+  else()
+    list(APPEND BRINK_HOT_OPTIONS -O1)
   endif()
 endif()
 
