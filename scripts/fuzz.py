@@ -64,8 +64,9 @@ def signature(report: str) -> str:
 
 
 def fuzz(target: str, seconds: int) -> dict[str, Path]:
-    """One input for each way to fail. Inputs that no longer fail are removed."""
+    """One input for each way to fail. Earlier findings that no longer fail are removed."""
     corpus, found = WORK / target / "corpus", WORK / target / "found"
+    earlier = set(found.iterdir())
     if seconds:
         go_on = [
             "-fork=1",
@@ -83,7 +84,8 @@ def fuzz(target: str, seconds: int) -> dict[str, Path]:
     failures: dict[str, Path] = {}
     for file in sorted(found.iterdir(), key=lambda file: file.stat().st_size):
         done = run_fuzzer(target, file)
-        if done.returncode == 0 or failures.setdefault(signature(done.stderr), file) != file:
+        cause = signature(done.stderr) if done.returncode else f"{file.name} did not fail again"
+        if (done.returncode == 0 and file in earlier) or failures.setdefault(cause, file) != file:
             file.unlink()
     return failures
 

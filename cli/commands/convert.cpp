@@ -119,6 +119,14 @@ ExitStatus convert(const Arguments& arguments) {
     print_offloaded(model);
   }
 
+  for (const TensorInfo& input : model.inputs()) {
+    if (input.shape || lower_case(target.extension().string()) != ".onnx") continue;
+    warn(
+        "input '{}' has no rank, which ONNX's checker and some runtimes demand\n  hint: give --input_shape, with ? for "
+        "an open size",
+        input.name);
+  }
+
   make_folder(target.parent_path());
   const SaveReport report = std::move(model).save(target.string(), options);
   for (const std::string& constant : report.kept_in_f32) note("kept in f32: {}", constant);

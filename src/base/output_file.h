@@ -35,7 +35,7 @@ class OutputFile {
   std::uint64_t size_ = 0;
 };
 
-/// Commits neither until both are on the disk, and lets no Ctrl-C come between the two.
+/// Commits neither until both are on the disk, and holds this thread's signals back between the two.
 void commit_together(OutputFile& weights, OutputFile& model);
 
 }  // namespace brink

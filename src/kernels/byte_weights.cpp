@@ -1,6 +1,9 @@
 #include "kernels/byte_weights.h"
 
+#include <array>
 #include <cmath>
+#include <optional>
+#include <vector>
 
 #include "kernels/targets.h"
 
@@ -81,33 +84,39 @@ std::optional<float> common_step(std::span<const float> values) {
 
 }  // namespace
 
-std::optional<std::vector<float>> byte_steps(const UnpackedMatrix& matrix) {
-  std::vector<float> steps;
-  std::vector<float> values;
-  for (int64_t column = 0; column < matrix.columns; ++column) {
-    values.clear();
-    for (const std::int32_t offset : matrix.offsets) {
-      if (const float value = matrix.data[offset + column * matrix.column_step]; value != 0) values.push_back(value);
+void find_byte_steps(const UnpackedMatrix& matrix, float* steps) {
+  // A cache line of columns at a time.
+  std::array<std::vector<float>, 16> columns;
+  for (int64_t first = 0; first < matrix.columns; first += std::ssize(columns)) {
+    const int64_t count = std::min<int64_t>(columns.size(), matrix.columns - first);
+    for (std::vector<float>& column : columns) column.resize(matrix.offsets.size());
+    for (size_t k = 0; k < matrix.offsets.size(); ++k) {
+      const float* row = matrix.data + matrix.offsets[k] + first * matrix.column_step;
+      for (int64_t i = 0; i < count; ++i) columns[i][k] = row[i * matrix.column_step];
     }
-    const std::optional<float> step = common_step(values);
-    if (!step) return std::nullopt;
-    steps.push_back(*step);
+    for (int64_t i = 0; i < count; ++i) {
+      std::erase(columns[i], 0.0F);
+      const std::optional<float> step = common_step(columns[i]);
+      steps[step ? first + i : 0] = step.value_or(0);
+      if (!step) return;
+    }
   }
-  return steps;
 }
 
 void ByteMatrix::pack(const UnpackedMatrix& matrix, std::span<const float> steps, float* packed) const {
   const int64_t width = block_width();
   std::fill_n(packed, blocks() * block_floats(), 0.0F);
-  for (int64_t column = 0; column < columns; ++column) {
-    float* block = packed + column / width * block_floats();
-    block[column % width] = steps[column];
-    if (matrix.bias != nullptr) block[width + column % width] = matrix.bias[column];
-    auto* bytes = reinterpret_cast<std::int8_t*>(block + 2 * width) + column % width;
-    const float inverse = 1 / steps[column];
-    for (int64_t k = 0; k < depth; ++k)
-      bytes[k * width] =
-          static_cast<std::int8_t>(whole(matrix.data[matrix.offsets[k] + column * matrix.column_step] * inverse));
+  for (int64_t first = 0; first < columns; first += width, packed += block_floats()) {
+    const int64_t count = std::min(width, columns - first);
+    std::copy_n(steps.data() + first, count, packed);
+    if (matrix.bias != nullptr) std::copy_n(matrix.bias + first, count, packed + width);
+    auto* bytes = reinterpret_cast<std::int8_t*>(packed + 2 * width);
+    for (const std::int32_t offset : matrix.offsets) {
+      const float* row = matrix.data + offset + first * matrix.column_step;
+      for (int64_t i = 0; i < count; ++i)
+        bytes[i] = static_cast<std::int8_t>(whole(row[i * matrix.column_step] / steps[first + i]));
+      bytes += width;
+    }
   }
 }
 

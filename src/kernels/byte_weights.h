@@ -1,8 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <vector>
-
 #include "kernels/pack.h"
 #include "kernels/rows.h"
 
@@ -11,7 +8,8 @@
 namespace brink::kernels {
 
 /// For each column, a step of which all its elements are multiples from -128 to 127, to within f32's rounding.
-std::optional<std::vector<float>> byte_steps(const UnpackedMatrix& matrix);
+/// If any column has none, the first step is 0.
+void find_byte_steps(const UnpackedMatrix& matrix, float* steps);
 
 /// A matrix in blocks of columns, each with its steps, its biases and its rows of bytes.
 struct ByteMatrix {

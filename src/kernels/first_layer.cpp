@@ -1,5 +1,7 @@
 #include "kernels/first_layer.h"
 
+#include <array>
+
 #include "kernels/elementwise.h"
 #include "kernels/pack.h"
 #include "kernels/targets.h"
@@ -86,6 +88,8 @@ HWY_NOINLINE void sum_stripe(const FirstLayer& problem, const Stripe& stripe) {
 }
 
 void first_layer(Isa isa, const FirstLayer& problem, Range lines, Range inner) {
+  constexpr int kWidest = kHas32Registers ? 4 : 3;
+  static constexpr std::array kByVectors{sum_stripe<1>, sum_stripe<2>, sum_stripe<3>, sum_stripe<kWidest>};
   const Window2d& window = problem.window;
   const Panels panels(kLanes, kHas32Registers, problem.columns);
   const int64_t depth = window.y.kernel * window.x.kernel * problem.channels;
@@ -93,12 +97,7 @@ void first_layer(Isa isa, const FirstLayer& problem, Range lines, Range inner) {
     float* output = problem.output.at(line, 0);
     for (int64_t panel = 0; panel < panels.count(); ++panel) {
       const int64_t column = panels.first_column(panel);
-      const int64_t vectors = panels.vectors(panel);
-      const auto sum = vectors == 1                   ? sum_stripe<1>
-                       : vectors == 2                 ? sum_stripe<2>
-                       : vectors == 3                 ? sum_stripe<3>
-                       : sum_stripe < kHas32Registers ? 4
-                                                      : 3 > ;
+      const auto sum = kByVectors[panels.vectors(panel) - 1];
       sum(problem, {problem.input.at(window.y.origin(line), window.x.origin(0)), output + column,
                     problem.weights + column * (depth + 1), window.y.taps_inside(line), inner,
                     problem.columns - (column + panels.width(panel) - kLanes)});

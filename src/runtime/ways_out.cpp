@@ -1,8 +1,8 @@
 #include "runtime/ways_out.h"
 
 #include <algorithm>
-#include <cctype>
 
+#include "base/shell_word.h"
 #include "offload/piece.h"
 #include "ops/control_flow.h"
 #include "ops/opaque.h"
@@ -11,17 +11,6 @@
 
 namespace brink {
 namespace {
-
-/// As it is typed in a shell.
-std::string shell_word(std::string_view text) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("_-./:,+@").find(c) != std::string_view::npos;
-  };
-  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
-  std::string word = "'";
-  for (const char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return word + "'";
-}
 
 /// No code can stand in for an input of a type that brink lacks.
 bool is_input(std::string_view op) { return op == "Placeholder" || op == "input"; }
@@ -69,6 +58,21 @@ std::optional<std::string> cut_command(const Graph& graph, const std::string& pa
                 shell_word(after));
 }
 
+/// For a node that brink could run if one of the model's inputs were a constant. Such operands come last.
+std::optional<std::string> freezing_hint(const Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    const auto* opaque = node.op.as<ops::Opaque>();
+    if (opaque == nullptr || opaque->reason.find("must be a constant") == std::string::npos) continue;
+    for (auto input = node.inputs.rbegin(); input != node.inputs.rend(); ++input) {
+      const auto port = std::ranges::find(graph.inputs(), *input, &Port::value);
+      if (port == graph.inputs().end()) continue;
+      return format("give the input a value, in --input: {}",
+                    shell_word(format("{}{{{}}}->VALUE", port->name, graph.element(*input))));
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::vector<OffloadedPiece> Model::offloaded() const {
@@ -98,6 +102,7 @@ std::vector<std::string> Model::ways_out() const {
     ways.push_back(brink::format("if you trust the model, let its pieces run: brink run {} --offload auto", path));
     if (std::ranges::all_of(nodes, awaits_permission)) return ways;
   }
+  if (auto hint = freezing_hint(graph)) ways.push_back(std::move(*hint));
   const offload::Framework* framework = offload::find_framework(&offload::Framework::format, format());
   // The reason for a node that offloading has failed on says so.
   const auto is_untried = [&](const ops::UnsupportedNode& node) {

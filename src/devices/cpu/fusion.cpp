@@ -139,12 +139,21 @@ class Fuser {
     Ints shape = graph_->shape(last->outputs[0]).sizes();
     shape.back() = graph_->shape(scores).sizes().back();
     if (shape != graph_->shape(scores).sizes()) return std::nullopt;
+    // Heads that share their keys or values are quicker as the rows of one product.
+    for (const Node* member : {&node, last}) {
+      if (matrix_count(member->inputs[1]) != matrix_count(scores)) return std::nullopt;
+    }
     extend();
     for (const Node* member : group.nodes) taken_[member->outputs[0].index] = true;
     return group;
   }
 
  private:
+  int64_t matrix_count(ValueId value) const {
+    const Ints shape = graph_->shape(value).sizes();
+    return product(std::span(shape).first(shape.size() - 2));
+  }
+
   bool is_product_of_activations(const Node& node) const {
     return node.op.is<ops::MatMul>() && is_tuned_product(*graph_, node) && !is_taken(node) &&
            graph_->shape(node.inputs[0]).rank() >= 2 && graph_->constant(node.inputs[1]) == nullptr;

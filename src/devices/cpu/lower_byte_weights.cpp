@@ -17,19 +17,24 @@ bool emit_with_byte_weights(Lowering& l, const Matrices& matrices, const Product
     return kernels::UnpackedMatrix{reinterpret_cast<const float*>(source), matrices.offsets, matrices.columns,
                                    matrices.column_step, reinterpret_cast<const float*>(bias)};
   };
-  const auto steps =
-      kernels::byte_steps(unpacked(l.tensor_of(matrices.source).data() + matrices.source.address.bytes, nullptr));
-  if (!steps) return false;
-  const Address weights = l.prepared("byte weights", {matrices.source, matrices.bias}, ElementType::f32,
-                                     bytes.blocks() * bytes.block_floats(),
-                                     [&](auto from, std::byte* target) {
-                                       bytes.pack(unpacked(from[0], from[1]), *steps, reinterpret_cast<float*>(target));
-                                     })
-                              .address;
+  // Prepared and named like weights, so that the plans for other input shapes find them.
+  const View steps =
+      l.prepared("byte steps", {matrices.source}, ElementType::f32, bytes.columns, [&](auto from, std::byte* target) {
+        kernels::find_byte_steps(unpacked(from[0], nullptr), reinterpret_cast<float*>(target));
+      });
+  const std::span<const float> step_values = l.tensor_of(steps).values<float>();
+  if (step_values[0] == 0) return false;
+  const Address weights =
+      l.prepared("byte weights", {matrices.source, matrices.bias}, ElementType::f32,
+                 bytes.blocks() * bytes.block_floats(),
+                 [&](auto from, std::byte* target) {
+                   bytes.pack(unpacked(from[0], from[1]), step_values, reinterpret_cast<float*>(target));
+                 })
+          .address;
 
   const Range blocks{0, bytes.blocks()};
   const int64_t parts = std::min(blocks.size(), l.tasks_for(blocks.size() * bytes.depth * 4));
-  l.emit(l.tuned("gemv_byte_weights"), {product.input, weights, product.residual, product.output},
+  l.emit(l.tuned("gemv_byte_weights"), {product.input, steps.address, weights, product.residual, product.output},
          [=, from = product.input, added = product.residual, to = product.output,
           activation = product.activation](const Frame& frame) {
            frame.pool.run(parts, [&](int64_t part, int) {

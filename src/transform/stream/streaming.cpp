@@ -136,7 +136,9 @@ void refuse_blockers(const Graph& graph, const Walk::Setup& setup, const Walk& w
   throw Unsupported("cannot stream along {}\n  {}", join(axes, " and "), join(walk.blockers(), "\n  "));
 }
 
-void check_windows(const Graph& graph, const std::map<std::string, int64_t>& windows) {
+/// A tensor's name stands for the node that computes it.
+std::map<std::string, int64_t> windows_by_node(const Graph& graph, const std::map<std::string, int64_t>& windows) {
+  std::map<std::string, int64_t> by_node;
   std::vector<std::string> names;
   for (const Node& node : graph.nodes()) {
     for (const Origin& origin : node.origins) names.push_back(origin.name);
@@ -147,11 +149,18 @@ void check_windows(const Graph& graph, const std::map<std::string, int64_t>& win
     if (frames < 1 || frames > kLongestChunk) {
       throw InvalidArgument("the window of '{}' must have from 1 to {} frames, not {}", name, kLongestChunk, frames);
     }
-    if (std::find(names.begin(), names.end(), name) != names.end()) continue;
+    const std::optional<ValueId> tensor = find_value(graph, name);
+    const Node* producer = tensor ? graph.producer(*tensor) : nullptr;
+    const bool is_node = std::find(names.begin(), names.end(), name) != names.end();
+    if (is_node || (producer != nullptr && !producer->origins.empty())) {
+      by_node[is_node ? name : producer->origins.front().name] = frames;
+      continue;
+    }
     const std::vector<std::string> nearest = nearest_names(name, names);
     throw InvalidArgument("the model has no node '{}' to give a window{}", name,
                           nearest.empty() ? "" : format("\n  hint: did you mean {}?", quoted_list(nearest)));
   }
+  return by_node;
 }
 
 int64_t periods_in(std::optional<int64_t> chunk, int64_t period) {
@@ -255,14 +264,14 @@ StreamingGraph make_streaming(const Graph& whole, const StreamOptions& options) 
         whole.states().front().name);
   }
   if (options.length.value_or(0) < 0) throw InvalidArgument("a stream cannot have {} frames", *options.length);
-  Walk::Setup setup{streamed_inputs(whole, options.axes), 1, options.windows, options.length};
+  Walk::Setup setup{streamed_inputs(whole, options.axes), 1, {}, options.length};
   const Graph graph = prepared(whole, setup.inputs);
   ops::refuse(ops::unsupported_nodes(graph));
-  check_windows(graph, options.windows);
+  setup.windows = windows_by_node(graph, options.windows);
 
   std::unique_ptr<Walk> walk = walk_one_period(graph, setup);
   refuse_blockers(graph, setup, *walk);
-  for (const auto& [name, frames] : options.windows) {
+  for (const auto& [name, frames] : setup.windows) {
     if (!walk->windows_used().contains(name)) {
       throw InvalidArgument("node '{}' does not mix the frames of a stream, so it cannot take a window", name);
     }

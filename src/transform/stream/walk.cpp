@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/shell_word.h"
 #include "ops/reshape.h"
 #include "ops/shape_of.h"
 #include "transform/stream/rules.h"
@@ -190,7 +191,8 @@ void Walk::report(const Blocked& blocked) {
 
   std::vector<std::string> ways;
   if (const SourceName* name = plain_name(*source_, tensor); name != nullptr && x != nullptr) {
-    if (source_->producer(tensor) != nullptr) ways.push_back(format("stream up to it with --output {}", name->name));
+    if (source_->producer(tensor) != nullptr)
+      ways.push_back(format("stream up to it with --output {}", shell_word(name->name)));
   }
   const Node* slid = node_;
   // What a fully connected layer mixes must be cut into windows before it is flattened.
@@ -203,7 +205,7 @@ void Walk::report(const Blocked& blocked) {
   if (blocked.could_slide && x != nullptr && !slid->origins.empty()) {
     const std::string frames =
         has_fixed_length() ? std::to_string(x->padded_length()(probe_length(x->length.input()))) : "FRAMES";
-    ways.push_back(format("slide a fixed window with --window {}={}", slid->origins.front().name, frames));
+    ways.push_back(format("slide a fixed window with --window {}={}", shell_word(slid->origins.front().name), frames));
   }
 
   std::string text = format("{} {} {}", describe(*node_), blocked.reason, describe(*source_, tensor));

@@ -201,7 +201,7 @@ TEST(CpuMatMul, Attention) {
     const int64_t depth = t.random.integer(1, 20);
     const bool transpose_b = t.random.chance(0.5F);
     const ValueId q = t.input(with_heads({queries, depth}, 1));
-    const ValueId k = t.input(with_heads(transpose_b ? Ints{keys, depth} : Ints{depth, keys}, 0.8F));
+    const ValueId k = t.input(with_heads(transpose_b ? Ints{keys, depth} : Ints{depth, keys}, 1));
     ValueId scores = t.emit(ops::MatMul{transpose_b}, {q, k});
     if (t.random.chance(0.7F)) {
       const auto function = t.random.pick({ops::Binary::Function::mul, ops::Binary::Function::div});
@@ -212,10 +212,18 @@ TEST(CpuMatMul, Attention) {
       scores = ops::add(t, scores, t.input(with_heads(mask, 0.5F), -20, 0));
     }
     const ValueId weights = t.emit(ops::Softmax{}, {scores});
-    t.output(t.emit(ops::MatMul{}, {weights, t.input(with_heads({keys, t.channels()}, 0.8F))}));
+    t.output(t.emit(ops::MatMul{}, {weights, t.input(with_heads({keys, t.channels()}, 1))}));
   });
   EXPECT_NE(steps.find("attention"), std::string::npos);
   EXPECT_EQ(steps.find("softmax"), std::string::npos);
+}
+
+TEST(CpuMatMul, HeadsThatShareTheirKeysAreOneProduct) {
+  Trial t(1);
+  const ValueId scores = t.emit(ops::MatMul{}, {t.input({8, 1, 16}), t.input({1, 16, 40})});
+  t.output(t.emit(ops::MatMul{}, {t.emit(ops::Softmax{}, {scores}), t.input({1, 40, 16})}));
+  ASSERT_TRUE(t.agrees());
+  EXPECT_FALSE(t.ever_ran("attention"));
 }
 
 TEST(CpuRecurrent, EveryCellAndDirection) {

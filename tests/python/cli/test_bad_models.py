@@ -49,3 +49,9 @@ def test_a_normalisation_refuses_a_scale_of_another_type(brink, op, dtype):
     nodes = [make_node(op, ["x", *weights], ["y"], "norm")]
     model = save_onnx(brink.folder / "m.onnx", nodes, {"x": [1, 4, 4]}, ["y"], weights)
     brink.refuses("run", model, *brink.inputs({"x": np.zeros((1, 4, 4), np.float32)}), saying=["'norm'", "f32"])
+
+
+def test_writing_onnx_without_a_rank_warns(brink):
+    model = save_onnx(brink.folder / "m.onnx", [make_node("Relu", ["x"], ["y"])], {"x": None}, ["y"])
+    assert "input 'x' has no rank" in brink("convert", model, "-o", "out.onnx").stderr
+    assert "rank" not in brink("convert", model, "--input_shape", "[?,3]", "-o", "out.onnx").stderr

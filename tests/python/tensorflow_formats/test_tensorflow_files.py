@@ -165,6 +165,7 @@ def test_speech_model_is_cut_after_its_decoder(brink, tmp_path):
         node("y", "Mfcc", "power", "wav:1"),
     )
     brink.refuses("bench", model, saying="DecodeWav")
+    brink.refuses("bench", model, "--input", "wav:0[16000,1],wav:1{i32}", saying="'wav:1{i32}->VALUE'")
     cut = "wav:0[16000,1],wav:1{i32}->16000"
     brink.refuses("inspect", model, "--input", cut, "--output", "power", saying="no output depends on 'wav:1'")
     # Silence is at the floor of 1e-12 in all 40 bands, so only the constant term remains.
