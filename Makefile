@@ -85,6 +85,8 @@ sanitized:
 	$(call configure,build-sanitized) -DCMAKE_CXX_COMPILER=clang++-19 -DBRINK_BUILD_TESTS=ON -DBRINK_FUZZ=ON
 	cmake --build build-sanitized -j $(JOBS) --target fuzzer fuzz_test runtime_test
 
+# AddressSanitizer holds on to freed memory, and the second test left out would take a minute.
+test-sanitized: export GTEST_FILTER = -Memory.*:StreamProperty.*Reference
 test-sanitized: sanitized
 	$(in_venv) ctest --test-dir build-sanitized -j $(JOBS) --output-on-failure --no-tests=error -R 'fuzz|runtime'
 
