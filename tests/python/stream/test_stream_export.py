@@ -124,5 +124,6 @@ def test_the_manuals_script_gives_the_whole_sequence(brink, monkeypatch):
 def test_a_streaming_form_from_the_first_release_still_runs(brink, suffix):
     """It is of y[t] = 100 x[t - 2] + 10 x[t - 1] + x[t]."""
     model = Path(__file__).with_name("fixtures") / f"streamed_1.{suffix}"
-    outputs = brink.run(model, {"x": np.float32([[[1, 2, 3, 4]]])}, "--axis", 2, "--chunk", 1, command="stream")
-    assert outputs["y"].tolist() == [[[1, 12, 123, 234]]]
+    flags = ["--state", "Conv_0.history.in=Conv_0.history.out"] if suffix == "onnx" else []
+    outputs = brink.run(model, {"x": np.float32([1, 2, 3, 4]).reshape(4, 1, 1, 1)}, *flags, command="stream")
+    assert outputs["y"].ravel().tolist() == [1, 12, 123, 234]
