@@ -3,6 +3,7 @@
 #include "base/errors.h"
 #include "brink/model.h"
 #include "fuzz/targets.h"
+#include "runtime/ports.h"
 
 namespace brink::fuzz {
 namespace {
@@ -26,9 +27,7 @@ Tensor sample_of(const TensorInfo& input) {
 }
 
 void check_promise(const TensorInfo& promised, const Tensor& output) {
-  const auto fits = [](const Dimension& dimension, std::int64_t size) { return dimension.size.value_or(size) == size; };
-  if (output.type() != promised.type ||
-      (promised.shape && !std::ranges::equal(*promised.shape, output.shape(), fits))) {
+  if (!fits(output, promised)) {
     throw InternalError("output '{}' is {}, but the model promised {}", promised.name, output, promised);
   }
 }
