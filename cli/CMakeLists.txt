@@ -4,7 +4,7 @@ list(TRANSFORM data_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 add_library(brink_data_files STATIC ${data_files})
 brink_compile_by_folder(brink_data_files)
 target_include_directories(brink_data_files PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(brink_data_files PUBLIC brink_runtime brink_stb brink_zlib)
+target_link_libraries(brink_data_files PUBLIC brink_runtime brink_sndfile brink_stb brink_zlib)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${data_files})
