@@ -1,5 +1,6 @@
 // The operators whose output sizes depend on values: those of top_k.h, non_zero.h, non_max_suppression.h and range.h.
 #include <cmath>
+#include <utility>
 
 #include "base/errors.h"
 #include "base/limits.h"
@@ -184,12 +185,15 @@ std::optional<Dims> Range::symbolic_value(const Inputs& in) const {
 
 void Range::evaluate(const Inputs& in, Outputs& out) const {
   Tensor& y = out[0];
-  int64_t index = 0;
   if (is_float(y.type())) {
-    const double start = real_at(in[0], 0);
+    // Each sum is rounded, as in ONNX Runtime and TFLite; over a long range that adds up.
+    const bool is_wide = y.type() == ElementType::f64;
     const double delta = real_at(in[2], 0);
-    map_elements<double>(y, y, [&](double) { return start + delta * static_cast<double>(index++); });
+    double next = real_at(in[0], 0);
+    map_elements<double>(
+        y, y, [&](double) { return std::exchange(next, is_wide ? next + delta : static_cast<float>(next + delta)); });
   } else {
+    int64_t index = 0;
     const int64_t start = to_integers(in[0])[0];
     const int64_t delta = to_integers(in[2])[0];
     map_elements<int64_t>(y, y, [&](int64_t) { return start + delta * index++; });

@@ -3,12 +3,12 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
+#include "formats/common/ranges.h"
 #include "formats/common/strided_slice.h"
 #include "formats/common/tf_ops.h"
 #include "ops/concat.h"
 #include "ops/expand.h"
 #include "ops/pad.h"
-#include "ops/range.h"
 #include "ops/reshape.h"
 #include "ops/slice.h"
 
@@ -221,7 +221,9 @@ constexpr Entry kArrayOps[] = {
     {"ZerosLike", [](Call& n) { return filled_like(n, 0); }},
     {"OnesLike", [](Call& n) { return filled_like(n, 1); }},
     {"Range",
-     [](Call& n) { return n.b.emit_all(Range{}, {as_scalar(n.b, n[0]), as_scalar(n.b, n[1]), as_scalar(n.b, n[2])}); }},
+     [](Call& n) {
+       return ValueIds{multiplied_range(n.b, as_scalar(n.b, n[0]), as_scalar(n.b, n[1]), as_scalar(n.b, n[2]))};
+     }},
     {"LinSpace", evenly_spaced},
     {"Select", select_rows},
     {"SelectV2", [](Call& n) { return ValueIds{where(n.b, n[0], n[1], n[2])}; }},
