@@ -1,10 +1,12 @@
 # A library of their own, so that the fuzzer can link them.
-set(data_files console.cpp data/npy.cpp data/picture.cpp data/sound.cpp data/zip.cpp)
+file(GLOB decoders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} data/pictures/*.cpp)
+set(data_files console.cpp data/npy.cpp data/npz.cpp data/picture.cpp data/sound.cpp ${decoders})
 list(TRANSFORM data_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 add_library(brink_data_files STATIC ${data_files})
 brink_compile_by_folder(brink_data_files)
 target_include_directories(brink_data_files PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(brink_data_files PUBLIC brink_runtime brink_sndfile brink_stb brink_zlib)
+target_link_libraries(brink_data_files PUBLIC brink_runtime brink_sndfile
+                                       PRIVATE brink_exif brink_jpeg brink_png brink_stb brink_z brink_zip)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${data_files})

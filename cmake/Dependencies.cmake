@@ -1,11 +1,15 @@
-# brink_dependency(NAME HEADER h PACKAGE debian-package [LIBRARY l]) defines the target brink_NAME, or stops with the
-# package to install. Static archives are preferred, so that the tool can be copied to a device on its own.
+# brink_dependency(NAME HEADER h PACKAGE debian-package [LIBRARY l [SHARED]]) defines the target brink_NAME, or stops
+# with the package to install. A static archive is preferred, since each shared library lengthens the tool's start.
 function(brink_dependency name)
-  cmake_parse_arguments(ARG "" "HEADER;PACKAGE;LIBRARY" "" ${ARGN})
+  cmake_parse_arguments(ARG "SHARED" "HEADER;PACKAGE;LIBRARY" "" ${ARGN})
   add_library(brink_${name} INTERFACE)
   find_path(BRINK_${name}_INCLUDE ${ARG_HEADER})
   if(ARG_LIBRARY)
-    find_library(BRINK_${name}_LIBRARY NAMES lib${ARG_LIBRARY}.a ${ARG_LIBRARY})
+    set(names ${ARG_LIBRARY})
+    if(NOT ARG_SHARED)
+      list(PREPEND names lib${ARG_LIBRARY}.a)
+    endif()
+    find_library(BRINK_${name}_LIBRARY NAMES ${names})
     target_link_libraries(brink_${name} INTERFACE ${BRINK_${name}_LIBRARY})
   endif()
   if(NOT BRINK_${name}_INCLUDE OR (ARG_LIBRARY AND NOT BRINK_${name}_LIBRARY))
@@ -34,6 +38,12 @@ brink_dependency(pugixml HEADER pugixml.hpp LIBRARY pugixml PACKAGE libpugixml-d
 brink_dependency(opencl HEADER CL/cl.h PACKAGE opencl-c-headers)
 brink_dependency(json HEADER nlohmann/json.hpp PACKAGE nlohmann-json3-dev)
 brink_dependency(cli11 HEADER CLI/CLI.hpp PACKAGE libcli11-dev)
-brink_dependency(stb HEADER stb/stb_image.h LIBRARY stb PACKAGE libstb-dev)
-brink_dependency(sndfile HEADER sndfile.h LIBRARY sndfile PACKAGE libsndfile1-dev)
-brink_dependency(zlib HEADER zlib.h LIBRARY z PACKAGE zlib1g-dev)
+brink_dependency(jpeg HEADER jpeglib.h LIBRARY jpeg PACKAGE libjpeg62-turbo-dev)
+brink_dependency(png HEADER png.h LIBRARY png PACKAGE libpng-dev)
+brink_dependency(stb HEADER stb/stb_image.h PACKAGE libstb-dev)
+# These two are under the LGPL, so a user must be able to replace them.
+brink_dependency(exif HEADER libexif/exif-data.h LIBRARY exif SHARED PACKAGE libexif-dev)
+brink_dependency(sndfile HEADER sndfile.h LIBRARY sndfile SHARED PACKAGE libsndfile1-dev)
+# Debian has libzip only as a shared library, which loads zlib; libpng takes the same one.
+brink_dependency(zip HEADER zip.h LIBRARY zip SHARED PACKAGE libzip-dev)
+brink_dependency(z HEADER zlib.h LIBRARY z SHARED PACKAGE zlib1g-dev)

@@ -1,11 +1,8 @@
 #include "check/dump_file.h"
 
-#include <array>
-
 #include "base/errors.h"
 #include "base/mapped_file.h"
-#include "data/npy.h"
-#include "data/zip.h"
+#include "data/npz.h"
 
 namespace brink::cli {
 
@@ -15,10 +12,9 @@ Dump read_dump(const std::string& path) {
   std::string context = path;
   try {
     if (!file.bytes().starts_with(kZipMagic)) throw InvalidArgument("a dump is an .npz file, and this is not");
-    for (const ZipEntry& entry : zip_entries(file.bytes())) {
-      const std::string name = entry.name.substr(0, entry.name.size() - (entry.name.ends_with(".npy") ? 4 : 0));
-      context = format("{}: array '{}'", path, name);
-      dump[name] = read_npy(unpack(entry));
+    for (const NpzEntry& entry : npz_entries(file)) {
+      context = format("{}: array '{}'", path, entry.key);
+      dump[entry.key] = read_array(entry);
     }
   } catch (const Error& error) {
     throw with_context(error, context);
@@ -28,14 +24,7 @@ Dump read_dump(const std::string& path) {
 
 void write_dump(const std::string& path, const Dump& dump) {
   OutputFile file(path);
-  ZipWriter archive(file);
-  for (const auto& [name, tensor] : dump) {
-    const std::string header = npy_header(tensor);
-    const std::array<std::string_view, 2> parts{header,
-                                                {reinterpret_cast<const char*>(tensor.data()), tensor.size_bytes()}};
-    archive.add(name + ".npy", parts);
-  }
-  archive.finish();
+  write_npz(file, std::vector<std::pair<std::string, Tensor>>(dump.begin(), dump.end()));
   file.commit();
 }
 

@@ -3,14 +3,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/errors.h"
 #include "base/mapped_file.h"
+#include "base/numbers.h"
 #include "console.h"
 #include "data/npy.h"
+#include "data/npz.h"
 #include "data/picture.h"
 #include "data/sound.h"
-#include "data/zip.h"
 
 namespace brink::cli {
 namespace {
@@ -26,8 +28,20 @@ Kind kind_of(const MappedFile& file) {
   if (is_wav(bytes)) return Kind::sound;
   if (is_picture(bytes)) return Kind::picture;
   throw InvalidArgument(
-      "{}: {}: expected .npz, .npy, a JPEG, PNG, BMP, GIF or PNM picture, .wav, or raw data named .bin", file.path(),
-      bytes.empty() ? "it is empty" : "it is damaged or of another kind");
+      "{}: {}: expected .npz, .npy, a JPEG, PNG, BMP, GIF, PNM or TGA picture, .wav, or raw data named .bin",
+      file.path(), bytes.empty() ? "it is empty" : "it is damaged or of another kind");
+}
+
+/// Offers a cast only if it keeps the values, or rounds them as floats are.
+std::string way_to_convert(const Tensor& tensor, const TensorInfo& input) {
+  const Tensor cast = converted(tensor, input.type);
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    const double given = real_at(tensor, i);
+    const double kept = real_at(cast, i);
+    if (is_float(input.type) ? std::isinf(kept) == std::isinf(given) : kept == given) continue;
+    return format("scale and round the array as the model expects: {} cannot hold its {:g}", input.type, given);
+  }
+  return format("convert the array, or have brink do it with --input \"{}{{{}}}\"", input.name, tensor.type());
 }
 
 void check_fit(const Tensor& tensor, const TensorInfo& input) {
@@ -36,8 +50,7 @@ void check_fit(const Tensor& tensor, const TensorInfo& input) {
                                                      tensor.shape().end(), fits);
   if (shape_fits && tensor.type() == input.type) return;
   const std::string hint =
-      shape_fits ? format("convert the array, or have brink do it with --input \"{}{{{}}}\"", input.name, tensor.type())
-                 : "reshape the array, or the model with --input_shape";
+      shape_fits ? way_to_convert(tensor, input) : "reshape the array, or the model with --input_shape";
   throw InvalidArgument("it holds {}, where {} is expected for input '{}'\n  hint: {}", tensor, input, input.name,
                         hint);
 }
@@ -124,7 +137,7 @@ class Feeder {
     try {
       switch (kind) {
         case Kind::npz:
-          return read_archive(file.bytes(), index);
+          return read_archive(file, index);
         case Kind::npy:
           return give(*index, read_npy(file.bytes()));
         case Kind::sound:
@@ -139,15 +152,15 @@ class Feeder {
     }
   }
 
-  void read_archive(std::string_view bytes, std::optional<size_t> only) {
-    const std::vector<ZipEntry> entries = zip_entries(bytes);
-    for (const ZipEntry& entry : entries) {
-      const std::string key = entry.name.substr(0, entry.name.size() - (entry.name.ends_with(".npy") ? 4 : 0));
+  void read_archive(const MappedFile& file, std::optional<size_t> only) {
+    const std::vector<NpzEntry> entries = npz_entries(file);
+    for (const NpzEntry& entry : entries) {
+      const std::string& key = entry.key;
       const auto index = only && entries.size() == 1 ? only : find(key);
       if (!index && !only) strays_.push_back(key);
       if (!index || (only && index != only)) continue;
       try {
-        give(*index, read_npy(unpack(entry)));
+        give(*index, read_array(entry));
       } catch (const Error& error) {
         throw with_context(error, format("array '{}'", key));
       }
@@ -182,7 +195,7 @@ Tensor read_raw(std::string_view bytes, const TensorInfo& input) {
                           open.empty() ? "" : "multiples of ", unit, input.name, input);
   }
   if (!open.empty()) shape[open.back()] = count;
-  return Tensor::copy_of(input.type, shape, std::as_bytes(std::span(bytes)));
+  return npy_elements({input.type, shape}, bytes);
 }
 
 Habits habits_of(const Model& model, const Arguments& arguments) {

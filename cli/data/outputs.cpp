@@ -1,13 +1,11 @@
 #include "data/outputs.h"
 
-#include <array>
-
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "console.h"
 #include "data/npy.h"
+#include "data/npz.h"
 #include "data/sound.h"
-#include "data/zip.h"
 
 namespace brink::cli {
 namespace {
@@ -24,18 +22,6 @@ Tensor for_numpy(const TensorInfo& output, const Tensor& tensor) {
   if (tensor.type() != ElementType::bf16) return tensor;
   note("NumPy has no bf16, so output '{}' is written as f32", output.name);
   return converted(tensor, ElementType::f32);
-}
-
-void write_npz(OutputFile& file, const std::vector<TensorInfo>& outputs, std::span<const Tensor> tensors) {
-  ZipWriter archive(file);
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const Tensor tensor = for_numpy(outputs[i], tensors[i]);
-    const std::string header = npy_header(tensor);
-    const std::array<std::string_view, 2> parts{header,
-                                                {reinterpret_cast<const char*>(tensor.data()), tensor.size_bytes()}};
-    archive.add(outputs[i].name + ".npy", parts);
-  }
-  archive.finish();
 }
 
 }  // namespace
@@ -59,7 +45,9 @@ void write_outputs(const std::string& path, const std::vector<TensorInfo>& outpu
   const std::string extension = extension_of(path);
   OutputFile file(path);
   if (extension == ".npz") {
-    write_npz(file, outputs, tensors);
+    std::vector<std::pair<std::string, Tensor>> arrays;
+    for (size_t i = 0; i < tensors.size(); ++i) arrays.emplace_back(outputs[i].name, for_numpy(outputs[i], tensors[i]));
+    write_npz(file, arrays);
   } else if (extension == ".npy") {
     const Tensor tensor = for_numpy(outputs[0], tensors[0]);
     file.write(npy_header(tensor));

@@ -1,29 +1,25 @@
 #include "data/picture.h"
 
-#include <stb/stb_image.h>
-#include <stb/stb_image_resize.h>
-
 #include <algorithm>
-#include <climits>
+#include <cmath>
+#include <cstring>
 
+#include "base/errors.h"
 #include "base/numbers.h"
-#include "data/bytes.h"
+#include "brink/resize.h"
+#include "data/pictures/pixels.h"
 
 namespace brink::cli {
 namespace {
 
-using namespace std::string_view_literals;
+using PictureDecoder = Pixels (*)(std::string_view);
 
-/// Keeps every offset into a picture within an int, which is what stb counts in.
-constexpr int64_t kMostPixels = int64_t{1} << 28;
-constexpr int kUpright = 1;
-
-struct Pixels {
-  int width = 0;
-  int height = 0;
-  int channels = 0;
-  std::vector<stbi_uc> values = {};
-};
+PictureDecoder decoder_of(std::string_view bytes) {
+  if (bytes.starts_with("\xFF\xD8\xFF")) return decode_jpeg;
+  if (bytes.starts_with("\x89PNG")) return decode_png;
+  if (bytes.size() > 2 && bytes[0] == 'P' && bytes[1] >= '1' && bytes[1] <= '6') return decode_pnm;
+  return is_bitmap(bytes) ? decode_bitmap : nullptr;
+}
 
 /// What the axes of an input mean. A missing size is open.
 struct Frame {
@@ -34,120 +30,6 @@ struct Frame {
   /// The letters of its axes, such as "NCHW".
   std::string layout;
 };
-
-const stbi_uc* start_of(std::string_view bytes) { return reinterpret_cast<const stbi_uc*>(bytes.data()); }
-
-/// The TIFF structure in a JPEG's or a PNG's EXIF block.
-std::string_view exif_of(std::string_view bytes) {
-  constexpr std::string_view kExif = "Exif\0\0"sv;
-  constexpr std::uint64_t kStartOfScan = 0xFFDA;
-  if (bytes.starts_with("\xFF\xD8")) {
-    for (size_t at = 2; big_endian(bytes, at, 2) != kStartOfScan; at += 2 + big_endian(bytes, at + 2, 2)) {
-      const std::string_view segment = part_of(bytes, at + 4, big_endian(bytes, at + 2, 2) - 2);
-      if (segment.starts_with(kExif)) return segment.substr(kExif.size());
-    }
-  } else if (bytes.starts_with("\x89PNG")) {
-    for (size_t at = 8; at < bytes.size(); at += 12 + big_endian(bytes, at, 4)) {
-      if (part_of(bytes, at + 4, 4) == "eXIf") return part_of(bytes, at + 8, big_endian(bytes, at, 4));
-    }
-  }
-  return {};
-}
-
-int exif_orientation(std::string_view bytes) {
-  constexpr std::uint64_t kOrientationTag = 0x112;
-  try {
-    const std::string_view tiff = exif_of(bytes);
-    if (tiff.empty()) return kUpright;
-    const auto number = tiff.starts_with("II") ? little_endian : big_endian;
-    const std::uint64_t directory = number(tiff, 4, 4);
-    for (std::uint64_t i = 0; i < number(tiff, directory, 2); ++i) {
-      const std::uint64_t entry = directory + 2 + 12 * i;
-      if (number(tiff, entry, 2) == kOrientationTag) return static_cast<int>(number(tiff, entry + 8, 2));
-    }
-  } catch (const Error&) {
-    // Viewers show a picture with damaged metadata as it is stored.
-  }
-  return kUpright;
-}
-
-Pixels upright(Pixels stored, int orientation) {
-  if (orientation <= kUpright || orientation > 8) return stored;
-  const bool transposed = orientation >= 5;
-  const bool from_right = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
-  const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  Pixels result = stored;
-  if (transposed) std::swap(result.width, result.height);
-  stbi_uc* to = result.values.data();
-  for (int y = 0; y < result.height; ++y) {
-    for (int x = 0; x < result.width; ++x, to += stored.channels) {
-      int column = transposed ? y : x;
-      int row = transposed ? x : y;
-      if (from_right) column = stored.width - 1 - column;
-      if (from_bottom) row = stored.height - 1 - row;
-      std::copy_n(&stored.values[(int64_t{row} * stored.width + column) * stored.channels], stored.channels, to);
-    }
-  }
-  return result;
-}
-
-void check_size(int64_t width, int64_t height) {
-  if (width < 1 || height < 1 || width > kMostPixels / height) {
-    throw InvalidArgument("a picture of {}x{} is outside the limit of 1 to {} pixels", width, height, kMostPixels);
-  }
-}
-
-/// Feeds stb, and notices if it wants more than there is: for most formats stb would make up the rest.
-struct Source {
-  std::string_view rest;
-  bool ran_out = false;
-
-  static int read(void* self, char* target, int wanted) {
-    constexpr int kReadAhead = 128;
-    Source& source = *static_cast<Source*>(self);
-    const int count = static_cast<int>(source.rest.copy(target, wanted));
-    source.rest.remove_prefix(count);
-    source.ran_out = source.ran_out || (count < wanted && (count == 0 || wanted != kReadAhead));
-    return count;
-  }
-  static void skip(void* self, int count) {
-    std::string_view& rest = static_cast<Source*>(self)->rest;
-    rest.remove_prefix(std::min<size_t>(count, rest.size()));
-  }
-  static int at_end(void* self) { return static_cast<int>(static_cast<Source*>(self)->rest.empty()); }
-};
-
-Pixels decode(std::string_view bytes, std::optional<int64_t> wanted_channels) {
-  Pixels pixels;
-  int stored_channels = 0;
-  stbi_info_from_memory(start_of(bytes), static_cast<int>(bytes.size()), &pixels.width, &pixels.height,
-                        &stored_channels);
-  check_size(pixels.width, std::abs(int64_t{pixels.height}));
-  pixels.channels = static_cast<int>(wanted_channels.value_or(stored_channels >= 3 ? 3 : 1));
-  const stbi_io_callbacks callbacks{Source::read, Source::skip, Source::at_end};
-  Source source{bytes};
-  const std::unique_ptr<stbi_uc, void (*)(void*)> values(
-      stbi_load_from_callbacks(&callbacks, &source, &pixels.width, &pixels.height, &stored_channels, pixels.channels),
-      stbi_image_free);
-  if (source.ran_out) throw InvalidArgument("the picture is cut short or damaged: expected more pixels");
-  if (!values) throw InvalidArgument("the picture is damaged or of a rare kind: {}", stbi_failure_reason());
-  pixels.values.assign(values.get(), values.get() + int64_t{pixels.width} * pixels.height * pixels.channels);
-  return pixels;
-}
-
-/// Bilinear, widened when shrinking so that nothing aliases: what Pillow and torchvision train with.
-Pixels resized(Pixels from, int64_t width, int64_t height) {
-  check_size(width, height);
-  if (from.width == width && from.height == height) return from;
-  Pixels to{static_cast<int>(width), static_cast<int>(height), from.channels};
-  to.values.resize(width * height * from.channels);
-  if (stbir_resize_uint8_generic(from.values.data(), from.width, from.height, 0, to.values.data(), to.width, to.height,
-                                 0, to.channels, STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE,
-                                 STBIR_COLORSPACE_LINEAR, nullptr) == 0) {
-    throw std::bad_alloc();
-  }
-  return to;
-}
 
 /// How likely a size is to count channels; 0 if it cannot.
 int likelihood(std::optional<int64_t> size) { return size == 3 ? 4 : size == 1 ? 3 : size == 4 ? 2 : !size ? 1 : 0; }
@@ -183,62 +65,125 @@ Frame frame_of(const TensorInfo& input, const Habits& habits) {
   return frame;
 }
 
-Tensor arranged(const Pixels& pixels, const Frame& frame, ElementType type) {
-  Ints shape;
-  for (const char name : frame.layout) {
-    shape.push_back(name == 'N'   ? frame.batch.value_or(1)
-                    : name == 'C' ? pixels.channels
-                    : name == 'H' ? pixels.height
-                                  : pixels.width);
+/// One channel of the picture as gray, RGB or RGBA, which have 1, 3 and 4 `channels`.
+template <class Level>
+Tensor plane_of(const Pixels& pixels, int64_t channel, int64_t channels) {
+  const Ints& shape = pixels.values.shape();
+  const int64_t stored = shape[2];
+  const bool is_alpha = channel == 3;
+  if (is_alpha && stored % 2 == 1) return filled(ElementType::f32, {shape[0], shape[1]}, pixels.white);
+  const bool is_mixed = channels == 1 && stored >= 3;
+  const int64_t source = is_alpha ? stored - 1 : stored >= 3 ? channel : 0;
+  Tensor plane(ElementType::f32, {shape[0], shape[1]});
+  const Level* pixel = pixels.values.values<Level>().data();
+  for (float& value : plane.values<float>()) {
+    // The luma of ITU-R BT.601, with weights in 65536ths.
+    value = static_cast<float>(is_mixed ? (19595U * pixel[0] + 38470U * pixel[1] + 7471U * pixel[2] + 32768U) >> 16
+                                        : pixel[source]);
+    pixel += stored;
   }
-  const size_t count = pixels.values.size();
-  const size_t channels = frame.layout.ends_with('C') ? 1 : pixels.channels;
-  const int zero = type == ElementType::i8 ? 128 : 0;
-  Tensor tensor(ElementType::i16, shape);
-  for (auto rest = tensor.values<std::int16_t>(); !rest.empty(); rest = rest.subspan(count)) {
-    for (size_t i = 0; i < count; ++i) {
-      rest[i % channels * (count / channels) + i / channels] = static_cast<std::int16_t>(pixels.values[i] - zero);
+  return plane;
+}
+
+bool is_sideways(const Pixels& pixels) { return pixels.orientation >= 5; }
+
+/// The picture's levels upright, at that size, as f32[H,W,C] or f32[C,H,W].
+Tensor levels_of(const Pixels& pixels, int64_t height, int64_t width, int64_t channels, bool channels_last) {
+  const int turn = pixels.orientation;
+  const bool from_right = turn == 2 || turn == 3 || turn == 7 || turn == 8;
+  const bool from_bottom = turn == 3 || turn == 4 || turn == 6 || turn == 7;
+  const bool sideways = is_sideways(pixels);
+  const Ints size = sideways ? Ints{width, height} : Ints{height, width};
+  const auto extract = pixels.white > UINT8_MAX ? plane_of<std::uint16_t> : plane_of<std::uint8_t>;
+
+  Tensor levels(ElementType::f32, channels_last ? Ints{height, width, channels} : Ints{channels, height, width});
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    Tensor plane = extract(pixels, channel, channels);
+    if (plane.shape() != size) plane = resized(plane, size[0], size[1]);
+    const std::span<const float> from = plane.values<float>();
+    const std::span<float> to = levels.values<float>().subspan(channels_last ? channel : channel * height * width);
+    for (int64_t i = 0; i < height * width; ++i) {
+      int64_t row = sideways ? i % width : i / width;
+      int64_t column = sideways ? i / width : i % width;
+      if (from_bottom) row = size[0] - 1 - row;
+      if (from_right) column = size[1] - 1 - column;
+      to[channels_last ? i * channels : i] = std::nearbyint(from[row * size[1] + column]);
     }
   }
-  return converted(tensor, type);
+  return levels;
+}
+
+/// Brings the levels into the input's range, and says what that is.
+std::string fit_levels(std::span<float> levels, int white, const TensorInfo& input) {
+  const ElementType type = input.type;
+  if (!is_float(type) && size_of(type) > 1) {
+    if (const float brightest = std::ranges::max(levels); type == ElementType::i16 && brightest > INT16_MAX) {
+      throw InvalidArgument(
+          "it holds {}, which input '{}' of i16 cannot hold\n  hint: scale it to fit, and give it as .npy", brightest,
+          input.name);
+    }
+    return format("0 to {}", white);
+  }
+  const float zero = type == ElementType::i8 ? 128 : 0;
+  for (float& level : levels) {
+    const double scaled = level * double{UINT8_MAX} / white;
+    level = static_cast<float>(is_float(type) ? scaled : std::nearbyint(scaled)) - zero;
+  }
+  return type == ElementType::i8 ? "-128 to 127" : "0 to 255";
+}
+
+Tensor batch_of(const Tensor& picture, const Ints& shape) {
+  Tensor batch(picture.type(), shape);
+  for (size_t at = 0; at < batch.size_bytes(); at += picture.size_bytes()) {
+    std::memcpy(batch.data() + at, picture.data(), picture.size_bytes());
+  }
+  return batch;
 }
 
 }  // namespace
 
-bool is_picture(std::string_view bytes) {
-  int width = 0;
-  int height = 0;
-  int channels = 0;
-  return !bytes.empty() && bytes.size() <= INT_MAX &&
-         stbi_info_from_memory(start_of(bytes), static_cast<int>(bytes.size()), &width, &height, &channels) != 0;
-}
+bool is_picture(std::string_view bytes) { return decoder_of(bytes) != nullptr; }
 
 Fitted read_picture(std::string_view bytes, const TensorInfo& input, const Habits& habits) {
   const Frame frame = frame_of(input, habits);
-  const int orientation = exif_orientation(bytes);
-  Pixels pixels = upright(decode(bytes, frame.channels), orientation);
-  std::string account = format("a {}x{} picture", pixels.width, pixels.height);
-  if (orientation > kUpright) account += ", turned upright";
+  const Pixels pixels = decoder_of(bytes)(bytes);
+  const Ints& stored = pixels.values.shape();
+  const int64_t own_height = stored[is_sideways(pixels) ? 1 : 0];
+  const int64_t own_width = stored[is_sideways(pixels) ? 0 : 1];
+  const bool is_deep = pixels.white > UINT8_MAX;
+  std::string account = format("a {}x{} picture{}", own_width, own_height, is_deep ? " of 16 bits" : "");
+  if (pixels.orientation != 1) account += ", turned upright";
 
   // An open size keeps the picture's proportions.
-  const auto in_proportion = [](int own, std::optional<int64_t> other, int own_other) {
+  const auto in_proportion = [](int64_t own, std::optional<int64_t> other, int64_t own_other) {
     return other ? std::max<int64_t>(1, (checked_multiply(*other, own) + own_other / 2) / own_other) : own;
   };
-  const int64_t width = frame.width.value_or(in_proportion(pixels.width, frame.height, pixels.height));
-  const int64_t height = frame.height.value_or(in_proportion(pixels.height, frame.width, pixels.width));
-  if (width != pixels.width || height != pixels.height) account += format(", resized to {}x{}", width, height);
-  pixels = resized(std::move(pixels), width, height);
-
+  const int64_t width = frame.width.value_or(in_proportion(own_width, frame.height, own_height));
+  const int64_t height = frame.height.value_or(in_proportion(own_height, frame.width, own_width));
+  const int64_t channels = frame.channels.value_or(stored[2] >= 3 ? 3 : 1);
+  check_picture_size(width, height);
+  if (width != own_width || height != own_height) account += format(", resized to {}x{}", width, height);
   if (frame.batch > 1) account += format(", repeated {} times", *frame.batch);
-  account += format(", as {} from {} in {} order",
-                    pixels.channels == 1   ? "gray"
-                    : pixels.channels == 3 ? "RGB"
-                                           : "RGBA",
-                    input.type == ElementType::i8 ? "-128 to 127" : "0 to 255", frame.layout);
+
+  Tensor levels = levels_of(pixels, height, width, channels, frame.layout.ends_with('C'));
+  const std::string range = fit_levels(levels.values<float>(), pixels.white, input);
+  const std::string_view colours = channels == 1 ? "gray" : channels == 3 ? "RGB" : "RGBA";
+  account += format(", as {} from {} in {} order", colours, range, frame.layout);
+  if (is_deep && is_float(input.type)) {
+    account += format("\n  its low bits are fractions; --input \"{}{{u16}}\" gives its own values, from 0 to {}",
+                      input.name, pixels.white);
+  } else if (is_deep && size_of(input.type) == 1) {
+    account += format("\n  it is rounded to the 8 bits that {} holds", input.type);
+  }
   if (!habits.preprocessed && is_float(input.type)) {
     account += "\n  --mean_values, --scale_values and --reverse_input_channels change that, if the model needs it";
   }
-  return {arranged(pixels, frame, input.type), account};
+
+  Ints shape;
+  for (const char name : frame.layout) {
+    shape.push_back(name == 'N' ? frame.batch.value_or(1) : name == 'C' ? channels : name == 'H' ? height : width);
+  }
+  return {batch_of(converted(levels, input.type), shape), account};
 }
 
 }  // namespace brink::cli

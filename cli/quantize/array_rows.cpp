@@ -1,99 +1,59 @@
 #include "quantize/array_rows.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include <algorithm>
-#include <cstring>
 
-#include "data/bytes.h"
+#include "base/errors.h"
 
 namespace brink::cli {
 
-/// The unpacked bytes of an entry, in order.
+/// The bytes of a file, or the unpacked ones of an entry in it.
 class ArrayRows::Bytes {
  public:
-  Bytes(MappedFile file, std::optional<ZipEntry> entry)
-      : file_(std::move(file)),
-        has_checksum_(entry.has_value()),
-        entry_(entry.value_or(ZipEntry{"", file_.bytes(), false, file_.bytes().size(), 0})) {
-    if (inflateInit2(&stream_, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
-  }
-  Bytes(const Bytes&) = delete;
-  Bytes& operator=(const Bytes&) = delete;
-  ~Bytes() { inflateEnd(&stream_); }
+  Bytes(MappedFile file, std::optional<NpzEntry> entry) : file_(std::move(file)), entry_(std::move(entry)) {}
 
-  std::uint64_t size() const { return entry_.deflated ? entry_.size : entry_.packed.size(); }
+  std::uint64_t size() const { return entry_ ? entry_->size : file_.bytes().size(); }
 
   std::string read(std::uint64_t offset, std::uint64_t count) {
     if (offset > size() || count > size() - offset) {
       throw InvalidArgument("it is cut short or damaged: expected {} bytes at offset {} of {}", count, offset, size());
     }
-    if (offset < position_) rewind();
-    std::string bytes;
-    while (position_ < offset + count) {
-      if (position_ <= offset) bytes.clear();  // What was only skipped.
-      append_next(bytes, std::min(kPart, (position_ < offset ? offset : offset + count) - position_));
+    if (!entry_) return counted(std::string(file_.bytes().substr(offset, count)));
+    if (!reader_ || offset < position_) {
+      reader_.emplace(*entry_);
+      position_ = 0;
     }
-    return bytes.substr(bytes.size() - count);
+    while (position_ < offset) unpack(std::min(kPart, offset - position_));
+    return unpack(count);
   }
 
  private:
-  static constexpr std::uint64_t kPart = 1 << 20;
+  static constexpr std::uint64_t kPart = 1 << 21;
 
-  void rewind() {
-    inflateReset(&stream_);
-    position_ = consumed_ = checksum_ = 0;
-  }
-
-  void append_next(std::string& bytes, std::uint64_t count) {
-    const std::uint64_t start = consumed_;
-    bytes.resize(bytes.size() + count);
-    auto* const target = reinterpret_cast<Bytef*>(bytes.data() + bytes.size() - count);
-    if (entry_.deflated) {
-      inflate_to(target, count);
-    } else {
-      std::memcpy(target, entry_.packed.data() + consumed_, count);
-      consumed_ += count;
-    }
-    // A tensor over a mapped file gives its pages back when it goes. The kernel maps neighbours too, hence the lead.
-    const std::uint64_t from = start - std::min(start, 4 * kPart);
-    file_.tensor(ElementType::u8, {static_cast<int64_t>(consumed_ - from)},
-                 entry_.packed.substr(from, consumed_ - from));
-
-    checksum_ = crc32_z(checksum_, target, count);
+  std::string unpack(std::uint64_t count) {
+    std::string bytes(count, '\0');
+    reader_->read(bytes);
     position_ += count;
-    if (has_checksum_ && position_ == size() && checksum_ != entry_.checksum) {
-      throw InvalidArgument("it is damaged: its checksum is wrong");
-    }
+    return counted(std::move(bytes));
   }
 
-  void inflate_to(Bytef* target, std::uint64_t count) {
-    stream_.next_out = target;
-    stream_.avail_out = count;
-    while (stream_.avail_out > 0) {
-      const std::uint64_t offered = std::min<std::uint64_t>(kPart, entry_.packed.size() - consumed_);
-      stream_.next_in = reinterpret_cast<const Bytef*>(entry_.packed.data() + consumed_);
-      stream_.avail_in = offered;
-      const int status = inflate(&stream_, Z_NO_FLUSH);
-      consumed_ += offered - stream_.avail_in;
-      if (status != Z_OK && (status != Z_STREAM_END || stream_.avail_out > 0)) {
-        throw InvalidArgument("it is damaged: its compressed data cannot be unpacked");
-      }
+  /// Keeps the pages that have been read from adding up: a tensor over a mapped file gives them back when it goes.
+  std::string counted(std::string bytes) {
+    resident_ += bytes.size();
+    if (resident_ >= kPart) {
+      file_.tensor(ElementType::u8, {std::ssize(file_.bytes())}, file_.bytes());
+      resident_ = 0;
     }
+    return bytes;
   }
 
   MappedFile file_;
-  bool has_checksum_;
-  ZipEntry entry_;
-  z_stream stream_{};
-  /// In the unpacked bytes, and in the packed ones.
+  std::optional<NpzEntry> entry_;
+  std::optional<NpzEntryReader> reader_;
   std::uint64_t position_ = 0;
-  std::uint64_t consumed_ = 0;
-  uLong checksum_ = 0;
+  std::uint64_t resident_ = 0;
 };
 
-ArrayRows::ArrayRows(MappedFile file, std::optional<ZipEntry> entry)
+ArrayRows::ArrayRows(MappedFile file, std::optional<NpzEntry> entry)
     : bytes_(std::make_unique<Bytes>(std::move(file), std::move(entry))) {
   constexpr std::uint64_t kLongestHeader = 1 << 16;
   layout_ = read_npy_layout(bytes_->read(0, std::min(bytes_->size(), kLongestHeader)));

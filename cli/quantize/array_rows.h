@@ -4,7 +4,7 @@
 
 #include "base/mapped_file.h"
 #include "data/npy.h"
-#include "data/zip.h"
+#include "data/npz.h"
 
 namespace brink::cli {
 
@@ -13,7 +13,7 @@ namespace brink::cli {
 class ArrayRows {
  public:
   /// Without an entry, the whole file is the array.
-  ArrayRows(MappedFile file, std::optional<ZipEntry> entry);
+  ArrayRows(MappedFile file, std::optional<NpzEntry> entry);
   ArrayRows(const ArrayRows&) = delete;
   ArrayRows& operator=(const ArrayRows&) = delete;
   ~ArrayRows();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <set>
 #include <utility>
 
 #include "base/errors.h"
@@ -36,20 +37,16 @@ auto with_name(const std::string& name, const Action& action) {
   }
 }
 
-std::string key_of(const ZipEntry& entry) {
-  return entry.name.substr(0, entry.name.size() - (entry.name.ends_with(".npy") ? 4 : 0));
-}
-
 /// The input's array: the one of its name, or the only one if it can be for no other input.
-std::optional<ZipEntry> entry_for(const std::vector<ZipEntry>& entries, const TensorInfo& input, bool is_only_input) {
-  for (const ZipEntry& entry : entries) {
-    if (key_of(entry) == input.name || key_of(entry) == input.name + ":0") return entry;
+std::optional<NpzEntry> entry_for(const std::vector<NpzEntry>& entries, const TensorInfo& input, bool is_only_input) {
+  for (const NpzEntry& entry : entries) {
+    if (entry.key == input.name || entry.key == input.name + ":0") return entry;
   }
   return is_only_input && entries.size() == 1 ? std::optional(entries[0]) : std::nullopt;
 }
 
-Column array_column(const MappedFile& file, const std::optional<ZipEntry>& entry, const TensorInfo& input) {
-  const std::string where = entry ? format("{}: array '{}'", file.path(), key_of(*entry)) : file.path();
+Column array_column(const MappedFile& file, const std::optional<NpzEntry>& entry, const TensorInfo& input) {
+  const std::string where = entry ? format("{}: array '{}'", file.path(), entry->key) : file.path();
   const auto rows = with_name(where, [&] { return std::make_shared<ArrayRows>(file, entry); });
   Column column{.name = [path = file.path()](size_t) { return path; }};
   Ints shape = rows->shape();
@@ -72,28 +69,44 @@ Column array_column(const MappedFile& file, const std::optional<ZipEntry>& entry
 }
 
 bool is_sample_file(const fs::path& path) {
-  const std::vector<std::string> known{".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm",
+  const std::vector<std::string> known{".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".pbm",
                                        ".pnm", ".tga",  ".wav", ".npy", ".npz", ".bin", ".raw"};
   return std::find(known.begin(), known.end(), lower_case(path.extension().string())) != known.end();
 }
 
-/// By name, with numbers in order of their value, so that step2 comes before step10.
-std::vector<std::string> files_in(const std::string& folder) {
-  std::vector<std::string> files;
-  std::vector<std::string> others;
+bool in_order_of_name(const std::string& a, const std::string& b) { return strverscmp(a.c_str(), b.c_str()) < 0; }
+
+/// Every file in and below a folder, but for hidden ones. Links are followed, and each folder is read once.
+void gather_files(const fs::path& folder, std::set<fs::path>& seen, std::vector<std::string>& files) {
   std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    std::error_code unknown;
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (!entry->is_directory(unknown)) {
-      (is_sample_file(entry->path()) ? files : others).push_back(entry->path().string());
+  const fs::path real = fs::canonical(folder, error);
+  if (!error && !seen.insert(real).second) return;
+  std::vector<std::string> entries;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    if (!entry->path().filename().string().starts_with('.')) entries.push_back(entry->path().string());
+  }
+  if (error) throw IoError("{}: cannot be read: {}", folder.string(), error.message());
+  std::sort(entries.begin(), entries.end(), in_order_of_name);
+  for (const std::string& entry : entries) {
+    if (!fs::is_directory(entry, error)) {
+      files.push_back(entry);
+    } else if ((real / "").string().starts_with((fs::canonical(entry, error) / "").string())) {
+      note("{} is a link to a folder that holds it, and is left out", entry);
+    } else {
+      gather_files(entry, seen, files);
     }
   }
-  if (error) throw IoError("{}: cannot be read: {}", folder, error.message());
-  std::sort(files.begin(), files.end(),
-            [](const auto& a, const auto& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
-  std::sort(others.begin(), others.end());
+}
+
+/// By name, with numbers in order of their value, so that step2 comes before step10.
+std::vector<std::string> files_in(const std::string& folder) {
+  std::set<fs::path> seen;
+  std::vector<std::string> all;
+  gather_files(folder, seen, all);
+  std::sort(all.begin(), all.end(), in_order_of_name);
+  std::vector<std::string> files;
+  std::vector<std::string> others;
+  for (const std::string& file : all) (is_sample_file(file) ? files : others).push_back(file);
   if (files.empty()) {
     throw InvalidArgument("{}: the folder is empty of samples: expected pictures, .wav, .npy, .npz or .bin files{}",
                           folder, others.empty() ? "" : format(", but it has only {}", quoted_list(others, 3)));
@@ -131,7 +144,17 @@ class FileColumn {
     return {file, index - start_of(file)};
   }
 
+  void check_rate(const Fitted& result, size_t file) {
+    if (!result.sample_rate) return;
+    if (!first_rate_) first_rate_.emplace(*result.sample_rate, file);
+    if (first_rate_->first == *result.sample_rate) return;
+    throw InvalidArgument(
+        "it has {} Hz, but {} has {} Hz\n  hint: resample the sounds to the rate that the model was trained at",
+        *result.sample_rate, files_[first_rate_->second], first_rate_->first);
+  }
+
   Tensor fitted(const Fitted& result, size_t file) {
+    check_rate(result, file);
     if (!std::exchange(has_told_, true)) note("{} is {}", files_[file], result.account);
     return result.tensor;
   }
@@ -146,9 +169,9 @@ class FileColumn {
     if (is_wav(bytes)) return fitted(read_wav(bytes, input_, habits_), index);
     if (is_picture(bytes)) return fitted(read_picture(bytes, input_, habits_), index);
     if (!bytes.starts_with(kZipMagic)) throw InvalidArgument("it is damaged: it is no picture, sound or array");
-    const auto entry = entry_for(zip_entries(bytes), input_, is_only_input_);
+    const auto entry = entry_for(npz_entries(file), input_, is_only_input_);
     if (!entry) throw InvalidArgument("it has no array for input '{}'", input_.name);
-    return read_npy(unpack(*entry));
+    return read_array(*entry);
   }
 
   /// Also leaves the whole sound in `sound_`, if it is one and the input has a fixed length.
@@ -161,7 +184,9 @@ class FileColumn {
     TensorInfo endless{input_.name, input_.type, std::vector<Dimension>()};
     for (const int64_t size : window_) endless.shape->push_back({size});
     (*endless.shape)[time_axis_] = {};
-    sound_ = read_wav(MappedFile::open(files_[index]).bytes(), endless, habits_).tensor;
+    const Fitted sound = read_wav(MappedFile::open(files_[index]).bytes(), endless, habits_);
+    check_rate(sound, index);
+    sound_ = sound.tensor;
     sound_file_ = index;
     return std::max<int64_t>(1, sound_.shape()[time_axis_] / window_[time_axis_]);
   }
@@ -185,6 +210,8 @@ class FileColumn {
   /// For each file, the index after its last sample.
   std::vector<size_t> ends_;
   bool has_told_ = false;
+  /// Of the first sound, and the file that it is in.
+  std::optional<std::pair<int64_t, size_t>> first_rate_;
   Ints window_;
   size_t time_axis_ = 0;
   Tensor sound_;
@@ -256,9 +283,9 @@ class SampleTable {
     if (fs::is_directory(path, absent)) return add_files(path, files_in(path), wanted);
     const MappedFile file = MappedFile::open(path);
     if (file.bytes().starts_with(kZipMagic)) {
-      const std::vector<ZipEntry> entries = with_name(path, [&] { return zip_entries(file.bytes()); });
+      const std::vector<NpzEntry> entries = with_name(path, [&] { return npz_entries(file); });
       if (entries.empty()) throw InvalidArgument("{}: it is empty: it has no arrays, and so no samples", path);
-      for (const ZipEntry& entry : entries) keys_.push_back(key_of(entry));
+      for (const NpzEntry& entry : entries) keys_.push_back(entry.key);
       for (const size_t i : wanted) {
         const auto entry = entry_for(entries, inputs_[i], wanted.size() == 1);
         if (entry) columns_[i] = array_column(file, entry, inputs_[i]);

@@ -18,6 +18,7 @@
 #include "brink/quantize.h"
 #include "brink/report.h"
 #include "brink/request.h"
+#include "brink/resize.h"
 #include "brink/stream.h"
 #include "brink/tensor.h"
 #include "brink/tensor_info.h"

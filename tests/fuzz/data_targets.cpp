@@ -1,8 +1,8 @@
 #include "brink/model.h"
 #include "data/npy.h"
+#include "data/npz.h"
 #include "data/picture.h"
 #include "data/sound.h"
-#include "data/zip.h"
 #include "extension/simplegpu/layer.h"
 #include "fuzz/targets.h"
 #include "ops/build.h"
@@ -47,7 +47,9 @@ void read_arrays(std::string_view bytes) {
     cli::read_npy(bytes);
     return;
   }
-  for (const cli::ZipEntry& entry : cli::zip_entries(bytes)) cli::read_npy(cli::unpack(entry));
+  for (const auto& entry : cli::npz_entries(MappedFile::from_memory(std::string(bytes), "arrays"))) {
+    cli::read_array(entry);
+  }
 }
 
 void read_media(std::string_view bytes) {

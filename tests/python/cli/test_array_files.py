@@ -1,4 +1,6 @@
 import io
+import struct
+import subprocess
 import zipfile
 
 import numpy as np
@@ -6,7 +8,7 @@ import pytest
 from onnx.helper import make_node
 from small_models import floats, identity, two_inputs
 
-from support import assert_close, noise, save_onnx
+from support import PROGRAM, assert_close, noise, save_onnx
 
 TYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]
 
@@ -123,6 +125,44 @@ def test_damaged_files_are_refused_or_read_rightly(brink, save):
     if save is not np.save:
         (brink.folder / "cut").write_bytes(whole[:90] + bytes([whole[90] ^ 4]) + whole[91:])
         brink.refuses("run", model, "-i", "x=cut", saying="damaged")
+
+
+def test_an_archive_cannot_claim_more_than_it_holds(brink):
+    np.savez_compressed(brink.folder / "in.npz", x=noise(6))
+    whole = (brink.folder / "in.npz").read_bytes()
+    directory = whole.index(b"PK\1\2")
+    for field, size in [(20, 1 << 30), (24, 1 << 30), (24, 1000), (24, 140)]:
+        at = directory + field
+        (brink.folder / "in.npz").write_bytes(whole[:at] + struct.pack("<I", size) + whole[at + 4 :])
+        brink.refuses("run", identity(brink, [6]), "-i", "in.npz", saying=["in.npz", "damaged"])
+
+
+def test_an_archive_goes_through_pipes(brink):
+    feed = brink.inputs({"a": noise(2), "b": noise(2)})
+    brink("run", two_inputs(brink), *feed, "-o", "out.npz")
+    command = [PROGRAM, "run", two_inputs(brink), "-i", "/dev/stdin", "-o", "/dev/stdout"]
+    piped = subprocess.check_output(command, cwd=brink.folder, input=(brink.folder / "given.npz").read_bytes())
+    assert piped == (brink.folder / "out.npz").read_bytes()
+    # Readers of streams go by the entry's own header, and not by the directory.
+    with zipfile.ZipFile(io.BytesIO(piped)) as archive:
+        assert archive.testzip() is None
+        for entry in archive.infolist():
+            stated = struct.unpack_from("<III", piped, entry.header_offset + 14)
+            assert stated == (entry.CRC, entry.file_size, entry.file_size)
+
+
+def test_no_hint_leads_to_a_cast_with_loss(brink):
+    model = identity(brink, [2], np.uint8)
+    brink.refuses("run", model, *brink.inputs({"x": floats(3, 200)}), saying='--input "x{f32}"')
+    for values in [floats(3, 0.5), floats(3, 256), floats(-1, 3), floats(np.nan, 3)]:
+        assert "--input" not in brink.refuses("run", model, *brink.inputs({"x": values}), saying="u8 cannot hold")
+
+
+def test_raw_booleans_are_0_or_1(brink):
+    (brink.folder / "mask.bin").write_bytes(bytes([0, 1, 2, 255]))
+    nodes = [make_node("Cast", ["x"], ["y"], to=1)]
+    model = save_onnx(brink.folder / "m.onnx", nodes, {"x": (np.bool_, [4])}, ["y"])
+    assert brink.run(model, "mask.bin")["y"].tolist() == [0, 1, 1, 1]
 
 
 def test_output_paths(brink):
