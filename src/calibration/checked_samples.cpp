@@ -62,6 +62,11 @@ Tensor fitted(const Tensor& given, const TensorType& type, bool has_state) {
   if (const auto bad = first_element(shaped, [&](double x) { return x < low || x > high; })) {
     throw InvalidArgument("holds {:g} at {}, which its type {} cannot hold", bad->value, bad->position, type.element);
   }
+  if (const auto bad = first_element(shaped, [&](double x) { return !is_float(type.element) && x != std::trunc(x); })) {
+    throw InvalidArgument(
+        "holds {} at {}, which its type {} cannot hold\n  hint: scale and round the samples as the model's inputs are",
+        bad->value, bad->position, type.element);
+  }
   if (const auto bad = first_element(result, [](double x) { return !std::isfinite(x); })) {
     throw InvalidArgument("holds a number at {} that is too large for its type {}", bad->position, type.element);
   }

@@ -100,6 +100,29 @@ def test_a_long_sound_gives_a_sample_for_each_window(brink):
     assert report["conversions"][0]["scale"] == pytest.approx(399 * 50 / 32768 / 255)
 
 
+@pytest.mark.parametrize("length", [100, "t"])
+def test_sounds_of_two_rates_are_refused(brink, length):
+    nodes = [make_node("Conv", ["x", "w"], ["y"])]
+    model = save_onnx(brink.folder / "filter.onnx", nodes, {"x": [1, 1, length]}, ["y"], {"w": noise(2, 1, 5)})
+    (brink.folder / "sounds").mkdir()
+    for name, rate in [("a", 16000), ("b", 44100)]:
+        with wave.open(str(brink.folder / f"sounds/{name}.wav"), "wb") as file:
+            file.setparams((1, 2, rate, 0, "NONE", ""))
+            file.writeframes((np.arange(250) * 50).astype("<i2").tobytes())
+    words = ["b.wav: it has 44100 Hz", "a.wav has 16000 Hz"]
+    brink.refuses("quantize", model, "--calibration", "sounds", "-o", "q.onnx", saying=words)
+
+
+def test_linked_folders_are_read_once(brink):
+    for index, folder in enumerate(["data", "elsewhere", "unrelated"]):
+        (brink.folder / folder).mkdir()
+        np.save(brink.folder / folder / "sample.npy", samples(3)[index])
+    links = {"data/more": "../elsewhere", "data/twice": "../elsewhere", "data/up": "..", "elsewhere/back": "../data"}
+    for link, target in links.items():
+        (brink.folder / link).symlink_to(target)
+    assert quantize_from(brink, one_conv(brink.folder), "data")["samples"] == 2
+
+
 def test_several_inputs_need_equally_many_samples_in_their_types(brink):
     nodes = [make_node("Cast", ["b"], ["real"], to=1), make_node("MatMul", ["a", "real"], ["y"])]
     model = save_onnx(brink.folder / "two.onnx", nodes, {"a": [1, 4], "b": (np.uint8, [4, 2])}, ["y"])
@@ -109,6 +132,7 @@ def test_several_inputs_need_equally_many_samples_in_their_types(brink):
         ({"a": a, "b": b[:3]}, ["'b' has 3 samples", "'a' has 5"]),
         ({"a": a, "c": b}, ["no samples for input 'b'", "'c'"]),
         ({"a": a, "b": b * 10}, ["sample 3", "260", "u8"]),
+        ({"a": a, "b": b / 4}, ["sample 0", "0.25 at [0,1]", "u8"]),
     ]:
         brink.refuses("quantize", model, *calibration(brink, **arrays), "-o", "q.onnx", saying=words)
 
