@@ -29,18 +29,20 @@ FlagGroup stream_flags() {
   return {"Streaming",
           {{"--stream --axis", "[INPUT=]AXIS", "Stream a whole-sequence model, along this axis of its inputs", true},
            {"--chunk", "FRAMES", "Frames in one step; the fewest that fit the strides by default"},
+           {"--length", "FRAMES", "Frames in the whole stream, where strides line up by it and no file tells"},
            {"--window", "NODE=FRAMES", "Slide a pool or flatten over that many frames, not over all of time", true}}};
 }
 
 std::optional<StreamOptions> stream_options(const Arguments& arguments) {
   if (!arguments.has("--stream")) {
-    for (const std::string_view flag : {"--chunk", "--window"}) {
+    for (const std::string_view flag : {"--chunk", "--length", "--window"}) {
       if (arguments.has(flag))
         throw InvalidArgument("{} needs a time axis\n  hint: name it with --axis or --stream", flag);
     }
     return std::nullopt;
   }
-  StreamOptions options{.chunk = arguments.integer("--chunk", 1, INT32_MAX)};
+  StreamOptions options{.chunk = arguments.integer("--chunk", 1, INT32_MAX),
+                        .length = arguments.integer("--length", 1, int64_t{1} << 50)};
   for (auto& [input, axis] :
        named_numbers(arguments, "--stream", "--axis or --stream: expected AXIS or INPUT=AXIS", false)) {
     options.axes.push_back({std::move(input), axis});
@@ -55,6 +57,12 @@ Model streaming_form(Model model, const Arguments& arguments) {
   const auto options = stream_options(arguments);
   if (!options) return model;
   const StreamingModel form(model, *options);
+  if (!options->length && form.model().metadata().contains("brink.length")) {
+    throw InvalidArgument(
+        "{}\n  hint: export the model with an open time axis, or confirm that every stream has that length with "
+        "--length",
+        form.info().assumptions.back());
+  }
   for (const std::string& assumption : form.info().assumptions) warn("{}", assumption);
   for (const std::string& line : describe_delays(form.info())) note("{}", line);
   return form.model();

@@ -137,7 +137,16 @@ class Stream::Impl {
     phase_ = static_cast<Phase>(take_counts("phase", {}, static_cast<int64_t>(Phase::failed))[0]);
     steps_ = restored_steps_ = take_counts("steps", {}, kMostFrames)[0];
     pushed_ = take_counts("pushed", {std::ssize(pushed_)}, kMostFrames);
-    for (const TensorInfo& state : compiled_.states()) request_.set_state(state.name, take_like("state/", state));
+    for (const TensorInfo& state : compiled_.states()) {
+      // The counters follow from the position, so a snapshot does not depend on which masks the form has.
+      const auto counts_filler = [&](const stream::Schedule::Input& input) { return input.filler_state == state.name; };
+      if (state.name == stream::kStepState) {
+        request_.set_state(state.name, counter(std::min(steps_, stream::kMostCount)));
+      } else if (std::ranges::none_of(schedule_.inputs, counts_filler)) {
+        request_.set_state(state.name, take_like("state/", state));
+      }
+      parts.erase("state/" + state.name);
+    }
     for (size_t i = 0; i < queues_.size(); ++i) {
       queues_[i].append(
           take("waiting/" + port(i).name, [&](const Tensor& frames) { return frames && queues_[i].accepts(frames); }));
@@ -170,6 +179,8 @@ class Stream::Impl {
     throw InvalidArgument(
         "the snapshot does not fit this stream: {}\n  hint: restore it with the same model, axis and chunk", cause);
   }
+
+  static Tensor counter(int64_t count) { return Tensor::of<std::int32_t>({1}, {static_cast<std::int32_t>(count)}); }
 
   const Tensor& last_value(size_t output) const {
     return steps_ == restored_steps_ ? restored_[output] : request_.output(output);
@@ -205,6 +216,10 @@ class Stream::Impl {
       if (ports[index].axis || inputs[index] || given_[index]) continue;
       throw InvalidArgument("input '{}' does not stream, so the first push must give all of it", ports[index].name);
     }
+    for (const stream::OnlyLength& only : schedule_.rules.only) {
+      const int64_t total = pushed_[only.input] + frames_in(inputs, only.input);
+      if (total > only.frames) only.refuse(total);
+    }
     for (const stream::LengthLimit& limit : schedule_.rules.at_most) {
       const size_t input = limit.length.input();
       const int64_t total = pushed_[input] + frames_in(inputs, input);
@@ -215,6 +230,17 @@ class Stream::Impl {
   }
 
   void check_final_lengths() const {
+    for (const stream::OnlyLength& only : schedule_.rules.only) {
+      if (pushed_[only.input] != only.frames) only.refuse(pushed_[only.input]);
+    }
+    for (const stream::Alignment& alignment : schedule_.rules.alignments) {
+      const int64_t frames = pushed_[alignment.input];
+      if (alignment.fits[frames % std::ssize(alignment.fits)]) continue;
+      throw InvalidArgument(
+          "{}, but it is {}\n  hint: pad the input to such a length, or give the length before the stream starts, as "
+          "--length or the option `length`",
+          alignment.assumption, frames);
+    }
     for (const stream::LengthLimit& limit : schedule_.rules.at_least) {
       if (frames_of(limit.length) >= limit.frames) continue;
       const size_t input = limit.length.input();
@@ -255,7 +281,7 @@ class Stream::Impl {
     for (size_t i = 0; i < queues_.size(); ++i) {
       const std::string& state = schedule_.inputs[i].filler_state;
       const int64_t filler = std::clamp<int64_t>((steps_ + 1) * port(i).frames - pushed_[i], 0, INT32_MAX);
-      if (!state.empty()) request_.set_state(state, Tensor::of<std::int32_t>({1}, {static_cast<std::int32_t>(filler)}));
+      if (!state.empty()) request_.set_state(state, counter(filler));
     }
   }
 

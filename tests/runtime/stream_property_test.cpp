@@ -40,6 +40,31 @@ void check_random_graph(int64_t seed, const char* device) {
   }
 }
 
+TEST(StreamProperty, AStreamOfUnknownLengthIsExactOrRefused) {
+  int64_t exact = 0;
+  int64_t refused = 0;
+  for (int64_t seed = 0; seed < graph_count(); ++seed) {
+    Random random(static_cast<std::uint64_t>(seed));
+    const Graph fixed = random_streamable_graph(random, random.integer(6, 40));
+    const StreamingModel form(ModelAccess::from_graph(with_open_axis(fixed, 2), "random", "ONNX"),
+                              {.axes = {{"x", 2}}});
+    if (form.info().assumptions.empty()) continue;
+    SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_string(fixed));
+    const std::vector<Tensor> inputs{random.floats(fixed.shape(fixed.inputs()[0].value).sizes())};
+    Stream stream(form, form.model().compile("REFERENCE"));
+    try {
+      EXPECT_TRUE(
+          close(run_stream(stream, form.info(), inputs, random, 9).back(), evaluate(fixed, inputs).back(), 1e-4));
+      ++exact;
+    } catch (const Error& error) {
+      EXPECT_NE(std::string(error.what()).find("has SAME padding and a stride"), std::string::npos) << error.what();
+      ++refused;
+    }
+  }
+  EXPECT_GT(exact, 0);
+  EXPECT_GT(refused, 0);
+}
+
 TEST(StreamProperty, RandomGraphsGiveTheWholeSequenceOnTheReference) {
   for (int64_t seed = 0; seed < graph_count(); ++seed) check_random_graph(2 * seed, "REFERENCE");
 }

@@ -32,15 +32,58 @@ class LayerMaker {
   ValueId chain(ValueId x, int64_t layers, int depth) {
     for (; layers > 0; --layers) {
       b_.set_origins({{"layer" + std::to_string(++count_), "Random"}});
+      if (random_.chance(0.4F)) x = with_poisoned_rubbish(x);
       x = depth < 2 && random_.chance(0.2F) ? diamond(x, depth) : layer(x, depth == 0);
     }
     return x;
   }
 
+  /// The same frames, but filler, which is zeros, becomes an infinity or NaN.
+  ValueId with_poisoned_filler(ValueId x) {
+    return poisoned_unless(x, ops::unary(b_, ops::Unary::Function::abs, ops::unary(b_, ops::Unary::Function::sign, x)));
+  }
+
  private:
+  /// `real` is 1 where `x` is to stay as it is, and otherwise 0.
+  ValueId poisoned_unless(ValueId x, ValueId real) {
+    switch (random_.integer(0, 3)) {
+      case 0:
+        return ops::add(b_, x, ops::unary(b_, ops::Unary::Function::log, real));
+      case 1:
+        return ops::div(b_, x, real);
+      case 2:
+        return ops::mul(b_, x, ops::div(b_, real, real));
+      default:
+        // These fail, and do not just give NaN: a division by zero, and an index of 7 into a table of two.
+        const ValueId whole = ops::cast(b_, real, ElementType::i64);
+        const auto number = [&](int value) { return ops::scalar_like(b_, whole, value); };
+        const ValueId index = random_.chance(0.5F) ? ops::div(b_, number(1), whole)
+                                                   : ops::sub(b_, number(7), ops::mul(b_, whole, number(6)));
+        return ops::mul(b_, x, ops::gather(b_, b_.constant(floats({2}, {0, 1})), index, 0));
+    }
+  }
+
+  /// The same frames, later. A convolution that looks ahead gives zeros before its first frame and after its last.
+  ValueId with_poisoned_rubbish(ValueId x) {
+    const int64_t taps = random_.integer(2, 4);
+    ops::Window window = ops::Window::of(Ints(b_.rank(x) - 2, 1));
+    window.kernel[0] = taps;
+    window.pads_after[0] = taps - 1;
+    Ints shape{size(x, 1), 1};
+    shape.insert(shape.end(), window.kernel.begin(), window.kernel.end());
+    Tensor first_tap(ElementType::f32, shape);
+    for (int64_t channel = 0; channel < size(x, 1); ++channel) first_tap.values<float>()[channel * taps] = 1;
+    const ValueId is_finite = ops::binary(b_, ops::Binary::Function::less, x, ops::scalar_like(b_, x, 1e30));
+    const ValueId ones = ops::cast(b_, is_finite, ElementType::f32);
+    return poisoned_unless(x, b_.emit(ops::Conv{window, size(x, 1)}, {ones, b_.constant(first_tap)}));
+  }
+
   int64_t size(ValueId x, size_t axis) const { return b_.shape(x)[axis].value(); }
   int64_t frames(ValueId x) const { return size(x, kTime); }
-  ValueId weights(Ints shape) { return b_.constant(random_.floats(std::move(shape), -0.6F, 0.6F)); }
+  ValueId weights(Ints shape) {
+    const float most = product(shape) > 500 ? 0.1F : 0.6F;
+    return b_.constant(random_.floats(std::move(shape), -most, most));
+  }
 
   /// Within a branch, a layer keeps the shape.
   ValueId layer(ValueId x, bool is_free) {
@@ -169,9 +212,10 @@ class LayerMaker {
       sliding.pads_before[0] = before;
       sliding.pads_after[0] = after;
     }
-    Ints shape{size(x, 1), 2};
+    const int64_t channels = size(x, 1) < 16 ? 2 : 16;
+    Ints shape{size(x, 1), channels};
     shape.insert(shape.end(), sliding.kernel.begin(), sliding.kernel.end());
-    return b_.emit(ops::ConvTranspose{sliding}, {x, weights(shape), weights({2})});
+    return b_.emit(ops::ConvTranspose{sliding}, {x, weights(shape), weights({channels})});
   }
 
   ValueId upsampled(ValueId x) {
@@ -181,7 +225,8 @@ class LayerMaker {
                         .rounding = random_.pick(
                             {Resize::Rounding::floor, Resize::Rounding::round_prefer_ceil, Resize::Rounding::ceil})};
     Ints factors(b_.rank(x), 1);
-    factors[kTime] = random_.integer(2, 4);
+    factors[kTime] = random_.integer(1, 4);
+    if (factors.size() > 3) factors.back() = random_.integer(1, 2);
     if (random_.chance(0.5F)) {
       return b_.emit(resize, {x, {}, b_.constant(converted(integer_list(factors), ElementType::f32))});
     }
@@ -299,8 +344,12 @@ Graph random_streamable_graph(Random& random, int64_t frames) {
   Graph graph;
   Ints shape{random.pick({1, 1, 2}), random.integer(1, 4), frames};
   if (random.chance(0.3F)) shape.push_back(random.integer(1, 4));
+  // Wide layers get other kernels.
+  if (random.chance(0.15F)) shape[1] = random.pick({16, 24, 32});
   LayerMaker maker(graph, random);
-  const ValueId middle = maker.chain(graph.add_input("x", {ElementType::f32, shape}), random.integer(1, 3), 0);
+  ValueId x = graph.add_input("x", {ElementType::f32, shape});
+  if (random.chance(0.7F)) x = maker.with_poisoned_filler(x);
+  const ValueId middle = maker.chain(x, random.integer(1, 3), 0);
   if (random.chance(0.3F)) graph.add_output("middle", middle);
   graph.add_output("y", maker.chain(middle, random.integer(1, 3), 0));
   return graph;

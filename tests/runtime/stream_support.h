@@ -14,7 +14,7 @@ std::vector<Tensor> run_stream(Stream& stream, const StreamInfo& info, const std
 Graph with_open_axis(const Graph& graph, size_t axis);
 
 /// A chain of random layers with branches that join again, on one input "x" whose time axis is 2. It is valid for the
-/// given number of frames, and bakes no length in.
+/// given number of frames, and bakes no length in. Its layers make infinities and NaN of all that is no real frame.
 Graph random_streamable_graph(Random& random, int64_t frames);
 
 }  // namespace brink::testing

@@ -8,6 +8,7 @@
 #include "ops/conv.h"
 #include "ops/pad.h"
 #include "ops/range.h"
+#include "ops/slice.h"
 #include "runtime/model_access.h"
 #include "stream_support.h"
 
@@ -163,6 +164,62 @@ TEST(Stream, EndsWithItsTableOfPositions) {
   EXPECT_TRUE(close(stream.push(signal({0, 0, 0, 0}))[0], signal({1, 4, 9})));
   EXPECT_TRUE(refuses([&] { stream.push(signal({0})); }, kBadArgument, "table of positions that ends after 4"));
   EXPECT_TRUE(close(stream.flush()[0], signal({16})));
+}
+
+TEST(Stream, RefusesToEndWhereSamePaddingWouldHaveLinedUpOtherwise) {
+  Signal s;
+  ops::Window window = ops::Window::of({3});
+  window.strides = {2};
+  window.padding = ops::Window::Padding::same_upper;
+  const ValueId y = s.b.emit(ops::Conv{window}, {s.x, s.b.constant(signal({1, 1, 1}))});
+  Stream stream = stream_of(s.streaming(y, 2));
+  stream.push(signal({1, 2, 3}));
+  EXPECT_TRUE(refuses([&] { stream.flush(); }, kBadArgument, "'x' is a multiple of 2, but it is 3"));
+  EXPECT_TRUE(close(stream.push(signal({4}))[0], signal({6})));
+  EXPECT_TRUE(close(stream.flush()[0], signal({7})));
+
+  Stream told = stream_of({model_of(s.graph), {.axes = {{"", 2}}, .length = 3}});
+  EXPECT_TRUE(close(told.push(signal({1, 2, 3}))[0], signal({3})));
+  EXPECT_TRUE(close(told.flush()[0], signal({5})));
+}
+
+TEST(Stream, ABakedPositionHoldsItToTheExportedLength) {
+  for (const auto& [start, end] : {std::pair<int64_t, int64_t>{0, 2}, {-2, INT64_MAX}, {3, INT64_MAX}}) {
+    Signal s(4);
+    const StreamingModel form = s.streaming(ops::slice(s.b, s.x, 2, start, end));
+    Stream stream = stream_of(form);
+    stream.push(signal({1, 2, 3}));
+    EXPECT_TRUE(refuses([&] { stream.flush(); }, kBadArgument, "the 4 frames that it was exported with, and not 3"));
+    EXPECT_TRUE(refuses([&] { stream.push(signal({4, 5})); }, kBadArgument, "may count from either end"));
+    stream.push(signal({4}));
+    stream.flush();
+    EXPECT_TRUE(refuses([&] { StreamingModel(model_of(s.graph), {.axes = {{"", 2}}, .length = 9}); }, kBadArgument,
+                        "and not 9"));
+  }
+}
+
+TEST(Stream, AJoinSettlesWhatABakedPositionMeans) {
+  Signal s(4);
+  const StreamingModel form = s.streaming(ops::add(s.b, ops::slice(s.b, s.x, 2, 0, 3), s.sum(s.x, 2, 0, 0)));
+  EXPECT_TRUE(form.info().assumptions.empty());
+  EXPECT_TRUE(close(stream_of(form).push(signal({1, 2, 3, 4, 5, 6}))[0], signal({4, 7, 10, 13, 16})));
+}
+
+TEST(Stream, ASliceThatEndsPastTheExportedLengthStillEnds) {
+  Signal s(4);
+  Stream stream = stream_of(s.streaming(ops::slice(s.b, s.x, 2, 1, 5)));
+  EXPECT_TRUE(close(stream.push(signal({1, 2, 3, 4, 5}))[0], signal({2, 3, 4, 5})));
+  EXPECT_TRUE(refuses([&] { stream.push(signal({6})); }, kBadArgument, "takes a part that ends after 5"));
+}
+
+TEST(Stream, BothBoundsOfATailMayFollowTheLength) {
+  Signal s;
+  const auto before_end = [&](int64_t n) {
+    return ops::sub(s.b, ops::size_of_axis(s.b, s.x, 2), ops::integers(s.b, {n}));
+  };
+  Stream stream =
+      stream_of(s.streaming(s.b.emit(ops::Slice{}, {s.x, before_end(3), before_end(1), ops::integers(s.b, {2})})));
+  EXPECT_TRUE(close(stream.push(signal({1, 2, 3, 4}))[0], floats({2, 1, 1, 2}, {1, 2, 2, 3})));
 }
 
 TEST(Stream, PositionsStayExactPastThirtyTwoBits) {

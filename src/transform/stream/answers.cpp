@@ -120,6 +120,7 @@ Flows stream_answers(Walk& walk) {
     x->length = x->length + -early;
   }
   align(walk, joined);
+  keep_rubbish_from_failing(walk, flows);
 
   Flow timing = *joined[0];
   for (Flow* x : joined) {

@@ -126,18 +126,48 @@ Flow take_frames(Walk& walk, Flow x, int64_t start, int64_t step, const Length& 
   return x;
 }
 
+/// At a fixed length, a trace has turned every bound that followed the length into a number.
+SliceBounds baked_bounds(Walk& walk, const Flow& x, SliceBounds bounds, int64_t frames) {
+  // A bound that spans the tensor, or leaves as much time as the input has, is that length, as in a Reshape.
+  const auto is_whole_duration = [&](int64_t count) {
+    return count * x.length.period() == walk.probe_length(x.length.input()) * x.length.growth();
+  };
+  const auto check = [&](int64_t position, int64_t reach, int64_t kept) {
+    if (reach > frames && reach < kOpenEnd) {
+      walk.timeline().rules().at_most.push_back(
+          {x.padded_length(), reach, walk.timeline().subject() + " takes a part"});
+    } else if (reach < frames && !is_whole_duration(kept)) {
+      walk.doubt_position(x, position);
+    }
+  };
+
+  const bool takes_last = frames > 1 && (bounds.start == -1 || bounds.start == frames - 1) && bounds.end >= frames;
+  if (takes_last) {
+    if (bounds.start != -1) walk.doubt_position(x, bounds.start);
+    bounds.start = -1;
+  } else if (bounds.start < 0) {
+    const int64_t reach = -std::max(bounds.start, -kOpenEnd);
+    check(bounds.start, reach, reach);
+    bounds.start = std::max<int64_t>(0, frames - reach);
+  }
+  if (bounds.end >= 0) {
+    check(bounds.end, bounds.end, std::min(bounds.end, frames) - bounds.start);
+    bounds.end = bounds.end >= frames ? INT64_MAX : bounds.end - frames;
+  }
+  if (frames > 2 && bounds.start == 0 && bounds.end == 1 - frames) throw Blocked{"takes only the first frame of"};
+  return bounds;
+}
+
+/// Where a bound of a Slice lies among that many frames.
+int64_t from_start(int64_t position, int64_t frames) {
+  return std::clamp<int64_t>(position < 0 ? position + frames : position, 0, frames);
+}
+
 /// The bounds of the walk's Slice along time. One that keeps its distance from the end is negative.
 SliceBounds bounds_along_time(Walk& walk, const Flow& x, const Inputs& in) {
   SliceBounds bounds = slice_bounds(in, x.axis);
   const int64_t frames = in.shape(0)[x.axis].value();
-  if (walk.has_fixed_length()) {
-    const bool takes_last = frames > 1 && (bounds.start == -1 || bounds.start == frames - 1) && bounds.end >= frames;
-    if (takes_last) bounds.start = -1;
-    if (!takes_last && bounds.start < 0) bounds.start = std::max<int64_t>(0, bounds.start + frames);
-    if (bounds.end >= 0) bounds.end = bounds.end >= frames ? INT64_MAX : bounds.end - frames;
-    if (frames > 2 && bounds.start == 0 && bounds.end == 1 - frames) throw Blocked{"takes only the first frame of"};
-    return bounds;
-  }
+  if (walk.has_fixed_length()) return baked_bounds(walk, x, bounds, frames);
   const size_t input = x.length.input();
   const Probe longer = walk.probe(input, walk.probe_length(input) + x.length.period());
   const SliceBounds later = slice_bounds(longer.inputs(), x.axis);
@@ -146,18 +176,26 @@ SliceBounds bounds_along_time(Walk& walk, const Flow& x, const Inputs& in) {
     const int64_t direction = bounds.start < 0 ? -1 : 1;
     if (later.start != bounds.start + direction * x.length.growth())
       throw Blocked{"starts at a share of the length of"};
-    bounds.start = direction < 0 ? std::max<int64_t>(0, bounds.start + frames) : bounds.start - frames;
+    bounds.start = direction < 0 ? from_start(bounds.start, frames) : bounds.start - frames;
   }
-  for (int64_t more = 1; more < x.length.period() && walk.follows_length(1) && bounds.start >= 0; ++more) {
-    const Probe other = walk.probe(input, walk.probe_length(input) + more);
-    const int64_t start = slice_bounds(other.inputs(), x.axis).start;
-    if (other.inputs().shape(0)[x.axis] + start == bounds.start || start == bounds.start) continue;
-    walk.assume_alignment(x.length, "starts where another tensor's length puts it");
-    break;
-  }
-  if (bounds.end >= kOpenEnd || (bounds.start < 0 && bounds.end >= frames)) bounds.end = INT64_MAX;
+  const bool takes_tail = bounds.start < 0;
   if (bounds.end >= 0 && bounds.end < kOpenEnd && later.end == bounds.end)
     throw Blocked{"takes only the first frames of"};
+  if (takes_tail && later.end != bounds.end) {
+    if (bounds.end < 0 || later.end != bounds.end + x.length.growth())
+      throw Blocked{"ends at a share of the length of"};
+    bounds.end = bounds.end >= frames ? INT64_MAX : bounds.end - frames;
+  }
+  if (bounds.end >= kOpenEnd) bounds.end = INT64_MAX;
+
+  if (!walk.follows_length(1) && !(takes_tail && walk.follows_length(2))) return bounds;
+  walk.require_alignment(input, "cuts where another tensor's length puts it", [&](int64_t length) {
+    const Probe other = walk.probe(input, length);
+    const int64_t size = other.inputs().shape(0)[x.axis].value();
+    const SliceBounds there = slice_bounds(other.inputs(), x.axis);
+    return from_start(there.start, size) == from_start(bounds.start, size) &&
+           (!takes_tail || from_start(there.end, size) == from_start(bounds.end, size));
+  });
   return bounds;
 }
 

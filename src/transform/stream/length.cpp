@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/errors.h"
+
 namespace brink::stream {
 
 Length Length::of_input(size_t input, int64_t period) {
@@ -34,6 +36,13 @@ Length Length::at_most(const Length& other) const {
     least.first_period_[frames] = std::min(first_period_[frames], other(frames));
   }
   return least;
+}
+
+void OnlyLength::refuse(int64_t given) const {
+  throw InvalidArgument(
+      "{}, and not {}\n  hint: if the position counts as it is written, leave time open with -1 in --input_shape; or "
+      "else export the model with an open time axis",
+      assumption, given);
 }
 
 }  // namespace brink::stream

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 
 #include "base/integers.h"
@@ -52,11 +53,33 @@ struct LengthPair {
   std::string node;
 };
 
+/// A node that lines its frames up differently at different lengths, of which a stream can follow only one way.
+struct Alignment {
+  size_t input = 0;
+  /// Whether the stream is exact, for each remainder of the input's length in its period.
+  std::vector<bool> fits;
+  /// A sentence that names the node and the lengths.
+  std::string assumption;
+};
+
+/// A node with a position that may count from either end, so that only the exported length has a certain meaning.
+struct OnlyLength {
+  size_t input = 0;
+  int64_t frames = 0;
+  std::string assumption;
+
+  auto operator<=>(const OnlyLength&) const = default;
+  /// Throws InvalidArgument.
+  [[noreturn]] void refuse(int64_t given) const;
+};
+
 /// What a model asks of the lengths of its inputs.
 struct LengthRules {
   std::vector<LengthLimit> at_least;
   std::vector<LengthLimit> at_most;
   std::vector<LengthPair> equal;
+  std::vector<Alignment> alignments;
+  std::set<OnlyLength> only;
 };
 
 }  // namespace brink::stream

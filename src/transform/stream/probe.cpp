@@ -199,12 +199,29 @@ void Walk::require_same_rate(const Length& a, const Length& b) {
   throw misfit;
 }
 
-void Walk::assume_alignment(const Length& length, std::string_view because) {
-  const size_t input = length.input();
-  const int64_t remainder = expected_length(input) % period(input);
-  assumptions_.push_back(format("{} {}, so the stream is exact when the length of '{}' is {}a multiple of {}",
-                                describe(*node_), because, timeline_.inputs()[input].name,
-                                remainder == 0 ? "" : format("{} more than ", remainder), period(input)));
+void Walk::require_alignment(size_t streamed_input, std::string_view because,
+                             const std::function<bool(int64_t)>& fits) {
+  const int64_t step = period(streamed_input);
+  Alignment alignment{streamed_input};
+  for (int64_t remainder = 0; remainder < step; ++remainder) {
+    alignment.fits.push_back(fits(round_up(probe_length(streamed_input), step) + remainder));
+  }
+  if (std::ranges::all_of(alignment.fits, std::identity())) return;
+  const int64_t remainder = expected_length(streamed_input) % step;
+  alignment.assumption =
+      format("{} {}, so the stream is exact when the length of '{}' is {}a multiple of {}", describe(*node_), because,
+             timeline_.inputs()[streamed_input].name, remainder == 0 ? "" : format("{} more than ", remainder), step);
+  timeline_.rules().alignments.push_back(std::move(alignment));
+}
+
+void Walk::doubt_position(const Flow& x, int64_t position) {
+  const size_t input = x.length.input();
+  const int64_t frames = probe_length(input);
+  doubts_[node_->outputs[0].index].insert(
+      {input, frames,
+       format("{} has the position {} baked in, which may count from either end, so the stream is exact when '{}' has "
+              "the {} frames that it was exported with",
+              describe(*node_), position, timeline_.inputs()[input].name, frames)});
 }
 
 }  // namespace brink::stream

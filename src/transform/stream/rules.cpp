@@ -52,8 +52,19 @@ bool gathers_last_frame(Walk& walk, const Flow& x) {
   const Probe probe = walk.probe(x);
   const Inputs in = probe.inputs();
   const auto indices = in.integers(1);
-  return gather->axis.in(in.rank(0)) == x.axis && indices && indices->size() == 1 &&
-         (indices->front() == -1 || indices->front() + 1 == in.shape(0)[x.axis]);
+  if (gather->axis.in(in.rank(0)) != x.axis || !indices || indices->size() != 1) return false;
+  if (indices->front() == -1) return true;
+  if (indices->front() + 1 != in.shape(0)[x.axis]) return false;
+  if (walk.has_fixed_length()) {
+    walk.doubt_position(x, indices->front());
+    return true;
+  }
+  if (!walk.follows_length(1)) return false;
+  walk.require_alignment(x.length.input(), "picks the frame that another tensor's length says", [&](int64_t length) {
+    const Probe other = walk.probe(x.length.input(), length);
+    return other.inputs().integers(1)->front() + 1 == other.inputs().shape(0)[x.axis];
+  });
+  return true;
 }
 
 Flows stream_last_frame(Walk& walk, const Flow& x) {
@@ -140,6 +151,32 @@ Flows stream_carried(Walk& walk, size_t first) {
 
 }  // namespace
 
+void keep_rubbish_from_failing(Walk& walk, Flows& inputs) {
+  using Function = ops::Binary::Function;
+  Timeline& b = walk.timeline();
+  const Op& op = walk.node().op;
+  const auto* binary = op.as<ops::Binary>();
+  const bool divides = binary != nullptr && (binary->function == Function::div || binary->function == Function::mod ||
+                                             binary->function == Function::fmod);
+  const bool raises = binary != nullptr && binary->function == Function::pow;
+  const bool indexes = ops::unwrapped(op).is<ops::Gather>();
+  if (!divides && !raises && !indexes) return;
+  const auto streams = [](const Flow& input) { return input.length.growth() != 0; };
+  Flow& x = inputs[1];
+  if (!streams(x) || x.is_steady || is_float(b.element(x.value))) return;
+  // The filler of an input is zeros, which every table has a row for.
+  if (indexes && b.graph().producer(x.value) == nullptr) return;
+
+  std::vector<Flow*> streamed;
+  for (Flow& input : inputs) {
+    if (streams(input)) streamed.push_back(&input);
+  }
+  x = b.settled(x);
+  align(walk, streamed);
+  const ValueId harmless = ops::scalar_like(b, x.value, divides ? 1 : 0);
+  x = x.with(ops::where(b, b.is_real(x, {0, b.frames(x)}, true, true), x.value, harmless), x.axis);
+}
+
 void align(Walk& walk, std::span<Flow* const> flows) {
   Timeline& b = walk.timeline();
   Length length = flows.front()->length;
@@ -187,6 +224,7 @@ Flows stream_framewise(Walk& walk, const std::vector<std::optional<size_t>>& inp
     joined.push_back(&flows[input]);
   }
   align(walk, joined);
+  keep_rubbish_from_failing(walk, flows);
 
   ValueIds inputs;
   for (const Flow& x : flows) inputs.push_back(x.value);

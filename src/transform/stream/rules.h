@@ -12,6 +12,9 @@ Flows stream_node(Walk& walk);
 /// For a node that works on each frame by itself. An input that does not stream may vary along a time axis too.
 Flows stream_framewise(Walk& walk, const std::vector<std::optional<size_t>>& input_axes,
                        const std::vector<size_t>& output_axes);
+/// Some nodes fail on values: an integer division by zero, an index outside its table. Gives the walk's node harmless
+/// ones outside the real frames. `inputs` has one aligned flow, or else a bare value, for each of the node's.
+void keep_rubbish_from_failing(Walk& walk, Flows& inputs);
 /// Brings flows without pending Pads to one delay and length.
 void align(Walk& walk, std::span<Flow* const> flows);
 

@@ -232,7 +232,12 @@ Schedule schedule_of(const Graph& graph, const Walk::Setup& setup, Walk& walk) {
   Schedule schedule{.rules = timeline.rules()};
   StreamInfo& info = schedule.info;
   info.chunk = timeline.inputs()[0].chunk;
-  info.assumptions = walk.assumptions();
+  for (const Alignment& alignment : schedule.rules.alignments) info.assumptions.push_back(alignment.assumption);
+  for (const OnlyLength& only : schedule.rules.only) {
+    if (only.input == 0 && setup.expected_length.value_or(only.frames) != only.frames)
+      only.refuse(*setup.expected_length);
+    info.assumptions.push_back(only.assumption);
+  }
   for (const Port& port : graph.inputs()) info.inputs.push_back({port.name});
   for (size_t i = 0; i < setup.inputs.size(); ++i) {
     const Walk::Input& input = setup.inputs[i];
@@ -291,6 +296,14 @@ StreamingGraph make_streaming(const Graph& whole, const StreamOptions& options) 
     if (std::none_of(result.graph.states().begin(), result.graph.states().end(), is_filler)) input.filler_state.clear();
   }
   result.graph.info.metadata["brink.delay"] = delays_as_json(result.schedule.info.outputs);
+  // No Stream is there to refuse another length once the form is saved, so the file says which it takes.
+  const Schedule& schedule = result.schedule;
+  if (!schedule.info.assumptions.empty()) {
+    result.graph.info.metadata["brink.assumptions"] = join(schedule.info.assumptions, "; ");
+  }
+  if (!schedule.rules.only.empty()) {
+    result.graph.info.metadata["brink.length"] = std::to_string(schedule.rules.only.begin()->frames);
+  }
   return result;
 }
 

@@ -6,6 +6,11 @@
 
 namespace brink::stream {
 
+/// Counters stay below this, so that they are exact in runtimes that hold or add integers as f32.
+inline constexpr int64_t kMostCount = int64_t{1} << 23;
+/// The i32[1] state that counts the steps so far. Once the start is past, any larger count means the same.
+inline constexpr const char* kStepState = "brink.step";
+
 /// What the driver of a streaming graph must know to drop the delay and to end the stream.
 struct Schedule {
   struct Input {

@@ -8,6 +8,7 @@
 #include "ops/build.h"
 #include "ops/quantize_linear.h"
 #include "ops/quantized/quantization.h"
+#include "transform/stream/streaming.h"
 
 namespace brink::stream {
 namespace {
@@ -102,7 +103,7 @@ ValueId Timeline::recall(ValueId x, size_t axis, Slots slots) {
     const int64_t chunk = std::exchange(sizes[axis], depth);
     const std::string reader = origins().empty() ? "brink" : origins().front().name;
     const ValueId state = add_state(reader + ".history", element(x), sizes);
-    // Devices turn exactly this pattern into a ring buffer.
+    // The CPU turns exactly this pattern into a view that slides along one buffer.
     history.window = ops::concat(*this, {state, x}, static_cast<int64_t>(axis));
     history.depth = depth;
     graph().write_state(state, part(history.window, axis, chunk, depth));
@@ -346,7 +347,7 @@ void Timeline::write_counters() {
 ValueId Timeline::step(int64_t most) {
   check_count(most);
   most_steps_ = std::max(most_steps_, most);
-  if (!step_) step_ = add_state("brink.step", ElementType::i32, {1});
+  if (!step_) step_ = add_state(kStepState, ElementType::i32, {1});
   return step_;
 }
 

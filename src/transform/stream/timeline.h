@@ -5,9 +5,6 @@
 
 namespace brink::stream {
 
-/// Counters stay below this, so that they are exact in runtimes that hold or add integers as f32.
-inline constexpr int64_t kMostCount = int64_t{1} << 23;
-
 /// What lies before and after the frames of a tensor.
 struct Padding {
   enum class Mode : std::uint8_t { constant, edge, reflect, symmetric, data };

@@ -43,6 +43,7 @@ Walk::Walk(const Graph& source, Setup& setup)
       timeline_(target_, timeline_inputs(source, setup), setup.history_depths),
       bindings_(source.value_count()),
       follows_shapes_(source.value_count()),
+      doubts_(source.value_count()),
       readers_(source.value_count()) {
   for (const Node& node : source.nodes()) {
     for (const ValueId input : node.inputs) {
@@ -117,6 +118,7 @@ void Walk::visit(const Node& node) {
   node_ = &node;
   timeline_.set_origins(node.origins);
   if (first_input_in(Role::lost) != nullptr) return guess_outputs();
+  inherit_doubts();
   try {
     return translate();
   } catch (const Blocked& blocked) {
@@ -127,6 +129,22 @@ void Walk::visit(const Node& node) {
     if (blockers_.empty()) report({format("cannot work on a part ({}) of", error.what())});
   }
   guess_outputs();
+}
+
+/// Where frames meet those of a stream that is beyond doubt, no other reading would give the two one length.
+void Walk::inherit_doubts() {
+  const auto has_frames = [&](size_t i) { return flow(i) != nullptr && flow(i)->kind == Flow::Kind::frames; };
+  bool meets_certain_length = false;
+  for (size_t i = 0; i < node_->inputs.size(); ++i) {
+    meets_certain_length = meets_certain_length || (has_frames(i) && doubts_[node_->inputs[i].index].empty());
+  }
+  std::set<OnlyLength> doubts;
+  for (size_t i = 0; i < node_->inputs.size(); ++i) {
+    if (!has_input(i) || (meets_certain_length && has_frames(i))) continue;
+    const std::set<OnlyLength>& own = doubts_[node_->inputs[i].index];
+    doubts.insert(own.begin(), own.end());
+  }
+  for (const ValueId output : node_->outputs) doubts_[output.index] = doubts;
 }
 
 void Walk::translate() {
@@ -252,6 +270,7 @@ void Walk::add_outputs() {
     const Binding& binding = bindings_[port.value.index];
     const Node* producer = source_->producer(port.value);
     timeline_.set_origins(producer != nullptr ? producer->origins : Origins{});
+    timeline_.rules().only.insert(doubts_[port.value.index].begin(), doubts_[port.value.index].end());
     if (binding.role == Role::flow) {
       Flow flow = timeline_.settled(timeline_.padded(binding.flow));
       if (flow.kind != Flow::Kind::frames) flow = answers_as_output(timeline_, flow);

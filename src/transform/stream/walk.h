@@ -75,7 +75,6 @@ class Walk {
   const std::vector<std::optional<Flow>>& outputs() const { return outputs_; }
   /// Each with its hint. Unless there are none, the target is of no use.
   const std::vector<std::string>& blockers() const { return blockers_; }
-  const std::vector<std::string>& assumptions() const { return assumptions_; }
   const std::set<std::string>& windows_used() const { return windows_used_; }
 
   // The node at hand.
@@ -113,8 +112,12 @@ class Walk {
   void require_multiple(const Length& length, int64_t frames) const;
   /// Throws Misfit or Blocked unless the two run at one rate.
   void require_same_rate(const Length& a, const Length& b);
-  /// Says that the node is exact only at lengths that line up as the expected one does.
-  void assume_alignment(const Length& length, std::string_view because);
+  /// Holds the stream to the lengths of an input at which the node lines up as it does at the expected one. `fits` is
+  /// asked for one period of long ones.
+  void require_alignment(size_t streamed_input, std::string_view because, const std::function<bool(int64_t)>& fits);
+  /// Says that the node's baked position along `x` was taken to move with the end. Unless a join with another stream
+  /// bears that out, the stream is held to the exported length.
+  void doubt_position(const Flow& x, int64_t position);
 
  private:
   /// What a value of the source has become.
@@ -134,6 +137,7 @@ class Walk {
   const Binding* first_input_in(Role role) const;
   bool has_only_known_inputs();
   void visit(const Node& node);
+  void inherit_doubts();
   void translate();
   std::optional<std::string> window_name();
   void bind(const Flows& flows);
@@ -152,6 +156,8 @@ class Walk {
   std::vector<Binding> bindings_;
   /// By source value: whether it is computed from constants and the shapes of flows. It may be a flow itself.
   std::vector<bool> follows_shapes_;
+  /// By source value: the doubted positions that it depends on.
+  std::vector<std::set<OnlyLength>> doubts_;
   /// By source value. Null stands for an output of the graph.
   std::vector<std::vector<const Node*>> readers_;
   /// For each streamed input, the lowest one that a join has tied its rate to.
@@ -162,7 +168,6 @@ class Walk {
 
   std::vector<std::optional<Flow>> outputs_;
   std::vector<std::string> blockers_;
-  std::vector<std::string> assumptions_;
   std::set<std::string> windows_used_;
 };
 

@@ -52,11 +52,9 @@ ops::Window with_expected_pads(Walk& walk, const Flow& x, const ops::Window& win
     return window.with_given_pads(sizes).value();
   };
   const ops::Window expected = window_at(walk.expected_length(length.input()));
-  for (int64_t frames = 0; window.padding != ops::Window::Padding::given && frames < length.period(); ++frames) {
-    if (window_at(frames).pads_before == expected.pads_before) continue;
-    walk.assume_alignment(length, "has SAME padding and a stride");
-    break;
-  }
+  if (window.padding == ops::Window::Padding::given) return expected;
+  walk.require_alignment(length.input(), "has SAME padding and a stride",
+                         [&](int64_t frames) { return window_at(frames).pads_before == expected.pads_before; });
   return expected;
 }
 
@@ -287,7 +285,8 @@ Flow stream_resize(Walk& walk, const Flow& input) {
   if (upsampler.is_given_sizes() && !walk.has_fixed_length()) {
     const Length length = walk.measure(x.length.input(), checked_multiply(x.length.growth(), factor),
                                        [&](const Inputs& in) { return resize.shapes(in).at(0)[x.axis].value(); });
-    if (length != x.length.scaled(factor, 1)) walk.assume_alignment(length, "resizes to the size of another tensor");
+    walk.require_alignment(length.input(), "resizes to the size of another tensor",
+                           [&](int64_t frames) { return length(frames) == factor * x.length(frames); });
   }
   if (factor == 1) return x.with(upsampler.emit(b, x.value), x.axis);
   if (resize.coordinates == Coordinates::align_corners) {
