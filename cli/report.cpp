@@ -53,36 +53,37 @@ struct Summary {
   double mean = NAN;
   int64_t not_finite = 0;
   std::vector<double> first;
-  /// The indices of the largest values, if the tensor is one row of scores.
-  Ints top;
+  /// The largest values with their indices, if the tensor is one row of scores.
+  std::vector<std::pair<int64_t, double>> top;
 };
 
-Summary summarise(const Tensor& tensor) {
-  const std::vector<double> values = to_reals(tensor);
+Summary summarise(const LongOutput& tensor) {
+  const int64_t size = product(tensor.shape);
   Summary summary;
-  summary.first.assign(values.begin(), values.begin() + std::min<int64_t>(kShownValues, tensor.size()));
   double sum = 0;
-  for (const double value : values) {
-    if (!std::isfinite(value)) {
-      ++summary.not_finite;
-      continue;
+  int64_t index = -1;
+  tensor.for_each_part([&](const Tensor& part) {
+    for (const double value : to_reals(part)) {
+      ++index;
+      if (summary.first.size() < kShownValues) summary.first.push_back(value);
+      if (!std::isfinite(value)) {
+        ++summary.not_finite;
+        continue;
+      }
+      summary.least = std::fmin(summary.least, value);
+      summary.most = std::fmax(summary.most, value);
+      sum += value;
+      if (summary.top.size() == kTopCount && value <= summary.top.back().second) continue;
+      summary.top.emplace(std::ranges::find_if(summary.top, [&](auto score) { return score.second < value; }), index,
+                          value);
+      summary.top.resize(std::min(kTopCount, summary.top.size()));
     }
-    summary.least = std::fmin(summary.least, value);
-    summary.most = std::fmax(summary.most, value);
-    sum += value;
-  }
-  summary.mean = sum / static_cast<double>(tensor.size() - summary.not_finite);
+  });
+  summary.mean = sum / static_cast<double>(size - summary.not_finite);
 
-  const bool is_one_row =
-      tensor.size() > 1 && std::count(tensor.shape().begin(), tensor.shape().end(), tensor.size()) > 0;
-  const bool holds_scores =
-      is_float(tensor.type()) || tensor.type() == ElementType::u8 || tensor.type() == ElementType::i8;
-  if (is_one_row && holds_scores && summary.not_finite == 0) {
-    summary.top = first_integers(values.size());
-    std::stable_sort(summary.top.begin(), summary.top.end(),
-                     [&](int64_t a, int64_t b) { return values[a] > values[b]; });
-    summary.top.resize(std::min(kTopCount, values.size()));
-  }
+  const bool is_one_row = size > 1 && std::ranges::count(tensor.shape, size) > 0;
+  const bool holds_scores = is_float(tensor.type) || tensor.type == ElementType::u8 || tensor.type == ElementType::i8;
+  if (!is_one_row || !holds_scores || summary.not_finite > 0) summary.top.clear();
   return summary;
 }
 
@@ -100,17 +101,15 @@ void print_signature(const Model& model, const std::vector<std::string>& untyped
   print_tensors("State", model.states());
 }
 
-Json summary_json(const std::vector<TensorInfo>& names, std::span<const Tensor> tensors) {
+Json summary_json(const std::vector<TensorInfo>& names, std::span<const LongOutput> tensors) {
   std::vector<Json> list;
   for (size_t i = 0; i < tensors.size(); ++i) {
     const Summary summary = summarise(tensors[i]);
     std::vector<Json> top;
-    for (const int64_t index : summary.top) {
-      top.push_back(Json::object({{"index", index}, {"value", real_at(tensors[i], index)}}));
-    }
+    for (const auto& [index, value] : summary.top) top.push_back(Json::object({{"index", index}, {"value", value}}));
     list.push_back(Json::object({{"name", names[i].name},
-                                 {"type", to_string(tensors[i].type())},
-                                 {"shape", tensors[i].shape()},
+                                 {"type", to_string(tensors[i].type)},
+                                 {"shape", tensors[i].shape},
                                  {"min", summary.least},
                                  {"max", summary.most},
                                  {"mean", summary.mean},
@@ -120,25 +119,26 @@ Json summary_json(const std::vector<TensorInfo>& names, std::span<const Tensor> 
   return list;
 }
 
-void print_summary(const std::vector<TensorInfo>& names, std::span<const Tensor> tensors) {
+void print_summary(const std::vector<TensorInfo>& names, std::span<const LongOutput> tensors) {
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const Tensor& tensor = tensors[i];
+    const LongOutput& tensor = tensors[i];
+    const int64_t size = product(tensor.shape);
     const Summary summary = summarise(tensor);
-    const bool is_long = tensor.size() > std::ssize(summary.first);
-    print("{}  {}", names[i].name, tensor);
-    if (tensor.size() == 0) continue;
+    const bool is_long = size > std::ssize(summary.first);
+    print("{}  {}", names[i].name, type_text(tensor.type, tensor.shape));
+    if (size == 0) continue;
     if (is_long) print("  min {:g}  max {:g}  mean {:g}", summary.least, summary.most, summary.mean);
-    if (summary.not_finite > 0) print("  {} of {} values are NaN or infinite", summary.not_finite, tensor.size());
+    if (summary.not_finite > 0) print("  {} of {} values are NaN or infinite", summary.not_finite, size);
     if (summary.top.empty() || !is_long) {
       std::string line;
       for (const double value : summary.first)
-        line += is_float(tensor.type()) ? format(" {:g}", value) : format(" {}", value);
+        line += is_float(tensor.type) ? format(" {:g}", value) : format(" {}", value);
       print("  values{}{}", line, is_long ? " ..." : "");
     }
     if (summary.top.empty()) continue;
     std::vector<std::vector<std::string>> rows{{"top", "index", "value"}};
-    for (const int64_t index : summary.top) {
-      rows.push_back({format("{}", rows.size()), format("{}", index), format("{:g}", real_at(tensor, index))});
+    for (const auto& [index, value] : summary.top) {
+      rows.push_back({format("{}", rows.size()), format("{}", index), format("{:g}", value)});
     }
     print_table(rows);
   }

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "brink/model.h"
-#include "brink/tensor.h"
+#include "data/long_tensors.h"
 #include "json.h"
 
 // How commands describe models and results.
@@ -15,7 +15,7 @@ Json::Members signature_json(const Model& model, const std::vector<std::string>&
 void print_signature(const Model& model, const std::vector<std::string>& untyped_inputs = {});
 
 /// Each tensor's type, shape and range, and its values or best scores where those say something.
-Json summary_json(const std::vector<TensorInfo>& names, std::span<const Tensor> tensors);
-void print_summary(const std::vector<TensorInfo>& names, std::span<const Tensor> tensors);
+Json summary_json(const std::vector<TensorInfo>& names, std::span<const LongOutput> tensors);
+void print_summary(const std::vector<TensorInfo>& names, std::span<const LongOutput> tensors);
 
 }  // namespace brink::cli

@@ -192,7 +192,7 @@ std::vector<std::vector<Tensor>> input_sets(const Arguments& arguments, const st
     }
     std::vector<std::string> files;
     for (const Source& source : sources) files.push_back(source.prefix + source.paths[set % source.paths.size()]);
-    fill_with_noise(sets.emplace_back(read_inputs(files, sized, habits).tensors), sized);
+    fill_with_noise(sets.emplace_back(open_inputs(files, sized, habits).whole()), sized);
   }
   return sets;
 }

@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "console.h"
 #include "data/inputs.h"
+#include "data/sound.h"
 #include "noise.h"
 
 namespace brink::cli {
@@ -24,7 +25,7 @@ struct GivenData {
 
 std::vector<TensorInfo> with_steps_axis(std::vector<TensorInfo> inputs) {
   for (TensorInfo& input : inputs) {
-    if (input.shape) input.shape->insert(input.shape->begin(), {.symbol = "steps"});
+    if (input.shape) input.shape->insert(input.shape->begin(), {.symbol = kStepsSymbol});
   }
   return inputs;
 }
@@ -47,7 +48,7 @@ GivenData read_given(const Arguments& arguments, const Model& tested, const Mode
     for (const bool has_steps_axis : {false, true}) {
       try {
         const std::vector<TensorInfo> expected = has_steps_axis ? with_steps_axis(inputs) : inputs;
-        return {read_inputs(arguments.all("-i"), expected, habits_of(*model, arguments)).tensors, has_steps_axis};
+        return {open_inputs(arguments.all("-i"), expected, habits_of(*model, arguments)).whole(), has_steps_axis};
       } catch (const Error& error) {
         if (!first_error) first_error = error;
       }

@@ -24,7 +24,9 @@ Dump read_dump(const std::string& path) {
 
 void write_dump(const std::string& path, const Dump& dump) {
   OutputFile file(path);
-  write_npz(file, std::vector<std::pair<std::string, Tensor>>(dump.begin(), dump.end()));
+  std::vector<std::pair<std::string, LongOutput>> arrays;
+  for (const auto& [key, tensor] : dump) arrays.emplace_back(key, LongOutput::of(tensor));
+  write_npz(file, arrays);
   file.commit();
 }
 

@@ -2,17 +2,23 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 
 #include "base/errors.h"
+#include "base/output_file.h"
 #include "commands/commands.h"
 #include "console.h"
 #include "data/inputs.h"
 #include "data/outputs.h"
+#include "data/sample_rate.h"
+#include "data/sound.h"
 #include "device_flags.h"
 #include "model_flags.h"
 #include "noise.h"
 #include "report.h"
 #include "stream/frames.h"
+#include "stream/live_input.h"
+#include "stream/recording.h"
 #include "stream/runner.h"
 #include "stream/verification.h"
 #include "stream_flags.h"
@@ -35,29 +41,45 @@ std::optional<size_t> named_axis(const Model& model, size_t input, size_t rank, 
   return std::nullopt;
 }
 
-/// Gives the runner every frame of the tensors, chunk by chunk.
-void play(Runner& runner, const std::vector<Tensor>& inputs, const std::function<bool(std::span<const Tensor>)>& take) {
+/// Takes what a step gives, and says whether to go on.
+using Taker = std::function<bool(std::span<const Tensor>)>;
+
+/// Gives the runner every frame of the inputs, chunk by chunk.
+void play(Runner& runner, const std::vector<LongInput>& inputs, const Taker& take) {
   const std::vector<StreamPort>& ports = runner.info().inputs;
   int64_t steps = 0;
+  std::vector<Tensor> chunks(ports.size());
+  std::map<size_t, ChunkReader> readers;
   for (size_t i = 0; i < ports.size(); ++i) {
-    if (ports[i].axis) steps = std::max(steps, ceil_div(inputs[i].shape()[*ports[i].axis], ports[i].frames));
+    if (const auto axis = ports[i].axis) {
+      steps = std::max(steps, ceil_div(inputs[i].shape[*axis], ports[i].frames));
+      readers.try_emplace(i, inputs[i], *axis, ports[i].frames);
+    } else {
+      chunks[i] = inputs[i].whole();
+    }
   }
   ProgressBar progress;
-  std::vector<Tensor> chunks = inputs;
   for (int64_t step = 0; step < steps; ++step) {
-    for (size_t i = 0; i < ports.size(); ++i) {
-      if (ports[i].axis) chunks[i] = frames_of(inputs[i], *ports[i].axis, step * ports[i].frames, ports[i].frames);
-    }
+    for (auto& [input, reader] : readers) chunks[input] = reader.read();
     if (!take(runner.push(chunks))) return;
     progress.show(static_cast<double>(step + 1) / static_cast<double>(steps));
   }
   take(runner.flush());
 }
 
+std::vector<LongInput> in_memory(const std::vector<Tensor>& tensors) {
+  std::vector<LongInput> inputs;
+  for (const Tensor& tensor : tensors) inputs.push_back(LongInput::of(tensor));
+  return inputs;
+}
+
 class Session {
  public:
   explicit Session(const Arguments& arguments)
-      : arguments_(arguments), options_(stream_options(arguments)), model_(load_model(arguments)) {
+      : arguments_(arguments),
+        options_(stream_options(arguments)),
+        model_(load_model(arguments)),
+        rate_(rate_flag(arguments)) {
     for (const std::string& source : arguments.all("-i")) {
       if (source == "-" || source.ends_with("=-")) {
         if (reads_pipe_) throw InvalidArgument("-i {}: only one input can come from the standard input", source);
@@ -77,30 +99,40 @@ class Session {
   }
 
   ExitStatus run() {
-    feed_ = read_inputs(files_, expected_in_files(), habits_of(model_, arguments_));
+    feed_ = open_inputs(files_, expected_in_files(), habits_of(model_, arguments_));
     if (options_) fix_open_sizes();
-    Runner runner = options_ ? streamer(feed_.tensors) : Runner(compiled(model_));
+    Runner runner = options_ ? streamer(feed_.inputs) : Runner(compiled(model_));
     if (files_.empty() && !reads_pipe_) make_noise(runner);
     if (!reads_pipe_) require_every_input(feed_, expected_in_files());
     if (!options_ && !reads_pipe_) check_steps();
     if (reads_pipe_) {
       for (const std::string& assumption : runner.info().assumptions) warn("{}", assumption);
     }
-    if (writes_pipe_) prepare_output_pipe(runner.info().outputs);
+    std::optional<FrameWriter> pipe;
+    if (writes_pipe_) pipe = output_pipe(runner.info().outputs);
+    if (target_) prepare_target(runner.info());
 
     const bool records = !writes_pipe_ || verifies();
-    Recording recording(runner.info().outputs);
+    Recording recording(runner.info().outputs, !options_, target_.value_or(""));
     bool is_open = true;
     const auto take = [&](std::span<const Tensor> outputs) {
       if (records) recording.add(outputs);
-      if (writes_pipe_ && outputs[0]) is_open = write_frames(outputs[0], *runner.info().outputs[0].axis, samples_);
+      if (pipe && outputs[0]) is_open = pipe->write(outputs[0]);
       return is_open;
     };
-    reads_pipe_ ? play_pipe(runner, take) : play(runner, feed_.tensors, take);
+    try {
+      reads_pipe_ ? play_pipe(runner, take) : play(runner, feed_.inputs, take);
+    } catch (const Error& error) {
+      // What came through a pipe cannot be had again.
+      if (!reads_pipe_ || !target_ || !recording.has_results()) throw;
+      write_target(recording.result());
+      note("{} holds what the stream gave until it stopped", *target_);
+      throw;
+    }
     if (!records || !is_open) return kDone;
 
-    const std::vector<Tensor> outputs = recording.result();
-    if (target_) write_outputs(*target_, model_.outputs(), outputs, feed_.sample_rate);
+    const std::vector<LongOutput> outputs = recording.result();
+    if (target_) write_target(outputs);
     const std::vector<Difference> differences = verifies() ? verify(runner.info(), outputs) : std::vector<Difference>{};
     const bool agrees = all_agree(differences);
     arguments_.has("--json") ? print_json(runner, outputs, differences) : print_text(runner, outputs, differences);
@@ -143,9 +175,9 @@ class Session {
       if (!inputs[i].shape) continue;
       std::vector<Dimension>& shape = *inputs[i].shape;
       if (!options_) {
-        shape.insert(shape.begin(), {.symbol = "steps"});
+        shape.insert(shape.begin(), {.symbol = kStepsSymbol});
       } else if (const auto axis = named_axis(model_, i, shape.size(), *options_)) {
-        shape[*axis] = {.symbol = "time"};
+        shape[*axis] = {.symbol = kTimeSymbol};
       }
     }
     return inputs;
@@ -154,10 +186,10 @@ class Session {
   /// The data settles every open size but time.
   void fix_open_sizes() {
     Shapes shapes;
-    for (size_t i = 0; i < feed_.tensors.size(); ++i) {
+    for (size_t i = 0; i < feed_.inputs.size(); ++i) {
       const TensorInfo& input = model_.inputs()[i];
-      if (!feed_.tensors[i] || input.static_shape()) continue;
-      Ints shape = feed_.tensors[i].shape();
+      if (!feed_.inputs[i] || input.static_shape()) continue;
+      Ints shape = feed_.inputs[i].shape;
       if (const auto axis = named_axis(model_, i, shape.size(), *options_)) {
         shape[*axis] = input.shape ? (*input.shape)[*axis].size.value_or(-1) : -1;
       }
@@ -169,12 +201,14 @@ class Session {
   CompiledModel compiled(const Model& model) const { return compile(model, arguments_); }
 
   /// Tells the streaming form how long the inputs are, where they are at hand.
-  Runner streamer(const std::vector<Tensor>& inputs) const {
+  Runner streamer(const std::vector<LongInput>& inputs) const {
     StreamOptions options = *options_;
     const std::string& first = options.axes[0].input;
     for (size_t i = first.empty() ? 0 : model_.input_index(first); i < inputs.size() && !reads_pipe_; ++i) {
-      const auto axis = inputs[i] ? named_axis(model_, i, inputs[i].rank(), options) : std::nullopt;
-      if (axis && !options.length) options.length = inputs[i].shape()[*axis];
+      const auto axis = inputs[i] ? named_axis(model_, i, inputs[i].shape.size(), options) : std::nullopt;
+      if (!axis) continue;
+      options.length = inputs[i].shape[*axis];
+      break;
     }
     const StreamingModel form(model_, options);
     return {form, compiled(form.model())};
@@ -187,9 +221,12 @@ class Session {
       const StreamPort& port = info.inputs[i];
       if (!port.axis) continue;
       const int64_t frames = (ceil_div(info.latency, info.chunk) + kNoiseChunks) * port.frames;
-      (*inputs[i].shape)[*port.axis].size = fixed_length(i, port).value_or(frames);
+      (*inputs[i].shape)[*port.axis].size =
+          options_->length ? *options_->length * port.frames / info.chunk : fixed_length(i, port).value_or(frames);
     }
-    fill_with_noise(feed_.tensors, inputs);
+    std::vector<Tensor> tensors(inputs.size());
+    fill_with_noise(tensors, inputs);
+    feed_.inputs = in_memory(tensors);
   }
 
   std::optional<int64_t> fixed_length(size_t input, const StreamPort& port) const {
@@ -197,18 +234,18 @@ class Session {
   }
 
   void check_steps() const {
-    const std::vector<Tensor>& tensors = feed_.tensors;
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      if (tensors[i].rank() > 0 && tensors[i].shape()[0] > 0 && tensors[i].shape()[0] == tensors[0].shape()[0])
-        continue;
+    const std::vector<LongInput>& inputs = feed_.inputs;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Ints& shape = inputs[i].shape;
+      if (!shape.empty() && shape[0] > 0 && shape[0] == inputs[0].shape[0]) continue;
       throw InvalidArgument(
           "input '{}' is given {}, but every array needs a leading axis with the same number of steps, "
           "at least 1",
-          model_.inputs()[i].name, tensors[i]);
+          model_.inputs()[i].name, type_text(inputs[i].type, shape));
     }
   }
 
-  static void prepare_output_pipe(const std::vector<StreamPort>& outputs) {
+  FrameWriter output_pipe(const std::vector<StreamPort>& outputs) const {
     if (outputs.size() != 1 || !outputs[0].axis) {
       throw InvalidArgument(
           "the standard output takes one output that streams, and the model has {} outputs\n  hint: "
@@ -217,12 +254,34 @@ class Session {
     }
     // A reader that has had enough ends the stream quietly.
     std::signal(SIGPIPE, SIG_IGN);
+    return {*outputs[0].axis, samples_};
+  }
+
+  /// Finds before the work what would keep its result from being written, and the rate of a sound where it can.
+  void prepare_target(const StreamInfo& info) {
+    // Opening a pipe twice would end its reader's input.
+    if (std::error_code error; !std::filesystem::is_fifo(*target_, error)) const OutputFile never_committed(*target_);
+    if (!names_a_sound(*target_)) return;
+    const StreamPort& output = info.outputs[0];
+    if (!rate_ && options_ && output.axis && !output.is_answer_so_far) {
+      rate_ = rate_of_streamed_sound(*target_, info, feed_.sounds);
+    }
+    if (rate_) return;
+    if (!reads_pipe_ && feed_.sounds.empty()) refuse_unknown_rate(*target_);
+    if (!reads_pipe_) return;
+    rate_ = kRateOfRawSound;
+    warn("raw samples have no rate, so {} is marked as {} Hz\n  hint: give its rate with --rate", *target_, *rate_);
+  }
+
+  void write_target(const std::vector<LongOutput>& outputs) {
+    if (!rate_ && names_a_sound(*target_)) rate_ = rate_of_like_sound(*target_, outputs[0], feed_.sounds);
+    write_outputs(*target_, model_.outputs(), outputs, rate_);
   }
 
   /// Streams the one input that no file gave. Stepped inputs that a file gave keep their first step's value.
-  void play_pipe(Runner& runner, const std::function<bool(std::span<const Tensor>)>& take) {
+  void play_pipe(Runner& runner, const Taker& take) {
     const std::vector<StreamPort>& ports = runner.info().inputs;
-    std::vector<Tensor> chunks = feed_.tensors;
+    std::vector<Tensor> chunks = feed_.whole();
     const auto piped =
         static_cast<size_t>(std::find_if(chunks.begin(), chunks.end(), std::logical_not()) - chunks.begin());
     for (size_t i = 0; i < ports.size(); ++i) {
@@ -245,17 +304,28 @@ class Session {
     const size_t axis = *ports[piped].axis;
     FrameReader reader(input.type, *shape, axis, samples_);
     std::vector<Tensor> heard;
+    if (!writes_pipe_) end_input_on_signals();
     while ((chunks[piped] = reader.read())) {
       if (verifies()) heard.push_back(chunks[piped]);
       if (!take(runner.push(chunks))) return;
     }
     if (verifies() && heard.empty())
       throw InvalidArgument("the standard input is empty, so there is nothing to verify");
-    if (verifies()) feed_.tensors[piped] = joined(heard, axis);
-    take(runner.flush());
+    if (verifies()) feed_.inputs[piped] = LongInput::of(joined(heard, axis));
+    try {
+      take(runner.flush());
+    } catch (const Error& error) {
+      // A signal falls at any length. The frames so far are right for a sequence that goes on.
+      if (!was_interrupted() || verifies() || error.kind() != Error::Kind::invalid_argument) throw;
+      note(
+          "the model cannot end at the frame where the input was interrupted, so the last of its results are left out");
+    }
   }
 
-  std::vector<Difference> compare_with_whole(const std::vector<Tensor>& inputs, std::span<const Tensor> outputs) const {
+  std::vector<Difference> compare_with_whole(const std::vector<Tensor>& inputs,
+                                             std::span<const LongOutput> streamed) const {
+    std::vector<Tensor> outputs;
+    for (const LongOutput& output : streamed) outputs.push_back(output.whole());
     Shapes shapes;
     for (size_t i = 0; i < inputs.size(); ++i) shapes[model_.inputs()[i].name] = inputs[i].shape();
     Request request = compiled(model_.with_shapes(shapes)).create_request();
@@ -266,8 +336,9 @@ class Session {
   }
 
   /// A model that was exported at a fixed length may take no other. Then a clip of that length is streamed again.
-  std::vector<Difference> verify(const StreamInfo& info, const std::vector<Tensor>& outputs) const {
-    std::vector<Tensor> clips = feed_.tensors;
+  std::vector<Difference> verify(const StreamInfo& info, const std::vector<LongOutput>& outputs) const {
+    const std::vector<Tensor> inputs = feed_.whole();
+    std::vector<Tensor> clips = inputs;
     bool is_fixed = false;
     bool is_clipped = false;
     for (size_t i = 0; i < clips.size(); ++i) {
@@ -283,10 +354,10 @@ class Session {
           "a window equals the whole sequence only on a clip that just fills it\n  hint: to --verify, "
           "give the input that length with --input_shape");
     }
-    if (!is_clipped) return compare_with_whole(feed_.tensors, outputs);
+    if (!is_clipped) return compare_with_whole(inputs, outputs);
     try {
       if (options_->windows.empty()) {
-        const std::vector<Difference> differences = compare_with_whole(feed_.tensors, outputs);
+        const std::vector<Difference> differences = compare_with_whole(inputs, outputs);
         const auto mismatches = [](const Difference& one) { return one.mismatch.has_value(); };
         if (std::none_of(differences.begin(), differences.end(), mismatches)) return differences;
       }
@@ -295,13 +366,13 @@ class Session {
     }
 
     note("the model takes only the length it was exported with, so that much of the input is verified");
-    Runner runner = streamer(clips);
-    Recording recording(info.outputs);
-    play(runner, clips, [&](std::span<const Tensor> tensors) { return recording.add(tensors), true; });
+    Runner runner = streamer(in_memory(clips));
+    Recording recording(info.outputs, false);
+    play(runner, in_memory(clips), [&](std::span<const Tensor> tensors) { return recording.add(tensors), true; });
     return compare_with_whole(clips, recording.result());
   }
 
-  void print_json(const Runner& runner, std::span<const Tensor> outputs,
+  void print_json(const Runner& runner, std::span<const LongOutput> outputs,
                   const std::vector<Difference>& differences) const {
     const StreamInfo& info = runner.info();
     const Latencies& times = runner.step_times();
@@ -330,7 +401,7 @@ class Session {
     Json::object(members).print();
   }
 
-  void print_text(const Runner& runner, std::span<const Tensor> outputs,
+  void print_text(const Runner& runner, std::span<const LongOutput> outputs,
                   const std::vector<Difference>& differences) const {
     if (!target_ && !verifies()) print_summary(model_.outputs(), outputs);
     std::vector<std::string> lines = options_ ? describe_delays(runner.info()) : std::vector<std::string>{};
@@ -345,12 +416,13 @@ class Session {
   const Arguments& arguments_;
   std::optional<StreamOptions> options_;
   Model model_;
+  std::optional<int64_t> rate_;
   std::vector<std::string> files_;
   std::optional<std::string> target_;
   bool reads_pipe_ = false;
   bool writes_pipe_ = false;
   Samples samples_ = Samples::native;
-  Feed feed_;
+  OpenFeed feed_;
 };
 
 }  // namespace
@@ -369,6 +441,7 @@ Command stream_command() {
             {{"-i", "[NAME=]FILE", "Input data: .npz, .npy, .wav or raw .bin; - or none for raw frames on stdin", true},
              {"-o", "FILE", "Write the outputs: .npz, or for one output .npy, .wav or .bin; - for stdout"},
              {"--raw", "f32|s16", "The samples on stdin and stdout; the model's own type by default"},
+             kRateFlag,
              {"--verify", "", "Also run the whole sequence, and report the difference and the time per step"},
              {"--tolerance", "NUMBER", "The difference allowed, as a share of the largest value; 1e-4 by default"},
              kJsonFlag}},

@@ -76,6 +76,12 @@ void copy_from_fortran_order(std::string_view data, Tensor& tensor) {
 
 size_t NpyLayout::data_bytes() const { return checked_multiply(product(shape), static_cast<int64_t>(size_of(type))); }
 
+void NpyLayout::check_stored(std::uint64_t file_bytes) const {
+  if (data_bytes() <= file_bytes - data_offset) return;
+  throw InvalidArgument("it is cut short: {}{} takes {} bytes, but {} are stored", type, shape, data_bytes(),
+                        file_bytes - data_offset);
+}
+
 NpyLayout read_npy_layout(std::string_view bytes) {
   if (!bytes.starts_with(kNpyMagic)) throw InvalidArgument("it does not begin as an .npy array does");
   const std::uint64_t version = little_endian(bytes, kNpyMagic.size(), 1);
@@ -112,14 +118,33 @@ Tensor npy_elements(const NpyLayout& layout, std::string_view data) {
   return tensor;
 }
 
-std::string npy_header(const Tensor& tensor) {
-  const auto code =
-      std::find_if(kTypeCodes.begin(), kTypeCodes.end(), [&](auto pair) { return pair.second == tensor.type(); });
-  if (code == kTypeCodes.end()) throw Unsupported("NumPy has no type for {}", tensor.type());
+LongInput open_elements(const DiskFile& file, const NpyLayout& layout) {
+  layout.check_stored(file.size());
+  const auto whole = [=] { return npy_elements(layout, file.part(layout.data_offset, layout.data_bytes())); };
+  const auto frames = [=](size_t axis, int64_t first, int64_t count) {
+    NpyLayout part = layout;
+    part.shape[axis] = count;
+    // The frames are one run of bytes in each of the lines that the slower axes make.
+    const std::span shape(layout.shape);
+    const int64_t inner = product(layout.is_fortran_order ? shape.first(axis) : shape.subspan(axis + 1));
+    const size_t frame_bytes = inner * size_of(layout.type);
+    const size_t run = count * frame_bytes;
+    std::string bytes(part.data_bytes(), '\0');
+    for (size_t line = 0; line * run < bytes.size(); ++line) {
+      file.read(layout.data_offset + (line * shape[axis] + first) * frame_bytes, {&bytes[line * run], run});
+    }
+    return npy_elements(part, bytes);
+  };
+  return {layout.type, layout.shape, whole, frames};
+}
+
+std::string npy_header(ElementType type, const Ints& shape) {
+  const auto code = std::find_if(kTypeCodes.begin(), kTypeCodes.end(), [&](auto pair) { return pair.second == type; });
+  if (code == kTypeCodes.end()) throw Unsupported("NumPy has no type for {}", type);
   std::string sizes;
-  for (const int64_t size : tensor.shape()) sizes += format("{},", size);
+  for (const int64_t size : shape) sizes += format("{},", size);
   std::string text = format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                            size_of(tensor.type()) == 1 ? '|' : '<', code->first, sizes);
+                            size_of(type) == 1 ? '|' : '<', code->first, sizes);
   const size_t unpadded = kNpyMagic.size() + 4 + text.size() + 1;
   text += std::string(round_up(unpadded, kHeaderAlignment) - unpadded, ' ') + '\n';
 

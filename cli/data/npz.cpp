@@ -1,8 +1,9 @@
 #include "data/npz.h"
 
+#include <unistd.h>
 #include <zip.h>
 
-#include <array>
+#include <cstdio>
 #include <deque>
 #include <exception>
 #include <map>
@@ -83,17 +84,63 @@ struct ArchiveSink {
   }
 };
 
-void write_archive(ArchiveSink& sink, std::span<const std::pair<std::string, Tensor>> arrays) {
+/// What libzip reads: an array as an .npy file, a part at a time.
+struct ArraySource {
+  const LongOutput& array;
+  std::exception_ptr& failure;
+  const std::string header = npy_header(array.type, array.shape);
+  std::string waiting = header;
+  size_t taken = 0;
+  int64_t next_element = 0;
+
+  size_t read(char* to, size_t wanted) {
+    if (taken == waiting.size() && next_element < product(array.shape)) {
+      const Tensor part = array.part_from(next_element);
+      next_element += part.size();
+      waiting.assign(reinterpret_cast<const char*>(part.data()), part.size_bytes());
+      taken = 0;
+    }
+    const size_t count = waiting.copy(to, wanted, taken);
+    taken += count;
+    return count;
+  }
+
+  static zip_int64_t serve(void* self, void* data, zip_uint64_t length, zip_source_cmd_t command) {
+    ArraySource& source = *static_cast<ArraySource*>(self);
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_READABLE;
+      case ZIP_SOURCE_STAT: {
+        zip_stat_t& status = *static_cast<zip_stat_t*>(data);
+        zip_stat_init(&status);
+        status.valid = ZIP_STAT_SIZE;
+        status.size = source.header.size() + product(source.array.shape) * size_of(source.array.type);
+        return sizeof status;
+      }
+      case ZIP_SOURCE_READ:
+        try {
+          return static_cast<zip_int64_t>(source.read(static_cast<char*>(data), length));
+        } catch (...) {
+          source.failure = std::current_exception();
+          return -1;
+        }
+      case ZIP_SOURCE_CLOSE:
+        std::string().swap(source.waiting);
+        return 0;
+      default:
+        return 0;
+    }
+  }
+};
+
+void write_archive(ArchiveSink& sink, std::span<const std::pair<std::string, LongOutput>> arrays) {
   constexpr zip_uint16_t kFirstOfJanuary1980 = 0x21;
-  std::deque<std::string> headers;
+  std::deque<ArraySource> sources;
   zip_source_t* target = zip_source_function_create(ArchiveSink::serve, &sink, nullptr);
   std::unique_ptr<zip, void (*)(zip*)> archive(open_archive(target, ZIP_CREATE | ZIP_TRUNCATE), zip_discard);
-  for (const auto& [key, tensor] : arrays) {
-    std::string& header = headers.emplace_back(npy_header(tensor));
-    const std::array<zip_buffer_fragment_t, 2> parts{
-        {{reinterpret_cast<zip_uint8_t*>(header.data()), header.size()},
-         {reinterpret_cast<zip_uint8_t*>(const_cast<std::byte*>(tensor.data())), tensor.size_bytes()}}};
-    zip_source_t* source = zip_source_buffer_fragment(archive.get(), parts.data(), parts.size(), 0);
+  for (const auto& [key, array] : arrays) {
+    sources.push_back({array, sink.failure});
+    zip_source_t* source = zip_source_function(archive.get(), ArraySource::serve, &sources.back());
     const std::string name = key + std::string(kArraySuffix);
     const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_OVERWRITE);
     if (index < 0) {
@@ -109,16 +156,10 @@ void write_archive(ArchiveSink& sink, std::span<const std::pair<std::string, Ten
   if (archive) throw IoError("the .npz cannot be written: {}", zip_strerror(archive.get()));
 }
 
-}  // namespace
-
-std::vector<NpzEntry> npz_entries(const MappedFile& file) {
+std::vector<NpzEntry> entries_of(const std::shared_ptr<zip>& archive, std::uint64_t archive_bytes) {
   constexpr std::uint64_t kBestDeflateRatio = 1032;
-  const std::string_view bytes = file.bytes();
-  const std::shared_ptr<zip> archive(
-      open_archive(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr), ZIP_RDONLY),
-      [file](zip* opened) { zip_discard(opened); });
   std::vector<NpzEntry> entries;
-  std::uint64_t unclaimed = bytes.size();
+  std::uint64_t unclaimed = archive_bytes;
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
     zip_stat_t entry;
     if (zip_stat_index(archive.get(), index, ZIP_FL_ENC_RAW, &entry) != 0)
@@ -138,6 +179,42 @@ std::vector<NpzEntry> npz_entries(const MappedFile& file) {
     entries.push_back({std::string(key), entry.size, archive, entry.index});
   }
   return entries;
+}
+
+}  // namespace
+
+std::vector<NpzEntry> npz_entries(const MappedFile& file) {
+  const std::string_view bytes = file.bytes();
+  zip* archive = open_archive(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr), ZIP_RDONLY);
+  return entries_of({archive, [file](zip* opened) { zip_discard(opened); }}, bytes.size());
+}
+
+std::vector<NpzEntry> npz_entries(const DiskFile& file) {
+  std::FILE* stream = fdopen(dup(file.descriptor()), "rb");
+  if (stream == nullptr) throw IoError("it cannot be read: too many files are open");
+  return entries_of({open_archive(zip_source_filep_create(stream, 0, -1, nullptr), ZIP_RDONLY), zip_discard},
+                    file.size());
+}
+
+LongInput open_array(const NpzEntry& entry) {
+  if (entry.size <= kPartBytes) return LongInput::of(read_array(entry));
+  std::string head(kLongestNpyHeader, '\0');
+  NpzEntryReader(entry).read(head);
+  const NpyLayout layout = read_npy_layout(head);
+  layout.check_stored(entry.size);
+  const auto frames = [=, unpacked = LongInput()](size_t axis, int64_t first, int64_t count) mutable {
+    if (!unpacked) {
+      DiskFile file = DiskFile::scratch();
+      NpzEntryReader reader(entry);
+      for (std::string part; file.size() < entry.size; file.append(part)) {
+        part.resize(std::min<std::uint64_t>(kPartBytes, entry.size - file.size()));
+        reader.read(part);
+      }
+      unpacked = open_elements(file, layout);
+    }
+    return unpacked.frames(axis, first, count);
+  };
+  return {layout.type, layout.shape, [entry] { return read_array(entry); }, frames};
 }
 
 Tensor read_array(const NpzEntry& entry) {
@@ -168,7 +245,7 @@ void NpzEntryReader::read(std::span<char> target) {
   if (char beyond = 0; left_ == 0) expect(0, &beyond, 1);
 }
 
-void write_npz(OutputFile& file, std::span<const std::pair<std::string, Tensor>> arrays) {
+void write_npz(OutputFile& file, std::span<const std::pair<std::string, LongOutput>> arrays) {
   if (arrays.empty()) throw InvalidArgument("there are no arrays to write");
   ArchiveSink sink;
   write_archive(sink, arrays);

@@ -6,6 +6,8 @@
 
 #include "base/mapped_file.h"
 #include "base/output_file.h"
+#include "data/disk_file.h"
+#include "data/long_tensors.h"
 
 struct zip;
 struct zip_file;
@@ -25,7 +27,10 @@ struct NpzEntry {
 };
 
 std::vector<NpzEntry> npz_entries(const MappedFile& file);
+std::vector<NpzEntry> npz_entries(const DiskFile& file);
 Tensor read_array(const NpzEntry& entry);
+/// A long array is unpacked to a scratch file when its frames are first asked for.
+LongInput open_array(const NpzEntry& entry);
 
 /// The unpacked bytes of an entry, in order. The checksum is tested with the last of them.
 class NpzEntryReader {
@@ -40,6 +45,6 @@ class NpzEntryReader {
 };
 
 /// Stores the arrays with a fixed date, so that equal arrays give equal files. It makes no copy of them.
-void write_npz(OutputFile& file, std::span<const std::pair<std::string, Tensor>> arrays);
+void write_npz(OutputFile& file, std::span<const std::pair<std::string, LongOutput>> arrays);
 
 }  // namespace brink::cli

@@ -1,190 +1,223 @@
 #include "data/sound.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
+#include "base/errors.h"
 #include "base/numbers.h"
+#include "base/output_file.h"
 #include "console.h"
-#include "data/bytes.h"
+#include "data/wav_file.h"
 
 namespace brink::cli {
 namespace {
 
-constexpr std::uint64_t kPcm = 1;
-constexpr std::uint64_t kFloat = 3;
-constexpr std::uint64_t kExtensible = 0xFFFE;
-constexpr std::uint64_t kLargestChunk = 0xFFFFFFFF;
-/// Recorders that write to a pipe cannot know the length, and claim about 2 GB or more.
-constexpr std::uint64_t kUnknownLength = 0x7FFF0000;
 constexpr int64_t kMostChannels = 16;
 constexpr double kFullScale16 = 32768;
+constexpr int64_t kSamplesAtOnce = 1 << 16;
 
-struct Sound {
-  int64_t sample_rate = 0;
-  int64_t channels = 0;
-  size_t sample_bytes = 0;
-  bool is_float = false;
-  std::string_view data;
+double level_of(double sample) { return std::min(std::round(sample * kFullScale16), kFullScale16 - 1); }
+bool fits_full_scale(double sample) { return std::abs(sample) <= 1; }
 
-  int64_t frames() const { return static_cast<int64_t>(data.size() / sample_bytes) / channels; }
-
-  double sample(int64_t frame, int64_t channel) const {
-    const std::uint64_t bits = little_endian(data, (frame * channels + channel) * sample_bytes, sample_bytes);
-    if (is_float)
-      return sample_bytes == 4 ? std::bit_cast<float>(static_cast<std::uint32_t>(bits)) : std::bit_cast<double>(bits);
-    if (sample_bytes == 1) return (static_cast<double>(bits) - 128) / 128;
-    return static_cast<double>(static_cast<int64_t>(bits << (64 - 8 * sample_bytes))) * 0x1p-63;
-  }
-};
-
-Sound parse_format(std::string_view chunk) {
-  std::uint64_t encoding = little_endian(chunk, 0, 2);
-  if (encoding == kExtensible) encoding = little_endian(chunk, 24, 2);
-  const std::uint64_t bits = little_endian(chunk, 14, 2);
-  const Sound sound{.sample_rate = static_cast<int64_t>(little_endian(chunk, 4, 4)),
-                    .channels = static_cast<int64_t>(little_endian(chunk, 2, 2)),
-                    .sample_bytes = (bits + 7) / 8,
-                    .is_float = encoding == kFloat};
-  if (encoding == kFloat ? bits != 32 && bits != 64 : encoding != kPcm || bits < 8 || bits > 32) {
-    throw InvalidArgument("it has WAV encoding {} with {} bits: expected PCM of 8 to 32 bits, or floats", encoding,
-                          bits);
-  }
-  if (sound.channels == 0 || little_endian(chunk, 12, 2) != sound.channels * sound.sample_bytes) {
-    throw InvalidArgument("it is damaged: its frame size does not fit {} channels of {} bits", sound.channels, bits);
-  }
-  return sound;
-}
-
-Sound parse_wav(std::string_view bytes) {
-  if (!is_wav(bytes)) throw InvalidArgument("it does not begin as a WAV file does");
-  std::optional<Sound> sound;
-  for (std::uint64_t at = 12;;) {
-    const std::string_view name = part_of(bytes, at, 4);
-    const std::uint64_t size = little_endian(bytes, at + 4, 4);
-    at += 8;
-    if (name == "fmt ") sound = parse_format(part_of(bytes, at, size));
-    if (name == "data") {
-      if (!sound) throw InvalidArgument("it is damaged: expected its format before its samples");
-      sound->data = size >= kUnknownLength ? bytes.substr(at, size) : part_of(bytes, at, size);
-      if (sound->frames() == 0) throw InvalidArgument("it holds no samples");
-      return *sound;
-    }
-    at += size + size % 2;
-  }
-}
-
-/// A shape for samples: one axis is time, at most one other is channels, and the rest are 1.
+/// A shape for samples: one axis is time, at most one other is channels, and the rest are 1. With steps, axis 0 is
+/// time too, and the sound goes on from each step to the next.
 struct Arrangement {
   Ints shape;
-  size_t time_axis;
+  size_t time_axis = 0;
+  bool has_steps = false;
 
-  int64_t frames() const { return shape[time_axis]; }
-  int64_t channels() const { return frames() == 0 ? 1 : product(shape) / frames(); }
+  std::span<const int64_t> step_shape() const { return std::span(shape).subspan(has_steps ? 1 : 0); }
+  size_t long_axis() const { return has_steps ? 0 : time_axis; }
+  /// The frames of sound in one place along long_axis().
+  int64_t grain() const { return has_steps ? shape[time_axis] : 1; }
+  int64_t frames() const { return shape[long_axis()] * grain(); }
+  int64_t channels() const { return product(resized(1).shape) / std::max<int64_t>(1, grain()); }
   bool is_valid() const {
-    return std::count_if(shape.begin(), shape.end(), [&](int64_t size) { return size != 1; }) <=
-           1 + (frames() != 1 ? 1 : 0);
+    const Ints sizes = resized(1).shape;
+    return channels() > 0 &&
+           std::ranges::count_if(sizes, [](int64_t size) { return size != 1; }) <= (grain() != 1 ? 2 : 1);
   }
-  int64_t index(int64_t frame, int64_t channel) const {
-    const bool interleaved = product(std::span(shape).first(time_axis)) == 1;
-    return interleaved ? frame * channels() + channel : channel * frames() + frame;
+  bool is_interleaved() const { return product(step_shape().first(time_axis - (has_steps ? 1 : 0))) == 1; }
+
+  Arrangement resized(int64_t size) const {
+    Arrangement other = *this;
+    other.shape[long_axis()] = size;
+    return other;
+  }
+
+  /// From the frame and the channel to the element.
+  auto indexer() const {
+    return
+        [run = shape[time_axis], count = channels(), interleaved = is_interleaved()](int64_t frame, int64_t channel) {
+          return interleaved ? frame * count + channel : (frame / run * count + channel) * run + frame % run;
+        };
   }
 };
 
-Arrangement along_longest_axis(const Ints& shape) {
-  return {shape, static_cast<size_t>(std::max_element(shape.begin(), shape.end()) - shape.begin())};
+size_t longest_axis(const Ints& shape, size_t first = 0) {
+  return static_cast<size_t>(std::ranges::max_element(std::span(shape).subspan(first)) - std::span(shape).begin());
 }
 
 /// Of the open axes, one is time. If there are more, the first axis is a batch and another has the file's channels.
-Arrangement arrangement_for(const std::vector<Dimension>& dimensions, const Sound& sound, const Habits& habits) {
+Arrangement arrangement_for(const std::vector<Dimension>& dimensions, const WavReader& sound, const Habits& habits) {
   Ints shape;
   std::vector<size_t> open;
   for (const Dimension& dimension : dimensions) {
     if (!dimension.size) open.push_back(shape.size());
     shape.push_back(dimension.size.value_or(1));
   }
-  const bool has_fixed_length = *std::max_element(shape.begin(), shape.end()) > kMostChannels;
-  if (!open.empty() && open[0] == 0 && (open.size() > 1 || has_fixed_length)) open.erase(open.begin());
-  if (open.empty()) return along_longest_axis(shape);
+  const size_t longest = longest_axis(shape);
+  const bool has_fixed_length = shape[longest] > kMostChannels;
+  if (has_fixed_length && dimensions[0].symbol == kStepsSymbol) {
+    shape[0] = ceil_div(sound.frames(), shape[longest]);
+    return {shape, longest, true};
+  }
+  const auto is_time = [&](size_t axis) { return dimensions[axis].symbol == kTimeSymbol; };
+  if (!open.empty() && open[0] == 0 && !is_time(0) && (open.size() > 1 || has_fixed_length)) open.erase(open.begin());
+  if (open.empty()) return {shape, longest};
   if (!habits.channels_last) std::reverse(open.begin(), open.end());
+  std::stable_partition(open.begin(), open.end(), is_time);
   shape[open[0]] = sound.frames();
-  if (open.size() > 1) shape[open[1]] = sound.channels;
+  if (open.size() > 1 && open[0] != 0) shape[open[1]] = sound.channels();
   return {shape, open[0]};
 }
 
-}  // namespace
-
-bool is_wav(std::string_view bytes) {
-  return bytes.size() >= 12 && bytes.starts_with("RIFF") && bytes.substr(8, 4) == "WAVE";
+/// The part of the input that starts at frame `first` of the sound, with silence after the sound's end.
+Tensor decoded(WavReader& sound, const Arrangement& to, int64_t first, const TensorInfo& input) {
+  const int64_t channels = sound.channels();
+  const int64_t mixed = channels / to.channels();
+  const int64_t frames = std::min(to.frames(), sound.frames() - first);
+  const int64_t block = ceil_div(kSamplesAtOnce, channels);
+  const auto index = to.indexer();
+  Tensor tensor(ElementType::f64, to.shape);
+  const auto values = tensor.values<double>();
+  std::vector<double> samples;
+  for (int64_t start = 0; start < frames; start += block) {
+    samples.resize(std::min(block, frames - start) * channels);
+    sound.read(first + start, samples);
+    for (int64_t i = 0; i < std::ssize(samples); ++i) {
+      values[index(start + i / channels, i % channels / mixed)] += samples[i] / static_cast<double>(mixed);
+    }
+  }
+  if (input.type != ElementType::i16) return converted(tensor, input.type);
+  for (double& value : values) {
+    if (!fits_full_scale(value)) {
+      throw InvalidArgument(
+          "the sound has the sample {}, but input '{}' is of i16, which holds -1 to 1\n  hint: make "
+          "the sound quieter",
+          value, input.name);
+    }
+    value = level_of(value);
+  }
+  return converted(tensor, input.type);
 }
 
-Fitted read_wav(std::string_view bytes, const TensorInfo& input, const Habits& habits) {
-  const Sound sound = parse_wav(bytes);
+FittedSound fitted_sound(const WavReader& opened, const TensorInfo& input, const Habits& habits) {
+  const auto sound = std::make_shared<WavReader>(opened);
   const std::vector<Dimension> dimensions = input.shape.value_or(std::vector<Dimension>(2));
   const bool is_integer = input.type == ElementType::i16;
-  const Arrangement to = dimensions.empty() ? Arrangement{} : arrangement_for(dimensions, sound, habits);
-  if (dimensions.empty() || !to.is_valid() || (to.channels() != 1 && to.channels() != sound.channels) ||
+  const Arrangement to = dimensions.empty() ? Arrangement{} : arrangement_for(dimensions, *sound, habits);
+  if (dimensions.empty() || !to.is_valid() || (to.channels() != 1 && to.channels() != sound->channels()) ||
       !(is_float(input.type) || is_integer)) {
     throw InvalidArgument(
         "it is a sound with {} channel(s), but input '{}' is {}: expected floats or i16 as [T], [1,T], [1,C,T] or "
         "[1,T,C]\n"
         "  hint: if the model takes features, not samples, give them as .npy",
-        sound.channels, input.name, input);
+        sound->channels(), input.name, input);
+  }
+  if (sound->frames() > to.frames()) {
+    throw InvalidArgument(
+        "it has {} samples, but input '{}' is {} and holds only {}\n  hint: give it all to `brink stream`, or leave "
+        "time open with -1 in --input_shape, or cut the sound to the part that you mean",
+        sound->frames(), input.name, input, to.frames());
   }
 
-  const int64_t mixed = sound.channels / to.channels();
-  Tensor tensor(ElementType::f64, to.shape);
-  const auto values = tensor.values<double>();
-  for (int64_t frame = 0; frame < std::min(sound.frames(), to.frames()); ++frame) {
-    for (int64_t channel = 0; channel < sound.channels; ++channel) {
-      values[to.index(frame, channel / mixed)] += sound.sample(frame, channel) / static_cast<double>(mixed);
-    }
-  }
-  if (is_integer) {
-    for (double& value : values) value = std::clamp(std::round(value * kFullScale16), -kFullScale16, kFullScale16 - 1);
-  }
-
-  std::string account = format("{} samples at {} Hz", sound.frames(), sound.sample_rate);
-  if (mixed > 1) account += format(", mixed from {} channels to one", mixed);
-  if (sound.frames() > to.frames()) account += format(", cut to the first {}", to.frames());
-  if (sound.frames() < to.frames()) account += format(", padded with silence to {}", to.frames());
+  std::string account = format("{} samples at {} Hz", sound->frames(), sound->sample_rate());
+  if (to.channels() != sound->channels()) account += format(", mixed from {} channels to one", sound->channels());
+  if (to.has_steps) account += format(", in steps of {}", to.grain());
+  if (sound->frames() < to.frames()) account += format(", padded with silence to {}", to.frames());
   account += is_integer ? ", as 16-bit integers" : ", from -1 to 1";
-  return {converted(tensor, input.type), account, sound.sample_rate};
+
+  const auto whole = [=] { return decoded(*sound, to, 0, input); };
+  const auto frames = [=](size_t axis, int64_t first, int64_t count) {
+    if (axis != to.long_axis()) return frames_of(whole(), axis, first, count);
+    return decoded(*sound, to.resized(count), first * to.grain(), input);
+  };
+  return {{input.type, to.shape, whole, frames}, account, sound->sample_rate(), to.frames()};
 }
 
-std::string wav_file(const Tensor& tensor, int64_t sample_rate) {
-  const Arrangement from = along_longest_axis(tensor.rank() == 0 ? Ints{1} : tensor.shape());
-  const bool is_integer = tensor.type() == ElementType::i16;
-  if (!from.is_valid() || from.channels() > kMostChannels || !(is_float(tensor.type()) || is_integer)) {
-    throw InvalidArgument("{} is no sound: expected floats or i16 as [T], [1,T], [1,C,T] or [1,T,C]", tensor);
+Arrangement arrangement_of(const LongOutput& output) {
+  const Ints shape = output.shape.empty() ? Ints{1} : output.shape;
+  Arrangement from{shape, output.time_axis.value_or(longest_axis(shape))};
+  if (output.has_steps && shape.size() > 1 && shape[longest_axis(shape, 1)] > kMostChannels) {
+    from = {shape, longest_axis(shape, 1), true};
   }
-  const std::uint64_t frame_bytes = 2 * from.channels();
-  const std::uint64_t data_bytes = 2 * tensor.size();
-  if (data_bytes + 36 > kLargestChunk) throw InvalidArgument("{} is too long for a WAV file", tensor);
-
-  std::string bytes = "RIFF";
-  append_little_endian(bytes, data_bytes + 36, 4);
-  bytes += "WAVEfmt ";
-  append_little_endian(bytes, 16, 4);
-  append_little_endian(bytes, kPcm, 2);
-  append_little_endian(bytes, from.channels(), 2);
-  append_little_endian(bytes, sample_rate, 4);
-  append_little_endian(bytes, sample_rate * frame_bytes, 4);
-  append_little_endian(bytes, frame_bytes, 2);
-  append_little_endian(bytes, 16, 2);
-  bytes += "data";
-  append_little_endian(bytes, data_bytes, 4);
-
-  int64_t clipped = 0;
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    const double value =
-        real_at(tensor, from.index(i / from.channels(), i % from.channels())) * (is_integer ? 1 : kFullScale16);
-    clipped += std::abs(value) <= kFullScale16 ? 0 : 1;
-    append_little_endian(bytes, std::isnan(value) ? 0 : std::lround(std::clamp(value, -kFullScale16, kFullScale16 - 1)),
-                         2);
+  if (!from.is_valid() || from.channels() > kMostChannels ||
+      !(is_float(output.type) || output.type == ElementType::i16)) {
+    throw InvalidArgument("{} is no sound: expected floats or i16 as [T], [1,T], [1,C,T] or [1,T,C]",
+                          type_text(output.type, output.shape));
   }
-  if (clipped > 0) warn("{} of {} samples lie outside -1 to 1, and are clipped", clipped, tensor.size());
-  return bytes;
+  return from;
+}
+
+/// `count` frames from `first` on, which lie within one step.
+std::vector<double> interleaved(const LongOutput& output, const Arrangement& from, int64_t first, int64_t count) {
+  const int64_t channels = from.channels();
+  if (from.is_interleaved()) return to_reals(output.elements(first * channels, count * channels));
+  std::vector<double> samples(count * channels);
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const std::vector<double> line = to_reals(output.elements(from.indexer()(first, channel), count));
+    for (int64_t frame = 0; frame < count; ++frame) samples[frame * channels + channel] = line[frame];
+  }
+  return samples;
+}
+
+}  // namespace
+
+bool is_wav(std::string_view bytes) { return bytes.size() >= 12 && bytes.substr(8, 4) == "WAVE"; }
+
+FittedSound open_wav(const DiskFile& file, const TensorInfo& input, const Habits& habits) {
+  return fitted_sound(WavReader(file), input, habits);
+}
+
+Fitted read_wav(std::string_view bytes, const TensorInfo& input, const Habits& habits) {
+  const FittedSound sound = fitted_sound(WavReader(bytes), input, habits);
+  return {sound.samples.whole(), sound.account, sound.sample_rate};
+}
+
+int64_t frames_as_sound(const LongOutput& output) { return arrangement_of(output).frames(); }
+
+void write_wav(const std::string& path, const LongOutput& output, int64_t sample_rate) {
+  const Arrangement from = arrangement_of(output);
+  int64_t loud = 0;
+  if (is_float(output.type)) {
+    output.for_each_part(
+        [&](const Tensor& part) { loud += std::ranges::count_if(to_reals(part), std::not_fn(fits_full_scale)); });
+  }
+
+  // libsndfile goes back to its header, which the target may not allow.
+  OutputFile target(path);
+  const DiskFile draft = DiskFile::scratch(path);
+  WavWriter writer(draft, {sample_rate, from.channels(), from.frames(), loud > 0});
+  const int64_t run = from.shape[from.time_axis];
+  for (int64_t first = 0, count = 0; first < from.frames(); first += count) {
+    count = std::min(kSamplesAtOnce / from.channels(), run - first % run);
+    std::vector<double> samples = interleaved(output, from, first, count);
+    if (loud > 0) {
+      writer.write(std::vector<float>(samples.begin(), samples.end()));
+      continue;
+    }
+    if (is_float(output.type)) std::ranges::transform(samples, samples.begin(), level_of);
+    writer.write(std::vector<std::int16_t>(samples.begin(), samples.end()));
+  }
+  writer.finish();
+  for (std::uint64_t at = 0; at < draft.size(); at += kPartBytes) {
+    target.write(draft.part(at, std::min<std::uint64_t>(kPartBytes, draft.size() - at)));
+  }
+  target.commit();
+  if (loud > 0) {
+    note("{} of {} samples lie outside -1 to 1, so {} holds 32-bit floats", loud, product(output.shape), path);
+  }
 }
 
 }  // namespace brink::cli

@@ -55,12 +55,8 @@ class ArrayRows::Bytes {
 
 ArrayRows::ArrayRows(MappedFile file, std::optional<NpzEntry> entry)
     : bytes_(std::make_unique<Bytes>(std::move(file), std::move(entry))) {
-  constexpr std::uint64_t kLongestHeader = 1 << 16;
-  layout_ = read_npy_layout(bytes_->read(0, std::min(bytes_->size(), kLongestHeader)));
-  if (layout_.data_bytes() > bytes_->size() - layout_.data_offset) {
-    throw InvalidArgument("it is cut short: {}{} takes {} bytes, but {} are stored", type(), shape(),
-                          layout_.data_bytes(), bytes_->size() - layout_.data_offset);
-  }
+  layout_ = read_npy_layout(bytes_->read(0, std::min(bytes_->size(), kLongestNpyHeader)));
+  layout_.check_stored(bytes_->size());
   if (layout_.is_fortran_order) whole_ = npy_elements(layout_, bytes_->read(layout_.data_offset, layout_.data_bytes()));
 }
 

@@ -138,7 +138,7 @@ class FileColumn {
 
  private:
   size_t start_of(size_t file) const { return file == 0 ? 0 : ends_[file - 1]; }
-  bool is_cut(size_t file) const { return ends_[file] - start_of(file) > 1; }
+  bool is_cut(size_t file) const { return long_sounds_.contains(file); }
   std::pair<size_t, size_t> locate(size_t index) const {
     const size_t file = std::upper_bound(ends_.begin(), ends_.end(), index) - ends_.begin();
     return {file, index - start_of(file)};
@@ -188,6 +188,7 @@ class FileColumn {
     check_rate(sound, index);
     sound_ = sound.tensor;
     sound_file_ = index;
+    if (sound_.shape()[time_axis_] > window_[time_axis_]) long_sounds_.insert(index);
     return std::max<int64_t>(1, sound_.shape()[time_axis_] / window_[time_axis_]);
   }
 
@@ -209,6 +210,8 @@ class FileColumn {
   bool is_only_input_;
   /// For each file, the index after its last sample.
   std::vector<size_t> ends_;
+  /// The files that are longer than the input.
+  std::set<size_t> long_sounds_;
   bool has_told_ = false;
   /// Of the first sound, and the file that it is in.
   std::optional<std::pair<int64_t, size_t>> first_rate_;

@@ -12,6 +12,7 @@
 #include "base/frames.h"
 #include "base/numbers.h"
 #include "console.h"
+#include "stream/live_input.h"
 
 namespace brink::cli {
 namespace {
@@ -40,26 +41,11 @@ Tensor with_axes_swapped(const Tensor& tensor, int64_t outer, int64_t inner, Int
   return result;
 }
 
-/// Fills the buffer unless the input ends first, and returns how many bytes it got.
-size_t read_fully(std::span<std::byte> buffer) {
-  size_t done = 0;
-  while (done < buffer.size()) {
-    const ssize_t count = ::read(STDIN_FILENO, buffer.data() + done, buffer.size() - done);
-    if (count == 0) break;
-    if (count < 0 && errno != EINTR) throw IoError("the standard input cannot be read: {}", std::strerror(errno));
-    done += static_cast<size_t>(std::max<ssize_t>(count, 0));
-  }
-  return done;
-}
-
 }  // namespace
 
-Tensor frames_of(const Tensor& tensor, size_t axis, int64_t first, int64_t count) {
-  Ints shape = tensor.shape();
-  shape[axis] = std::clamp<int64_t>(shape[axis] - first, 0, count);
-  Tensor part(tensor.type(), shape);
-  copy_frames(tensor, first, part, 0, shape[axis], axis);
-  return part;
+Ints without_axis(Ints shape, size_t axis) {
+  shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
+  return shape;
 }
 
 Tensor joined(const std::vector<Tensor>& pieces, size_t axis) {
@@ -75,6 +61,21 @@ Tensor joined(const std::vector<Tensor>& pieces, size_t axis) {
   return whole;
 }
 
+ChunkReader::ChunkReader(LongInput input, size_t axis, int64_t chunk)
+    : input_(std::move(input)), axis_(axis), chunk_(chunk) {}
+
+Tensor ChunkReader::read() {
+  if (!part_ || place_ >= part_.shape()[axis_]) {
+    const int64_t frame_bytes = product(without_axis(input_.shape, axis_)) * static_cast<int64_t>(size_of(input_.type));
+    const int64_t most = round_up(ceil_div(kPartBytes, std::max<int64_t>(1, frame_bytes)), chunk_);
+    const int64_t count = std::min(most, input_.shape[axis_] - next_part_);
+    part_ = input_.frames(axis_, next_part_, count);
+    next_part_ += count;
+    place_ = 0;
+  }
+  return frames_of(part_, axis_, std::exchange(place_, place_ + chunk_), chunk_);
+}
+
 FrameReader::FrameReader(ElementType type, Ints chunk, size_t axis, Samples samples)
     : type_(type), chunk_(std::move(chunk)), axis_(axis), samples_(samples) {
   if (product(chunk_) == 0) throw InvalidArgument("a frame of {} is empty, so none can be read", chunk_);
@@ -84,7 +85,7 @@ Tensor FrameReader::read() {
   if (has_ended_) return {};
   Tensor stored(stored_type(type_, samples_), {chunk_[axis_], product(chunk_) / chunk_[axis_]});
   const size_t frame_bytes = stored.size_bytes() / static_cast<size_t>(chunk_[axis_]);
-  const size_t bytes = read_fully({stored.data(), stored.size_bytes()});
+  const size_t bytes = read_standard_input({stored.data(), stored.size_bytes()});
   has_ended_ = bytes < stored.size_bytes();
   if (bytes % frame_bytes != 0) {
     warn("the standard input ends {} bytes into a frame of {}, which is left out", bytes % frame_bytes, frame_bytes);
@@ -101,16 +102,20 @@ Tensor FrameReader::read() {
   return with_axes_swapped(converted(stored, type_), shape[axis_], product(std::span(shape).first(axis_)), shape);
 }
 
-bool write_frames(const Tensor& frames, size_t axis, Samples samples) {
+bool FrameWriter::write(const Tensor& frames) {
   const std::span shape(frames.shape());
-  Tensor stored = with_axes_swapped(frames, product(shape.first(axis)), shape[axis], {frames.size()});
-  if (samples == Samples::s16 && is_float(stored.type())) {
+  Tensor stored = with_axes_swapped(frames, product(shape.first(axis_)), shape[axis_], {frames.size()});
+  if (samples_ == Samples::s16 && is_float(stored.type())) {
     stored = converted(stored, ElementType::f32).clone();
     for (float& sample : stored.values<float>()) {
+      if (!(std::abs(sample) <= 1) && !std::exchange(has_clipped_, true)) {
+        warn("--raw s16 holds -1 to 1, so the sample {} and others like it are clipped\n  hint: --raw f32 keeps them",
+             sample);
+      }
       sample = std::clamp(std::round(sample * kFullScale16), -kFullScale16, kFullScale16 - 1);
     }
   }
-  stored = converted(stored, stored_type(frames.type(), samples));
+  stored = converted(stored, stored_type(frames.type(), samples_));
   for (size_t done = 0; done < stored.size_bytes();) {
     const ssize_t count = ::write(STDOUT_FILENO, stored.data() + done, stored.size_bytes() - done);
     if (count < 0 && errno == EPIPE) return false;

@@ -2,13 +2,31 @@
 
 #include "base/integers.h"
 #include "brink/tensor.h"
+#include "data/long_tensors.h"
 
 namespace brink::cli {
 
-/// A copy of the frames from `first` on, as many of `count` as there are.
-Tensor frames_of(const Tensor& tensor, size_t axis, int64_t first, int64_t count);
+Ints without_axis(Ints shape, size_t axis);
 /// The pieces, which differ in no other size, end to end. There is at least one.
 Tensor joined(const std::vector<Tensor>& pieces, size_t axis);
+
+/// Cuts an input into chunks, and holds only a part of it at a time.
+class ChunkReader {
+ public:
+  ChunkReader(LongInput input, size_t axis, int64_t chunk);
+
+  /// The last chunk may have fewer frames, and those after it have none.
+  Tensor read();
+
+ private:
+  LongInput input_;
+  size_t axis_;
+  int64_t chunk_;
+  Tensor part_;
+  /// In frames: of the input, and of `part_`.
+  int64_t next_part_ = 0;
+  int64_t place_ = 0;
+};
 
 /// How raw data on a pipe is stored.
 enum class Samples : std::uint8_t {
@@ -34,7 +52,18 @@ class FrameReader {
   bool has_ended_ = false;
 };
 
-/// Writes frames to the standard output at once. False if its reader has gone.
-bool write_frames(const Tensor& frames, size_t axis, Samples samples);
+/// Writes frames to the standard output at once.
+class FrameWriter {
+ public:
+  FrameWriter(size_t axis, Samples samples) : axis_(axis), samples_(samples) {}
+
+  /// False if the reader has gone.
+  bool write(const Tensor& frames);
+
+ private:
+  size_t axis_;
+  Samples samples_;
+  bool has_clipped_ = false;
+};
 
 }  // namespace brink::cli

@@ -2,7 +2,6 @@
 
 #include <chrono>
 
-#include "base/errors.h"
 #include "stream/frames.h"
 
 namespace brink::cli {
@@ -18,11 +17,6 @@ std::vector<StreamPort> stepped(const std::vector<TensorInfo>& tensors) {
   std::vector<StreamPort> ports;
   for (const TensorInfo& tensor : tensors) ports.push_back({.name = tensor.name, .axis = 0, .frames = 1});
   return ports;
-}
-
-Ints without_axis(Ints shape, size_t axis) {
-  shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
-  return shape;
 }
 
 }  // namespace
@@ -65,38 +59,5 @@ std::vector<Tensor> Runner::step(std::span<const Tensor> inputs) {
 }
 
 std::vector<Tensor> Runner::flush() { return stream_ ? stream_->flush() : std::vector<Tensor>(info_.outputs.size()); }
-
-void Recording::add(std::span<const Tensor> tensors) {
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const StreamPort& port = ports_[i];
-    const Tensor& tensor = tensors[i];
-    std::vector<Tensor>& pieces = pieces_[i];
-    if (!tensor || (!pieces.empty() && port.axis && tensor.shape()[*port.axis] == 0)) continue;
-    if (!port.axis || port.is_answer_so_far) pieces.clear();
-    if (!pieces.empty() && without_axis(tensor.shape(), *port.axis) != without_axis(pieces[0].shape(), *port.axis)) {
-      throw InvalidArgument("output '{}' changes from {} to {}, so its steps do not make one array", port.name,
-                            pieces[0], tensor);
-    }
-    pieces.push_back(tensor);
-  }
-}
-
-std::vector<Tensor> Recording::result() const {
-  std::vector<Tensor> tensors;
-  for (size_t i = 0; i < ports_.size(); ++i) {
-    const StreamPort& port = ports_[i];
-    const std::vector<Tensor>& pieces = pieces_[i];
-    if (pieces.empty() || (port.is_answer_so_far && pieces[0].shape()[0] == 0)) {
-      throw InvalidArgument("the input is too short to give '{}' a value", port.name);
-    }
-    if (port.is_answer_so_far) {
-      const Tensor last = frames_of(pieces[0], 0, pieces[0].shape()[0] - 1, 1);
-      tensors.push_back(last.reshaped(without_axis(last.shape(), 0)));
-    } else {
-      tensors.push_back(port.axis ? joined(pieces, *port.axis) : pieces[0]);
-    }
-  }
-  return tensors;
-}
 
 }  // namespace brink::cli

@@ -33,18 +33,4 @@ class Runner {
   Latencies step_times_;
 };
 
-/// Joins what a Runner gives into the outputs of the whole sequence.
-class Recording {
- public:
-  explicit Recording(std::vector<StreamPort> ports) : ports_(std::move(ports)), pieces_(ports_.size()) {}
-
-  void add(std::span<const Tensor> tensors);
-  /// Of an answer so far, only the last.
-  std::vector<Tensor> result() const;
-
- private:
-  std::vector<StreamPort> ports_;
-  std::vector<std::vector<Tensor>> pieces_;
-};
-
 }  // namespace brink::cli

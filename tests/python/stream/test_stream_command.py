@@ -4,6 +4,7 @@ import select
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 import stream_models
 from onnx.helper import make_node
@@ -60,17 +61,43 @@ def test_an_output_that_is_all_nan_is_not_called_verified(brink, model):
     assert b"NOT VERIFIED" in output
 
 
-def test_same_padding_is_exact_on_a_file_and_says_what_it_assumes_on_a_pipe(brink):
+def test_same_padding_is_exact_on_a_file_and_on_a_pipe_exact_or_refused(brink):
     model = save(brink.folder / "model.onnx", strided).path
     inputs, expected = run_whole(brink.folder, strided, 21)
     assert_close(brink.run(model, inputs, "--axis=2", command="stream")["y"], expected["y"])
 
-    with start(model, "--axis=2", "--verify", "-i", "-") as process:
-        output, errors = process.communicate(inputs["x"][0].T.tobytes(), timeout=60)
-    assert process.returncode == 1
-    assert b"DIFFERS" in output
+    data = inputs["x"][0].T.tobytes()
+    output, _ = piped(data, model, "--axis=2", "--length=21")
+    assert_close(np.frombuffer(output, np.float32).reshape(-1, 2).T, expected["y"][0])
+
+    with start(model, "--axis=2") as process:
+        _, errors = process.communicate(data, timeout=60)
+    assert process.returncode == 2
     assert b"node 'y' (Conv) has SAME padding and a stride" in errors
-    assert b"a multiple of 4" in errors
+    assert b"a multiple of 4, but it is 21" in errors
+    written = onnx.load(brink.convert(model, "onnx", "--stream=2"))
+    assert "a multiple of 4" in {entry.key: entry.value for entry in written.metadata_props}["brink.assumptions"]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda net, x: net.op("Slice", x, [0], [6], [2]),
+        lambda net, x: net.op("Slice", x, [-4], [stream_models.END], [2]),
+        lambda net, x: net.op("Gather", x, 9, axis=2),
+    ],
+)
+def test_a_baked_position_streams_only_the_exported_length(brink, layer):
+    def layers(net):
+        return [net.op("Relu", layer(net, net.input("x", 1, 2, None)))]
+
+    model = save(brink.folder / "model.onnx", layers, 10).path
+    inputs, expected = run_whole(brink.folder, layers, 10)
+    assert_close(brink.run(model, inputs, "--axis=2", command="stream")["y"], expected["y"])
+    saying = ["may count from either end", "the 10 frames that it was exported with"]
+    brink.refuses("stream", model, "--axis=2", *brink.inputs({"x": noise(1, 2, 15)}), saying=[*saying, "not 15"])
+    brink.refuses("convert", model, "--stream=2", "-o", "out.onnx", saying=[*saying, "--length"])
+    brink("convert", model, "--stream=2", "--length=10", "-o", "out.onnx")
 
 
 def test_verify_takes_a_clip_where_the_length_is_baked_in(brink):
@@ -105,8 +132,9 @@ def test_frames_come_out_as_they_go_in(brink, model):
 
 def test_sixteen_bit_sound_is_scaled_and_clipped(brink):
     model = save(brink.folder / "model.onnx", lambda net: [net.op("Add", net.input("x", 1, None), 0.5)]).path
-    output, _ = piped(np.array([0, -32768, 100, 30000], np.int16).tobytes(), model, "--axis=1", "--raw=s16")
+    output, errors = piped(np.array([0, -32768, 100, 30000], np.int16).tobytes(), model, "--axis=1", "--raw=s16")
     assert np.frombuffer(output, np.int16).tolist() == [16384, -16384, 16484, 32767]
+    assert "--raw f32" in errors
 
 
 def test_an_empty_pipe_gives_nothing(model):

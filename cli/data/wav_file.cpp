@@ -1,0 +1,197 @@
+#include "data/wav_file.h"
+
+#include <sndfile.h>
+
+#include <algorithm>
+#include <cstring>
+#include <exception>
+#include <optional>
+#include <utility>
+
+#include "base/errors.h"
+
+namespace brink::cli {
+namespace {
+
+/// Recorders that write to a pipe cannot know the length, and claim about 2 GB or more.
+constexpr std::int64_t kUnknownLength = 0x7FFF0000;
+/// Leaves room for the header in RIFF's 32 bits.
+constexpr std::int64_t kMostRiffSampleBytes = 0xFFFF0000;
+
+}  // namespace
+
+/// An open sound, and the bytes under it, which libsndfile reaches through callbacks.
+class SoundHandle {
+ public:
+  explicit SoundHandle(std::string_view bytes) : memory_(bytes), size_(std::ssize(bytes)) {}
+  explicit SoundHandle(const DiskFile& file) : file_(file), size_(static_cast<sf_count_t>(file.size())) {}
+  SoundHandle(const SoundHandle&) = delete;
+  SoundHandle& operator=(const SoundHandle&) = delete;
+  ~SoundHandle() { close(); }
+
+  SNDFILE* sound() const { return sound_; }
+  const SF_INFO& info() const { return info_; }
+  sf_count_t size() const { return size_; }
+  /// Opening ends with a seek to the samples.
+  sf_count_t last_seek() const { return last_seek_; }
+
+  void open(int mode, const SF_INFO& info = {}) {
+    static SF_VIRTUAL_IO callbacks{
+        [](void* self) { return of(self).size_; },
+        [](sf_count_t offset, int from, void* self) { return of(self).seek(offset, from); },
+        [](void* to, sf_count_t count, void* self) { return of(self).read(static_cast<char*>(to), count); },
+        [](const void* from, sf_count_t count, void* self) {
+          return of(self).write(static_cast<const char*>(from), count);
+        },
+        [](void* self) { return of(self).position_; }};
+    close();
+    info_ = info;
+    position_ = 0;
+    sound_ = sf_open_virtual(&callbacks, mode, &info_, this);
+    check(sound_ != nullptr);
+  }
+
+  void close() {
+    if (sound_ != nullptr) sf_close(std::exchange(sound_, nullptr));
+  }
+
+  void check(bool has_succeeded) const {
+    if (failure_) std::rethrow_exception(failure_);
+    if (!has_succeeded)
+      throw InvalidArgument("it is damaged, or no sound that libsndfile takes: {}", sf_strerror(sound_));
+  }
+
+  /// Has the 32-bit length at that offset read as the largest there is.
+  void leave_length_open(sf_count_t offset) { open_length_ = offset; }
+
+  sf_count_t read_at(sf_count_t offset, char* to, sf_count_t count) const {
+    count = std::clamp<sf_count_t>(size_ - offset, 0, count);
+    if (file_) file_->read(offset, {to, static_cast<size_t>(count)});
+    if (!file_ && count > 0) std::memcpy(to, &memory_[offset], count);
+    for (sf_count_t i = 0; open_length_ && i < 4; ++i) {
+      if (const sf_count_t at = *open_length_ + i - offset; at >= 0 && at < count) to[at] = '\xFF';
+    }
+    return count;
+  }
+
+ private:
+  static SoundHandle& of(void* self) { return *static_cast<SoundHandle*>(self); }
+
+  /// An exception cannot pass through C, so it waits for check().
+  template <class Transfer>
+  sf_count_t advance(const Transfer& transfer) {
+    try {
+      const sf_count_t count = transfer();
+      position_ += count;
+      return count;
+    } catch (...) {
+      failure_ = std::current_exception();
+      return 0;
+    }
+  }
+
+  sf_count_t seek(sf_count_t offset, int from) {
+    const sf_count_t target = offset + (from == SEEK_CUR ? position_ : from == SEEK_END ? size_ : 0);
+    return target < 0 ? -1 : last_seek_ = position_ = target;
+  }
+  sf_count_t read(char* to, sf_count_t count) {
+    return advance([&] { return read_at(position_, to, count); });
+  }
+  sf_count_t write(const char* from, sf_count_t count) {
+    return advance([&] {
+      file_->write(position_, {from, static_cast<size_t>(count)});
+      size_ = std::max(size_, position_ + count);
+      return count;
+    });
+  }
+
+  std::string_view memory_;
+  std::optional<DiskFile> file_;
+  sf_count_t size_;
+  sf_count_t position_ = 0;
+  sf_count_t last_seek_ = 0;
+  std::optional<sf_count_t> open_length_;
+  std::exception_ptr failure_;
+  SF_INFO info_{};
+  SNDFILE* sound_ = nullptr;
+};
+
+namespace {
+
+/// The length that the first chunk of that name claims; 0 if there is none.
+std::int64_t claimed_length(SNDFILE* sound, std::string_view name) {
+  SF_CHUNK_INFO chunk{};
+  chunk.id_size = static_cast<unsigned>(name.copy(chunk.id, sizeof chunk.id));
+  const SF_CHUNK_ITERATOR* found = sf_get_chunk_iterator(sound, &chunk);
+  return found != nullptr && sf_get_chunk_size(found, &chunk) == SF_ERR_NO_ERROR ? chunk.datalen : 0;
+}
+
+/// Whether libsndfile has found tags there, or anything else that is no samples.
+bool has_chunk_at(const SoundHandle& handle, std::int64_t offset) {
+  std::string name(4, '\0');
+  handle.read_at(offset, name.data(), std::ssize(name));
+  const std::int64_t length = claimed_length(handle.sound(), name);
+  return length > 0 && offset + 8 + length <= handle.size();
+}
+
+}  // namespace
+
+WavReader::WavReader(std::string_view bytes) : handle_(std::make_shared<SoundHandle>(bytes)) { open(); }
+WavReader::WavReader(const DiskFile& file) : handle_(std::make_shared<SoundHandle>(file)) { open(); }
+
+// libsndfile gives what is left of a file that is cut short, and nothing of one whose length was left at 0.
+void WavReader::open() {
+  handle_->open(SFM_READ);
+  const std::int64_t start = handle_->last_seek();
+  const std::int64_t present = handle_->size() - start;
+  const std::int64_t claimed = claimed_length(handle_->sound(), "data");
+  if (claimed > present && claimed < kUnknownLength) {
+    throw InvalidArgument("it is cut short: expected {} bytes of samples, but it has {}", claimed, present);
+  }
+  if (claimed >= kUnknownLength && present > claimed + kUnknownLength / 1024 &&
+      (handle_->info().format & SF_FORMAT_TYPEMASK) != SF_FORMAT_RF64) {
+    throw InvalidArgument("it has {} bytes of samples, but says {}\n  hint: save so long a sound as RF64", present,
+                          claimed);
+  }
+  if (frames() == 0 && present > 0 && !has_chunk_at(*handle_, start)) {
+    handle_->leave_length_open(start - 4);
+    handle_->open(SFM_READ);
+  }
+  if (frames() == 0) throw InvalidArgument("it holds no samples");
+}
+
+std::int64_t WavReader::sample_rate() const { return handle_->info().samplerate; }
+std::int64_t WavReader::channels() const { return handle_->info().channels; }
+std::int64_t WavReader::frames() const { return handle_->info().frames; }
+
+void WavReader::read(std::int64_t first, std::span<double> samples) {
+  if (first != next_frame_) handle_->check(sf_seek(handle_->sound(), first, SEEK_SET) == first);
+  const std::int64_t count = std::ssize(samples) / channels();
+  handle_->check(sf_readf_double(handle_->sound(), samples.data(), count) == count);
+  next_frame_ = first + count;
+}
+
+WavWriter::WavWriter(const DiskFile& file, const Format& format) : handle_(std::make_shared<SoundHandle>(file)) {
+  const bool fits_riff = format.frames * format.channels * (format.has_floats ? 4 : 2) <= kMostRiffSampleBytes;
+  handle_->open(SFM_WRITE, {.samplerate = static_cast<int>(format.sample_rate),
+                            .channels = static_cast<int>(format.channels),
+                            .format = static_cast<int>(fits_riff ? SF_FORMAT_WAV : SF_FORMAT_RF64) |
+                                      static_cast<int>(format.has_floats ? SF_FORMAT_FLOAT : SF_FORMAT_PCM_16)});
+  // It holds the time of day, and equal results should give equal files.
+  sf_command(handle_->sound(), SFC_SET_ADD_PEAK_CHUNK, nullptr, SF_FALSE);
+}
+
+void WavWriter::write(std::span<const std::int16_t> samples) {
+  handle_->check(sf_write_short(handle_->sound(), samples.data(), std::ssize(samples)) == std::ssize(samples));
+}
+
+void WavWriter::write(std::span<const float> samples) {
+  handle_->check(sf_write_float(handle_->sound(), samples.data(), std::ssize(samples)) == std::ssize(samples));
+}
+
+void WavWriter::finish() {
+  handle_->close();
+  handle_->check(true);
+}
+
+}  // namespace brink::cli
