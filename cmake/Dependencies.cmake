@@ -16,7 +16,9 @@ function(brink_dependency name)
     message(FATAL_ERROR "brink needs ${name} (${ARG_HEADER}). On Debian: apt-get install ${ARG_PACKAGE}")
   endif()
   target_include_directories(brink_${name} SYSTEM INTERFACE ${BRINK_${name}_INCLUDE})
-  set_property(GLOBAL APPEND PROPERTY BRINK_PACKAGES ${ARG_PACKAGE})
+  if(NOT ARG_SHARED)
+    set_property(GLOBAL APPEND PROPERTY BRINK_PACKAGES ${ARG_PACKAGE})
+  endif()
 endfunction()
 
 # brink_install_licences(install-arguments...) installs the notices of the libraries that are compiled in, as far as

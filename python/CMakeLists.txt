@@ -27,7 +27,16 @@ set_target_properties(${nanobind_library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_
 if(SKBUILD)
   install(TARGETS brink_python LIBRARY DESTINATION brink COMPONENT wheel)
   install(TARGETS brink RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
-  set(licences DESTINATION ${SKBUILD_METADATA_DIR}/licenses/third-party COMPONENT wheel)
+  set(notices ${SKBUILD_METADATA_DIR}/licenses/third-party)
+  # Wherever pip installs, a wheel's data lies beside its bin/. An RPATH, unlike a RUNPATH, also holds for what the
+  # libraries themselves load.
+  set_target_properties(brink PROPERTIES INSTALL_RPATH $ORIGIN/../libexec/brink)
+  target_link_options(brink PRIVATE LINKER:--disable-new-dtags)
+  install(CODE "set(tool [[$<TARGET_FILE:brink>]])
+                set(libraries [[${SKBUILD_DATA_DIR}/libexec/brink]])
+                set(notices [[${notices}]])
+                include([[${PROJECT_SOURCE_DIR}/cmake/BundleLibraries.cmake]])" COMPONENT wheel)
+  set(licences DESTINATION ${notices} COMPONENT wheel)
   brink_install_licences(${licences})
   file(GLOB nanobind_licence ${NB_DIR}-*.dist-info/licenses/LICENSE)
   install(FILES ${nanobind_licence} ${licences} RENAME nanobind)

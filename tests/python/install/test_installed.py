@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -13,6 +14,7 @@ import pytest
 from onnx.helper import make_node
 
 from support import ROOT, assert_close, noise, save_onnx
+from support.tool import load_arrays
 
 pytestmark = pytest.mark.install
 
@@ -24,6 +26,13 @@ def run(folder, *command, status=0, **variables):
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout if status == 0 else done.stderr
+
+
+def libraries_of(folder, binary):
+    """All that the loader would load for it but the C and C++ runtimes, and from where."""
+    loaded = dict(re.findall(r"(\S+) => (\S+)", run(folder, "ldd", binary)))
+    assert "libc.so.6" in loaded
+    return {name: Path(folder, path).resolve() for name, path in loaded.items() if not RUNTIMES.match(name)}
 
 
 def newest(pattern):
@@ -46,8 +55,8 @@ def job(tmp_path):
 
 def assert_tool_works(tool, folder, job):
     run(folder, tool, "convert", "model.onnx", "-o", "model.xml")
-    run(folder, tool, "run", "model.xml", "-i", "x.npy", "-o", "by_tool.npy")
-    assert_close(np.load(folder / "by_tool.npy"), job(np.load(folder / "x.npy")))
+    run(folder, tool, "run", "model.xml", "-i", "x.npy", "-o", "by_tool.npz")
+    assert_close(load_arrays(folder / "by_tool.npz")["y"], job(np.load(folder / "x.npy")))
 
 
 def assert_program_works(program, folder, job):
@@ -56,7 +65,7 @@ def assert_program_works(program, folder, job):
 
 def test_the_wheel(tmp_path, job):
     wheel = newest("brink_runtime-*.whl")
-    assert wheel.stat().st_size < 10_000_000
+    assert wheel.stat().st_size < 13_000_000  # Over 3 MB are the libraries that the tool loads.
     assert {"brink/py.typed", "brink/_core.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
 
     run(tmp_path, sys.executable, "-m", "venv", "venv")
@@ -67,10 +76,19 @@ def test_the_wheel(tmp_path, job):
     assert_tool_works("venv/bin/brink", tmp_path, job)
 
     (module,) = tmp_path.glob("venv/lib/*/site-packages/brink/_core*.so")
-    for binary in [module, "venv/bin/brink"]:
-        needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run(tmp_path, "readelf", "-d", binary))
-        assert needed
-        assert [name for name in needed if not RUNTIMES.match(name)] == []
+    assert libraries_of(tmp_path, module) == {}
+    loaded = libraries_of(tmp_path, "venv/bin/brink")
+    assert any(name.startswith("libsndfile") for name in loaded)
+    assert set(loaded.values()) == set((tmp_path / "venv/libexec/brink").resolve().iterdir())
+
+    (notices,) = tmp_path.glob("venv/lib/*/site-packages/brink_runtime-*/licenses/third-party")
+    credited = dict(re.findall(r"^(\S+): its notice is (\S+),", (notices / "README").read_text(), re.M))
+    assert set(credited) == set(loaded)
+    assert all((notices / name).stat().st_size > 0 for name in [*credited.values(), "LGPL-2.1", "libpng-dev"])
+
+    run(tmp_path, "venv/bin/pip", "install", "--quiet", "--no-compile", "--no-deps", "--target", "elsewhere", wheel)
+    loaded = libraries_of(tmp_path, "elsewhere/bin/brink")
+    assert {path.parent for path in loaded.values()} == {(tmp_path / "elsewhere/libexec/brink").resolve()}
 
 
 def test_find_package_after_the_folder_has_moved(tmp_path, job):
@@ -86,7 +104,8 @@ def test_find_package_after_the_folder_has_moved(tmp_path, job):
 
 def test_the_deb_and_pkg_config(tmp_path, job):
     package = newest("brink_*.deb")
-    assert "libstdc++6" in run(tmp_path, "dpkg-deb", "--field", package, "Depends")
+    depends = run(tmp_path, "dpkg-deb", "--field", package, "Depends")
+    assert all(name in depends for name in ["libstdc++6", "libexif", "libsndfile", "libzip"])
     run(tmp_path, "dpkg-deb", "--extract", package, "root")
     assert_tool_works("root/usr/bin/brink", tmp_path, job)
     (tmp_path / "main.cpp").write_text(snippet("cpp"))
