@@ -40,6 +40,7 @@ brink_dependency(pugixml HEADER pugixml.hpp LIBRARY pugixml PACKAGE libpugixml-d
 brink_dependency(opencl HEADER CL/cl.h PACKAGE opencl-c-headers)
 brink_dependency(json HEADER nlohmann/json.hpp PACKAGE nlohmann-json3-dev)
 brink_dependency(cli11 HEADER CLI/CLI.hpp PACKAGE libcli11-dev)
+brink_dependency(gif HEADER gif_lib.h LIBRARY gif PACKAGE libgif-dev)
 brink_dependency(jpeg HEADER jpeglib.h LIBRARY jpeg PACKAGE libjpeg62-turbo-dev)
 brink_dependency(png HEADER png.h LIBRARY png PACKAGE libpng-dev)
 brink_dependency(stb HEADER stb/stb_image.h PACKAGE libstb-dev)

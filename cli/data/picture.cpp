@@ -17,6 +17,7 @@ using PictureDecoder = Pixels (*)(std::string_view);
 PictureDecoder decoder_of(std::string_view bytes) {
   if (bytes.starts_with("\xFF\xD8\xFF")) return decode_jpeg;
   if (bytes.starts_with("\x89PNG")) return decode_png;
+  if (bytes.starts_with("GIF8")) return decode_gif;
   if (bytes.size() > 2 && bytes[0] == 'P' && bytes[1] >= '1' && bytes[1] <= '6') return decode_pnm;
   return is_bitmap(bytes) ? decode_bitmap : nullptr;
 }

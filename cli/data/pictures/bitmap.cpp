@@ -6,7 +6,6 @@
 #define STB_IMAGE_IMPLEMENTATION
 #define STB_IMAGE_STATIC
 #define STBI_ONLY_BMP
-#define STBI_ONLY_GIF
 #define STBI_ONLY_TGA
 #define STBI_NO_LINEAR
 #define STBI_NO_STDIO

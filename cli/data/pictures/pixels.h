@@ -24,11 +24,12 @@ Pixels blank_pixels(std::int64_t width, std::int64_t height, int channels, int w
 int exif_orientation(std::string_view block);
 [[noreturn]] void throw_bad_picture(std::string_view cause);
 
+Pixels decode_gif(std::string_view bytes);
 Pixels decode_jpeg(std::string_view bytes);
 Pixels decode_png(std::string_view bytes);
 Pixels decode_pnm(std::string_view bytes);
 
-/// BMP, GIF and TGA.
+/// BMP and TGA.
 bool is_bitmap(std::string_view bytes);
 Pixels decode_bitmap(std::string_view bytes);
 

@@ -98,6 +98,8 @@ def test_every_mode_of_every_format(brink, wanted):
         ("progressive.jpg", "RGB", {"progressive": True}),
         ("runs.tga", "RGB", {"compression": "tga_rle"}),
         ("clear.png", "P", {"transparency": 3}),
+        ("clear.gif", "P", {"transparency": 3}),
+        ("film.gif", "P", {"save_all": True, "append_images": [picture.rotate(180)]}),
         ("two_bits.png", "P", {"bits": 2}),
     ]:
         files.append(brink.folder / name)
@@ -105,6 +107,13 @@ def test_every_mode_of_every_format(brink, wanted):
     for file, result in zip(files, all_fitted(brink, files, [6, 10, len(wanted)]), strict=True):
         with Image.open(file) as stored:
             assert np.array_equal(result.squeeze(), stored.convert(wanted)), file.name
+
+
+def test_an_interlaced_gif_on_a_larger_screen(brink):
+    file = io.BytesIO()
+    Image.fromarray(PIXELS).resize((20, 19)).save(file, "GIF", interlace=True)
+    content = file.getvalue()[:6] + struct.pack("<HH", 23, 21) + file.getvalue()[10:]
+    assert np.array_equal(from_bytes(brink, content, ["h", "w", 3]), Image.open(io.BytesIO(content)).convert("RGB"))
 
 
 DEEP = np.random.default_rng(2).integers(0, 65536, (6, 10, 4), np.uint16)
