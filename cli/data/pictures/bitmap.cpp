@@ -1,6 +1,7 @@
 #include <climits>
 #include <cstring>
 
+#include "data/bytes.h"
 #include "data/pictures/pixels.h"
 
 #define STB_IMAGE_IMPLEMENTATION
@@ -55,6 +56,11 @@ Pixels decode_bitmap(std::string_view bytes) {
   BitmapHeader header;
   header.read(bytes);
   check_picture_size(header.width, std::abs(int64_t{header.height}));
+  const bool is_bmp = bytes.starts_with("BM");
+  // stb leaves the last four colours of such a palette unset.
+  if (is_bmp && little_endian(bytes, 14, 4) == 12 && little_endian(bytes, 24, 2) <= 8) {
+    throw_bad_picture("it is an OS/2 bitmap with a palette");
+  }
   const stbi_io_callbacks callbacks{BitmapSource::read, BitmapSource::skip, BitmapSource::at_end};
   BitmapSource source{bytes};
   const std::unique_ptr<stbi_uc, void (*)(void*)> values(
@@ -64,6 +70,8 @@ Pixels decode_bitmap(std::string_view bytes) {
   if (!values) throw_bad_picture(stbi_failure_reason());
   Pixels pixels = blank_pixels(header.width, header.height, header.channels);
   std::memcpy(pixels.values.data(), values.get(), pixels.values.size_bytes());
+  const bool runs_leftwards = !is_bmp && (little_endian(bytes, 17, 1) & 0x10) != 0;  // stb heeds only the order of a TGA's rows.
+  if (runs_leftwards) pixels.orientation = 2;
   return pixels;
 }
 

@@ -116,6 +116,11 @@ def test_an_interlaced_gif_on_a_larger_screen(brink):
     assert np.array_equal(from_bytes(brink, content, ["h", "w", 3]), Image.open(io.BytesIO(content)).convert("RGB"))
 
 
+def test_a_tga_that_starts_at_the_top_right(brink):
+    content = struct.pack("<2xB9xHHBB", 2, 10, 6, 24, 0x30) + PIXELS[:, ::-1, ::-1].tobytes()
+    assert np.array_equal(from_bytes(brink, content, [6, 10, 3]), PIXELS)
+
+
 DEEP = np.random.default_rng(2).integers(0, 65536, (6, 10, 4), np.uint16)
 
 
@@ -267,6 +272,7 @@ def test_pictures_that_would_be_made_up_or_fill_the_memory(brink):
         (whole[:size_at] + struct.pack(">HH", 65000, 65000) + whole[size_at + 4 :], "65000x65000 is outside the limit"),
         (png_bytes(PIXELS, (20000, 20000)), "20000x20000 is outside the limit"),
         (png_bytes(PIXELS, (10, 7)), "damaged"),
+        (b"BM" + struct.pack("<I4xIIHHHH", 36, 32, 12, 1, 1, 1, 1) + bytes(10), "OS/2"),
         (b"P5 2000000 1 255\n", "outside the limit"),
         (b"P5 0 1 255\n", "outside the limit"),
         (b"P2 2 1 0 0 0", "largest value"),
