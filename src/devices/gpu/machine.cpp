@@ -94,10 +94,10 @@ Module Machine::module_of(const Kernel& kernel) {
   const std::lock_guard lock(mutex_);
   if (const auto known = modules_.find(key); known != modules_.end()) return known->second;
 
-  const std::string defines =
-      format("WIDTH={} GROUP={} HALF={} {}", width, group, real == ElementType::f16 ? 1 : 0, kernel.defines);
-  // A quotient that is then rounded to an integer must be the same as everywhere else.
-  const bool is_exact = kernel.name == "scalar" && hardware().divides_exactly;
+  // Any quotient or root may later be floored or compared, so all must be the same as on other devices.
+  const bool is_exact = hardware().divides_exactly;
+  const std::string defines = format("WIDTH={} GROUP={} HALF={} DIVIDES_EXACTLY={} {}", width, group,
+                                     real == ElementType::f16 ? 1 : 0, is_exact ? 1 : 0, kernel.defines);
   const std::string options = is_exact ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2 -w";
   const Build build = context_->build(source_of(kernel, defines), options, cache_);
   if (!build.module) {

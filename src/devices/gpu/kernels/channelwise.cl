@@ -57,7 +57,7 @@ KERNEL(GROUP, 1) channelwise(global const real* x, global const real* weights, E
   // The results take turns in the first register, so that none is indexed by a variable.
   const int end = min(point.at[kX] + PIXELS, p.width);
   NO_UNROLL for (; point.at[kX] < end; ++point.at[kX]) {
-    FINISH(!WEIGHTED && p.pooling != kMaxPool ? results[0] / divisor_at(&p, &point) : results[0], point);
+    FINISH(!WEIGHTED && p.pooling != kMaxPool ? divide(results[0], divisor_at(&p, &point)) : results[0], point);
     UNROLL for (int i = 1; i < PIXELS; ++i) results[i - 1] = results[i];
   }
 }

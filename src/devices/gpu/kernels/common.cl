@@ -2,6 +2,7 @@
 //   WIDTH    floats in one vector
 //   GROUP    work-items in one group, a power of two
 //   HALF     1 if real numbers are stored as f16. Arithmetic is always f32, so this needs no extension.
+//   DIVIDES_EXACTLY   1 if the driver rounds quotients and square roots correctly
 
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
@@ -95,6 +96,34 @@ HELPER floatv load_at(global const real* p, const Operand* operand, const Point*
 HELPER void store_at(floatv value, global real* p, const Operand* operand, const Point* point) {
   store_lanes(value, p + offset_of(operand, point), operand->strides[0], point->count);
 }
+
+// OpenCL lets a quotient or a root be up to three units off. Where the driver offers no better, the exact remainder
+// that fma() gives brings it within one, and then picks the nearer of the two neighbours.
+#if DIVIDES_EXACTLY
+HELPER floatv divide(floatv a, floatv b) { return a / b; }
+#define divide1(a, b) ((a) / (b))
+#define root sqrt
+#define root1 sqrt
+#else
+#define EXACT_FUNCTIONS(type, divide, root)                                                        \
+  HELPER type divide(type a, type b) {                                                             \
+    const type rough = a / b;                                                                      \
+    const type near = rough + fma(-rough, b, a) / b;                                               \
+    const type rest = fma(-near, b, a);                                                            \
+    const type other = nextafter(near, copysign((type)(INFINITY), rest * sign(b)));                \
+    return isfinite(rest) && rough != 0.0f ? (fabs(fma(-other, b, a)) < fabs(rest) ? other : near) : rough; \
+  }                                                                                                \
+  HELPER type root(type x) {                                                                       \
+    const type rough = sqrt(x);                                                                    \
+    const type near = rough + fma(-rough, rough, x) / (2.0f * rough);                              \
+    const type below = nextafter(near, (type)(0.0f));                                              \
+    const type above = nextafter(near, (type)(INFINITY));                                          \
+    const type best = fma(-near, above, x) > 0.0f ? above : fma(-near, below, x) <= 0.0f ? below : near; \
+    return isfinite(near) && x >= 0x1p-100f ? best : rough;                                        \
+  }
+EXACT_FUNCTIONS(floatv, divide, root)
+EXACT_FUNCTIONS(float, divide1, root1)
+#endif
 
 // Unlike fmax and fmin, these keep a NaN. They take scalars and vectors.
 #define larger(a, b) ((b) > (a) || (b) != (b) ? (b) : (a))

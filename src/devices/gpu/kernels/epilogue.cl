@@ -46,8 +46,8 @@ HELPER floatv activate(floatv x, const Activation* f) {
     case kAbs: return fabs(x);
     case kNeg: return -x;
 #if FUNCTIONS >= 1
-    case kReciprocal: return 1.0f / x;
-    case kSqrt: return sqrt(x);
+    case kReciprocal: return divide(1.0f, x);
+    case kSqrt: return root(x);
     case kExp: return exp(x);
     case kTanh: return tanh(x);
     case kSigmoid: return logistic(x);

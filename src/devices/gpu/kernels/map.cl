@@ -5,7 +5,7 @@ HELPER floatv combine(int function, floatv a, floatv b) {
     case kAdd: return a + b;
     case kSub: return a - b;
     case kMul: return a * b;
-    case kDiv: return a / b;
+    case kDiv: return divide(a, b);
     case kMin: return smaller(a, b);
     case kMax: return larger(a, b);
 #if FUNCTIONS >= 2

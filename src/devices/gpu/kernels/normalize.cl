@@ -9,7 +9,7 @@ KERNEL(GROUP, 1) normalize_lines(global const real* x, global real* y, Lines p) 
   float mean;
   float squares;
   OVER_LINE(mean, kSum, ELEMENT(i));
-  mean /= p.length;
+  mean = divide1(mean, p.length);
   OVER_LINE(squares, kSum, squared(ELEMENT(i) - mean));
   const float scale = 1 / sqrt(squares / p.length + p.epsilon);
   FOR_OWN(i) store((ELEMENT(i) - mean) * scale, y + i * p.y_step);

@@ -15,8 +15,8 @@ KERNEL(GROUP, 1) reduce(global const real* x, global real* y, Lines p) {
   result = isfinite(largest) ? largest + log(result) : largest;
 #else
   OVER_LINE(result, p.function, term_of(p.function, ELEMENT(i)));
-  if (p.function == kMean) result /= p.length;
-  if (p.function == kL2) result = sqrt(result);
+  if (p.function == kMean) result = divide1(result, p.length);
+  if (p.function == kL2) result = root1(result);
   if (p.function == kLogSum) result = log(result);
 #endif
   if (MEMBER == 0) store(result, y + offset_of(&p.y, &line));

@@ -9,6 +9,6 @@ KERNEL(GROUP, 1) softmax(global const real* x, global real* y, Lines p) {
   const float log_sum = log(sum);
   FOR_OWN(i) {
     const float shifted = ELEMENT(i) - largest;
-    store(p.function ? shifted - log_sum : exp(shifted) / sum, y + i * p.y_step);
+    store(p.function ? shifted - log_sum : divide1(exp(shifted), sum), y + i * p.y_step);
   }
 }
