@@ -106,8 +106,8 @@ ValueId preprocessed_input(Graph& graph, const std::string& name, const TensorTy
   x = ops::cast(b, x, model_type.element);
   begin_step("layout", "Transpose");
   x = ops::transpose(b, x, inverse_permutation(permutation));
-  // The reversal goes last, with the values reversed to match, so that it can fold into a convolution even when
-  // padding keeps the mean out.
+  // The reversal goes last, with the values reversed to match, so that it can fold into a convolution, which
+  // the mean does not.
   if (!request.mean.empty()) {
     begin_step("mean", "Sub");
     x = ops::sub(b, x, per_channel(b, x, request.mean, request));

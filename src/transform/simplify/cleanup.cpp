@@ -1,11 +1,14 @@
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 #include "base/numbers.h"
 #include "ops/build.h"
 #include "ops/cast.h"
 #include "ops/concat.h"
+#include "ops/conv.h"
 #include "ops/expand.h"
+#include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/reshape.h"
 #include "ops/resize.h"
@@ -36,6 +39,16 @@ bool is_no_op(const Patch& patch) {
   }
   return true;
 }
+
+/// x + 0 turns -0 into 0, and so does x - (-0). A model may rely on that before it divides or takes an angle.
+bool keeps_negative_zero(const Tensor& zeros, ops::Binary::Function function) {
+  const std::vector<double> values = to_reals(zeros);
+  return std::all_of(values.begin(), values.end(),
+                     [&](double zero) { return std::signbit(zero) == (function == ops::Binary::Function::add); });
+}
+
+/// The sign of a zero that one of these gives is anyone's choice.
+bool is_sum(const Node* node) { return node != nullptr && (node->op.is<ops::Conv>() || node->op.is<ops::MatMul>()); }
 
 /// A Reshape of x to `shape` by constant sizes, where -1 or 0 can stand for those that vary.
 ValueId reshape_by_constants(Patch& patch, ValueId x, const Shape& shape) {
@@ -121,7 +134,10 @@ ValueIds remove_neutral_operand(Patch& patch) {
   const auto function = binary->function;
   const bool commutes = function == add || function == mul;
   if (!commutes && (binary->constant_first || (function != sub && function != div && function != pow))) return {};
-  return is_all(binary->constant, function == add || function == sub ? 0 : 1) ? ValueIds{binary->x} : ValueIds{};
+  if (!is_all(binary->constant, function == add || function == sub ? 0 : 1)) return {};
+  const bool is_neutral = (function != add && function != sub) || !is_float(binary->constant.type()) ||
+                          keeps_negative_zero(binary->constant, function) || is_sum(patch.graph().producer(binary->x));
+  return is_neutral ? ValueIds{binary->x} : ValueIds{};
 }
 
 ValueIds remove_empty_parts(Patch& patch) {

@@ -21,6 +21,7 @@ using Nodes = std::vector<const Node*>;
 
 /// How many steps back a pattern is followed. The longest, GELU's cubic, takes five.
 constexpr int kLongestChain = 6;
+constexpr double kLargestShift = 16;
 
 /// Equal but for the rounding of a few constants to float.
 bool near(double value, double wanted) { return std::abs(value - wanted) <= 1e-6 * std::abs(wanted); }
@@ -42,6 +43,16 @@ struct Scaled {
   Affine affine = {};
 };
 
+/// One step of arithmetic with a scalar, if it can be merged with others. A large shift rounds its operand, or takes
+/// most of it off, and an extreme scale overflows or underflows. The functions that patterns become have f32 constants.
+std::optional<Affine> mergeable_step(const Patch& patch, const WithConstant& operands) {
+  const auto affine = as_affine(operands, real_at(operands.constant, 0));
+  return affine && std::abs(affine->shift) <= kLargestShift && is_ordinary_scale(affine->scale) &&
+                 patch.element(operands.x) != ElementType::f64
+             ? affine
+             : std::nullopt;
+}
+
 /// Looks back through arithmetic with scalars that nothing else reads. It also passes `value` itself if that is the
 /// result of the node on offer.
 Scaled peel_scalars(const Patch& patch, ValueId value, Nodes& nodes) {
@@ -50,8 +61,9 @@ Scaled peel_scalars(const Patch& patch, ValueId value, Nodes& nodes) {
     const bool on_offer = result.base == patch.output();
     const auto binary = on_offer ? current<Binary>(patch) : patch.sole_producer<Binary>(result.base);
     const auto operands = with_scalar(patch, binary);
-    const auto inner = operands ? as_affine(*operands, real_at(operands->constant, 0)) : std::nullopt;
-    if (!inner) break;
+    const auto inner = operands ? mergeable_step(patch, *operands) : std::nullopt;
+    // Two shifts could cancel.
+    if (!inner || (inner->shift != 0 && result.affine.shift != 0)) break;
     if (!on_offer) nodes.push_back(binary.node);
     const auto [scale, shift] = result.affine;
     result = {operands->x, {scale * inner->scale, scale * inner->shift + shift}};
@@ -84,9 +96,9 @@ std::optional<Cubic> polynomial_in(const Patch& patch, ValueId value, ValueId x,
     if (operands->function == Pair::pow && !operands->constant_first && operands->x == x && scalar == 3) {
       return Cubic{0, 0, 0, 1};
     }
-    const auto affine = as_affine(*operands, scalar);
+    const auto affine = mergeable_step(patch, *operands);
     auto result = affine ? polynomial_in(patch, operands->x, x, nodes, depth + 1) : std::nullopt;
-    if (!result) return std::nullopt;
+    if (!result || (affine->shift != 0 && (*result)[0] != 0)) return std::nullopt;
     for (double& coefficient : *result) coefficient *= affine->scale;
     (*result)[0] += affine->shift;
     return result;
@@ -248,7 +260,15 @@ ValueIds recognize_hard_sigmoid(Patch& patch) {
   const auto clip = patch.sole_producer<Unary>(clipped);
   if (!clip || !is_relu6(*clip.op) || !near(outer.scale, 1.0 / 6) || outer.shift != 0) return {};
   nodes.push_back(clip.node);
-  const auto [x, inner] = peel_scalars(patch, clip.input(0), nodes);
+  Nodes inner_nodes;
+  auto [x, inner] = peel_scalars(patch, clip.input(0), inner_nodes);
+  // A shift that a scale has made large would cancel against the scaled input.
+  if (std::abs(inner.shift) <= kLargestShift) {
+    nodes.insert(nodes.end(), inner_nodes.begin(), inner_nodes.end());
+  } else {
+    x = clip.input(0);
+    inner = {};
+  }
   absorb_all(patch, std::move(nodes));
   return {ops::unary(patch, Single::hard_sigmoid, x, static_cast<float>(inner.scale / 6),
                      static_cast<float>(inner.shift / 6))};

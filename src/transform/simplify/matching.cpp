@@ -45,6 +45,8 @@ std::optional<Affine> as_affine(const WithConstant& binary, double constant) {
   }
 }
 
+bool is_ordinary_scale(double scale) { return std::abs(scale) >= 1e-9 && std::abs(scale) <= 1e9; }
+
 void absorb_minor(Patch& patch, const Node& earlier) {
   Origins origins = patch.origins();
   for (const Origin& origin : earlier.origins) {

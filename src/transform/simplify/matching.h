@@ -34,6 +34,9 @@ struct Affine {
 /// The Binary, for one element of its constant, as scale * x + shift, if it can be written so with finite numbers.
 std::optional<Affine> as_affine(const WithConstant& binary, double constant);
 
+/// Whether a factor is far enough from the ends of f32's range to change places with others.
+bool is_ordinary_scale(double scale);
+
 /// As Patch::absorb(), for a node that only prepared an operand: the node on offer stays first, and names the step.
 void absorb_minor(Patch& patch, const Node& earlier);
 

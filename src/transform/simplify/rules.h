@@ -7,7 +7,7 @@ namespace brink::simplification {
 
 // cleanup.cpp
 ValueIds remove_no_op(Patch& patch);
-/// x * 1, x + 0 and the like.
+/// x * 1, x - 0 and the like.
 ValueIds remove_neutral_operand(Patch& patch);
 ValueIds remove_empty_parts(Patch& patch);
 ValueIds merge_reshapes(Patch& patch);
@@ -57,12 +57,12 @@ ValueIds recognize_gated_activation(Patch& patch);
 ValueIds recognize_layer_norm(Patch& patch);
 
 // weights.cpp
-/// To Mul and Add, which the rules below fold where they can.
+/// To Sub, Mul and Add, which the rules below fold where they can.
 ValueIds expand_batch_norm(Patch& patch);
 ValueIds fold_affine_after_conv(Patch& patch);
 ValueIds fold_affine_after_matmul(Patch& patch);
 ValueIds fold_affine_after_layer_norm(Patch& patch);
-ValueIds fold_affine_before_conv(Patch& patch);
+ValueIds fold_scale_before_conv(Patch& patch);
 ValueIds fold_channel_order_before_conv(Patch& patch);
 
 // padding.cpp

@@ -46,7 +46,7 @@ Graph fused(Graph graph, const SimplifyOptions& options) {
   Rules rules{transpose_to_reshape, sink_squeeze_after_conv, hoist_unsqueeze_before_conv};
   if (options.fuse && options.fold_scales) {
     rules.insert(rules.end(), {fold_affine_after_conv, fold_affine_after_matmul, fold_affine_after_layer_norm,
-                               fold_affine_before_conv});
+                               fold_scale_before_conv});
   }
   if (options.fuse) {
     rules.insert(rules.end(), {fold_channel_order_before_conv, fold_pad_into_window, fold_slice_into_conv});

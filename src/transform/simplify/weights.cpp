@@ -1,7 +1,10 @@
+// Rules that fold arithmetic with constants into weights and biases. Each is exact on paper, so each must also say when
+// it would lose digits in floats, and then leaves the arithmetic as the model has it.
 #include <algorithm>
-#include <numeric>
+#include <cmath>
 #include <utility>
 
+#include "base/whole_numbers.h"
 #include "ops/build.h"
 #include "ops/conv.h"
 #include "ops/elements.h"
@@ -9,6 +12,7 @@
 #include "ops/matmul.h"
 #include "ops/normalization.h"
 #include "ops/slice.h"
+#include "transform/simplify/bias.h"
 #include "transform/simplify/matching.h"
 #include "transform/simplify/rules.h"
 
@@ -65,7 +69,32 @@ std::optional<std::pair<Match<T>, ChannelAffine>> affine_after(const Patch& patc
   const auto operands = with_constant(patch.graph(), binary);
   const auto producer = operands ? patch.sole_producer<T>(operands->x) : Match<T>{};
   auto affine = producer ? channel_affine(patch, binary, channel_axis) : std::nullopt;
-  return affine ? std::optional(std::pair(producer, *std::move(affine))) : std::nullopt;
+  return affine && can_be_bias(affine->shifts) ? std::optional(std::pair(producer, *std::move(affine))) : std::nullopt;
+}
+
+/// Whether the weights of some output are whole numbers. An output's are a row of [rows, columns, taps], or a column.
+bool has_whole_output(const Tensor& weights, bool by_column) {
+  const ops::Lines lines(weights.shape(), 1);
+  const float* values = weights.values<float>().data();
+  for (int64_t output = 0; output < (by_column ? lines.length : lines.outer); ++output) {
+    const auto weight_at = [&](int64_t k) {
+      return by_column ? values[(k / lines.inner * lines.length + output) * lines.inner + k % lines.inner]
+                       : values[output * lines.length * lines.inner + k];
+    };
+    if (has_whole_weights((by_column ? lines.outer : lines.length) * lines.inner, weight_at)) return true;
+  }
+  return false;
+}
+
+/// Whether scales can go into weights whose outputs are their columns, or their rows. Whole weights must stay exact.
+bool can_scale(const Tensor& weights, bool outputs_are_columns, const Reals& scales) {
+  const auto is_power_of_two = [](double scale) {
+    int exponent = 0;
+    return scale == 0 || std::abs(std::frexp(scale, &exponent)) == 0.5;
+  };
+  const auto smaller = [](double a, double b) { return std::abs(a) < std::abs(b); };
+  if (!is_ordinary_scale(*std::max_element(scales.begin(), scales.end(), smaller))) return false;
+  return std::all_of(scales.begin(), scales.end(), is_power_of_two) || !has_whole_output(weights, outputs_are_columns);
 }
 
 /// Weights as [groups, rows, columns, taps], with one factor for each group and row, or for each group and column.
@@ -110,9 +139,12 @@ ValueIds fold_into_convolution(Patch& patch) {
   const auto& [conv, affine] = *found;
   const auto bias = values_or(patch, conv.input(2), affine.scales.size(), 0);
   ValueId weights = conv.input(1);
-  if (!bias || (affine.has_scale() && patch.constant_value(weights) == nullptr)) return {};
+  if (!bias || (affine.has_shift() && !can_be_bias(*bias)) ||
+      (affine.has_scale() && patch.constant_value(weights) == nullptr))
+    return {};
   if (affine.has_scale()) {
     const bool by_column = std::is_same_v<T, ops::ConvTranspose>;
+    if (!can_scale(*patch.constant_value(weights), by_column, affine.scales)) return {};
     weights = patch.constant(scaled(*patch.constant_value(weights), conv.op->groups, by_column, affine.scales));
   }
   patch.absorb(*conv.node);
@@ -127,23 +159,6 @@ Match<ops::Conv> conv_with_own_input(const Patch& patch) {
   if (!conv || patch.uses(conv.input(0)) != 1 || !patch.shape(conv.input(0)).is_ranked()) return {};
   const Tensor* weights = patch.constant_value(conv.input(1));
   return weights != nullptr && weights->size() > 0 ? conv : Match<ops::Conv>{};
-}
-
-bool is_unpadded(const ops::Window& window, const Shape& x) {
-  const auto given = window.with_given_pads(x);
-  const Ints none(window.rank());
-  return given && given->pads_before == none && given->pads_after == none;
-}
-
-/// Adds what a Conv makes of an input that is `shifts` everywhere.
-void add_response(const Tensor& weights, int64_t groups, const Reals& shifts, Reals& bias) {
-  const ops::Lines lines(weights.shape(), 1);
-  const float* taps = weights.values<float>().data();
-  for (int64_t m = 0; m < lines.outer; ++m) {
-    for (int64_t c = 0; c < lines.length; ++c, taps += lines.inner) {
-      bias[m] += shifts[m / (lines.outer / groups) * lines.length + c] * std::accumulate(taps, taps + lines.inner, 0.0);
-    }
-  }
 }
 
 /// If `node` only reorders the channels of its input, which one each channel of its result is.
@@ -181,14 +196,24 @@ ValueIds expand_batch_norm(Patch& patch) {
   const auto parameter = [&](size_t index) { return ops::cast(patch, patch.input(index), wide); };
   const ValueId variance = ops::add(patch, parameter(4), ops::scalar(patch, wide, norm.op->epsilon));
   const ValueId scale = ops::div(patch, parameter(1), ops::unary(patch, ops::Unary::Function::sqrt, variance));
-  const ValueId shift = ops::sub(patch, parameter(2), ops::mul(patch, parameter(3), scale));
   Ints spatial_axes = first_integers(patch.rank(x) - 1);
   spatial_axes.erase(spatial_axes.begin());
   const auto per_channel = [&](ValueId list) {
     return ops::unsqueeze(patch, ops::cast(patch, list, type), spatial_axes);
   };
-  const ValueId product = ops::mul(patch, x, per_channel(scale));
-  return {ops::add(patch, product, per_channel(shift))};
+  // One shift in place of two saves a step, but cancels digits where the mean is many deviations from zero.
+  constexpr double kMostDeviations = 16;
+  const ValueId scaled_mean = ops::mul(patch, parameter(3), scale);
+  const Tensor* known = patch.constant_value(scaled_mean);
+  const Reals deviations = known != nullptr ? to_reals(*known) : Reals{HUGE_VAL};
+  if (std::all_of(deviations.begin(), deviations.end(), [](double d) { return std::abs(d) <= kMostDeviations; })) {
+    const ValueId shift = ops::sub(patch, parameter(2), scaled_mean);
+    const ValueId product = ops::mul(patch, x, per_channel(scale));
+    return {ops::add(patch, product, per_channel(shift))};
+  }
+  const ValueId centered = ops::sub(patch, x, per_channel(parameter(3)));
+  const ValueId product = ops::mul(patch, centered, per_channel(scale));
+  return {ops::add(patch, product, per_channel(parameter(2)))};
 }
 
 ValueIds fold_affine_after_conv(Patch& patch) {
@@ -208,12 +233,13 @@ ValueIds fold_affine_after_matmul(Patch& patch) {
   const auto affine = channel_affine(patch, current<Binary>(patch), -1);
   const auto bias = added ? channel_affine(patch, add, -1) : std::nullopt;
   if (!affine || (added ? !bias : !affine->has_scale())) return {};
+  if (!can_be_bias(affine->shifts) || (bias && !can_be_bias(bias->shifts))) return {};
 
   ValueId product = matmul.node->outputs[0];
   const Origins own = patch.origins();
   if (affine->has_scale()) {
     // A copy of weights that are tied to others would cost more memory than the Mul costs time.
-    if (patch.uses(matmul.input(1)) != 1) return {};
+    if (patch.uses(matmul.input(1)) != 1 || !can_scale(*weights, !matmul.op->transpose_b, affine->scales)) return {};
     patch.absorb(*matmul.node);
     const ValueId folded = patch.constant(scaled(*weights, 1, !matmul.op->transpose_b, affine->scales));
     product = patch.emit(*matmul.op, {matmul.input(0), folded});
@@ -235,33 +261,29 @@ ValueIds fold_affine_after_layer_norm(Patch& patch) {
   if (norm.op->first_axis.in(rank) != rank - 1 || !is_list(norm.input(1)) || !is_list(norm.input(2))) return {};
   auto scale = values_or(patch, norm.input(1), affine.scales.size(), 1);
   const auto bias = values_or(patch, norm.input(2), affine.scales.size(), 0);
-  if (!scale || !bias) return {};
+  if (!scale || !bias || !can_be_bias(*bias)) return {};
   for (size_t c = 0; c < scale->size(); ++c) (*scale)[c] *= affine.scales[c];
   patch.absorb(*norm.node);
   return {patch.emit(*norm.op, {norm.input(0), list_of(patch, *scale), list_of(patch, applied(affine, *bias))})};
 }
 
-ValueIds fold_affine_before_conv(Patch& patch) {
+// A shift never folds. What it takes off may be most of the input, whose digits would then cancel in the sum.
+ValueIds fold_scale_before_conv(Patch& patch) {
   const auto conv = conv_with_own_input(patch);
   if (!conv) return {};
   const auto binary = patch.producer<Binary>(conv.input(0));
   const auto affine = channel_affine(patch, binary, 1);
-  if (!affine) return {};
+  if (!affine || affine->has_shift() || !std::all_of(affine->scales.begin(), affine->scales.end(), is_ordinary_scale))
+    return {};
   const Tensor& weights = *patch.constant_value(conv.input(1));
+  if (!can_scale(weights, false, affine->scales)) return {};
   ValueIds inputs{affine->x, conv.input(1), conv.input(2)};
-  if (affine->has_shift()) {
-    auto bias = values_or(patch, conv.input(2), weights.shape()[0], 0);
-    // Padding is not shifted, so along the border the shift would have a different effect.
-    if (!bias || !is_unpadded(conv.op->window, patch.shape(affine->x))) return {};
-    add_response(weights, conv.op->groups, affine->shifts, *bias);
-    inputs[2] = list_of(patch, *bias);
-  }
   if (affine->has_scale()) inputs[1] = patch.constant(scaled(weights, conv.op->groups, true, affine->scales));
   patch.absorb(*binary.node);
   return {patch.emit(*conv.op, std::move(inputs))};
 }
 
-// A shift that could not be folded may lie between the two, and is then reordered too.
+// A shift may lie between the two, and is then reordered too.
 ValueIds fold_channel_order_before_conv(Patch& patch) {
   const auto conv = conv_with_own_input(patch);
   if (!conv || conv.op->groups != 1) return {};

@@ -25,7 +25,7 @@ TEST(Cleanup, RemovesNodesThatDoNothing) {
   y = slice(s, s.emit(Pad{}, {y, integers(s, {0, 0, 0, 0})}), 0, 0, INT64_MAX);
   y = s.emit(Expand{}, {reshape(s, y, Ints{-1, 3}), integers(s, {1, 3})});
   y = s.emit(Resize{}, {y, {}, s.constant(floats({2}, {1, 1}))});
-  y = add(s, s.number(0), mul(s, y, s.constant(floats({3}, {1, 1, 1}))));
+  y = add(s, s.number(-0.0), mul(s, y, s.constant(floats({3}, {1, 1, 1}))));
   y = concat(s, {y, s.weights({0, 3})}, 0);
   EXPECT_EQ(s.simplified({s.relu(y)}), "Relu");
 }

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "base/numbers.h"
 #include "ops/matmul.h"
 #include "ops/normalization.h"
 #include "ops/pad.h"
@@ -66,12 +67,50 @@ TEST(Weights, TakeInPreprocessingWhereThatIsExact) {
   const ValueId x = s.input({1, 3, 5, 5});
   const auto normalize = [&](ValueId v) { return div(s, sub(s, v, s.weights({3, 1, 1})), s.weights({3, 1, 1}, 1, 2)); };
   const ValueId reordered = gather(s, normalize(x), integers(s, {1, 2, 0}), 1);
-  EXPECT_EQ(s.simplified({s.conv(reordered, 4, 3, 0)}), "Conv");
+  EXPECT_EQ(s.simplified({s.conv(reordered, 4, 3, 0)}), "Sub Conv");
   EXPECT_EQ(s.simplified({s.conv(reordered, 4, 3, 1)}), "Sub Conv");
   EXPECT_EQ(s.simplified({s.conv(reordered, 3, 3, 0, 3)}), "Sub Div Gather Conv");
-  EXPECT_EQ(s.simplified({s.conv(normalize(x), 6, 3, 0, 3)}), "Conv");
+  EXPECT_EQ(s.simplified({s.conv(normalize(x), 6, 3, 0, 3)}), "Sub Conv");
   EXPECT_EQ(s.simplified({s.conv(normalize(slice(s, x, 1, -1, INT64_MIN, -1)), 4)}), "Add Conv");
   EXPECT_EQ(s.simplified({s.conv(gather(s, x, integers(s, {0, 0, 2}), 1), 4)}), "Gather Conv");
+}
+
+TEST(Weights, LeaveLargeShiftsAndExtremeScalesAsTheModelHasThem) {
+  Sketch s;
+  const ValueId x = s.input({1, 4, 4, 4});
+  const auto rounded = [&](ValueId v) { return sub(s, add(s, v, s.number(12582912)), s.number(12582912)); };
+  EXPECT_EQ(s.simplified({rounded(s.conv(x, 4))}), "Conv Add Sub");
+  EXPECT_EQ(s.simplified({rounded(s.emit(MatMul{}, {x, s.weights({4, 4})}))}), "MatMul Add Sub");
+  EXPECT_EQ(s.simplified({mul(s, x, unary(s, Single::sigmoid, rounded(x)))}), "Add Sub Sigmoid Mul");
+  EXPECT_EQ(s.simplified({binary(s, Pair::max, x, mul(s, rounded(x), s.number(0.1)))}), "Add Sub Mul Max");
+  EXPECT_EQ(s.simplified({s.conv(mul(s, x, s.number(1e-37)), 4)}), "Mul Conv");
+  EXPECT_EQ(s.simplified({mul(s, s.conv(x, 4), s.number(1e30))}), "Conv Mul");
+  const ValueId steep = unary(s, Single::clip, mul(s, sub(s, x, s.number(10)), s.number(1e4)), 0, 6);
+  EXPECT_EQ(s.simplified({div(s, steep, s.number(6))}), "Sub Mul HardSigmoid");
+}
+
+TEST(Weights, StayWholeNumbers) {
+  Sketch s;
+  const ValueId x = s.input({1, 1, 5, 5});
+  const ValueId ones = s.constant(filled(ElementType::f32, {1, 1, 3, 3}, 1));
+  const auto count = [&](ValueId v) { return s.emit(Conv{Window::of({3, 3})}, {v, ones}); };
+  EXPECT_EQ(s.simplified({div(s, count(x), s.number(9))}), "Conv Div");
+  EXPECT_EQ(s.simplified({count(div(s, x, s.number(255)))}), "Div Conv");
+  EXPECT_EQ(s.simplified({div(s, count(x), s.number(8))}), "Conv");
+}
+
+TEST(Weights, ABatchNormTakesOffALargeMeanFirst) {
+  Sketch s;
+  const auto list = [&](double value) { return s.constant(filled(ElementType::f32, {2}, value)); };
+  const ValueId y = s.emit(BatchNorm{}, {s.input({1, 2, 3}), list(1), list(0.5), list(101325), list(9)});
+  EXPECT_EQ(s.simplified({y}), "Sub Mul Add");
+}
+
+TEST(Functions, AddingZeroStaysWhereItChangesTheSignOfZero) {
+  Sketch s;
+  const ValueId x = s.relu(s.input({4}));
+  EXPECT_EQ(s.simplified({add(s, x, s.number(0))}), "Relu Add");
+  EXPECT_EQ(s.simplified({sub(s, x, s.number(0))}), "Relu");
 }
 
 TEST(Padding, FoldsIntoAWindowOnlyWhereItIsZerosThatCount) {
