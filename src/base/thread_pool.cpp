@@ -38,10 +38,16 @@ void set_float_mode(std::uint64_t) {}
 
 }  // namespace
 
-FlushDenormals::FlushDenormals() : saved_(float_mode()) { set_float_mode(saved_ | kFlushBits); }
-FlushDenormals::~FlushDenormals() { set_float_mode(saved_); }
+DenormalScope::DenormalScope(Denormals denormals)
+    : flipped_((float_mode() & kFlushBits) ^ (denormals == Denormals::flushed ? kFlushBits : 0)) {
+  if (flipped_ != 0) set_float_mode(float_mode() ^ flipped_);
+}
 
-ThreadPool::ThreadPool(int threads) : unclaimed_(std::max(threads, 1)) {
+DenormalScope::~DenormalScope() {
+  if (flipped_ != 0) set_float_mode(float_mode() ^ flipped_);
+}
+
+ThreadPool::ThreadPool(int threads, Denormals denormals) : denormals_(denormals), unclaimed_(std::max(threads, 1)) {
   try {
     for (int thread = 1; thread < threads; ++thread) helpers_.emplace_back([this, thread] { help(thread); });
   } catch (...) {
@@ -92,7 +98,7 @@ void ThreadPool::work(int thread) {
 
 void ThreadPool::help(int thread) {
   using Clock = std::chrono::steady_clock;
-  const FlushDenormals flush;
+  const DenormalScope mode(denormals_);
   const std::atomic<std::int64_t>& unclaimed = unclaimed_[thread].count;
   Clock::time_point last_work;
   while (!stopping_) {

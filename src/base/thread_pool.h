@@ -16,17 +16,20 @@ int usable_cores();
 /// `root` goes before /proc and /sys.
 std::optional<int> cgroup_cores(const std::string& root = "");
 
-/// Treats denormal floats as zero while it lives, then restores the thread's mode. Decaying audio state is full of
-/// them, and each costs some processors a hundred cycles.
-class FlushDenormals {
+/// Flushing counts denormal floats as zero. That changes results, but each costs some processors a hundred cycles.
+enum class Denormals : std::uint8_t { kept, flushed };
+
+/// Sets this thread's treatment of denormals while it lives, whatever the program or another library had chosen.
+class DenormalScope {
  public:
-  FlushDenormals();
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
-  ~FlushDenormals();
+  explicit DenormalScope(Denormals denormals);
+  DenormalScope(const DenormalScope&) = delete;
+  DenormalScope& operator=(const DenormalScope&) = delete;
+  ~DenormalScope();
 
  private:
-  std::uint64_t saved_ = 0;
+  /// The bits of the mode that it changed.
+  std::uint64_t flipped_ = 0;
 };
 
 /// Threads that help one caller at a time with a loop. They spin between loops that follow closely, and otherwise
@@ -34,12 +37,14 @@ class FlushDenormals {
 class ThreadPool {
  public:
   /// `threads` counts the caller.
-  explicit ThreadPool(int threads);
+  explicit ThreadPool(int threads, Denormals denormals = Denormals::kept);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
   int threads() const { return static_cast<int>(unclaimed_.size()); }
+  /// The helpers' mode. A caller sets its own.
+  Denormals denormals() const { return denormals_; }
 
   /// Calls task(index, thread) for every index below `count`; `task` must not throw. Calls that run at once have
   /// different `thread`s, all below threads(). Each thread starts on its own run of indices, so that it meets the data
@@ -71,6 +76,7 @@ class ThreadPool {
   void help(int thread);
   void stop();
 
+  Denormals denormals_;
   std::vector<Thread> helpers_;
   std::atomic<bool> busy_ = false;
   // The loop. A thread reads these only while it holds a task, and they change only when none is unfinished.

@@ -27,6 +27,7 @@ struct Activation {
     abs,
     neg,
     sqrt,
+    half_power,  ///< pow(x, 0.5), which differs from sqrt at -0 and -infinity.
     reciprocal,
   };
 

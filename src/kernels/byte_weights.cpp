@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/whole_numbers.h"
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -20,14 +21,21 @@ namespace {
 constexpr int kVectors = 4;
 constexpr int64_t kWidth = kVectors * kLanes;
 
+HWY_INLINE Vec load_levels(const std::int8_t* from) {
+  return hn::ConvertTo(Tag(),
+                       hn::PromoteTo(hn::RebindToSigned<Tag>(), hn::LoadU(hn::Rebind<std::int8_t, Tag>(), from)));
+}
+
 HWY_INLINE void add_term(float factor, const std::int8_t* row, Vec (&sums)[kVectors]) {
-  const hn::Rebind<std::int8_t, Tag> bytes;
-  const hn::RebindToSigned<Tag> integers;
   BRINK_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    const Vec weights = hn::ConvertTo(Tag(), hn::PromoteTo(integers, hn::LoadU(bytes, row + v * kLanes)));
-    sums[v] = fma(splat(factor), weights, sums[v]);
-  }
+  for (int v = 0; v < kVectors; ++v) sums[v] = fma(splat(factor), load_levels(row + v * kLanes), sums[v]);
+}
+
+/// A vector of sums with each weight scaled first. The sums of bare levels are larger, and overflow sooner.
+HWY_NOINLINE Vec scaled_sums(const float* input, int64_t depth, const std::int8_t* levels, Vec steps) {
+  Vec sums = zero();
+  for (int64_t k = 0; k < depth; ++k) sums = fma(splat(input[k]), load_levels(levels + k * kWidth) * steps, sums);
+  return sums;
 }
 
 void multiply(const ByteMatrix& matrix, const float* input, const float* packed, const float* residual, float* output,
@@ -48,7 +56,11 @@ void multiply(const ByteMatrix& matrix, const float* input, const float* packed,
       const int64_t column = index * kWidth + v * kLanes;
       const int64_t count = matrix.columns - column;
       if (count <= 0) break;
-      const Vec sum = fma(even[v] + odd[v], load(block + v * kLanes), load(block + kWidth + v * kLanes));
+      const Vec steps = load(block + v * kLanes);
+      Vec sum = (even[v] + odd[v]) * steps;
+      if (!hn::AllTrue(Tag(), hn::Lt(hn::Abs(sum), splat(kInfinity))))
+        sum = scaled_sums(input, depth, rows + v * kLanes, steps);
+      sum = sum + load(block + kWidth + v * kLanes);
       store(residual != nullptr ? sum + load(residual + column, count) : sum, output + column, count);
     }
   }
@@ -70,6 +82,13 @@ std::optional<float> common_step(std::span<const float> values) {
   for (const float value : values) largest = std::max(largest, std::abs(value));
   if (values.empty()) return 1;
   if (largest < 1e-20F || largest > 1e20F) return std::nullopt;
+  // Whole numbers must stay whole.
+  if (has_whole_weights(std::ssize(values), [&](int64_t k) { return values[k]; })) {
+    const float step = std::exp2(std::ceil(std::log2(largest / 127)));
+    const auto is_level = [step](float value) { return value / step == whole(value / step); };
+    if (largest / step <= 127 && std::all_of(values.begin(), values.end(), is_level)) return step;
+    return std::nullopt;
+  }
   // Where the whole matrix has one step, a column's largest element may be any multiple of it.
   for (int levels = 128; levels > 0; --levels) {
     const float step = largest / static_cast<float>(levels);

@@ -151,6 +151,10 @@ void activate(const Activation& activation, const float* input, int64_t input_st
       return map([&](Vec x) BRINK_INLINE_LAMBDA { return hn::Neg(x); });
     case Kind::sqrt:
       return map([&](Vec x) BRINK_INLINE_LAMBDA { return hn::Sqrt(x); });
+    case Kind::half_power:
+      return map([&](Vec x) BRINK_INLINE_LAMBDA {
+        return hn::IfThenElse(hn::Eq(x, splat(-kInfinity)), splat(kInfinity), hn::Abs(hn::Sqrt(x)));
+      });
     case Kind::reciprocal:
       return map([&](Vec x) BRINK_INLINE_LAMBDA { return splat(1) / x; });
   }

@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 #include "base/errors.h"
-#include "base/thread_pool.h"
 #include "kernels/elementwise.h"
 #include "kernels/pack.h"
 #include "kernels/targets.h"
@@ -22,18 +21,20 @@ constexpr int64_t kMostPairedRows = 126;
 /// Between the rows of scaled inputs: an odd number of cache lines, so that they fall in different sets.
 constexpr int64_t kScaledRowStep = Pairing::kMostDepth + kPairedLanes;
 
-Panels paired_panels(int64_t columns) { return Panels::at_most(3, kPairedLanes, columns); }
+Panels paired_panels(const Pairing& pairing) { return Panels::at_most(3, lanes(pairing.isa), pairing.columns); }
 
-/// A packed slice is the factors of its inputs, and then its panels. Each panel has three rows (factors, the sums'
-/// first values, biases) and then, for each j below third(), the rows j, j + third() and j + 2 third() of the weights.
+/// A packed slice is the factors of its inputs, the spread that a row needs, and then its panels. Each panel has three
+/// rows (factors, the sums' first values, biases) and then, for each j below third(), the rows j, j + third() and j + 2
+/// third() of the weights.
 struct SliceLayout {
   static constexpr int64_t kHeaderRows = 3;
   int64_t depth;
 
   int64_t third() const { return (depth + 2) / 3; }
   int64_t factors() const { return (3 * third() + kPairedLanes - 1) / kPairedLanes * kPairedLanes; }
+  int64_t first_panel() const { return factors() + kPairedLanes; }
   int64_t panel_rows() const { return kHeaderRows + 3 * third(); }
-  int64_t size(const Panels& panels) const { return factors() + panel_rows() * panels.padded_columns(); }
+  int64_t size(const Panels& panels) const { return first_panel() + panel_rows() * panels.padded_columns(); }
 };
 
 }  // namespace
@@ -50,7 +51,12 @@ HWY_BEFORE_NAMESPACE();
 namespace brink::kernels::HWY_NAMESPACE {
 namespace {
 
-#if HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+
+constexpr Isa kIsa = HWY_TARGET == HWY_AVX3 ? Isa::avx512 : Isa::avx2;
+
+/// A scaled weight below this is near zero.
+constexpr float kSmallWeight = 1.0F / 256;
 
 /// A power of two near the square root.
 HWY_INLINE float rough_root(float square) {
@@ -96,9 +102,8 @@ void balance(const PlainWeights& weights, int64_t columns, float* row_factors, s
 }
 
 void pack_pairs(const Pairing& pairing, const float* plain, float* packed) {
-  const FlushDenormals flush;
-  const Panels from(kLanes, true, pairing.columns);
-  const Panels to = paired_panels(pairing.columns);
+  const Panels from(kLanes, kHas32Registers, pairing.columns);
+  const Panels to = paired_panels(pairing);
   PlainWeights weights;
   for (int64_t panel = 0; panel < from.count(); ++panel) {
     const float* start = plain + from.first_column(panel) * (pairing.depth + 1) + from.width(panel);
@@ -110,31 +115,41 @@ void pack_pairs(const Pairing& pairing, const float* plain, float* packed) {
     weights.rows = pairing.slice(index);
     const SliceLayout slice{weights.rows.size()};
     float* factors = packed;
-    std::fill_n(factors, slice.factors(), 0.0F);
+    std::fill_n(factors, slice.first_panel(), 0.0F);
     balance(weights, pairing.columns, factors, column_factors);
     // Inputs are often all positive. With every other pair's sign turned, their products do not pile up.
     for (int64_t k = 0; k < slice.third(); k += 2) factors[k] = -factors[k];
 
+    Vec most_small = splat(4);
     for (int64_t panel = 0; panel < to.count(); ++panel) {
       const int64_t width = to.width(panel);
       for (int64_t column = to.first_column(panel), v = 0; v < to.vectors(panel); ++v, column += kLanes) {
-        float* header = packed + slice.factors() + to.first_column(panel) * slice.panel_rows() + v * kLanes;
+        float* header = packed + slice.first_panel() + to.first_column(panel) * slice.panel_rows() + v * kLanes;
         float* row = header + SliceLayout::kHeaderRows * width;
         const Vec inverse = splat(1) / load(&column_factors[column]);
         Vec products = zero();
+        Vec small = splat(static_cast<float>(slice.depth));
+        Vec largest = zero();
         for (int64_t j = 0; j < slice.third(); ++j) {
           Vec scaled[3];
           for (int64_t i = 0, k = j; i < 3; ++i, k += slice.third(), row += width) {
             scaled[i] = k < slice.depth ? weights.at(k, column / kLanes) * splat(1 / factors[k]) * inverse : zero();
             store(scaled[i], row);
+            small = small - hn::IfThenElseZero(hn::Ge(hn::Abs(scaled[i]), splat(kSmallWeight)), splat(1));
+            largest = hn::Max(largest, hn::Abs(scaled[i]));
           }
           products = fma(scaled[0], scaled[1], products);
         }
-        store(load(&column_factors[column]), header);
+        // A factor of zero makes a column of zeros exact.
+        const auto is_used = hn::Gt(largest, zero());
+        most_small = hn::Max(most_small, hn::IfThenElseZero(is_used, small));
+        store(hn::IfThenElseZero(is_used, load(&column_factors[column])), header);
         store(hn::Neg(products), header + width);
         store(index == 0 ? weights.at(-1, column / kLanes) : zero(), header + 2 * width);
       }
     }
+    // Any n inputs hold at most sqrt(n) times the row's length, so this leaves a third of its magnitude to the others.
+    factors[slice.factors()] = 1.5F * std::sqrt(hn::GetLane(hn::MaxOfLanes(Tag(), most_small)));
     packed += slice.size(to);
   }
 }
@@ -146,27 +161,31 @@ struct Row {
   /// What its scaled inputs must be multiplied by, and the sum of their a0 a1.
   float factor;
   float products;
-  /// Its inputs are all zero, or not finite, or too large or small to square. Its tile multiplies in the usual way.
-  bool is_odd;
 };
 
-/// Writes the inputs of a few rows, times their factors.
-void scale_rows(std::span<Row> rows, const std::int32_t* offsets, const SliceLayout slice, const float* factors,
+/// Writes the inputs of a tile's rows, times their factors. Returns false if a row cannot be paired: its magnitude lies
+/// in a few inputs, or they are all zero, not finite, or too large or small to square.
+bool scale_rows(std::span<Row> rows, const std::int32_t* offsets, const SliceLayout slice, const float* factors,
                 float* scaled) {
   const int64_t padded = slice.factors();
+  const float least_spread = factors[padded];
   float* to = scaled;
   for (Row& row : rows) {
     const float* input = row.input;
     Vec squares[2] = {zero(), zero()};
-    store(zero(), to + padded - kLanes);
+    Vec magnitudes = zero();
+    for (int64_t k = padded - kPairedLanes; k < padded; k += kLanes) store(zero(), to + k);
     for_vectors(slice.depth, [&](int64_t k, int64_t count) BRINK_INLINE_LAMBDA {
       const Vec value = load(input + offsets[k], count) * load(factors + k);
       squares[0] = std::exchange(squares[1], fma(value, value, squares[0]));
+      magnitudes = magnitudes + hn::Abs(value);
       store(value, to + k);
     });
-    const float square = sum_of_lanes(squares[0] + squares[1]) / static_cast<float>(slice.depth);
-    row.is_odd = !(square > 1e-30F && square < 1e30F);
-    row.factor = row.is_odd ? 1 : rough_root(square);
+    const float sum = sum_of_lanes(squares[0] + squares[1]);
+    const float square = sum / static_cast<float>(slice.depth);
+    const float spread = sum_of_lanes(magnitudes) / least_spread;
+    if (!(square > 1e-30F && square < 1e30F && spread * spread >= sum)) return false;
+    row.factor = rough_root(square);
     to += kScaledRowStep;
   }
   to = scaled;
@@ -180,9 +199,22 @@ void scale_rows(std::span<Row> rows, const std::int32_t* offsets, const SliceLay
     for (int64_t k = 0; k < padded; k += kLanes) store(load(to + k) * inverse, to + k);
     to += kScaledRowStep;
   }
+  return true;
+}
+
+/// Writes them as they are, for plain sums.
+void copy_rows(std::span<const Row> rows, const std::int32_t* offsets, const SliceLayout slice, float* to) {
+  for (const Row& row : rows) {
+    for_vectors(slice.depth, [&](int64_t k, int64_t count)
+                                 BRINK_INLINE_LAMBDA { store(load(row.input + offsets[k], count), to + k); });
+    std::fill(to + slice.depth, to + 3 * slice.third(), 0.0F);
+    to += kScaledRowStep;
+  }
 }
 
 struct Panel {
+  /// Those of the inputs.
+  const float* factors;
   const float* header;
   int64_t third;
   int64_t first_column;
@@ -195,6 +227,9 @@ struct Panel {
 
 /// In assembly, since the sums, weights, inputs and two terms take every register, and any other order spills.
 HWY_INLINE void add_three_terms(Vec& sum, const Vec (&a)[3], Vec b0, Vec b1, Vec b2) {
+#if HWY_TARGET == HWY_AVX2
+  sum = fma(a[2], b2, fma(a[0] + b1, a[1] + b0, sum));
+#else
   __m512 left;
   __m512 right;
   asm volatile(
@@ -204,6 +239,7 @@ HWY_INLINE void add_three_terms(Vec& sum, const Vec (&a)[3], Vec b0, Vec b1, Vec
       "vfmadd231ps %5, %8, %0"
       : "+v"(sum.raw), "=&v"(left), "=&v"(right)
       : "v"(a[0].raw), "v"(a[1].raw), "v"(a[2].raw), "v"(b0.raw), "v"(b1.raw), "v"(b2.raw));
+#endif
 }
 
 template <int kRows, int kVectors, bool kPairs>
@@ -223,7 +259,13 @@ HWY_NOINLINE void tile(const Row* rows, const float* scaled, Panel& panel) {
   for (int64_t j = 0, end = panel.third; j < end; ++j, weights += 3 * kWidth, prefetch += prefetch_step) {
     Vec b[3 * kVectors];
     BRINK_UNROLL
-    for (int i = 0; i < 3 * kVectors; ++i) b[i] = load(weights + i * kLanes);
+    for (int i = 0; i < 3 * kVectors; ++i) {
+      b[i] = load(weights + i * kLanes);
+      // Plain sums take the weights as they were, so that they overflow only where the direct ones do.
+      if constexpr (!kPairs) {
+        b[i] = b[i] * splat(panel.factors[j + i / kVectors * end]) * load(panel.header + i % kVectors * kLanes);
+      }
+    }
     BRINK_UNROLL
     for (int r = 0; r < kRows; ++r) {
       const int64_t at = r * kScaledRowStep + j;
@@ -247,7 +289,8 @@ HWY_NOINLINE void tile(const Row* rows, const float* scaled, Panel& panel) {
   BRINK_UNROLL
   for (int i = 0; i < kSums; ++i) {
     const float* header = panel.header + i % kVectors * kLanes;
-    sums[i] = fma(sums[i] * splat(rows[i / kVectors].factor), load(header), load(header + 2 * kWidth));
+    const Vec bias = load(header + 2 * kWidth);
+    sums[i] = kPairs ? fma(sums[i] * splat(rows[i / kVectors].factor), load(header), bias) : sums[i] + bias;
   }
   if (rows[0].residual != nullptr) {
     BRINK_UNROLL
@@ -268,56 +311,57 @@ HWY_NOINLINE void tile(const Row* rows, const float* scaled, Panel& panel) {
 
 using Tile = void (*)(const Row*, const float*, Panel&);
 
-/// By height; the first is for one odd row.
-template <int kVectors>
-constexpr std::array<Tile, kPairedTileRows + 1> kTiles{
-    tile<1, kVectors, false>, tile<1, kVectors, true>, tile<2, kVectors, true>, tile<3, kVectors, true>,
-    tile<4, kVectors, true>,  tile<5, kVectors, true>, tile<6, kVectors, true>};
+/// By height.
+template <int kVectors, bool kPairs>
+constexpr std::array<Tile, kPairedTileRows + 1> kTiles{nullptr,
+                                                       tile<1, kVectors, kPairs>,
+                                                       tile<2, kVectors, kPairs>,
+                                                       tile<3, kVectors, kPairs>,
+                                                       tile<4, kVectors, kPairs>,
+                                                       tile<5, kVectors, kPairs>,
+                                                       tile<6, kVectors, kPairs>};
 
-/// Cuts rows into tiles, as their heights with 0 for an odd row. Returns how many.
-int64_t plan_tiles(std::span<const Row> rows, std::int8_t* heights) {
-  int64_t count = 0;
-  for (auto row = rows.begin(); row != rows.end();) {
-    int64_t left = std::find_if(row, rows.end(), [](const Row& r) { return r.is_odd; }) - row;
-    row += std::max<int64_t>(left, 1);
-    if (left == 0) heights[count++] = 0;
-    // A thin last tile would waste its pass over the panel, so the last two share their rows.
-    for (; left > 0; left -= heights[count++]) {
-      heights[count] = static_cast<std::int8_t>(left >= 2 * kPairedTileRows ? kPairedTileRows
-                                                : left > kPairedTileRows    ? (left + 1) / 2
-                                                                            : left);
-    }
-  }
-  return count;
+/// A thin last tile would waste its pass over the panel, so the last two share their rows.
+int64_t tile_height(int64_t rows_left) {
+  return rows_left >= 2 * kPairedTileRows ? kPairedTileRows
+         : rows_left > kPairedTileRows    ? (rows_left + 1) / 2
+                                          : rows_left;
 }
 
 void multiply_block(const Gemm& problem, std::span<Row> rows, Range wanted, float* scratch) {
-  const Pairing pairing{problem.depth, problem.columns};
-  const Panels panels = paired_panels(problem.columns);
+  const Pairing pairing{kIsa, problem.depth, problem.columns};
+  const Panels panels = paired_panels(pairing);
   const float* packed = problem.weights;
   for (int64_t index = 0; index < pairing.slices(); ++index) {
     const Range terms = pairing.slice(index);
     const SliceLayout slice{terms.size()};
-    for (size_t first = 0; first < rows.size(); first += kPairedTileRows) {
-      scale_rows(rows.subspan(first, std::min<size_t>(kPairedTileRows, rows.size() - first)),
-                 problem.offsets + terms.begin, slice, packed, scratch + first * kScaledRowStep);
+    struct {
+      int64_t height;
+      bool is_paired;
+    } plan[kMostPairedRows / kPairedTileRows];
+    int64_t count = 0;
+    for (int64_t row = 0; row < std::ssize(rows); row += plan[count++].height) {
+      const std::span<Row> some = rows.subspan(row, tile_height(std::ssize(rows) - row));
+      float* inputs = scratch + row * kScaledRowStep;
+      plan[count] = {std::ssize(some), scale_rows(some, problem.offsets + terms.begin, slice, packed, inputs)};
+      if (!plan[count].is_paired) copy_rows(some, problem.offsets + terms.begin, slice, inputs);
     }
-    std::array<std::int8_t, kMostPairedRows> heights;
-    const int64_t count = plan_tiles(rows, heights.data());
     for (int64_t at = wanted.begin; at < wanted.end; ++at) {
       const int64_t first = panels.first_column(at);
       const int64_t width = panels.width(at);
-      const float* header = packed + slice.factors() + first * slice.panel_rows();
-      Panel panel{header,
+      const float* header = packed + slice.first_panel() + first * slice.panel_rows();
+      Panel panel{packed,
+                  header,
                   slice.third(),
                   first,
                   problem.columns - (first + width - kLanes),
                   index + 1 == pairing.slices() ? problem.activation : Activation{},
                   reinterpret_cast<const char*>(header + width * slice.panel_rows()),
                   std::min<int64_t>(64, 3 * width * 4 / count + 2)};
-      const auto& tiles = panels.vectors(at) == 3 ? kTiles<3> : kTiles<2>;
-      for (int64_t i = 0, row = 0; i < count; row += std::max<int>(1, heights[i++]))
-        tiles[heights[i]](&rows[row], scratch + row * kScaledRowStep, panel);
+      const auto& paired = panels.vectors(at) == 3 ? kTiles<3, true> : kTiles<2, true>;
+      const auto& plain = panels.vectors(at) == 3 ? kTiles<3, false> : kTiles<2, false>;
+      for (int64_t i = 0, row = 0; i < count; row += plan[i++].height)
+        (plan[i].is_paired ? paired : plain)[plan[i].height](&rows[row], scratch + row * kScaledRowStep, panel);
     }
     for (Row& row : rows) row.residual = row.output;
     packed += slice.size(panels);
@@ -325,7 +369,7 @@ void multiply_block(const Gemm& problem, std::span<Row> rows, Range wanted, floa
 }
 
 void paired_gemm(const Gemm& problem, Range rows, Range wanted, float* scratch) {
-  const Panels panels = paired_panels(problem.columns);
+  const Panels panels = paired_panels({kIsa, problem.depth, problem.columns});
   const Range columns{panels.first_column(wanted.begin), std::min(panels.first_column(wanted.end), problem.columns)};
   const int64_t blocks = (rows.size() + kMostPairedRows - 7) / (kMostPairedRows - 6);
   const Range tiles{0, (rows.size() + kPairedTileRows - 1) / kPairedTileRows};
@@ -347,15 +391,14 @@ void paired_gemm(const Gemm& problem, Range rows, Range wanted, float* scratch) 
       }
     }
     multiply_block(problem, {block.data(), count}, wanted, scratch);
-    if (!problem.activation.is_cheap())
-      activate_rows(Isa::avx512, problem.activation, {outputs.data(), count}, columns);
+    if (!problem.activation.is_cheap()) activate_rows(kIsa, problem.activation, {outputs.data(), count}, columns);
   }
 }
 
 #else
 
-[[maybe_unused]] void pack_pairs(const Pairing&, const float*, float*) { throw InternalError("pairing needs AVX-512"); }
-[[maybe_unused]] void paired_gemm(const Gemm&, Range, Range, float*) { throw InternalError("pairing needs AVX-512"); }
+[[maybe_unused]] void pack_pairs(const Pairing&, const float*, float*) { throw InternalError("pairing needs AVX2"); }
+[[maybe_unused]] void paired_gemm(const Gemm&, Range, Range, float*) { throw InternalError("pairing needs AVX2"); }
 
 #endif
 
@@ -368,7 +411,7 @@ namespace brink::kernels {
 
 bool has_spare_adders() {
 #if HWY_ARCH_X86
-  return __builtin_cpu_is("amd");
+  return __builtin_cpu_is("amd") && best_isa() >= Isa::avx512;
 #else
   return false;
 #endif
@@ -379,12 +422,12 @@ Range Pairing::slice(int64_t index) const {
   return {vectors.begin * kPairedLanes, std::min(depth, vectors.end * kPairedLanes)};
 }
 
-int64_t Pairing::panels() const { return paired_panels(columns).count(); }
+int64_t Pairing::panels() const { return paired_panels(*this).count(); }
 
 int64_t Pairing::packed_size() const {
   int64_t size = 0;
   for (int64_t index = 0; index < slices(); ++index)
-    size += SliceLayout{slice(index).size()}.size(paired_panels(columns));
+    size += SliceLayout{slice(index).size()}.size(paired_panels(*this));
   return size;
 }
 
@@ -392,7 +435,7 @@ int64_t Pairing::scratch_size(int64_t rows) const { return std::min(rows, kMostP
 
 double Pairing::relative_time() const {
   // In cycles for a row, fitted on a Zen 5.
-  const auto vectors = static_cast<double>(paired_panels(columns).padded_columns()) / kPairedLanes;
+  const auto vectors = static_cast<double>(paired_panels(*this).padded_columns()) / static_cast<double>(lanes(isa));
   const auto terms = static_cast<double>(depth);
   if (vectors < 2) return HUGE_VAL;
   return (vectors * (terms * 0.355 + 5) + terms * 0.28 + 35) / (vectors * (terms + 4) / 2);
@@ -421,15 +464,15 @@ bool can_pair_weights(std::span<const float> weights) {
     excessive |= bits > kMost;
   }
   return (excessive[0] | excessive[1] | excessive[2] | excessive[3]) == 0 &&
-         ordinary[0] + ordinary[1] + ordinary[2] + ordinary[3] >= std::ssize(weights) * 3 / 4;
+         ordinary[0] + ordinary[1] + ordinary[2] + ordinary[3] >= std::ssize(weights) * 15 / 16;
 }
 
 void pack_pairs(const Pairing& pairing, const float* panels, float* packed) {
-  BRINK_DISPATCH(Isa::avx512, pack_pairs)(pairing, panels, packed);
+  BRINK_DISPATCH(pairing.isa, pack_pairs)(pairing, panels, packed);
 }
 
-void paired_gemm(const Gemm& problem, Range rows, Range panels, float* scratch) {
-  BRINK_DISPATCH(Isa::avx512, paired_gemm)(problem, rows, panels, scratch);
+void paired_gemm(Isa isa, const Gemm& problem, Range rows, Range panels, float* scratch) {
+  BRINK_DISPATCH(isa, paired_gemm)(problem, rows, panels, scratch);
 }
 
 }  // namespace brink::kernels

@@ -12,10 +12,12 @@
 // and half of the multipliers busy, and the other half do every third term in the usual way.
 //
 // It is accurate only if a and b are about equally large. So the weights are scaled by row and by column to about 1,
-// the inputs by the inverse, and then each row of inputs to about 1 as well; all by powers of two.
+// the inputs by the inverse, and then each row of inputs to about 1 as well; all by powers of two. The error is
+// then relative to the typical term of the row and the column, and not to the result's own terms. The two agree unless
+// the row's magnitude lies in so few inputs that they could all meet weights near zero. Such rows get plain sums.
 namespace brink::kernels {
 
-/// Whether this processor's units suit it. Its kernel needs Isa::avx512.
+/// Whether this processor's units suit it. It gains only with AVX-512; the AVX2 kernel is there to be tested anywhere.
 bool has_spare_adders();
 
 /// The sizes of a paired product.
@@ -23,6 +25,8 @@ struct Pairing {
   /// Longer sums are cut into slices, so that a panel and its inputs stay in L2.
   static constexpr int64_t kMostDepth = 1152;
 
+  /// Isa::avx512 or Isa::avx2.
+  Isa isa = Isa::avx512;
   int64_t depth = 0;
   int64_t columns = 0;
 
@@ -39,14 +43,13 @@ struct Pairing {
 
 /// Whether each vector of a row's inputs lies together.
 bool can_pair_inputs(std::span<const std::int32_t> offsets);
-/// Whether the weights are finite, of ordinary size, and dense: an output must not take on the rounding errors of
-/// inputs that it does not depend on.
+/// Whether the weights are finite, of ordinary size, and dense enough for most rows to be paired.
 bool can_pair_weights(std::span<const float> weights);
 
 /// From a matrix that pack_panels() packed.
 void pack_pairs(const Pairing& pairing, const float* panels, float* packed);
 
 /// As gemm(), with weights from pack_pairs() and the panels of Pairing.
-void paired_gemm(const Gemm& problem, Range rows, Range panels, float* scratch);
+void paired_gemm(Isa isa, const Gemm& problem, Range rows, Range panels, float* scratch);
 
 }  // namespace brink::kernels

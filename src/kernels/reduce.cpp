@@ -106,7 +106,11 @@ void reduce_as(const Reduction& problem, Range outer, Range columns) {
                             BRINK_INLINE_LAMBDA { return load(input + row * inner + column, count); };
       reduce_columns<kKind>(problem.size, columns, term, output);
     }
-    for (int64_t column = columns.begin; column < columns.end; ++column) output[column] *= problem.scale;
+    if (problem.divisor == 1) continue;
+    float* sums = output + columns.begin;
+    for_vectors(columns.size(), [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA {
+      store(load(sums + i, count) / splat(problem.divisor), sums + i, count);
+    });
   }
 }
 

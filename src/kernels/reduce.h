@@ -5,7 +5,8 @@
 // Reductions, and the normalisations that are built on them. All arrays are dense.
 namespace brink::kernels {
 
-/// Reduces the middle axis of [outer, size, inner], and multiplies by `scale`.
+/// Reduces the middle axis of [outer, size, inner], and divides by `divisor`: times its inverse, a mean of ones need
+/// not be 1.
 struct Reduction {
   enum class Kind : std::uint8_t { sum, sum_of_squares, sum_of_magnitudes, product, max, min };
 
@@ -14,7 +15,7 @@ struct Reduction {
   float* output = nullptr;
   int64_t size = 0;
   int64_t inner = 1;
-  float scale = 1;
+  float divisor = 1;
 };
 
 void reduce(Isa isa, const Reduction& problem, Range outer, Range inner);

@@ -21,7 +21,7 @@ struct Patch {
 
 /// `count` is that of the last vector.
 template <bool kMax, int kVectors>
-HWY_INLINE void pool_vectors(const Patch& patch, int64_t channel, int64_t count, Vec scale, float* output) {
+HWY_INLINE void pool_vectors(const Patch& patch, int64_t channel, int64_t count, Vec divisor, float* output) {
   Vec results[kVectors];
   BRINK_UNROLL
   for (Vec& result : results) result = kMax ? splat(-kInfinity) : zero();
@@ -37,7 +37,7 @@ HWY_INLINE void pool_vectors(const Patch& patch, int64_t channel, int64_t count,
   }
   BRINK_UNROLL
   for (int v = 0; v < kVectors; ++v)
-    store(kMax ? results[v] : results[v] * scale, output + channel + v * kLanes, v == kVectors - 1 ? count : kLanes);
+    store(kMax ? results[v] : results[v] / divisor, output + channel + v * kLanes, v == kVectors - 1 ? count : kLanes);
 }
 
 template <bool kMax>
@@ -54,15 +54,16 @@ void pool_lines(const Pooling& problem, Range lines) {
                         down.size(),
                         across.size()};
       const int64_t taps = kMax ? 1 : pool_divisor(problem.kind, window.y, y) * pool_divisor(problem.kind, window.x, x);
-      const Vec scale = splat(taps > 0 ? 1.0F / static_cast<float>(taps) : 0.0F);
+      // Times the inverse, an average of ones need not be 1.
+      const Vec divisor = splat(taps > 0 ? static_cast<float>(taps) : 1.0F);
       float* output = problem.output.at(y, x);
       int64_t channel = 0;
       for (; channel + 4 * kLanes <= channels; channel += 4 * kLanes)
-        pool_vectors<kMax, 4>(patch, channel, kLanes, scale, output);
+        pool_vectors<kMax, 4>(patch, channel, kLanes, divisor, output);
       for (; channel + kLanes < channels; channel += 2 * kLanes)
-        pool_vectors<kMax, 2>(patch, channel, channels - channel - kLanes, scale, output);
+        pool_vectors<kMax, 2>(patch, channel, channels - channel - kLanes, divisor, output);
       for (; channel < channels; channel += kLanes)
-        pool_vectors<kMax, 1>(patch, channel, channels - channel, scale, output);
+        pool_vectors<kMax, 1>(patch, channel, channels - channel, divisor, output);
     }
   }
 }

@@ -33,7 +33,7 @@ std::optional<DeviceEntry> numbered_gpu(std::string_view name) {
 std::vector<DeviceEntry> built_in_devices() {
   std::vector<DeviceEntry> devices;
   devices.push_back(
-      {"CPU", describe_cpu, [](const DeviceOptions& options) { return make_cpu_device(options.threads); }});
+      {"CPU", describe_cpu, [](const DeviceOptions& options) { return make_cpu_device(options); }, cpu_settings()});
 
   devices.push_back(
       {"GPU", describe_gpu, [](const DeviceOptions& options) { return make_gpu_device(options); }, gpu_settings()});

@@ -42,16 +42,22 @@ TEST(ThreadPool, SleepsWhenIdleAndWakesForWork) {
   meet();
 }
 
-TEST(FlushDenormals, RestoresTheMode) {
-  volatile float tiny = 1e-30F;
-  volatile float result = 0;
+TEST(DenormalScope, SetsTheModeAndRestoresIt) {
+  const auto keeps_denormals = [] {
+    const volatile float tiny = 1e-30F;
+    const volatile float result = tiny * 1e-10F;
+    return result > 0;
+  };
   {
-    const FlushDenormals flush;
-    result = tiny * 1e-10F;
+    const DenormalScope outer(Denormals::flushed);
+    EXPECT_FALSE(keeps_denormals());
+    {
+      const DenormalScope inner(Denormals::kept);
+      EXPECT_TRUE(keeps_denormals());
+    }
+    EXPECT_FALSE(keeps_denormals());
   }
-  EXPECT_EQ(result, 0);
-  result = tiny * 1e-10F;
-  EXPECT_GT(result, 0);
+  EXPECT_TRUE(keeps_denormals());
 }
 
 }  // namespace

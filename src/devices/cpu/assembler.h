@@ -32,6 +32,10 @@ class Assembler {
   bool is_constant(const View& view) const { return static_cast<bool>(buffers_.at(view.address.buffer).constant); }
   /// The whole tensor that a constant view lies in.
   const Tensor& tensor_of(const View& view) const { return buffers_.at(view.address.buffer).constant; }
+  /// The first element of a constant view.
+  const float* floats_of(const View& view) const {
+    return reinterpret_cast<const float*>(tensor_of(view).data() + view.address.bytes);
+  }
   /// Arena memory, held from the first action that names it to the last.
   View temporary(ElementType type, Ints shape, const Order& order);
   View scratch(int64_t floats) { return temporary(ElementType::f32, {floats}, {0}); }

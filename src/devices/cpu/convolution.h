@@ -54,6 +54,7 @@ bool emit_integer_depthwise_image(Lowering& l, const Convolution& conv, const ke
 
 /// The side of the Winograd tile that should be fastest, or nothing if the direct way should.
 std::optional<int64_t> best_winograd_tile(const Lowering& l, const Convolution& conv);
-void emit_winograd(Lowering& l, const Convolution& conv, int64_t tile);
+/// Returns false, and emits nothing, if the weights are such that the transform would be inaccurate.
+bool emit_winograd(Lowering& l, const Convolution& conv, int64_t tile);
 
 }  // namespace brink::cpu

@@ -17,6 +17,8 @@ namespace brink {
 namespace cpu {
 namespace {
 
+constexpr const char* kFlushKey = "CPU_FLUSH_DENORMALS";
+
 /// For whatever has no kernel. This alone allocates as it runs, and the counters call it "reference".
 void lower_to_reference(Lowering& l, const Node& node) {
   std::vector<View> inputs;
@@ -66,7 +68,8 @@ void lower(Lowering& l, const Fused& group) {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(int threads, const CpuTraits& traits) : machine_{traits, ThreadPool(threads)} {}
+  CpuDevice(int threads, const CpuTraits& traits, Denormals denormals)
+      : machine_{traits, ThreadPool(threads, denormals)} {}
 
   Graph prepare(Graph graph, const NodeFilter& is_offered) override {
     return fuse_quantized(std::move(graph), is_offered);
@@ -137,8 +140,19 @@ bool has_float_work(const Graph& graph, const Node& node) {
 
 }  // namespace cpu
 
-std::unique_ptr<Device> make_cpu_device(int threads, const CpuTraits& traits) {
-  return std::make_unique<cpu::CpuDevice>(threads > 0 ? threads : usable_cores(), traits);
+std::unique_ptr<Device> make_cpu_device(int threads, const CpuTraits& traits, Denormals denormals) {
+  return std::make_unique<cpu::CpuDevice>(threads > 0 ? threads : usable_cores(), traits, denormals);
+}
+
+std::unique_ptr<Device> make_cpu_device(const DeviceOptions& options) {
+  const bool flushes = options.boolean(cpu::kFlushKey).value_or(false);
+  return make_cpu_device(options.threads, {}, flushes ? Denormals::flushed : Denormals::kept);
+}
+
+std::vector<DeviceSetting> cpu_settings() {
+  return {{cpu::kFlushKey,
+           "YES counts denormal floats as zero, which is faster on some processors",
+           {"CPU_DENORMALS_OPTIMIZATION"}}};
 }
 
 std::string describe_cpu() {

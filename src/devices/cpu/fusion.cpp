@@ -12,6 +12,7 @@
 #include "ops/reduce.h"
 #include "ops/softmax.h"
 #include "ops/unary.h"
+#include "transform/simplify/bias.h"
 
 namespace brink::cpu {
 namespace {
@@ -97,7 +98,7 @@ class Fuser {
     take(group, node);
     if (sums && node.op.is<ops::MatMul>()) {
       const ValueId bias = addend(group);
-      if (bias && is_column_constant(bias, group.result)) {
+      if (bias && is_column_constant(bias, group.result) && can_be_bias(to_reals(*graph_->constant(bias)))) {
         group.bias = bias;
         take(group, *next(group));
       }
@@ -240,7 +241,7 @@ std::optional<Activation> activation_of(const Graph& graph, const Node& node) {
     return std::nullopt;
   const auto value = static_cast<float>(real_at(*constant, 0));
   if (binary->function == ops::Binary::Function::prelu) return Activation{Activation::Kind::leaky_relu, value};
-  if (binary->function == ops::Binary::Function::pow && value == 0.5F) return Activation{Activation::Kind::sqrt};
+  if (binary->function == ops::Binary::Function::pow && value == 0.5F) return Activation{Activation::Kind::half_power};
   return std::nullopt;
 }
 

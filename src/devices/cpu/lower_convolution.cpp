@@ -296,11 +296,8 @@ bool lower_convolution(Lowering& l, const Fused& group) {
       return true;
     }
   }
-  if (const auto tile = best_winograd_tile(l, conv)) {
-    emit_winograd(l, conv, *tile);
-  } else {
-    emit_direct(l, conv, depthwise);
-  }
+  const auto tile = best_winograd_tile(l, conv);
+  if (!tile || !emit_winograd(l, conv, *tile)) emit_direct(l, conv, depthwise);
   return true;
 }
 

@@ -59,7 +59,7 @@ bool lower_reduce(Lowering& l, const Node& node, const ops::Reduce& op) {
   const auto reduced = ops::Reduce::reduced_axes(l.graph().facts(node.inputs));
   if (!reduced || op.function == Function::log_sum || op.function == Function::log_sum_exp) return false;
   Middle m = with_middle(l, node.inputs[0], *reduced);
-  const float scale = op.function == Function::mean ? 1 / static_cast<float>(m.size) : 1;
+  const float divisor = op.function == Function::mean ? static_cast<float>(m.size) : 1;
   // Naming the picture keeps it whole even so: in bands, two threads could sum one line at once.
   const Address whole = m.x.address;
   if (const LineSums* kept = l.line_sums(node.inputs[0]); kept != nullptr && is_picture_mean(l.graph(), node)) {
@@ -76,7 +76,7 @@ bool lower_reduce(Lowering& l, const Node& node, const ops::Reduce& op) {
                     : op.function == Function::l1                 ? Kind::sum_of_magnitudes
                     : root || op.function == Function::sum_square ? Kind::sum_of_squares
                                                                   : Kind::sum;
-  const kernels::Reduction problem{.kind = kind, .size = m.size, .inner = m.inner, .scale = scale};
+  const kernels::Reduction problem{.kind = kind, .size = m.size, .inner = m.inner, .divisor = divisor};
   // Columns are shared out in whole cache lines.
   const Range outer{0, m.outer};
   const Range lines{0, ceil_div(m.inner, 16)};

@@ -1,9 +1,13 @@
+// 3x3 convolutions by Winograd's transform: whether it pays, and the blocks of tiles that go through its stages.
 #include "base/pages.h"
+#include "base/whole_numbers.h"
 #include "devices/cpu/products.h"
 #include "devices/cpu/winograd.h"
+#include "kernels/direct_tiles.h"
 #include "kernels/gemm.h"
 #include "kernels/integer/winograd.h"
 #include "kernels/pack.h"
+#include "kernels/winograd_guard.h"
 
 namespace brink::cpu {
 namespace {
@@ -11,6 +15,9 @@ namespace {
 using kernels::Winograd;
 
 constexpr double kMostWeightBytes = 64 << 20;
+constexpr int64_t kUsualBlockTiles = 48;
+/// A small picture is one block.
+constexpr int64_t kMostBlockTiles = kUsualBlockTiles * 3 / 2;
 
 Winograd problem_of(const Convolution& conv, int64_t tile) {
   return {tile, window_2d(conv.window, conv.input, conv.output), conv.input.shape[1], conv.output.shape[1]};
@@ -29,8 +36,8 @@ int64_t block_tiles(const Winograd& problem) {
   const int64_t cache = kernels::level2_cache_bytes();
   const int64_t tile_bytes = problem.points() * (problem.input_channels + problem.output_channels) * 4;
   const int64_t weight_bytes = problem.points() * problem.input_channels * problem.output_channels * 4;
-  const int64_t least = weight_bytes <= cache / 2 ? 12 : weight_bytes <= 4 * cache ? 24 : 48;
-  const int64_t block = std::clamp<int64_t>(cache / 3 / tile_bytes / 6 * 6, least, 48);
+  const int64_t least = weight_bytes <= cache / 2 ? 12 : weight_bytes <= 4 * cache ? 24 : kUsualBlockTiles;
+  const int64_t block = std::clamp<int64_t>(cache / 3 / tile_bytes / 6 * 6, least, kUsualBlockTiles);
   return problem.tiles() < block * 3 / 2 ? problem.tiles() : block;
 }
 
@@ -56,33 +63,74 @@ double winograd_cycles(const Winograd& problem, int64_t lanes) {
 /// Floats from one point's matrix to the next: an odd number of cache lines, so that the points fall in different sets.
 int64_t point_step(int64_t tiles, int64_t row) { return (ceil_div(tiles * row, 16) | 1) * 16; }
 
-View transformed_weights(Lowering& l, const Convolution& conv, const Winograd& problem) {
+struct FloatWeights {
+  Address transformed;
+  Address guard;
+};
+
+/// Nothing for weights that must be applied directly.
+std::optional<FloatWeights> float_weights(Lowering& l, const Convolution& conv, const Winograd& problem) {
   const int64_t depth = problem.input_channels;
-  OffsetTable offsets;
-  for (int64_t tap = 0; tap < 9; ++tap) {
-    for (int64_t channel = 0; channel < depth; ++channel) offsets.push_back(table_offset(channel * 9 + tap));
+  for (int64_t filter = 0; filter < problem.output_channels; ++filter) {
+    const float* taps = l.floats_of(conv.weights) + filter * 9 * depth;
+    if (has_whole_weights(9 * depth, [&](int64_t k) { return taps[k]; })) return std::nullopt;
   }
-  const int64_t direct_size = packed_size(l, 9 * depth, problem.output_channels);
-  return l.prepared(
-      format("winograd {}", problem.tile), {conv.weights, conv.bias}, ElementType::f32,
-      problem.points() * packed_size(l, depth, problem.output_channels), [&](auto from, std::byte* target) {
-        Tensor direct(ElementType::f32, {direct_size});
-        claim_pages(direct.data(), direct.size_bytes());
-        const kernels::UnpackedMatrix matrix{reinterpret_cast<const float*>(from[0]), offsets, problem.output_channels,
-                                             9 * depth, reinterpret_cast<const float*>(from[1])};
-        kernels::pack_panels(l.isa(), matrix, direct.values<float>().data());
-        kernels::winograd_weights(l.isa(), problem, direct.values<float>().data(), reinterpret_cast<float*>(target));
-      });
+  // Packed only if the cache of weights lacks what is made from it.
+  Tensor direct;
+  const auto packed = [&](std::span<const std::byte* const> from) {
+    if (!direct) {
+      OffsetTable offsets;
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        for (int64_t channel = 0; channel < depth; ++channel) offsets.push_back(table_offset(channel * 9 + tap));
+      }
+      direct = Tensor(ElementType::f32, {packed_size(l, 9 * depth, problem.output_channels)});
+      claim_pages(direct.data(), direct.size_bytes());
+      const kernels::UnpackedMatrix matrix{reinterpret_cast<const float*>(from[0]), offsets, problem.output_channels,
+                                           9 * depth, reinterpret_cast<const float*>(from[1])};
+      kernels::pack_panels(l.isa(), matrix, direct.values<float>().data());
+    }
+    return direct.values<float>().data();
+  };
+  const auto prepared = [&](const std::string& key, int64_t count, auto kernel) {
+    return l.prepared(key, {conv.weights, conv.bias}, ElementType::f32, count, [&](auto from, std::byte* target) {
+      kernel(l.isa(), problem, packed(from), reinterpret_cast<float*>(target));
+    });
+  };
+  const View guard =
+      prepared("winograd guard", kernels::winograd_guard_size(l.isa(), problem), kernels::make_winograd_guard);
+  if (!kernels::admits_tiles(l.floats_of(guard))) return std::nullopt;
+  const View transformed =
+      prepared(format("winograd {}", problem.tile), problem.points() * packed_size(l, depth, problem.output_channels),
+               kernels::winograd_weights);
+  return FloatWeights{transformed.address, guard.address};
 }
 
-WinogradStages float_stages(Lowering& l, const Convolution& conv, const View& input, const Winograd& problem) {
+/// Calls action() for each run of tiles among `some` that are not direct.
+template <class Action>
+void for_transformed_tiles(const WinogradBlock& block, Range some, const Action& action) {
+  for (int64_t first = some.begin; first < some.end;) {
+    const bool* flags = block.is_direct + (first - block.tiles.begin);
+    const int64_t count = std::find(flags, flags + (some.end - first), true) - flags;
+    if (count > 0) action(Range{first, first + count});
+    first += count + 1;
+  }
+}
+
+WinogradStages float_stages(Lowering& l, const Convolution& conv, const View& input, const Winograd& problem,
+                            const FloatWeights& prepared) {
   const kernels::Isa isa = l.isa();
   const kernels::Panels panels(isa, problem.output_channels);
-  const Address weights = transformed_weights(l, conv, problem).address;
+  const Address weights = prepared.transformed;
+  const Address guard = prepared.guard;
+  const Image from = Image::of(input);
+  const Image added = Image::of(conv.residual);
+  const Image to = Image::of(conv.output);
 
-  const auto transform_inputs = [=, from = Image::of(input)](const WinogradBlock& block, Range tiles) {
-    kernels::winograd_input(isa, problem, from.rows<const float>(block.frame, block.image), tiles,
-                            block.from(block.inputs, tiles));
+  const auto transform_inputs = [=](const WinogradBlock& block, Range tiles) {
+    const auto pixels = from.rows<const float>(block.frame, block.image);
+    kernels::find_direct_tiles(isa, problem, block.frame.at(guard), pixels, tiles,
+                               block.is_direct + (tiles.begin - block.tiles.begin));
+    kernels::winograd_input(isa, problem, pixels, tiles, block.from(block.inputs, tiles));
   };
   const auto multiply = [=, offsets = strided_offsets(problem.input_channels, 1)](const WinogradBlock& block,
                                                                                   Range points) {
@@ -98,14 +146,34 @@ WinogradStages float_stages(Lowering& l, const Convolution& conv, const View& in
       kernels::gemm(isa, gemm, {0, gemm.width}, {0, panels.count()});
     }
   };
-  const auto transform_outputs = [=, added = Image::of(conv.residual), to = Image::of(conv.output),
-                                  activation = conv.activation](const WinogradBlock& block, Range tiles) {
-    const kernels::Rows<float> products = block.from(block.products, tiles);
-    kernels::winograd_output(isa, problem, {products.data, products.step, products.line_step}, tiles,
-                             added.rows<const float>(block.frame, block.image), activation,
-                             to.rows(block.frame, block.image));
+  const auto transform_outputs = [=, activation = conv.activation](const WinogradBlock& block, Range tiles) {
+    for_transformed_tiles(block, tiles, [&](Range some) {
+      const kernels::Rows<float> products = block.from(block.products, some);
+      kernels::winograd_output(isa, problem, {products.data, products.step, products.line_step}, some,
+                               added.rows<const float>(block.frame, block.image), activation,
+                               to.rows(block.frame, block.image));
+    });
   };
-  return {l.tuned(format("winograd_{0}x{0}", problem.tile)), weights, transform_inputs, multiply, transform_outputs};
+  const auto compute_directly = [=, filters = conv.weights.address, bias = conv.bias.address,
+                                 offsets = strided_offsets(9 * problem.input_channels, 1),
+                                 activation = conv.activation](const WinogradBlock& block, Range tiles,
+                                                               float* scratch) {
+    const kernels::DirectTiles direct{.problem = problem,
+                                      .input = from.rows<const float>(block.frame, block.image),
+                                      .weights = block.frame.at(filters),
+                                      .offsets = offsets.data(),
+                                      .bias = block.frame.at(bias),
+                                      .residual = added.rows<const float>(block.frame, block.image),
+                                      .activation = activation,
+                                      .output = to.rows(block.frame, block.image)};
+    direct.run(isa, tiles, block.is_direct + (tiles.begin - block.tiles.begin), scratch);
+  };
+  return {l.tuned(format("winograd_{0}x{0}", problem.tile)),
+          {weights, guard, conv.weights.address, conv.bias.address},
+          transform_inputs,
+          multiply,
+          transform_outputs,
+          compute_directly};
 }
 
 /// Products of four bytes at a time are as fast without it.
@@ -148,10 +216,12 @@ std::optional<int64_t> best_winograd_tile(const Lowering& l, const Convolution& 
   return best_tile;
 }
 
-void emit_winograd(Lowering& l, const Convolution& conv, int64_t tile) {
+bool emit_winograd(Lowering& l, const Convolution& conv, int64_t tile) {
+  const auto weights = conv.integer ? std::nullopt : float_weights(l, conv, problem_of(conv, tile));
+  if (!conv.integer && !weights) return false;
   const View input = l.packed(conv.input, channels_last(4), Packing::rows);
-  const WinogradStages stages =
-      (conv.integer ? integer_winograd_stages : float_stages)(l, conv, input, problem_of(conv, tile));
+  const WinogradStages stages = weights ? float_stages(l, conv, input, problem_of(conv, tile), *weights)
+                                        : integer_winograd_stages(l, conv, input, problem_of(conv, tile));
   const Winograd problem = in_words(conv, tile);
 
   const int64_t lanes = kernels::lanes(l.isa());
@@ -168,7 +238,9 @@ void emit_winograd(Lowering& l, const Convolution& conv, int64_t tile) {
   const int64_t product_row = round_up(problem.output_channels, lanes);
   const int64_t input_step = point_step(block_size, input_row);
   const int64_t product_step = point_step(block_size, product_row);
-  const int64_t scratch_floats = problem.points() * (input_step + product_step);
+  // The direct tiles come last, and work where the points were.
+  const int64_t direct_floats = weights ? kernels::DirectTiles::scratch_size(problem) : 0;
+  const int64_t scratch_floats = std::max(problem.points() * (input_step + product_step), parts * direct_floats);
   const Address scratch = l.scratch(scratch_floats * (whole_blocks ? l.threads() : 1)).address;
 
   // For each pair of channels it multiplies once at each point of a tile, not nine times at each pixel.
@@ -180,34 +252,45 @@ void emit_winograd(Lowering& l, const Convolution& conv, int64_t tile) {
 
   const auto run_block = [=](const Frame& frame, int64_t image, Range tiles, int thread) {
     float* points = frame.at(scratch) + thread * scratch_floats;
+    std::array<bool, kMostBlockTiles> is_direct{};
     const WinogradBlock block{frame,
                               image,
                               tiles,
                               {points, input_row, input_step},
-                              {points + problem.points() * input_step, product_row, product_step}};
+                              {points + problem.points() * input_step, product_row, product_step},
+                              is_direct.data()};
     const auto share = [&](const WinogradStages::Stage& stage, Range all) {
       frame.pool.run(parts, [&](int64_t part, int) { stage(block, all.part(part, parts)); });
     };
     share(stages.transform_inputs, tiles);
-    share(stages.multiply, {0, problem.points()});
-    share(stages.transform_outputs, tiles);
+    const int64_t direct_tiles = std::count(is_direct.begin(), is_direct.end(), true);
+    if (direct_tiles < tiles.size()) {
+      share(stages.multiply, {0, problem.points()});
+      share(stages.transform_outputs, tiles);
+    }
+    if (direct_tiles == 0) return;
+    frame.pool.run(parts, [&](int64_t part, int) {
+      stages.compute_directly(block, tiles.part(part, parts), points + part * direct_floats);
+    });
   };
-  l.emit(stages.kernel, {input.address, stages.weights, conv.residual.address, conv.output.address, scratch},
-         [=](const Frame& frame) {
-           const auto run_one = [&](int64_t index, int thread) {
-             const int64_t first = index % blocks * block_size;
-             run_block(frame, index / blocks, {first, std::min(problem.tiles(), first + block_size)}, thread);
-           };
-           if (whole_blocks) return frame.pool.run(images * blocks, run_one);
-           for (int64_t index = 0; index < images * blocks; ++index) run_one(index, 0);
-         });
-  if (!(whole_blocks || l.threads() == 1) || problem.tiles_across() < block_size) return;
+  std::vector<Address> touched{input.address, conv.residual.address, conv.output.address, scratch};
+  touched.insert(touched.end(), stages.weights.begin(), stages.weights.end());
+  l.emit(stages.kernel, touched, [=](const Frame& frame) {
+    const auto run_one = [&](int64_t index, int thread) {
+      const int64_t first = index % blocks * block_size;
+      run_block(frame, index / blocks, {first, std::min(problem.tiles(), first + block_size)}, thread);
+    };
+    if (whole_blocks) return frame.pool.run(images * blocks, run_one);
+    for (int64_t index = 0; index < images * blocks; ++index) run_one(index, 0);
+  });
+  if (!(whole_blocks || l.threads() == 1) || problem.tiles_across() < block_size) return true;
   const auto run_lines = [=](const Frame& frame, int64_t image, Range lines, int thread) {
     const Range tiles{lines.begin / tile * problem.tiles_across(), ceil_div(lines.end, tile) * problem.tiles_across()};
     for (int64_t first = tiles.begin; first < tiles.end; first += block_size)
       run_block(frame, image, {first, std::min(tiles.end, first + block_size)}, thread);
   };
   l.allow_bands({input, conv.output, problem.window.y, tile, run_lines}, {conv.residual.address});
+  return true;
 }
 
 }  // namespace brink::cpu

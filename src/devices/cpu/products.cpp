@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/whole_numbers.h"
 #include "devices/cpu/lower.h"
 #include "kernels/depthwise.h"
 #include "kernels/pack.h"
@@ -11,25 +12,37 @@
 namespace brink::cpu {
 namespace {
 
+bool has_whole_column(const Lowering& l, const Matrices& matrices) {
+  for (int64_t i = 0; i < turns(matrices.loops); ++i) {
+    const float* first = l.floats_of(matrices.source) + offsets_at(matrices.loops, i)[0];
+    for (int64_t column = 0; column < matrices.columns; ++column, first += matrices.column_step) {
+      if (has_whole_weights(std::ssize(matrices.offsets), [&](int64_t k) { return first[matrices.offsets[k]]; }))
+        return true;
+    }
+  }
+  return false;
+}
+
 /// Whether kernels::paired_gemm() should be faster for so many rows at a time, and can take the weights.
-bool pays_to_pair(const Lowering& l, const kernels::Pairing& pairing, int64_t rows, const View& weights,
-                  const View& bias) {
+bool pays_to_pair(const Lowering& l, const Matrices& matrices, int64_t rows) {
+  const kernels::Pairing pairing{l.isa(), std::ssize(matrices.offsets), matrices.columns};
   // With few rows the time goes to reading the weights.
-  return l.traits().has_spare_adders && l.isa() == kernels::Isa::avx512 && rows >= 24 && pairing.depth >= 48 &&
-         pairing.relative_time() < 0.93 && l.is_constant(weights) && (!bias.address || l.is_constant(bias)) &&
-         kernels::can_pair_weights(l.tensor_of(weights).values<float>());
+  return l.traits().has_spare_adders && l.isa() >= kernels::Isa::avx2 && rows >= 24 && pairing.depth >= 48 &&
+         pairing.relative_time() < 0.93 && l.is_constant(matrices.source) &&
+         (!matrices.bias.address || l.is_constant(matrices.bias)) &&
+         kernels::can_pair_weights(l.tensor_of(matrices.source).values<float>()) && !has_whole_column(l, matrices);
 }
 
 /// Turns a matrix that is packed for kernels::gemm() into one for kernels::paired_gemm(), in the room for that.
 void pair_in_place(const kernels::Pairing& pairing, float* matrix) {
-  const std::vector<float> panels(
-      matrix, matrix + kernels::Panels(kernels::Isa::avx512, pairing.columns).packed_size(pairing.depth));
+  const std::vector<float> panels(matrix,
+                                  matrix + kernels::Panels(pairing.isa, pairing.columns).packed_size(pairing.depth));
   kernels::pack_pairs(pairing, panels.data(), matrix);
 }
 
 int64_t matrix_size(const Lowering& l, const Matrices& matrices) {
   const int64_t depth = std::ssize(matrices.offsets);
-  return matrices.paired ? kernels::Pairing{depth, matrices.columns}.packed_size()
+  return matrices.paired ? kernels::Pairing{l.isa(), depth, matrices.columns}.packed_size()
                          : packed_size(l, depth, matrices.columns);
 }
 
@@ -105,7 +118,7 @@ View pack_matrices(Lowering& l, Matrices matrices) {
                                                              bias != nullptr ? bias + at[1] : nullptr};
                         float* packed = reinterpret_cast<float*>(target) + i * size;
                         (m.depthwise ? kernels::pack_depthwise : kernels::pack_panels)(isa, matrix, packed);
-                        if (m.paired) pair_in_place({std::ssize(m.offsets), m.columns}, packed);
+                        if (m.paired) pair_in_place({isa, std::ssize(m.offsets), m.columns}, packed);
                       }
                     });
 }
@@ -139,7 +152,7 @@ void emit_product(Lowering& l, std::string_view kernel, Product product) {
   using enum Product::Operand;
   const int64_t depth = std::ssize(product.offsets);
   const int64_t run = kernels::longest_run(product.offsets);
-  const kernels::Pairing pairing{depth, product.columns};
+  const kernels::Pairing pairing{l.isa(), depth, product.columns};
   const int64_t panels = product.depthwise ? 1
                          : product.paired  ? pairing.panels()
                                            : kernels::Panels(l.isa(), product.columns).count();
@@ -162,7 +175,8 @@ void emit_product(Lowering& l, std::string_view kernel, Product product) {
                                           row.steps[kResidual], line.steps[kResidual]},
                              .width = row.size,
                              .activation = p->activation};
-    if (p->paired) return kernels::paired_gemm(gemm, rows, some_panels, frame.at(scratch) + thread * scratch_floats);
+    if (p->paired)
+      return kernels::paired_gemm(isa, gemm, rows, some_panels, frame.at(scratch) + thread * scratch_floats);
     p->depthwise ? kernels::depthwise_taps(isa, gemm, rows) : kernels::gemm(isa, gemm, rows, some_panels);
   };
   l.emit(l.tuned(format("{}{}", kernel, p->paired ? "_paired" : "")),
@@ -182,10 +196,9 @@ void emit_product(Lowering& l, std::string_view kernel, Product product) {
 
 void pack_and_multiply(Lowering& l, std::string_view kernel, Matrices matrices, Product product) {
   const ProductSchedule schedule(l, product.loops, product.columns, 1, 1);
-  product.paired = matrices.paired =
-      !product.depthwise && !matrices.row_scale && kernels::can_pair_inputs(product.offsets) &&
-      pays_to_pair(l, {std::ssize(product.offsets), product.columns}, schedule.row.size * schedule.line.size,
-                   matrices.source, matrices.bias);
+  product.paired = matrices.paired = !product.depthwise && !matrices.row_scale &&
+                                     kernels::can_pair_inputs(product.offsets) &&
+                                     pays_to_pair(l, matrices, schedule.row.size * schedule.line.size);
   const int64_t size = matrix_size(l, matrices);
   for (Loop& loop : product.loops) loop.steps[Product::kWeights] *= size;
   const Address row_scale = matrices.row_scale;

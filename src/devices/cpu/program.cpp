@@ -55,7 +55,7 @@ class CpuExecution final : public Execution {
   void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
            std::span<double> step_seconds) override {
     const Frame frame = frame_for(inputs, outputs);
-    const FlushDenormals flush;
+    const DenormalScope mode(frame.pool.denormals());
     const bool is_timed = !step_seconds.empty();
     auto before = is_timed ? Clock::now() : Clock::time_point();
     const auto lap = [&] {
@@ -91,7 +91,7 @@ class CpuExecution final : public Execution {
     const Frame frame{buffers.data(), *program_->pool};
     size_t done = 0;
     const auto run_until = [&](size_t count) {
-      const FlushDenormals flush;
+      const DenormalScope mode(frame.pool.denormals());
       while (done < count) program_->actions[done++].first(frame);
     };
     for (size_t index = 0; index < program_->probe_places.size(); ++index) {

@@ -15,6 +15,8 @@ struct WinogradBlock {
   Range tiles;
   kernels::Rows<float> inputs;
   kernels::Rows<float> products;
+  /// For each of the tiles, whether the transform would get it wrong. Integers have no such tiles.
+  bool* is_direct;
 
   /// The rows of either, from the first of `some` tiles on.
   kernels::Rows<float> from(const kernels::Rows<float>& points, Range some) const {
@@ -27,10 +29,13 @@ struct WinogradStages {
   using Stage = std::function<void(const WinogradBlock&, Range)>;
 
   std::string kernel;
-  Address weights;
+  /// The constants that the stages read.
+  std::vector<Address> weights;
   Stage transform_inputs;
   Stage multiply;
   Stage transform_outputs;
+  /// Computes the direct ones among some tiles, with kernels::DirectTiles::scratch_size() floats to work in.
+  std::function<void(const WinogradBlock&, Range, float* scratch)> compute_directly = {};
 };
 
 WinogradStages integer_winograd_stages(Lowering& l, const Convolution& conv, const View& input,

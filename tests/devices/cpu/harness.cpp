@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <cstring>
 
 #include "base/numbers.h"
@@ -48,8 +49,28 @@ struct Inference {
   return ::testing::AssertionFailure() << differing << " of " << ours.size() << " elements are off by one";
 }
 
+::testing::AssertionResult within_own_terms(const Tensor& actual, const Tensor& expected, const Tensor& terms,
+                                            double tolerance) {
+  // Below the normal floats, each term is rounded to the smallest denormal.
+  constexpr double kUnderflow = 1e-42;
+  for (int64_t i = 0; i < actual.size(); ++i) {
+    const double got = actual.values<float>()[i];
+    const double wanted = expected.values<float>()[i];
+    const double own = terms.values<float>()[i];
+    // Where the magnitudes overflow, whether the sum does depends on its order.
+    const bool holds = std::isnan(wanted) ? std::isnan(got)
+                       : std::isinf(own)  ? std::isfinite(wanted) || !std::isfinite(got)
+                                          : std::abs(got - wanted) <= tolerance * own + kUnderflow;
+    if (!holds) {
+      return ::testing::AssertionFailure()
+             << format("element {} of {} is {}, expected {} from terms of {}", i, actual, got, wanted, own);
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
 ::testing::AssertionResult matches(Execution& execution, const Inference& inference, size_t outputs, bool at_end,
-                                   double tolerance, bool is_quantized) {
+                                   double tolerance, const Trial& trial) {
   std::vector<Tensor> held;
   std::vector<Tensor> results;
   std::vector<const std::byte*> sources;
@@ -64,14 +85,19 @@ struct Inference {
   execution.commit_state();
   for (size_t i = 0; i < results.size(); ++i) {
     if (i >= outputs) execution.read_state(i - outputs, targets[i]);
-    auto result = is_quantized && size_of(results[i].type()) <= 2 ? within_a_step(results[i], inference.expected[i])
-                                                                  : close(results[i], inference.expected[i], tolerance);
+    auto result = trial.is_close(results[i], inference.expected[i], tolerance);
     if (!result) return result << " in result " << i;
   }
   return ::testing::AssertionSuccess();
 }
 
 }  // namespace
+
+::testing::AssertionResult Trial::is_close(const Tensor& actual, const Tensor& expected, double tolerance) const {
+  if (terms) return within_own_terms(actual, expected, terms, tolerance);
+  return is_quantized && size_of(actual.type()) <= 2 ? within_a_step(actual, expected)
+                                                     : close(actual, expected, tolerance);
+}
 
 ValueId Trial::plain_input(const Tensor& value) {
   values_.push_back(value);
@@ -148,7 +174,7 @@ void Trial::output(ValueId value) {
   const Graph folded = rewrite(graph(), {});
   for (const kernels::Isa isa : kernels::supported_isas()) {
     if (kernels::has_byte_dot(isa) && !is_quantized) continue;
-    if (traits.has_spare_adders && isa != kernels::Isa::avx512) continue;
+    if (traits.has_spare_adders && isa < kernels::Isa::avx2) continue;
     for (const int threads : {1, 3}) {
       traits.isa = isa;
       const auto device = make_cpu_device(threads, traits);
@@ -164,7 +190,7 @@ void Trial::output(ValueId value) {
       chains_ = std::max(chains_, static_cast<const cpu::CpuProgram&>(*program).chains.size());
       const auto execution = program->instantiate();
       for (const Inference& inference : runs) {
-        if (auto result = matches(*execution, inference, outputs, threads == 1, tolerance, is_quantized); !result) {
+        if (auto result = matches(*execution, inference, outputs, threads == 1, tolerance, *this); !result) {
           return result << format(" on {} with {} threads\n{}\n{}", isa, threads, steps_, graph());
         }
       }

@@ -46,7 +46,12 @@ class Trial : public Builder {
   /// After agrees(): how many chains of steps ran in bands.
   size_t chains() const { return chains_; }
 
+  /// Compares a result with the expected one, as the members below say.
+  ::testing::AssertionResult is_close(const Tensor& actual, const Tensor& expected, double tolerance) const;
+
   Random random;
+  /// If set, each element's tolerance is relative to its own entry here, and not to the largest element.
+  Tensor terms;
   /// Lets a few results of 8 or 16 bits be off by one, and adds the instruction sets that only integers use.
   bool is_quantized = false;
   /// What the device is told of the processor, but for the instruction set. The same on every machine.

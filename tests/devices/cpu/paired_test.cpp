@@ -14,7 +14,7 @@ namespace {
 class CpuPaired : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (kernels::supported_isas().back() < kernels::Isa::avx512) GTEST_SKIP() << "this processor lacks AVX-512";
+    if (kernels::supported_isas().back() < kernels::Isa::avx2) GTEST_SKIP() << "only x86 with AVX2 has these kernels";
   }
 };
 
@@ -44,18 +44,19 @@ constexpr int64_t kPairedRows = 30;
 constexpr int64_t kPairedDepth = 256;
 constexpr int64_t kPairedColumns = 192;
 
-/// Returns the kernel's name.
+/// Returns the kernel's name, without the instruction set.
 std::string multiply_on_cpu(const Tensor& x, const Tensor& weights, Tensor& y) {
   Graph graph;
   Builder b(graph);
   graph.add_output("y", b.emit(ops::MatMul{}, {graph.add_input("x", type_of(x)), b.constant(weights)}));
-  const auto device = make_cpu_device(1, {.isa = kernels::Isa::avx512, .has_spare_adders = true});
+  const auto device = make_cpu_device(1, {.isa = kernels::supported_isas().back(), .has_spare_adders = true});
   const auto program = device->compile(graph);
   y = Tensor(ElementType::f32, {kPairedRows, kPairedColumns});
   const std::byte* const input = x.data();
   std::byte* const output = y.data();
   program->instantiate()->run({&input, 1}, {&output, 1}, {});
-  return program->steps()[0].kernel;
+  const std::string kernel = program->steps()[0].kernel;
+  return kernel.substr(0, kernel.rfind('_'));
 }
 
 /// The largest error of a finite result, over the length of the vector of its terms. The others must be as in f64.
@@ -100,7 +101,7 @@ TEST_F(CpuPaired, StaysAccurateWhateverTheScalesOfRowsChannelsAndColumns) {
   x.values<float>()[13 * kPairedDepth + 200] = NAN;
 
   Tensor y;
-  EXPECT_EQ(multiply_on_cpu(x, weights, y), "gemm_paired_avx512");
+  EXPECT_EQ(multiply_on_cpu(x, weights, y), "gemm_paired");
   // A plain sum of 256 terms in f32 reaches 2e-6.
   EXPECT_LT(worst_relative_to_terms(x, weights, y), 5e-6);
 }
@@ -111,7 +112,7 @@ TEST_F(CpuPaired, LeavesSparseWeightsToThePlainKernel) {
     selection.values<float>()[column * (kPairedColumns + 1)] = 1;
   const Tensor x = Random(1).floats({kPairedRows, kPairedDepth});
   Tensor y;
-  EXPECT_EQ(multiply_on_cpu(x, selection, y), "gemm_avx512");
+  EXPECT_EQ(multiply_on_cpu(x, selection, y), "gemm");
   EXPECT_EQ(worst_relative_to_terms(x, selection, y), 0);
 }
 

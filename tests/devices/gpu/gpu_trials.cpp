@@ -42,7 +42,7 @@ std::unique_ptr<Device> Gpu::device(bool counters) const {
         execution->read_state(i - outputs, targets[i]);
         arguments[inputs.size() + i - outputs] = expected[i];
       }
-      if (auto result = close(results[i], expected[i], tolerance); !result) {
+      if (auto result = trial.is_close(results[i], expected[i], tolerance); !result) {
         return result << format(" in result {}\n{}\n{}", i, std::span(steps).subspan(earlier), graph);
       }
     }

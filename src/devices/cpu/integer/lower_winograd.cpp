@@ -49,7 +49,7 @@ WinogradStages integer_winograd_stages(Lowering& l, const Convolution& conv, con
                                      block.frame.at<std::int32_t>(weights), rounding,
                                      to.rows<std::byte>(block.frame, block.image));
   };
-  return {integer.name("winograd_2x2"), weights, transform_inputs, multiply, transform_outputs};
+  return {integer.name("winograd_2x2"), {weights}, transform_inputs, multiply, transform_outputs};
 }
 
 }  // namespace brink::cpu
