@@ -101,10 +101,37 @@ def test_batch_reaches_sizes_that_the_exporter_fixed(brink):
     assert_close(onnxruntime_outputs(brink.convert(model, "onnx", "-b", "3"), {"x": x})["y"], expected, 0)
 
 
-def test_an_output_that_merges_the_batch_is_warned_of(brink):
-    model = save_onnx(brink.folder / "m.onnx", [make_node("Flatten", ["x"], ["y"], axis=0)], {"x": [1, 5]}, ["y"])
-    assert "'y' is f32[1,10], with no axis for the batch" in brink("inspect", model, "-b", "2").stderr
-    assert brink("inspect", convolution(brink), "-b", "2").stderr == ""
+@pytest.mark.parametrize("sizes", [[3, 1, -1], [-1, 1, 4], [3, 1, 2, 2]], ids=str)
+def test_batch_reaches_sizes_behind_a_transposition(brink, sizes):
+    nodes = [make_node("Transpose", ["x"], ["t"], perm=[1, 0, 2]), make_node("Reshape", ["t", "sizes"], ["y"])]
+    model = save_onnx(brink.folder / "m.onnx", nodes, {"x": [1, 3, 4]}, ["y"], {"sizes": sizes})
+    x = noise(5, 3, 4)
+    expected = np.concatenate([onnxruntime_outputs(model, {"x": one[None]})["y"] for one in x], 1)
+    assert_close(brink.run(model, {"x": x}, "-b", "5")["y"], expected, 0)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "saying"),
+    [
+        ([make_node("Flatten", ["x"], ["y"], axis=0)], "output 'y' would be [1,10]"),
+        ([make_node("Gather", ["x", "zero"], ["y"])], "output 'y' would be [5]"),
+        ([make_node("ReduceMax", ["x"], ["y"])], "output 'y' would be [1,1]"),
+        ([make_node("Reshape", ["x", "flat"], ["f"]), make_node("Softmax", ["f"], ["y"])], "across the samples"),
+    ],
+    ids=["merged", "first", "reduced", "mixed"],
+)
+def test_a_batch_that_misses_an_output_is_refused(brink, nodes, saying):
+    model = save_onnx(brink.folder / "m.onnx", nodes, {"x": [1, 5]}, ["y"], {"zero": 0, "flat": [-1]})
+    brink.refuses("inspect", model, "-b", "2", saying=[saying, "--input_shape"])
+    brink("inspect", model, "--input_shape", "[2,5]")
+
+
+def test_outputs_that_need_no_batch(brink):
+    nodes = [make_node("Relu", ["x"], ["y"]), make_node("Shape", ["x"], ["sizes"]), make_node("Neg", ["w"], ["priors"])]
+    model = save_onnx(brink.folder / "m.onnx", nodes, {"x": [1, 5]}, ["y", "sizes", "priors"], {"w": noise(1, 4)})
+    assert [port["shape"] for port in brink.json("inspect", model, "-b", "3")["outputs"]] == [[3, 5], [2], [1, 4]]
+    loss = save_onnx(brink.folder / "m.onnx", [make_node("ReduceMean", ["x"], ["y"])], {"x": ["n", 5]}, ["y"])
+    assert brink.json("inspect", loss, "-b", "3")["outputs"][0]["shape"] == [1, 1]
 
 
 def test_batch_follows_the_layout(brink):
