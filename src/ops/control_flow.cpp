@@ -149,23 +149,49 @@ Dim iteration_count(const Inputs& in, const Graph& body) {
   return max_dim(limit->front(), 0);
 }
 
-/// With no iteration to tell, sizes that the body leaves open are taken as 0.
-Tensor stacked(const std::vector<Tensor>& parts, const TensorType& declared) {
-  Ints shape{std::ssize(parts)};
-  if (!parts.empty()) {
-    shape.insert(shape.end(), parts[0].shape().begin(), parts[0].shape().end());
-  } else if (declared.shape.is_ranked()) {
-    for (const Dim& dim : declared.shape.dims()) shape.push_back(dim.known().value_or(0));
-  }
-  Tensor result(declared.element, shape);
-  for (int64_t i = 0; i < std::ssize(parts); ++i) {
-    if (parts[i].shape() != parts[0].shape()) {
-      throw InvalidModel("a loop's output changes from {} to {}, so it cannot be stacked", parts[0], parts[i]);
-    }
-    copy_elements(parts[i], 0, result, i * parts[i].size(), parts[i].size());
-  }
-  return result;
+/// The iterations after which a loop counts as a runaway. Exporters give a loop that has no length the largest integer.
+int64_t most_iterations(int64_t trip_count, std::span<const Tensor> inputs) {
+  if (trip_count < INT32_MAX) return trip_count;
+  int64_t most = limits::kLoopIterations;
+  for (const Tensor& input : inputs) most = std::max(most, input.size());
+  return most;
 }
+
+/// Gathers one output of every iteration along a new first axis.
+class LoopStack {
+ public:
+  /// `expected` is the number of iterations, or 1 if that is not known.
+  void push(const Tensor& part, int64_t expected) {
+    if (count_ == 0) {
+      shape_ = part.shape();
+      room_ = Tensor(part.type(), {expected, part.size()});
+    }
+    if (part.shape() != shape_) {
+      throw InvalidModel("a loop's output changes from {}{} to {}, so it cannot be stacked", part.type(), shape_, part);
+    }
+    if (count_ == room_.shape()[0]) {
+      Tensor larger(part.type(), {2 * count_, part.size()});  // What stays untouched of it takes no memory.
+      copy_elements(room_, 0, larger, 0, room_.size());
+      room_ = std::move(larger);
+    }
+    copy_elements(part, 0, room_, count_++ * part.size(), part.size());
+  }
+
+  /// With no iteration to tell, sizes that the body leaves open are taken as 0.
+  Tensor result(const TensorType& declared) const {
+    Ints shape{count_};
+    shape.insert(shape.end(), shape_.begin(), shape_.end());
+    if (count_ == 0 && declared.shape.is_ranked()) {
+      for (const Dim& dim : declared.shape.dims()) shape.push_back(dim.known().value_or(0));
+    }
+    return Tensor::wrap(declared.element, std::move(shape), room_.data(), room_.owner());
+  }
+
+ private:
+  Ints shape_;
+  Tensor room_;
+  int64_t count_ = 0;
+};
 
 }  // namespace
 
@@ -210,23 +236,27 @@ std::vector<Tensor> Loop::run(std::span<const Tensor> inputs,
   std::vector<Tensor> arguments(inputs.begin(), inputs.end());
   arguments.resize(std::max(arguments.size(), kFirstCarried));
   arguments[1] = filled(ElementType::boolean, {}, 1);
-  std::vector<std::vector<Tensor>> scanned(body->outputs().size() - 1 - carried);
+  std::vector<LoopStack> scanned(body->outputs().size() - 1 - carried);
+  const int64_t most = most_iterations(limit, inputs);
   for (int64_t iteration = 0; going && iteration < limit; ++iteration) {
-    if (iteration == limits::kLoopIterations || (!has_condition && limit > limits::kLoopIterations)) {
-      throw Unsupported("a loop is past the limit of {} iterations", limits::kLoopIterations);
+    if (iteration == most || (!has_condition && limit > most)) {
+      throw Unsupported("a loop is past the limit of {} iterations\n  hint: check its trip count and its condition",
+                        most);
     }
     throw_if_cancelled();
-    arguments[0] = Tensor::of({}, Ints{iteration});
+    // The body may have handed the last count on as a result.
+    if (iteration == 0 || arguments[0].owner().use_count() > 1) arguments[0] = Tensor(ElementType::i64, {});
+    arguments[0].values<int64_t>()[0] = iteration;
     std::vector<Tensor> results = run_body(arguments);
     going = !has_condition || is_true(results[0]);
     for (size_t i = 0; i < carried; ++i) arguments[kFirstCarried + i] = std::move(results[1 + i]);
-    for (size_t i = 0; i < scanned.size(); ++i) scanned[i].push_back(std::move(results[1 + carried + i]));
+    for (size_t i = 0; i < scanned.size(); ++i) scanned[i].push(results[1 + carried + i], has_condition ? 1 : limit);
   }
 
   std::vector<Tensor> outputs;
   for (size_t i = 0; i < carried; ++i) outputs.push_back(std::move(arguments[kFirstCarried + i]));
-  for (const std::vector<Tensor>& parts : scanned) {
-    outputs.push_back(stacked(parts, body->fact(body->outputs()[1 + outputs.size()].value).type));
+  for (const LoopStack& stack : scanned) {
+    outputs.push_back(stack.result(body->fact(body->outputs()[1 + outputs.size()].value).type));
   }
   return outputs;
 }

@@ -51,9 +51,12 @@ class HostRunner final : public Runner {
     try {
       if (node_->op.is<ops::If>()) return run_body(real_at(*arguments.front(), 0) != 0 ? 0 : 1, arguments.subspan(1));
       const Observer::LoopScope loop(observer_);
+      std::vector<const Tensor*> refs;
       const auto iterate = [&](std::span<const Tensor> inputs) {
         loop.begin_iteration();
-        return copies_of(run_body(0, refs_to(inputs)));
+        refs.clear();
+        for (const Tensor& input : inputs) refs.push_back(&input);
+        return copies_of(run_body(0, refs));
       };
       return keep(run_loop(*node_, copies_of(arguments), iterate));
     } catch (const Error& error) {

@@ -147,3 +147,15 @@ def test_the_manual_states_the_limits_of_the_code():
         bits = int(shift[1]) if shift else 0
         stated = f"{2 ** (bits % 10)} {' KMG'[bits // 10]}iB" if shift else f"{int(text.replace(chr(39), '')):,}"
         assert f"| {stated} |" in page, name
+
+
+def test_a_scan_over_a_song_is_no_runaway_and_keeps_only_its_result(tmp_path):
+    a, e, b, shown = (helper.make_tensor_value_info(name, TensorProto.FLOAT, []) for name in ("a", "e", "b", "shown"))
+    nodes = [make_node("Add", ["a", "e"], ["b"]), make_node("Identity", ["b"], ["shown"])]
+    body = helper.make_graph(nodes, "body", [a, e], [b, shown])
+    scan = make_node("Scan", ["zero", "x"], ["total", "y"], body=body, num_scan_inputs=1)
+    save_onnx(tmp_path / "m.onnx", [scan], {"x": ["t"]}, ["y"], {"zero": np.float32(0)})
+    np.save(tmp_path / "x.npy", np.ones(48000 * 210, np.float32))
+    done = run_confined(tmp_path, "run", "m.onnx", "-i", "x.npy", "-o", "y.npy", "--threads", "1")
+    assert done.returncode == 0, done.stderr
+    assert np.array_equal(np.load(tmp_path / "y.npy"), np.arange(1, 48000 * 210 + 1, dtype=np.float32))
