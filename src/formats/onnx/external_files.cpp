@@ -2,13 +2,15 @@
 
 #include <set>
 
+#include "base/errors.h"
 #include "base/limits.h"
 #include "formats/common/wire.h"
+#include "formats/onnx/proto.h"
 
 namespace brink::formats::onnx {
 namespace {
 
-enum class Part : std::uint8_t { model, function, graph, node, attribute, sparse_tensor, tensor, external_entry };
+enum class Part : std::uint8_t { model, function, graph, node, attribute, sparse_tensor, tensor };
 using enum Part;
 
 struct Nesting {
@@ -17,7 +19,7 @@ struct Nesting {
   Part inner;
 };
 
-/// Every way from a model to a tensor's external data.
+/// Every way from a model to a tensor.
 constexpr Nesting kNestings[] = {
     {model, 7, graph},
     {model, 25, function},
@@ -34,34 +36,73 @@ constexpr Nesting kNestings[] = {
     {attribute, 22, sparse_tensor},
     {sparse_tensor, 1, tensor},
     {sparse_tensor, 2, tensor},
-    {tensor, 13, external_entry},
 };
 
-void collect_locations(std::string_view bytes, Part part, size_t graphs_entered, std::set<std::string>& locations) {
+constexpr std::string_view kAnyStamp = "brink-weights-";
+constexpr std::string_view kStampOfVersion = "brink-weights-1:";
+
+struct ExternalTensor {
+  std::string location;
+  std::optional<int64_t> offset = 0;
+  std::string_view doc_string;
+};
+
+void collect_external(std::string_view bytes, Part part, size_t graphs_entered, std::vector<ExternalTensor>& found) {
   if (part == graph && graphs_entered++ > limits::kSubgraphDepth) return;
-  std::string_view key;
-  std::string_view value;
+  ExternalTensor stored;
   for (const wire::Field& field : wire::Message(bytes)) {
     if (field.type() != wire::Type::bytes) continue;
-    if (field.number() == 1) key = field.bytes();
-    if (field.number() == 2) value = field.bytes();
+    if (part == tensor && field.number() == 12) stored.doc_string = field.bytes();
+    if (part == tensor && field.number() == 13) {
+      const auto [key, value] = parse_entry(field.bytes());
+      if (key == "location") stored.location = value;
+      if (key == "offset") stored.offset = parse_integer(value);
+    }
     for (const auto& [outer, number, inner] : kNestings) {
-      if (outer == part && number == field.number()) collect_locations(field.bytes(), inner, graphs_entered, locations);
+      if (outer == part && number == field.number()) collect_external(field.bytes(), inner, graphs_entered, found);
     }
   }
-  if (part == external_entry && key == "location") locations.emplace(value);
+  if (!stored.location.empty()) found.push_back(std::move(stored));
+}
+
+std::vector<ExternalTensor> external_tensors(const MappedFile& file) {
+  std::vector<ExternalTensor> found;
+  collect_external(file.bytes(), model, 0, found);
+  return found;
 }
 
 }  // namespace
 
 std::vector<std::string> external_files(const MappedFile& file) {
-  std::set<std::string> locations;
-  collect_locations(file.bytes(), model, 0, locations);
   const std::string folder = file.path().substr(0, file.path().rfind('/') + 1);
-  std::vector<std::string> paths;
-  paths.reserve(locations.size());
-  for (const std::string& location : locations) paths.push_back(folder + location);
-  return paths;
+  std::set<std::string> paths;
+  for (const ExternalTensor& stored : external_tensors(file)) paths.insert(folder + stored.location);
+  return {paths.begin(), paths.end()};
+}
+
+std::string data_stamp(std::uint64_t digest) { return format("{}{:016x}", kStampOfVersion, digest); }
+
+std::map<std::string, std::string> expected_stamps(const MappedFile& file) {
+  std::map<std::string, std::string> stamps;
+  for (const auto& [location, offset, doc_string] : external_tensors(file)) {
+    if (offset == 0) stamps[location] = "";
+    if (offset == kStampPageBytes && doc_string.starts_with(kAnyStamp)) stamps.emplace(location, doc_string);
+  }
+  return stamps;
+}
+
+void require_stamp(const MappedFile& data, std::string_view expected) {
+  std::string_view stamp = data.bytes().starts_with(kAnyStamp) ? data.bytes().substr(0, kStampPageBytes) : "";
+  stamp = stamp.substr(0, stamp.find('\0'));
+  if (stamp != expected) {
+    throw InvalidModel(
+        "{} is not the weights file that was written with it\n"
+        "  hint: convert the model again, or copy both files from one conversion",
+        data.path());
+  }
+  if (stamp.empty() || stamp.starts_with(kStampOfVersion)) return;
+  throw Unsupported("{} has the stamp '{}', which is of a later version than this brink reads\n  hint: upgrade brink",
+                    data.path(), stamp);
 }
 
 }  // namespace brink::formats::onnx

@@ -71,5 +71,21 @@ TEST_F(OnnxWriter, PutsWeightsPastTheLimitInASecondFile) {
   expect_same_result(2000, 2);
 }
 
+TEST_F(OnnxWriter, StampsTheSecondFileSoThatOneOfAnotherConversionIsRefused) {
+  const auto write_with = [&](float weight) {
+    Graph scaled;
+    Builder s(scaled);
+    const ValueId input = scaled.add_input("x", {.shape = {300}});
+    scaled.add_output("y", mul(s, input, s.constant(filled(ElementType::f32, {300}, weight))));
+    write(scaled, path, 1000);
+  };
+  write_with(2);
+  const MappedFile earlier = MappedFile::open(path);
+  EXPECT_NO_THROW(read(earlier));
+  EXPECT_TRUE(MappedFile::open(path + ".data").bytes().starts_with("brink-weights-1:"));
+  write_with(3);
+  EXPECT_TRUE(testing::refuses([&] { read(earlier); }, Error::Kind::invalid_model, "not the weights file"));
+}
+
 }  // namespace
 }  // namespace brink::formats::onnx

@@ -3,6 +3,7 @@
 #include "base/errors.h"
 #include "base/memory.h"
 #include "base/output_file.h"
+#include "formats/onnx/external_files.h"
 #include "formats/onnx/tensors.h"
 #include "formats/onnx/writer.h"
 
@@ -33,15 +34,29 @@ std::string inline_opening(const Weight& weight, std::uint64_t position) {
   return Encoder().open(kInitializerField, header.size() + weight.tensor.size_bytes()).bytes() + header.bytes();
 }
 
+std::string_view elements_of(const Weight& weight) {
+  return {reinterpret_cast<const char*>(weight.tensor.data()), weight.tensor.size_bytes()};
+}
+
+std::uint64_t digest_of(const std::vector<Weight>& weights) {
+  std::uint64_t digest = 0;
+  for (const Weight& weight : weights) {
+    digest = (digest ^ std::hash<std::string_view>()(elements_of(weight))) * 0x9E3779B97F4A7C15 + 1;
+  }
+  return digest;
+}
+
 std::vector<std::string> write_with_external_data(const std::string& path, Encoder model, Encoder graph,
                                                   const std::vector<Weight>& weights) {
-  // The ONNX specification asks for offsets that are multiples of the page size.
-  constexpr std::uint64_t kPageBytes = 4096;
   const std::string data_path = path + ".data";
   OutputFile data(data_path);
+  const std::string stamp = data_stamp(digest_of(weights));
+  data.write(stamp);
   for (const Weight& weight : weights) {
-    data.write(std::string(gap_to(data.size(), kPageBytes), '\0'));
+    // The ONNX specification asks for offsets that are multiples of the page size.
+    data.write(std::string(gap_to(data.size(), kStampPageBytes), '\0'));
     Encoder tensor = tensor_header(weight);
+    if (&weight == &weights.front()) tensor.text(12, stamp);
     const auto add_entry = [&](std::string_view key, const std::string& value) {
       tensor.message(13, Encoder().text(1, key).text(2, value));
     };
@@ -63,10 +78,7 @@ std::vector<std::string> write_with_external_data(const std::string& path, Encod
 
 }  // namespace
 
-Encoder encode_tensor(const Weight& weight) {
-  const Tensor& tensor = weight.tensor;
-  return tensor_header(weight).text(kRawDataField, {reinterpret_cast<const char*>(tensor.data()), tensor.size_bytes()});
-}
+Encoder encode_tensor(const Weight& weight) { return tensor_header(weight).text(kRawDataField, elements_of(weight)); }
 
 std::vector<std::string> write_model_file(const std::string& path, const Encoder& model, const Encoder& graph,
                                           const std::vector<Weight>& weights, std::uint64_t largest_file_bytes) {
