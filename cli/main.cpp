@@ -52,7 +52,7 @@ ExitStatus dispatch(std::vector<std::string> words, const char*& error_prefix) {
   if (command.imitates_model_optimizer) error_prefix = "[ ERROR ] ";
   const auto arguments = parse_arguments(command, std::span(words).subspan(1));
   if (!arguments) return kDone;
-  refuse_overwriting(*arguments);
+  protect_files(command, *arguments);
   for (const std::string& path : arguments->all("--plugin")) load_device_plugin(path);
   return command.run(*arguments);
 }

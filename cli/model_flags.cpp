@@ -92,15 +92,6 @@ bool has_colour_axis(const TensorInfo& input, const Layout& layout) {
   return is_three(input.shape->back()) || is_three((*input.shape)[input.shape->size() > 3 ? 1 : 0]);
 }
 
-/// A model that was exported for one sample may merge the samples of a batch without any error.
-void warn_of_outputs_without_batch(const Model& model, std::int64_t batch) {
-  for (const TensorInfo& output : model.outputs()) {
-    const auto shape = output.static_shape();
-    if (!shape || batch == 1 || std::count(shape->begin(), shape->end(), batch) > 0) continue;
-    warn("output '{}' is {}, with no axis for the batch of {}", output.name, output, batch);
-  }
-}
-
 /// Turns the flags into ReadOptions and Preprocessing.
 class Loader {
  public:
@@ -112,6 +103,10 @@ class Loader {
     arguments_.forbid_together("--scale", "--scale_values");
     arguments_.forbid_together("--layout", "--source_layout");
     arguments_.forbid_together("--layout", "--target_layout");
+    // Read first, so that the weights are not in memory twice.
+    if (arguments_.has("--input") && (arguments_.has("--scale") || arguments_.has("--reverse_input_channels"))) {
+      uncut_inputs_ = Model::read(path_, {.extensions = extensions_}).inputs();
+    }
     const Model model = read();
     add_channel_values("--mean_values", &InputPreprocessing::mean, model);
     add_channel_values("--scale_values", &InputPreprocessing::scale, model);
@@ -120,10 +115,7 @@ class Loader {
     add_reversal(model);
     preprocessing_.batch = arguments_.integer("--batch", 1, kLargestBatch);
     const bool untouched = preprocessing_.inputs.empty() && preprocessing_.outputs.empty() && !preprocessing_.batch;
-    if (untouched) return model;
-    Model prepared = model.with_preprocessing(preprocessing_);
-    if (preprocessing_.batch) warn_of_outputs_without_batch(prepared, *preprocessing_.batch);
-    return prepared;
+    return untouched ? model : model.with_preprocessing(preprocessing_);
   }
 
  private:
@@ -237,8 +229,7 @@ class Loader {
   std::vector<TensorInfo> original_inputs(const Model& model) const {
     std::vector<TensorInfo> inputs = model.inputs();
     if (!arguments_.has("--input")) return inputs;
-    const Model uncut = Model::read(path_, {.extensions = extensions_});
-    std::erase_if(inputs, [&](const TensorInfo& input) { return !has_tensor(uncut.inputs(), input.name); });
+    std::erase_if(inputs, [&](const TensorInfo& input) { return !has_tensor(uncut_inputs_, input.name); });
     return inputs;
   }
 
@@ -277,6 +268,7 @@ class Loader {
   const Arguments& arguments_;
   std::string path_;
   Extensions extensions_;
+  std::vector<TensorInfo> uncut_inputs_;
   /// How many of the model's first inputs the user named.
   size_t chosen_count_ = 0;
   Preprocessing preprocessing_;

@@ -1,8 +1,10 @@
 #include "written_files.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "base/errors.h"
+#include "base/file_ledger.h"
 #include "base/output_file.h"
 
 namespace brink::cli {
@@ -10,39 +12,40 @@ namespace {
 
 constexpr std::string_view kWritingFlags[] = {"--report", "--trace", "--exec_graph_path", "--dump_config", "--dump"};
 
-/// Every path that a flag's value may stand for: itself, the items of a list, and what follows a name.
-std::vector<std::filesystem::path> paths_named_by(const std::string& value) {
-  std::vector<std::filesystem::path> paths{value};
-  for (const std::string& item : split(value, ',')) paths.emplace_back(item.substr(item.find_last_of("=:") + 1));
-  if (lower_case(value).ends_with(".xml")) paths.push_back(std::filesystem::path(value).replace_extension(".bin"));
-  return paths;
+bool takes_a_path(const Flag& flag) {
+  const auto mentions = [&](std::string_view word) { return flag.value.find(word) != std::string_view::npos; };
+  return mentions("FILE") || mentions("PATH") || mentions("DATA");
 }
 
-bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
-  std::error_code error;
-  return std::filesystem::is_regular_file(a, error) && std::filesystem::equivalent(a, b, error);
-}
-
-void refuse_overwriting(std::string_view flag, const std::string& path, std::string_view other,
-                        const std::string& value) {
-  if (other == flag || (flag == "--dump_config" && other == "--load_config")) return;
-  for (const std::filesystem::path& named : paths_named_by(value)) {
-    if (!is_same_file(path, named)) continue;
-    throw InvalidArgument("{}: {} is {}\n  hint: name another file", flag, path,
-                          other == "--model" ? "the model itself" : format("in use by {}", other));
-  }
+/// A value may be a path, or a list of them, and each may follow a name.
+void note_paths_in(const std::string& value) {
+  note_read(value);
+  note_read(value.substr(value.find('=') + 1));
+  for (const std::string& item : split(value, ',')) note_read(item.substr(item.find_last_of("=:") + 1));
 }
 
 }  // namespace
 
-void refuse_overwriting(const Arguments& arguments) {
-  for (const std::string_view flag : kWritingFlags) {
-    for (const std::string& path : arguments.all(flag)) {
-      for (const auto& [other, values] : arguments.values()) {
-        for (const std::string& value : values) refuse_overwriting(flag, path, other, value);
+void protect_files(const Command& command, const Arguments& arguments) {
+  start_file_ledger();
+  note_read("/dev/stdin");
+  // Files are noted as they are opened, but that may be late in the work, or be done by a library.
+  for (const FlagGroup& group : command.groups) {
+    for (const Flag& flag : group.flags) {
+      const std::string_view name = flag.names.substr(0, flag.names.find(' '));
+      const bool writes = name == "-o" || std::ranges::count(kWritingFlags, name) > 0;
+      if (name.starts_with("--output_") || !takes_a_path(flag)) continue;  // convert works out its own target.
+      for (const std::string& value : arguments.all(name)) {
+        if (value != "-") writes ? claim_output(name, value) : note_paths_in(value);
       }
     }
   }
+}
+
+void claim_model_files(const std::string& path) {
+  claim_output("-o", path);
+  const bool is_ir = lower_case(path).ends_with(".xml");
+  claim_output("-o", is_ir ? path.substr(0, path.rfind('.')) + ".bin" : path + ".data");
 }
 
 void require_writable(const Arguments& arguments) {

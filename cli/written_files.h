@@ -2,12 +2,15 @@
 
 #include "command.h"
 
-// The files that a command writes beside its result: pages, traces, graphs and dumps.
+// The files that a command writes.
 namespace brink::cli {
 
-/// Throws if one of them would replace a file that another flag names, such as the model.
-void refuse_overwriting(const Arguments& arguments);
-/// Throws if one of them cannot be written, so that no long run ends in that.
+/// From now on, nothing in this process replaces a file that it reads. Throws if the flags already ask for that, or for
+/// two outputs in one file.
+void protect_files(const Command& command, const Arguments& arguments);
+/// For a model that is to be written to `path`, with the file for its weights.
+void claim_model_files(const std::string& path);
+/// Throws if a page, trace, graph or dump cannot be written, so that no long run ends in that.
 void require_writable(const Arguments& arguments);
 
 }  // namespace brink::cli

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/errors.h"
+#include "base/file_ledger.h"
 #include "base/folder.h"
 #include "base/output_file.h"
 #include "console.h"
@@ -51,8 +52,13 @@ ReportFiles::ReportFiles(const Arguments& arguments)
                                                              : none,
                    .json = arguments.has("--json_stats"),
                    .command_line = command_line_of(arguments)};
+    const auto path_of = [&](std::string_view kind) {
+      return std::filesystem::path(folder_) / format("benchmark_{}report.{}", kind, statistics_->json ? "json" : "csv");
+    };
+    claim_output("--report_type", path_of(""));
+    if (statistics_->counters != none) claim_output("--report_type", path_of(*type + "_"));
     make_folder(folder_);
-    const OutputFile never_committed(std::filesystem::path(folder_) / "benchmark_report.csv");
+    const OutputFile never_committed(path_of(""));
   }
   require_writable(arguments);
 }

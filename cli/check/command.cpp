@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "base/file_ledger.h"
 #include "brink/placement.h"
 #include "check/config_file.h"
 #include "check/data.h"
@@ -162,6 +163,7 @@ void refuse_contradictions(const Arguments& arguments) {
 ExitStatus save_dump(const Arguments& arguments, const CheckSide& side, const CheckOptions& options) {
   std::string path = *arguments.text("--dump");
   if (path == kDumpFlag.value) path = format("{}_{}_dump.npz", model_path(arguments), side.device);
+  claim_output("--dump", path);
   const auto [dump, notices] = record_dump(side, samples_for_check(arguments, side.model, nullptr), options);
   print_notices(notices);
   write_dump(path, dump);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 
@@ -9,6 +10,7 @@
 #include "offload_flags.h"
 #include "report.h"
 #include "stream_flags.h"
+#include "written_files.h"
 
 namespace brink::cli {
 namespace {
@@ -18,6 +20,22 @@ namespace fs = std::filesystem;
 bool is_ir(const std::string& path) { return lower_case(path).ends_with(".xml"); }
 bool names_a_model_file(const std::string& path) { return is_ir(path) || lower_case(path).ends_with(".onnx"); }
 
+/// Any other name is a folder, or a stem, and those may have dots of their own: "resnet.v2".
+void refuse_other_format(const fs::path& target) {
+  constexpr std::string_view kEndings =
+      " .tflite .lite .tfl .pb .pbtxt .pbtext .meta .ckpt .savedmodel .tf .h5 .hdf5 .keras .pt .pt2 .pth .pte .ptl .jit"
+      " .torchscript .safetensors .gguf .ggml .ort .onnxtxt .onnxtext .onnxjson .textproto .prototxt .caffemodel "
+      ".params"
+      " .param .ncnn .mnn .tnnproto .nnef .pdmodel .nb .engine .plan .trt .uff .mlmodel .mlmodelc .mlpackage .dlc .rknn"
+      " .hef .blob .xmodel .om .kmodel .mlir .vmfb .bin .data .weights .pkl .npz .npy .json .zip .gz .tgz .tar .so .c ";
+  const std::string ending = lower_case(target.extension().string());
+  if (kEndings.find(" " + ending + " ") == std::string_view::npos) return;
+  throw Unsupported(
+      "{}: brink does not write {} files\n"
+      "  hint: end the name in .onnx for ONNX, in .xml for OpenVINO IR, or in / for a folder with IR in it",
+      target.string(), ending);
+}
+
 fs::path target_path(const Arguments& arguments) {
   arguments.forbid_together("--output_model", "--output_dir");
   const fs::path source = model_path(arguments);
@@ -25,16 +43,18 @@ fs::path target_path(const Arguments& arguments) {
   fs::path target = arguments.text("--output_model").value_or(arguments.text("--output_dir").value_or(""));
   std::error_code absent;
   if (!names_a_model_file(target)) {
+    refuse_other_format(target);
     if (!arguments.has("--output_model") || !target.has_filename() || fs::is_directory(target, absent)) {
       target /= arguments.text("--model_name").value_or(stem.empty() ? "model" : stem);
     }
     target += ".xml";
   }
-  if (fs::equivalent(source, target, absent)) {
-    throw InvalidArgument("{} would replace the model that it is made from\n  hint: name another file with -o",
-                          target.string());
-  }
-  return fs::absolute(target).lexically_normal();
+  // After a link to a folder, ".." is not what it seems, so only the folder's real path is safe to shorten.
+  target = fs::absolute(target);
+  const bool goes_up = std::count(target.begin(), target.end(), "..") > 0;
+  target = goes_up ? fs::weakly_canonical(target.parent_path()) / target.filename() : target.lexically_normal();
+  claim_model_files(target);
+  return target;
 }
 
 /// Some flags only state what the user believes. They are honoured by checking that it is so.

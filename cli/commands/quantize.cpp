@@ -10,6 +10,7 @@
 #include "model_flags.h"
 #include "quantize/precision_text.h"
 #include "quantize/sample_files.h"
+#include "written_files.h"
 
 namespace brink::cli {
 namespace {
@@ -21,10 +22,8 @@ std::string quantized_path(const Arguments& arguments) {
     throw InvalidArgument("-o: expected a file that ends in .onnx for QDQ ONNX, or in .xml for OpenVINO IR{}",
                           path.empty() ? "" : format(", not '{}'", path));
   }
+  claim_model_files(path);
   std::error_code absent;
-  if (std::filesystem::equivalent(model_path(arguments), path, absent)) {
-    throw InvalidArgument("{} would replace the float model\n  hint: name another file with -o", path);
-  }
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), absent);
   const OutputFile can_be_written(path);
   return path;

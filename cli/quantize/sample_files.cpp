@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/file_ledger.h"
 #include "console.h"
 #include "data/inputs.h"
 #include "data/picture.h"
@@ -112,6 +113,7 @@ std::vector<std::string> files_in(const std::string& folder) {
                           folder, others.empty() ? "" : format(", but it has only {}", quoted_list(others, 3)));
   }
   if (!others.empty()) note("these are no samples, and are left out: {}", quoted_list(others, 3));
+  for (const std::string& file : files) note_read(file);  // Now, and not in the middle of the work.
   return files;
 }
 

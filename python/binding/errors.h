@@ -33,9 +33,4 @@ decltype(auto) call_python(Passing passing, const Action& action) {
   }
 }
 
-/// Runs the handlers of signals that have come, so that Ctrl-C ends a long job.
-inline void check_signals() {
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
 }  // namespace brink::python

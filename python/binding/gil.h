@@ -3,7 +3,11 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <exception>
 #include <memory>
+#include <type_traits>
+
+#include "base/cancellation.h"
 
 namespace brink::python {
 
@@ -48,10 +52,51 @@ class WithGil {
   PyGILState_STATE before_ = PyGILState_UNLOCKED;
 };
 
+/// Runs the handlers of signals that have come, so that Ctrl-C ends a long job.
+inline void check_signals() {
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+/// Stops the library's work on this thread if a signal's handler raises.
+class SignalWatcher final : public StopWatcher {
+ public:
+  void rethrow() const {
+    if (raised_) std::rethrow_exception(raised_);
+  }
+
+ private:
+  bool should_stop() override {
+    if (gettid() != getpid()) return false;  // Python handles signals on its main thread alone.
+    const WithGil held;
+    try {
+      check_signals();
+    } catch (const nb::python_error&) {
+      raised_ = std::current_exception();
+    }
+    return raised_ != nullptr;
+  }
+
+  std::exception_ptr raised_;
+};
+
+/// Ctrl-C ends the action at its next step. What the handler raised comes out, whatever the library made of the stop.
 template <class Action>
-decltype(auto) without_gil(const Action& action) {
-  const WithoutGil released;
-  return action();
+std::invoke_result_t<Action> without_gil(const Action& action) {
+  SignalWatcher watcher;
+  try {
+    const WithoutGil released;
+    if constexpr (std::is_void_v<std::invoke_result_t<Action>>) {
+      action();
+      watcher.rethrow();
+    } else {
+      auto result = action();
+      watcher.rethrow();
+      return result;
+    }
+  } catch (const std::exception&) {
+    watcher.rethrow();
+    throw;
+  }
 }
 
 /// A reference that C++ may copy and drop on any thread.

@@ -1,4 +1,4 @@
-#include "base/file_capture.h"
+#include "base/steady_reading.h"
 #include "brink/new_op.h"
 #include "module.h"
 
@@ -80,22 +80,25 @@ nb::object py(const StreamInfo& info, Here) {
 
 namespace {
 
-/// Scripts export to the same path again and again, which a mapped file does not survive. Past this size, a copy would
-/// cost too much memory.
+/// A pickle needs the model's files as they were, and scripts export to the same path again and again. Past this size,
+/// a copy would cost too much memory.
 constexpr size_t kCopyLimitBytes = size_t{128} << 20;
 
-/// Gives the model, and the bytes of each file that it was read from, by path.
+/// Gives the model and, by path, each file that it was read from: its bytes, or the FileVersion of a large one.
 nb::object read_model(nb::handle given_path, nb::handle content, nb::handle given_options) {
   const std::string path = path_of(given_path);
   const auto options = value_of<ReadOptions>(given_options);
   const Tensor bytes = content.is_none() ? Tensor() : to_tensor(content, "the content of", path);
-  const FileCapture capture(kCopyLimitBytes);
+  FileCapture capture(kCopyLimitBytes);
   BoundModel bound{without_gil([&] {
     return bytes ? Model::read({bytes.data(), bytes.size_bytes()}, path, options) : Model::read(path, options);
   })};
   nb::dict files;
   for (const std::string& name : bound.model.files()) {
-    if (capture.files().contains(name)) files[py(name)] = bytes_of(capture.files().at(name));
+    const auto found = capture.files.find(name);
+    if (found == capture.files.end()) continue;
+    const auto& [bytes_read, place, version] = found->second;
+    files[py(name)] = version ? py(Ints(version->begin(), version->end())) : bytes_of(bytes_read);
   }
   return tuple_of(nb::cast(std::move(bound)), nb::object(files));
 }
@@ -133,8 +136,10 @@ nb::object save(const BoundModel& self, nb::handle given_path, nb::handle given_
 BoundCompiledModel compile(BoundModel& self, nb::handle given_device, nb::handle given_options, bool is_last) {
   const std::string device = text_of(given_device);
   const auto options = value_of<CompileOptions>(given_options);
-  const WithoutGil released;
-  return {is_last ? std::move(self.model).compile(device, options) : self.model.compile(device, options), self.form};
+  const auto compiled = [&] {
+    return is_last ? std::move(self.model).compile(device, options) : self.model.compile(device, options);
+  };
+  return {without_gil(compiled), self.form};
 }
 
 nb::object write_project(const BoundModel& self, nb::handle op, nb::handle folder, nb::handle tool) {

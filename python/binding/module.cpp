@@ -1,6 +1,7 @@
 #include "module.h"
 
 #include "base/output_file.h"
+#include "base/steady_reading.h"
 #include "brink/devices.h"
 #include "brink/version.h"
 #include "errors.h"
@@ -22,9 +23,12 @@ nb::object bytes_of(const MappedFile& file) {
 
 namespace {
 
-nb::object map_file(nb::handle given) {
+nb::object read_file(nb::handle given) {
   const std::string path = path_of(given);
-  return bytes_of(without_gil([&] { return MappedFile::open(path); }));
+  FileCapture copies(SIZE_MAX);
+  MappedFile file;
+  without_gil([&] { SteadyReading::run({}, [&] { file = MappedFile::open(path); }); });
+  return bytes_of(file);
 }
 
 void write_file(nb::handle path, nb::handle text) {
@@ -39,7 +43,7 @@ void bind_module(nb::module_& module) {
   register_errors();
   module.def("version", [] { return py(version()); });
   module.def("dtype_of", [](nb::handle type) { return dtype_of(value_of<ElementType>(type)); });
-  module.def("map_file", map_file);
+  module.def("read_file", read_file);
   module.def("write_file", write_file);
   module.def("available_devices", [] { return py(without_gil(available_devices)); });
   module.def("load_device_plugin", [](nb::handle path) { return py(load_device_plugin(path_of(path))); });

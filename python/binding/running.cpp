@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 
 #include "errors.h"
@@ -166,7 +167,12 @@ class BoundRequest {
       const std::chrono::duration<double> period(left > 0 ? std::min(left, kSignalPeriodSeconds) : 0);
       const auto slice = std::chrono::duration_cast<std::chrono::nanoseconds>(period);
       if (without_gil([&] { return request_->wait_for(slice); })) return true;
-      check_signals();
+      try {
+        check_signals();
+      } catch (const nb::python_error&) {
+        stop();
+        throw;
+      }
       left -= kSignalPeriodSeconds;
     } while (left > 0);
     return false;
@@ -233,6 +239,19 @@ class BoundRequest {
   }
 
  private:
+  /// Ends the inference, and any that its callback starts. A second Ctrl-C gives up on a step that does not end.
+  void stop() {
+    constexpr std::chrono::milliseconds kPeriod{10};
+    try {
+      do {
+        check_signals();
+        request_->cancel();
+      } while (!without_gil([&] { return request_->wait_for(kPeriod); }));
+    } catch (const Error&) {
+      return;  // The signal's exception is the one to raise.
+    }
+  }
+
   template <class Action>
   std::invoke_result_t<Action> alone(const Action& action) {
     const SoleUse use(is_used_, "request");
@@ -264,12 +283,18 @@ class BoundStream {
       // The stream goes on reading an input without a time axis.
       pushed_[index] = form_.info().inputs[index].axis ? std::move(tensor) : tensor.clone();
     });
-    return Signature::by_position(*without_gil([&] { return &stream_.push(pushed_); }));
+    const std::int64_t frames = frames_pushed();
+    const auto start = std::chrono::steady_clock::now();
+    const std::vector<Tensor>& results =
+        undone_if_interrupted(may_take_long(frames), [&] { return &stream_.push(pushed_); });
+    time_so_far_ += std::chrono::steady_clock::now() - start;
+    frames_so_far_ += frames;
+    return Signature::by_position(results);
   }
 
   nb::object flush() {
     const SoleUse use(is_used_, "stream");
-    return Signature::by_position(*without_gil([&] { return &stream_.flush(); }));
+    return Signature::by_position(undone_if_interrupted(true, [&] { return &stream_.flush(); }));
   }
 
   void reset() {
@@ -289,10 +314,44 @@ class BoundStream {
   }
 
  private:
+  /// Of the first streamed input, which the chunk is counted in.
+  std::int64_t frames_pushed() const {
+    for (size_t i = 0; i < pushed_.size(); ++i) {
+      const auto axis = form_.info().inputs[i].axis;
+      if (axis) return *axis < pushed_[i].rank() ? pushed_[i].shape()[*axis] : 0;
+    }
+    return 0;
+  }
+
+  /// Going by the pushes so far. Signals get their first look after fifty times this long.
+  bool may_take_long(std::int64_t frames) const {
+    constexpr std::chrono::milliseconds kLong{2};
+    const std::int64_t chunk = form_.info().chunk;
+    return frames_so_far_ < chunk || time_so_far_ / frames_so_far_ * (frames + chunk) > kLong;
+  }
+
+  /// The snapshot to go back to would slow a short call, so that just runs to its end.
+  template <class Action>
+  const std::vector<Tensor>& undone_if_interrupted(bool is_long, const Action& action) {
+    if (!is_long) {
+      const WithoutGil released;
+      return *action();
+    }
+    const auto before = without_gil([&] { return stream_.snapshot(); });
+    try {
+      return *without_gil(action);
+    } catch (const nb::python_error&) {
+      without_gil([&] { stream_.restore(before); });
+      throw;
+    }
+  }
+
   StreamingModel form_;
   Signature signature_;
   Stream stream_;
   std::vector<Tensor> pushed_;
+  std::chrono::duration<double> time_so_far_{};
+  std::int64_t frames_so_far_ = 0;
   bool is_used_ = false;
 };
 

@@ -1,10 +1,11 @@
 """Running a model: compiled models, requests and streams."""
 
 import atexit
+import contextlib
 import os
 import sys
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -185,7 +186,10 @@ class Request:
             _Exit.started.add(self)
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Waits for the inference and its callback, and raises what either raised. False if `timeout` seconds pass."""
+        """Waits for the inference and its callback, and raises what either raised. False if `timeout` seconds pass.
+
+        Ctrl-C cancels the inference.
+        """
         try:
             has_ended = self._native.wait(timeout)
         except Error:
@@ -247,8 +251,22 @@ class Request:
         self.set_states(state)
 
 
+@contextlib.contextmanager
+def cancelled_on_interrupt(requests: Iterable[Request]) -> Iterator[None]:
+    """For a wait on several requests, which Ctrl-C ends as it ends Request.wait()."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        for request in requests:
+            request.cancel()
+        raise
+
+
 class _Exit:
-    """Inferences in the background end, with their callbacks, while the interpreter is still whole."""
+    """Inferences in the background end, with their callbacks, while the interpreter is still whole.
+
+    After Ctrl-C they are cancelled, and not waited out.
+    """
 
     has_begun = False
     started: ClassVar[weakref.WeakSet[Request]] = weakref.WeakSet()
@@ -256,11 +274,17 @@ class _Exit:
     @staticmethod
     def wait() -> None:
         _Exit.has_begun = True
-        for request in list(_Exit.started):
+        requests = list(_Exit.started)
+        is_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+        for request in requests:
             try:
+                if is_interrupted:
+                    request.cancel()
                 request.wait()
             except CancelledError:
                 continue
+            except KeyboardInterrupt:
+                is_interrupted = True
             except Exception:  # Nobody waited for it, so nobody has seen it.
                 sys.excepthook(*sys.exc_info())
 

@@ -86,11 +86,7 @@ class Model(Ports):
         """From the files as they were, even if they have been written over or removed since."""
         plain, kept = _recipe.plain_options(options), self._recipe.source
         assert isinstance(kept, dict)
-        native, files = (
-            _recipe.read(next(iter(kept)), None, plain)
-            if _recipe.are_unchanged(kept)
-            else _recipe.read_files(kept, plain)
-        )
+        native, files = _recipe.read_again(kept, plain)
         return Model(native, Recipe(self.path, files, plain))
 
     def with_shapes(self, shapes: Mapping[str, Shape]) -> "Model":
@@ -213,7 +209,7 @@ def load(source: Source, weights: Source | None = None, **options: Unpack[LoadOp
 
 def _content(source: Source) -> Any:
     if isinstance(source, str | os.PathLike):
-        return _core.map_file(os.fspath(source))
+        return _core.read_file(os.fspath(source))
     if not isinstance(source, bytes | bytearray | memoryview):
         raise TypeError(f"expected the path or the bytes of a model, not {type(source).__name__}")
     return bytes(source)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from brink._large_file import view_of
+
 _VARINT, _FIXED64, _BYTES = range(3)
 
 
@@ -54,7 +56,7 @@ def _size(dimension: memoryview) -> int | str | None:
 
 def read(content: Any) -> Header:
     """The numbers are those of the fields in onnx.proto."""
-    model = dict(_fields(memoryview(content)))
+    model = dict(_fields(view_of(content)))
     graph = list(_fields(model.get(7)))
     about = {
         "producer_name": _text(model.get(2)),

@@ -9,12 +9,17 @@ import numpy as np
 
 from brink import _core, _operators
 from brink._errors import FileError, UnsupportedError
-from brink._options import Input, LoadOptions, listed, numbers, refuse_unknown, sizes
+from brink._large_file import LargeFile
+from brink._options import Array, Input, LoadOptions, listed, numbers, refuse_unknown, sizes
 
 PICKLE_VERSION = 1
 
 Files = dict[str, Any]
-"""The bytes of the model's file, and then of its weight files by their paths from the model's folder."""
+"""The model's file, and then its weight files by their paths from the model's folder: buffers or LargeFiles."""
+
+
+def bytes_of(file: Any) -> Array:
+    return file.read() if isinstance(file, LargeFile) else np.frombuffer(file, np.uint8)
 
 
 def require_version(version: int) -> None:
@@ -50,7 +55,8 @@ def read(path: str, content: Any, options: Mapping[str, Any]) -> tuple[_core.Mod
     """From `content`, or from the file if that is None."""
     extensions = [_operators.describe(one) if callable(one) else one for one in options["extensions"]]
     native = {**options, "extensions": extensions, "offload_python": options["offload_python"] or sys.executable}
-    model, opened = _core.read_model(path, None if content is None else np.frombuffer(content, np.uint8), native)
+    model, found = _core.read_model(path, None if content is None else bytes_of(content), native)
+    opened: Files = {name: LargeFile(name, file) if isinstance(file, list) else file for name, file in found.items()}
     main = opened.pop(path, content)
     folder = os.path.dirname(path) or "."
     return model, {path: main, **{os.path.relpath(name, folder): data for name, data in opened.items()}}
@@ -66,17 +72,29 @@ def read_files(files: Files, options: Mapping[str, Any]) -> tuple[_core.Model, F
     with tempfile.TemporaryDirectory(prefix="brink-") as folder:
         for name, data in [(Path(path).name, content), *weights]:
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, name).write_bytes(data)
+            Path(folder, name).write_bytes(bytes_of(data).data)
         return read(str(Path(folder, Path(path).name)), None, options)
 
 
-def are_unchanged(files: Files) -> bool:
+def _are_unchanged(files: Files) -> bool:
     (path, content), *weights = files.items()
     named = [(path, content), *((os.path.join(os.path.dirname(path), name), data) for name, data in weights)]
     try:
-        return all(memoryview(data) == _core.map_file(name).data for name, data in named)
+        return all(
+            data.is_at(name) if isinstance(data, LargeFile) else np.array_equal(bytes_of(data), _core.read_file(name))
+            for name, data in named
+        )
     except FileError:
         return False
+
+
+def read_again(files: Files, options: Mapping[str, Any]) -> tuple[_core.Model, Files]:
+    """From the files on the disk if they are still these, and else from what is kept of them."""
+    if _are_unchanged(files):
+        result = read(next(iter(files)), None, options)
+        if _are_unchanged(files):
+            return result
+    return read_files(files, options)
 
 
 class Recipe(NamedTuple):
@@ -95,7 +113,7 @@ class Recipe(NamedTuple):
 
     def pack(self) -> tuple[Any, ...]:
         files = self.source if isinstance(self.source, dict) else self._written(self.source)
-        arrays = {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
+        arrays = {name: bytes_of(data) for name, data in files.items()}
         return PICKLE_VERSION, self.path, arrays, self.options, self.steps
 
     @staticmethod
@@ -115,4 +133,4 @@ class Recipe(NamedTuple):
             # ONNX has no state.
             name = Path(self.path).stem + (".xml" if model.states() else ".onnx")
             written = model.save(str(Path(folder, name)), {}).files
-            return {Path(path).name: _core.map_file(path) for path in written}
+            return {Path(path).name: _core.read_file(path) for path in written}

@@ -301,6 +301,7 @@ class InferenceSession:
             if info.shape and options._sizes.keys() & set(info.shape)
         }
         self._model = model.with_shapes(shapes) if shapes else model
+        _ = self._header  # Now, since a large file is not kept and may be written over.
         self._scalars = {info.name for info in model.inputs if info.shape == ()}
         if options.optimized_model_filepath:
             self._model.save(options.optimized_model_filepath)

@@ -5,25 +5,29 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <map>
+#include <mutex>
 #include <utility>
 
 #include "base/errors.h"
-#include "base/file_capture.h"
+#include "base/file_ledger.h"
 #include "base/limits.h"
+#include "base/memory.h"
+#include "base/pages.h"
+#include "base/steady_reading.h"
 
 namespace brink {
 namespace {
-
-thread_local FileCapture* current_capture = nullptr;
 
 [[noreturn]] void throw_unreadable(const std::string& path, int error) {
   throw IoError("{}: cannot be read: {}", path, std::strerror(error));
 }
 
-/// For pipes, which cannot be mapped.
+/// For pipes, which cannot be mapped, and for files that are too small to gain by it.
 std::string read_to_end(int descriptor, const std::string& path) {
   std::string bytes;
   std::array<char, 65536> block;
@@ -35,50 +39,69 @@ std::string read_to_end(int descriptor, const std::string& path) {
   return bytes;
 }
 
-/// Takes the whole pages of a mapped range out of this process's memory. They come back if they are read again.
-void drop_pages(std::string_view part) {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const size_t lead = (page - reinterpret_cast<std::uintptr_t>(part.data()) % page) % page;
-  if (part.size() < lead + page) return;
-  madvise(const_cast<char*>(part.data()) + lead, (part.size() - lead) / page * page, MADV_DONTNEED);
-}
-
 }  // namespace
 
-FileCapture::FileCapture(size_t copy_limit_bytes)
-    : copy_limit_bytes_(copy_limit_bytes), outer_(std::exchange(current_capture, this)) {}
+class MappedFile::Mapping {
+ public:
+  explicit Mapping(std::string_view bytes) : bytes_(bytes) {}
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping() { munmap(const_cast<char*>(bytes_.data()), bytes_.size()); }
 
-FileCapture::~FileCapture() { current_capture = outer_; }
+  /// Constants that share their place in the file share their copy.
+  std::shared_ptr<const std::byte> copy_of(std::string_view part) {
+    const std::lock_guard lock(mutex_);
+    std::weak_ptr<const std::byte>& known = copies_[{part.data(), part.size()}];
+    if (auto copy = known.lock()) return copy;
+    const std::shared_ptr<std::byte> copy = allocate_zeroed(part.size());
+    claim_huge_pages(copy.get(), 0, part.size());
+    claim_pages(copy.get(), part.size());
+    // Slice by slice, so that a large tensor is never in memory twice.
+    for (size_t done = 0; done < part.size(); done += kHugePageBytes) {
+      const std::string_view slice = part.substr(done, kHugePageBytes);
+      std::memcpy(copy.get() + done, slice.data(), slice.size());
+      drop_pages(slice);
+    }
+    known = copy;
+    return copy;
+  }
+
+ private:
+  std::string_view bytes_;
+  std::mutex mutex_;
+  std::map<std::pair<const char*, size_t>, std::weak_ptr<const std::byte>> copies_;
+};
 
 MappedFile MappedFile::open(const std::string& path) {
-  FileCapture* capture = current_capture;
-  if (capture != nullptr && capture->files_.contains(path)) return capture->files_.at(path);
-  const auto captured = [&](MappedFile file) {
-    if (capture == nullptr) return file;
-    if (file.mapped_ && file.bytes_.size() <= capture->copy_limit_bytes_)
-      file = from_memory(std::string(file.bytes_), path);
-    return capture->files_[path] = std::move(file);
-  };
+  note_read(path);
+  SteadyReading* reading = SteadyReading::current();
+  MappedFile file = reading != nullptr ? reading->open(path) : map(path);
+  file.is_opened_ = true;
+  return file;
+}
 
+MappedFile MappedFile::map(const std::string& path) {
   int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) throw_unreadable(path, errno);
   const std::unique_ptr<int, void (*)(int*)> closer(&descriptor, [](int* opened) { close(*opened); });
+  // A write sets the file's time as it begins. This takes the file's lock, and so waits for one that is under way.
+  if (lseek(descriptor, 0, SEEK_DATA) > 0) lseek(descriptor, 0, SEEK_SET);
 
   struct stat status{};
   if (fstat(descriptor, &status) != 0) throw_unreadable(path, errno);
   if (S_ISDIR(status.st_mode)) throw_unreadable(path, EISDIR);
-  if (S_ISFIFO(status.st_mode)) return captured(from_memory(read_to_end(descriptor, path), path));
+  if (S_ISFIFO(status.st_mode)) return from_memory(read_to_end(descriptor, path), path);
   const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return captured(from_memory({}, path));
+  if (size == 0) return from_memory({}, path);
+  if (size < kMappedBytes) return from_memory(read_to_end(descriptor, path), path);
 
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (address == MAP_FAILED) throw_unreadable(path, errno);
   MappedFile file;
-  file.path_ = path;
   file.bytes_ = {static_cast<const char*>(address), size};
-  file.owner_ = std::shared_ptr<void>(address, [size](void* mapped) { munmap(mapped, size); });
-  file.mapped_ = true;
-  return captured(std::move(file));
+  file.mapping_ = std::make_shared<Mapping>(file.bytes_);
+  file.path_ = path;
+  return file;
 }
 
 MappedFile MappedFile::from_memory(std::string bytes, std::string name) {
@@ -86,7 +109,7 @@ MappedFile MappedFile::from_memory(std::string bytes, std::string name) {
   MappedFile file;
   file.path_ = std::move(name);
   file.bytes_ = *owned;
-  file.owner_ = owned;
+  file.buffer_ = owned;
   return file;
 }
 
@@ -95,15 +118,14 @@ Tensor MappedFile::tensor(ElementType type, Ints shape, std::string_view part) c
   if (needed != std::ssize(part)) {
     throw InvalidModel("a tensor of {}{} takes {} bytes, but {} are stored", type, shape, needed, part.size());
   }
-  if (reinterpret_cast<std::uintptr_t>(part.data()) % size_of(type) != 0) {
-    Tensor copy = Tensor::copy_of(type, std::move(shape), std::as_bytes(std::span(part)));
-    if (mapped_) drop_pages(part);
-    return copy;
+  if (mapping_) {
+    const std::shared_ptr<const std::byte> copy = mapping_->copy_of(part);
+    return Tensor::wrap(type, std::move(shape), copy.get(), copy);
   }
-  if (!mapped_) return Tensor::wrap(type, std::move(shape), part.data(), owner_);
-  // Weights that have been folded or packed stop counting as memory, though other tensors keep the file mapped.
-  const std::shared_ptr<const void> pages(part.data(), [mapping = owner_, part](const void*) { drop_pages(part); });
-  return Tensor::wrap(type, std::move(shape), part.data(), pages);
+  if (reinterpret_cast<std::uintptr_t>(part.data()) % size_of(type) != 0) {
+    return Tensor::copy_of(type, std::move(shape), std::as_bytes(std::span(part)));
+  }
+  return Tensor::wrap(type, std::move(shape), part.data(), buffer_);
 }
 
 }  // namespace brink

@@ -2,15 +2,20 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <tuple>
 #include <utility>
 
 #include "base/errors.h"
+#include "base/file_ledger.h"
+#include "base/links.h"
 
 namespace brink {
 namespace {
@@ -37,6 +42,16 @@ bool ensure_named(int descriptor, const std::string& name) {
   return linkat(AT_FDCWD, link_to(descriptor).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
+/// As far as this user and this file system allow.
+void copy_access_rights(const std::string& from, const struct stat& status, int descriptor) {
+  constexpr const char* kAccessList = "system.posix_acl_access";
+  if (fchown(descriptor, status.st_uid, status.st_gid) != 0) std::ignore = fchown(descriptor, -1, status.st_gid);
+  fchmod(descriptor, status.st_mode & ACCESSPERMS);
+  std::array<char, 4096> list;
+  const ssize_t size = getxattr(from.c_str(), kAccessList, list.data(), list.size());
+  if (size > 0) fsetxattr(descriptor, kAccessList, list.data(), static_cast<size_t>(size), 0);
+}
+
 /// Makes Ctrl-C and the like wait while it lives.
 class SignalsHeld {
  public:
@@ -57,12 +72,22 @@ class SignalsHeld {
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   static std::atomic<unsigned> serial;
+  require_unread(path_);
   struct stat status{};
-  const bool special = stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
-  if (!special) temporary_ = format("{}.{}-{}.partial", path_, getpid(), serial++);
-  if (!special) stream_ = open_unnamed(path_);
-  if (stream_ == nullptr) stream_ = std::fopen((special ? path_ : temporary_).c_str(), "wbe");
+  const bool exists = stat(path_.c_str(), &status) == 0;
+  if (!exists && errno != ENOENT) fail();
+  target_ = link_target(path_);
+  // /dev/stdout and its like stand for a file that somebody has open, and would not see a new one.
+  if ((exists && !S_ISREG(status.st_mode)) || target_.starts_with("/proc/")) {
+    stream_ = std::fopen(path_.c_str(), "wbe");
+    if (stream_ == nullptr) fail();
+    return;
+  }
+  temporary_ = format("{}.{}-{}.partial", target_, getpid(), serial++);
+  stream_ = open_unnamed(target_);
+  if (stream_ == nullptr) stream_ = std::fopen(temporary_.c_str(), "wbe");
   if (stream_ == nullptr) fail();
+  if (exists) copy_access_rights(target_, status, fileno(stream_));
 }
 
 OutputFile::~OutputFile() {
@@ -88,7 +113,7 @@ void OutputFile::finish() {
 
 void OutputFile::commit() {
   finish();
-  if (!temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+  if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) fail();
   temporary_.clear();
 }
 

@@ -10,7 +10,7 @@
 namespace brink {
 
 /// A file that replaces `path` in one step at commit(). Until then, and if anything fails, an earlier file stays whole.
-/// A path that is a pipe or a device is written directly.
+/// The new file has the earlier one's access rights, and a link is followed. A pipe or a device is written directly.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
@@ -30,6 +30,8 @@ class OutputFile {
   [[noreturn]] void fail() const;
 
   std::string path_;
+  /// Where the links of `path_` lead.
+  std::string target_;
   std::string temporary_;
   std::FILE* stream_ = nullptr;
   std::uint64_t size_ = 0;

@@ -1,9 +1,11 @@
 #include "base/pages.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 
 namespace brink {
 
@@ -15,6 +17,13 @@ constexpr int kPopulateWrite = 23;  // Linux has it since 5.14, and older header
 
 void claim_pages(std::byte* block, std::size_t bytes) {
   if (bytes >= kMappedBytes) madvise(block, bytes, kPopulateWrite);
+}
+
+void drop_pages(std::string_view part) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t lead = (page - reinterpret_cast<std::uintptr_t>(part.data()) % page) % page;
+  if (part.size() < lead + page) return;
+  madvise(const_cast<char*>(part.data()) + lead, (part.size() - lead) / page * page, MADV_DONTNEED);
 }
 
 void claim_huge_pages(std::byte* block, std::size_t from, std::size_t to) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 namespace brink {
 
@@ -15,5 +16,9 @@ void claim_pages(std::byte* block, std::size_t bytes);
 /// The same for the whole huge pages that lie between two offsets. Kernels that stream through them then miss the TLB
 /// far less.
 void claim_huge_pages(std::byte* block, std::size_t from, std::size_t to);
+
+/// Takes the whole pages of a part of a mapped file out of this process's memory. They come back if they are read
+/// again.
+void drop_pages(std::string_view part);
 
 }  // namespace brink

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "base/errors.h"
+#include "base/file_ledger.h"
 
 namespace brink {
 namespace {
@@ -65,6 +66,7 @@ SharedLibrary SharedLibrary::open(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) throw IoError("{}: cannot be loaded: {}", path, std::strerror(errno));
   if (!S_ISREG(status.st_mode)) throw IoError("{}: cannot be loaded: it is not a file", path);
+  note_read(path);
   return {path, path.find('/') == std::string::npos ? "./" + path : path};
 }
 

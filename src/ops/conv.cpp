@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "base/cancellation.h"
 #include "base/errors.h"
 #include "ops/checks.h"
 #include "ops/elements.h"
@@ -89,6 +90,7 @@ void convolve_as(const Inputs& in, const Window& window, int64_t groups, bool tr
   std::vector<Wide> weights(taps);
   std::vector<Wide> sums;
   for (int64_t plane = 0; plane < outputs.outer * outputs.length; ++plane) {
+    throw_if_cancelled();
     const int64_t m = plane % outputs.length;
     Wide bias{};
     if (in.has(2)) load(in[2], m, &bias, 1);
@@ -157,6 +159,7 @@ void multiply(const Inputs& in, bool transpose_b, Tensor& y) {
   do {
     const int64_t right = offset_of(position, right_strides) * depth * columns;
     for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
+      throw_if_cancelled();
       const int64_t count = std::min(kRowsAtOnce, rows - first);
       load(in[0], (offset_of(position, left_strides) * rows + first) * depth, a.data(), count * depth);
       sums.assign(count * columns, 0);

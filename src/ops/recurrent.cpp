@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/cancellation.h"
 #include "base/errors.h"
 #include "ops/checks.h"
 #include "ops/elements.h"
@@ -149,6 +150,7 @@ void Recurrent::evaluate(const Inputs& in, Outputs& out) const {
       Reals h = part_of(in, kInitialH, at, hidden_size);
       Reals c = part_of(in, kInitialC, at, hidden_size);
       for (int64_t i = 0; i < length; ++i) {
+        throw_if_cancelled();
         const int64_t t = d == 1 || direction == Direction::reverse ? length - 1 - i : i;
         stepper.step(part_of(in, kX, (t * batch + sample) * width, width), h, c);
         store(out[0], t * directions() * batch * hidden_size + at, h.data(), hidden_size);

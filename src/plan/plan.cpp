@@ -65,6 +65,7 @@ class PlanRunner final : public Runner {
       results_[i] = result.needs_copy ? &copies_[i].copy_of(*slots_[result.slot]) : slots_[result.slot];
     }
     const size_t output_count = results_.size() - plan_->states.size();
+    throw_if_cancelled();  // The last kernel may have been the long one, and the state has not moved yet.
     if (!plan_->states.empty()) state_->commit(plan_->states, TensorRefs(results_).subspan(output_count));
     for (const auto& runner : runners_) runner->commit_state();
     return TensorRefs(results_).first(output_count);

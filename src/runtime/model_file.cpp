@@ -1,5 +1,7 @@
 #include <sys/stat.h>
 
+#include "base/file_ledger.h"
+#include "base/steady_reading.h"
 #include "formats/ir/reader.h"
 #include "formats/ir/weights.h"
 #include "formats/ir/writer.h"
@@ -57,23 +59,35 @@ Graph read_graph(const Reader& reader, const MappedFile& file, const ReadOptions
   return session.read([&] { return reader.read(file, settings); });
 }
 
-Model read_model(const MappedFile& file, const ReadOptions& options) {
+Model read_content(const MappedFile& file, const ReadOptions& options) {
   for (const Reader& reader : kReaders) {
     if (!reader.recognizes(file.bytes())) continue;
     Graph graph = read_graph(reader, file, options);
     // An operator that a GPU kernel replaces has left its own translation behind.
     if (!ops::custom_nodes(graph).empty()) graph = without_dead_code(graph);
     Model model = ModelAccess::from_graph(std::move(graph), file.path(), reader.format);
-    const auto remake = [file, options](const Extensions& extensions) {
-      ReadOptions changed = options;
-      changed.extensions = extensions;
-      return in_file(file.path(), [&] { return read_model(file, changed); });
-    };
-    ModelAccess::set_recipe(model, {options.extensions, remake});
-    if (reader.weight_files != nullptr) ModelAccess::set_weight_files(model, reader.weight_files(file));
+    if (reader.weight_files == nullptr) return model;
+    std::vector<std::string> weight_files = reader.weight_files(file);
+    for (const std::string& path : weight_files) note_read(path);  // Also those that a cut has left unread.
+    ModelAccess::set_weight_files(model, std::move(weight_files));
     return model;
   }
   refuse_foreign_file(file);
+}
+
+/// From `bytes` if there are any. `earlier` has the files of a model that is read a second time.
+Model read_model(const std::string& path, const std::optional<MappedFile>& bytes, const ReadOptions& options,
+                 const SteadyReading::Files& earlier = {}) {
+  std::optional<Model> model;
+  const SteadyReading::Files files =
+      SteadyReading::run(earlier, [&] { model = read_content(bytes ? *bytes : MappedFile::open(path), options); });
+  const auto remake = [path, bytes, options, files](const Extensions& extensions) {
+    ReadOptions changed = options;
+    changed.extensions = extensions;
+    return in_file(path, [&] { return read_model(path, bytes, changed, files); });
+  };
+  ModelAccess::set_recipe(*model, {options.extensions, remake});
+  return std::move(*model);
 }
 
 bool is_same_file(const std::string& first, const std::string& second) {
@@ -115,13 +129,13 @@ Model Model::read(const std::string& path, const ReadOptions& options) {
   return in_file(path, [&] {
     formats::tensorflow::refuse_if_unfrozen(path);
     refuse_if_folder(path);
-    return read_model(MappedFile::open(path), options);
+    return read_model(path, std::nullopt, options);
   });
 }
 
 Model Model::read(std::span<const std::byte> bytes, const std::string& path, const ReadOptions& options) {
   return in_file(path, [&] {
-    return read_model(MappedFile::from_memory({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, path),
+    return read_model(path, MappedFile::from_memory({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, path),
                       options);
   });
 }

@@ -1,11 +1,13 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <fstream>
 
 #include "base/half.h"
 #include "base/mapped_file.h"
 #include "base/numbers.h"
 #include "base/output_file.h"
+#include "base/steady_reading.h"
 #include "base/text.h"
 #include "support/tensors.h"
 
@@ -90,6 +92,53 @@ TEST_F(Files, ErrorsNameThePath) {
   EXPECT_TRUE(
       refuses([&] { const OutputFile file(folder + "/no/model"); }, Error::Kind::io, "/no/model: cannot be written"));
   EXPECT_TRUE(refuses([&] { MappedFile::open(folder); }, Error::Kind::io, folder + ": cannot be read"));
+}
+
+void write_in_place(const std::string& path, const std::string& bytes) { std::ofstream(path) << bytes; }
+
+auto bus_handler() {
+  struct sigaction action{};
+  sigaction(SIGBUS, nullptr, &action);
+  return action.sa_handler;
+}
+
+TEST_F(Files, ATensorOutlivesTheContentOfItsFile) {
+  write_in_place(path, std::string(1 << 18, '\1'));
+  const MappedFile file = MappedFile::open(path);
+  const Tensor tensor = file.tensor(ElementType::u8, {1 << 18}, file.bytes());
+  EXPECT_EQ(file.tensor(ElementType::i32, {1 << 16}, file.bytes()).data(), tensor.data());
+  write_in_place(path, "");
+  EXPECT_EQ(to_integers(tensor), Ints(1 << 18, 1));
+}
+
+TEST_F(Files, AFileThatShrinksWhileItIsReadIsReadAgain) {
+  const std::string shorter(1 << 18, 'b');
+  write_in_place(path, std::string(1 << 19, 'a'));
+  const auto before = bus_handler();
+  std::vector<std::string> seen;
+  const SteadyReading::Files files = SteadyReading::run({}, [&] {
+    const MappedFile file = MappedFile::open(path);
+    if (seen.empty()) write_in_place(path, shorter);
+    seen.emplace_back(file.bytes());
+  });
+  ASSERT_EQ(seen.size(), 2);
+  EXPECT_TRUE(seen[1] == shorter);
+  EXPECT_EQ(bus_handler(), before);
+
+  write_in_place(path, "later");
+  EXPECT_TRUE(refuses([&] { SteadyReading::run(files, [] {}); }, Error::Kind::io, "has changed since"));
+  const auto read_and_append = [&] {
+    MappedFile::open(path);
+    std::ofstream(path, std::ios::app) << "more";
+  };
+  EXPECT_TRUE(refuses([&] { SteadyReading::run({}, read_and_append); }, Error::Kind::io, "changed while it was read"));
+}
+
+TEST_F(Files, ABusErrorThatIsNotTheReadingsStillEndsTheProgram) {
+  write_in_place(path, std::string(1 << 18, 'a'));
+  const MappedFile other = MappedFile::open(path);
+  write_in_place(path, "");
+  EXPECT_DEATH(SteadyReading::run({}, [&] { write_in_place(path, std::string(other.bytes())); }), "");
 }
 
 TEST(MappedFiles, CopyOnlyWhatIsNotAligned) {

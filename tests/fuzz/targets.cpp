@@ -6,7 +6,7 @@
 #include <fstream>
 
 #include "base/errors.h"
-#include "base/file_capture.h"
+#include "base/steady_reading.h"
 #include "runtime/allocations.h"
 
 namespace brink::fuzz {
@@ -47,7 +47,7 @@ bool is_accepted(const std::function<void()>& action) {
 
 bool try_target(const Target& target, std::string_view bytes) {
   // Files are then copied to the heap, where AddressSanitizer sees a read past their end.
-  const FileCapture capture(kLargestBlock);
+  FileCapture capture(kLargestBlock);
   return is_accepted([&] { testing::with_largest_allocation(kLargestBlock, [&] { target.read(bytes); }); });
 }
 

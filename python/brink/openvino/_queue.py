@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import brink
+from brink._compiled import cancelled_on_interrupt
 from brink.openvino._compiled import CompiledModel
 from brink.openvino._request import InferRequest
 
@@ -27,7 +28,8 @@ class AsyncInferQueue:
         self._callback = callback
 
     def _wait_until(self, idle: int) -> None:
-        self._changed.wait_for(lambda: len(self._idle) >= idle)
+        with cancelled_on_interrupt(request._request for request in self._requests):
+            self._changed.wait_for(lambda: len(self._idle) >= idle)
         if self._errors:
             raise self._errors.pop(0)
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import brink
+from brink._compiled import cancelled_on_interrupt
 from brink._options import Array, FilePath
 from brink.openvino import _config, _request
 from brink.openvino._compiled import CompiledModel, RuntimeModel
@@ -219,7 +220,7 @@ class ExecutableNetwork(Network):
     def wait(self, num_requests: int | None = None, timeout: int | None = None) -> int:
         """Until that many requests are idle, by default all."""
         count = len(self.requests) if num_requests is None else min(num_requests, len(self.requests))
-        with self._ended:
+        with cancelled_on_interrupt(request._request._request for request in self.requests), self._ended:
             if not self._ended.wait_for(lambda: len(self._idle()) >= count, _seconds(timeout)):
                 return StatusCode.RESULT_NOT_READY
         for index in self._idle():

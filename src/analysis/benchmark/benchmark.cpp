@@ -99,8 +99,11 @@ class TimedRun {
   }
   TimedRun(const TimedRun&) = delete;
   TimedRun& operator=(const TimedRun&) = delete;
-  /// After a failure, the other requests end at their next callback.
-  ~TimedRun() { is_stopped_ = true; }
+  /// After a failure, the other requests end at once.
+  ~TimedRun() {
+    is_stopped_ = true;
+    for (Lane& lane : lanes_) lane.request.cancel();
+  }
 
   /// Runs each request on each set of shapes, which plans it and touches its memory. Returns the very first latency.
   double warm_up() {

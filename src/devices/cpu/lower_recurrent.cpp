@@ -1,3 +1,4 @@
+#include "base/cancellation.h"
 #include "devices/cpu/lower.h"
 #include "devices/cpu/products.h"
 #include "kernels/cells.h"
@@ -93,6 +94,7 @@ struct Walk {
     const int64_t first = sequences.begin * size;
     const float* hidden = frame.at(first_hidden) + first;
     for (int64_t i = 0; i < length; ++i) {
+      if (i % 64 == 63) throw_if_cancelled();
       const int64_t time = backwards ? length - 1 - i : i;
       const float* inputs = frame.at(from_input) + (time * batch * size + first) * gates;
       float* next = frame.at(y) + time * y_step + first;

@@ -1,5 +1,6 @@
 #include "devices/reference/reference.h"
 
+#include "base/cancellation.h"
 #include "base/numbers.h"
 #include "graph/evaluate.h"
 #include "ops/control_flow.h"
@@ -89,6 +90,7 @@ class ReferenceRunner final : public Runner {
     results_ = interpreter_.run(values);
     for (Tensor& result : results_) result = result.clone();  // It may be an input or a weight.
     result_refs_ = refs_to(results_);
+    throw_if_cancelled();
     state_->commit(TensorRefs(result_refs_).subspan(output_count_));
     return TensorRefs(result_refs_).first(output_count_);
   }

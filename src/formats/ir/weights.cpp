@@ -113,6 +113,7 @@ WeightsReader::WeightsReader(const std::string& path, const Document& document) 
   try {
     file_ = MappedFile::open(path);
   } catch (const Error& error) {
+    if (error.kind() != Error::Kind::io) throw;
     throw IoError(
         "its weights are missing: {}\n  hint: an IR model is two files; keep the .bin beside the .xml, with the same "
         "stem",

@@ -11,6 +11,7 @@
 #include "base/limits.h"
 #include "base/numbers.h"
 #include "formats/common/wire.h"
+#include "formats/onnx/external_files.h"
 #include "formats/onnx/proto.h"
 
 namespace brink::formats::onnx {
@@ -130,6 +131,12 @@ struct TensorLoader::Stored {
 
 const MappedFile& TensorLoader::external_file(const std::string& location) {
   if (const auto found = external_files_.find(location); found != external_files_.end()) return found->second;
+  if (!file_.has_folder()) {
+    throw IoError(
+        "its data is in the file '{}', but a model that is given as bytes has no folder to find that in\n"
+        "  hint: read the model from its path; in C++, you may also give the bytes a path with a folder",
+        location);
+  }
   const auto refuse = [&] {
     throw InvalidModel(
         "its data is said to be in '{}', which is not a file in the model's folder\n"
@@ -148,7 +155,10 @@ const MappedFile& TensorLoader::external_file(const std::string& location) {
   const bool is_near = is_below(real, real_path(folder + ".")) || is_below(real, folder_of(real_path(file_.path())));
   struct stat status{};
   if (!is_near || stat(real.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) refuse();
-  return external_files_[location] = MappedFile::open(path);
+  const MappedFile data = MappedFile::open(path);
+  if (!stamps_) stamps_ = expected_stamps(file_);
+  if (stamps_->contains(location)) require_stamp(data, stamps_->at(location));
+  return external_files_[location] = data;
 }
 
 Tensor TensorLoader::load_elements(const Stored& stored, ElementType type, Ints shape) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "base/mapped_file.h"
 
@@ -34,6 +35,8 @@ class TensorLoader {
 
   MappedFile file_;
   std::map<std::string, MappedFile> external_files_;
+  /// Looked up when the first external file is opened.
+  std::optional<std::map<std::string, std::string>> stamps_;
   std::vector<Tensor> widened_;
 };
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/errors.h"
+#include "base/file_ledger.h"
 #include "base/mapped_file.h"
 #include "base/output_file.h"
 #include "devices/gpu/opencl/digest.h"
@@ -58,6 +59,7 @@ std::optional<std::string> ProgramCache::find(std::string_view key) const {
 void ProgramCache::keep(std::string_view key, std::string_view binary) const {
   if (!is_enabled() || binary.empty()) return;
   try {
+    forget_read(path_of(key));  // An entry that was read and found stale is there to be replaced.
     OutputFile file(path_of(key));
     file.write(first_line(key, binary));
     file.write(key);
