@@ -11,6 +11,7 @@
 #include <filesystem>
 
 #include "base/errors.h"
+#include "base/file_ledger.h"
 
 namespace brink::cli {
 namespace {
@@ -37,6 +38,7 @@ DiskFile::DiskFile(int descriptor, std::string path)
       path_(std::move(path)) {}
 
 DiskFile DiskFile::open(const std::string& path) {
+  note_read(path);
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) throw_disk_error(path, "read");
   DiskFile file(descriptor, path);
