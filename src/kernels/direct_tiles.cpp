@@ -11,65 +11,51 @@
 namespace brink::kernels {
 namespace {
 
+/// The pixels that share one pass over the weights.
+constexpr int64_t kPixels = 48;
+
 struct Pixel {
   int64_t y;
   int64_t x;
 };
 
-/// Lays the pixels' windows out as the columns of a packed matrix without biases.
-void pack_windows(const DirectTiles& p, const Panels& panels, std::span<const Pixel> pixels, float* packed) {
+void compute_pixels(const DirectTiles& p, Isa isa, std::span<const Pixel> pixels, float* scratch) {
   const Window2d& window = p.problem.window;
   const int64_t channels = p.problem.input_channels;
-  std::fill_n(packed, panels.packed_size(9 * channels), 0.0F);
-  for (int64_t panel = 0; panel < panels.count(); ++panel) {
-    const int64_t first = panels.first_column(panel);
-    const int64_t width = panels.width(panel);
-    for (int64_t column = 0; column < std::min(width, std::ssize(pixels) - first); ++column) {
-      const Pixel pixel = pixels[first + column];
-      const Range down = window.y.taps_inside(pixel.y);
-      const Range across = window.x.taps_inside(pixel.x);
-      for (int64_t y = down.begin; y < down.end; ++y) {
-        for (int64_t x = across.begin; x < across.end; ++x) {
-          const float* from = p.input.at(window.y.origin(pixel.y) + y, window.x.origin(pixel.x) + x);
-          float* to = packed + first * (9 * channels + 1) + (1 + 3 * y + x) * width + column;
-          for (int64_t channel = 0; channel < channels; ++channel) to[channel * 9 * width] = from[channel];
-        }
-      }
-    }
-  }
-}
-
-void compute_pixels(const DirectTiles& p, Isa isa, std::span<const Pixel> pixels, float* scratch) {
-  const int64_t depth = 9 * p.problem.input_channels;
   const int64_t filters = p.problem.output_channels;
-  const Panels panels(isa, std::ssize(pixels));
-  float* sums = scratch + DirectTiles::kPixels * (depth + 1);
-  pack_windows(p, panels, pixels, scratch);
-  const Gemm product{.input = {p.weights, depth},
-                     .offsets = p.offsets,
-                     .depth = depth,
-                     .run = depth,
-                     .weights = scratch,
-                     .columns = panels.padded_columns(),
-                     .output = {sums, DirectTiles::kPixels},
-                     .width = filters};
-  gemm(isa, product, {0, filters}, {0, panels.count()});
-  for (const auto [y, x] : pixels) {
-    const float* added = p.residual.data != nullptr ? p.residual.at(y, x) : nullptr;
-    float* to = p.output.at(y, x);
-    for (int64_t filter = 0; filter < filters; ++filter) {
-      const float sum = sums[filter * DirectTiles::kPixels] + (p.bias != nullptr ? p.bias[filter] : 0);
-      to[filter] = added != nullptr ? sum + added[filter] : sum;
+  const Panels panels(isa, filters);
+  const Rows<float> sums{scratch + kPixels * channels, filters};
+  for (int tap = 0; tap < 9; ++tap) {
+    float* row = scratch;
+    for (const Pixel pixel : pixels) {
+      const int64_t y = window.y.origin(pixel.y) + tap / 3;
+      const int64_t x = window.x.origin(pixel.x) + tap % 3;
+      const bool is_inside = y >= 0 && y < window.y.input && x >= 0 && x < window.x.input;
+      row = is_inside ? std::copy_n(p.input.at(y, x), channels, row) : std::fill_n(row, channels, 0.0F);
     }
-    activate(isa, p.activation, to, 0, to, 0, 1, filters);
-    ++sums;
+    const Gemm product{.input = {scratch, channels},
+                       .offsets = p.offsets,
+                       .depth = channels,
+                       .run = channels,
+                       .weights = p.weights + p.problem.matrix_of_tap(tap) * panels.packed_size(channels),
+                       .columns = filters,
+                       .output = sums,
+                       .residual = {tap > 0 ? sums.data : nullptr, sums.step},
+                       .width = std::ssize(pixels)};
+    gemm(isa, product, {0, product.width}, {0, panels.count()});
+  }
+  float* row = sums.data;
+  for (const auto [y, x] : pixels) {
+    if (p.residual.data != nullptr) binary(isa, {Arithmetic::add, {row}, {p.residual.at(y, x)}, row, 0, 1, filters});
+    activate(isa, p.activation, row, 0, p.output.at(y, x), 0, 1, filters);
+    row += sums.step;
   }
 }
 
 }  // namespace
 
 int64_t DirectTiles::scratch_size(const Winograd& problem) {
-  return kPixels * (9 * problem.input_channels + 1 + problem.output_channels);
+  return kPixels * (problem.input_channels + problem.output_channels);
 }
 
 void DirectTiles::run(Isa isa, Range tiles, const bool* chosen, float* scratch) const {

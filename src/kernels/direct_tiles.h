@@ -4,20 +4,14 @@
 
 namespace brink::kernels {
 
-/// Computes single tiles of a Winograd convolution by the plain sums, from the weights as the model has them, so that
-/// this rare work needs no second packed copy: the filters are the rows of a product, and the windows its columns.
+/// Computes single tiles of a Winograd convolution by the plain sums, as one product for each tap.
 struct DirectTiles {
-  /// The pixels that are multiplied at once.
-  static constexpr int64_t kPixels = 16;
-
   Winograd problem;
   Rows<const float> input;
-  /// Dense as [outputs, inputs, 3, 3].
+  /// From winograd_weights().
   const float* weights = nullptr;
-  /// 0, 1, 2 and so on, for a whole filter.
+  /// 0, 1, 2 and so on, for the input channels.
   const std::int32_t* offsets = nullptr;
-  /// Or null.
-  const float* bias = nullptr;
   Rows<const float> residual;
   Activation activation;
   Rows<float> output;

@@ -55,6 +55,10 @@ void pack_panels(Isa isa, const UnpackedMatrix& matrix, float* packed) {
   }
 }
 
+void pack_panel(const Panels& panels, int64_t panel, const UnpackedMatrix& matrix, float* packed) {
+  pack_columns(matrix, panels.first_column(panel), panels.width(panel), packed);
+}
+
 void pack_depthwise(Isa isa, const UnpackedMatrix& matrix, float* packed) {
   for (int64_t first = 0; first < matrix.columns; first += lanes(isa)) {
     packed = pack_columns(matrix, first, lanes(isa), packed);

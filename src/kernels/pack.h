@@ -54,6 +54,8 @@ struct UnpackedMatrix {
 
 /// Lays the matrix out for gemm().
 void pack_panels(Isa isa, const UnpackedMatrix& matrix, float* packed);
+/// One of those panels alone.
+void pack_panel(const Panels& panels, int64_t panel, const UnpackedMatrix& matrix, float* packed);
 /// Lays it out for the depthwise kernels, with a column for each channel: for each vector of channels, the biases and
 /// then the taps. It takes as many floats as the panels do.
 void pack_depthwise(Isa isa, const UnpackedMatrix& matrix, float* packed);

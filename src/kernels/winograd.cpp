@@ -1,8 +1,8 @@
 #include "kernels/winograd.h"
 
 #include <algorithm>
+#include <vector>
 #include "kernels/elementwise.h"
-#include "kernels/pack.h"
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -29,7 +29,7 @@ HWY_INLINE void transform_weights(const Vec (&g)[3], Vec (&u)[6]) {
   const Vec outer = g[0] + g[2];
   const Vec even = fma(g[2], splat(4), g[0]);
   const Vec odd = g[1] + g[1];
-  u[0] = g[0] * splat(0.25F);
+  u[0] = g[0];
   u[1] = (outer + g[1]) * splat(-1.0F / 6);
   u[2] = (outer - g[1]) * splat(-1.0F / 6);
   u[3] = (even + odd) * splat(1.0F / 24);
@@ -51,7 +51,7 @@ HWY_INLINE void transform_input(const Vec (&d)[6], Vec (&v)[6]) {
   const Vec odd_1 = hn::NegMulAdd(four, d[1], d[3]);
   const Vec even_2 = d[4] - d[2];
   const Vec odd_2 = d[3] - d[1];
-  v[0] = fma(four, d[0] - d[2], even_2);
+  v[0] = fma(splat(0.25F), even_2, d[0] - d[2]);
   v[1] = even_1 + odd_1;
   v[2] = even_1 - odd_1;
   v[3] = fma(two, odd_2, even_2);
@@ -107,17 +107,23 @@ HWY_INLINE Float* take(Float*& pointer, int64_t step) {
 }
 
 template <int kTile>
-void weights_of(const Winograd& problem, const float* direct, float* transformed) {
+void weights_of(const Winograd& problem, const UnpackedMatrix& direct, float* transformed) {
   constexpr int kSide = kTile + 2;
   const Panels panels(kLanes, kHas32Registers, problem.output_channels);
   const int64_t depth = problem.input_channels;
   const int64_t point_step = panels.packed_size(depth);
+  std::vector<float> packed(panels.width(0) * (9 * depth + 1));
   for (int64_t panel = 0; panel < panels.count(); ++panel) {
     const int64_t width = panels.width(panel);
-    const float* from = direct + panels.first_column(panel) * (9 * depth + 1);
+    pack_panel(panels, panel, direct, packed.data());
+    const float* from = packed.data();
     float* to = transformed + panels.first_column(panel) * (depth + 1);
-    for (int point = 0; point < kSide * kSide; ++point) std::fill_n(to + point * point_step, width, 0.0F);
+    for (int64_t matrix = 0; matrix < problem.matrices(); ++matrix) std::fill_n(to + matrix * point_step, width, 0.0F);
     std::copy_n(from, width, to + (kSide + 1) * point_step);
+    std::copy_n(from, width, to + problem.matrix_of_tap(4) * point_step);
+    for (const int tap : {1, 3, 4, 5, 7})
+      std::copy_n(from + (1 + tap * depth) * width, depth * width,
+                  to + problem.matrix_of_tap(tap) * point_step + width);
     for (int64_t i = width; i < (depth + 1) * width; i += kLanes) {
       float* point = to + i;
       transform_2d<3, kSide>([](const auto& g, auto& u) BRINK_INLINE_LAMBDA { transform_weights(g, u); },
@@ -244,7 +250,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace brink::kernels {
 
-void winograd_weights(Isa isa, const Winograd& problem, const float* direct, float* transformed) {
+void winograd_weights(Isa isa, const Winograd& problem, const UnpackedMatrix& direct, float* transformed) {
   const auto kernel = problem.tile == 4 ? BRINK_DISPATCH(isa, weights_of<4>) : BRINK_DISPATCH(isa, weights_of<2>);
   kernel(problem, direct, transformed);
 }

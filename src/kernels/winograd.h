@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/activation.h"
+#include "kernels/pack.h"
 #include "kernels/rows.h"
 
 namespace brink::kernels {
@@ -17,14 +18,21 @@ struct Winograd {
   int64_t output_channels = 0;
 
   int64_t points() const { return (tile + 2) * (tile + 2); }
+  /// The matrices of float weights: one for each point, and then those of the taps that no point equals.
+  int64_t matrices() const { return points() + 5; }
+  /// The transform keeps the corners of a kernel as they are. Taps are counted along its lines.
+  int64_t matrix_of_tap(int tap) const {
+    const bool is_corner = tap % 2 == 0 && tap != 4;
+    return is_corner ? (tap / 6 * (tile + 2) + tap % 3 / 2) * (tile + 1) : points() + (tap == 4 ? 4 : tap / 2);
+  }
   int64_t tiles_across() const { return (window.x.output + tile - 1) / tile; }
   /// In one image, counted along its lines.
   int64_t tiles() const { return tiles_across() * ((window.y.output + tile - 1) / tile); }
 };
 
-/// `direct` is packed for gemm() with a depth of (y, x, input channel). Writes one packed matrix for each point.
-/// The bias goes to the one point that adds to every output of a tile with weight 1.
-void winograd_weights(Isa isa, const Winograd& problem, const float* direct, float* transformed);
+/// `direct` has a depth of (y, x, input channel). Writes the problem's matrices, packed for gemm().
+/// The bias goes to the one point that adds to every output of a tile with weight 1, and to the centre tap.
+void winograd_weights(Isa isa, const Winograd& problem, const UnpackedMatrix& direct, float* transformed);
 
 // A `line` of `points` is a point, and a row is a tile, counted from tiles.begin. Rows are padded to whole vectors.
 void winograd_input(Isa isa, const Winograd& problem, Rows<const float> input, Range tiles, Rows<float> points);

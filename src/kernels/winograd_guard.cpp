@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/integers.h"
-#include "kernels/pack.h"
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -55,7 +54,7 @@ HWY_INLINE Kernels measure_kernels(const float* first_tap, int64_t tap_step) {
   return result;
 }
 
-void make_guard(const Winograd& problem, const float* direct, float* guard) {
+void make_guard(const Winograd& problem, const UnpackedMatrix& direct, float* guard) {
   const Panels panels(kLanes, kHas32Registers, problem.output_channels);
   const int64_t channels = problem.input_channels;
   std::fill_n(guard, guard_index(round_up(channels, kLanes)), 0.0F);
@@ -66,10 +65,12 @@ void make_guard(const Winograd& problem, const float* direct, float* guard) {
   std::vector<float> lower(channels * kLanes, kInfinity);
   // The largest input that leaves every faint filter's response below its bias.
   Vec faint_input = splat(kInfinity);
+  std::vector<float> packed(panels.width(0) * (9 * channels + 1));
   for (int64_t panel = 0; panel < panels.count(); ++panel) {
+    pack_panel(panels, panel, direct, packed.data());
     const int64_t width = panels.width(panel);
     for (int64_t column = 0; column < width; column += kLanes) {
-      const float* biases = direct + panels.first_column(panel) * (9 * channels + 1) + column;
+      const float* biases = &packed[column];
       Vec filter = zero();
       for (int64_t channel = 0; channel < channels; ++channel) {
         const Kernels kernels = measure_kernels(biases + (channel + 1) * width, channels * width);
@@ -249,7 +250,7 @@ int64_t winograd_guard_size(Isa isa, const Winograd& problem) {
   return lanes(isa) + 2 * round_up(problem.input_channels, lanes(isa));
 }
 
-void make_winograd_guard(Isa isa, const Winograd& problem, const float* direct, float* guard) {
+void make_winograd_guard(Isa isa, const Winograd& problem, const UnpackedMatrix& direct, float* guard) {
   BRINK_DISPATCH(isa, make_guard)(problem, direct, guard);
 }
 

@@ -15,8 +15,8 @@ namespace brink::kernels {
 /// The floats that make_winograd_guard() writes.
 int64_t winograd_guard_size(Isa isa, const Winograd& problem);
 
-/// From weights that are packed as for winograd_weights().
-void make_winograd_guard(Isa isa, const Winograd& problem, const float* direct, float* guard);
+/// From the weights that winograd_weights() takes.
+void make_winograd_guard(Isa isa, const Winograd& problem, const UnpackedMatrix& direct, float* guard);
 
 /// False for weights that would leave it few tiles or none: sparse, masked, not finite, or of extreme size.
 inline bool admits_tiles(const float* guard) { return guard[0] > 0; }

@@ -152,6 +152,23 @@ TEST(Contract, WinogradOnWidePictures) {
   expect_kernels(run_trials(6, build, kContractTolerance), {"winograd_4x4"});
 }
 
+TEST(Contract, DirectTilesInChainsWithEpilogues) {
+  const auto build = [](Trial& t) {
+    t.traits.cache_bytes = 16 << 10;
+    ops::Window window = ops::Window::of({3, 3});
+    window.pads_before = window.pads_after = {1, 1};
+    ValueId y = t.input({1, 17, 22, t.random.pick<int64_t>({9, 60})}, [&](const Ints& shape) {
+      Tensor x = t.random.floats(shape);
+      for (int i = 0; i < 4; ++i) x.values<float>()[t.random.integer(0, x.size() - 1)] = NAN;
+      return x;
+    });
+    for (int layer = 0; layer < 2; ++layer)
+      y = t.with_epilogue(t.emit(ops::Conv{window}, {y, t.weights({17, 17, 3, 3}), t.weights({17})}));
+    t.output(y);
+  };
+  expect_kernels(run_trials(12, build, kContractTolerance), {"winograd_4x4"});
+}
+
 TEST(Contract, DirectConvolutions) {
   expect_kernels(run_trials(120, any_convolution, kContractTolerance),
                  {":conv_gemm", "transposed_conv_gemm", "depthwise_taps"});

@@ -1,5 +1,4 @@
 // 3x3 convolutions by Winograd's transform: whether it pays, and the blocks of tiles that go through its stages.
-#include "base/pages.h"
 #include "base/whole_numbers.h"
 #include "devices/cpu/products.h"
 #include "devices/cpu/winograd.h"
@@ -75,32 +74,22 @@ std::optional<FloatWeights> float_weights(Lowering& l, const Convolution& conv, 
     const float* taps = l.floats_of(conv.weights) + filter * 9 * depth;
     if (has_whole_weights(9 * depth, [&](int64_t k) { return taps[k]; })) return std::nullopt;
   }
-  // Packed only if the cache of weights lacks what is made from it.
-  Tensor direct;
-  const auto packed = [&](std::span<const std::byte* const> from) {
-    if (!direct) {
-      OffsetTable offsets;
-      for (int64_t tap = 0; tap < 9; ++tap) {
-        for (int64_t channel = 0; channel < depth; ++channel) offsets.push_back(table_offset(channel * 9 + tap));
-      }
-      direct = Tensor(ElementType::f32, {packed_size(l, 9 * depth, problem.output_channels)});
-      claim_pages(direct.data(), direct.size_bytes());
-      const kernels::UnpackedMatrix matrix{reinterpret_cast<const float*>(from[0]), offsets, problem.output_channels,
-                                           9 * depth, reinterpret_cast<const float*>(from[1])};
-      kernels::pack_panels(l.isa(), matrix, direct.values<float>().data());
-    }
-    return direct.values<float>().data();
-  };
+  OffsetTable offsets;
+  for (int64_t tap = 0; tap < 9; ++tap) {
+    for (int64_t channel = 0; channel < depth; ++channel) offsets.push_back(table_offset(channel * 9 + tap));
+  }
   const auto prepared = [&](const std::string& key, int64_t count, auto kernel) {
     return l.prepared(key, {conv.weights, conv.bias}, ElementType::f32, count, [&](auto from, std::byte* target) {
-      kernel(l.isa(), problem, packed(from), reinterpret_cast<float*>(target));
+      const kernels::UnpackedMatrix direct{reinterpret_cast<const float*>(from[0]), offsets, problem.output_channels,
+                                           9 * depth, reinterpret_cast<const float*>(from[1])};
+      kernel(l.isa(), problem, direct, reinterpret_cast<float*>(target));
     });
   };
   const View guard =
       prepared("winograd guard", kernels::winograd_guard_size(l.isa(), problem), kernels::make_winograd_guard);
   if (!kernels::admits_tiles(l.floats_of(guard))) return std::nullopt;
   const View transformed =
-      prepared(format("winograd {}", problem.tile), problem.points() * packed_size(l, depth, problem.output_channels),
+      prepared(format("winograd {}", problem.tile), problem.matrices() * packed_size(l, depth, problem.output_channels),
                kernels::winograd_weights);
   return FloatWeights{transformed.address, guard.address};
 }
@@ -154,22 +143,19 @@ WinogradStages float_stages(Lowering& l, const Convolution& conv, const View& in
                                to.rows(block.frame, block.image));
     });
   };
-  const auto compute_directly = [=, filters = conv.weights.address, bias = conv.bias.address,
-                                 offsets = strided_offsets(9 * problem.input_channels, 1),
-                                 activation = conv.activation](const WinogradBlock& block, Range tiles,
-                                                               float* scratch) {
+  const auto compute_directly = [=, offsets = strided_offsets(problem.input_channels, 1), activation = conv.activation](
+                                    const WinogradBlock& block, Range tiles, float* scratch) {
     const kernels::DirectTiles direct{.problem = problem,
                                       .input = from.rows<const float>(block.frame, block.image),
-                                      .weights = block.frame.at(filters),
+                                      .weights = block.frame.at(weights),
                                       .offsets = offsets.data(),
-                                      .bias = block.frame.at(bias),
                                       .residual = added.rows<const float>(block.frame, block.image),
                                       .activation = activation,
                                       .output = to.rows(block.frame, block.image)};
     direct.run(isa, tiles, block.is_direct + (tiles.begin - block.tiles.begin), scratch);
   };
   return {l.tuned(format("winograd_{0}x{0}", problem.tile)),
-          {weights, guard, conv.weights.address, conv.bias.address},
+          {weights, guard},
           transform_inputs,
           multiply,
           transform_outputs,
