@@ -112,9 +112,7 @@ def main() -> int:
         )
         paragraphs.append(report.render(report.cold_start_table(starts), markdown=options.markdown))
     if steps:
-        paragraphs.append(
-            "Microseconds for a frame of the TCN. Speed-up is over the faster hand-cached peer, by median."
-        )
+        paragraphs.append("Microseconds for a frame of the TCN. Speed-up is over the fastest peer, by median.")
         paragraphs.append(report.render(report.step_table(steps), markdown=options.markdown))
     print("\n\n".join(paragraphs + failures))
     return 0 if not failures and all(map(report.agrees, comparisons)) and all(map(report.agrees, steps)) else 1

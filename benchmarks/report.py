@@ -65,7 +65,7 @@ def comparison_table(results: Sequence[Comparison]) -> Table:
 
 
 def step_table(steps: Sequence[Step]) -> Table:
-    baseline = min(step.timing.median for step in steps if step.runtime != Brink.NAME and step.form == HAND_CACHED)
+    baseline = min(step.timing.median for step in steps if step.runtime != Brink.NAME)
     table = [["Runtime and model", "Min", "Median", "99.9%", "Speed-up", "Difference"]]
     for step in steps:
         times = [_figure(1e3 * time) for time in (step.timing.min, step.timing.median, step.timing.p999)]

@@ -27,7 +27,7 @@ def test_speed_ups_are_against_the_faster_peer_and_wrong_answers_do_not_count():
     ]
 
 
-def test_steps_are_set_against_the_faster_hand_cached_peer():
+def test_steps_are_set_against_the_fastest_peer():
     ways = [
         ("brink", HAND_CACHED, 0.02),
         ("ONNX Runtime", HAND_CACHED, 0.1),
@@ -35,8 +35,8 @@ def test_steps_are_set_against_the_faster_hand_cached_peer():
         ("OpenVINO", "stateful", 0.04),
     ]
     table = step_table([Step(runtime, form, Timing(0.01, median, 0.2), 0, 1e-4) for runtime, form, median in ways])
-    assert table[1] == ["brink, hand-cached", "10.0", "20.0", "200", "4.00", "0.0e+00"]
-    assert [row[4] for row in table[2:]] == ["0.80", "1.00", "2.00"]
+    assert table[1] == ["brink, hand-cached", "10.0", "20.0", "200", "2.00", "0.0e+00"]
+    assert [row[4] for row in table[2:]] == ["0.40", "0.50", "1.00"]
 
 
 def test_with_several_formats_brinks_slower_one_counts():
