@@ -70,7 +70,8 @@ Pixels decode_bitmap(std::string_view bytes) {
   if (!values) throw_bad_picture(stbi_failure_reason());
   Pixels pixels = blank_pixels(header.width, header.height, header.channels);
   std::memcpy(pixels.values.data(), values.get(), pixels.values.size_bytes());
-  const bool runs_leftwards = !is_bmp && (little_endian(bytes, 17, 1) & 0x10) != 0;  // stb heeds only the order of a TGA's rows.
+  // stb heeds only the order of a TGA's rows.
+  const bool runs_leftwards = !is_bmp && (little_endian(bytes, 17, 1) & 0x10) != 0;
   if (runs_leftwards) pixels.orientation = 2;
   return pixels;
 }
