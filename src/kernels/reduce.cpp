@@ -131,16 +131,25 @@ void reduce(const Reduction& problem, Range outer, Range inner) {
   }
 }
 
+// LogSoftmax sums the terms that are 1 apart from the rest. A confident row's result would else round to 0.
+HWY_INLINE Vec one_if_largest(Vec shifted) { return hn::IfThenElseZero(hn::Eq(shifted, zero()), splat(1)); }
+HWY_INLINE Vec power_unless_largest(Vec shifted) {
+  return hn::IfThenZeroElse(hn::Eq(shifted, zero()), exp_of_negative(shifted));
+}
+
 void softmax(const float* input, float* output, int64_t rows, int64_t length, bool log) {
   for (; rows > 0; --rows, input += length, output += length) {
     const auto element = [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA { return load(input + i, count); };
     const Vec largest = splat(reduce_row<Kind::max>(length, element));
     const float total = reduce_row<Kind::sum>(length, [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA {
-      const Vec power = exp_of_negative(element(i, count) - largest);
+      const Vec shifted = element(i, count) - largest;
+      const Vec power = log ? power_unless_largest(shifted) : exp_of_negative(shifted);
       store(power, output + i, count);
       return power;
     });
-    const Vec correction = splat(log ? std::log(total) : 1 / total);
+    const auto tie = [&](int64_t i, int64_t count)
+                         BRINK_INLINE_LAMBDA { return one_if_largest(element(i, count) - largest); };
+    const Vec correction = splat(log ? std::log1p(reduce_row<Kind::sum>(length, tie) - 1 + total) : 1 / total);
     for_vectors(length, [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA {
       store(log ? element(i, count) - largest - correction : load(output + i, count) * correction, output + i, count);
     });
@@ -153,14 +162,17 @@ void softmax_columns(const float* input, float* output, int64_t rows, int64_t le
     Vec largest = splat(-kInfinity);
     for (int64_t at = column; at < end; at += length) largest = larger(largest, load(input + at, count));
     Vec total = zero();
+    Vec ties = zero();
     for (int64_t at = column; at < end; at += length) {
-      const Vec power = exp_of_negative(load(input + at, count) - largest);
+      const Vec shifted = load(input + at, count) - largest;
+      const Vec power = log ? power_unless_largest(shifted) : exp_of_negative(shifted);
       store(power, output + at, count);
       total = total + power;
+      if (log) ties = ties + one_if_largest(shifted);
     }
     float logs[kLanes];
-    store(total, logs);
-    for (int64_t lane = 0; log && lane < count; ++lane) logs[lane] = std::log(logs[lane]);
+    store(ties - splat(1) + total, logs);
+    for (int64_t lane = 0; log && lane < count; ++lane) logs[lane] = std::log1p(logs[lane]);
     const Vec correction = log ? load(logs) : splat(1) / total;
     for (int64_t at = column; at < end; at += length) {
       store(log ? load(input + at, count) - largest - correction : load(output + at, count) * correction, output + at,

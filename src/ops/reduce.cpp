@@ -25,11 +25,13 @@ double largest_of(std::span<const double> values) {
   return largest;
 }
 
-/// The logarithm of the sum of exp(value - shift).
-double log_sum_exp(std::span<const double> values, double shift) {
-  double sum = 0;
-  for (const double value : values) sum += std::exp(value - shift);
-  return std::log(sum);
+/// The logarithm of the sum of exp(value - largest). The terms that are 1 stay apart, or small ones would vanish in
+/// them.
+double log_sum_exp(std::span<const double> values, double largest) {
+  double ties = 0;
+  double rest = 0;
+  for (const double value : values) (value - largest == 0 ? ties : rest) += std::exp(value - largest);
+  return std::log1p(ties - 1 + rest);
 }
 
 double reduce_reals(Reduce::Function function, std::span<const double> values) {
