@@ -7,6 +7,7 @@
 #include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/reshape.h"
+#include "ops/slice.h"
 #include "ops/softmax.h"
 
 namespace brink::formats::onnx {
@@ -115,6 +116,31 @@ ValueIds attention(NodeReader& n) {
   return {cast(n, has_merged_heads ? merge_heads(n, y) : y, type), keys, values, stages[stage]};
 }
 
+/// A mask that lists where each sequence ends, and then where each starts if it is twice as long as the batch. A third
+/// form, of 3 * batch + 2 entries, also opens with the ends. Any other length fails to be reshaped.
+ValueId keys_within_bounds(NodeReader& n, ValueId mask, ValueId keys, ValueId batch) {
+  const ValueId length = size_of_axis(n, mask, 0);
+  const ValueId twice = add(n, batch, batch);
+  const ValueId has_starts = cast(n, binary(n, B::equal, length, twice), i64);
+  const ValueId has_offsets = binary(n, B::equal, length, add(n, twice, add(n, batch, integers(n, {2}))));
+  const ValueId used = n.emit(Slice{}, {mask, integers(n, {0}), where(n, has_offsets, batch, length)});
+  const ValueId rows = reshape(n, used, concat(n, {add(n, has_starts, integers(n, {1})), batch}, 0));
+  const auto row = [&](double index) { return lay_along(n, gather(n, rows, scalar(n, i64, index)), 0, 4); };
+  return binary(n, B::logical_and, binary(n, B::less, keys, row(0)),
+                binary(n, B::greater_or_equal, keys, mul(n, row(-1), has_starts)));
+}
+
+/// Which keys the mask of ONNX Runtime's attention leaves. Its form depends on its sizes, which may be open.
+ValueId unmasked_keys(NodeReader& n, ValueId mask, ValueId keys, ValueId batch) {
+  const size_t rank = n.rank(mask);
+  if (rank == 0 || rank > 3) throw Unsupported("brink does not support a mask of shape {}", n.shape(mask));
+  if (rank == 1) return keys_within_bounds(n, mask, keys, batch);
+  const ValueId is_seen = binary(n, B::greater, mask, scalar(n, i64, 0));
+  if (rank == 3) return unsqueeze(n, is_seen, {1});
+  const ValueId is_dummy = binary(n, B::equal, size_of_axis(n, mask, 1), integers(n, {1}));
+  return unsqueeze(n, binary(n, B::logical_or, is_seen, is_dummy), {1, 2});
+}
+
 /// ONNX Runtime's self-attention with its projections, as its optimiser leaves it in encoders.
 ValueIds projected_attention(NodeReader& n) {
   n.require("do_rotary", 0);
@@ -131,13 +157,7 @@ ValueIds projected_attention(NodeReader& n) {
   const ValueId masked = scalar_like(n, scores, n.real("mask_filter_value", -10000));
   const ValueId keys = count_up(n, extent(n, scores, 3));
   if (n.optional_input(3)) {
-    const ValueId mask = cast(n, n.input(3), i64);
-    const size_t rank = n.rank(mask);
-    if (rank == 0 || rank > 3 || (rank == 1 && provably_different(n.shape(mask)[0], n.shape(scores)[0]))) {
-      throw Unsupported("brink does not support a mask of shape {}", n.shape(mask));
-    }
-    const ValueId is_seen = rank == 1 ? binary(n, B::less, keys, lay_along(n, mask, 0, 4))
-                                      : cast(n, unsqueeze(n, mask, rank == 2 ? Ints{1, 2} : Ints{1}), boolean);
+    const ValueId is_seen = unmasked_keys(n, cast(n, n.input(3), i64), keys, size_of_axis(n, n.input(0), 0));
     scores = add(n, scores, where(n, is_seen, zero, masked));
   }
   if (const ValueId bias = n.optional_input(5)) scores = add(n, scores, bias);

@@ -67,7 +67,10 @@ ValueIds causal_conv_with_state(NodeReader& n) {
   const int64_t history = window.span(0) - 1;
   const ValueId past = n.optional_input(3);
   const ValueId all = past ? concat(n, {past, x}, 2) : n.emit(Pad{}, {x, integers(n, {0, 0, history, 0, 0, 0})});
-  const ValueId y = n.emit(Conv{window, n.shape(weights)[0].value()}, {all, weights, n.optional_input(2)});
+  const ValueId bias = n.optional_input(2);
+  // With no new frame, no window fits, and the result is as empty as x.
+  const bool is_empty = n.shape(x).is_ranked() && n.shape(x)[2] == 0;
+  const ValueId y = is_empty ? x : n.emit(Conv{window, n.shape(weights)[0].value()}, {all, weights, bias});
   const bool is_activated = n.choice<size_t>("activation", "none", {"none", "silu", "swish"}) > 0;
   return {is_activated ? unary(n, U::swish, y, 1) : y, slice(n, all, 2, -history, history > 0 ? INT64_MAX : 0)};
 }
@@ -86,13 +89,7 @@ ValueId norm(NodeReader& n, const std::function<ValueId(ValueId)>& sum) {
 }
 
 ValueIds lp_pool(NodeReader& n) {
-  Window window = pool_window(n);
-  // With the overhang of ceil_mode as padding, every window is averaged over the whole kernel.
-  for (size_t axis = 0; window.ceil_mode && axis < window.rank(); ++axis) {
-    int64_t& after = window.pads_after[axis];
-    after = std::max(after, checked_add(std::min(checked_add(after, window.strides[axis]), window.span(axis)), -1));
-  }
-  window.ceil_mode = false;
+  const Window window = with_overhang_as_padding(pool_window(n));
   const auto taps = static_cast<double>(product(window.kernel));
   return {norm(n, [&](ValueId x) { return scaled(n, n.emit(AveragePool{window, true}, {x}), taps); })};
 }
@@ -159,7 +156,8 @@ ValueIds col2im(NodeReader& n) {
 /// alpha * A * B, with either transposed.
 ValueId scaled_product(NodeReader& n, ValueId a, ValueId b) {
   if (n.flag("transA")) a = transpose_matrices(n, a);
-  return scaled(n, n.emit(MatMul{n.flag("transB")}, {a, b}), n.real("alpha", 1));
+  const bool is_vector = n.op() == "FusedMatMul" && n.shape(b).is_ranked() && n.rank(b) == 1;
+  return scaled(n, n.emit(MatMul{n.flag("transB") && !is_vector}, {a, b}), n.real("alpha", 1));
 }
 
 ValueIds fused_matmul(NodeReader& n) {
@@ -269,6 +267,15 @@ Window read_conv_window(NodeReader& n, ValueId weights) {
 Window pool_window(NodeReader& n) {
   Window window = read_window(n, n.integers("kernel_shape"));
   window.ceil_mode = n.flag("ceil_mode") && window.padding == Window::Padding::given;
+  return window;
+}
+
+Window with_overhang_as_padding(Window window) {
+  for (size_t axis = 0; window.ceil_mode && axis < window.rank(); ++axis) {
+    int64_t& after = window.pads_after[axis];
+    after = std::max(after, checked_add(std::min(checked_add(after, window.strides[axis]), window.span(axis)), -1));
+  }
+  window.ceil_mode = false;
   return window;
 }
 

@@ -115,7 +115,7 @@ ValueId integer_product(NodeReader& n, ValueId a, ValueId b, ValueId a_zero, Val
     return exact_sums_less_zero(n, MatMul{}, {a, b}, a_zero, columns, {n.shape(b)[0].value()});
   }
   a_zero = scalar_if_single(n, a_zero);
-  if (a_zero && n.rank(a_zero) == 1) a_zero = unsqueeze(n, a_zero, {1});
+  if (a_zero && n.rank(a_zero) == 1 && n.rank(a) > 1) a_zero = unsqueeze(n, a_zero, {1});
   return n.emit(MatMul{}, {centred(n, a, a_zero), centred(n, b, b_zero)});
 }
 
@@ -205,7 +205,10 @@ ValueIds qlinear_global_average_pool(NodeReader& n) {
 
 ValueIds qlinear_average_pool(NodeReader& n) {
   n.require("channels_last", 0);
-  return requantized(n, n.emit(AveragePool{pool_window(n), n.flag("count_include_pad")}, {dequantize(n, 0)}), 3);
+  AveragePool op{pool_window(n)};
+  // Unlike AveragePool, it counts what a window overhangs as padding too.
+  if (n.flag("count_include_pad")) op = {with_overhang_as_padding(op.window), true};
+  return requantized(n, n.emit(op, {dequantize(n, 0)}), 3);
 }
 
 /// It has an opset of its own, and before 13 runs over all axes from `axis` on.

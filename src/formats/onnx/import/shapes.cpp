@@ -6,6 +6,7 @@
 #include "ops/depth_to_space.h"
 #include "ops/expand.h"
 #include "ops/gather.h"
+#include "ops/non_zero.h"
 #include "ops/pad.h"
 #include "ops/range.h"
 #include "ops/reshape.h"
@@ -59,6 +60,20 @@ ValueIds split_parts(NodeReader& n) {
   n.require("num_outputs", static_cast<int64_t>(n.output_count()));
   return n.emit_all(Split{n.integer("axis", 0), n.output_count()},
                     {n.input(0), unless_empty(n, list_operand(n, "split", 1))});
+}
+
+/// An empty list stands for every axis of size 1, also where its length is not known until the model runs.
+ValueIds squeeze_axes(NodeReader& n) {
+  const ValueId x = n.input(0);
+  const ValueId axes = list_operand(n, "axes", 1);
+  if (!axes || n.shape(axes).is_static()) return n.emit_all(Squeeze{}, {x, unless_empty(n, axes)});
+  const auto equals = [&](ValueId sizes, double size) {
+    return binary(n, Binary::Function::equal, sizes, scalar(n, i64, size));
+  };
+  const ValueId listed = reshape(n, axes, Ints{-1});
+  const ValueId is_implied =
+      binary(n, Binary::Function::logical_and, equals(shape_of(n, x), 1), equals(shape_of(n, listed), 0));
+  return n.emit_all(Squeeze{}, {x, concat(n, {listed, squeeze(n, n.emit(NonZero{}, {is_implied}), {0})}, 0)});
 }
 
 ValueIds slice_axes(NodeReader& n) {
@@ -149,9 +164,7 @@ void add_shapes(Translations& table) {
     return n.emit_all(SpaceToDepth{n.integer("blocksize"), block_order(n)}, {n.input(0)});
   };
   table["Split"] = split_parts;
-  table["Squeeze"] = [](NodeReader& n) {
-    return n.emit_all(Squeeze{}, {n.input(0), unless_empty(n, list_operand(n, "axes", 1))});
-  };
+  table["Squeeze"] = squeeze_axes;
   table["Tile"] = [](NodeReader& n) { return n.emit_all(Tile{}, {n.input(0), n.input(1)}); };
   table["Transpose"] = transpose_axes;
   table["Trilu"] = trilu;

@@ -31,6 +31,8 @@ ops::Window read_window(NodeReader& n, Ints kernel);
 ops::Window read_conv_window(NodeReader& n, ValueId weights);
 /// The same for a pool, which names its kernel.
 ops::Window pool_window(NodeReader& n);
+/// The same windows without ceil_mode, so that an average which counts padding is always over the whole kernel.
+ops::Window with_overhang_as_padding(ops::Window window);
 /// A recurrent layer with the node's attributes, on these inputs.
 ValueIds read_recurrent(NodeReader& n, ops::Recurrent::Cell cell, ValueIds inputs);
 /// The activation that recurrent and fused operators name. It takes the parameters that it has from the two sources.
