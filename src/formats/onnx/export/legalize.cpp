@@ -1,6 +1,7 @@
 #include "formats/onnx/export/legalize.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/errors.h"
@@ -94,6 +95,7 @@ ElementType working_type(const Op& op, ElementType type) {
   const bool computes = binary != nullptr || unary != nullptr || op.is<Where>() || op.is<Reduce>() ||
                         op.is<ArgReduce>() || op.is<TopK>() || op.is<CumSum>() || op.is<MatMul>() || op.is<Range>();
   if (!computes) return type;
+  if (unary != nullptr && unary->function == U::celu && type == f16) return f32;
   if (type == bf16 || (type == f16 && (op.is<Range>() || op.is<CumSum>()))) return f32;
   return type == u32 ? i64 : !is_float(type) && size_of(type) < 4 ? i32 : type;
 }
@@ -109,6 +111,15 @@ Lowered lower_types(Builder& b, const Op& op, ValueIds in) {
     if (in[i] && b.element(in[i]) == type) in[i] = with_type(b, in[i], working);
   }
   ValueIds out = b.emit_all(op, in);
+  const auto* reduction = op.as<Reduce>();
+  const bool is_max = reduction != nullptr && reduction->function == Reduce::Function::max;
+  const bool is_min = reduction != nullptr && reduction->function == Reduce::Function::min;
+  const Shape shape = b.shape(in[first]);
+  if ((is_max || is_min) && !is_float(type) && (!shape.is_static() || shape.element_count() == 0)) {
+    // The extreme of no elements is the end of the narrow type's range, not of the wide one's.
+    const Tensor end = Op(Reduce{reduction->function, false}).evaluate(std::array{Tensor(type, {0})})[0];
+    out[0] = binary(b, is_max ? B::max : B::min, out[0], b.constant(converted(end, working)));
+  }
   for (size_t i = 0; i < out.size(); ++i) out[i] = cast(b, out[i], wanted[i].type.element);
   return out;
 }
