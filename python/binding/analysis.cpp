@@ -1,4 +1,5 @@
 #include "brink/benchmark.h"
+#include "brink/channels.h"
 #include "brink/check.h"
 #include "brink/placement.h"
 #include "brink/quantize.h"
@@ -115,6 +116,19 @@ nb::object place(const BoundModel& bound, nb::handle given_device, nb::handle gi
   return record("PlacementReport", report.device, report.nodes, report.pieces, report.is_provisional, report.notices);
 }
 
+/// For the inputs and for the outputs, "first", "last" or "" for each.
+nb::tuple find_channels(const BoundModel& bound) {
+  const auto words = [](const std::vector<ChannelOrder>& orders) {
+    nb::list list;
+    for (const ChannelOrder order : orders) {
+      list.append(order == ChannelOrder::first ? "first" : order == ChannelOrder::last ? "last" : "");
+    }
+    return list;
+  };
+  const ChannelOrders orders = channel_orders(bound.model);
+  return nb::make_tuple(words(orders.inputs), words(orders.outputs));
+}
+
 nb::object report_precision(const BoundModel& bound, nb::handle given_device, nb::handle given_options,
                             nb::handle reader) {
   const std::string device = text_of(given_device);
@@ -206,6 +220,7 @@ void bind_analysis(nb::module_& module) {
       .def("save_statistics", save_statistics, nb::arg("folder"), nb::arg("counters") = "none",
            nb::arg("json") = false);
   module.def("query_placement", place);
+  module.def("channel_orders", find_channels);
   module.def("precision_report", report_precision, nb::arg(), nb::arg(), nb::arg(), kMayBeNone);
   module.def("check", run_check, nb::arg(), nb::arg(), nb::arg(), kMayBeNone, nb::arg());
   module.def("record_dump", run_record_dump, nb::arg(), kMayBeNone, nb::arg());

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from brink._large_file import view_of
+from brink._model import Model
 
 _VARINT, _FIXED64, _BYTES = range(3)
 
@@ -13,6 +14,8 @@ class Header(NamedTuple):
     """By the names of ONNX Runtime's ModelMetadata."""
     shapes: dict[str, list[int | str | None]]
     """Those that are declared for inputs and outputs."""
+    outputs: list[str]
+    """As they are listed, which may be twice."""
 
 
 def _varint(data: memoryview, at: int) -> tuple[int, int]:
@@ -67,4 +70,13 @@ def read(content: Any) -> Header:
         "graph_description": _text(dict(graph).get(10)),
     }
     ports = {_text(_inside(port, 1)): _inside(port, 2, 1, 2) for number, port in graph if number in (11, 12)}
-    return Header(about, {name: [_size(one) for _, one in _fields(shape)] for name, shape in ports.items() if shape})
+    shapes = {name: [_size(one) for _, one in _fields(shape)] for name, shape in ports.items() if shape}
+    return Header(about, shapes, [_text(_inside(port, 1)) for number, port in graph if number == 12])
+
+
+def of(model: Model) -> Header:
+    """Empty unless the model was read from ONNX."""
+    files = model._recipe.source
+    return (
+        read(next(iter(files.values()))) if model.format == "ONNX" and isinstance(files, dict) else Header({}, {}, [])
+    )

@@ -11,7 +11,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +20,8 @@ import brink
 from brink import InvalidArgumentError, TensorInfo, _onnx_header
 from brink._options import Array, FilePath
 
-__version__ = brink.__version__
+# The version of ONNX Runtime whose API this is, since scripts compare it. get_build_info() has brink's.
+__version__ = "1.32.0"
 
 _CPU, _BRINK = "CPUExecutionProvider", "BrinkExecutionProvider"
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
@@ -60,6 +60,14 @@ def get_available_providers() -> list[str]:
 
 
 get_all_providers = get_available_providers
+
+
+def get_version_string() -> str:
+    return __version__
+
+
+def get_build_info() -> str:
+    return f"brink {brink.__version__}, with the Python API of ONNX Runtime {__version__}"
 
 
 def get_device() -> str:
@@ -157,6 +165,11 @@ def _node_arg(info: TensorInfo, declared: Sequence[int | str | None]) -> NodeArg
     return NodeArg(info.name, _type_name(dtype), shape)
 
 
+def _dtype(element_type: Any) -> "np.dtype[Any]":
+    """From NumPy's type, or from its number in ONNX."""
+    return np.dtype(_ONNX_TYPES.get(element_type, element_type))
+
+
 def _require_host(device_type: str) -> None:
     if device_type.lower() != "cpu":
         raise brink.UnsupportedError(f"brink takes and gives tensors in the memory of 'cpu', not of {device_type!r}")
@@ -177,7 +190,7 @@ class OrtValue:
     def ortvalue_from_shape_and_type(
         cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0
     ) -> "OrtValue":
-        return cls.ortvalue_from_numpy(np.zeros(shape, element_type), device_type)
+        return cls.ortvalue_from_numpy(np.zeros(shape, _dtype(element_type)), device_type)
 
     def numpy(self) -> Array:
         return self._array
@@ -208,7 +221,7 @@ def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
     """The caller's own memory, such as that of a PyTorch tensor."""
     if not address or element_type is None or shape is None:
         raise InvalidArgumentError("to bind memory, give its element_type, its shape and a buffer_ptr that is not 0")
-    dtype = np.dtype(_ONNX_TYPES.get(element_type, element_type))
+    dtype = _dtype(element_type)
     memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
     return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
@@ -218,7 +231,7 @@ class IOBinding:
         self._inputs: dict[str, Any] = {}
         # None leaves it to each run to make the value.
         self._targets: dict[str, OrtValue | None] = {}
-        self._results: list[OrtValue] = []
+        self._results: dict[str, OrtValue] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: "Array | OrtValue") -> None:
         self._inputs[name] = arr_on_cpu
@@ -243,21 +256,22 @@ class IOBinding:
     ) -> None:
         _require_host(device_type)
         self._targets[name] = OrtValue(_array_at(buffer_ptr, element_type, shape)) if buffer_ptr else None
+        self._results.pop(name, None)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._targets[name] = ortvalue
 
     def get_outputs(self) -> list[OrtValue]:
-        return self._results
+        return list(self._results.values())
 
     def copy_outputs_to_cpu(self) -> list[Array]:
-        return [value.numpy().copy() for value in self._results]
+        return [value.numpy().copy() for value in self._results.values()]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
-        self._targets, self._results = {}, []
+        self._targets, self._results = {}, {}
 
     def synchronize_inputs(self) -> None:
         """A run has ended when it returns, so there is nothing to wait for."""
@@ -301,7 +315,8 @@ class InferenceSession:
             if info.shape and options._sizes.keys() & set(info.shape)
         }
         self._model = model.with_shapes(shapes) if shapes else model
-        _ = self._header  # Now, since a large file is not kept and may be written over.
+        self._header = _onnx_header.of(model)
+        self._output_names = self._header.outputs or [info.name for info in model.outputs]
         self._scalars = {info.name for info in model.inputs if info.shape == ()}
         if options.optimized_model_filepath:
             self._model.save(options.optimized_model_filepath)
@@ -328,18 +343,12 @@ class InferenceSession:
     def get_session_options(self) -> SessionOptions:
         return self._options
 
-    @cached_property
-    def _header(self) -> _onnx_header.Header:
-        files = self._model._recipe.source
-        if self._model.format != "ONNX" or not isinstance(files, dict):
-            return _onnx_header.Header({}, {})
-        return _onnx_header.read(next(iter(files.values())))
-
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(info, self._header.shapes.get(info.name, ())) for info in self._model.inputs]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_node_arg(info, self._header.shapes.get(info.name, ())) for info in self._model.outputs]
+        infos = {info.name: info for info in self._model.outputs}
+        return [_node_arg(infos[name], self._header.shapes.get(name, ())) for name in self._output_names]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """brink takes every initializer for a constant."""
@@ -366,7 +375,7 @@ class InferenceSession:
             raise brink.CancelledError("the run's options say to terminate")
         outputs = self._compiled.infer({name: self._array(name, value) for name, value in input_feed.items()})
         try:
-            return [outputs[name] for name in output_names or outputs]
+            return [outputs[name] for name in output_names or self._output_names]
         except KeyError as error:
             known = ", ".join(map(repr, outputs))
             raise InvalidArgumentError(f"{self._model.path}: there is no output {error}: it has {known}") from None
@@ -406,11 +415,15 @@ class InferenceSession:
         if not iobinding._targets:
             raise InvalidArgumentError("no output is bound\n  hint: call bind_output()")
         results = self.run(list(iobinding._targets), iobinding._inputs, run_options)
-        pairs = list(zip(iobinding._targets.values(), results, strict=True))
-        for target, array in pairs:
+        values = {}
+        for (name, target), array in zip(iobinding._targets.items(), results, strict=True):
+            # A value that an earlier run made is filled again, so scripts may hold on to it.
+            earlier = iobinding._results.get(name)
+            target = target or (earlier if earlier and earlier.numpy().shape == array.shape else None)
             if target:
                 target.update_inplace(array)
-        iobinding._results = [target or OrtValue(array) for target, array in pairs]
+            values[name] = target or OrtValue(array)
+        iobinding._results = values
 
     def end_profiling(self) -> str:
         """Writes a trace with the mean time of each step, and returns its path."""

@@ -37,6 +37,7 @@ class CompiledModel(Ports):
             options = {**options, "affinity": model._affinity()}
         self._brink = model._brink.compile(choice.device, **options)
         self._host_steps, self._layouts, self._as_read = dict(model._host_steps), dict(model._layouts), model._as_read
+        self._listed = model._listed
         self._runtime_model = RuntimeModel(model._brink, choice.device, options)
         self._one_call = threading.Lock()
         self._has_counters = options["counters"]
@@ -61,10 +62,11 @@ class CompiledModel(Ports):
     def __call__(self, inputs: Any = None, share_inputs: bool = True, share_outputs: bool = False) -> Results:
         """Calls from several threads take turns, since they have one request."""
         with self._one_call:
-            return self._request.infer(inputs, share_inputs, share_outputs)
+            request = self._request
+            return request.infer(inputs, share_inputs, True) if share_outputs else request._infer(inputs, share_inputs)
 
     def infer_new_request(self, inputs: Any = None) -> Results:
-        return InferRequest(self).infer(inputs, share_inputs=True)
+        return InferRequest(self)._infer(inputs, share_inputs=True)
 
     def query_state(self) -> list[VariableState]:
         return self._request.query_state()

@@ -6,24 +6,28 @@ from collections.abc import Mapping
 from functools import partial
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import brink
 from brink._options import FilePath
 from brink.openvino import _config
 from brink.openvino._compiled import CompiledModel, RuntimeModel
+from brink.openvino._layouts import add_layouts_to_ir
 from brink.openvino._model import Model
 from brink.openvino._values import Dimension, PartialShape, Tensor, Type
 
 
 def get_version() -> str:
-    return f"brink {brink.__version__}"
+    """Opens with the version of OpenVINO whose API this is, which scripts compare. The build is brink's."""
+    return f"2026.5.0-0-brink-{brink.__version__}"
 
 
-class Version:
-    def __init__(self, description: str):
-        self.description, self.build_number = description, get_version()
-        self.major, self.minor, self.patch = (int(part) for part in brink.__version__.split("."))
+class Version(NamedTuple):
+    description: str
+    build_number: str = get_version()
+    major: int = 2026
+    minor: int = 5
+    patch: int = 0
 
 
 def _source(given: Any) -> Any:
@@ -185,6 +189,7 @@ def convert_model(
         model = Core().read_model(input_model)
     if output is not None:
         model._redo({**model._options, "outputs": [output] if isinstance(output, str) else list(output)}, ())
+        model._listed = ()
     if input is not None and input != []:
         _choose_inputs(model, input)
     return model
@@ -200,6 +205,9 @@ def save_model(model: "Model | RuntimeModel", output_model: FilePath, compress_t
         )
     Path(output_model).parent.mkdir(parents=True, exist_ok=True)
     model._brink.save(output_model, compress_to_fp16=compress_to_fp16)
+    layouts = {(p._side, p._name): model._layout(p._side, p._name) for p in model.inputs + model.outputs}
+    if Path(output_model).suffix == ".xml" and (named := {key: one for key, one in layouts.items() if not one.empty}):
+        add_layouts_to_ir(output_model, named)
 
 
 def serialize(model: "Model | RuntimeModel", xml_path: FilePath, bin_path: FilePath = "") -> None:

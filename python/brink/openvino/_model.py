@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import brink
-from brink import InvalidArgumentError, TensorInfo, UnsupportedError
+from brink import InvalidArgumentError, TensorInfo, UnsupportedError, _onnx_header
 from brink._options import Array, LoadOptions
+from brink.openvino._layouts import layout_in_ir
 from brink.openvino._values import Dimension, Layout, PartialShape, Shape, Type
 
 Side: TypeAlias = Literal["input", "output"]
@@ -111,24 +112,6 @@ class PortNode(Node):
     layout = property(get_layout, set_layout)
 
 
-def _layout_in_ir(model: brink.Model, name: str) -> Layout:
-    source = model._recipe.source
-    if model.format != "OpenVINO IR" or not isinstance(source, dict):
-        return Layout()
-    from xml.etree import ElementTree
-
-    try:
-        net = ElementTree.fromstring(bytes(next(iter(source.values()))))
-    except ElementTree.ParseError:  # The reader is more lenient.
-        return Layout()
-    for layer in net.iterfind("layers/layer[@type='Parameter']"):
-        for port in layer.iterfind("output/port"):
-            found = port.find("rt_info/attribute[@name='layout']")
-            if found is not None and name in (layer.get("name"), *port.get("names", "").split(",")):
-                return Layout(found.get("layout", ""))
-    return Layout()
-
-
 class Ports:
     """What a model and a compiled model have in common."""
 
@@ -136,9 +119,16 @@ class Ports:
     _host_steps: dict[tuple[Side, str], HostStep]
     _as_read: brink.Model
     _layouts: dict[tuple[Side, str], Layout]
+    _listed: Sequence[str]
+    """The outputs as the file lists them, if it repeats one. brink's model has each once."""
 
     def _infos(self, side: Side) -> Sequence[TensorInfo]:
-        infos = self._brink.inputs if side == "input" else self._brink.outputs
+        infos: Sequence[TensorInfo] = self._brink.inputs if side == "input" else self._brink.outputs
+        if side == "output" and self._listed:
+            named = {info.name: info for info in infos}
+            infos = [named[name] for name in self._listed if name in named] + [
+                info for info in infos if info.name not in self._listed
+            ]
         steps = self._host_steps
         return [steps[side, i.name].shown(i) if (side, i.name) in steps else i for i in infos] if steps else infos
 
@@ -160,7 +150,7 @@ class Ports:
     def _layout(self, side: Side, name: str) -> Layout:
         """What a script has set, or else what the file says."""
         if (side, name) not in self._layouts:
-            self._layouts[side, name] = _layout_in_ir(self._as_read, name) if side == "input" else Layout()
+            self._layouts[side, name] = layout_in_ir(self._as_read, side, name)
         return self._layouts[side, name]
 
     def _port(self, side: Side, key: Key) -> Output:
@@ -178,7 +168,7 @@ class Ports:
 
     @property
     def outputs(self) -> list[Output]:
-        return [Output(self, "output", info.name) for info in self._brink.outputs]
+        return [Output(self, "output", info.name) for info in self._infos("output")]
 
     def __repr__(self) -> str:
         inputs, outputs = (",\n".join(map(repr, ports)) for ports in (self.inputs, self.outputs))
@@ -206,6 +196,8 @@ class Model(Ports):
         self._brink = self._as_read = model
         self._host_steps = {}
         self._layouts = {}
+        listed = _onnx_header.of(model).outputs
+        self._listed = listed if len(set(listed)) < len(listed) else ()
         self._nodes: dict[str, Node] = {}
 
     def _change(self, change: Callable[[brink.Model], brink.Model]) -> None:
@@ -291,10 +283,6 @@ class Model(Ports):
         return any(port.get_partial_shape().is_dynamic for port in self.inputs + self.outputs)
 
     dynamic = property(is_dynamic)
-
-
-def brink_layout(layout: Layout) -> str:
-    return "" if layout.empty else str(layout).lower()
 
 
 def _batch_axis(port: Output) -> int:

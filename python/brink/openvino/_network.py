@@ -1,22 +1,23 @@
 """A model as the API of 2018 to 2021 shows it: sizes fixed, pictures in NCHW, ports sorted by name."""
 
 import contextlib
+import re
 from collections.abc import Iterable, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import brink
+from brink import _core
 from brink._options import FilePath
 from brink.openvino._core import Core, serialize
 from brink.openvino._model import Model, Node, Output, Ports, Side, get_batch, set_batch
-from brink.openvino._values import Type
+from brink.openvino._values import Layout, Type
 from brink.openvino.preprocess import convert_output
 
 PRECISIONS = {{"f": "FP" + t.name[1:], "b": "BOOL"}.get(t.name[0], t.name.upper()): t for t in Type if t != Type.bf16}
 _LAYOUTS = ["SCALAR", "C", "NC", "CHW", "NCHW", "NCDHW"]
+_SIDES: tuple[Side, ...] = ("input", "output")
 _CHANNELS_LAST = {4: "nhwc", 5: "ndhwc"}
-_MOST_COLOURS = 4
 
 
 def precision_of(type: Type) -> str:
@@ -27,39 +28,49 @@ def layout_of(rank: int) -> str:
     return _LAYOUTS[rank] if rank < len(_LAYOUTS) else "BLOCKED"
 
 
-def _is_channels_last(model: brink.Model) -> bool:
-    """IR does not say which framework it came from, so there the shapes of the pictures decide."""
-
-    def has_colours(size: int | str) -> bool:
-        return isinstance(size, int) and size <= _MOST_COLOURS
-
-    shapes = [info.shape for info in model.inputs if info.shape and len(info.shape) in _CHANNELS_LAST]
-    if model.format in ("TensorFlow", "TFLite"):
-        return not any(shape[1] == 3 and not has_colours(shape[-1]) for shape in shapes)
-    is_last = [has_colours(shape[-1]) and not has_colours(shape[1]) for shape in shapes]
-    return model.format == "OpenVINO IR" and any(is_last)
-
-
-def _is_from_old_converter(source: Any) -> bool:
+def _is_from_old_converter(model: brink.Model) -> bool:
     """IR version 10 has been transposed already."""
-    if not isinstance(source, bytes):
-        with Path(source).open("rb") as file:
-            source = file.read(1024)
-    return b'version="10"' in source[:1024].partition(b"<layer")[0]
+    files = model._recipe.source
+    assert isinstance(files, dict)
+    return re.search(rb"<net\b[^>]*\bversion=.10\b", bytes(next(iter(files.values())))) is not None
 
 
-def _channels_first(model: brink.Model) -> brink.Model:
+def _with_a_rank(model: brink.Model) -> brink.Model:
+    """A frozen graph may not even give its input's rank. It is a picture if a layer takes it for one."""
     if len(model.inputs) == 1 and model.inputs[0].shape is None:
-        # A frozen graph may not even give the rank. Its input is a picture if it can be one.
         with contextlib.suppress(brink.Error):
-            model = model.with_shapes({model.inputs[0].name: [-1] * 4})
-    for info in model.inputs:
-        if last := _CHANNELS_LAST.get(len(info.shape or ())):
-            model = model.with_preprocessing(info.name, layout=last, caller_layout=f"nc{last[1:-1]}")
-    for info in model.outputs:
-        if last := _CHANNELS_LAST.get(len(info.shape or ())):
-            model = model.with_output_layout(info.name, last, f"nc{last[1:-1]}")
+            ranked = model.with_shapes({model.inputs[0].name: [-1] * 4})
+            if _core.channel_orders(ranked._native)[0][0]:
+                return ranked
     return model
+
+
+def _channels_last(model: Model, side: Side) -> dict[str, bool | None]:
+    """For each picture, what its layout says, or else the layer next to it. None where neither does."""
+    found: dict[str, bool | None] = {}
+    infos = model._brink.inputs if side == "input" else model._brink.outputs
+    for info, order in zip(infos, _core.channel_orders(model._brink._native)[side == "output"], strict=True):
+        if len(info.shape or ()) in _CHANNELS_LAST:
+            layout = model._layout(side, info.name)
+            by_layers = order == "last" if order else None
+            found[info.name] = layout._axes[-1] == "C" if layout.has_name("C") else by_layers
+    return found
+
+
+def _put_channels_first(model: Model) -> None:
+    """As the converter of those years did to a channels-last model: to each of its pictures, in and out."""
+    model._change(_with_a_rank)
+    found = {side: _channels_last(model, side) for side in _SIDES}
+    known = next(filter(None, ({*found[side].values()} - {None} for side in _SIDES)), None)
+    if not (True in known if known else model._brink.format != "OpenVINO IR"):
+        return
+    for side in _SIDES:
+        for name in (name for name, is_last in found[side].items() if is_last is not False):
+            last = _CHANNELS_LAST[len(model._port(side, name).get_partial_shape())]
+            layouts: dict[str, Any] = {side: name, "layout": last, "caller_layout": f"nc{last[1:-1]}"}
+            change = brink.Model.with_preprocessing if side == "input" else brink.Model.with_output_layout
+            model._change(partial(change, **layouts))
+            model._layouts[side, name] = Layout(layouts["caller_layout"])
 
 
 class PortInfo:
@@ -145,8 +156,9 @@ class IENetwork(Network):
 
     def __init__(self, model: Any, weights: Any = "", init_from_buffer: bool = False, *, core: Core | None = None):
         self._base = (core or Core()).read_model(model, weights)
-        if _is_channels_last(self._base._brink) and not _is_from_old_converter(model):
-            self._base._change(_channels_first)
+        source = self._base._brink
+        if source.format != "ONNX" and not (source.format == "OpenVINO IR" and _is_from_old_converter(source)):
+            _put_channels_first(self._base)
         self.name = self._base.friendly_name
         self._types: Mapping[tuple[Side, str], Type] = {}
         self._shapes: Mapping[str, list[int]] = {}

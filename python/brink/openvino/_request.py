@@ -71,20 +71,24 @@ class ProfilingInfo:
 
 
 class VariableState:
-    def __init__(self, request: brink.Request, name: str):
-        self._request, self.name = request, name
+    def __init__(self, request: "InferRequest", name: str):
+        self._request, self._shown, self.name = request._request, request._shown_states, name
 
     @property
     def state(self) -> Tensor:
-        """A copy. Assign to it to change the state."""
-        return Tensor(self._request.get_state(self.name))
+        """What is written into it counts, until the next inference starts."""
+        if self.name not in self._shown:
+            self._shown[self.name] = Tensor(self._request.get_state(self.name))
+        return self._shown[self.name]
 
     @state.setter
     def state(self, tensor: Tensor) -> None:
         self._request.set_state(self.name, np.asarray(tensor))
+        self._shown.pop(self.name, None)
 
     def reset(self) -> None:
         self._request.reset_state(self.name)
+        self._shown.pop(self.name, None)
 
 
 class InferRequest:
@@ -92,8 +96,7 @@ class InferRequest:
         self._model, self._request = model, model._brink.create_request()
         # By position. A tensor is made only once it is needed, so results that nobody asks for are not copied.
         self._tensors: dict[Side, dict[int, Tensor]] = {"input": {}, "output": {}}
-        # The inputs whose memory is the caller's, which a later array must not be copied into.
-        self._lent: set[int] = set()
+        self._shown_states: dict[str, Tensor] = {}
         self._results: list[Array] = []
         self._callback: Callable[[Any], object] | None = None
         # For the queue and the older API: called when an inference in the background has ended, with its error.
@@ -130,8 +133,6 @@ class InferRequest:
         if array.dtype != info.dtype or not fits:
             raise InvalidArgumentError(f"the {side} {info.name!r} is {info}, and cannot be {tensor}")
         self._tensors[side][index] = tensor
-        if side == "input":
-            self._lent.add(index)
 
     def _side_of(self, key: "str | Output") -> Side:
         if isinstance(key, Output):
@@ -175,7 +176,7 @@ class InferRequest:
 
     @property
     def output_tensors(self) -> list[Tensor]:
-        return [self._tensor("output", port) for port in self.model_outputs]
+        return [self._tensor("output", index) for index in range(len(self.model_outputs))]
 
     @property
     def model_inputs(self) -> list[Output]:
@@ -204,12 +205,10 @@ class InferRequest:
             self._set_tensor("input", index, value)
         elif share:
             tensors[index] = Tensor(np.asarray(value, dtype, order="C"), shared_memory=True)
-            self._lent.add(index)
-        elif index in tensors and index not in self._lent:
+        elif index in tensors and not tensors[index]._is_shared:
             tensors[index].copy_from(value)
         else:
             tensors[index] = Tensor(np.asarray(value, dtype))
-            self._lent.discard(index)
 
     def _begin(self, inputs: Any, share: bool) -> list[Array]:
         """The arrays for brink, by position."""
@@ -221,6 +220,10 @@ class InferRequest:
             self._callback_thread = None
         for key, value in self._by_key(inputs).items():
             self._take(key, value, share)
+        while self._shown_states:
+            name, shown = self._shown_states.popitem()
+            if shown.data.tobytes() != self._request.get_state(name).tobytes():
+                self._request.set_state(name, shown.data)
         self._started = time.perf_counter()
         arrays = []
         for index, info in enumerate(self._model._brink.inputs):
@@ -231,7 +234,8 @@ class InferRequest:
 
     def _finish(self, outputs: dict[str, Array]) -> None:
         steps = self._model._host_steps
-        self._results = [steps["output", n].apply(a) if ("output", n) in steps else a for n, a in outputs.items()]
+        names = [info.name for info in self._model._infos("output")] if self._model._listed else outputs
+        self._results = [steps["output", n].apply(outputs[n]) if ("output", n) in steps else outputs[n] for n in names]
         for index, tensor in self._tensors["output"].items():
             tensor.copy_from(self._results[index])
         self.latency = 1000 * (time.perf_counter() - self._started)
@@ -239,12 +243,21 @@ class InferRequest:
     @property
     def results(self) -> Results:
         self._require_idle()
-        return Results(self._model, self._results or [tensor.data.copy() for tensor in self.output_tensors])
+        count = len(self._model._infos("output"))
+        return Results(self._model, [self._output(index).copy() for index in range(count)])
 
-    def infer(self, inputs: Any = None, share_inputs: bool = False, share_outputs: bool = False) -> Results:
-        """Results are never overwritten and cost no copy, so `share_outputs` changes nothing."""
+    def _output(self, index: int) -> Array:
+        is_untouched = self._results and index not in self._tensors["output"]
+        return self._results[index] if is_untouched else self._tensor("output", index).data
+
+    def _infer(self, inputs: Any, share_inputs: bool = False) -> Results:
+        """The results cost no copy. They suit a caller who cannot also read the request's tensors."""
         self._finish(self._request.infer(*self._begin(inputs, share_inputs)))
         return Results(self._model, self._results)
+
+    def infer(self, inputs: Any = None, share_inputs: bool = False, share_outputs: bool = False) -> Results:
+        self._infer(inputs, share_inputs)
+        return Results(self._model, [tensor.data for tensor in self.output_tensors]) if share_outputs else self.results
 
     def set_callback(self, callback: Callable[[Any], object], userdata: Any = None) -> None:
         self._callback, self.userdata = callback, userdata
@@ -283,10 +296,11 @@ class InferRequest:
         self._request.cancel()
 
     def query_state(self) -> list[VariableState]:
-        return [VariableState(self._request, info.name) for info in self._model._brink.states]
+        return [VariableState(self, info.name) for info in self._model._brink.states]
 
     def reset_state(self) -> None:
         self._request.reset_state()
+        self._shown_states.clear()
 
     def get_profiling_info(self) -> list[ProfilingInfo]:
         if not self._model._has_counters:

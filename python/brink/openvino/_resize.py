@@ -35,8 +35,9 @@ def _along(image: Array, axis: int, size: int, algorithm: ResizeAlgorithm) -> Ar
     return total
 
 
-def resized(image: Array, sizes: Mapping[int, int], algorithm: ResizeAlgorithm, dtype: "np.dtype[np.generic]") -> Array:
-    """Gives each axis in `sizes` its size."""
+def resized(image: Array, sizes: Mapping[int, int], algorithm: ResizeAlgorithm) -> Array:
+    """Gives each axis in `sizes` its size. Integers are rounded."""
+    dtype = image.dtype
     if image.size == 0 or any(not -image.ndim <= axis < image.ndim for axis in sizes):
         raise InvalidArgumentError(f"cannot resize a picture of shape {list(image.shape)}")
     for axis, size in sizes.items():

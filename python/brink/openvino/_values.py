@@ -1,6 +1,7 @@
 """Element types, shapes, layouts and tensors."""
 
 import enum
+import math
 import operator
 import re
 from collections.abc import Iterable, Iterator
@@ -31,6 +32,10 @@ class Type(enum.Enum):
     def to_dtype(self) -> "np.dtype[Any]":
         return np.dtype(self.value)
 
+    @property
+    def brink_name(self) -> str:
+        return "bool" if self is Type.boolean else self.name
+
     def get_type_name(self) -> str:
         return self.name
 
@@ -57,6 +62,8 @@ class Dimension:
         if isinstance(size, Dimension):
             size = size._size
         elif isinstance(size, str):
+            if not re.fullmatch(r"\s*(\d+|\?|-1|\d*\.\.\d*)\s*", size):
+                raise InvalidArgumentError(f"{size!r} is no size: expected one like 3, ? or 1..8")
             size = int(size) if size.strip().isdigit() else -1
         elif isinstance(size, tuple | list):
             size, most = size
@@ -177,12 +184,19 @@ class PartialShape:
         return f"<PartialShape: {self}>"
 
 
+def _axis_name(name: str) -> str:
+    return {"BATCH": "N", "CHANNELS": "C", "DEPTH": "D", "HEIGHT": "H", "WIDTH": "W"}.get(name.upper(), name.upper())
+
+
 class Layout:
     """The names of the axes, as "NCHW" or "[N,C,H,W]"."""
 
     def __init__(self, text: "str | Layout" = ""):
-        letters = str(text).upper().strip("[] ")
-        self._axes: list[str] = re.findall(r"[^,\s]+" if "," in letters else r"\.\.\.|\S", letters)
+        letters = str(text).upper().strip()
+        names = re.findall(
+            r"[^,\s]+" if letters.startswith("[") or "," in letters else r"\.\.\.|\S", letters.strip("[]")
+        )
+        self._axes: list[str] = [_axis_name(name) for name in names]
         if self._axes == ["..."]:
             self._axes = []
 
@@ -191,12 +205,12 @@ class Layout:
         return not self._axes
 
     def has_name(self, name: str) -> bool:
-        return name.upper() in self._axes
+        return _axis_name(name) in self._axes
 
     def get_index_by_name(self, name: str) -> int:
         if not self.has_name(name):
             raise InvalidArgumentError(f"the layout {self} has no axis {name}\n  hint: name the axes with set_layout()")
-        index = self._axes.index(name.upper())
+        index = self._axes.index(_axis_name(name))
         return index - len(self._axes) if "..." in self._axes[:index] else index
 
     def __eq__(self, other: object) -> bool:
@@ -214,19 +228,22 @@ class Layout:
 class Tensor:
     """Tensor(array) copies, Tensor(array, shared_memory=True) shares, and Tensor(type, shape) has zeros."""
 
-    def __init__(self, array: Any = None, shape: Any = None, *, shared_memory: bool = False, type: Any = None):
+    def __init__(self, array: Any = None, shape: Any = None, type: Any = None, *, shared_memory: bool = False):
         if isinstance(shape, bool):
             shape, shared_memory = None, shape
-        if isinstance(array, np.ndarray) and shape is not None:
-            array, shape, shared_memory = array.reshape(list(shape)), None, True
-        if shape is not None:
-            self._data: Array = np.zeros(list(shape), Type(array if type is None else type).to_dtype())
-        elif not shared_memory:
-            self._data = np.array(array, order="C")
-        elif isinstance(array, np.ndarray) and array.flags.c_contiguous:
-            self._data = array
-        else:
+        self._is_shared = isinstance(array, np.ndarray) and (shared_memory or shape is not None)
+        if shape is not None and not self._is_shared:
+            array = np.zeros(list(shape), Type(array if type is None else type).to_dtype())
+        elif not shared_memory and not self._is_shared:
+            array = np.array(array, order="C")
+        elif not self._is_shared or not array.flags.c_contiguous:
             raise InvalidArgumentError("shared_memory needs a NumPy array that is contiguous")
+        self._data: Array = array
+        # All the elements that there is room for, whatever the shape is now.
+        self._memory: Array = array.reshape(-1)
+        if self._is_shared and shape is not None:
+            self._memory = self._memory if type is None else self._memory.view(Type(type).to_dtype())
+            self.set_shape(shape)
 
     @property
     def data(self) -> Array:
@@ -236,9 +253,18 @@ class Tensor:
         return Shape(self._data.shape)
 
     def set_shape(self, shape: Iterable[int]) -> None:
-        sizes = tuple(shape)
-        is_same_size = np.prod(sizes, dtype=int) == self._data.size
-        self._data = self._data.reshape(sizes) if is_same_size else np.zeros(sizes, self._data.dtype)
+        """Keeps the memory, and so the leading elements, if it has room for them all."""
+        sizes = tuple(map(operator.index, shape))
+        if min(sizes, default=0) < 0:
+            raise InvalidArgumentError(f"a tensor cannot have the shape {list(sizes)}")
+        count = math.prod(sizes)
+        if count > self._memory.size:
+            if self._is_shared:
+                raise InvalidArgumentError(
+                    f"a tensor that shares {self._memory.size} elements of your array cannot grow to {list(sizes)}"
+                )
+            self._memory = np.zeros(count, self._memory.dtype)
+        self._data = self._memory[:count].reshape(sizes)
 
     def get_element_type(self) -> Type:
         return Type(self._data.dtype)
@@ -253,12 +279,11 @@ class Tensor:
     size, byte_size = property(get_size), property(get_byte_size)
 
     def copy_from(self, source: "Tensor | Array") -> None:
-        """Keeps its memory and type, unless the shape differs."""
+        """Takes the source's shape, and keeps its own type."""
         array = np.asarray(source)
-        if array.shape == self._data.shape:
-            self._data[...] = array
-        else:
-            self._data = array.astype(self._data.dtype, order="C")
+        if array.shape != self._data.shape:
+            self.set_shape(array.shape)
+        self._data[...] = array
 
     def copy_to(self, target: "Tensor") -> None:
         target.copy_from(self)

@@ -13,7 +13,7 @@ from brink._compiled import cancelled_on_interrupt
 from brink._options import Array, FilePath
 from brink.openvino import _config, _request
 from brink.openvino._compiled import CompiledModel, RuntimeModel
-from brink.openvino._core import Core, Version, get_version
+from brink.openvino._core import Core, Version
 from brink.openvino._network import PRECISIONS, IENetwork, Network, layout_of, precision_of
 from brink.openvino._values import Tensor
 
@@ -29,6 +29,11 @@ __all__ = [
     "WaitMode",
     "get_version",
 ]
+
+
+def get_version() -> str:
+    """Opens with the last version of OpenVINO that had this API alone."""
+    return f"2021.4.2-0-brink-{brink.__version__}"
 
 
 class StatusCode(enum.IntEnum):
@@ -134,7 +139,7 @@ class InferRequest:
 
     def infer(self, inputs: Mapping[str, Any] | None = None) -> None:
         self._fill(inputs)
-        self._request.infer()
+        self._request._infer(None)
 
     def async_infer(self, inputs: Mapping[str, Any] | None = None) -> None:
         self._fill(inputs)
@@ -276,7 +281,9 @@ class IECore:
         return _as_config(self._core.get_property(device_name, config_name))
 
     def get_versions(self, device_name: str) -> dict[str, Version]:
-        return self._core.get_versions(device_name)
+        """In those years a device gave the version of this API, 2.1."""
+        found = self._core.get_versions(device_name)
+        return {name: Version(version.description, get_version(), 2, 1) for name, version in found.items()}
 
 
 class IEPlugin:

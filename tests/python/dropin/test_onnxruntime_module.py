@@ -95,3 +95,30 @@ def test_what_onnx_runtime_lets_pass(package):
 def test_an_unknown_keyword_is_named():
     with pytest.warns(brink.Notice, match="'provider' has no effect"):
         ort.InferenceSession("sum.onnx", provider=["CPUExecutionProvider"])
+
+
+@pytest.mark.parametrize("package", [ort, onnxruntime])
+def test_an_output_that_is_listed_twice_comes_twice(package):
+    nodes = [helper.make_node("Neg", ["x"], ["y"]), helper.make_node("Abs", ["x"], ["z"])]
+    session = package.InferenceSession(save_onnx("twice.onnx", nodes, {"x": [1, 2]}, ["y", "y", "z", "y"]))
+    assert [port.name for port in session.get_outputs()] == ["y", "y", "z", "y"]
+    assert_close(np.stack(session.run(None, {"x": SUM})), np.stack([-SUM, -SUM, abs(SUM), -SUM]))
+
+
+@pytest.mark.parametrize("package", [ort, onnxruntime])
+def test_a_bound_output_is_filled_by_each_run(package):
+    session = package.InferenceSession("sum.onnx")
+    binding, x = session.io_binding(), package.OrtValue.ortvalue_from_shape_and_type([1, 2], onnx.TensorProto.FLOAT)
+    binding.bind_ortvalue_input("x", x)
+    binding.bind_cpu_input("sum_in", FEED["sum_in"])
+    binding.bind_output("sum_out")
+    session.run_with_iobinding(binding)
+    held = binding.get_outputs()[0]
+    x.update_inplace(FEED["x"])
+    session.run_with_iobinding(binding)
+    assert_close(held.numpy(), SUM)
+
+
+def test_the_version_is_that_of_the_api():
+    assert ort.__version__.split(".")[:2] == onnxruntime.__version__.split(".")[:2]
+    assert f"brink {brink.__version__}" in ort.get_build_info()
