@@ -15,7 +15,7 @@ with_python = -DBRINK_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(PYTHON))
 seed_tests = onnx_format ir tensorflow_formats extensions cli
 
 .PHONY: brink python install deb wheel demo test test-peers test-install test-threads lint benchmark clean
-.PHONY: provider test-integrations sanitized test-sanitized fuzz
+.PHONY: provider test-integrations test-real-models sanitized test-sanitized fuzz
 .NOTPARALLEL:
 
 brink:
@@ -50,13 +50,13 @@ test:
 	$(call configure,build) -DBRINK_BUILD_TESTS=ON -DBRINK_CHECK_PASSES=ON $(with_python)
 	cmake --build build -j $(JOBS)
 	$(in_venv) ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
-	$(PYTHON) -m pytest -q -m "not peers and not install" $(ARGS)
+	$(PYTHON) -m pytest -q -m "not (peers or install or integrations or real_models)" $(ARGS)
 
 test-peers:
 	$(call setup,build demo python test peers)
 	$(call configure,build) -DBRINK_CHECK_PASSES=ON $(with_python)
 	cmake --build build -j $(JOBS) --target brink brink_python
-	$(PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m peers $(ARGS)
+	$(PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m "peers and not real_models" $(ARGS)
 
 test-install: deb wheel
 	$(call setup,test)
@@ -71,8 +71,16 @@ test-integrations: provider
 	$(call setup,build python test torch)
 	$(call configure,build) $(with_python)
 	cmake --build build -j $(JOBS) --target brink brink_python
-	$(PYTHON) -m pytest -q tests/python/dropin/test_onnxruntime_provider.py $(ARGS)
+	$(PYTHON) -m pytest -q -m "not real_models" tests/python/dropin/test_onnxruntime_provider.py $(ARGS)
 	build-conda/torch/bin/python -m pytest -q tests/python/dropin/test_torch.py $(ARGS)
+
+# Models that the repository does not hold, from ../shared or $BRINK_SHARED. Without them this fails.
+test-real-models: provider
+	$(call setup,build demo python test peers)
+	$(call configure,build) -DBRINK_BUILD_TESTS=ON -DBRINK_CHECK_PASSES=ON $(with_python)
+	cmake --build build -j $(JOBS) --target brink brink_python real_models_test
+	build/bin/real_models_test
+	$(PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m real_models $(ARGS)
 
 test-threads:
 	$(call setup,build test)
@@ -91,7 +99,7 @@ test-sanitized: sanitized
 	$(in_venv) ctest --test-dir build-sanitized -j $(JOBS) --output-on-failure --no-tests=error -R 'fuzz|runtime'
 
 build-sanitized/seeds: | sanitized
-	$(MAKE) test-peers ARGS="-m 'not install' --basetemp=$@.partial $(addprefix tests/python/,$(seed_tests))"
+	$(MAKE) test-peers ARGS="-m 'not (install or real_models)' --basetemp=$@.partial $(addprefix tests/python/,$(seed_tests))"
 	mv $@.partial $@
 
 fuzz: sanitized build-sanitized/seeds

@@ -30,7 +30,7 @@ cmake --build "$build" -j "${JOBS:-$(nproc)}" --target kernels_test devices_test
 "${emulate[@]}" "$build/bin/kernels_test" --gtest_brief=1
 "${emulate[@]}" "$build/bin/devices_test" --gtest_brief=1 --gtest_filter='Cpu*'
 
-[ -d "$shared/corpus" ] || exit 0
+[ -d "$shared/corpus" ] || { echo "The real models have not run: there is no $shared/corpus." >&2; exit 0; }
 cmake --build "$build" -j "${JOBS:-$(nproc)}" --target brink
 printf '#!/bin/sh\nexec %s "%s" "$@"\n' "${emulate[*]}" "$build/bin/brink" >"$build/brink"
 chmod +x "$build/brink"

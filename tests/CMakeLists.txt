@@ -27,8 +27,12 @@ add_test(NAME gpu_under_oclgrind COMMAND oclgrind --check-api --data-races --uni
                                          --gtest_filter=Gpu.*/tiled:Gpu.Convolutions/direct-*AtOnce*)
 set_tests_properties(gpu_under_oclgrind PROPERTIES FAIL_REGULAR_EXPRESSION "Oclgrind - ;OCLGRIND FATAL;Kernel: ")
 
-set_source_files_properties(runtime/operators/operator_table_test.cpp PROPERTIES
+set_source_files_properties(runtime/operators/operator_table_test.cpp runtime/node_tests/node_tests.cpp PROPERTIES
   COMPILE_DEFINITIONS BRINK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# It needs a model from outside the repository, so `make test-real-models` runs it and ctest does not.
+add_executable(real_models_test real_models/allocations_test.cpp runtime/allocations.cpp)
+target_link_libraries(real_models_test PRIVATE brink_runtime brink_test_support GTest::gtest_main)
 
 # The fuzzer's targets are in every build of the tests, which replay the inputs that once made them fail.
 add_library(brink_fuzz_targets OBJECT fuzz/data_targets.cpp fuzz/model_target.cpp fuzz/targets.cpp runtime/allocations.cpp)

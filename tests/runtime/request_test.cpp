@@ -1,8 +1,6 @@
-#include <cstdlib>
-
 #include "ops/opaque.h"
-#include "runtime/allocations.h"
 #include "runtime/models.h"
+#include "runtime/warm_allocations.h"
 
 namespace brink::testing {
 namespace {
@@ -125,23 +123,6 @@ TEST(Counters, AccountForEverySourceNode) {
   EXPECT_EQ(to_string(counters["offset"].status), "folded");
 }
 
-/// What three more rounds over the sets of inputs allocate, once each set has run.
-int64_t warm_allocations(const Model& model, const std::vector<std::vector<Tensor>>& sets, bool counters = false) {
-  Request request = model.compile("CPU", {.counters = counters}).create_request();
-  const auto round = [&] {
-    for (const std::vector<Tensor>& inputs : sets) {
-      for (size_t i = 0; i < inputs.size(); ++i) request.set_input(model.inputs()[i].name, inputs[i]);
-      request.infer();
-      request.output(0);
-    }
-  };
-  EXPECT_GT(allocations_in([] { floats({1}, {0}); }), 0);
-  round();
-  return allocations_in([&] {
-    for (int i = 0; i < 3; ++i) round();
-  });
-}
-
 TEST(WarmInference, AllocatesNothing) {
   const Tensor two = floats({2}, {1, 2});
   const Tensor three = floats({3}, {1, 2, 3});
@@ -164,15 +145,6 @@ TEST(WarmInference, AllocatesNothingWhenAnOutputIsFedBack) {
   };
   EXPECT_EQ(allocations_in(feed_back), 0);
   EXPECT_TRUE(close(request.output(0), floats({1}, {32})));
-}
-
-TEST(WarmInference, AllocatesNothingInSileroVad) {
-  const char* shared = std::getenv("BRINK_SHARED");
-  const std::string path =
-      std::string(shared != nullptr ? shared : "../../shared") + "/corpus/onnx_silero_vad/model.onnx";
-  if (access(path.c_str(), R_OK) != 0) GTEST_SKIP() << "there is no " << path;
-  const Model model = Model::read(path).with_state({{"state", "stateN"}});
-  EXPECT_EQ(warm_allocations(model, {{Random(1).floats({1, 576}), filled(ElementType::i64, {}, 16000)}}), 0);
 }
 
 }  // namespace

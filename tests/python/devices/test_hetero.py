@@ -3,7 +3,7 @@ import pytest
 from device_models import counted_devices, counters_of, expected_outputs, mixed_model, node, planned_devices
 from onnx import TensorProto, helper
 
-from support import assert_close, assert_outputs_close, noise, save_onnx, shared_cases
+from support import assert_close, assert_outputs_close, noise, pitfall_cases, save_onnx
 
 FALLBACK = ["-d", "HETERO:VPU_SIM,CPU"]
 AUTOMATIC = {
@@ -131,7 +131,7 @@ def test_state_passes_between_devices(brink):
     assert_close(result["y_out"], np.stack(expected), 1e-2)
 
 
-@pytest.mark.parametrize("case", shared_cases("pitfalls", where=lambda case: case.runs_whole))
+@pytest.mark.parametrize("case", pitfall_cases(lambda case: case.runs_whole))
 def test_pitfalls_pass_with_every_other_node_on_another_device(brink, case):
     names = [entry["name"] for entry in brink.json("inspect", case.model, *case.options)["placement"]]
     flags = affinity(brink, "".join(f'"{name}" REFERENCE\n' for name in names[::2]))

@@ -1,6 +1,9 @@
 import pytest
 from dropin_models import write_models
 
+# It imports PyTorch, which has an environment of its own. `make test-integrations` names the file.
+collect_ignore = ["test_torch.py"]
+
 
 @pytest.fixture
 def models(tmp_path, monkeypatch):

@@ -2,7 +2,6 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -17,10 +16,7 @@ from support import PROGRAM, assert_close, noise, save_onnx, shared_cases
 LIBRARY = str(PROGRAM.resolve().parents[1] / "lib/libbrink_onnxruntime.so")
 NAME = "BrinkExecutionProvider"
 
-pytestmark = [
-    pytest.mark.peers,
-    pytest.mark.skipif(not Path(LIBRARY).exists(), reason="`make test-integrations` builds the provider"),
-]
+pytestmark = pytest.mark.integrations
 
 
 @pytest.fixture

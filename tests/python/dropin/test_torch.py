@@ -4,16 +4,14 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 from dropin_models import python_blocks
 
+import brink.openvino as ov
+import brink.torch
 from support import assert_close
 
-torch = pytest.importorskip("torch", reason="`make test-integrations` runs these")
-
-import brink.openvino as ov  # noqa: E402
-import brink.torch  # noqa: E402
-
-pytestmark = pytest.mark.peers
+pytestmark = pytest.mark.integrations
 nn = torch.nn
 
 

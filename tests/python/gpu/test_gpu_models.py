@@ -10,7 +10,7 @@ import pytest
 from onnx.helper import make_node
 
 from benchmarks import vision
-from support import PROGRAM, ROOT, assert_outputs_close, noise, save_onnx, shared_cases
+from support import PROGRAM, ROOT, all_cases, assert_outputs_close, noise, save_onnx, shared_cases
 
 HETERO = "HETERO:GPU,CPU"
 
@@ -20,14 +20,14 @@ def peer_outputs(model, inputs):
     return dict(zip([output.name for output in session.get_outputs()], session.run(None, inputs), strict=True))
 
 
-@pytest.mark.parametrize("case", shared_cases(where=lambda case: case.runs_whole))
+@pytest.mark.parametrize("case", all_cases(where=lambda case: case.runs_whole))
 def test_shared_cases(brink, case):
     # The GPU lacks only the last layer of this detector, and naming it alone shows that nothing falls back.
     device = HETERO if "DetectionOutput" in case.info.get("ops", ()) else "GPU"
     case.check(brink.run(case.model, case.inputs(), *case.options, device=device))
 
 
-@pytest.mark.parametrize("case", shared_cases(where=lambda case: case.has_steps))
+@pytest.mark.parametrize("case", all_cases(where=lambda case: case.has_steps))
 def test_shared_cases_step_by_step(brink, case):
     flags = [*case.options, *(f"--state={read}={written}" for read, written in case.info.get("state", {}).items())]
     case.check(brink.run(case.model, case.inputs("stream_"), *flags, command="stream", device=HETERO), "stream_")

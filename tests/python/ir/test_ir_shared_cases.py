@@ -3,7 +3,7 @@
 import pytest
 from ir_peer import core, run_ir, step_ir
 
-from support import shared_cases
+from support import all_cases
 
 pytestmark = pytest.mark.peers
 
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.peers
 NEEDS_FIXED_SIZES = {"onnx_silero_vad"}
 
 
-@pytest.mark.parametrize("case", shared_cases(where=lambda case: case.converts_to("xml")))
+@pytest.mark.parametrize("case", all_cases(where=lambda case: case.converts_to("xml")))
 def test_openvino_runs_the_written_ir(brink, case):
     options = case.options
     if case.name in NEEDS_FIXED_SIZES:

@@ -1,17 +1,9 @@
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 from onnx_cases import EXAMPLES, IMAGE, node, run_peer, single
-from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph, RuntimeException
-from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
-from support import assert_close, assert_outputs_close, noise, save_onnx, shared_cases
-
-NODE_TESTS = Path("/usr/share/libonnx-testdata/data/node")
-PEER_REFUSALS = (Fail, InvalidArgument, InvalidGraph, NoKernel, RuntimeError, RuntimeException)
+from support import all_cases, assert_close, assert_outputs_close, noise, save_onnx
 
 
 @pytest.mark.parametrize("open_sizes", [False, True])
@@ -24,27 +16,9 @@ def test_onnx_runtime_gets_the_same_from_the_written_file(brink, tmp_path, name,
     assert_outputs_close(run_peer(written, example.inputs), run_peer(model, example.inputs))
 
 
-@pytest.mark.parametrize("case", shared_cases(where=lambda case: case.converts_to("onnx") and case.runs_whole))
+@pytest.mark.parametrize("case", all_cases(where=lambda case: case.converts_to("onnx") and case.runs_whole))
 def test_onnx_runtime_runs_every_converted_case(brink, case):
     case.check(run_peer(brink.convert(case.model, "onnx", *case.options), case.inputs()))
-
-
-@pytest.mark.peers
-@pytest.mark.parametrize("folder", sorted(NODE_TESTS.glob("test_*")), ids=lambda folder: folder.name)
-def test_node_tests_survive_the_writer(brink, folder):
-    model = folder / "model.onnx"
-    if "convinteger" in folder.name or brink.json("inspect", model)["unsupported"]:
-        brink.refuses("convert", model, "-o", "out.onnx", saying="not supported")
-        return
-    ports = enumerate(onnx.load(model).graph.input)
-    inputs = {
-        p.name: numpy_helper.to_array(onnx.load_tensor(folder / f"test_data_set_0/input_{i}.pb")) for i, p in ports
-    }
-    try:
-        expected = run_peer(model, inputs)
-    except PEER_REFUSALS as error:
-        pytest.skip(f"ONNX Runtime cannot run the original: {error}")
-    assert_outputs_close(run_peer(brink.convert(model, "onnx"), inputs), expected, 1e-3)
 
 
 def test_names_symbols_and_metadata_are_kept(brink, tmp_path):

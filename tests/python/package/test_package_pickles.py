@@ -12,7 +12,7 @@ import package_models as models
 import pytest
 
 import brink
-from support import assert_close, noise, shared_cases
+from support import assert_close, noise, pitfall_cases
 
 SOUND, GAIN = noise(1, 2, 23), np.float32([3])
 
@@ -152,6 +152,6 @@ def test_a_streaming_model_stays_one(tmp_path):
     assert_whole(models.filters(tmp_path), stream.push(SOUND, GAIN), stream.flush())
 
 
-@pytest.mark.parametrize("case", shared_cases("pitfalls", where=lambda case: case.runs_whole and not case.options))
-def test_shared_cases_after_a_move(case):
+@pytest.mark.parametrize("case", pitfall_cases(lambda case: case.runs_whole))
+def test_pitfalls_after_a_move(case):
     case.check(moved(brink.compile(case.model)).infer(case.inputs()))

@@ -5,7 +5,7 @@ import pytest
 import stream_models
 from stream_models import STREAMABLE, run_whole, save, spotter
 
-from support import DEVICES, assert_close, assert_outputs_close, noise, shared_cases
+from support import DEVICES, all_cases, assert_close, assert_outputs_close, noise, shared_cases
 
 
 def lengths_for(layers):
@@ -38,7 +38,7 @@ def test_shared_streams(brink, case, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("case", shared_cases(where=lambda case: case.has_steps))
+@pytest.mark.parametrize("case", all_cases(where=lambda case: case.has_steps))
 def test_shared_models_with_state(brink, case, device):
     pairs = [f"--state={a}={b}" for a, b in case.info.get("state", {}).items()]
     outputs = brink.run(case.model, case.inputs("stream_"), *case.options, *pairs, command="stream", device=device)

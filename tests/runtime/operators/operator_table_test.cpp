@@ -13,9 +13,9 @@
 #include "brink/placement.h"
 #include "formats/ir/reader.h"
 #include "formats/onnx/reader.h"
-#include "formats/onnx/tensors.h"
 #include "formats/tensorflow/reader.h"
 #include "formats/tflite/reader.h"
+#include "runtime/node_tests/node_tests.h"
 
 namespace brink {
 namespace {
@@ -28,7 +28,7 @@ What brink reads of each format, and what each device runs. `brink inspect MODEL
 with the reasons. For what is missing, [add an operator](add-an-operator.md).
 
 A test generates this page from the code. After a change, write it again with
-`BRINK_UPDATE_DOCS=1 build/bin/runtime_test --gtest_filter='OperatorTable.*'`.
+`PATH=.venv/bin:$PATH BRINK_UPDATE_DOCS=1 build/bin/runtime_test --gtest_filter='OperatorTable.*'`.
 
 ## By format
 
@@ -39,7 +39,7 @@ constexpr std::string_view kDeviceIntroduction = R"(
 ## By device
 
 Every format is translated to ONNX's operators, so this table holds for their counterparts too. Each device was asked
-about the examples of one node that come with ONNX 1.12, with every input but the first made a constant. Examples that
+about the examples of one node that come with ONNX 1.24, with every input but the first made a constant. Examples that
 brink cannot read are left out. "3 of 8" means that the device takes three of them, and turns down the others for their
 rank, type or attributes. "no" means none of the examples, so other forms may run. What a device turns down runs on the
 CPU with `HETERO:DEVICE,CPU`. A node whose shape depends on data always does. `REFERENCE` runs all that `CPU` does.
@@ -69,8 +69,7 @@ Model with_constant_operands(const std::string& folder) {
   const Model model = Model::read(folder + "/model.onnx");
   ReadOptions options;
   for (size_t i = 1; i < model.inputs().size(); ++i) {
-    const MappedFile file = MappedFile::open(format("{}/test_data_set_0/input_{}.pb", folder, i));
-    const Tensor value = formats::onnx::TensorLoader(file).load(file.bytes());
+    const Tensor value = testing::node_test_tensor(folder, "input", i);
     if (value.size() > 0) options.inputs.push_back({model.inputs()[i].name, value.shape(), {}, to_reals(value)});
   }
   return Model::read(folder + "/model.onnx", options);
@@ -84,13 +83,13 @@ bool runs_on(const Model& model, const std::string& device) {
   });
 }
 
-std::string device_table(const std::string& examples) {
+std::string device_table() {
   std::map<std::string, std::array<int, kDevices.size()>> taken;
-  for (const auto& folder : std::filesystem::directory_iterator(examples)) {
-    if (folder.path().string().find("_expanded") != std::string::npos) continue;
+  for (const std::filesystem::path& folder : testing::onnx_node_tests()) {
+    if (folder.filename().string().find("_expanded") != std::string::npos) continue;
     std::optional<Model> model;
     try {
-      model = with_constant_operands(folder.path());
+      model = with_constant_operands(folder);
     } catch (const Error&) {
       continue;  // OnnxNodeTests sees to it that these are refused properly.
     }
@@ -123,7 +122,7 @@ TEST(OperatorTable, IsWhatTheCodeDoes) {
                            format_section("TensorFlow", "tensorflow", formats::tensorflow::operator_names()) +
                            format_section("TFLite", "tflite", formats::tflite::operator_names()) +
                            format_section("OpenVINO IR", "ir", formats::ir::operator_names()) +
-                           std::string(kDeviceIntroduction) + device_table("/usr/share/libonnx-testdata/data/node");
+                           std::string(kDeviceIntroduction) + device_table();
   const std::string path = BRINK_SOURCE_DIR "/docs/operators.md";
   if (std::getenv("BRINK_UPDATE_DOCS") != nullptr) std::ofstream(path) << page;
   EXPECT_EQ(std::string(MappedFile::open(path).bytes()), page) << "set BRINK_UPDATE_DOCS=1 to write the page again";
