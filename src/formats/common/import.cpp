@@ -1,6 +1,7 @@
 #include "formats/common/import.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 #include "base/errors.h"
@@ -53,7 +54,13 @@ Tensor frozen_tensor(const std::string& name, const TensorType& type, const std:
   if (product(sizes) != count) {
     throw InvalidArgument("'{}' is {}, but {} values are given for it", name, type, count);
   }
-  return from_reals(type.element, std::move(sizes), values);
+  Tensor frozen = from_reals(type.element, std::move(sizes), values);
+  for (int64_t i = 0; i < count; ++i) {
+    const double held = real_at(frozen, i);
+    if (is_float(type.element) ? std::isfinite(held) == std::isfinite(values[i]) : held == values[i]) continue;
+    throw InvalidArgument("'{}' is {}, which cannot hold {}\n  hint: give a value of that type", name, type, values[i]);
+  }
+  return frozen;
 }
 
 /// A translator leaves opaque nodes of its own where it imports a subgraph or a function.

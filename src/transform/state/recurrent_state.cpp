@@ -5,6 +5,7 @@
 #include "graph/rewrite.h"
 #include "ops/control_flow.h"
 #include "ops/recurrent.h"
+#include "ops/shape_of.h"
 #include "transform/state/pruning.h"
 #include "transform/state/state.h"
 
@@ -24,6 +25,34 @@ std::string name_of(const Node& node) {
   return node.origins.empty() ? std::string(node.op.name()) : node.origins.front().name;
 }
 
+/// Whether `result` is computed from the elements of one of `sources`.
+bool follows_from(const Graph& graph, ValueId result, const ValueIds& sources) {
+  std::vector<bool> follows(graph.value_count());
+  for (const ValueId source : sources) follows[source.index] = true;
+  for (const Node& node : graph.nodes()) {
+    const bool reads = std::ranges::any_of(node.inputs, [&](ValueId id) { return id && follows[id.index]; });
+    for (const ValueId output : node.outputs) follows[output.index] = reads && !node.op.is<ops::ShapeOf>();
+  }
+  return follows[result.index];
+}
+
+/// A carried value that steers the loop, and so has to start afresh: a flag, or an integer that decides when the loop
+/// ends or that takes in nothing of the data.
+bool is_counter(const Graph& graph, const Node& node, const ops::Loop& loop, size_t carried) {
+  const Graph& body = *loop.body;
+  const ValueId own = body.inputs().at(2 + carried).value;
+  if (is_float(body.element(own))) return false;
+  if (body.element(own) == ElementType::boolean || follows_from(body, body.outputs()[0].value, {own})) return true;
+  ValueIds data;
+  for (size_t i = 2; i < node.inputs.size(); ++i) {
+    const Shape& shape = graph.shape(node.inputs[i]);
+    const bool is_sequence = i >= 2 + loop.carried && (!shape.is_ranked() || shape.rank() > 0);
+    const bool varies = i < 2 + loop.carried || graph.constant(node.inputs[i]) == nullptr;
+    if (varies && (is_sequence || is_float(graph.element(node.inputs[i])))) data.push_back(body.inputs()[i].value);
+  }
+  return !follows_from(body, body.outputs()[1 + carried].value, data);
+}
+
 std::vector<Carry> carries_of(const Graph& graph, const Node& node) {
   std::vector<Carry> carries;
   if (const auto* recurrent = node.op.as<ops::Recurrent>()) {
@@ -35,7 +64,7 @@ std::vector<Carry> carries_of(const Graph& graph, const Node& node) {
   } else if (const auto* loop = node.op.as<ops::Loop>()) {
     for (size_t output = 0; output < loop->carried; ++output) {
       const size_t input = 2 + output;
-      if (!is_float(graph.element(node.inputs.at(input)))) continue;  // A counter has to start afresh.
+      if (is_counter(graph, node, *loop, output)) continue;
       const std::string name = format("{}/{}/variable_{}", name_of(node), loop->body->inputs().at(input).name, input);
       carries.push_back({name, input, output, graph.shape(node.inputs[input])});
     }

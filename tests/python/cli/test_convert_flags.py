@@ -222,3 +222,10 @@ def test_flags_that_are_not_honoured_are_refused_by_name(brink, flag):
 def test_mistakes_are_refused_and_write_nothing(brink, flags, saying):
     brink.refuses("convert", convolution(brink), *flags, saying=saying)
     assert [path.name for path in brink.folder.iterdir()] == ["conv.onnx"]
+
+
+@pytest.mark.parametrize(("dtype", "value"), [(np.int32, 2.5), (np.uint8, 300), (np.uint8, -1), (np.float16, 1e6)])
+def test_a_frozen_value_that_its_type_cannot_hold_is_refused(brink, dtype, value):
+    inputs = {"a": (dtype, [1]), "b": (dtype, [1])}
+    model = save_onnx(brink.folder / "m.onnx", [make_node("Add", ["a", "b"], ["y"])], inputs, ["y"])
+    brink.refuses("inspect", model, "--input", f"a,b->{value}", saying=["'b'", "cannot hold"])
