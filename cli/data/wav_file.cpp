@@ -3,12 +3,14 @@
 #include <sndfile.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <exception>
 #include <optional>
 #include <utility>
 
 #include "base/errors.h"
+#include "base/integers.h"
 
 namespace brink::cli {
 namespace {
@@ -118,12 +120,27 @@ class SoundHandle {
 
 namespace {
 
-/// The length that the first chunk of that name claims; 0 if there is none.
-std::int64_t claimed_length(SNDFILE* sound, std::string_view name) {
+/// The first chunk of that name, if there is one.
+const SF_CHUNK_ITERATOR* find_chunk(SNDFILE* sound, std::string_view name) {
   SF_CHUNK_INFO chunk{};
   chunk.id_size = static_cast<unsigned>(name.copy(chunk.id, sizeof chunk.id));
-  const SF_CHUNK_ITERATOR* found = sf_get_chunk_iterator(sound, &chunk);
+  return sf_get_chunk_iterator(sound, &chunk);
+}
+
+/// 0 if there is no such chunk.
+std::int64_t claimed_length(SNDFILE* sound, std::string_view name) {
+  SF_CHUNK_INFO chunk{};
+  const SF_CHUNK_ITERATOR* found = find_chunk(sound, name);
   return found != nullptr && sf_get_chunk_size(found, &chunk) == SF_ERR_NO_ERROR ? chunk.datalen : 0;
+}
+
+/// RF64 keeps the length of its samples in a chunk of its own, after that of the whole file.
+std::optional<std::int64_t> rf64_length(SNDFILE* sound) {
+  std::array<std::int64_t, 2> lengths{};
+  SF_CHUNK_INFO chunk{.datalen = sizeof lengths, .data = lengths.data()};
+  const SF_CHUNK_ITERATOR* found = find_chunk(sound, "ds64");
+  if (found == nullptr || sf_get_chunk_data(found, &chunk) != SF_ERR_NO_ERROR) return std::nullopt;
+  return lengths[1];
 }
 
 /// Whether libsndfile has found tags there, or anything else that is no samples.
@@ -144,12 +161,13 @@ void WavReader::open() {
   handle_->open(SFM_READ);
   const std::int64_t start = handle_->last_seek();
   const std::int64_t present = handle_->size() - start;
-  const std::int64_t claimed = claimed_length(handle_->sound(), "data");
-  if (claimed > present && claimed < kUnknownLength) {
+  const std::optional<std::int64_t> long_claim = rf64_length(handle_->sound());
+  const std::int64_t claimed = long_claim.value_or(claimed_length(handle_->sound(), "data"));
+  const bool is_open = !long_claim && claimed >= kUnknownLength;
+  if (claimed > present && !is_open) {
     throw InvalidArgument("it is cut short: expected {} bytes of samples, but it has {}", claimed, present);
   }
-  if (claimed >= kUnknownLength && present > claimed + kUnknownLength / 1024 &&
-      (handle_->info().format & SF_FORMAT_TYPEMASK) != SF_FORMAT_RF64) {
+  if (is_open && present > claimed + 1 && !has_chunk_at(*handle_, start + round_up(claimed, 2))) {
     throw InvalidArgument("it has {} bytes of samples, but says {}\n  hint: save so long a sound as RF64", present,
                           claimed);
   }
@@ -165,7 +183,9 @@ std::int64_t WavReader::channels() const { return handle_->info().channels; }
 std::int64_t WavReader::frames() const { return handle_->info().frames; }
 
 void WavReader::read(std::int64_t first, std::span<double> samples) {
-  if (first != next_frame_) handle_->check(sf_seek(handle_->sound(), first, SEEK_SET) == first);
+  // Not every encoding can seek.
+  if (first == 0 && next_frame_ != 0) handle_->open(SFM_READ);
+  if (first != 0 && first != next_frame_) handle_->check(sf_seek(handle_->sound(), first, SEEK_SET) == first);
   const std::int64_t count = std::ssize(samples) / channels();
   handle_->check(sf_readf_double(handle_->sound(), samples.data(), count) == count);
   next_frame_ = first + count;

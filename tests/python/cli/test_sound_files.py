@@ -73,6 +73,17 @@ def test_a_recording_without_its_length_holds_its_samples(brink, samples, riff_s
     assert_close(brink.run(identity(brink, ["t"]), sound)["y"], samples[:, 0], 0)
 
 
+def test_rf64_is_read_whole_or_refused(brink):
+    riff = (
+        (brink.folder / write_wav(brink, MONO, data_size=0xFFFFFFFF)).read_bytes().replace(chunk(b"LIST", b"odd"), b"")
+    )
+    rf64 = b"RF64\xff\xff\xff\xffWAVE" + chunk(b"ds64", struct.pack("<QQQI", len(riff) + 28, 80, 40, 0)) + riff[12:]
+    (brink.folder / "whole.wav").write_bytes(rf64)
+    (brink.folder / "cut.wav").write_bytes(rf64[:-20])
+    assert_close(brink.run(identity(brink, ["t"]), "whole.wav")["y"], MONO[:, 0], 0)
+    brink.refuses("run", identity(brink, ["t"]), "-i", "cut.wav", saying="expected 80 bytes of samples, but it has 60")
+
+
 def test_a_chunk_after_the_samples_is_no_sound(brink):
     sound = write_wav(brink, MONO, tail=chunk(b"LIST", b"INFO" + chunk(b"INAM", b"title")))
     assert_close(brink.run(identity(brink, ["t"]), sound)["y"], MONO[:, 0], 0)
