@@ -23,6 +23,7 @@ struct FittedSound {
   std::int64_t frames = 0;
 };
 
+inline constexpr std::size_t kWavMagicBytes = 12;
 bool is_wav(std::string_view bytes);
 /// The samples along the input's time axis, from -1 to 1, or at full scale for an input of i16. A sound that is too
 /// long or too loud for the input is refused.

@@ -12,6 +12,7 @@
 #include "base/frames.h"
 #include "base/numbers.h"
 #include "console.h"
+#include "data/sound.h"
 #include "stream/live_input.h"
 
 namespace brink::cli {
@@ -86,6 +87,12 @@ Tensor FrameReader::read() {
   Tensor stored(stored_type(type_, samples_), {chunk_[axis_], product(chunk_) / chunk_[axis_]});
   const size_t frame_bytes = stored.size_bytes() / static_cast<size_t>(chunk_[axis_]);
   const size_t bytes = read_standard_input({stored.data(), stored.size_bytes()});
+  start_.append(reinterpret_cast<const char*>(stored.data()), std::min(bytes, kWavMagicBytes - start_.size()));
+  if (is_wav(start_)) {
+    throw InvalidArgument(
+        "the standard input is a WAV file, where raw frames are expected\n  hint: have its source write raw samples, or "
+        "give the file with -i");
+  }
   has_ended_ = bytes < stored.size_bytes();
   if (bytes % frame_bytes != 0) {
     warn("the standard input ends {} bytes into a frame of {}, which is left out", bytes % frame_bytes, frame_bytes);

@@ -50,6 +50,8 @@ class FrameReader {
   size_t axis_;
   Samples samples_;
   bool has_ended_ = false;
+  /// The first bytes, as many as tell a WAV file.
+  std::string start_;
 };
 
 /// Writes frames to the standard output at once.

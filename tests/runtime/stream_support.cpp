@@ -345,7 +345,7 @@ Graph random_streamable_graph(Random& random, int64_t frames) {
   Ints shape{random.pick({1, 1, 2}), random.integer(1, 4), frames};
   if (random.chance(0.3F)) shape.push_back(random.integer(1, 4));
   // Wide layers get other kernels.
-  if (random.chance(0.15F)) shape[1] = random.pick({16, 24, 32});
+  if (random.chance(0.1F)) shape[1] = random.pick({16, 24});
   LayerMaker maker(graph, random);
   ValueId x = graph.add_input("x", {ElementType::f32, shape});
   if (random.chance(0.7F)) x = maker.with_poisoned_filler(x);

@@ -245,6 +245,17 @@ TEST(Stream, TheStepCounterStopsOnceTheStartIsPast) {
   EXPECT_EQ(to_integers(request.state("brink.step")), Ints{3});
 }
 
+TEST(Stream, ASnapshotNeedsNoCounters) {
+  Signal s;
+  Stream stream = stream_of(s.streaming(s.sum(s.sum(s.x, 3, 1, 1, 1), 3, 1, 1)));
+  stream.push(signal({0, 0, 0}));
+  auto snapshot = stream.snapshot();
+  ASSERT_EQ(snapshot.erase("state/brink.step") + snapshot.erase("state/x.filler"), 2U);
+  stream.restore(snapshot);
+  EXPECT_TRUE(close(stream.push(signal({0}))[0], signal({3})));
+  EXPECT_TRUE(close(stream.flush()[0], signal({3, 2})));
+}
+
 TEST(Stream, LeavesAResultThatTheCallerKeeps) {
   Signal s;
   Stream stream = stream_of(s.streaming(s.sum(s.x, 2, 1, 0)));

@@ -45,6 +45,24 @@ def test_shared_models_with_state(brink, case, device):
     case.check(outputs, "stream_")
 
 
+def test_filler_that_is_infinite_reaches_no_frame_of_a_wide_layer(brink):
+    def layers(net):
+        x = net.op("Log", net.op("Abs", net.input("x", 1, 64, None, 32)))
+        return [
+            net.conv(x, 64, 64, 5, 5, group=64, pads=[4, 2, 0, 2], strides=[2, 2]),
+            net.conv(net.op("Slice", x, [0], [3], [1]), 3, 32, 3, 3, pads=[2, 1, 0, 1], strides=[2, 2]),
+            net.deconv(x, 64, 32, 3, 3, strides=[2, 2]),
+            net.op("Resize", x, "", [1.0, 1.0, 1.0, 2.0], mode="linear"),
+            net.op("AveragePool", x, kernel_shape=[3, 3], pads=[2, 1, 0, 1]),
+            net.op("MatMul", x, net.weight(32, 512)),
+        ]
+
+    model = save(brink.folder / "model.onnx", layers).path
+    inputs, expected = run_whole(brink.folder, layers, 21)
+    for chunk in (4, 16):
+        assert_outputs_close(brink.run(model, inputs, "--axis=2", f"--chunk={chunk}", command="stream"), expected)
+
+
 def test_a_norm_of_each_frame_streams_from_ir(brink):
     def layers(net):
         return [net.op("LayerNormalization", net.input("x", 1, None, 3, 2), net.weight(3, 2), axis=2)]

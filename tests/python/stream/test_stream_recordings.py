@@ -126,6 +126,15 @@ def test_a_target_that_cannot_be_written_is_refused_before_the_recording(brink):
         assert process.wait(60) == 2
 
 
+def test_the_header_of_a_wav_is_not_taken_for_raw_samples(brink):
+    model = save(brink.folder / "model.onnx", negated).path
+    write_input(brink.folder / "x.wav", np.zeros((2, 50), np.int16))
+    data = (brink.folder / "x.wav").read_bytes()
+    done = subprocess.run([PROGRAM, "stream", model, "--axis=2", "--raw=s16"], input=data, capture_output=True)
+    assert done.returncode == 2
+    assert b"is a WAV file" in done.stderr
+
+
 def test_a_raw_recording_takes_its_rate_from_the_flag(brink):
     model = save(brink.folder / "model.onnx", negated).path
     for flags, rate in (([], 16000), (["--rate=44100"], 44100)):
