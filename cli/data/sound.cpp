@@ -174,7 +174,9 @@ std::vector<double> interleaved(const LongOutput& output, const Arrangement& fro
 
 }  // namespace
 
-bool is_wav(std::string_view bytes) { return bytes.size() >= kWavMagicBytes && bytes[0] == 'R' && bytes.substr(8, 4) == "WAVE"; }
+bool is_wav(std::string_view bytes) {
+  return bytes.size() >= kWavMagicBytes && bytes[0] == 'R' && bytes.substr(8, 4) == "WAVE";
+}
 
 FittedSound open_wav(const DiskFile& file, const TensorInfo& input, const Habits& habits) {
   return fitted_sound(WavReader(file), input, habits);

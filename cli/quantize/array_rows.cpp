@@ -9,15 +9,15 @@ namespace brink::cli {
 /// The bytes of a file, or the unpacked ones of an entry in it.
 class ArrayRows::Bytes {
  public:
-  Bytes(MappedFile file, std::optional<NpzEntry> entry) : file_(std::move(file)), entry_(std::move(entry)) {}
+  Bytes(DiskFile file, std::optional<NpzEntry> entry) : file_(std::move(file)), entry_(std::move(entry)) {}
 
-  std::uint64_t size() const { return entry_ ? entry_->size : file_.bytes().size(); }
+  std::uint64_t size() const { return entry_ ? entry_->size : file_.size(); }
 
   std::string read(std::uint64_t offset, std::uint64_t count) {
     if (offset > size() || count > size() - offset) {
       throw InvalidArgument("it is cut short or damaged: expected {} bytes at offset {} of {}", count, offset, size());
     }
-    if (!entry_) return counted(std::string(file_.bytes().substr(offset, count)));
+    if (!entry_) return file_.part(offset, count);
     if (!reader_ || offset < position_) {
       reader_.emplace(*entry_);
       position_ = 0;
@@ -33,27 +33,16 @@ class ArrayRows::Bytes {
     std::string bytes(count, '\0');
     reader_->read(bytes);
     position_ += count;
-    return counted(std::move(bytes));
-  }
-
-  /// Keeps the pages that have been read from adding up: a tensor over a mapped file gives them back when it goes.
-  std::string counted(std::string bytes) {
-    resident_ += bytes.size();
-    if (resident_ >= kPart) {
-      file_.tensor(ElementType::u8, {std::ssize(file_.bytes())}, file_.bytes());
-      resident_ = 0;
-    }
     return bytes;
   }
 
-  MappedFile file_;
+  DiskFile file_;
   std::optional<NpzEntry> entry_;
   std::optional<NpzEntryReader> reader_;
   std::uint64_t position_ = 0;
-  std::uint64_t resident_ = 0;
 };
 
-ArrayRows::ArrayRows(MappedFile file, std::optional<NpzEntry> entry)
+ArrayRows::ArrayRows(DiskFile file, std::optional<NpzEntry> entry)
     : bytes_(std::make_unique<Bytes>(std::move(file), std::move(entry))) {
   layout_ = read_npy_layout(bytes_->read(0, std::min(bytes_->size(), kLongestNpyHeader)));
   layout_.check_stored(bytes_->size());

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "base/mapped_file.h"
+#include "data/disk_file.h"
 #include "data/npy.h"
 #include "data/npz.h"
 
@@ -13,7 +13,7 @@ namespace brink::cli {
 class ArrayRows {
  public:
   /// Without an entry, the whole file is the array.
-  ArrayRows(MappedFile file, std::optional<NpzEntry> entry);
+  ArrayRows(DiskFile file, std::optional<NpzEntry> entry);
   ArrayRows(const ArrayRows&) = delete;
   ArrayRows& operator=(const ArrayRows&) = delete;
   ~ArrayRows();

@@ -46,7 +46,7 @@ std::optional<NpzEntry> entry_for(const std::vector<NpzEntry>& entries, const Te
   return is_only_input && entries.size() == 1 ? std::optional(entries[0]) : std::nullopt;
 }
 
-Column array_column(const MappedFile& file, const std::optional<NpzEntry>& entry, const TensorInfo& input) {
+Column array_column(const DiskFile& file, const std::optional<NpzEntry>& entry, const TensorInfo& input) {
   const std::string where = entry ? format("{}: array '{}'", file.path(), entry->key) : file.path();
   const auto rows = with_name(where, [&] { return std::make_shared<ArrayRows>(file, entry); });
   Column column{.name = [path = file.path()](size_t) { return path; }};
@@ -286,8 +286,9 @@ class SampleTable {
     }
     std::error_code absent;
     if (fs::is_directory(path, absent)) return add_files(path, files_in(path), wanted);
-    const MappedFile file = MappedFile::open(path);
-    if (file.bytes().starts_with(kZipMagic)) {
+    const DiskFile file = DiskFile::open(path);
+    const std::string magic = file.head(kNpyMagic.size());
+    if (magic.starts_with(kZipMagic)) {
       const std::vector<NpzEntry> entries = with_name(path, [&] { return npz_entries(file); });
       if (entries.empty()) throw InvalidArgument("{}: it is empty: it has no arrays, and so no samples", path);
       for (const NpzEntry& entry : entries) keys_.push_back(entry.key);
@@ -295,7 +296,7 @@ class SampleTable {
         const auto entry = entry_for(entries, inputs_[i], wanted.size() == 1);
         if (entry) columns_[i] = array_column(file, entry, inputs_[i]);
       }
-    } else if (file.bytes().starts_with(kNpyMagic) && wanted.size() == 1) {
+    } else if (magic == kNpyMagic && wanted.size() == 1) {
       columns_[wanted[0]] = array_column(file, std::nullopt, inputs_[wanted[0]]);
     } else {
       add_files(path, {path}, wanted);

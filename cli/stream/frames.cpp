@@ -90,7 +90,8 @@ Tensor FrameReader::read() {
   start_.append(reinterpret_cast<const char*>(stored.data()), std::min(bytes, kWavMagicBytes - start_.size()));
   if (is_wav(start_)) {
     throw InvalidArgument(
-        "the standard input is a WAV file, where raw frames are expected\n  hint: have its source write raw samples, or "
+        "the standard input is a WAV file, where raw frames are expected\n  hint: have its source write raw samples, "
+        "or "
         "give the file with -i");
   }
   has_ended_ = bytes < stored.size_bytes();
