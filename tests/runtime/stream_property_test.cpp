@@ -13,10 +13,10 @@ int64_t graph_count() {
   return text != nullptr ? std::atoll(text) : 400;
 }
 
-void check_random_graph(int64_t seed, const char* device) {
+void check_random_graph(int64_t seed, const std::string& device) {
   Random random(static_cast<std::uint64_t>(seed));
   const int64_t frames = random.chance(0.3F) ? random.integer(1, 5) : random.integer(6, 60);
-  const Graph fixed = random_streamable_graph(random, frames);
+  const Graph fixed = random_streamable_graph(random, frames, device == "CPU");
   const bool is_open = frames < 3 || random.chance(0.6F);
   SCOPED_TRACE("seed " + std::to_string(seed) + (is_open ? ", open\n" : ", fixed\n") + to_string(fixed));
   const std::vector<Tensor> inputs{random.floats(fixed.shape(fixed.inputs()[0].value).sizes())};

@@ -340,12 +340,11 @@ Graph with_open_axis(const Graph& graph, size_t axis) {
   return specialized(graph, facts);
 }
 
-Graph random_streamable_graph(Random& random, int64_t frames) {
+Graph random_streamable_graph(Random& random, int64_t frames, bool may_be_wide) {
   Graph graph;
   Ints shape{random.pick({1, 1, 2}), random.integer(1, 4), frames};
   if (random.chance(0.3F)) shape.push_back(random.integer(1, 4));
-  // Wide layers get other kernels.
-  if (random.chance(0.1F)) shape[1] = random.pick({16, 24});
+  if (may_be_wide && random.chance(0.1F)) shape[1] = random.pick({16, 24});
   LayerMaker maker(graph, random);
   ValueId x = graph.add_input("x", {ElementType::f32, shape});
   if (random.chance(0.7F)) x = maker.with_poisoned_filler(x);

@@ -15,6 +15,7 @@ Graph with_open_axis(const Graph& graph, size_t axis);
 
 /// A chain of random layers with branches that join again, on one input "x" whose time axis is 2. It is valid for the
 /// given number of frames, and bakes no length in. Its layers make infinities and NaN of all that is no real frame.
-Graph random_streamable_graph(Random& random, int64_t frames);
+/// Wide ones get other kernels, but are slow on the reference.
+Graph random_streamable_graph(Random& random, int64_t frames, bool may_be_wide = false);
 
 }  // namespace brink::testing
