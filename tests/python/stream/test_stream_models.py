@@ -49,6 +49,7 @@ def test_filler_that_is_infinite_reaches_no_frame_of_a_wide_layer(brink):
     def layers(net):
         x = net.op("Log", net.op("Abs", net.input("x", 1, 64, None, 32)))
         return [
+            net.conv(x, 64, 64, 3, 3, pads=[2, 1, 0, 1]),
             net.conv(x, 64, 64, 5, 5, group=64, pads=[4, 2, 0, 2], strides=[2, 2]),
             net.conv(net.op("Slice", x, [0], [3], [1]), 3, 32, 3, 3, pads=[2, 1, 0, 1], strides=[2, 2]),
             net.deconv(x, 64, 32, 3, 3, strides=[2, 2]),
