@@ -82,7 +82,9 @@ HWY_INLINE bool all_within(Vec x, float low, float high) {
   return hn::AllTrue(Tag(), hn::And(hn::Ge(x, splat(low)), hn::Le(x, splat(high))));
 }
 
-HWY_NOINLINE Vec sin(Vec x) { return all_within(x, -1000, 1000) ? hn::Sin(Tag(), x) : lane_by_lane(x, sinf); }
+HWY_NOINLINE Vec sin(Vec x) {
+  return all_within(x, -1000, 1000) ? hn::IfThenElse(hn::Eq(x, zero()), x, hn::Sin(Tag(), x)) : lane_by_lane(x, sinf);
+}
 HWY_NOINLINE Vec cos(Vec x) { return all_within(x, -1000, 1000) ? hn::Cos(Tag(), x) : lane_by_lane(x, cosf); }
 HWY_NOINLINE Vec log(Vec x) { return all_within(x, 1e-37F, 1e38F) ? hn::Log(Tag(), x) : lane_by_lane(x, logf); }
 
@@ -126,7 +128,7 @@ void activate(const Activation& activation, const float* input, int64_t input_st
     case Kind::swish:
       return map([&](Vec x) BRINK_INLINE_LAMBDA { return over_one_plus_exp(x, x * hn::Neg(alpha)); });
     case Kind::tanh:
-      return map([&](Vec x) BRINK_INLINE_LAMBDA { return tanh(x); });
+      return map([&](Vec x) BRINK_INLINE_LAMBDA { return hn::CopySign(tanh(x), x); });
     case Kind::gelu:
       return map([&](Vec x) BRINK_INLINE_LAMBDA { return gelu(x); });
     case Kind::gelu_tanh:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/assertion.h"
 #include "ops/control_flow.h"
 #include "ops/custom/custom.h"
 #include "ops/non_max_suppression.h"
@@ -75,6 +76,7 @@ class SiteChooser {
   Site site_of(const Node& node) const {
     if (const auto* opaque = node.op.as<ops::Opaque>()) return {Site::Kind::refused, 0, opaque->reason};
     if (!ops::bodies_of(node.op).empty()) return {Site::Kind::host, 0, "control flow runs on the host"};
+    if (node.op.is<ops::Assertion>()) return {Site::Kind::host, 0, "assertions run on the host"};
     const auto pinned = pinned_target(node, *placement_);
     Site site = pinned ? pinned_site(node, *pinned) : first_site(node);
     if (const auto* custom = node.op.as<ops::Custom>();

@@ -2,6 +2,7 @@
 
 #include "base/file_ledger.h"
 #include "base/steady_reading.h"
+#include "formats/common/input_ranks.h"
 #include "formats/ir/reader.h"
 #include "formats/ir/weights.h"
 #include "formats/ir/writer.h"
@@ -20,6 +21,7 @@
 #include "runtime/ways_out.h"
 #include "transform/integer/integer.h"
 #include "transform/prepare/compress.h"
+#include "transform/simplify/assertions.h"
 #include "transform/simplify/simplify.h"
 
 namespace brink {
@@ -118,6 +120,16 @@ std::vector<std::string> write_model(const Graph& graph, const std::string& path
   return written;
 }
 
+void require_input_ranks(const Graph& graph) {
+  for (const Port& port : graph.inputs()) {
+    if (graph.shape(port.value).is_ranked()) continue;
+    throw Unsupported(
+        "input '{}' may have any of several ranks, and OpenVINO cannot compile such IR\n  hint: give it a shape with "
+        "--input_shape, and -1 for each size that stays open",
+        port.name);
+  }
+}
+
 std::string stem_of(const std::string& path) {
   const size_t start = path.rfind('/') + 1;
   return path.substr(start, path.rfind('.') - start);
@@ -156,7 +168,10 @@ SaveReport Model::save(const std::string& path, const SaveOptions& options) && {
   const Graph graph = in_file(source, [&] {
     Graph expanded = expand_quantized(ops::without_gpu_replacements(Impl::take_graph(std::move(impl_))));
     if (as_ir) expanded = expand_exact_sums(std::move(expanded));
-    Graph simplified = simplify(std::move(expanded), {.fuse = options.fuse, .portable = true});
+    Graph simplified =
+        simplify(formats::with_input_ranks(std::move(expanded)), {.fuse = options.fuse, .portable = true});
+    if (as_ir) require_input_ranks(simplified);
+    simplified = expand_assertions(std::move(simplified));
     simplified.info.name = options.name.empty() ? stem_of(path) : options.name;
     if (!options.compress_to_fp16) return simplified;
     auto compressed = compress_to_f16(simplified);

@@ -58,6 +58,7 @@ ValueId strided_slice(Builder& b, ValueId x, ValueId begin, ValueId end, ValueId
   }
   if (std::popcount(masks.ellipsis) > 1) throw InvalidModel("it has more than one ellipsis");
 
+  const ValueId whole = x;
   const Shape shape = b.shape(x);
   const std::vector<SliceEntry> places = places_of(count, masks);
   ValueIds starts;
@@ -99,8 +100,10 @@ ValueId strided_slice(Builder& b, ValueId x, ValueId begin, ValueId end, ValueId
     ValueId to =
         has_bit(masks.end, i) ? ops::integers(b, {step > 0 ? kPastLast : kBeforeFirst}) : list_element(b, end, i);
     // Going backwards from before the first element, NumPy takes nothing where Slice would take that element.
-    const auto size = shape.is_ranked() ? shape[axis].known() : std::nullopt;
-    if (step < 0 && size && known_position(b, from).value_or(0) < -*size) to = ops::integers(b, {0});
+    if (step < 0 && known_position(b, from).value_or(-2) < -1) {
+      const ValueId first = ops::unary(b, ops::Unary::Function::neg, ops::size_of_axis(b, whole, axis));
+      to = ops::where(b, ops::binary(b, ops::Binary::Function::less, from, first), ops::integers(b, {0}), to);
+    }
     take(axis, from, to, step);
   }
 

@@ -157,7 +157,8 @@ ValueIds roll(Call& n) {
   ValueId x = n[0];
   for (int64_t i = 0; i < std::ssize(axes); ++i) {
     const ValueId size = size_of_axis(b, x, axes[i]);
-    const ValueId cut = sub(b, size, binary(b, Binary::Function::mod, list_element(b, n[1], i), size));
+    const ValueId period = binary(b, Binary::Function::max, size, integers(b, {1}));
+    const ValueId cut = sub(b, size, binary(b, Binary::Function::mod, list_element(b, n[1], i), period));
     const ValueId axis = integers(b, {axes[i]});
     x = concat(b, {b.emit(Slice{}, {x, cut, size, axis}), b.emit(Slice{}, {x, integers(b, {0}), cut, axis})}, axes[i]);
   }
@@ -189,7 +190,9 @@ ValueIds evenly_spaced(Call& n) {
   const ElementType type = b.element(n[0]);
   const ValueId one = scalar(b, type, 1);
   const ValueId gaps = binary(b, Binary::Function::max, sub(b, cast(b, n[2], type), one), one);
-  return {add(b, n[0], mul(b, cast(b, positions(b, n[2]), type), div(b, sub(b, n[1], n[0]), gaps)))};
+  const ValueId steps = cast(b, positions(b, n[2]), type);
+  const ValueId values = add(b, n[0], mul(b, steps, div(b, sub(b, n[1], n[0]), gaps)));
+  return {where(b, binary(b, Binary::Function::equal, steps, gaps), n[1], values)};
 }
 
 ValueIds filled_like(Call& n, double value) { return {fill(n.b, scalar_like(n.b, n[0], value), shape_of(n.b, n[0]))}; }

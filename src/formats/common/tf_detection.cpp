@@ -20,7 +20,7 @@ ValueId count_true(Builder& b, ValueId flags) {
   return reduce(b, Reduce::Function::sum, cast(b, flags, ElementType::i32), {-1}, false);
 }
 
-ValueId as_threshold(Builder& b, ValueId x) { return x ? reshape(b, cast(b, x, ElementType::f32), Ints{1}) : x; }
+ValueId as_threshold(Builder& b, ValueId x) { return reshape(b, cast(b, x, ElementType::f32), Ints{1}); }
 
 /// The indices of the boxes that are kept, their scores and their number.
 ValueIds suppress(Call& n) {
@@ -28,9 +28,10 @@ ValueIds suppress(Call& n) {
   if (n.optional(5) && known_real(b, n[5], "soft_nms_sigma") != 0)
     throw Unsupported("soft suppression is not supported");
   const ValueId overlap = n.optional(3) ? n[3] : scalar(b, ElementType::f32, n.real("iou_threshold", 0.5F));
+  const ValueId least = n.optional(4) ? n[4] : scalar(b, ElementType::f32, kNoScore);
   const ValueId rows =
       b.emit(NonMaxSuppression{}, {unsqueeze(b, n[0], {0}), unsqueeze(b, n[1], {0, 1}), as_list(b, n[2]),
-                                   as_threshold(b, overlap), as_threshold(b, n.optional(4))});
+                                   as_threshold(b, overlap), as_threshold(b, least)});
   ValueId kept = squeeze(b, slice(b, rows, 1, 2, 3), {1});
   ValueId scores = gather(b, n[1], kept);
   const ValueId count = cast(b, squeeze(b, size_of_axis(b, kept, 0), {0}), ElementType::i32);

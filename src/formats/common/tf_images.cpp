@@ -3,11 +3,11 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/common/tf_ops.h"
+#include "formats/common/tf_resize.h"
 #include "ops/conv.h"
 #include "ops/depth_to_space.h"
 #include "ops/normalization.h"
 #include "ops/pad.h"
-#include "ops/resize.h"
 
 namespace brink::formats::tf_ops {
 namespace {
@@ -19,24 +19,6 @@ using U = Unary::Function;
 ValueId on_channels_first(Builder& b, const Op& op, ValueIds inputs) {
   inputs[0] = to_channels_first(b, inputs[0], 4);
   return to_channels_last(b, b.emit(op, std::move(inputs)), 4);
-}
-
-ValueIds resize(Call& n, Resize::Mode mode) {
-  const bool corners = n.flag("align_corners");
-  const bool centres = n.flag("half_pixel_centers");
-  if (corners && centres) throw InvalidModel("it sets both align_corners and half_pixel_centers");
-  Resize op{.mode = mode, .axes = {2, 3}};
-  op.coordinates = corners   ? Resize::Coordinates::align_corners
-                   : centres ? Resize::Coordinates::half_pixel
-                             : Resize::Coordinates::asymmetric;
-  if (mode == Resize::Mode::nearest) {
-    op.rounding = corners || centres ? Resize::Rounding::round_prefer_ceil : Resize::Rounding::floor;
-  } else if (mode == Resize::Mode::cubic && centres) {
-    op.cubic_a = -0.5F;
-    op.exclude_outside = true;
-  }
-  const ValueId x = mode == Resize::Mode::nearest ? n[0] : cast(n.b, n[0], ElementType::f32);
-  return {on_channels_first(n.b, op, {x, {}, {}, as_list(n.b, n[1])})};
 }
 
 template <class Rearrangement>
@@ -74,7 +56,7 @@ Samples sample_axis(Builder& b, ValueId boxes, int64_t axis, ValueId size, int64
     at = add(b, mul(b, from, last), mul(b, cast(b, positions(b, integers(b, {count})), ElementType::f32), step));
   }
   const ValueId held = clamp(b, at, real(0), last);
-  const ValueId below = unary(b, U::floor, nearest ? add(b, held, real(0.5)) : held);
+  const ValueId below = nearest ? round_half_away(b, held) : unary(b, U::floor, held);
   return {cast(b, below, ElementType::i64), cast(b, unary(b, U::ceil, held), ElementType::i64), sub(b, held, below),
           binary(b, B::equal, at, held)};
 }
@@ -110,9 +92,9 @@ ValueIds crop_and_resize(Call& n) {
 }
 
 constexpr Entry kImageOps[] = {
-    {"ResizeBilinear", [](Call& n) { return resize(n, Resize::Mode::linear); }},
-    {"ResizeNearestNeighbor", [](Call& n) { return resize(n, Resize::Mode::nearest); }},
-    {"ResizeBicubic", [](Call& n) { return resize(n, Resize::Mode::cubic); }},
+    {"ResizeBilinear", resize_bilinear},
+    {"ResizeNearestNeighbor", resize_nearest},
+    {"ResizeBicubic", resize_bicubic},
     {"DepthToSpace", rearrange_blocks<DepthToSpace>},
     {"SpaceToDepth", rearrange_blocks<SpaceToDepth>},
     {"LRN", normalize_locally},

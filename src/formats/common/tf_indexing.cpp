@@ -2,6 +2,7 @@
 
 #include "base/errors.h"
 #include "formats/common/tf_ops.h"
+#include "ops/elements.h"
 #include "ops/expand.h"
 #include "ops/gather.h"
 #include "ops/non_zero.h"
@@ -39,31 +40,36 @@ ValueIds sparse_to_dense(Call& n) {
 }
 
 /// Segments with a negative number are dropped: they go to a spare row at the end.
-ValueId segments(Builder& b, ValueId x, ValueId numbers, ValueId count, ScatterMode mode, double start) {
+ValueId segments(Builder& b, ValueId x, ValueId numbers, ValueId count, ScatterMode mode, ValueId start) {
   const ValueId row =
       slice(b, shape_of(b, x), 0, static_cast<int64_t>(b.rank(numbers)), std::numeric_limits<int64_t>::max());
   count = as_list(b, count);
   numbers = unsqueeze(b, as_indices(b, numbers), {-1});
   numbers = where(b, binary(b, B::less, numbers, integers(b, {0})), count, numbers);
-  const ValueId table = fill(b, scalar_like(b, x, start), joined_lists(b, {add(b, count, integers(b, {1})), row}));
+  const ValueId table = fill(b, start, joined_lists(b, {add(b, count, integers(b, {1})), row}));
   return slice(b, b.emit(ScatterND{mode}, {table, numbers, x}), 0, 0, -1);
 }
 
+/// What a segment without elements holds. The ends of the floats are finite here.
+ValueId empty_segment(Builder& b, ElementType type, ScatterMode mode) {
+  if (mode != ScatterMode::min && mode != ScatterMode::max) return scalar(b, type, mode == ScatterMode::mul ? 1 : 0);
+  if (!is_float(type)) return b.constant(mode == ScatterMode::min ? highest_value(type) : lowest_value(type));
+  const double highest = type == ElementType::f64    ? std::numeric_limits<double>::max()
+                         : type == ElementType::f32  ? std::numeric_limits<float>::max()
+                         : type == ElementType::bf16 ? 0x1.FEp127
+                                                     : 65504;
+  return scalar(b, type, mode == ScatterMode::min ? highest : -highest);
+}
+
 ValueIds unsorted_segments(Call& n, ScatterMode mode) {
-  const ElementType type = n.b.element(n[0]);
-  const bool is_extreme = mode == ScatterMode::min || mode == ScatterMode::max;
-  if (is_extreme && type != ElementType::f32 && type != ElementType::i32) {
-    throw Unsupported("it is supported for f32 and i32, not for {}", type);
-  }
-  const double highest = is_float(type) ? double{std::numeric_limits<float>::max()} : double{INT32_MAX};
-  const double lowest = is_float(type) ? -highest : -highest - 1;
-  const double start = is_extreme ? (mode == ScatterMode::min ? highest : lowest) : (mode == ScatterMode::mul ? 1 : 0);
-  return {segments(n.b, n[0], n[1], n[2], mode, start)};
+  return {segments(n.b, n[0], n[1], n[2], mode, empty_segment(n.b, n.b.element(n[0]), mode))};
 }
 
 ValueIds sorted_segment_sum(Call& n) {
-  const ValueId last = reduce(n.b, Reduce::Function::max, as_indices(n.b, n[1]), {0}, true);
-  return {segments(n.b, n[0], n[1], add(n.b, last, integers(n.b, {1})), ScatterMode::add, 0)};
+  Builder& b = n.b;
+  const ValueId last =
+      reduce(b, Reduce::Function::max, concat(b, {integers(b, {-1}), as_indices(b, n[1])}, 0), {0}, true);
+  return {segments(b, n[0], n[1], add(b, last, integers(b, {1})), ScatterMode::add, scalar_like(b, n[0], 0))};
 }
 
 /// For each element of a matrix, its column less its row.

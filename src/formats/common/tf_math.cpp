@@ -3,6 +3,7 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
+#include "formats/common/special_functions.h"
 #include "formats/common/tf_ops.h"
 #include "ops/cumsum.h"
 #include "ops/matmul.h"
@@ -56,7 +57,6 @@ ValueId any_of(Call& n, ValueId x) {
 }
 
 ValueId negated(Builder& b, ValueId x) { return unary(b, U::logical_not, x); }
-ValueId plus(Builder& b, ValueId x, double amount) { return add(b, x, scalar_like(b, x, amount)); }
 ValueId squared(Builder& b, ValueId x) { return mul(b, x, x); }
 ValueId compared_to_zero(Builder& b, B comparison, ValueId x) { return binary(b, comparison, x, scalar_like(b, x, 0)); }
 
@@ -66,17 +66,39 @@ ValueId zero_where_zero(Builder& b, ValueId guard, ValueId x) {
 
 ValueIds floor_divide(Call& n) {
   if (is_float(n.b.element(n[0]))) return {unary(n.b, U::floor, div(n.b, n[0], n[1]))};
-  return {div(n.b, sub(n.b, n[0], binary(n.b, B::mod, n[0], n[1])), n[1])};
+  const ValueId rest = binary(n.b, B::mod, n[0], n[1]);
+  // This form keeps sizes symbolic, but would wrap around near the ends of the type.
+  if (n.b.fact(n[0]).symbolic) return {div(n.b, sub(n.b, n[0], rest), n[1])};
+  const ValueId quotient = div(n.b, n[0], n[1]);
+  const ValueId is_floor = binary(n.b, B::equal, rest, sub(n.b, n[0], mul(n.b, quotient, n[1])));
+  return {sub(n.b, quotient, cast(n.b, negated(n.b, is_floor), n.b.element(quotient)))};
 }
 
-ValueIds arc_tangent(Call& n) {
+ValueIds truncating_divide(Call& n) {
   Builder& b = n.b;
-  const ValueId y = n[0];
-  const ValueId x = n[1];
-  const ValueId half_turn = where(b, compared_to_zero(b, B::less, y), scalar_like(b, y, -std::numbers::pi),
-                                  scalar_like(b, y, std::numbers::pi));
-  const ValueId angle = zero_where_zero(b, y, unary(b, U::atan, div(b, y, x)));
-  return {where(b, compared_to_zero(b, B::less, x), add(b, angle, half_turn), angle)};
+  const ValueId quotient = div(b, n[0], n[1]);
+  if (!is_float(b.element(quotient))) return {quotient};
+  const ValueId up = unary(b, U::ceil, quotient);
+  const ValueId down = unary(b, U::floor, quotient);
+  return {where(b, compared_to_zero(b, B::less, quotient), up, down)};
+}
+
+/// A distance outside the type's width counts as the nearest one inside it.
+template <B kDirection>
+ValueIds shift_bits(Call& n) {
+  const auto most = static_cast<double>(8 * size_of(n.b.element(n[0])) - 1);
+  return {binary(n.b, kDirection, n[0], clamp(n.b, n[1], scalar_like(n.b, n[1], 0), scalar_like(n.b, n[1], most)))};
+}
+
+ValueIds scaled_elu(Call& n) {
+  constexpr double kAlpha = 1.6732632423543772;
+  constexpr double kScale = 1.0507009873554805;
+  Builder& b = n.b;
+  if (b.element(n[0]) != ElementType::f64) return {unary(b, U::selu, n[0], float{kAlpha}, float{kScale})};
+  // The parameters of Unary are only f32.
+  const ValueId factor =
+      where(b, compared_to_zero(b, B::less, n[0]), scalar_like(b, n[0], kScale * kAlpha), scalar_like(b, n[0], kScale));
+  return {mul(b, unary(b, U::elu, n[0], 1), factor)};
 }
 
 ValueIds add_all(Call& n) {
@@ -93,7 +115,7 @@ ValueIds arg_reduce(Call& n, bool largest) {
 ValueIds top_k(Call& n) {
   const ValueId k = n.optional(1) ? as_list(n.b, n[1]) : integers(n.b, {n.integer("k", 1)});
   const ValueIds best = n.b.emit_all(TopK{}, {n[0], k});
-  return {best[0], cast(n.b, best[1], ElementType::i32)};
+  return {best[0], cast(n.b, best[1], n.output_type("index_type", ElementType::i32))};
 }
 
 ValueIds matrix_product(Call& n) {
@@ -109,12 +131,20 @@ ValueIds batched_matrix_product(Call& n) {
 
 ValueIds bucketize(Call& n) {
   const std::vector<float> bounds = n.reals("boundaries");
-  const ValueId x = unsqueeze(n.b, cast(n.b, n[0], ElementType::f32), {-1});
-  const ValueId passed = binary(n.b, B::greater_or_equal, x, n.b.constant(Tensor::of({std::ssize(bounds)}, bounds)));
+  const ElementType type = n.b.element(n[0]) == ElementType::f64 ? ElementType::f64 : ElementType::f32;
+  const ValueId x = unsqueeze(n.b, cast(n.b, n[0], type), {-1});
+  // NaN is below no bound.
+  const ValueId limits = cast(n.b, n.b.constant(Tensor::of({std::ssize(bounds)}, bounds)), type);
+  const ValueId passed = negated(n.b, binary(n.b, B::less, x, limits));
   return {reduce(n.b, R::sum, cast(n.b, passed, ElementType::i32), {-1}, false)};
 }
 
 ValueId complex_part(Builder& b, ValueId x, int64_t part) { return squeeze(b, slice(b, x, -1, part, part + 1), {-1}); }
+
+ValueIds magnitude(Call& n) {
+  const ValueId real = complex_part(n.b, n[0], 0);
+  return {hypotenuse(n.b, real, complex_part(n.b, n[0], 1))};
+}
 
 /// Row j holds the real and imaginary parts of exp(-2 pi i j k / length) for each k, turned by a quarter if `times_i`.
 ValueId fourier_matrix(Builder& b, ElementType type, int64_t length, int64_t bins, bool times_i) {
@@ -168,14 +198,14 @@ constexpr Entry kMathOps[] = {
     {"Tan", apply<U::tan>},
     {"Tanh", apply<U::tanh>},
     {"Elu", [](Call& n) { return ValueIds{unary(n.b, U::elu, n[0], 1)}; }},
-    {"Selu", [](Call& n) { return ValueIds{unary(n.b, U::selu, n[0], 1.67326324F, 1.05070099F)}; }},
+    {"Selu", scaled_elu},
     {"Relu6", [](Call& n) { return ValueIds{unary(n.b, U::clip, n[0], 0, 6)}; }},
     {"LeakyRelu", [](Call& n) { return ValueIds{unary(n.b, U::leaky_relu, n[0], n.real("alpha", 0.2F))}; }},
     {"Rsqrt", [](Call& n) { return ValueIds{unary(n.b, U::reciprocal, unary(n.b, U::sqrt, n[0]))}; }},
     {"Square", [](Call& n) { return ValueIds{squared(n.b, n[0])}; }},
-    {"Expm1", [](Call& n) { return ValueIds{plus(n.b, unary(n.b, U::exp, n[0]), -1)}; }},
-    {"Log1p", [](Call& n) { return ValueIds{unary(n.b, U::log, plus(n.b, n[0], 1))}; }},
-    {"Erfc", [](Call& n) { return ValueIds{sub(n.b, scalar_like(n.b, n[0], 1), unary(n.b, U::erf, n[0]))}; }},
+    {"Expm1", [](Call& n) { return ValueIds{exp_minus_one(n.b, n[0])}; }},
+    {"Log1p", [](Call& n) { return ValueIds{log_one_plus(n.b, n[0])}; }},
+    {"Erfc", [](Call& n) { return ValueIds{complementary_error(n.b, n[0])}; }},
     {"IsFinite",
      [](Call& n) {
        return ValueIds{binary(n.b, B::less, unary(n.b, U::abs, n[0]), scalar_like(n.b, n[0], HUGE_VAL))};
@@ -185,7 +215,8 @@ constexpr Entry kMathOps[] = {
     {"Add AddV2", combine<B::add>},
     {"Sub", combine<B::sub>},
     {"Mul", combine<B::mul>},
-    {"Div RealDiv TruncateDiv", combine<B::div>},
+    {"Div RealDiv", combine<B::div>},
+    {"TruncateDiv", truncating_divide},
     {"Pow", combine<B::pow>},
     {"Minimum", combine<B::min>},
     {"Maximum", combine<B::max>},
@@ -201,8 +232,8 @@ constexpr Entry kMathOps[] = {
     {"BitwiseAnd", combine<B::bitwise_and>},
     {"BitwiseOr", combine<B::bitwise_or>},
     {"BitwiseXor", combine<B::bitwise_xor>},
-    {"LeftShift", combine<B::shift_left>},
-    {"RightShift", combine<B::shift_right>},
+    {"LeftShift", shift_bits<B::shift_left>},
+    {"RightShift", shift_bits<B::shift_right>},
     {"NotEqual", [](Call& n) { return ValueIds{negated(n.b, binary(n.b, B::equal, n[0], n[1]))}; }},
     {"SquaredDifference", [](Call& n) { return ValueIds{squared(n.b, sub(n.b, n[0], n[1]))}; }},
     {"DivNoNan", [](Call& n) { return ValueIds{zero_where_zero(n.b, n[1], div(n.b, n[0], n[1]))}; }},
@@ -211,7 +242,7 @@ constexpr Entry kMathOps[] = {
     {"Xlogy", [](Call& n) { return ValueIds{zero_where_zero(n.b, n[0], mul(n.b, n[0], unary(n.b, U::log, n[1])))}; }},
     {"ClipByValue", [](Call& n) { return ValueIds{clamp(n.b, n[0], n[1], n[2])}; }},
     {"FloorDiv", floor_divide},
-    {"Atan2", arc_tangent},
+    {"Atan2", [](Call& n) { return ValueIds{arc_tangent(n.b, n[0], n[1])}; }},
     {"AddN AccumulateNV2", add_all},
     {"Bucketize", bucketize},
 
@@ -242,16 +273,12 @@ constexpr Entry kMathOps[] = {
                                      scalar_like(n.b, n[0], n.real("max", 6)), n.integer("num_bits", 8),
                                      n.flag("narrow_range"))};
      }},
-    {"FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel",
-     [](Call& n) {
-       return ValueIds{fake_quantize(n.b, n[0], n[1], n[2], n.integer("num_bits", 8), n.flag("narrow_range"))};
-     }},
 
     {"RFFT RFFT2D",
      [](Call& n) { return ValueIds{real_fourier_transform(n.b, n[0], known_integers(n.b, n[1], "length"))}; }},
     {"Real", [](Call& n) { return ValueIds{complex_part(n.b, n[0], 0)}; }},
     {"Imag", [](Call& n) { return ValueIds{complex_part(n.b, n[0], 1)}; }},
-    {"ComplexAbs", [](Call& n) { return ValueIds{reduce(n.b, R::l2, n[0], {-1}, false)}; }},
+    {"ComplexAbs", magnitude},
 };
 
 }  // namespace
@@ -263,22 +290,11 @@ ValueId clamp(Builder& b, ValueId x, ValueId low, ValueId high) {
 }
 
 ValueId round_half_away(Builder& b, ValueId x) {
-  return mul(b, unary(b, U::sign, x), unary(b, U::floor, plus(b, unary(b, U::abs, x), 0.5)));
-}
-
-ValueId fake_quantize(Builder& b, ValueId x, ValueId low, ValueId high, int64_t bits, bool narrow_range) {
-  if (bits < 2 || bits > 16) throw InvalidModel("it cannot quantise to {} bits", bits);
-  const ValueId first = scalar_like(b, x, narrow_range ? 1 : 0);
-  const ValueId last = scalar_like(b, x, (1 << bits) - 1);
-  const ValueId range = sub(b, high, low);
-  const ValueId step = div(b, range, sub(b, last, first));
-  const ValueId zero = round_half_away(b, clamp(b, sub(b, first, div(b, low, step)), first, last));
-  const ValueId lowest = mul(b, sub(b, first, zero), step);
-  const ValueId offset = sub(b, clamp(b, x, lowest, mul(b, sub(b, last, zero), step)), lowest);
-  const ValueId level = unary(b, U::floor, plus(b, mul(b, offset, div(b, sub(b, last, first), range)), 0.5));
-  const ValueId y = add(b, mul(b, level, step), lowest);
-  const Tensor* width = b.constant_value(range);
-  return width != nullptr && width->size() == 1 && real_at(*width, 0) != 0 ? y : zero_where_zero(b, range, y);
+  // Adding a half would round the largest number below it up to 1, and change odd numbers that have no fraction.
+  const ValueId size = unary(b, U::abs, x);
+  const ValueId below = unary(b, U::floor, size);
+  const ValueId goes_up = binary(b, B::greater_or_equal, sub(b, size, below), scalar_like(b, x, 0.5));
+  return mul(b, unary(b, U::sign, x), add(b, below, cast(b, goes_up, b.element(x))));
 }
 
 ValueId real_fourier_transform(Builder& b, ValueId x, const Ints& lengths) {

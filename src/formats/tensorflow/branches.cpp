@@ -5,7 +5,6 @@
 
 #include "base/errors.h"
 #include "base/limits.h"
-#include "formats/common/calls.h"
 #include "formats/common/size_lists.h"
 #include "graph/copier.h"
 #include "ops/build.h"
@@ -63,6 +62,45 @@ std::vector<size_t> Branches::nodes_for(const Graph& graph, ValueId result, Bran
   return {nodes.begin(), nodes.end()};
 }
 
+Callee Branches::copy_of(const Graph& graph, ValueId result, BranchId branch, ValueIds& captured) const {
+  return [&graph, &captured, result, nodes = nodes_for(graph, result, branch, captured)](Builder& inner,
+                                                                                         const ValueIds& arguments) {
+    Copier copier(graph, inner.graph());
+    for (size_t i = 0; i < captured.size(); ++i) copier.bind(captured[i], arguments[i]);
+    for (const size_t copied : nodes) copier.copy(graph.nodes()[copied]);
+    return ValueIds{copier(result)};
+  };
+}
+
+ValueIds Branches::predicates_of(const std::string& tensor) const {
+  ValueIds predicates;
+  for (BranchId id = branch_of(tensor); id != kOutside; id = branches_[id].parent) {
+    predicates.push_back(branches_[id].predicate);
+  }
+  return predicates;
+}
+
+ValueId Branches::hoisted(const std::string& tensor, Builder& b, ValueId condition, const ops::Assertion& assertion) {
+  const Callee skip = [](Builder& inner, const ValueIds&) {
+    return ValueIds{ops::scalar(inner, ElementType::boolean, 1)};
+  };
+  for (BranchId id = branch_of(tensor); id != kOutside; id = branches_[id].parent) {
+    const Branch& branch = branches_[id];
+    // tf.Assert puts itself in a branch that is taken only when it fails.
+    if (!branch.taken_if && condition == branch.predicate) continue;
+    node_branches_.resize(b.graph().nodes().size(), current_);
+    current_ = branch.parent;
+    ValueIds captured;
+    const Callee compute = copy_of(b.graph(), condition, id, captured);
+    const Callee check = [&](Builder& inner, const ValueIds& arguments) {
+      return inner.emit_all(assertion, {skip(inner, {})[0], compute(inner, arguments)[0]});
+    };
+    condition =
+        emit_if(b, branch.predicate, captured, branch.taken_if ? check : skip, branch.taken_if ? skip : check)[0];
+  }
+  return condition;
+}
+
 ValueIds Branches::lower_merge(const SourceNode& node, Builder& b, const ValueIds& inputs) {
   std::vector<size_t> live;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -82,20 +120,9 @@ ValueIds Branches::lower_merge(const SourceNode& node, Builder& b, const ValueId
   current_ = first.parent;
   for (const std::string& output : node.outputs) tensor_branches_[output] = current_;
 
-  const Graph& graph = b.graph();
   ValueIds captured;
-  const auto branch = [&](size_t side) -> Callee {
-    const ValueId result = inputs[live[side]];
-    return [&, result, nodes = nodes_for(graph, result, sides[side], captured)](Builder& inner,
-                                                                                const ValueIds& arguments) {
-      Copier copier(graph, inner.graph());
-      for (size_t i = 0; i < captured.size(); ++i) copier.bind(captured[i], arguments[i]);
-      for (const size_t copied : nodes) copier.copy(graph.nodes()[copied]);
-      return ValueIds{copier(result)};
-    };
-  };
-  const Callee then_branch = branch(0);
-  const Callee else_branch = branch(1);
+  const Callee then_branch = copy_of(b.graph(), inputs[live[0]], sides[0], captured);
+  const Callee else_branch = copy_of(b.graph(), inputs[live[1]], sides[1], captured);
   const ValueId value = emit_if(b, first.predicate, captured, then_branch, else_branch)[0];
   return {value, ops::where(b, first.predicate, index(live[0]), index(live[1]))};
 }

@@ -2,7 +2,9 @@
 
 #include <unordered_map>
 
+#include "formats/common/calls.h"
 #include "formats/common/import.h"
+#include "ops/assertion.h"
 
 namespace brink::formats::tensorflow {
 
@@ -16,6 +18,11 @@ class Branches {
 
   ValueIds lower_switch(const SourceNode& node, Builder& b, ValueId data, ValueId predicate);
   ValueIds lower_merge(const SourceNode& node, Builder& b, const ValueIds& inputs);
+
+  /// The predicates of the branches that hold the tensor.
+  ValueIds predicates_of(const std::string& tensor) const;
+  /// A condition for outside all branches. It holds if the tensor's branch is not taken, or if `condition` does there.
+  ValueId hoisted(const std::string& tensor, Builder& b, ValueId condition, const ops::Assertion& assertion);
 
  private:
   /// An index into branches_. A branch comes after the one that holds it.
@@ -32,6 +39,8 @@ class Branches {
   BranchId inner_branch(ValueId predicate, bool taken_if);
   /// The nodes of `branch` that `result` needs, in order. Adds what they read from outside to `captured`.
   std::vector<size_t> nodes_for(const Graph& graph, ValueId result, BranchId branch, ValueIds& captured) const;
+  /// Those nodes as a function of `captured`, which may still grow.
+  Callee copy_of(const Graph& graph, ValueId result, BranchId branch, ValueIds& captured) const;
 
   std::vector<Branch> branches_{Branch{}};
   BranchId current_ = kOutside;

@@ -2,6 +2,7 @@
 
 #include "base/errors.h"
 #include "formats/tensorflow/node_call.h"
+#include "ops/expand.h"
 #include "ops/fourier.h"
 
 // A complex tensor is a real one with a last axis of two.
@@ -63,8 +64,10 @@ ValueId multiply(Builder& b, ValueId left, ValueId right) {
 }
 
 ValueIds divide(Call& n) {
-  const ValueId scaled_quotient = multiply(n.b, n[0], conjugate(n.b, n[1]));
-  return {div(n.b, scaled_quotient, reduce(n.b, Reduce::Function::sum_square, n[1], {-1}, true))};
+  // Squaring the divisor's parts would overflow or vanish long before the quotient does.
+  const ValueId size = unsqueeze(n.b, lower_real(n, "ComplexAbs", {n[1]})[0], {-1});
+  const ValueId turn = conjugate(n.b, div(n.b, n[1], size));
+  return {div(n.b, multiply(n.b, n[0], turn), size)};
 }
 
 ValueIds exponential(Call& n) {
@@ -77,7 +80,7 @@ ValueIds exponential(Call& n) {
 
 ValueIds from_parts(Call& n) {
   Builder& b = n.b;
-  const auto broadcast = [&](ValueId x, ValueId other) { return add(b, x, zeros_like(b, other)); };
+  const auto broadcast = [&](ValueId x, ValueId other) { return b.emit(Expand{}, {x, shape_of(b, other)}); };
   const ValueId real = broadcast(n[0], n[1]);
   return {joined(b, real, broadcast(n[1], n[0]))};
 }
@@ -104,7 +107,7 @@ ValueIds inverse_real_transform(Call& n) {
 }
 
 constexpr tf_ops::Entry kComplexOps[] = {
-    {"Identity StopGradient Snapshot EnsureShape", [](Call& n) { return ValueIds{n[0]}; }},
+    {"Identity StopGradient Snapshot", [](Call& n) { return ValueIds{n[0]}; }},
     {"IdentityN", [](Call& n) { return n.inputs; }},
     {"Real Imag ComplexAbs", [](Call& n) { return lower_real(n, NodeCall::node_of(n).op, n.inputs); }},
     {"Shape Size Rank", [](Call& n) { return on_part(n, 0, 0, 1); }},

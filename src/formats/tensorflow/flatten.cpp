@@ -1,8 +1,6 @@
 #include "formats/tensorflow/flatten.h"
 
 #include <algorithm>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "base/errors.h"
 #include "base/limits.h"
@@ -37,6 +35,8 @@ struct Frame {
   std::vector<std::string> variables;
   std::vector<Edge> initial;
   std::vector<Edge> next;
+  /// What the Enters wait for.
+  std::vector<std::string> controls;
   /// The variable that each Enter, Merge and Switch of the loop stands for.
   std::unordered_map<std::string, Edge> readers;
   NodeDef* loop = nullptr;
@@ -61,7 +61,7 @@ class LoopGatherer {
       if (frame.loop == nullptr) continue;
       functions.emplace_back(&frame, storage.size());
       frame.loop->inputs = frame.initial;
-      frame.loop->controls.clear();
+      frame.loop->controls = frame.controls;
       frame.loop->loop_condition = &storage.emplace_back();
       frame.loop->loop_body = &storage.emplace_back();
     }
@@ -99,6 +99,7 @@ class LoopGatherer {
       frame.variables.push_back(node.name);
       frame.initial.push_back(node.inputs[0]);
       frame.next.push_back({node.name});
+      frame.controls.insert(frame.controls.end(), node.controls.begin(), node.controls.end());
       join(node, {&frame, frame.variables.size() - 1});
     } else if (node.op == "Merge") {
       for (const size_t side : {0, 1}) {
@@ -146,6 +147,17 @@ class LoopGatherer {
 
 }  // namespace
 
+std::unordered_set<std::string_view> reached_from(std::vector<std::string_view> pending, const Successors& successors) {
+  std::unordered_set<std::string_view> reached;
+  while (!pending.empty()) {
+    const std::string_view name = pending.back();
+    pending.pop_back();
+    if (!reached.insert(name).second) continue;
+    for (auto [at, end] = successors.equal_range(name); at != end; ++at) pending.push_back(at->second);
+  }
+  return reached;
+}
+
 const FunctionDef& function_named(const Library& library, std::string_view name) {
   const auto found = library.find(name);
   if (found == library.end())
@@ -156,6 +168,7 @@ const FunctionDef& function_named(const Library& library, std::string_view name)
 FunctionDef with_prefix(FunctionDef function, const std::string& prefix) {
   for (std::string& argument : function.arguments) argument.insert(0, prefix);
   for (Edge& result : function.results) result.node.insert(0, prefix);
+  for (std::string& effect : function.effects) effect.insert(0, prefix);
   for (NodeDef& node : function.nodes) {
     node.name.insert(0, prefix);
     for (Edge& input : node.inputs) input.node.insert(0, prefix);
@@ -192,6 +205,7 @@ void inline_calls(std::vector<NodeDef>& nodes, const Library& library) {
     call.is_inlined = true;
     // A node that reads nothing would not know which loop or branch it is in.
     const std::vector<std::string> controls = call.controls;
+    call.controls.insert(call.controls.end(), body.effects.begin(), body.effects.end());
     for (NodeDef& node : body.nodes) {
       if (node.inputs.empty()) node.controls.insert(node.controls.end(), controls.begin(), controls.end());
       names.insert(node.name);

@@ -1,11 +1,18 @@
 #pragma once
 
 #include <deque>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "formats/tensorflow/graph_def.h"
 
 // Rewrites that leave a list of nodes without calls and without cycles.
 namespace brink::formats::tensorflow {
+
+/// From a name to each of those that follow it.
+using Successors = std::unordered_multimap<std::string_view, std::string_view>;
+/// The names in `pending`, and all that follow them.
+std::unordered_set<std::string_view> reached_from(std::vector<std::string_view> pending, const Successors& successors);
 
 /// Throws InvalidModel if the library has no such function.
 const FunctionDef& function_named(const Library& library, std::string_view name);

@@ -161,6 +161,7 @@ void parse_function(std::string_view bytes, Library& library) {
   for (const Field& field : Message(bytes)) {
     if (field.number() == 3) function.nodes.push_back(parse_node(field.bytes()));
     if (field.number() == 4) returns[bytes_of(field.bytes(), 1)] = bytes_of(field.bytes(), 2);
+    if (field.number() == 6) function.effects.emplace_back(bytes_of(field.bytes(), 2));
   }
   std::map<std::string_view, NodeDef*> by_name;
   for (NodeDef& node : function.nodes) by_name[node.name] = &node;
@@ -288,6 +289,8 @@ Tensor Attribute::tensor(const MappedFile& file) const {
   }
   return tensor;
 }
+
+std::string Attribute::tensor_text() const { return std::string(bytes_of(bytes_of(bytes_, kTensor), 8)); }
 
 std::string Edge::name() const { return port == 0 ? node : format("{}:{}", node, port); }
 

@@ -39,6 +39,8 @@ class Attribute {
   std::vector<std::string> functions() const;
   /// Its tensor, which may point into `file`.
   Tensor tensor(const MappedFile& file) const;
+  /// The last element of a tensor of strings; empty for any other.
+  std::string tensor_text() const;
 
  private:
   std::string_view bytes_;
@@ -81,6 +83,8 @@ struct FunctionDef {
   std::vector<std::string> arguments;
   std::vector<NodeDef> nodes;
   std::vector<Edge> results;
+  /// The nodes that run in every call, though no result may need them.
+  std::vector<std::string> effects = {};
 };
 
 using Library = std::map<std::string, FunctionDef, std::less<>>;

@@ -5,6 +5,7 @@
 #include "formats/common/lowering.h"
 #include "formats/tensorflow/node_call.h"
 #include "ops/normalization.h"
+#include "ops/pad.h"
 #include "ops/pool.h"
 
 namespace brink::formats::tensorflow {
@@ -122,23 +123,39 @@ ValueIds max_pool_with_positions(Call& n) {
   return {layout.leave(pooled[0]), cast(b, layout.leave(position), n.output_type("Targmax", ElementType::i64))};
 }
 
-/// A depthwise convolution with one filter for each tap copies the taps out.
+/// The input is padded, and then the pixels of every window are gathered, along one axis after the other.
 ValueIds extract_patches(Call& n) {
   Builder& b = n.b;
   const Layout layout(n, 2);
   Window window = window_of(n, layout);
   window.kernel = layout.spatial(n.integers("ksizes"), 1, "patch sizes");
   window.dilations = layout.spatial(n.integers("rates"), 1, "rates");
-  const ValueId x = layout.enter(n[0]);
-  window.check(b.shape(x));
-  const int64_t channels = b.shape(x)[1].value();
-  const int64_t taps = product(window.kernel);
-  const ValueId filters = tf_ops::positions(b, integers(b, {checked_multiply(channels, taps)}));
-  const ValueId tap = unsqueeze(b, binary(b, Binary::Function::mod, filters, integers(b, {taps})), {1});
-  const ValueId ones = binary(b, Binary::Function::equal, tap, tf_ops::positions(b, integers(b, {taps})));
-  const ValueId weights = reshape(b, cast(b, ones, b.element(x)), {-1, 1, window.kernel[0], window.kernel[1]});
-  const ValueId order = reshape(b, transpose(b, reshape(b, filters, {channels, taps}), {1, 0}), Ints{-1});
-  return {layout.leave(gather(b, tf_ops::convolve(b, x, weights, {}, window), order, 1))};
+  window.check(b.shape(layout.enter(n[0])));
+  const auto number = [&](int64_t value) { return integers(b, {value}); };
+  const bool same = window.padding != Window::Padding::given;
+  ValueIds pads(8, number(0));
+  ValueIds counts;
+  ValueIds pixels;
+  for (const size_t i : {0, 1}) {
+    const ValueId stride = number(window.strides[i]);
+    const ValueId size = size_of_axis(b, n[0], static_cast<int64_t>(i) + 1);
+    const ValueId starts =
+        binary(b, Binary::Function::max, sub(b, size, number(same ? 0 : window.span(i) - 1)), number(0));
+    const ValueId count = div(b, add(b, starts, number(window.strides[i] - 1)), stride);
+    if (same) {
+      const ValueId reach = add(b, mul(b, count, stride), number(window.span(i) - window.strides[i]));
+      const ValueId missing = binary(b, Binary::Function::max, sub(b, reach, size), number(0));
+      pads[i + 1] = div(b, missing, number(2));
+      pads[i + 5] = sub(b, missing, pads[i + 1]);
+    }
+    const ValueId taps = mul(b, tf_ops::positions(b, number(window.kernel[i])), number(window.dilations[i]));
+    pixels.push_back(add(b, unsqueeze(b, mul(b, tf_ops::positions(b, count), stride), {1}), taps));
+    counts.push_back(count);
+  }
+  const ValueId padded = same ? b.emit(Pad{}, {n[0], joined_lists(b, pads)}) : n[0];
+  const ValueId windows = transpose(b, gather(b, gather(b, padded, pixels[1], 2), pixels[0], 1), {0, 1, 3, 2, 4, 5});
+  const ValueId depth = mul(b, size_of_axis(b, n[0], 3), number(product(window.kernel)));
+  return {reshape(b, windows, joined_lists(b, {size_of_axis(b, n[0], 0), counts[0], counts[1], depth}))};
 }
 
 ValueId add_bias(Call& n, ValueId x, ValueId bias) {
@@ -164,13 +181,18 @@ ValueIds batch_norm(Call& n, ValueId input, ValueIds parameters, float epsilon, 
     const ValueId y =
         add(b, mul(b, centred, div(b, per_channel(parameters[0]), deviation)), per_channel(parameters[1]));
     const ValueId result = layout.leave(cast(b, y, b.element(input)));
-    if (n.output_count == 1 || n.real("exponential_avg_factor", 1) != 1) return {result};
+    if (n.output_count == 1) return {result};
     // The variance that it reports has Bessel's correction.
     const ValueId sizes = gather(b, shape_of(b, x), integers(b, axes));
     const ValueId count = cast(b, reduce(b, Reduce::Function::prod, sizes, {0}, false), b.element(x));
     const ValueId one = scalar_like(b, x, 1);
     const ValueId correction = div(b, count, binary(b, Binary::Function::max, sub(b, count, one), one));
-    return {result, squeeze(b, mean, axes), mul(b, squeeze(b, variance, axes), correction)};
+    const double share = n.real("exponential_avg_factor", 1);
+    const auto averaged = [&](ValueId fresh, ValueId earlier) {
+      return share == 1 ? fresh : add(b, scaled(b, earlier, 1 - share), scaled(b, fresh, share));
+    };
+    return {result, averaged(squeeze(b, mean, axes), parameters[2]),
+            averaged(mul(b, squeeze(b, variance, axes), correction), parameters[3])};
   }
   const ValueId y = b.emit(BatchNorm{epsilon}, {x, parameters[0], parameters[1], parameters[2], parameters[3]});
   return {layout.leave(cast(b, y, b.element(input))), parameters[2], parameters[3]};

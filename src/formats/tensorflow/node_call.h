@@ -39,6 +39,7 @@ tf_ops::Table layer_ops();
 tf_ops::Table quantization_ops();
 tf_ops::Table list_ops();
 tf_ops::Table dropout_ops();
+tf_ops::Table arithmetic_ops();
 tf_ops::Table speech_ops();
 tf_ops::Table complex_ops();
 /// Null for a node that has no complex operands. Throws Unsupported for one that has, and that brink cannot lower.

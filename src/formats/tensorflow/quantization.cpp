@@ -1,6 +1,8 @@
 #include <cmath>
+#include <limits>
 
 #include "base/errors.h"
+#include "formats/common/tf_fake_quant.h"
 #include "formats/tensorflow/node_call.h"
 
 namespace brink::formats::tensorflow {
@@ -47,6 +49,10 @@ ValueIds dequantize(Call& n) {
   return {cast(b, y, n.output_type("dtype", ElementType::f32))};
 }
 
+ValueId round_half_up(Builder& b, ValueId x) {
+  return unary(b, Unary::Function::floor, add(b, x, scalar_like(b, x, 0.5)));
+}
+
 ValueIds quantize_and_dequantize(Call& n) {
   Builder& b = n.b;
   const int64_t bits = n.optional(3) ? known_integer(b, n[3], "num_bits") : n.integer("num_bits", 8);
@@ -65,21 +71,47 @@ ValueIds quantize_and_dequantize(Call& n) {
     return reduce(b, function, n[0], axes, true);
   };
   // The end of the range that needs the coarser steps decides.
+  const double most = b.element(n[0]) == ElementType::f16 ? 65504 : std::numeric_limits<float>::max();
   const auto levels_per_unit = [&](ValueId level, ValueId end) {
     const ValueId same_side = binary(b, B::greater, mul(b, level, end), scalar_like(b, end, 0));
-    return where(b, same_side, div(b, level, end), scalar_like(b, end, 1e30));
+    return where(b, same_side, div(b, level, end), scalar_like(b, end, most));
   };
-  const ValueId scale = binary(b, B::min, levels_per_unit(first, extreme(1, Reduce::Function::min)),
-                               levels_per_unit(last, extreme(2, Reduce::Function::max)));
-  const ValueId exact = tf_ops::clamp(b, mul(b, n[0], scale), first, last);
-  const ValueId level = n.text("round_mode", "HALF_TO_EVEN") == "HALF_UP"
-                            ? unary(b, Unary::Function::floor, add(b, exact, scalar_like(b, exact, 0.5)))
-                            : unary(b, Unary::Function::round, exact);
-  return {div(b, level, scale)};
+  const ValueId low = extreme(1, Reduce::Function::min);
+  const ValueId high = extreme(2, Reduce::Function::max);
+  const ValueId by_low = levels_per_unit(first, low);
+  const ValueId by_high = levels_per_unit(last, high);
+  const ValueId low_decides = binary(b, B::less, by_low, by_high);
+  const ValueId step = where(b, low_decides, div(b, low, first), div(b, high, last));
+  ValueId x = n[0];
+  if (range_given) {
+    const ValueId least = where(b, low_decides, low, mul(b, first, step));
+    x = tf_ops::clamp(b, x, least, where(b, low_decides, mul(b, last, step), high));
+  }
+  const ValueId exact = mul(b, x, where(b, low_decides, by_low, by_high));
+  const bool is_half_up = n.text("round_mode", "HALF_TO_EVEN") == "HALF_UP";
+  return {mul(b, is_half_up ? round_half_up(b, exact) : unary(b, Unary::Function::round, exact), step)};
+}
+
+/// The order of the steps decides the ties. One of the three operators divides where the others multiply.
+ValueIds fake_quantize_between(Call& n, ValueId low, ValueId high, bool divides) {
+  Builder& b = n.b;
+  const tf_ops::NudgedLevels levels(b, low, high, n.integer("num_bits", 8), n.flag("narrow_range"));
+  const ValueId zero = round_half_up(b, mul(b, unary(b, Unary::Function::neg, levels.lowest), levels.levels_per_unit));
+  const ValueId offset = levels.offset_of(n[0]);
+  const ValueId exact = divides ? div(b, offset, levels.step) : mul(b, offset, levels.levels_per_unit);
+  return {levels.unless_empty(mul(b, round_half_up(b, sub(b, exact, zero)), levels.step))};
+}
+
+ValueIds fake_quantize_by_attributes(Call& n) {
+  const ValueId low = scalar_like(n.b, n[0], n.real("min", -6));
+  return fake_quantize_between(n, low, scalar_like(n.b, n[0], n.real("max", 6)), false);
 }
 
 constexpr tf_ops::Entry kQuantizationOps[] = {
     {"Dequantize", dequantize},
+    {"FakeQuantWithMinMaxArgs", fake_quantize_by_attributes},
+    {"FakeQuantWithMinMaxVars", [](Call& n) { return fake_quantize_between(n, n[1], n[2], true); }},
+    {"FakeQuantWithMinMaxVarsPerChannel", [](Call& n) { return fake_quantize_between(n, n[1], n[2], false); }},
     {"QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4", quantize_and_dequantize},
 };
 

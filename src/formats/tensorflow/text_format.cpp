@@ -55,7 +55,7 @@ constexpr FieldSpec kFields[] = {
     {versions, "producer", 1, integer}, {versions, "*", 0, skipped},
     {library, "function", 1, function}, {library, "*", 0, skipped},
     {function, "signature", 1, signature}, {function, "node_def", 3, node}, {function, "ret", 4, result_entry},
-    {function, "*", 0, skipped},
+    {function, "control_ret", 6, result_entry}, {function, "*", 0, skipped},
     {signature, "name", 1, text}, {signature, "input_arg", 2, argument}, {signature, "output_arg", 3, argument},
     {signature, "*", 0, skipped},
     {argument, "name", 1, text}, {argument, "*", 0, skipped},
@@ -75,7 +75,7 @@ constexpr FieldSpec kFields[] = {
     {tensor, "float_val", 5, real32}, {tensor, "double_val", 6, real64}, {tensor, "int_val", 7, integer},
     {tensor, "int64_val", 10, integer}, {tensor, "bool_val", 11, boolean}, {tensor, "half_val", 13, integer},
     {tensor, "uint32_val", 16, integer}, {tensor, "uint64_val", 17, integer}, {tensor, "version_number", 0, skipped},
-    {tensor, "string_val", 0, skipped}, {tensor, "scomplex_val", 9, real32}, {tensor, "dcomplex_val", 12, real64},
+    {tensor, "string_val", 8, text}, {tensor, "scomplex_val", 9, real32}, {tensor, "dcomplex_val", 12, real64},
     {tensor, "resource_handle_val", 0, skipped}, {tensor, "variant_val", 0, skipped}, {tensor, "float8_val", 0, skipped},
     {skipped, "*", 0, skipped},
 };

@@ -6,6 +6,8 @@
 #include "base/errors.h"
 #include "base/limits.h"
 #include "formats/common/calls.h"
+#include "formats/common/input_ranks.h"
+#include "formats/tensorflow/assertions.h"
 #include "formats/tensorflow/branches.h"
 #include "formats/tensorflow/cutter.h"
 #include "formats/tensorflow/endpoints.h"
@@ -22,7 +24,7 @@ namespace {
 using tf_ops::Call;
 
 constexpr tf_ops::Entry kPassingOps[] = {
-    {"Identity RefIdentity StopGradient PreventGradient Snapshot DeepCopy CheckNumerics CheckNumericsV2 EnsureShape "
+    {"Identity RefIdentity StopGradient PreventGradient Snapshot DeepCopy "
      "PlaceholderWithDefault GuaranteeConst Print DebugIdentityV2 ReadVariableOp Exit",
      [](Call& n) { return ValueIds{n[0]}; }},
     {"IdentityN", [](Call& n) { return n.inputs; }},
@@ -30,8 +32,8 @@ constexpr tf_ops::Entry kPassingOps[] = {
     {"NoOp", [](Call& n) { return ValueIds{ops::scalar(n.b, ElementType::boolean, 1)}; }},
 };
 
-std::array<tf_ops::Table, 6> own_tables() {
-  return {kPassingOps, layer_ops(), quantization_ops(), list_ops(), dropout_ops(), speech_ops()};
+std::array<tf_ops::Table, 7> own_tables() {
+  return {kPassingOps, layer_ops(), quantization_ops(), list_ops(), dropout_ops(), arithmetic_ops(), speech_ops()};
 }
 
 tf_ops::Lowering lowering_for(std::string_view op) {
@@ -45,9 +47,9 @@ bool is_placeholder(const NodeDef& node) { return node.op == "Placeholder" || no
 bool is_switch(const NodeDef& node) { return node.op == "Switch" || node.op == "RefSwitch"; }
 bool is_merge(const NodeDef& node) { return node.op == "Merge" || node.op == "RefMerge"; }
 
-/// The Switches, and the nodes that only pass on whether their branch is taken. No other control input affects a value.
+/// The Switches, and the nodes that only pass on whether their branch is taken.
 std::unordered_set<std::string_view> find_pivots(const std::vector<NodeDef>& nodes) {
-  std::unordered_multimap<std::string_view, std::string_view> followers;
+  Successors followers;
   std::vector<std::string_view> pending;
   for (const NodeDef& node : nodes) {
     if (is_switch(node)) pending.push_back(node.name);
@@ -55,14 +57,7 @@ std::unordered_set<std::string_view> find_pivots(const std::vector<NodeDef>& nod
     for (const Edge& input : node.inputs) followers.emplace(input.node, node.name);
     for (const std::string& control : node.controls) followers.emplace(control, node.name);
   }
-  std::unordered_set<std::string_view> pivots;
-  while (!pending.empty()) {
-    const std::string_view name = pending.back();
-    pending.pop_back();
-    if (!pivots.insert(name).second) continue;
-    for (auto [at, end] = followers.equal_range(name); at != end; ++at) pending.push_back(at->second);
-  }
-  return pivots;
+  return reached_from(std::move(pending), followers);
 }
 
 /// What the graph and all its functions share.
@@ -72,9 +67,12 @@ struct Context {
   std::string_view encoded_library;
   int64_t producer_version;
   ReadOptions body_options;
+  AssertionFinder finder;
   CallBudget budget = {};
   std::deque<FunctionDef> loop_functions = {};
 };
+
+using InputShapes = std::map<std::string, Shape>;
 
 /// Imports the graph itself or one call of a function.
 class FunctionTranslator final : public Translator {
@@ -83,6 +81,8 @@ class FunctionTranslator final : public Translator {
     inline_calls(nodes_, context.library);
     gather_loops(nodes_, context.loop_functions);
     for (const NodeDef& node : nodes_) by_name_[node.name] = &node;
+    context.finder.add_loops(nodes_);
+    after_assertions_ = context.finder.followers(nodes_);
   }
 
   void add_argument(const std::string& name, const Fact& fact) {
@@ -94,30 +94,52 @@ class FunctionTranslator final : public Translator {
     }
   }
 
-  /// A function's results go by their position, since two of them may be the same tensor.
-  Graph import(const std::vector<Edge>& results, bool by_position, const ReadOptions& options) {
+  /// `shapes` replace those of the inputs that they name.
+  Graph import_model(const std::vector<Edge>& results, const ReadOptions& options, const InputShapes& shapes) {
     std::vector<Edge> named = results;
-    for (const Edge& result : results) {
-      source_.outputs.emplace_back(by_position ? std::to_string(source_.outputs.size()) : result.name(), result.name());
-    }
+    for (const Edge& result : results) source_.outputs.emplace_back(result.name(), result.name());
     for (const std::string& output : options.outputs) named.push_back(parse_edge(output));
     for (const InputChoice& input : options.inputs) named.push_back(parse_edge(input.name));
     describe_nodes(named);
-    return without_dead_code(import_graph(source_, *this, options));
+    for (auto& [name, type] : source_.inputs) {
+      if (const auto found = shapes.find(name); found != shapes.end()) type.shape = found->second;
+    }
+    if (after_assertions_.empty()) return without_dead_code(import_graph(source_, *this, options));
+    const ReadOptions renamed = assertions_.guard_outputs(source_, options);
+    source_nodes_.push_back(&last_node_);
+    Graph graph = without_dead_code(import_graph(source_, *this, renamed));
+    std::erase_if(graph.info.source_nodes, [](const Origin& node) { return node.name == Assertions::kLastNode; });
+    return graph;
+  }
+
+  /// The results go by their position, since two of them may be the same tensor.
+  Graph import_function(const FunctionDef& function, bool with_verdict) {
+    for (const Edge& result : function.results) {
+      source_.outputs.emplace_back(std::to_string(source_.outputs.size()), result.name());
+    }
+    describe_nodes(function.results);
+    if (with_verdict) {
+      std::vector<std::string> effects = function.effects;
+      std::erase_if(effects, [&](const std::string& name) { return !after_assertions_.contains(name); });
+      assertions_.add_verdict(source_, effects);
+      source_nodes_.push_back(&last_node_);
+    }
+    return without_dead_code(import_graph(source_, *this, context_.body_options));
   }
 
   ValueIds translate(size_t index, Builder& b, const ValueIds& inputs) override {
     const NodeDef& node = *source_nodes_[index];
     const SourceNode& source = source_.nodes[index];
     branches_.enter(source, b.graph());
-    const ValueIds operands(inputs.begin(), inputs.begin() + std::ssize(node.inputs));
+    if (assertions_.is_last_node(index)) return {assertions_.lower_last_node(source_, branches_, b, inputs)};
+    const ValueIds operands(inputs.begin(), inputs.begin() + static_cast<int64_t>(operand_count(node)));
     if (is_merge(node)) return branches_.lower_merge(source, b, operands);
     if (std::find(inputs.begin(), inputs.end(), ValueId{}) != inputs.end()) return ValueIds(source.outputs.size());
 
     NodeCall call(node, b, blocks_, operands, source.outputs.size());
     if (is_switch(node)) return branches_.lower_switch(source, b, call[0], call[1]);
     try {
-      return lower(node, call);
+      return context_.finder.asserts(node) ? lower_with_assertion(index, call) : lower(node, call);
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::unsupported || !branches_.is_inside_a_branch()) throw;
       throw Unsupported("{}; if an input chooses its branch, freeze that input, as in --input 'is_training->false'",
@@ -128,6 +150,7 @@ class FunctionTranslator final : public Translator {
   std::shared_ptr<const ops::SourceOperator> source_operator(size_t index) override {
     const NodeDef& node = *source_nodes_[index];
     if (node.is_inlined || node.loop_body != nullptr || is_merge(node) || is_switch(node)) return nullptr;
+    if (assertions_.is_last_node(index) || context_.finder.is_assert(node)) return nullptr;
     return std::make_shared<const ops::SourceOperator>(source_operator_of(node, context_.file));
   }
 
@@ -165,6 +188,7 @@ class FunctionTranslator final : public Translator {
     // Where brink knows the operator, its own inference is the better guide.
     const NodeDef& node = *found->second;
     if (node.op == "Complex") return std::nullopt;  // Its T is that of its inputs.
+    if (context_.finder.is_assert(node)) return TensorType{ElementType::boolean, Shape()};
     if (node.op != "PlaceholderWithDefault" && lowering_for(node.op) != nullptr) return std::nullopt;
     return stated_type(node, edge.port, context_.producer_version);
   }
@@ -180,9 +204,11 @@ class FunctionTranslator final : public Translator {
     size_t tensors = 0;
     for (const NodeDef& node : nodes_) {
       SourceNode source{{node.name, node.op}};
-      for (const Edge& input : node.inputs) source.inputs.push_back(input.name());
+      for (size_t i = 0; i < operand_count(node); ++i) source.inputs.push_back(node.inputs[i].name());
       for (const std::string& control : node.controls) {
-        if (pivots.contains(control) && !is_switch(*by_name_.at(control))) source.inputs.push_back(control);
+        // No other control input can change a result, or prevent one.
+        const bool matters = pivots.contains(control) || (after_assertions_.contains(control) && !is_placeholder(node));
+        if (matters && !is_switch(*by_name_.at(control))) source.inputs.push_back(control);
       }
       const bool is_plain = source.inputs.empty() && element_type(node.type("dtype"));
       if (is_plain && node.op == "Const") {
@@ -193,6 +219,7 @@ class FunctionTranslator final : public Translator {
       } else {
         size_t count = output_count(node);
         if (count == 1 && !has_counted_outputs(node)) count = std::max(count, ports_read[node.name]);
+        if (after_assertions_.contains(node.name)) count = std::max<size_t>(count, 1);
         if ((tensors += count) > 4 * limits::kNodes) throw Unsupported("the graph has too many tensors");
         for (size_t port = 0; port < count; ++port) source.outputs.push_back(Edge{node.name, port}.name());
         source_.nodes.push_back(std::move(source));
@@ -203,11 +230,57 @@ class FunctionTranslator final : public Translator {
 
   static bool has_counted_outputs(const NodeDef& node) { return node.op.starts_with("Split") || node.op == "Unpack"; }
 
+  /// What an Assert would print is not computed.
+  size_t operand_count(const NodeDef& node) const {
+    return context_.finder.is_assert(node) ? std::min<size_t>(node.inputs.size(), 1) : node.inputs.size();
+  }
+
+  ValueIds lower_with_assertion(size_t index, Call& n) {
+    const NodeDef& node = *source_nodes_[index];
+    const auto require = [&](ValueId condition, std::string_view what, const std::string& message) {
+      assertions_.require(index, condition, format("{}{}{}", what, message.empty() ? "" : ": ", message));
+    };
+    const ValueId passed = ops::scalar(n.b, ElementType::boolean, 1);
+    if (context_.finder.is_assert(node)) {
+      const auto find = [&](const std::string& name) { return by_name_.contains(name) ? by_name_.at(name) : nullptr; };
+      require(ops::cast(n.b, n[0], ElementType::boolean), "the assertion fails",
+              context_.finder.message_of(node, find));
+      return ValueIds(n.output_count, passed);
+    }
+    if (node.op.starts_with("CheckNumerics")) {
+      require(n[0], "its input holds NaN or infinity", n.text("message", ""));
+      return {n[0]};
+    }
+    if (node.op == "EnsureShape") {
+      const std::vector<Shape> shapes = node.attribute("shape").shapes();
+      Shape shape = shapes.empty() ? Shape::unranked() : shapes[0];
+      const std::string failure = format("its input does not have the shape {}", shape);
+      if (shape.is_ranked() && is_complex(node.type("T"))) {
+        Dims dims = shape.dims();
+        dims.emplace_back(2);
+        shape = dims;
+      }
+      require(has_shape(n.b, n[0], shape), failure, "");
+      return {n[0]};
+    }
+    // A loop carries the verdict of its functions along, and any other node gives it, after the results.
+    if (node.loop_body != nullptr || node.op.ends_with("While")) n.inputs.push_back(passed);
+    ValueIds outputs = lower(node, n);
+    require(outputs.back(), "an assertion inside it fails", "");
+    if (outputs.size() > 1) outputs.pop_back();
+    return outputs;
+  }
+
   ValueIds lower(const NodeDef& node, Call& n) {
     const std::string_view op = std::string_view(node.op).substr(node.op.starts_with("Stateless") ? 9 : 0);
-    if (node.is_inlined) return n.inputs;
-    if (node.loop_body != nullptr) return lower_loop(n, callee(*node.loop_condition), callee(*node.loop_body));
-    if (op == "While") return lower_loop(n, callee(node, "cond"), callee(node, "body"));
+    if (node.is_inlined) return n.inputs.empty() ? lowering_for("NoOp")(n) : n.inputs;
+    if (node.loop_body != nullptr || op == "While") {
+      const bool asserts = context_.finder.asserts(node);
+      const Callee condition = op == "While" ? callee(node, "cond") : callee(*node.loop_condition, asserts);
+      const Callee body = op == "While" ? callee(node, "body") : callee(*node.loop_body, asserts);
+      return asserts ? lower_loop(n, heeding_verdict(condition), carrying_verdict(body))
+                     : lower_loop(n, condition, body);
+    }
     if (op == "If" || op == "Case") {
       const ValueId choice = n[0];
       const ValueIds arguments(n.inputs.begin() + 1, n.inputs.end());
@@ -271,11 +344,13 @@ class FunctionTranslator final : public Translator {
     const std::vector<std::string> names = node.attribute(attribute).functions();
     if (index >= names.size()) throw InvalidModel("it names no function for '{}'", attribute);
     return callee(
-        with_prefix(function_named(context_.library, names[index]), format("{}/{}/", node.name, names[index])));
+        with_prefix(function_named(context_.library, names[index]), format("{}/{}/", node.name, names[index])),
+        context_.finder.asserts(node));
   }
 
-  Callee callee(FunctionDef function) {
-    return [&context = context_, function = std::move(function)](Builder& b, const ValueIds& arguments) {
+  /// See Assertions::add_verdict().
+  Callee callee(FunctionDef function, bool with_verdict) {
+    return [&context = context_, function = std::move(function), with_verdict](Builder& b, const ValueIds& arguments) {
       if (arguments.size() != function.arguments.size()) {
         throw InvalidModel("it gives {} arguments to a function that takes {}", arguments.size(),
                            function.arguments.size());
@@ -287,7 +362,7 @@ class FunctionTranslator final : public Translator {
           translator.add_argument(function.arguments[i], b.fact(arguments[i]));
           if (b.constant_value(arguments[i]) == nullptr) variables.push_back(arguments[i]);
         }
-        return translator.import(function.results, true, context.body_options);
+        return translator.import_function(function, with_verdict);
       });
       return inline_graph(graph, b.graph(), variables);
     };
@@ -301,6 +376,9 @@ class FunctionTranslator final : public Translator {
   /// The node behind each of source_.nodes.
   std::vector<const NodeDef*> source_nodes_;
   Branches branches_;
+  Assertions assertions_;
+  std::unordered_set<std::string_view> after_assertions_;
+  const NodeDef last_node_{std::string(Assertions::kLastNode), "NoOp"};
   BlockLowering blocks_;
   ValueIds new_lists_;
 };
@@ -312,14 +390,29 @@ Graph import_graph_def(GraphDef graph, const MappedFile& file, const ReadOptions
   if (outputs.empty() && options.outputs.empty()) {
     throw InvalidModel("no node of the graph looks like an output\n  hint: name the outputs with --output");
   }
-  Context context{file, graph.library, graph.encoded_library, graph.producer_version, options.for_body()};
-  return FunctionTranslator(context, std::move(graph.nodes)).import(outputs, false, options);
+  const auto import = [&](std::vector<NodeDef> nodes, const InputShapes& shapes) {
+    Context context{file,
+                    graph.library,
+                    graph.encoded_library,
+                    graph.producer_version,
+                    options.for_body(),
+                    AssertionFinder(graph.library)};
+    return FunctionTranslator(context, std::move(nodes)).import_model(outputs, options, shapes);
+  };
+  Graph first = import(graph.nodes, {});
+  if (options.offload != nullptr) return first;
+  // The translations are better, and some only possible, where ranks are known. So the graph is read again with them.
+  const InputShapes shapes = settled_input_shapes(first);
+  if (shapes.empty()) return first;
+  first = {};
+  return import(std::move(graph.nodes), shapes);
 }
 
 std::vector<std::string> operator_names() {
   // These shape the graph, and have no lowering.
   std::vector<std::string> names = split(
-      "Const Placeholder PlaceholderV2 If StatelessIf Case StatelessCase While StatelessWhile PartitionedCall "
+      "Assert CheckNumerics CheckNumericsV2 EnsureShape Const Placeholder PlaceholderV2 If StatelessIf Case "
+      "StatelessCase While StatelessWhile PartitionedCall "
       "StatefulPartitionedCall Switch RefSwitch Merge RefMerge Enter NextIteration LoopCond",
       ' ');
   const auto add = [&](tf_ops::Table table) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/control_flow.h"
+#include "transform/simplify/assertions.h"
 #include "transform/simplify/rules.h"
 
 namespace brink {
@@ -12,9 +13,9 @@ using namespace simplification;
 using Rules = std::vector<Rule>;
 
 Graph rewrite_with_cleanup(Graph graph, const Rules& more) {
-  Rules rules{inline_known_branch,    remove_no_op,      remove_neutral_operand, remove_empty_parts,
-              merge_reshapes,         fix_reshape_sizes, merge_transposes,       read_shape_before_transpose,
-              common_subexpressions()};
+  Rules rules{inline_known_branch, remove_no_op,           remove_neutral_operand, remove_empty_parts,
+              merge_reshapes,      fix_reshape_sizes,      merge_transposes,       read_shape_before_transpose,
+              simplify_assertion,  common_subexpressions()};
   rules.insert(rules.end(), more.begin(), more.end());
   return rewrite(std::move(graph), rules);
 }

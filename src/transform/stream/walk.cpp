@@ -4,6 +4,8 @@
 
 #include "base/errors.h"
 #include "base/shell_word.h"
+#include "ops/assertion.h"
+#include "ops/build.h"
 #include "ops/reshape.h"
 #include "ops/shape_of.h"
 #include "transform/stream/rules.h"
@@ -147,7 +149,25 @@ void Walk::inherit_doubts() {
   for (const ValueId output : node_->outputs) doubts_[output.index] = doubts;
 }
 
+/// The condition is checked as its frames go by, at its own rate and delay.
+void Walk::translate_assertion() {
+  ValueId condition;
+  if (flow(1) != nullptr) {
+    const Flow frames = timeline_.settled(timeline_.padded(*flow(1)));
+    const ValueId is_real = timeline_.is_real(frames, {0, timeline_.frames(frames)}, true, true);
+    condition = ops::where(timeline_, is_real, frames.value, ops::scalar_like(timeline_, frames.value, 1));
+  } else {
+    condition = fixed(1);
+  }
+  if (flow(0) == nullptr) return copier_.bind(node_->outputs[0], timeline_.emit(node_->op, {fixed(0), condition}));
+  Flow x = timeline_.padded(*flow(0));
+  x.value = timeline_.emit(node_->op, {x.value, condition});
+  x.answers.clear();
+  bind({x});
+}
+
 void Walk::translate() {
+  if (node_->op.is<ops::Assertion>()) return translate_assertion();
   const Binding* streamed = first_input_in(Role::flow);
   const Binding* sized = first_input_in(Role::sized);
   const auto bind_sized = [&](const Flow& like) {

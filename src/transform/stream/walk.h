@@ -139,6 +139,7 @@ class Walk {
   void visit(const Node& node);
   void inherit_doubts();
   void translate();
+  void translate_assertion();
   std::optional<std::string> window_name();
   void bind(const Flows& flows);
   void report(const Blocked& blocked);

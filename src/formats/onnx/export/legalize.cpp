@@ -296,8 +296,8 @@ Lowered lower_any_of(Builder& b, const Op& op, const ValueIds& in) {
   return result;
 }
 
-/// Inside a body, and between quantised convolutions, ONNX Runtime refuses a Resize that has sizes for only some of its
-/// axes.
+/// Inside a body, between quantised convolutions, and for a cubic one between Transposes, ONNX Runtime refuses a Resize
+/// that has sizes for only some of its axes.
 ValueIds with_sizes_for_all_axes(Patch& patch) {
   const auto* resize = patch.node().op.as<Resize>();
   ValueIds in = patch.node().inputs;
@@ -360,9 +360,11 @@ bool is_zero(const Tensor& tensor) {
 }  // namespace
 
 Graph legalized(const Graph& given) {
-  const auto dequantizes = [](const Node& node) { return node.op.is<DequantizeLinear>(); };
-  const Graph graph =
-      std::any_of(given.nodes().begin(), given.nodes().end(), dequantizes) ? with_whole_resizes(given) : given;
+  const auto needs_whole_resizes = [](const Node& node) {
+    const auto* resize = node.op.as<Resize>();
+    return node.op.is<DequantizeLinear>() || (resize != nullptr && resize->mode == Resize::Mode::cubic);
+  };
+  const Graph graph = std::ranges::any_of(given.nodes(), needs_whole_resizes) ? with_whole_resizes(given) : given;
   Graph result;
   result.info = graph.info;
   Copier copy(graph, result);
