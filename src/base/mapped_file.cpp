@@ -54,11 +54,11 @@ class MappedFile::Mapping {
     std::weak_ptr<const std::byte>& known = copies_[{part.data(), part.size()}];
     if (auto copy = known.lock()) return copy;
     const std::shared_ptr<std::byte> copy = allocate_zeroed(part.size());
-    claim_huge_pages(copy.get(), 0, part.size());
-    claim_pages(copy.get(), part.size());
-    // Slice by slice, so that a large tensor is never in memory twice.
+    // Slice by slice, so that a large tensor is never in memory twice, and fresh pages are filled while in the cache.
     for (size_t done = 0; done < part.size(); done += kHugePageBytes) {
       const std::string_view slice = part.substr(done, kHugePageBytes);
+      claim_huge_pages(copy.get(), done, done + slice.size());
+      claim_pages(copy.get() + done, slice.size());
       std::memcpy(copy.get() + done, slice.data(), slice.size());
       drop_pages(slice);
     }
