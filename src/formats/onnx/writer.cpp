@@ -240,7 +240,7 @@ class GraphEncoder {
 }  // namespace
 
 std::vector<std::string> write(const Graph& graph, const std::string& path, std::uint64_t largest_file_bytes) {
-  const Graph legal = legalized(graph);
+  Graph legal = legalized(graph);
   ModelParts parts{kBaseOpset};
   std::vector<ops::UnsupportedNode> refused;
   survey(legal, parts.opset, refused);
@@ -249,6 +249,7 @@ std::vector<std::string> write(const Graph& graph, const std::string& path, std:
   } catch (const Error& error) {
     throw with_context(error, "cannot be written as ONNX");
   }
+  if (const auto shifted = with_unsigned_bytes(graph, parts.opset)) legal = legalized(*shifted);
   const Encoder main = GraphEncoder(parts, legal).encode_main();
 
   Encoder model;

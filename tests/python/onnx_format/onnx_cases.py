@@ -11,9 +11,15 @@ from support import noise, save_onnx
 MS = "com.microsoft"
 
 
-def run_peer(model, inputs):
+def run_written(model, inputs):
+    """With ONNX Runtime's default optimiser, which what brink writes must come through."""
+    return run_peer(model, inputs, optimised=True)
+
+
+def run_peer(model, inputs, optimised=False):
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])

@@ -1,7 +1,7 @@
 import numpy as np
 import onnx
 import pytest
-from onnx_cases import EXAMPLES, IMAGE, node, run_peer, single
+from onnx_cases import EXAMPLES, IMAGE, node, run_peer, run_written, single
 
 from support import all_cases, assert_close, assert_outputs_close, noise, save_onnx
 
@@ -13,12 +13,12 @@ def test_onnx_runtime_gets_the_same_from_the_written_file(brink, tmp_path, name,
     model = example.save(tmp_path / "m.onnx", open_sizes)
     written = brink.convert(model, "onnx")
     onnx.checker.check_model(written, full_check=True)
-    assert_outputs_close(run_peer(written, example.inputs), run_peer(model, example.inputs))
+    assert_outputs_close(run_written(written, example.inputs), run_peer(model, example.inputs))
 
 
 @pytest.mark.parametrize("case", all_cases(where=lambda case: case.converts_to("onnx") and case.runs_whole))
 def test_onnx_runtime_runs_every_converted_case(brink, case):
-    case.check(run_peer(brink.convert(case.model, "onnx", *case.options), case.inputs()))
+    case.check(run_written(brink.convert(case.model, "onnx", *case.options), case.inputs()))
 
 
 def test_names_symbols_and_metadata_are_kept(brink, tmp_path):
@@ -50,7 +50,7 @@ def test_compressed_weights_stay_f16(brink, tmp_path):
     model = single("Conv", IMAGE, noise(8, 4, 3, 3)).save(tmp_path / "m.onnx")
     written = brink.convert(model, "onnx", "--compress_to_fp16")
     assert [weight.data_type for weight in onnx.load(written).graph.initializer] == [onnx.TensorProto.FLOAT16]
-    assert_close(run_peer(written, {"x": IMAGE})["y"], run_peer(model, {"x": IMAGE})["y"], 2e-3)
+    assert_close(run_written(written, {"x": IMAGE})["y"], run_peer(model, {"x": IMAGE})["y"], 2e-3)
 
 
 def test_what_onnx_cannot_express_is_named_and_nothing_is_written(brink, tmp_path):

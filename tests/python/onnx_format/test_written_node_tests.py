@@ -3,7 +3,7 @@
 import onnx
 from node_tests import node_tests
 from onnx import numpy_helper
-from onnx_cases import run_peer
+from onnx_cases import run_peer, run_written
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph, RuntimeException
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
@@ -42,7 +42,7 @@ def test_node_tests_survive_the_writer(tmp_path):
             continue
         compared += 1
         try:
-            ours = run_peer(written, inputs)
+            ours = run_written(written, inputs)
         except PEER_REFUSALS as error:
             failures.append(f"{folder.name}: {error}")
             continue

@@ -100,8 +100,6 @@ def snr_db(expected, actual):
 def run_onnx(path, **inputs):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    # Without this, its 8-bit products saturate on a processor that lacks VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(str(path), options)
     return dict(zip([output.name for output in session.get_outputs()], session.run(None, inputs), strict=True))
 

@@ -22,8 +22,8 @@ from quantize_models import (
 from support import ROOT, noise, save_onnx
 
 
-@pytest.mark.parametrize(("bits", "stored", "least_db"), [(8, np.int8, 28), (16, np.int16, 70)])
-def test_the_result_is_standard_qdq_that_runs_in_integers(brink, bits, stored, least_db):
+@pytest.mark.parametrize(("bits", "stored", "zero", "least_db"), [(8, np.uint8, 128, 28), (16, np.int16, 0, 70)])
+def test_the_result_is_standard_qdq_that_runs_in_integers(brink, bits, stored, zero, least_db):
     model = convnet(brink.folder)
     report = quantize(brink, model, "--bits", bits)
     written = Written(brink.folder / "q.onnx")
@@ -31,7 +31,7 @@ def test_the_result_is_standard_qdq_that_runs_in_integers(brink, bits, stored, l
     assert {node.domain for node in written.nodes} == {""}
     for layer in ["stem", "depthwise", "pointwise", "head"]:
         (_, x_scale, _), (weights, scales, zeros), (bias, bias_scales, _) = (written.stored(layer, i) for i in range(3))
-        assert (weights.dtype, bias.dtype, scales.shape, zeros.any()) == (stored, np.int32, (len(weights),), False)
+        assert (weights.dtype, bias.dtype, scales.shape, set(zeros)) == (stored, np.int32, (len(weights),), {zero})
         np.testing.assert_array_equal(bias_scales, x_scale * scales)
 
     unseen = samples(8, seed=2)

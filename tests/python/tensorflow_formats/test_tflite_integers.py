@@ -53,14 +53,14 @@ def test_a_dense_layer_has_every_bit_of_a_pointwise_convolution(brink, tmp_path,
 
 @pytest.mark.parametrize(("name", "dtype"), EVERY_CASE)
 def test_cpu_and_written_models_are_close_to_reference(brink, tmp_path, name, dtype):
-    from onnx_format.onnx_cases import run_peer
+    from onnx_format.onnx_cases import run_written
 
     m = built(name, dtype)
     model = m.model.save(tmp_path)
     expected = brink.run(model, m.inputs, device="REFERENCE")
     steps = CASES[name].steps(dtype)
     assert_all_within(brink.run(model, m.inputs), expected, steps)
-    assert_all_within(run_peer(brink.convert(model, "onnx"), m.inputs), expected, steps)
+    assert_all_within(run_written(brink.convert(model, "onnx"), m.inputs), expected, steps)
     assert_all_within(brink.run(brink.convert(model, "xml"), m.inputs), expected, steps)
 
 
@@ -151,6 +151,23 @@ def test_an_integer_lstm_keeps_its_state(brink, tmp_path):
     assert {state["name"]: state["type"] for state in brink.json("inspect", model)["state"]} == {"h": "i8", "c": "i16"}
     for device in DEVICES:
         assert_within_steps(brink.run(model, {"x0": frames}, device=device, command="stream")["y"], expected, 2)
+
+
+@pytest.mark.peers
+def test_onnx_runtime_steps_an_integer_lstm(brink, tmp_path):
+    from onnx_format.onnx_cases import run_written
+
+    m = integer_lstm()
+    model = m.model.save(tmp_path)
+    written = brink.convert(model, "onnx")
+    frames = [{"x0": frame} for frame in m.integers((20, 1, 1, 6))]
+    ports = brink.json("inspect", written)["inputs"]
+    types = {"i8": np.int8, "i16": np.int16, "f32": np.float32}
+    state = {port["name"]: np.zeros(port["shape"], types[port["type"]]) for port in ports if port["name"] != "x0"}
+    for frame, expected in zip(frames, reference_kernels(model, frames), strict=True):
+        results = run_written(written, frame | state)
+        state = {name: results[name.removesuffix(".in") + ".out"] for name in state}
+        assert_within_steps(results["y"], expected["y"], 2)
 
 
 @pytest.mark.parametrize("form", ["tflite", "onnx", "xml"])

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
+#include "formats/onnx/export/rewrites.h"
 #include "formats/onnx/tensors.h"
 #include "ops/binary.h"
 #include "ops/cast.h"
@@ -115,6 +116,7 @@ struct Speller : Spelling {
     pads.insert(pads.end(), window.pads_after.begin(), window.pads_after.end());
     set("pads", pads);
     if (window.ceil_mode) set("ceil_mode", 1);
+    if (may_drop_last_window(window)) need(22);
   }
 
   void spell(const Conv& conv) {
@@ -281,6 +283,7 @@ struct Speller : Spelling {
     set_text("padding_mode", name_of(sample.padding, {"zeros", "border", "reflection"}));
     set("align_corners", sample.align_corners);
     if (!graph.shape(inputs[0]).is_ranked() || graph.shape(inputs[0]).rank() != 4) need(20);
+    if (graph.element(inputs[0]) == ElementType::f64) need(20);
   }
 
   void spell(const RoiAlign& align) {
@@ -357,11 +360,6 @@ struct Speller : Spelling {
     return ((node.op.is<Operators>() && (spell(*node.op.as<Operators>()), true)) || ...);
   }
 };
-
-template <class... Operators>
-bool is_any_of(const Op& op) {
-  return (op.is<Operators>() || ...);
-}
 
 }  // namespace
 

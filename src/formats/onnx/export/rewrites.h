@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+
+#include "ops/build.h"
+#include "ops/window.h"
+
+// The parts of legalized(), by the file that defines them. Each rewrite emits into a builder that legalises those nodes
+// too.
+namespace brink::formats::onnx {
+
+/// None where the node can be written as it is.
+using Lowered = std::optional<ValueIds>;
+
+/// None for an input that was left out.
+inline ValueId at(const ValueIds& values, size_t index) { return index < values.size() ? values[index] : ValueId{}; }
+
+template <class... Operators>
+bool is_any_of(const Op& op) {
+  return (op.is<Operators>() || ...);
+}
+
+// element_types.cpp
+
+/// The dialect takes sizes and indices of any integer type, and ONNX does not.
+void convert_indices(Builder& b, const Op& op, ValueIds& in);
+/// For an element type that ONNX Runtime has no kernel for. Throws Unsupported if no other form gives the same.
+Lowered lower_types(Builder& b, const Op& op, const ValueIds& in);
+
+// windows.cpp
+
+/// Whether rounding up could add a window that starts in the padding. ONNX leaves it out only from opset 22 on.
+bool may_drop_last_window(const ops::Window& window);
+/// Convolutions, pools and resizes.
+Lowered lower_windows(Builder& b, const Op& op, const ValueIds& in);
+
+// quantized.cpp
+
+/// Conversions, and products of dequantised weights.
+Lowered lower_quantized(Builder& b, const Op& op, const ValueIds& in);
+
+}  // namespace brink::formats::onnx
