@@ -75,7 +75,9 @@ void QuantizeLinear::evaluate(const Inputs& in, Outputs& out) const {
   const double high = real_at(highest_value(to), 0);
   map_with_parameters(in, axis, block_size, out[0], [&](double x, double scale, double zero_point) {
     // The quotient is a float, as in every runtime: its rounding decides the ties.
-    return std::clamp(std::nearbyint(static_cast<float>(x / scale)) + zero_point, low, high);
+    const double level = std::nearbyint(static_cast<float>(x / scale)) + zero_point;
+    // NaN becomes the lowest level, as in ONNX Runtime and TFLite.
+    return level > low ? std::min(level, high) : low;
   });
 }
 

@@ -34,7 +34,7 @@ void quantize(const RowPairs& data, float scale, const Rounding& to) {
   for_rows<float>(data, [&](const float* input, std::byte* output, int64_t length) BRINK_INLINE_LAMBDA {
     for_vectors(length, [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA {
       const Vec steps = load(input + i, count) / splat(scale);
-      writer.write(hn::IfThenElseZero(hn::Eq(steps, steps), steps), output, i, count);
+      writer.write(hn::IfThenElse(hn::Eq(steps, steps), steps, writer.low), output, i, count);
     });
   });
 }

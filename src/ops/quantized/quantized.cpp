@@ -57,6 +57,11 @@ Tensor real_result(const Quantized& op, const Inputs& in) {
   return Op(Binary{Binary::Function::add}).evaluate(terms)[0];
 }
 
+/// As in QuantizeLinear, NaN becomes the lowest level.
+double clamped_level(double level, std::pair<double, double> ends) {
+  return level > ends.first ? std::min(level, ends.second) : ends.first;
+}
+
 void store_result(const Quantized& op, const Tensor& reals, Tensor& y) {
   const auto [low, high] = op.range();
   const bool is_narrow = size_of(op.to) <= sizeof(std::int16_t);
@@ -65,7 +70,7 @@ void store_result(const Quantized& op, const Tensor& reals, Tensor& y) {
   map_elements<double>(reals, y, [&, low = low, high = high](double x) {
     // As in QuantizeLinear the quotient is a float, unless that is too short for the result.
     const double steps = is_narrow ? static_cast<float>(x / scale) : x / scale;
-    return std::clamp(op.output ? std::nearbyint(steps) + zero_point : x, low, high);
+    return op.output ? clamped_level(std::nearbyint(steps) + zero_point, {low, high}) : std::clamp(x, low, high);
   });
 }
 
@@ -120,7 +125,7 @@ Dim Quantized::flops(const Inputs& in, const Shapes& out) const { return op.flop
 void Quantized::evaluate(const Inputs& in, Outputs& out) const {
   if (const Tensor levels = arithmetic == Arithmetic::tflite ? tflite::unclamped_result(*this, in) : Tensor()) {
     out.set(0, Tensor(to, levels.shape()));
-    map_elements<double>(levels, out[0], [ends = range()](double x) { return std::clamp(x, ends.first, ends.second); });
+    map_elements<double>(levels, out[0], [ends = range()](double x) { return clamped_level(x, ends); });
     return;
   }
   const Tensor reals = real_result(*this, in);

@@ -20,6 +20,7 @@ struct Dequantized {
   explicit operator bool() const { return quantization != nullptr; }
   bool is_per_tensor() const { return quantization->scales.size() == 1; }
 };
+/// None for scales that are too large or too small to be multiplied together.
 Dequantized dequantized_from(const Graph& graph, ValueId value);
 /// The same, only for 8 or 16 bits with one scale.
 Dequantized activation_from(const Graph& graph, ValueId value);

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/quantize_linear.h"
+#include "ops/quantized/scale_limits.h"
 #include "ops/unary.h"
 #include "transform/integer/fusion.h"
 
@@ -10,7 +11,10 @@ namespace brink::integer {
 Dequantized dequantized_from(const Graph& graph, ValueId value) {
   const Node* node = value ? graph.producer(value) : nullptr;
   if (node == nullptr || !node->op.is<ops::DequantizeLinear>()) return {};
-  return {node, node->inputs[0], ops::quantization_of(graph, *node)};
+  const ValueId integers = node->inputs[0];
+  ops::QuantizationPtr quantization = ops::quantization_of(graph, *node);
+  if (quantization && !ops::suits_integer_arithmetic(*quantization, graph.constant(integers) != nullptr)) return {};
+  return {node, integers, std::move(quantization)};
 }
 
 Dequantized activation_from(const Graph& graph, ValueId value) {

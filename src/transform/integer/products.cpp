@@ -5,6 +5,7 @@
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/pad.h"
+#include "ops/quantized/scale_limits.h"
 #include "transform/integer/fusion.h"
 #include "transform/simplify/matching.h"
 #include "transform/simplify/padding.h"
@@ -32,7 +33,7 @@ bool is_across_sums(const Op& op, const Shape& weights, size_t axis) {
   return axis == 1 || (axis == 0 && weights[0] == transposed->groups && weights[1] == 1);
 }
 
-/// Weights with each output channel multiplied by a factor. Null unless every scale stays positive and finite.
+/// Weights with each output channel multiplied by a factor. Null unless every scale stays positive and moderate.
 ops::QuantizationPtr rescaled(Quantization weights, size_t axis, const std::vector<double>& factors) {
   weights.axis = axis;
   weights.scales.resize(factors.size(), weights.scales[0]);
@@ -40,7 +41,7 @@ ops::QuantizationPtr rescaled(Quantization weights, size_t axis, const std::vect
   for (size_t i = 0; i < factors.size(); ++i) {
     float& scale = weights.scales[i];
     scale = static_cast<float>(scale * factors[i]);
-    if (!std::isnormal(scale) || scale < 0) return nullptr;
+    if (!std::isnormal(scale) || !ops::suits_integer_arithmetic(scale, true)) return nullptr;
   }
   return std::make_shared<const Quantization>(std::move(weights));
 }

@@ -8,6 +8,7 @@
 #include "ops/pad.h"
 #include "ops/pool.h"
 #include "ops/quantize_linear.h"
+#include "ops/quantized/scale_limits.h"
 #include "ops/reshape.h"
 #include "ops/resize.h"
 #include "ops/softmax.h"
@@ -209,6 +210,7 @@ ValueIds fuse_quantize(Patch& patch, const MayFuse& may_fuse) {
   const ElementType type = patch.element(patch.output());
   if (!is_short_integer(type)) return {};
   if (!quantization) return quantize_in_steps(patch);
+  if (!ops::suits_integer_arithmetic(*quantization, false)) return {};
   if (quantization->scales.size() > 1) return quantize_after_dividing(patch, *quantization);
   const Target target{.quantization = quantization, .type = type, .origins = patch.origins()};
   const ValueId result = ResultFuser(patch, may_fuse).integers_for(patch.input(0), target);

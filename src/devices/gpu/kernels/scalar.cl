@@ -87,7 +87,7 @@ HELPER long quantized(float x, float scale, long zero_point, int type) {
   const int bits = type == kI8 || type == kU8 ? 8 : type == kI16 || type == kU16 ? 16 : 32;
   const long low = type >= kU8 ? 0 : -(1L << (bits - 1));
   const float levels = divide1(x, scale);
-  if (isnan(levels)) return 0;
+  if (isnan(levels)) return low;
   return clamp((long)clamp(rint(levels), -0x1p40f, 0x1p40f) + zero_point, low, low + (1L << bits) - 1);
 }
 

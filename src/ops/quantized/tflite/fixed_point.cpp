@@ -41,13 +41,16 @@ Multiplier Multiplier::of_reciprocal_sqrt(std::int32_t x) {
 }
 
 int64_t Multiplier::times(int64_t x) const {
-  const auto raised = static_cast<std::int32_t>(x << std::clamp(exponent, 0, 31));
+  // TFLite overflows here on a result that is far beyond every level.
+  const auto saturated = [](int64_t value) { return std::clamp<int64_t>(value, INT32_MIN, INT32_MAX); };
+  const auto raised = static_cast<std::int32_t>(saturated(saturated(x) << std::clamp(exponent, 0, 31)));
   return rounding_shift(gemmlowp::SaturatingRoundingDoublingHighMul(raised, fraction), std::max(-exponent, 0));
 }
 
 int64_t Multiplier::times_wide(int64_t x) const {
   constexpr int64_t kLargest = int64_t{1} << 47;
-  const int bits = std::max(15 - exponent, 1);
+  const int bits = 15 - exponent;
+  if (bits < 1) return times(x);
   return (std::clamp(x, -kLargest, kLargest) * short_fraction() + (int64_t{1} << (bits - 1))) >> bits;
 }
 
@@ -88,6 +91,11 @@ InterpolatedTable::InterpolatedTable(Real input_scale, int64_t input_zero_point,
 
 template InterpolatedTable::InterpolatedTable(float, int64_t, float, int64_t, const std::function<float(float)>&);
 template InterpolatedTable::InterpolatedTable(double, int64_t, double, int64_t, const std::function<double(double)>&);
+
+bool InterpolatedTable::overflows() const {
+  const auto is_steep = [](int from, int to) { return saturate_to_16_bits(to - from) != to - from; };
+  return std::adjacent_find(points_.begin(), points_.end(), is_steep) != points_.end();
+}
 
 int64_t InterpolatedTable::operator()(int64_t x) const {
   constexpr int kBitsPerStep = 7;

@@ -37,6 +37,8 @@ class InterpolatedTable {
                     const std::function<Real(Real)>& function);
 
   int64_t operator()(int64_t x) const;
+  /// Whether two neighbouring points are further apart than TFLite's 16-bit slope can say.
+  bool overflows() const;
 
  private:
   static constexpr int kSteps = 512;

@@ -28,6 +28,8 @@ int64_t rounded_steps(float steps) { return std::isnan(steps) ? 0 : std::llround
 Tensor through_table(const Operands& n, const std::function<float(float)>& function) {
   if (n.has_16_bits()) {
     const InterpolatedTable table(n.scale(0), n.zero_point(0), n.output_scale(), n.output_zero_point(), function);
+    // Points that are 8 or more apart miss all that these functions do.
+    if (n.scale(0) >= 0x1p-4F || table.overflows()) return {};
     return map_levels(n, [&](int64_t x) { return table(x + n.zero_point(0)) - n.output_zero_point(); });
   }
   const float steps_per_unit = 1 / n.output_scale();
@@ -48,6 +50,8 @@ int64_t sigmoid_point(int64_t point) {
 
 /// Both come from one table of the sigmoid, since tanh(x) = 2 * sigmoid(2 * x) - 1. The result has 15 fractional bits.
 Tensor sigmoid_or_tanh_in_16_bits(const Operands& n, bool is_tanh) {
+  // TFLite refuses any other scale for the result.
+  if (std::abs(std::log2(n.output_scale()) + 15) >= 1e-3 || n.output_zero_point() != 0) return {};
   // The input is brought to steps of 1 / (3 * 4096), by a factor of 15 bits.
   const double exact_factor = n.scale(0) * 4096.0 * 3;
   int shift = 0;

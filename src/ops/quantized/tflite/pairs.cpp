@@ -45,6 +45,7 @@ Tensor combine(const Operands& n) {
   if (function == add || function == sub) {
     const CommonScale common(n, n.has_16_bits() ? 15 : 20);
     const Multiplier to_output = Multiplier::of(common.scale() / n.output_scale());
+    if (to_output.exponent > 0) return {};  // TFLite refuses a result that is finer than its spare bits.
     const int64_t sign = function == add ? 1 : -1;
     return map_pairs(n, [&](int64_t a, int64_t b) { return to_output.times(common.left(a) + sign * common.right(b)); });
   }
@@ -60,6 +61,7 @@ Tensor squared_difference(const Operands& n) {
   if (n.has_16_bits()) return {};
   const CommonScale common(n, 7);
   const Multiplier to_output = Multiplier::of(common.scale() * common.scale() / n.output_scale());
+  if (to_output.exponent > 0) return {};
   return map_pairs(n, [&](int64_t a, int64_t b) {
     const int64_t difference = common.left(a) - common.right(b);
     return to_output.times(difference * difference);
