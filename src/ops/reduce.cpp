@@ -239,12 +239,15 @@ void ArgReduce::evaluate(const Inputs& in, Outputs& out) const {
   const Lines lines(in[0].shape(), axis.in(in.rank(0)));
   if (lines.length == 0) throw InvalidModel("{} has no answer for an empty axis", name());
   const Ints keys = order_keys(in[0]);
+  const bool has_floats = is_float(in.element(0));
   const auto y = out[0].values<int64_t>();
   for (int64_t line = 0; line < lines.count(); ++line) {
     const int64_t* first = &keys[lines.at(line, 0)];
     for (int64_t i = 1; i < lines.length; ++i) {
       const int64_t key = first[i * lines.inner];
       const int64_t best = first[y[line] * lines.inner];
+      // As in the formats' runtimes, NaN neither beats a number nor is beaten.
+      if (has_floats && std::max(key, best) == INT64_MAX) continue;
       if (key == best ? last : (key > best) == largest) y[line] = i;
     }
   }

@@ -122,7 +122,7 @@ ValueIds slice_with_masks(Call& n) {
   const auto mask = [&](std::string_view name) { return static_cast<std::uint32_t>(n.integer(name, 0)); };
   const SliceMasks masks{mask("begin_mask"), mask("end_mask"), mask("ellipsis_mask"), mask("new_axis_mask"),
                          mask("shrink_axis_mask")};
-  return {strided_slice(n.b, n[0], n[1], n.flag("offset") ? add(n.b, n[1], n[2]) : n[2], n[3], masks)};
+  return {strided_slice(n.b, n[0], n[1], n[2], n[3], masks)};
 }
 
 ValueIds pad(Call& n, Pad::Mode mode) {

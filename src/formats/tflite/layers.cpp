@@ -19,7 +19,7 @@ using tf_ops::Call;
 using B = Binary::Function;
 using U = Unary::Function;
 
-enum Activation : std::uint8_t { kNone, kRelu, kReluMinus1To1, kRelu6, kTanh };
+enum Activation : std::uint8_t { kNone, kRelu, kReluMinus1To1, kRelu6, kTanh, kSignBit };
 
 /// Throws if the input is missing.
 const TensorDef& input_tensor(const Call& n, size_t index) {
@@ -91,6 +91,12 @@ ValueIds reshape_to(Call& n) {
 ValueIds squeeze_axes(Call& n) {
   Ints axes = n.integers("squeeze_dims");
   for (int64_t& axis : axes) axis -= axis < 0 && is_complex(n) ? 1 : 0;
+  if (const Shape& shape = n.b.shape(n[0]); shape.is_ranked()) {
+    // An axis may be named twice.
+    for (int64_t& axis : axes) axis = static_cast<int64_t>(Axis(axis).in(shape.rank()));
+    std::sort(axes.begin(), axes.end());
+    axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  }
   return {axes.empty() ? n.b.emit(Squeeze{}, {n[0]}) : squeeze(n.b, n[0], axes)};
 }
 
@@ -101,13 +107,27 @@ ValueIds softmax(Call& n) {
 
 ValueIds normalize_length(Call& n) { return {Composite{Composite::Function::unit_length}.spell_out(n.b, {n[0]})}; }
 
+/// Early converters typed the signed bytes of hybrid weights as uint8, with no zero point.
+bool holds_signed_bytes(const TensorDef& weights) {
+  const auto is_zero = [](int64_t zero_point) { return zero_point == 0; };
+  const Quantization* quantization = weights.quantization.get();
+  return weights.element() == ElementType::u8 && quantization != nullptr &&
+         std::all_of(quantization->zero_points.begin(), quantization->zero_points.end(), is_zero);
+}
+
+/// A constant is converted at once, since not every runtime that a model is written for wraps around in a cast.
+ValueId as_signed_bytes(Builder& b, ValueId x) {
+  const Tensor* stored = b.constant_value(x);
+  return stored != nullptr ? b.constant(converted(*stored, ElementType::i8)) : cast(b, x, ElementType::i8);
+}
+
 /// Only the rows that are looked up are dequantised: the table is most of a text model.
 ValueIds look_up_embeddings(Call& n) {
   Builder& b = n.b;
   const TensorDef& table = input_tensor(n, 1);
   const Quantization* quantization = table.quantization.get();
-  const ValueId rows = gather(b, n[1], n[0]);
-  if (!is_float(n.output_type("", ElementType::f32))) return {rows};
+  if (!is_float(n.output_type("", ElementType::f32))) return {gather(b, n[1], n[0])};
+  const ValueId rows = gather(b, holds_signed_bytes(table) ? as_signed_bytes(b, n[1]) : n[1], n[0]);
   if (quantization == nullptr || quantization->scales.size() == 1 || quantization->axis != 0) {
     return {dequantized(b, rows, table)};
   }
@@ -164,6 +184,13 @@ std::optional<std::pair<float, float>> activation_bounds(int64_t activation) {
   return activation == kRelu6 ? std::optional(std::pair(0.0F, 6.0F)) : std::nullopt;
 }
 
+int64_t fused_activation(const OperatorDef& op) {
+  const int64_t activation = integer_option(op, "activation", kNone);
+  // The other kernels can only clamp their results, and pass over any other activation.
+  const bool applies_any = op.name == "FULLY_CONNECTED" || op.name == "SVDF";
+  return applies_any || (activation != kTanh && activation != kSignBit) ? activation : int64_t{kNone};
+}
+
 ValueId activated(Builder& b, ValueId x, int64_t activation) {
   if (activation == kNone) return x;
   if (activation == kRelu || activation == kTanh) return unary(b, activation == kRelu ? U::relu : U::tanh, x);
@@ -180,6 +207,22 @@ ValueId dequantized(Builder& b, ValueId x, const TensorDef& tensor) {
   const DequantizeLinear op{.axis = static_cast<int64_t>(quantization->axis), .keeps_integers = false};
   return b.emit(op, {x, b.constant(Tensor::of(sizes, quantization->scales)),
                      b.constant(from_integers(b.element(x), sizes, quantization->zero_points))});
+}
+
+ValueId dequantized_weights(Builder& b, ValueId x, const TensorDef& tensor, const OperatorDef& op) {
+  // TFLite's hybrid kernels take weights as signed, and never read a zero point. Where they refuse such weights
+  // instead, the file's own numbers hold.
+  const bool is_unsigned = tensor.element() == ElementType::u8 && !holds_signed_bytes(tensor);
+  const bool is_refused = op.name == "FULLY_CONNECTED" || op.name == "BATCH_MATMUL" ||
+                          (is_unsigned && (op.name == "DEPTHWISE_CONV_2D" || op.name == "TRANSPOSE_CONV"));
+  if (is_refused || !tensor.quantization) {
+    return dequantized(b, holds_signed_bytes(tensor) ? as_signed_bytes(b, x) : x, tensor);
+  }
+  Quantization symmetric = *tensor.quantization;
+  std::fill(symmetric.zero_points.begin(), symmetric.zero_points.end(), 0);
+  TensorDef weights = tensor;
+  weights.quantization = std::make_shared<const Quantization>(std::move(symmetric));
+  return dequantized(b, as_signed_bytes(b, x), weights);
 }
 
 }  // namespace brink::formats::tflite

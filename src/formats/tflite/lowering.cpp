@@ -15,24 +15,44 @@ bool is_among(const OperatorDef& op, std::initializer_list<std::string_view> nam
 }
 
 tf_ops::Lowering lowering_for(const Builtin& op) {
-  if (!op.tensorflow_name.empty()) return tf_ops::find_lowering(op.tensorflow_name);
-  const tf_ops::Lowering lowering = tf_ops::find_in(layer_ops(), op.name);
-  return lowering != nullptr ? lowering : tf_ops::find_in(recurrent_ops(), op.name);
+  for (const tf_ops::Table table : {layer_ops(), variant_ops(), recurrent_ops()}) {
+    if (const tf_ops::Lowering lowering = tf_ops::find_in(table, op.name)) return lowering;
+  }
+  return op.tensorflow_name.empty() ? nullptr : tf_ops::find_lowering(op.tensorflow_name);
 }
 
 tf_ops::Lowering lowering_for(const OperatorDef& op) {
   return op.builtin != nullptr ? lowering_for(*op.builtin) : tf_ops::find_in(custom_ops(), op.name);
 }
 
-bool is_quantized(const TensorDef* tensor) {
-  return tensor != nullptr && (tensor->quantization || tensor->has_other_quantization);
+bool has_weights(const OperatorDef& op) {
+  return is_among(op, {"FULLY_CONNECTED", "BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"}) ||
+         tf_ops::find_in(recurrent_ops(), op.name) != nullptr;
+}
+
+/// Integers of 32 bits or more stand for reals only as a bias or in a conversion. Other kernels pass over their scale.
+bool stands_for_reals(const TensorDef* tensor, const OperatorDef& op) {
+  if (tensor == nullptr || !(tensor->quantization || tensor->has_other_quantization)) return false;
+  const bool is_sizes = op.name == "TRANSPOSE_CONV" && !op.inputs.empty() && tensor == op.inputs[0];
+  return size_of(tensor->type().element) <= sizeof(std::int16_t) || is_among(op, {"QUANTIZE", "DEQUANTIZE"}) ||
+         (has_weights(op) && !is_sizes);
+}
+
+/// Whether the operator multiplies float activations by weights that may be bytes.
+bool is_hybrid(const OperatorDef& op) {
+  const size_t data = op.name == "TRANSPOSE_CONV" ? 2 : 0;
+  return has_weights(op) && data < op.inputs.size() && op.inputs[data] != nullptr &&
+         op.inputs[data]->element() == ElementType::f32;
 }
 
 void dequantize_inputs(const OperatorDef& op, Builder& b, ValueIds& inputs) {
   const bool gives_f32 = !op.outputs.empty() && op.outputs[0]->element() == ElementType::f32;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool is_half = inputs[i] && b.element(inputs[i]) == ElementType::f16;
-    if (is_quantized(op.inputs[i]) || (is_half && gives_f32)) inputs[i] = dequantized(b, inputs[i], *op.inputs[i]);
+    if (!stands_for_reals(op.inputs[i], op) && !(is_half && gives_f32)) continue;
+    inputs[i] = is_hybrid(op) && size_of(b.element(inputs[i])) == 1
+                    ? dequantized_weights(b, inputs[i], *op.inputs[i], op)
+                    : dequantized(b, inputs[i], *op.inputs[i]);
   }
 }
 
@@ -64,8 +84,8 @@ ValueIds lower_operator(const OperatorDef& op, Builder& b, BlockLowering& blocks
 
   ValueIds outputs = lowering(call);
   for (size_t i = 0; i < std::min(outputs.size(), op.outputs.size()); ++i) {
-    outputs[i] = activated(b, outputs[i], call.integer("activation", 0));
-    if (computes && is_quantized(op.outputs[i]) && is_float(b.element(outputs[i]))) {
+    outputs[i] = activated(b, outputs[i], fused_activation(op));
+    if (computes && stands_for_reals(op.outputs[i], op) && is_float(b.element(outputs[i]))) {
       outputs[i] = quantized(b, outputs[i], *op.outputs[i]);
     } else if (const auto declared = op.outputs[i]->element()) {
       outputs[i] = ops::cast(b, outputs[i], *declared);

@@ -31,9 +31,12 @@ int64_t integer_option(const OperatorDef& op, std::string_view name, int64_t fal
 
 // The operators that TensorFlow lacks or defines differently, under TFLite's names.
 tf_ops::Table layer_ops();
+tf_ops::Table variant_ops();
 tf_ops::Table recurrent_ops();
 tf_ops::Table custom_ops();
 
+/// The number of the activation that the operator applies to its result; 0 for none.
+int64_t fused_activation(const OperatorDef& op);
 /// Applies a fused activation, given by its number.
 ValueId activated(Builder& b, ValueId x, int64_t activation);
 /// The bounds of one that only clamps.
@@ -42,5 +45,7 @@ std::optional<std::pair<float, float>> activation_bounds(int64_t activation);
 void update_state(Builder& b, ValueId variable, ValueId next);
 /// x, which stands for `tensor`, as real numbers if that is quantised.
 ValueId dequantized(Builder& b, ValueId x, const TensorDef& tensor);
+/// The same for the weights of a hybrid operator: one with float activations.
+ValueId dequantized_weights(Builder& b, ValueId x, const TensorDef& tensor, const OperatorDef& op);
 
 }  // namespace brink::formats::tflite

@@ -9,6 +9,7 @@
 #include "ops/matmul.h"
 #include "ops/quantized/composite.h"
 #include "ops/quantized/quantized.h"
+#include "ops/quantized/scale_limits.h"
 #include "ops/quantized/tflite/arithmetic.h"
 #include "ops/reshape.h"
 #include "ops/shape_of.h"
@@ -56,7 +57,10 @@ constexpr std::string_view kTakeStoredIntegers =
     "ARG_MAX ARG_MIN BATCH_TO_SPACE_ND BROADCAST_TO CAST DENSIFY DEPTH_TO_SPACE DEQUANTIZE DYNAMIC_UPDATE_SLICE "
     "EMBEDDING_LOOKUP EXPAND_DIMS FILL GATHER GATHER_ND MAXIMUM MINIMUM MIRROR_PAD PACK PAD PADV2 RANK REDUCE_MAX "
     "REDUCE_MIN RESHAPE RESIZE_NEAREST_NEIGHBOR REVERSE_SEQUENCE REVERSE_V2 SELECT SELECT_V2 SHAPE SLICE "
-    "SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQUEEZE STRIDED_SLICE TILE TOPK_V2 TRANSPOSE UNPACK";
+    "SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQUEEZE STRIDED_SLICE TILE TOPK_V2 TRANSPOSE UNPACK "
+    // These kernels know nothing of scales.
+    "BITWISE_XOR FLOOR_DIV FLOOR_MOD MATRIX_DIAG MATRIX_SET_DIAG ONE_HOT RIGHT_SHIFT SCATTER_ND SPARSE_TO_DENSE "
+    "STABLEHLO_ADD STABLEHLO_MAXIMUM STABLEHLO_MINIMUM STABLEHLO_MULTIPLY WHERE";
 
 bool is_named_in(const OperatorDef& op, std::string_view names) {
   const std::vector<std::string> list = split(names, ' ');
@@ -80,6 +84,11 @@ QuantizationPtr checked_quantization(const TensorDef& tensor, bool is_weights) {
     constexpr float kNegligible = 1e-20F;
     if (is_weights && scale == 0) scale = kNegligible;
     if (!std::isfinite(scale) || scale <= 0) throw InvalidModel("the tensor '{}' has the scale {}", tensor.name, scale);
+    if (!ops::suits_integer_arithmetic(scale, is_weights)) {
+      throw Unsupported(
+          "the tensor '{}' has the scale {}, which overflows integer arithmetic; scales must lie between {} and {}",
+          tensor.name, scale, ops::kSmallestScale, ops::kLargestScale);
+    }
   }
   const ElementType type = tensor.type().element;
   for (const int64_t zero : result.zero_points) {
@@ -164,7 +173,15 @@ class IntegerBuilder final : public Builder {
   /// TFLite adds a bias to the sums as it is, whatever scale the file gives it.
   QuantizationPtr bias_quantization() const {
     Quantization result{result_.inputs.at(1)->scales, {}};
-    for (float& scale : result.scales) scale *= result_.inputs[0]->scales[0];
+    for (float& scale : result.scales) {
+      // Beyond this TFLite overflows on all but the least sums, and a bias would cancel every digit of a float.
+      constexpr float kMostSteps = 0x1p20F;
+      scale *= result_.inputs[0]->scales[0];
+      if (const float steps = scale / result_.output->scales[0]; steps > kMostSteps) {
+        throw Unsupported("its scales make the least sum {} steps of its result, which overflows integer arithmetic",
+                          steps);
+      }
+    }
     result.zero_points.resize(result.scales.size());
     return std::make_shared<const Quantization>(std::move(result));
   }
@@ -198,9 +215,11 @@ bool add_operands(const IntegerKernel& kernel, OperatorCall& call, IntegerBuilde
     QuantizationPtr own = checked_quantization(*op.inputs[i], role == 'w');
     if (own->scales.size() > 1 && scaled_axis(op) != own->axis) return false;
     if (const float beta = call.real("beta", 1); beta != 1) {
-      if (!std::isnormal(own->scales[0] * beta) || beta < 0) return false;
+      if (!ops::suits_integer_arithmetic(own->scales[0] * beta, false)) return false;
       own = ops::per_tensor(own->scales[0] * beta, own->zero_points[0]);
     }
+    // Its kernel works on the levels alone, so no small length is cut off.
+    if (op.name == "L2_NORMALIZATION") own = ops::per_tensor(1, own->zero_points[0]);
     if (kernel.keeps_scale && b.element(input) != op.outputs[0]->type().element) return false;
     input = b.add_operand(input, kernel.keeps_scale ? output : own);
   }
@@ -215,8 +234,7 @@ std::optional<ValueId> lower_in_integers(OperatorCall& call, tf_ops::Lowering lo
   const auto* kernel = std::find_if(std::begin(kIntegerKernels), std::end(kIntegerKernels),
                                     [&](const IntegerKernel& k) { return is_named_in(op, k.names); });
   ops::Quantized result = result_in(*op.outputs[0]);
-  if (kernel == std::end(kIntegerKernels) || !fuse_activation(result, call.integer("activation", 0)))
-    return std::nullopt;
+  if (kernel == std::end(kIntegerKernels) || !fuse_activation(result, fused_activation(op))) return std::nullopt;
 
   IntegerBuilder b(call.b, result);
   OperatorCall on_integers(op, b, call.blocks, call.inputs);
@@ -226,11 +244,12 @@ std::optional<ValueId> lower_in_integers(OperatorCall& call, tf_ops::Lowering lo
 }
 
 bool takes_stored_integers(const OperatorDef& op) {
+  if (op.name == "BATCH_MATMUL") return !op.outputs.empty() && op.outputs[0]->element() == ElementType::i32;
   if (op.name != "CONCATENATION") return is_named_in(op, kTakeStoredIntegers);
   const auto is_like_result = [&](const TensorDef* input) {
     return input != nullptr && ops::same_quantization(input->quantization, op.outputs[0]->quantization);
   };
-  return integer_option(op, "activation", 0) == 0 && std::all_of(op.inputs.begin(), op.inputs.end(), is_like_result);
+  return fused_activation(op) == 0 && std::all_of(op.inputs.begin(), op.inputs.end(), is_like_result);
 }
 
 void add_padding_value(OperatorCall& call) {

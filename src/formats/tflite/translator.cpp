@@ -25,6 +25,16 @@ struct Context {
   const MappedFile& file;
   ReadOptions body_options;
   CallBudget budget = {};
+  /// The container and shared name behind the name of each variable.
+  std::map<std::string, std::pair<std::string_view, std::string_view>> variables = {};
+
+  /// The two parts of a VAR_HANDLE's name, joined. They are kept apart where other parts join to the same.
+  std::string name_of_variable(const OperatorDef& handle) {
+    const std::pair parts(handle.options.bytes(0), handle.options.bytes(1));
+    std::string name = format("{}{}", parts.first, parts.second);
+    while (variables.emplace(name, parts).first->second != parts) name.insert(parts.first.size(), "/");
+    return name;
+  }
 
   const SubgraphDef& called_by(const OperatorDef& op, std::string_view option) const {
     const int64_t index = integer_option(op, option, 0);
@@ -150,8 +160,7 @@ class SubgraphTranslator final : public Translator {
     } else if (name == "READ_VARIABLE") {
       describe_read(op);
     } else {
-      if (name == "VAR_HANDLE")
-        handles_[op.outputs[0]] = std::string(op.options.bytes(0)) + std::string(op.options.bytes(1));
+      if (name == "VAR_HANDLE") handles_[op.outputs[0]] = context_.name_of_variable(op);
       operators_[source_.nodes.size()] = &op;
       add_node({{op.outputs[0]->name, std::string(op.name)}, names_of(op.inputs), names_of(op.outputs)},
                [this, &op](Builder& b, const ValueIds& inputs) { return lower(op, b, inputs); });

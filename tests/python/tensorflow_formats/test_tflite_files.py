@@ -222,3 +222,12 @@ def test_indices_are_checked(brink, tmp_path, table, field, value, message):
 @pytest.mark.parametrize("make", [sparse_model, running_total_model, control_flow_model])
 def test_damage_never_crashes(tmp_path, make):
     assert_survives_damage(make().bytes(), tmp_path)
+
+
+def test_call_runs_its_subgraph(brink, tmp_path):
+    model = FlatModel()
+    body = model.subgraph()
+    body.add(59, [body.input("argument", (3,))], [body.output("negated", (3,))])
+    model.main.add(31, [model.main.input("x", (3,))], [model.main.output("y")], (16, {0: body.index}))
+    x = real([1, -2, np.inf])
+    np.testing.assert_array_equal(brink.run(model.save(tmp_path), {"x": x})["y"], -x)
