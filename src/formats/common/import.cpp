@@ -12,6 +12,7 @@
 #include "formats/common/offload/pieces.h"
 #include "formats/common/source_index.h"
 #include "graph/copier.h"
+#include "graph/liveness.h"
 #include "ops/cast.h"
 #include "ops/control_flow.h"
 #include "ops/opaque.h"
@@ -68,27 +69,6 @@ bool holds_opaque(const Op& op) {
   const std::vector<const Graph*> bodies = ops::bodies_of(op);
   return op.is<ops::Opaque>() || std::any_of(bodies.begin(), bodies.end(),
                                              [](const Graph* body) { return !ops::unsupported_nodes(*body).empty(); });
-}
-
-/// The values that the outputs depend on, through states too.
-std::vector<bool> live_values(const Graph& graph) {
-  std::vector<bool> live(graph.value_count());
-  ValueIds pending;
-  for (const Port& port : graph.outputs()) pending.push_back(port.value);
-  while (!pending.empty()) {
-    const ValueId value = pending.back();
-    pending.pop_back();
-    if (!value || live[value.index]) continue;
-    live[value.index] = true;
-    if (const Node* node = graph.producer(value)) {
-      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
-      continue;
-    }
-    for (const State& state : graph.states()) {
-      if (state.read == value) pending.push_back(state.write);
-    }
-  }
-  return live;
 }
 
 class Importer final : private ImportSite {

@@ -4,6 +4,7 @@
 
 #include "base/limits.h"
 #include "formats/tensorflow/flatten.h"
+#include "graph/liveness.h"
 #include "ops/assertion.h"
 #include "ops/build.h"
 #include "ops/cast.h"
@@ -45,15 +46,7 @@ ValueId without_reduction(const Graph& graph, ValueId condition) {
 
 /// By value index: whether it is computed from an input of the graph that none of the results needs.
 std::vector<bool> needs_spare_inputs(const Graph& graph, const ValueIds& results) {
-  std::vector<bool> is_needed(graph.value_count());
-  for (ValueIds pending = results; !pending.empty();) {
-    const ValueId value = pending.back();
-    pending.pop_back();
-    if (!value || is_needed[value.index]) continue;
-    is_needed[value.index] = true;
-    if (const Node* node = graph.producer(value))
-      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
-  }
+  const std::vector<bool> is_needed = live_values(graph, results);
   std::vector<bool> is_spare(graph.value_count());
   for (const Port& port : graph.inputs()) is_spare[port.value.index] = !is_needed[port.value.index];
   for (const Node& node : graph.nodes()) {

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/errors.h"
+#include "graph/liveness.h"
 #include "graph/rewrite.h"
 #include "ops/opaque.h"
 #include "transform/simplify/rules.h"
@@ -193,21 +194,7 @@ std::string delays_as_json(const std::vector<StreamPort>& outputs) {
 
 /// Less the nodes and states that no output depends on.
 Graph without_unread_state(const Graph& graph) {
-  std::vector<bool> is_needed(graph.value_count());
-  std::map<ValueId, ValueId> writes;
-  for (const State& state : graph.states()) writes[state.read] = state.write;
-  ValueIds pending;
-  for (const Port& port : graph.outputs()) pending.push_back(port.value);
-  while (!pending.empty()) {
-    const ValueId value = pending.back();
-    pending.pop_back();
-    if (!value || is_needed[value.index]) continue;
-    is_needed[value.index] = true;
-    if (const Node* node = graph.producer(value))
-      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
-    if (writes.contains(value)) pending.push_back(writes[value]);
-  }
-
+  const std::vector<bool> is_needed = live_values(graph);
   const auto needs = [&](ValueId value) -> bool { return is_needed[value.index]; };
   Graph result;
   result.info = graph.info;
