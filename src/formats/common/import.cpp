@@ -367,7 +367,8 @@ class Importer final : private ImportSite {
 
   void define(const std::string& tensor, ValueId value, bool is_guessed) override {
     values_[tensor] = value;
-    if (value) graph_.add_name(value, {tensor});
+    // A reader's made-up tensors start with '^'. The user's model has no such name.
+    if (value && !tensor.starts_with('^')) graph_.add_name(value, {tensor});
     if (is_guessed) guessed_.insert(tensor);
   }
 

@@ -56,10 +56,7 @@ std::vector<double> erfc_polynomial(size_t degree, double largest) {
 ValueId exp_minus_one(Builder& b, ValueId x) {
   const ValueId wide = at_least_f32(b, x);
   const ValueId ratio = unary(b, Single::tanh, with_number(b, Pair::mul, wide, 0.5));
-  const ValueId y = mul(b, ratio, with_number(b, Pair::add, unary(b, Single::exp, wide), 1));
-  // Some runtimes' tanh loses the tiniest numbers.
-  const ValueId is_tiny = with_number(b, Pair::less, unary(b, Single::abs, wide), 1e-16);
-  return cast(b, where(b, is_tiny, wide, y), b.element(x));
+  return cast(b, mul(b, ratio, with_number(b, Pair::add, unary(b, Single::exp, wide), 1)), b.element(x));
 }
 
 ValueId log_one_plus(Builder& b, ValueId x) {
@@ -68,8 +65,10 @@ ValueId log_one_plus(Builder& b, ValueId x) {
   const ValueId small = unary(b, Single::clip, wide, -0.5F, 0.5F);
   const ValueId sum = with_number(b, Pair::add, small, 1);
   const ValueId lost = sub(b, small, with_number(b, Pair::sub, sum, 1));
-  const ValueId y = add(b, unary(b, Single::log, with_number(b, Pair::add, wide, 1)), div(b, lost, sum));
-  return cast(b, where(b, with_number(b, Pair::equal, sum, 1), wide, y), b.element(x));
+  const ValueId logarithm = unary(b, Single::log, with_number(b, Pair::add, wide, 1));
+  // Subtracting twice keeps the sign of -0, which a sum would lose.
+  const ValueId negative = sub(b, scalar_like(b, wide, 0), logarithm);
+  return cast(b, sub(b, div(b, lost, sum), negative), b.element(x));
 }
 
 ValueId complementary_error(Builder& b, ValueId x) {

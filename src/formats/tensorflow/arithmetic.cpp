@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "formats/tensorflow/node_call.h"
 #include "ops/elements.h"
+#include "ops/pad.h"
 
 // Arithmetic that TensorFlow spells or defines in its own way.
 namespace brink::formats::tensorflow {
@@ -53,8 +54,8 @@ ValueIds product_or_gelu(Call& n) {
   return {mul(n.b, n[0], n[1])};
 }
 
-/// TensorFlow leaves a float that does not fit to the processor. This is what its vector code gives on x86: the lowest
-/// i32 or i64, which the narrower types then saturate.
+/// TensorFlow leaves a float that does not fit to the processor. On x86 it becomes the lowest i32 or i64, and the
+/// vector code saturates the narrower types.
 ValueIds cast_elements(Call& n) {
   Builder& b = n.b;
   const ElementType from = b.element(n[0]);
@@ -66,24 +67,34 @@ ValueIds cast_elements(Call& n) {
     return {cast(b, n[0], to)};
   }
   ValueId x = from == ElementType::f64 ? n[0] : cast(b, n[0], ElementType::f32);
-  const double bound = to == ElementType::i64 ? 0x1p63 : 0x1p31;
-  const ValueId fits = binary(b, Binary::Function::less, unary(b, Unary::Function::abs, x), scalar_like(b, x, bound));
-  x = where(b, fits, x, scalar_like(b, x, -bound));
   if (size_of(to) < 4) {
-    x = unary(b, Unary::Function::clip, x, static_cast<float>(real_at(lowest_value(to), 0)),
-              static_cast<float>(real_at(highest_value(to), 0)));
+    const auto end = [](const Tensor& value) { return static_cast<float>(real_at(value, 0)); };
+    x = unary(b, Unary::Function::clip, x, end(lowest_value(to)), end(highest_value(to)));
+  } else {
+    const double bound = to == ElementType::i64 ? 0x1p63 : 0x1p31;
+    const ValueId fits = binary(b, Binary::Function::less, unary(b, Unary::Function::abs, x), scalar_like(b, x, bound));
+    x = where(b, fits, x, scalar_like(b, x, -bound));
   }
   return {cast(b, x, to)};
 }
 
-/// NaN never wins.
+/// NaN never wins. For ArgReduce it does if it comes first, so a number that cannot win is put before it.
 ValueIds position_of_extreme(Call& n) {
+  Builder& b = n.b;
   const std::string& op = NodeCall::node_of(n).op;
-  if (is_float(n.b.element(n[0]))) {
-    const ValueId loser = scalar_like(n.b, n[0], op == "ArgMax" ? -HUGE_VAL : HUGE_VAL);
-    n.inputs[0] = where(n.b, binary(n.b, Binary::Function::equal, n[0], n[0]), n[0], loser);
+  const tf_ops::Lowering lower = tf_ops::find_lowering(op);
+  if (!is_float(b.element(n[0]))) return lower(n);
+  const ValueId loser = scalar_like(b, n[0], op == "ArgMax" ? -HUGE_VAL : HUGE_VAL);
+  if (!b.shape(n[0]).is_ranked()) {
+    n.inputs[0] = where(b, unary(b, Unary::Function::is_nan, n[0]), loser, n[0]);
+    return lower(n);
   }
-  return tf_ops::find_lowering(op)(n);
+  Ints pads(2 * b.rank(n[0]));
+  pads[Axis(known_integer(b, n[1], "axis")).in(b.rank(n[0]))] = 1;
+  n.inputs[0] = b.emit(Pad{}, {n[0], integers(b, pads), loser});
+  const ValueId position = lower(n)[0];
+  const ValueId one = scalar_like(b, position, 1);
+  return {sub(b, binary(b, Binary::Function::max, position, one), one)};
 }
 
 constexpr tf_ops::Entry kArithmeticOps[] = {

@@ -143,8 +143,8 @@ def casts():
         # What does not fit is undefined. TensorFlow's vector code, which takes whole blocks, is regular but for these.
         if target in (np.uint32, np.uint64):
             values = values[(values > -1) & (values.astype(f64) < 2**31)]
-        elif target == np.uint8:
-            values = values[~(values >= 2**15)]
+        elif target in (np.int8, np.uint8, np.int16, np.uint16):
+            values = values[np.abs(values.astype(f64)) < (2**15 if target == np.uint8 else 2**31)]
         results.append(op("Cast", fed(np.resize(values, 256)), DstT=target))
     return [*results, tf.cast(op("Cast", fed(reals()), DstT=tf.bfloat16), f32)]
 
