@@ -146,6 +146,8 @@ void Recurrent::evaluate(const Inputs& in, Outputs& out) const {
     for (int64_t sample = 0; sample < batch; ++sample) {
       const int64_t length = lengths[sample];
       if (length < 0 || length > steps) throw InvalidModel("a sequence of {} steps has the length {}", steps, length);
+      // As in ONNX Runtime and OpenVINO, a sequence of the length 0 ends with zeros, not with its first state.
+      if (length == 0 && in.has(kLengths)) continue;
       const int64_t at = (d * batch + sample) * hidden_size;
       Reals h = part_of(in, kInitialH, at, hidden_size);
       Reals c = part_of(in, kInitialC, at, hidden_size);

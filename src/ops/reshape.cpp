@@ -65,6 +65,18 @@ std::optional<std::vector<size_t>> inserted_axes(const Inputs& in) {
   return axes;
 }
 
+/// The size for a -1 where another size is 0. An axis that is copied cancels out, as an empty batch does in OpenVINO.
+Dim rest_beside_empty_axes(const Shape& x, const Dims& target, bool zero_copies) {
+  const auto is_copied = [&](size_t axis) { return zero_copies && axis < target.size() && target[axis] == 0; };
+  Dim count = 1;
+  Dim given = 1;
+  for (size_t axis = 0; axis < x.rank(); ++axis) count = is_copied(axis) ? count : count * x[axis];
+  for (size_t axis = 0; axis < target.size(); ++axis)
+    given = is_copied(axis) || target[axis] == -1 ? given : given * target[axis];
+  if (given == 0) throw InvalidModel("the -1 in {} could be any size", target);
+  return floor_div(count, given);
+}
+
 }  // namespace
 
 Shapes Identity::shapes(const Inputs& in) const { return {in.shape(0)}; }
@@ -99,7 +111,10 @@ Shapes Reshape::shapes(const Inputs& in) const {
   const Dim count = x.element_count();
   if (!open.empty()) {
     const bool takes_rest = (*target)[open[0]] == -1;
-    if (takes_rest && settled == 0) throw InvalidModel("the -1 in {} could be any size", *target);
+    if (takes_rest && settled == 0) {
+      dims[open[0]] = rest_beside_empty_axes(x, *target, zero_copies);
+      return {dims};
+    }
     if (!takes_rest && !provably_at_most(1, settled)) return {dims};
     dims[open[0]] = floor_div(count, settled);
     if (!count.is_known() || !settled.is_known()) return {dims};

@@ -106,10 +106,12 @@ struct Mapping {
 
   /// The length before it is rounded to a whole size.
   double exact_output() const { return scale ? static_cast<float>(*scale * input) : output; }
-  /// A given scale is a float near a ratio such as 1/3; a float quotient lands on the position that was meant.
+  /// A given scale is a float near a ratio such as 1/3; a float quotient lands on the position that was meant. To pick
+  /// the nearest, ONNX Runtime and OpenVINO make such a scale of the sizes too.
   double unscaled(double position, bool rounded) const {
-    if (!scale) return position * input / output;
-    return rounded && input < 0x1p22 ? static_cast<float>(position / *scale) : position / *scale;
+    if (rounded && input < 0x1p22)
+      return static_cast<float>(position / scale.value_or(static_cast<float>(output / input)));
+    return scale ? position / *scale : position * input / output;
   }
 };
 

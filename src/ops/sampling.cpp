@@ -54,8 +54,9 @@ void grid_taps(const GridSample& op, double coordinate, int64_t size, SampleTaps
   };
   taps.clear();
   if (op.mode == nearest) {
-    const bool reflects = op.padding == GridSample::Padding::reflection;
-    return add_tap(std::nearbyint(reflects ? reflected(position, -margin, last + margin) : position), 1);
+    // As ONNX Runtime and OpenVINO settle a tie: in f32, and before any reflection.
+    const double from_edge = static_cast<float>(static_cast<float>(coordinate + 1) * (last + 2 * margin));
+    return add_tap(std::nearbyint(from_edge / 2 - margin), 1);
   }
   const double below = std::floor(position);
   const double fraction = std::isinf(position) ? 0 : position - below;

@@ -123,6 +123,9 @@ struct Walk {
         throw InvalidModel("{}: a sequence of {} steps has the length {}", name, steps, count);
       while (same.end < batch && length[same.end] == count) ++same.end;
       walk(frame, same, count);
+      if (count > 0) continue;
+      std::fill_n(frame.at(last_hidden) + same.begin * size, same.size() * size, 0.0F);
+      if (cell == Cell::lstm) std::fill_n(frame.at(cell_state) + same.begin * size, same.size() * size, 0.0F);
     }
   }
 };

@@ -1,5 +1,5 @@
-// TensorFlow finds the source of each pixel in f32, and rounds a bicubic one to a 1,024th of a pixel. ops::Resize is
-// exact. Where that could choose another pixel or other weights, TensorFlow's arithmetic is spelled out.
+// TensorFlow finds the source of each pixel in f32, and rounds a bicubic one to a 1,024th of a pixel. ops::Resize
+// does not. Where that could choose another pixel or other weights, TensorFlow's arithmetic is spelled out.
 #include "formats/common/tf_resize.h"
 
 #include <numeric>
@@ -49,13 +49,16 @@ class Resizing {
     return to_channels_last(b_, b_.emit(op, {to_channels_first(b_, x, 4), {}, {}, sizes_}), 4);
   }
 
-  /// A position can be misjudged only if it lies on the border of two pixels, and the scale has been rounded down.
+  /// A position can be misjudged only if it lies on the border of two pixels: by TensorFlow if the scale has been
+  /// rounded down, and by ops::Resize, which divides by the inverse, if that has been rounded up.
   bool is_nearest_exact(int64_t axis) const {
     const auto ratio = ratio_of(axis);
     if (!ratio) return false;
     const bool meets_borders = centres_ ? ratio->source % 2 == 0 : !corners_ || ratio->result % 2 == 0;
     const double scale = static_cast<double>(ratio->source) / static_cast<double>(ratio->result);
-    return !meets_borders || static_cast<float>(scale) >= scale;
+    const double inverse = static_cast<double>(ratio->result) / static_cast<double>(ratio->source);
+    return !meets_borders ||
+           (static_cast<float>(scale) >= scale && (corners_ || static_cast<float>(inverse) <= inverse));
   }
 
   /// Shrinking is left out, because ONNX Runtime cannot do it to a channels-last image.

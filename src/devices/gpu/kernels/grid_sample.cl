@@ -20,7 +20,7 @@ HELPER GridTap grid_tap(const GridSample* p, float coordinate, int size, int tap
   const bool reflects = p->padding == kReflection;
   const float fraction = isinf(position) ? 0.0f : position - floor(position);
   float index = floor(position) + tap;
-  if (p->nearest) index = rint(reflects ? reflected(position, -margin, last + margin) : position);
+  if (p->nearest) index = rint(position);
   if (reflects) index = reflected(index, -margin, last + margin);
   if (p->padding != kZeros) index = index < 0 ? 0.0f : index > last ? last : index;
   const float weight = p->nearest ? 1.0f : tap ? fraction : 1 - fraction;
