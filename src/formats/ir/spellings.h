@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "formats/ir/attributes.h"
@@ -59,6 +60,14 @@ inline constexpr auto kUnaryLayers = [] {
       {"BitwiseNot", 13, bitwise_not},
   });
 }();
+
+/// Whether the function's layer rounds its result to the nearest, given integers. brink's own cuts the fraction off.
+inline bool rounds_integers(ops::Unary::Function function) {
+  using enum ops::Unary::Function;
+  constexpr ops::Unary::Function kRounded[] = {sqrt, exp,  log,  erf,  sin,   cos,   tan,   asin,   acos,
+                                               atan, sinh, cosh, tanh, asinh, acosh, atanh, sigmoid};
+  return std::ranges::count(kRounded, function) != 0;
+}
 
 inline constexpr auto kBinaryLayers = [] {
   using enum ops::Binary::Function;
@@ -131,6 +140,12 @@ inline constexpr Spelling<ops::Resize::Mode> kResizeModes[] = {
     {"linear", ops::Resize::Mode::linear},          {"cubic", ops::Resize::Mode::cubic},
     {"bilinear_pillow", ops::Resize::Mode::linear}, {"bicubic_pillow", ops::Resize::Mode::cubic},
 };
+
+/// Adding or subtracting this share of a positive f32 gives its neighbour.
+inline constexpr double kLastPlace = 0x1.1p-24;
+
+/// The coefficient of `bicubic_pillow`, whatever `cube_coeff` says.
+inline constexpr float kPillowCubic = -0.5F;
 
 inline constexpr Spelling<ops::Resize::Coordinates> kResizeCoordinates[] = {
     {"half_pixel", ops::Resize::Coordinates::half_pixel},

@@ -1,6 +1,9 @@
 """Real OpenVINO: builds IR with its operator API, and runs IR on its CPU device in f32."""
 
+import concurrent.futures
 import functools
+import multiprocessing
+import sys
 
 import numpy as np
 
@@ -13,6 +16,8 @@ EXACT_SUMS = {"LP_TRANSFORMS_MODE": False} if PEERS_SATURATE else {}
 
 @functools.cache
 def openvino():
+    # A child process has not run conftest.py.
+    sys.modules["openvino_telemetry"] = None
     import openvino
 
     return openvino
@@ -26,13 +31,10 @@ def core():
 class Request:
     """Runs an IR file, keeping its state from call to call."""
 
-    def __init__(self, path, example_inputs):
+    def __init__(self, path):
         model = core().read_model(path)
         assert all(len(port.names) == 1 for port in [*model.inputs, *model.outputs])
         self.output_names = [port.any_name for port in model.outputs]
-        # OpenVINO's CPU device needs every rank, so its users set one that the model leaves open.
-        if unranked := [port.any_name for port in model.inputs if port.partial_shape.rank.is_dynamic]:
-            model.reshape({name: list(example_inputs[name].shape) for name in unranked})
         settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, **EXACT_SUMS}
         self.request = core().compile_model(model, "CPU", settings).create_infer_request()
 
@@ -42,15 +44,29 @@ class Request:
 
 
 def run_ir(path, inputs):
-    return Request(path, inputs)(inputs)
+    return Request(path)(inputs)
 
 
 def step_ir(path, inputs):
     """Every array has a leading axis of steps."""
     steps = [dict(zip(inputs, step, strict=True)) for step in zip(*inputs.values(), strict=True)]
-    request = Request(path, steps[0])
+    request = Request(path)
     results = [request(step) for step in steps]
     return {name: np.stack([result[name] for result in results]) for name in results[0]}
+
+
+@functools.cache
+def child_process():
+    return concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def apart(function, *arguments):
+    """Calls a function of this module in a child process, so that a crash of OpenVINO fails one test only."""
+    try:
+        return child_process().submit(function, *arguments).result()
+    except concurrent.futures.BrokenExecutor:
+        child_process.cache_clear()
+        raise
 
 
 class Net:
@@ -59,6 +75,7 @@ class Net:
     def __init__(self):
         self.parameters = []
         self.inputs = {}
+        self.noisy = set()
         self.sinks = []
 
     def __getattr__(self, name):
@@ -76,6 +93,7 @@ class Net:
 
     def x(self, *shape, free=()):
         """An input of noise. The sizes of the axes in `free` are not declared."""
+        self.noisy.add(f"x{len(self.inputs)}")
         return self.given(
             noise(*shape, seed=len(self.inputs)), [-1 if axis in free else size for axis, size in enumerate(shape)]
         )

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "formats/ir/read/site.h"
+#include "formats/ir/spellings.h"
 #include "ops/concat.h"
 #include "ops/depth_to_space.h"
 #include "ops/detection_output.h"
@@ -152,13 +154,21 @@ ValueId detection_output(Site& s) {
   return s.b.emit(op, s.inputs);
 }
 
+/// IR suppresses a box whose overlap equals the threshold, and NonMaxSuppression only one whose overlap is above it.
+ValueId just_below(Builder& b, ValueId threshold) {
+  threshold = cast(b, threshold, ElementType::f32);
+  const ValueId least = scalar_like(b, threshold, std::numeric_limits<float>::min());
+  return sub(b, threshold, binary(b, Binary::Function::max, scaled(b, threshold, kLastPlace), least));
+}
+
 ValueIds non_max_suppression(Site& s) {
   constexpr Spelling<bool> kCentered[] = {{"corner", false}, {"center", true}};
   Builder& b = s.b;
   if (s.has(5) && single_number(b, s[5]) != 0) throw Unsupported("brink has no soft suppression");
   const auto threshold = [&](size_t input) { return s.has(input) ? s[input] : scalar_like(b, s[1], 0); };
-  ValueId rows = b.emit(NonMaxSuppression{s.data.choice("box_encoding", kCentered, "corner")},
-                        {s[0], s[1], s.has(2) ? s.list(2) : integers(b, {0}), threshold(3), threshold(4)});
+  ValueId rows =
+      b.emit(NonMaxSuppression{s.data.choice("box_encoding", kCentered, "corner")},
+             {s[0], s[1], s.has(2) ? s.list(2) : integers(b, {0}), just_below(b, threshold(3)), threshold(4)});
   const ValueId count = size_of_axis(b, rows, 0);
   ValueId scores = b.emit(GatherND{}, {s[1], rows});
   if (s.data.flag("sort_result_descending", true)) {

@@ -2,10 +2,13 @@
 #include <cmath>
 #include <limits>
 
+#include "base/text.h"
+#include "formats/common/tf_ops.h"
 #include "formats/ir/element_types.h"
 #include "formats/ir/read/network_reader.h"
 #include "formats/ir/read/quantization.h"
 #include "formats/ir/spellings.h"
+#include "ops/elements.h"
 
 namespace brink::formats::ir {
 namespace {
@@ -18,7 +21,6 @@ float parameter(const Site& s, size_t index, std::string_view what) {
   return static_cast<float>(known_real(s.b, s[index], what));
 }
 
-ValueId plain_unary(Site& s) { return unary(s.b, function_of(s.layer, kUnaryLayers), s[0]); }
 ValueId plain_binary(Site& s) { return binary(s.b, function_of(s.layer, kBinaryLayers), s[0], s[1]); }
 
 ValueId divide(Site& s) {
@@ -30,7 +32,9 @@ ValueId divide(Site& s) {
     return dims && std::all_of(dims->begin(), dims->end(), [](const Dim& dim) { return provably_at_most(0, dim); });
   };
   if (is_size(s[0]) && is_size(s[1])) return div(b, s[0], s[1]);
-  return div(b, sub(b, s[0], binary(b, B::mod, s[0], s[1])), s[1]);
+  // The two kinds of remainder differ exactly where the two kinds of quotient do.
+  const ValueId agree = binary(b, B::equal, binary(b, B::mod, s[0], s[1]), binary(b, B::fmod, s[0], s[1]));
+  return sub(b, div(b, s[0], s[1]), cast(b, unary(b, U::logical_not, agree), b.element(s[0])));
 }
 
 ValueId squared_difference(Site& s) {
@@ -60,20 +64,46 @@ ValueId clamp(Site& s) {
   const float low = s.data.real("min");
   const float high = s.data.real("max");
   if (is_float(s.b.element(s[0]))) return unary(s.b, U::clip, s[0], low, high);
-  return unary(s.b, U::clip, s[0], std::ceil(low), std::floor(high));
+  // An f32 cannot hold every bound of an integer.
+  const ElementType type = s.b.element(s[0]);
+  const double least = std::ceil(parse_real(s.data.text("min")).value());
+  const double most = std::floor(parse_real(s.data.text("max")).value());
+  if (static_cast<float>(least) == least && static_cast<float>(most) == most)
+    return unary(s.b, U::clip, s[0], static_cast<float>(least), static_cast<float>(most));
+  const auto bound = [&](double value) {
+    return scalar(s.b, type, std::clamp(value, real_at(lowest_value(type), 0), real_at(highest_value(type), 0)));
+  };
+  return binary(s.b, B::min, binary(s.b, B::max, s[0], bound(least)), bound(most));
 }
 
 ValueId round_to_integer(Site& s) {
-  Builder& b = s.b;
-  const ValueId x = s[0];
   constexpr Spelling<bool> kToEven[] = {{"half_to_even", true}, {"half_away_from_zero", false}};
-  if (!is_float(b.element(x))) return x;
-  if (s.data.choice("mode", kToEven, "half_to_even")) return unary(b, U::round, x);
-  // Adding a half first would round up the largest number below a half.
-  const ValueId size = unary(b, U::abs, x);
-  const ValueId whole = unary(b, U::floor, size);
-  const ValueId up = binary(b, B::greater_or_equal, sub(b, size, whole), scalar_like(b, x, 0.5));
-  return mul(b, add(b, whole, cast(b, up, b.element(x))), unary(b, U::sign, x));
+  if (!is_float(s.b.element(s[0]))) return s[0];
+  return s.data.choice("mode", kToEven, "half_to_even") ? unary(s.b, U::round, s[0])
+                                                        : tf_ops::round_half_away(s.b, s[0]);
+}
+
+ValueId plain_unary(Site& s) {
+  Builder& b = s.b;
+  const U function = function_of(s.layer, kUnaryLayers);
+  const ElementType type = b.element(s[0]);
+  if (is_float(type) || !rounds_integers(function)) return unary(b, function, s[0]);
+  return cast(b, tf_ops::round_half_away(b, unary(b, function, cast(b, s[0], ElementType::f64))), type);
+}
+
+/// On x86, a float that no i32 can hold becomes the lowest i32, and narrower types take the low bits of that.
+ValueId converted_to(Builder& b, ValueId x, ElementType to) {
+  constexpr float kBeyond = 0x1p31F;
+  const Node* source = b.graph().producer(x);
+  const auto* before = source != nullptr ? source->op.as<Unary>() : nullptr;
+  const bool is_bounded =
+      before != nullptr && before->function == U::clip && before->alpha >= -kBeyond && before->beta < kBeyond;
+  const bool goes_through_i32 =
+      to == ElementType::i32 || (!is_float(to) && to != ElementType::boolean && size_of(to) < sizeof(std::int32_t));
+  if (is_float(b.element(x)) && goes_through_i32 && !is_bounded && b.constant_value(x) == nullptr) {
+    x = where(b, binary(b, B::less, unary(b, U::abs, x), scalar_like(b, x, kBeyond)), x, scalar_like(b, x, -kBeyond));
+  }
+  return cast(b, x, to);
 }
 
 ValueId is_inf(Site& s) {
@@ -98,7 +128,7 @@ ValueId convert(Site& s) {
   const bool rounds = asked && is_half(*asked) && s.network.document().version > 10 && size_of(s.b.element(x)) > 1;
   if (rounds) x = cast(s.b, x, *asked);
   if (const ValueId integers = integers_behind(s.b, x, s.element("destination_type"))) return integers;
-  return cast(s.b, x, s.element("destination_type"));
+  return converted_to(s.b, x, s.element("destination_type"));
 }
 
 ValueId multiply(Site& s) {
@@ -112,7 +142,7 @@ LayerReaders elementwise_readers() {
   LayerReaders readers = {
       {"Clamp", clamp},
       {"Convert", convert},
-      {"ConvertLike", [](Site& s) { return cast(s.b, s[0], s.b.element(s[1])); }},
+      {"ConvertLike", [](Site& s) { return converted_to(s.b, s[0], s.b.element(s[1])); }},
       {"Divide", divide},
       {"Elu", [](Site& s) { return unary(s.b, U::elu, s[0], s.data.real("alpha")); }},
       {"FakeQuantize", fake_quantize},

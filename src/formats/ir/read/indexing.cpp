@@ -19,8 +19,39 @@ size_t batch_axes(const Site& s) {
   return count >= 0 ? static_cast<size_t>(count) : Axis(count).in(s.b.rank(s[1]));
 }
 
+/// Whether the indices are constants or sizes, and none is known to lie outside the axis.
+bool seem_inside(const Builder& b, ValueId indices, const Dim& size) {
+  const Tensor* constant = b.constant_value(indices);
+  if (constant == nullptr) return b.fact(indices).dims().has_value();
+  const Ints values = to_integers(*constant);
+  return !size.is_known() || std::all_of(values.begin(), values.end(),
+                                         [&](int64_t index) { return index >= -size.value() && index < size.value(); });
+}
+
+/// From version 8 on, an index outside the axis gives zeros.
 ValueId gather_layer(Site& s) {
-  return s.b.emit(Gather{known_integer(s.b, s[2], "axis"), batch_axes(s)}, {s[0], s[1]});
+  Builder& b = s.b;
+  const Gather op{known_integer(b, s[2], "axis"), batch_axes(s)};
+  if (s.opset < 8 || !b.shape(s[0]).is_ranked() || !b.shape(s[1]).is_ranked()) return b.emit(op, {s[0], s[1]});
+  const size_t axis = op.axis.in(b.rank(s[0]));
+  if (seem_inside(b, s[1], b.shape(s[0])[axis])) return b.emit(op, {s[0], s[1]});
+
+  const ValueId indices = cast(b, s[1], ElementType::i64);
+  const ValueId size = extent(b, s[0], static_cast<int64_t>(axis));
+  const ValueId inside = binary(b, B::logical_and, binary(b, B::less, indices, size),
+                                binary(b, B::greater_or_equal, indices, unary(b, Unary::Function::neg, size)));
+  const ValueId y = b.emit(op, {s[0], where(b, inside, indices, scalar_like(b, indices, 0))});
+  Ints from_data;
+  for (size_t i = op.batch_axes; i < b.rank(y); ++i) {
+    if (i < axis || i >= axis + b.rank(indices) - op.batch_axes) from_data.push_back(static_cast<int64_t>(i));
+  }
+  return where(b, unsqueeze(b, inside, from_data), y, scalar_like(b, y, 0));
+}
+
+/// A scalar counts as a list of one.
+ValueId non_zero(Site& s) {
+  const ValueId x = s.b.shape(s[0]) == Shape() ? unsqueeze(s.b, s[0], {0}) : s[0];
+  return cast(s.b, s.b.emit(NonZero{}, {x}), s.element("output_type", "i64"));
 }
 
 ValueId gather_nd(Site& s) {
@@ -147,7 +178,7 @@ LayerReaders indexing_readers() {
       {"Gather", gather_layer},
       {"GatherElements", [](Site& s) { return s.b.emit(GatherElements{s.data.integer("axis")}, {s[0], s[1]}); }},
       {"GatherND", gather_nd},
-      {"NonZero", [](Site& s) { return cast(s.b, s.b.emit(NonZero{}, {s[0]}), s.element("output_type", "i64")); }},
+      {"NonZero", non_zero},
       {"OneHot", one_hot_layer},
       {"ScatterElementsUpdate", scatter_elements},
       {"ScatterNDUpdate", scatter_nd},

@@ -87,7 +87,9 @@ ValueIds NetworkReader::read_layer(Site& site) {
   const auto reader = readers.find(lower_case(site.layer.type));
   if (reader == readers.end()) throw Unsupported("{}", kNoSuchOperator);
   if (site.data.word("auto_broadcast", "") == "pdpd") site.data.refuse("auto_broadcast");
-  return reader->second(site);
+  if (!site.data.has(kStateCarrier)) return reader->second(site);
+  if (site.data.integer(kStateCarrier) != kStateCarrierVersion) site.data.refuse(kStateCarrier);
+  return {site[0]};
 }
 
 Variables& NetworkReader::variables() {

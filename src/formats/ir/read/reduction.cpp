@@ -91,6 +91,11 @@ ValueId unit_length(Builder& b, ValueId x, ValueId axes, Binary::Function guard,
 
 ValueId normalize_l2(Site& s) {
   constexpr Spelling<Binary::Function> kGuards[] = {{"add", Binary::Function::add}, {"max", Binary::Function::max}};
+  // With no axes, each element is divided by itself.
+  if (Builder& b = s.b; b.shape(s[1]) == Shape{0}) {
+    const ValueId zero = scalar_like(b, s[0], 0);
+    return where(b, binary(b, Binary::Function::equal, s[0], zero), zero, scalar_like(b, s[0], 1));
+  }
   return unit_length(s.b, s[0], s.list(1), s.data.choice("eps_mode", kGuards), s.data.real("eps"));
 }
 

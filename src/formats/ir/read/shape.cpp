@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "formats/common/ranges.h"
 #include "formats/common/space_to_batch.h"
 #include "formats/common/strided_slice.h"
 #include "formats/ir/read/site.h"
@@ -53,13 +54,21 @@ ValueId broadcast_layer(Site& s) {
   return s.b.emit(Expand{}, {x, s.list(1)});
 }
 
-/// The shorter of the shape and the repeats gets leading ones.
+/// Whether a list is made of sizes and constants, none of them negative.
+bool is_never_negative(const Builder& b, ValueId list) {
+  const auto dims = b.fact(list).dims();
+  return dims && std::all_of(dims->begin(), dims->end(), [](const Dim& dim) { return provably_at_most(0, dim); });
+}
+
+/// The shorter of the shape and the repeats gets leading ones. A negative count is none.
 ValueId tile(Site& s) {
   Builder& b = s.b;
-  if (!b.shape(s[0]).is_ranked()) return b.emit(Tile{}, {s[0], s.list(1)});
+  ValueId repeats = s.list(1);
+  if (!is_never_negative(b, repeats)) repeats = unary(b, Unary::Function::relu, repeats);
+  if (!b.shape(s[0]).is_ranked()) return b.emit(Tile{}, {s[0], repeats});
   const int64_t extra = known_length(b, s[1], "repeats") - static_cast<int64_t>(b.rank(s[0]));
-  if (extra >= 0) return b.emit(Tile{}, {unsqueeze(b, s[0], first_integers(extra)), s.list(1)});
-  return b.emit(Tile{}, {s[0], joined_lists(b, {integers(b, Ints(-extra, 1)), s.list(1)})});
+  if (extra >= 0) return b.emit(Tile{}, {unsqueeze(b, s[0], first_integers(extra)), repeats});
+  return b.emit(Tile{}, {s[0], joined_lists(b, {integers(b, Ints(-extra, 1)), repeats})});
 }
 
 ValueIds split_layer(Site& s) {
@@ -108,8 +117,13 @@ ValueId strided_slice_layer(Site& s) {
 
 ValueId pad(Site& s) {
   const Pad op{s.data.choice("pad_mode", kPadModes)};
-  const bool has_value = op.mode == Pad::Mode::constant && s.has(3);
-  return s.b.emit(op, {s[0], joined_lists(s.b, {s.list(1), s.list(2)}), has_value ? s[3] : ValueId{}});
+  Builder& b = s.b;
+  const ValueId pads = joined_lists(b, {s.list(1), s.list(2)});
+  if (op.mode == Pad::Mode::constant) return b.emit(op, {s[0], pads, s.has(3) ? s[3] : ValueId{}});
+  if (s.opset < 12 || is_never_negative(b, pads)) return b.emit(op, {s[0], pads});
+  // IR crops last, so what it removes can still be mirrored.
+  const ValueId added = unary(b, Unary::Function::relu, pads);
+  return b.emit(Pad{}, {b.emit(op, {s[0], added}), sub(b, pads, added)});
 }
 
 ValueId reverse(Site& s) {
@@ -129,16 +143,32 @@ ValueId roll(Site& s) {
   ValueId x = s[0];
   for (int64_t i = 0; i < std::ssize(axes); ++i) {
     const ValueId size = size_of_axis(b, x, axes[i]);
-    const ValueId cut = sub(b, size, binary(b, Binary::Function::mod, list_element(b, s[1], one_shift ? 0 : i), size));
+    const ValueId period = binary(b, Binary::Function::max, size, integers(b, {1}));
+    const ValueId cut =
+        sub(b, size, binary(b, Binary::Function::mod, list_element(b, s[1], one_shift ? 0 : i), period));
     const ValueId axis = integers(b, {axes[i]});
     x = concat(b, {b.emit(Slice{}, {x, cut, size, axis}), b.emit(Slice{}, {x, integers(b, {0}), cut, axis})}, axes[i]);
   }
   return x;
 }
 
+/// OpenVINO has two ranges of floats. One of constants is folded as the specification says: it is counted in f64, after
+/// any conversion to integers. The CPU device counts and adds in f32, and only then rounds to integers.
 ValueId range(Site& s) {
-  const ElementType type = s.data.has("output_type") ? s.element("output_type") : s.b.element(s[0]);
-  return s.b.emit(Range{}, {cast(s.b, s[0], type), cast(s.b, s[1], type), cast(s.b, s[2], type)});
+  Builder& b = s.b;
+  const ElementType type = s.data.has("output_type") ? s.element("output_type") : b.element(s[0]);
+  const auto operands_as = [&](ElementType to) {
+    return ValueIds{as_scalar(b, cast(b, s[0], to)), as_scalar(b, cast(b, s[1], to)), as_scalar(b, cast(b, s[2], to))};
+  };
+  const auto is_constant = [&](ValueId x) { return b.constant_value(x) != nullptr; };
+  const bool is_folded = std::all_of(s.inputs.begin(), s.inputs.end(), is_constant);
+  if (std::none_of(s.inputs.begin(), s.inputs.end(), [&](ValueId x) { return is_float(b.element(x)); }))
+    return cast(b, b.emit(Range{}, operands_as(is_float(type) ? ElementType::i64 : type)), type);
+  if (is_folded && !is_float(type)) return b.emit(Range{}, operands_as(type));
+  const ValueIds reals = operands_as(is_float(type) ? type : ElementType::f32);
+  if (is_folded) return progression(b, reals[0], reals[2], extent(b, b.emit(Range{}, reals), 0));
+  const ValueId y = accumulated_range(b, reals[0], reals[1], reals[2]);
+  return is_float(type) ? y : cast(b, unary(b, Unary::Function::round, y), type);
 }
 
 ValueId shuffle_channels(Site& s) {

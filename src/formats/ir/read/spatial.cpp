@@ -209,6 +209,25 @@ ValueId resize_simply(Builder& b, Resize op, ValueId x, ValueId scales, ValueId 
   return x;
 }
 
+/// An axis whose scale is too near 1 to change its size is copied.
+ValueId effective_scales(Builder& b, const Ints& axes, ValueId x, ValueId scales) {
+  if (b.constant_value(scales) == nullptr || !b.shape(x).is_ranked()) return scales;
+  std::vector<double> values = to_reals(*b.constant_value(scales));
+  for (size_t i = 0; i < std::min(values.size(), axes.empty() ? b.rank(x) : axes.size()); ++i) {
+    const auto size = b.shape(x)[axes.empty() ? i : Axis(axes[i]).in(b.rank(x))].known();
+    if (!size || *size == 0) continue;
+    const auto length = static_cast<double>(*size);
+    if (std::floor(static_cast<float>(length * values[i])) == length) values[i] = 1;
+  }
+  return b.constant(from_reals(b.element(scales), b.constant_value(scales)->shape(), values));
+}
+
+/// Pillow's modes go by the ratio of the whole sizes, even if they are given scales.
+ValueId scaled_sizes(Builder& b, const Ints& axes, ValueId x, ValueId scales) {
+  const ValueId sizes = axes.empty() ? shape_of(b, x) : gather(b, shape_of(b, x), integers(b, axes));
+  return cast(b, mul(b, cast(b, sizes, b.element(scales)), scales), ElementType::i64);
+}
+
 ValueId interpolate(Site& s) {
   constexpr Spelling<bool> kBySizes[] = {{"sizes", true}, {"scales", false}};
   Builder& b = s.b;
@@ -241,6 +260,9 @@ ValueId interpolate(Site& s) {
     }
     if (s.has(scales_at + 1)) op.axes = known_integers(b, s[scales_at + 1], "axes");
     op.antialias = op.exclude_outside = mode.ends_with("pillow");
+    if (op.antialias) op.cubic_a = kPillowCubic;
+    if (scales) scales = effective_scales(b, op.axes, x, scales);
+    if (scales && op.antialias) sizes = scaled_sizes(b, op.axes, x, std::exchange(scales, {}));
     if (!op.antialias)
       op.coordinates = s.data.choice("coordinate_transformation_mode", kResizeCoordinates, "half_pixel");
   }
