@@ -86,6 +86,40 @@ def test_refuses_all_that_ir_lacks_in_one_message(brink):
     assert not list(brink.folder.glob("out*"))
 
 
+def test_a_state_that_openvino_keeps_in_32_bits_reads_as_it_was(brink):
+    """A running sum in i16, which OpenVINO holds in i32."""
+    model = Path(__file__).with_name("fixtures") / "state_carrier_1.xml"
+    assert [(state["name"], state["type"]) for state in brink.json("inspect", model)["state"]] == [("total", "i16")]
+    sums = brink.run(model, {"x": np.int16([[30000], [5000]])}, command="stream")
+    assert_outputs_close(sums, {"y": np.int16([[30000], [35000 - 65536]])})
+
+    later = shutil.copy(model.with_suffix(".bin"), brink.folder / "later.bin").with_suffix(".xml")
+    later.write_text(model.read_text().replace('brink_state_carrier="1"', 'brink_state_carrier="2"'))
+    brink.refuses("run", later, *brink.inputs({"x": np.int16([1])}), saying='brink_state_carrier="2"')
+
+
+@pytest.mark.parametrize(
+    ("node", "x", "weights", "saying"),
+    [
+        (make_node("Relu", ["x"], ["y"]), None, {}, ["input 'x'", "rank", "--input_shape"]),
+        (make_node("Squeeze", ["x"], ["y"], name="n"), ["a", 2], {}, ["node 'n'", "rank", "--input_shape"]),
+        (make_node("Mul", ["x", "k"], ["y"], name="n"), (np.int64, [2]), {"k": 2**40}, ["node 'n'", str(2**40)]),
+        (make_node("LRN", ["x"], ["y"], name="n", size=3), [1, "c", 2, 2], {}, ["node 'n'", "channels"]),
+        (make_node("MaxPool", ["x"], ["y"], kernel_shape=[2] * 4), [1, 1, 3, 3, 3, 3], {}, "three spatial axes"),
+        (
+            make_node("MaxPool", ["x"], ["most", "y"], kernel_shape=[3], strides=[2], auto_pad="SAME_UPPER"),
+            [1, 1, "t"],
+            {},
+            ["SAME", "--input_shape"],
+        ),
+    ],
+)
+def test_refuses_what_openvino_would_not_run_right(brink, node, x, weights, saying):
+    source = save_onnx(brink.folder / "m.onnx", [node], {"x": x}, ["y"], weights)
+    brink.refuses("convert", source, "-o", "out.xml", saying=saying)
+    assert not list(brink.folder.glob("out*"))
+
+
 ACTIVATIONS = ["LeakyRelu", "HardSigmoid", "HardSwish", "Gelu", "Mish", "Elu", "Selu", "Softplus"]
 RECURRENT = {"LSTM": 4, "GRU": 3, "RNN": 1}
 

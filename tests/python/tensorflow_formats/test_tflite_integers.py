@@ -5,6 +5,7 @@ import pytest
 from flat_model import FlatModel, byte, int32, quantised, real
 from integer_cases import CASES, TYPES, IntegerModel, built, dense_layer, sequence_network
 
+from ir.ir_peer import apart, step_ir
 from support import DEVICES, assert_outputs_close, assert_within_steps
 from support.integers import PRODUCTS, executed, integer_kernels_of
 
@@ -168,6 +169,21 @@ def test_onnx_runtime_steps_an_integer_lstm(brink, tmp_path):
         results = run_written(written, frame | state)
         state = {name: results[name.removesuffix(".in") + ".out"] for name in state}
         assert_within_steps(results["y"], expected["y"], 2)
+
+
+@pytest.mark.peers
+def test_an_integer_lstm_runs_in_openvino(brink, tmp_path):
+    m = integer_lstm()
+    model = m.model.save(tmp_path)
+    frames = m.integers((20, 1, 1, 6))
+    expected = np.stack([step["y"] for step in reference_kernels(model, [{"x0": frame} for frame in frames])])
+    written = brink.convert(model, "xml")
+    assert_within_steps(apart(step_ir, written, {"x0": frames})["y"], expected, 2)
+    assert_within_steps(brink.run(written, {"x0": frames}, command="stream")["y"], expected, 2)
+    assert {state["name"]: state["type"] for state in brink.json("inspect", written)["state"]} == {
+        "h": "i8",
+        "c": "i16",
+    }
 
 
 @pytest.mark.parametrize("form", ["tflite", "onnx", "xml"])

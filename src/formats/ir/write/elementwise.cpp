@@ -2,7 +2,10 @@
 #include <cmath>
 #include <limits>
 
+#include "base/numbers.h"
+#include "formats/ir/element_types.h"
 #include "formats/ir/spellings.h"
+#include "formats/ir/write/arithmetic.h"
 #include "formats/ir/write/network_writer.h"
 #include "ops/cast.h"
 #include "ops/conv.h"
@@ -49,21 +52,37 @@ Wire unary_with_parameters(LayerList& w, const Unary& op, Wire x) {
     case elu:
       return w.add("Elu", 1, {x}, {{"alpha", op.alpha}});
     case celu: {
-      const Wire below = w.add("Elu", 1, {w.combine("Divide", x, number(op.alpha))}, {{"alpha", 1}});
-      return w.combine("Multiply", below, number(op.alpha));
+      const Wire scaled = w.combine("Divide", x, number(op.alpha));
+      if (op.alpha > 0) return w.combine("Multiply", w.add("Elu", 1, {scaled}, {{"alpha", 1}}), number(op.alpha));
+      const Wire below = w.combine("Subtract", w.add("Exp", 1, {scaled}), number(1));
+      return w.select(w.combine("Less", x, number(0), kBool), w.combine("Multiply", below, number(op.alpha)), x);
     }
     case selu:
       return w.add("Selu", 1, {x, number(op.alpha), number(op.beta)});
     case thresholded_relu:
       return w.select(w.combine("Greater", x, number(op.alpha), kBool), x, number(0));
     case is_inf:
-      return w.add("IsInf", 10, {x}, {{"detect_negative", true}, {"detect_positive", true}}, kBool);
+      return w.combine("Equal", w.add("Abs", 1, {x}), number(std::numeric_limits<double>::infinity()), kBool);
     default:
       throw Unsupported("IR has no such layer");
   }
 }
 
 Wires write_unary(NodeSite& s, const Unary& op) {
+  // Among other element-wise layers, OpenVINO's IsNaN and IsInf spoil the tensor that they test. Comparisons do not.
+  if (op.function == Unary::Function::is_nan) return {s.w.combine("NotEqual", s[0], s[0], kBool)};
+  // OpenVINO takes integers through f32 for ReLU, and cannot negate unsigned ones.
+  if (LayerList& w = s.w; !is_float(s.in.element(0))) {
+    if (op.function == Unary::Function::relu) return {w.combine("Maximum", s[0], w.scalar_like(s[0], 0))};
+    if (op.function == Unary::Function::neg) {
+      const Wire x = promoted(w, s[0]);
+      return {demoted(w, w.combine("Subtract", w.scalar_like(x, 0), x), s.output().element)};
+    }
+    if (rounds_integers(op.function)) {
+      const auto* layer = find_layer(kUnaryLayers, op.function);
+      return {w.convert(w.add(layer->type, layer->opset, {w.convert(s[0], ElementType::f32)}), s.output().element)};
+    }
+  }
   if (const auto* layer = find_layer(kUnaryLayers, op.function))
     return {s.w.add(layer->type, layer->opset, {s[0]}, {}, s.output().element)};
   return {unary_with_parameters(s.w, op, s[0])};
@@ -82,19 +101,89 @@ Wire prelu(NodeSite& s) {
   return w.add("PReLU", 1, {x, w.reshape(s[1], sizes)});
 }
 
+template <class Test>
+bool is_constant_with(const NodeSite& s, size_t input, Test test) {
+  if (s.in.constant(input) == nullptr) return false;
+  const std::vector<double> values = to_reals(s.in[input]);
+  return std::all_of(values.begin(), values.end(), test);
+}
+
+Wire plain_binary_layer(LayerList& w, Binary::Function function, Wire a, Wire b, ElementType result) {
+  const auto* layer = find_layer(kBinaryLayers, function);
+  if (layer == nullptr) throw Unsupported("IR has no such layer");
+  return w.add(layer->type, layer->opset, {a, b}, {{"auto_broadcast", "numpy"}}, result);
+}
+
+Wire float_quotient(NodeSite& s) {
+  const auto is_power_of_two = [](double x) {
+    int exponent = 0;
+    return std::abs(std::frexp(x, &exponent)) == 0.5;
+  };
+  const bool must_be_exact =
+      s.w.is_decisive(s.node.outputs[0]) && !is_half(s.in.element(0)) && !is_constant_with(s, 1, is_power_of_two);
+  return must_be_exact ? rounded_quotient(s.w, s[0], s[1]) : s.w.combine("Divide", s[0], s[1]);
+}
+
+Wire integer_arithmetic(NodeSite& s, Binary::Function function) {
+  using enum Binary::Function;
+  LayerList& w = s.w;
+  const ElementType type = s.output().element;
+  const Wire a = promoted(w, s[0]);
+  const Wire b = promoted(w, s[1]);
+  // Sizes are taken to be small, and OpenVINO can follow them only through a plain layer.
+  const bool may_be_long = size_of(type) >= sizeof(std::int32_t) && !s.in.dims(0);
+  if (may_be_long && (function == div || function == mod || function == fmod)) {
+    const IntegerDivision division = long_division(w, a, b, function == mod);
+    return function == div ? division.quotient : division.remainder;
+  }
+  return demoted(w, function == div ? short_quotient(w, a, b) : plain_binary_layer(w, function, a, b, w.element(a)),
+                 type);
+}
+
+/// The processor takes the amount modulo 32, where all the bits should be gone.
+Wire shifted(NodeSite& s, Binary::Function function) {
+  constexpr double kLongest = 31;
+  LayerList& w = s.w;
+  const auto by = [&](Wire amount) { return plain_binary_layer(w, function, s[0], amount, s.output().element); };
+  if (is_constant_with(s, 1, [](double amount) { return amount >= 0 && amount <= kLongest; })) return by(s[1]);
+  const Wire longest = w.scalar_like(s[1], kLongest);
+  const Wire fits = w.combine("LogicalAnd", w.combine("GreaterEqual", s[1], w.scalar_like(s[1], 0), kBool),
+                              w.combine("LessEqual", s[1], longest, kBool));
+  if (function == Binary::Function::shift_right) return by(w.select(fits, s[1], longest));
+  return w.select(fits, by(s[1]), w.scalar_like(s[0], 0));
+}
+
+/// How attention finds a row that is wholly masked. OpenVINO's maximum of such a row is the lowest finite float.
+bool tests_for_masked_rows(const NodeSite& s) {
+  const Node* source = s.w.graph().producer(s.node.inputs[0]);
+  const auto* reduction = source != nullptr ? source->op.as<Reduce>() : nullptr;
+  return reduction != nullptr && reduction->function == Reduce::Function::max &&
+         is_constant_with(s, 1, [](double x) { return std::isinf(x) && x < 0; });
+}
+
 Wires write_binary(NodeSite& s, const Binary& op) {
   using enum Binary::Function;
   LayerList& w = s.w;
-  if (op.function == prelu) return {ir::prelu(s)};
-  if (op.function == div)
-    return {w.add("Divide", 1, {s[0], s[1]}, {{"auto_broadcast", "numpy"}, {"m_pythondiv", false}})};
-  if (op.function == pow && s.in.element(0) != s.in.element(1)) {
-    const ElementType common = s.in.element(is_float(s.in.element(0)) || !is_float(s.in.element(1)) ? 0 : 1);
-    return {w.convert(w.combine("Power", w.convert(s[0], common), w.convert(s[1], common)), s.output().element)};
+  const Binary::Function function = op.function;
+  const ElementType type = s.output().element;
+  if (function == prelu) return {ir::prelu(s)};
+  if (function == equal && tests_for_masked_rows(s)) {
+    const Tensor lowest = filled(s.in.element(1), s.in[1].shape(), std::numeric_limits<float>::lowest());
+    return {w.combine("LessEqual", s[0], w.constant(lowest), kBool)};
   }
-  const auto* layer = find_layer(kBinaryLayers, op.function);
-  if (layer == nullptr) return {};
-  return {w.add(layer->type, layer->opset, {s[0], s[1]}, {{"auto_broadcast", "numpy"}}, s.output().element)};
+  // A bound beyond 32 bits bounds the same once it is cut down.
+  const bool orders = function == min || function == max || (type == kBool && function != equal);
+  for (size_t input = 0; input < 2 && !orders; ++input) s.require_32_bits(input);
+
+  if (function == pow && s.in.element(0) != s.in.element(1)) {
+    const ElementType common = s.in.element(is_float(s.in.element(0)) || !is_float(s.in.element(1)) ? 0 : 1);
+    return {w.convert(w.combine("Power", w.convert(s[0], common), w.convert(s[1], common)), type)};
+  }
+  if (function == div && is_float(type)) return {float_quotient(s)};
+  constexpr Binary::Function kArithmetic[] = {add, sub, mul, div, pow, mod, fmod};
+  if (!is_float(type) && std::ranges::count(kArithmetic, function) != 0) return {integer_arithmetic(s, function)};
+  if (function == shift_left || function == shift_right) return {shifted(s, function)};
+  return {plain_binary_layer(w, function, s[0], s[1], type)};
 }
 
 Wires write_where(NodeSite& s, const Where&) { return {s.w.select(s[0], s[1], s[2])}; }

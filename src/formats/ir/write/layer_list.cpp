@@ -83,7 +83,22 @@ Wire LayerList::transpose(Wire x, const Ints& order) {
 Wire LayerList::take(Wire x, const Ints& indices, int64_t axis) {
   if (const Tensor* tensor = stored(x))
     return stored_like(x, ops::take_along(*tensor, Axis(axis).in(tensor->rank()), indices));
-  return add("Gather", 8, {x, integers(indices), integer(axis)}, {{"batch_dims", 0}});
+  return gather(x, integers(indices), axis);
+}
+
+Wire LayerList::gather(Wire x, Wire indices, int64_t axis) {
+  return add("Gather", 8, {x, indices, integer(axis)}, {{"batch_dims", 0}});
+}
+
+Wire LayerList::slice(Wire x, const Ints& starts, const Ints& ends, const Ints& axes) {
+  return add("Slice", 8, {x, integers(starts), integers(ends), integers(Ints(axes.size(), 1)), integers(axes)});
+}
+
+Wire LayerList::all_axes_but(Wire axes, size_t rank) {
+  const Wire listed = reshape(axes, {-1});
+  return add("ScatterElementsUpdate", 12,
+             {integers(Ints(rank, 1)), listed, repeat(integer(0), shape_of(listed)), integer(0)},
+             {{"reduction", "none"}, {"use_init_val", true}});
 }
 
 Wire LayerList::zero_padded(Wire x, const Ints& before, const Ints& after) {

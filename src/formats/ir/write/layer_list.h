@@ -33,6 +33,10 @@ class LayerList {
   Wire transpose(Wire x, const Ints& order);
   /// The slices at `indices` along an axis.
   Wire take(Wire x, const Ints& indices, int64_t axis);
+  Wire gather(Wire x, Wire indices, int64_t axis);
+  Wire slice(Wire x, const Ints& starts, const Ints& ends, const Ints& axes);
+  /// For each of `rank` axes, 0 if `axes` lists it and otherwise 1.
+  Wire all_axes_but(Wire axes, size_t rank);
   Wire zero_padded(Wire x, const Ints& before, const Ints& after);
   Wire repeat(Wire value, Wire sizes);
   Wire shape_of(Wire x);

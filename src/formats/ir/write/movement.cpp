@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "base/numbers.h"
 #include "formats/ir/element_types.h"
 #include "formats/ir/spellings.h"
+#include "formats/ir/write/arithmetic.h"
 #include "formats/ir/write/network_writer.h"
 #include "ops/concat.h"
 #include "ops/expand.h"
@@ -21,10 +23,6 @@ using namespace ops;
 
 bool is_empty_list(const NodeSite& s, size_t input) { return s.in.shape(input) == Shape{0}; }
 
-Wire sliced(LayerList& w, Wire list, int64_t start, int64_t end) {
-  return w.add("Slice", 8, {list, w.integers({start}), w.integers({end}), w.integers({1})});
-}
-
 Wires write_identity(NodeSite& s, const Identity&) { return {s[0]}; }
 
 Wires write_reshape(NodeSite& s, const Reshape& op) {
@@ -35,9 +33,12 @@ Wires write_flatten(NodeSite& s, const Flatten& op) {
   LayerList& w = s.w;
   if (op.axis == 1) return {w.add("Reshape", 1, {s[0], w.integers({0, -1})}, {{"special_zero", true}})};
   if (s.output().shape.is_static()) return {w.reshape(s[0], s.output().shape.sizes())};
-  const Wire rows =
-      w.add("ReduceProd", 1, {sliced(w, w.shape_of(s[0]), 0, op.axis), w.integers({0})}, {{"keep_dims", true}});
-  return {w.add("Reshape", 1, {s[0], w.concat({rows, w.integers({-1})}, 0)}, {{"special_zero", false}})};
+  const auto count = [&](int64_t start, int64_t end) {
+    const Wire sizes = w.slice(w.shape_of(s[0]), {start}, {end}, {0});
+    return w.add("ReduceProd", 1, {sizes, w.integers({0})}, {{"keep_dims", true}});
+  };
+  const Wire sizes = w.concat({count(0, op.axis), count(op.axis, INT32_MAX)}, 0);
+  return {w.add("Reshape", 1, {s[0], sizes}, {{"special_zero", false}})};
 }
 
 Wires write_squeeze(NodeSite& s, const Squeeze&) {
@@ -46,7 +47,15 @@ Wires write_squeeze(NodeSite& s, const Squeeze&) {
 }
 
 Wires write_unsqueeze(NodeSite& s, const Unsqueeze&) {
-  return {is_empty_list(s, 1) ? s[0] : s.w.add("Unsqueeze", 1, {s[0], s.integers(1)})};
+  LayerList& w = s.w;
+  if (is_empty_list(s, 1)) return {s[0]};
+  if (s.in.constant(1) != nullptr || !s.output().shape.is_ranked())
+    return {w.add("Unsqueeze", 1, {s[0], s.integers(1)})};
+  // OpenVINO does not find the rank from computed axes. Each old axis takes the next size, and each new one the 1.
+  const Wire is_old = w.all_axes_but(s.integers(1), s.output().shape.rank());
+  const Wire entries = w.combine("Multiply", w.add("CumSum", 3, {is_old, w.integer(0)}), is_old);
+  const Wire sizes = w.gather(w.concat({w.integers({1}), w.shape_of(s[0])}, 0), entries, 0);
+  return {w.add("Reshape", 1, {s[0], sizes}, {{"special_zero", false}})};
 }
 
 Wires write_transpose(NodeSite& s, const Transpose& op) { return {s.w.transpose(s[0], op.permutation)}; }
@@ -54,7 +63,23 @@ Wires write_shape(NodeSite& s, const ShapeOf&) { return {s.w.shape_of(s[0])}; }
 Wires write_expand(NodeSite& s, const Expand&) {
   return {s.w.add("Broadcast", 3, {s[0], s.integers(1)}, {{"mode", "bidirectional"}})};
 }
-Wires write_tile(NodeSite& s, const Tile&) { return {s.w.add("Tile", 1, {s[0], s.integers(1)})}; }
+
+/// OpenVINO garbles an image that it repeats along three axes by computed amounts, so those go two at a time.
+Wires write_tile(NodeSite& s, const Tile&) {
+  LayerList& w = s.w;
+  const size_t rank = s.in.shape(0).is_ranked() ? s.in.rank(0) : 0;
+  const auto repeats = s.in.dims(1);
+  const bool is_simple = repeats && repeats->size() <= 2 + static_cast<size_t>(std::ranges::count(*repeats, Dim(1)));
+  if (rank < 4 || s.in.constant(1) != nullptr || is_simple) return {w.add("Tile", 1, {s[0], s.integers(1)})};
+  Wire y = s[0];
+  for (size_t first = 0; first < rank; first += 2) {
+    Ints is_next(rank);
+    for (size_t axis = first; axis < std::min(first + 2, rank); ++axis) is_next[axis] = 1;
+    y = w.add("Tile", 1,
+              {y, w.select(w.convert(w.integers(is_next), ElementType::boolean), s.integers(1), w.integer(1))});
+  }
+  return {y};
+}
 
 Wires write_concat(NodeSite& s, const Concat& op) {
   Wires parts;
@@ -84,64 +109,51 @@ Wires write_slice(NodeSite& s, const Slice&) {
   return {s.w.add("Slice", 8, inputs)};
 }
 
-Wire wrapped_positions(NodeSite& s, size_t axis, int64_t before, int64_t after) {
-  LayerList& w = s.w;
-  const Wire size = w.reshape(s.size(0, static_cast<int64_t>(axis)), {});
-  const Wire end = w.combine("Add", size, w.integer(after));
-  const Wire unwrapped = w.add("Range", 4, {w.integer(-before), end, w.integer(1)}, {{"output_type", "i64"}});
-  return w.combine("FloorMod", unwrapped, size);
-}
-
-/// IR has no padding that wraps around, but its positions can be gathered.
-Wire wrapped(NodeSite& s) {
-  const auto pads = s.in.integers(1);
-  if (!pads) throw Unsupported("IR has no wrapping pad, and its amounts are not constant");
-  Wire y = s[0];
-  for (size_t axis = 0, rank = s.in.rank(0); axis < rank; ++axis) {
-    const int64_t before = (*pads)[axis], after = (*pads)[rank + axis];
-    if (before == 0 && after == 0) continue;
-    const auto size = s.in.shape(0)[axis].known();
-    if (size == 0 || before < 0 || after < 0) throw Unsupported("IR has no wrapping pad that crops or wraps nothing");
-    if (!size) {
-      y = s.w.add("Gather", 8, {y, wrapped_positions(s, axis, before, after), s.w.integer(static_cast<int64_t>(axis))},
-                  {{"batch_dims", 0}});
-      continue;
-    }
-    Ints positions = first_integers(before + *size + after);
-    for (int64_t& position : positions) position -= before + floor_div(position - before, *size) * *size;
-    y = s.w.take(y, positions, static_cast<int64_t>(axis));
-  }
-  return y;
-}
-
-Wires write_pad(NodeSite& s, const Pad& op) {
-  LayerList& w = s.w;
-  const auto mode = spelling_of(op.mode, kPadModes);
-  if (!mode) return {wrapped(s)};
-  const auto pads = s.in.integers(1);
-  Wires inputs{s[0]};
-  if (pads) {
-    const auto middle = pads->begin() + std::ssize(*pads) / 2;
-    inputs.insert(inputs.end(), {w.integers({pads->begin(), middle}), w.integers({middle, pads->end()})});
-  } else {
-    const Wires halves =
-        w.add_all("Split", 1, {s.integers(1), w.integer(0)}, {{"num_splits", 2}}, ElementTypes(2, ElementType::i64));
-    inputs.insert(inputs.end(), halves.begin(), halves.end());
-  }
-  if (op.mode == Pad::Mode::constant) inputs.push_back(s.has(2) ? s.scalar(2) : w.scalar_like(s[0], 0));
-  const bool may_crop = !pads || std::any_of(pads->begin(), pads->end(), [](int64_t pad) { return pad < 0; });
-  return {w.add("Pad", may_crop ? 12 : 1, inputs, {{"pad_mode", *mode}})};
-}
-
 template <class BlockOp>
 Wires write_blocks(NodeSite& s, const BlockOp& op) {
   return {
       s.w.add(BlockOp::kName, 1, {s[0]}, {{"block_size", op.block}, {"mode", *spelling_of(op.order, kBlockOrders)}})};
 }
 
+/// OpenVINO counts in f32 what Range counts in f64. A limit halfway between two elements leaves no doubt.
+Wire limit_between_floats(LayerList& w, Wire start, Wire limit, Wire step) {
+  const auto number = [&](double value) { return w.scalar_like(start, value); };
+  const Wire distance = w.combine("Subtract", limit, start);
+  const Wire nearest = w.add("Round", 5, {w.combine("Divide", distance, step)}, {{"mode", "half_to_even"}});
+  // What the subtraction rounded away, by Knuth's two-sum.
+  const Wire taken = w.combine("Subtract", distance, limit);
+  const Wire lost = w.combine("Subtract", w.combine("Subtract", limit, w.combine("Subtract", distance, taken)),
+                              w.combine("Add", start, taken));
+  const Wire rest = w.combine("Add", exact_remainder(w, distance, nearest, step), lost);
+  const Wire beyond = w.combine("Multiply", rest, w.add("Sign", 1, {step}));
+  const Wire half = w.select(w.combine("Greater", beyond, number(0), ElementType::boolean), number(0.5), number(-0.5));
+  const Wire steps = w.combine("Maximum", w.combine("Add", nearest, half), number(0));
+  return w.combine("Add", start, w.combine("Multiply", steps, step));
+}
+
+/// Given a limit behind the start, OpenVINO's CPU device goes as far the other way.
+Wire limit_ahead(NodeSite& s) {
+  LayerList& w = s.w;
+  const Wire start = s.scalar(0), limit = s.scalar(1), step = s.scalar(2);
+  if (const auto known = s.in.integers(2)) {
+    const bool rises = known->at(0) > 0;
+    const auto low = s.in.dims(rises ? 0 : 1), high = s.in.dims(rises ? 1 : 0);
+    if (low && high && provably_at_most(low->at(0), high->at(0))) return limit;
+    return w.combine(rises ? "Maximum" : "Minimum", start, limit);
+  }
+  return w.select(w.combine("Greater", step, w.scalar_like(step, 0), ElementType::boolean),
+                  w.combine("Maximum", start, limit), w.combine("Minimum", start, limit));
+}
+
 Wires write_range(NodeSite& s, const Range&) {
-  return {
-      s.w.add("Range", 4, {s.scalar(0), s.scalar(1), s.scalar(2)}, {{"output_type", type_text(s.output().element)}})};
+  const ElementType type = s.output().element;
+  const auto operand = [&](size_t input) {
+    return is_half(type) ? s.w.convert(s.scalar(input), ElementType::f32) : s.scalar(input);
+  };
+  const Wire start = operand(0), step = operand(2);
+  const Wire limit = is_float(type) ? limit_between_floats(s.w, start, operand(1), step) : limit_ahead(s);
+  const Wire y = s.w.add("Range", 4, {start, limit, step}, {{"output_type", type_text(s.w.element(start))}});
+  return {s.w.convert(y, type)};
 }
 
 Wires write_non_zero(NodeSite& s, const NonZero&) {
@@ -151,11 +163,27 @@ Wires write_non_zero(NodeSite& s, const NonZero&) {
 Wire indices(NodeSite& s) { return s.in.element(1) == ElementType::i32 ? s[1] : s.integers(1); }
 
 Wires write_gather(NodeSite& s, const Gather& op) {
+  s.require_32_bits(0);
   return {s.w.add("Gather", 8, {s[0], indices(s), s.w.integer(op.axis.as_written())}, {{"batch_dims", op.batch_axes}})};
 }
 
+/// IR wants data no larger than the indices on the other axes, so what no index can reach is cut off.
 Wires write_gather_elements(NodeSite& s, const GatherElements& op) {
-  return {s.w.add("GatherElements", 6, {s[0], indices(s)}, {{"axis", op.axis.as_written()}})};
+  LayerList& w = s.w;
+  Ints is_whole;
+  for (size_t axis = 0; s.in.all_ranked() && axis < s.in.rank(0); ++axis)
+    is_whole.push_back(axis == op.axis.in(s.in.rank(0)) || s.in.shape(0)[axis] == s.in.shape(1)[axis] ? 1 : 0);
+  Wire x = s[0];
+  if (const size_t rank = is_whole.size(); is_whole != Ints(rank, 1)) {
+    // OpenVINO would remove a plain Slice from this place, and then refuse the shapes.
+    x = w.add("StridedSlice", 1, {x, w.integers(Ints(rank, 0)), w.shape_of(s[1]), w.integers(Ints(rank, 1))},
+              {{"begin_mask", Ints(rank, 1)},
+               {"end_mask", is_whole},
+               {"new_axis_mask", Ints(rank, 0)},
+               {"shrink_axis_mask", Ints(rank, 0)},
+               {"ellipsis_mask", Ints(rank, 0)}});
+  }
+  return {w.add("GatherElements", 6, {x, indices(s)}, {{"axis", op.axis.as_written()}})};
 }
 
 Wires write_gather_nd(NodeSite& s, const GatherND& op) {
@@ -177,7 +205,7 @@ Wires write_scatter_nd(NodeSite& s, const ScatterND& op) {
 
 Wires write_movement(NodeSite& site) {
   return write_with(site, write_identity, write_reshape, write_flatten, write_squeeze, write_unsqueeze, write_transpose,
-                    write_shape, write_expand, write_tile, write_concat, write_split, write_slice, write_pad,
+                    write_shape, write_expand, write_tile, write_concat, write_split, write_slice,
                     &write_blocks<DepthToSpace>, &write_blocks<SpaceToDepth>, write_range, write_non_zero, write_gather,
                     write_gather_elements, write_gather_nd, write_scatter_elements, write_scatter_nd);
 }

@@ -2,9 +2,14 @@
 #include "formats/common/turned_name.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
+#include "base/numbers.h"
 #include "formats/ir/element_types.h"
+#include "formats/ir/write/arithmetic.h"
+#include "ops/control_flow.h"
+#include "ops/reduce.h"
 
 namespace brink::formats::ir {
 namespace {
@@ -19,7 +24,54 @@ const std::string& checked_name(const Port& port) {
   throw Unsupported("IR cannot hold the name '{}'\n  hint: rename that tensor, or write ONNX", port.name);
 }
 
+/// OpenVINO's CPU device gives a variable memory for its own type, and then computes in one of these.
+ElementType carrier_of(ElementType type) {
+  return size_of(type) == 1 ? type : is_float(type) ? ElementType::f32 : ElementType::i32;
+}
+
+Wire carried_as(LayerList& w, Wire x, ElementType to) {
+  if (w.element(x) == to) return x;
+  return w.add("Convert", 1, {x}, {{"destination_type", type_text(to)}, {kStateCarrier, kStateCarrierVersion}}, to);
+}
+
+/// A copy of `x` if it lies in an input's or a variable's memory. From there, OpenVINO's CPU device loses what it
+/// assigns, and garbles what it converts for an output.
+Wire in_own_memory(LayerList& w, Wire x) {
+  constexpr std::string_view kViews[] = {"Convert", "Reshape", "Squeeze",       "Unsqueeze", "Transpose", "Slice",
+                                         "Split",   "Gather",  "VariadicSplit", "Broadcast", "Tile"};
+  Wire source = x;
+  while (std::ranges::count(kViews, w.layer(source).type) != 0) source = w.layer(source).inputs[0];
+  if (!w.layer(source).is("Parameter") && !w.layer(source).is("ReadValue")) return x;
+  return w.add(w.element(x) == ElementType::boolean ? "LogicalOr" : "Maximum", 1, {x, x},
+               {{"auto_broadcast", "numpy"}, {kStateCarrier, kStateCarrierVersion}});
+}
+
+/// Constants for the outputs of a node that gives no elements, which some of OpenVINO's layers crash on.
+Wires write_empty(NodeSite& s) {
+  Wires outputs;
+  for (size_t i = 0; i < s.node.outputs.size(); ++i) {
+    const TensorType& type = s.output(i);
+    if (!type.shape.is_static() || type.shape.element_count() != 0) return {};
+    outputs.push_back(s.w.constant(Tensor(type.element, type.shape.sizes())));
+  }
+  return outputs;
+}
+
+/// The branches of an If may differ in rank: OpenVINO picks one once its user fixes the inputs' sizes.
+void require_ranks(const NodeSite& s) {
+  if (!s.in.all_ranked() || !ops::bodies_of(s.node.op).empty()) return;
+  // A reduction is written to lose as many axes as it lists.
+  if (s.node.op.is<ops::Reduce>() && s.has(1) && s.in.shape(1).is_static()) return;
+  for (size_t i = 0; i < s.node.outputs.size(); ++i) {
+    if (s.output(i).shape.is_ranked()) continue;
+    throw Unsupported("OpenVINO needs the rank of its result, which --input_shape may settle");
+  }
+}
+
 }  // namespace
+
+NetworkWriter::NetworkWriter(const Graph& graph, Refusals& refused)
+    : graph_(&graph), refused_(&refused), wires_(graph.value_count()), decisive_(decisive_values(graph)) {}
 
 Layers NetworkWriter::write_model(const Graph& graph, Refusals& refused) {
   NetworkWriter w(graph, refused);
@@ -27,13 +79,7 @@ Layers NetworkWriter::write_model(const Graph& graph, Refusals& refused) {
     w.add_parameter(input);
     w.port(w[input.value]).names = {checked_name(input)};
   }
-  for (const State& state : graph.states()) {
-    w.set_scope(state.name);
-    w.bind(state.read, w.add("ReadValue", 6, {w.constant(state.initial)},
-                             {{"variable_id", state.name},
-                              {"variable_type", type_text(state.initial.type())},
-                              {"variable_shape", state.initial.shape()}}));
-  }
+  for (const State& state : graph.states()) w.add_variable(state);
   w.add_nodes();
   for (const State& state : graph.states()) w.add_assignment(state);
   w.add_outputs();
@@ -85,12 +131,14 @@ void NetworkWriter::add_nodes() {
 
 Wires NetworkWriter::add_node(const Node& node) {
   NodeSite site{*this, node, graph_->facts(node.inputs)};
-  for (const auto family : {write_elementwise, write_movement, write_spatial, write_reduction, write_recurrent,
-                            write_control_flow, write_custom}) {
+  if (Wires outputs = write_custom(site); !outputs.empty()) return outputs;
+  if (const auto* opaque = node.op.as<ops::Opaque>()) throw Unsupported("{}", opaque->reason);
+  require_ranks(site);
+  for (const auto family : {write_empty, write_elementwise, write_movement, write_pad, write_spatial, write_reduction,
+                            write_recurrent, write_control_flow}) {
     if (Wires outputs = family(site); !outputs.empty()) return outputs;
   }
-  const auto* opaque = node.op.as<ops::Opaque>();
-  throw Unsupported("{}", opaque != nullptr ? opaque->reason : "IR has no such layer");
+  throw Unsupported("IR has no such layer");
 }
 
 Layer& NetworkWriter::add_result(Wire wire, const std::string& name) {
@@ -98,6 +146,17 @@ Layer& NetworkWriter::add_result(Wire wire, const std::string& name) {
   Layer& result = layer({size() - 1});
   result.name = name + "/sink_port_0";
   return result;
+}
+
+void NetworkWriter::add_variable(const State& state) {
+  set_scope(state.name);
+  const ElementType carrier = carrier_of(state.initial.type());
+  const Wire variable = add(
+      "ReadValue", 6, {carried_as(*this, constant(state.initial), carrier)},
+      {{"variable_id", state.name}, {"variable_type", type_text(carrier)}, {"variable_shape", state.initial.shape()}});
+  port(variable).shape = state.initial.shape();
+  const ElementType type = state.initial.type();
+  bind(state.read, type == carrier ? variable : carried_as(*this, in_own_memory(*this, variable), type));
 }
 
 void NetworkWriter::add_assignment(const State& state) {
@@ -108,7 +167,8 @@ void NetworkWriter::add_assignment(const State& state) {
     const Wire past = (*this)[state.read];
     next = select(combine("Equal", past, past, ElementType::boolean), next, next);
   }
-  add("Assign", 6, {next}, {{"variable_id", state.name}});
+  add("Assign", 6, {in_own_memory(*this, carried_as(*this, next, carrier_of(element(next))))},
+      {{"variable_id", state.name}});
 }
 
 /// OpenVINO knows an output by the names of the port that feeds it, so each needs a port that has no other name.
@@ -138,6 +198,18 @@ void NetworkWriter::name_inner_tensors() {
     for (const std::string& name : names_to_write(graph_->value(id))) {
       if (can_be_written(name) && taken.insert(name).second) port(*wires_[id.index]).names.push_back(name);
     }
+  }
+}
+
+void NodeSite::require_32_bits(size_t input) const {
+  // The ends of i64 stand for "no bound", and so do those of i32, which OpenVINO puts in their place.
+  constexpr double kUnbounded = 0x1p62;
+  const Tensor* tensor = in.constant(input);
+  if (tensor == nullptr || is_float(tensor->type()) || size_of(tensor->type()) < sizeof(std::int64_t)) return;
+  for (int64_t i = 0; i < tensor->size(); ++i) {
+    const double value = real_at(*tensor, i);
+    if ((value >= INT32_MIN && value <= INT32_MAX) || std::abs(value) >= kUnbounded) continue;
+    throw Unsupported("OpenVINO computes integers in 32 bits, which cannot hold {}", static_cast<int64_t>(value));
   }
 }
 

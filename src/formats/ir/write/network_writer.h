@@ -13,14 +13,15 @@ class NetworkWriter : public LayerList {
 
   static Layers write_model(const Graph& graph, Refusals& refused);
 
-  NetworkWriter(const Graph& graph, Refusals& refused)
-      : graph_(&graph), refused_(&refused), wires_(graph.value_count()) {}
+  NetworkWriter(const Graph& graph, Refusals& refused);
   NetworkWriter for_body(const Graph& body) const { return {body, *refused_}; }
 
   const Graph& graph() const { return *graph_; }
   /// The wire that carries a value. A constant gets its layer when it is first asked for.
   Wire operator[](ValueId value);
   void bind(ValueId value, Wire wire);
+  /// Whether the value goes on to be rounded to a whole number or compared.
+  bool is_decisive(ValueId value) const { return decisive_.at(value.index); }
 
   void add_parameter(const Port& input);
   void add_nodes();
@@ -28,6 +29,7 @@ class NetworkWriter : public LayerList {
 
  private:
   Wires add_node(const Node& node);
+  void add_variable(const State& state);
   void add_assignment(const State& state);
   void add_outputs();
   void name_inner_tensors();
@@ -35,6 +37,7 @@ class NetworkWriter : public LayerList {
   const Graph* graph_;
   Refusals* refused_;
   std::vector<std::optional<Wire>> wires_;
+  std::vector<bool> decisive_;
 };
 
 /// One node while it is written.
@@ -51,6 +54,8 @@ struct NodeSite {
   Wire scalar(size_t input) const { return w.reshape((*this)[input], {}); }
   /// The size of an axis of an input, as a list of one.
   Wire size(size_t input, int64_t axis) const;
+  /// Throws Unsupported if an input is a constant that OpenVINO would cut down to 32 bits.
+  void require_32_bits(size_t input) const;
   const TensorType& output(size_t index = 0) const { return w.graph().fact(node.outputs.at(index)).type; }
 };
 
@@ -68,6 +73,7 @@ Wires write_control_flow(NodeSite& site);
 Wires write_custom(NodeSite& site);
 Wires write_elementwise(NodeSite& site);
 Wires write_movement(NodeSite& site);
+Wires write_pad(NodeSite& site);
 Wires write_recurrent(NodeSite& site);
 Wires write_reduction(NodeSite& site);
 Wires write_spatial(NodeSite& site);

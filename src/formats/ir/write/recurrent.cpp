@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "base/numbers.h"
 #include "formats/ir/spellings.h"
@@ -56,6 +57,13 @@ Wire bias(NodeSite& s, const Recurrent& op, const Ints& order) {
   return has_fourth ? w.concat({sum, take_gates(w, op, both, {2, 5})}, 1) : sum;
 }
 
+/// Where sizes are open, OpenVINO's fast kernel ignores the lengths. It cannot clip, so a bound that clips nothing
+/// makes OpenVINO run the layer as a loop, which honours them.
+float clip_of(const NodeSite& s, const Recurrent& op) {
+  const bool needs_loop = s.has(Recurrent::kLengths) && !s.in.shape(Recurrent::kX).is_static();
+  return op.clip.value_or(needs_loop ? std::numeric_limits<float>::max() : 0);
+}
+
 /// IR puts the batch first, and has no optional inputs.
 Wires write_sequence(NodeSite& s, const Recurrent& op) {
   check_expressible(s, op);
@@ -81,7 +89,7 @@ Wires write_sequence(NodeSite& s, const Recurrent& op) {
                   {"activations", activations(op)},
                   {"activations_alpha", ""},
                   {"activations_beta", ""},
-                  {"clip", op.clip.value_or(0)}};
+                  {"clip", clip_of(s, op)}};
   if (op.cell == Cell::gru) data.add({"linear_before_reset", op.linear_before_reset});
   Wires outputs =
       w.add_all(format("{}Sequence", op.name()), 5, inputs, data, ElementTypes(is_lstm ? 3 : 2, s.in.element(0)));

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "formats/ir/spellings.h"
+#include "formats/ir/write/arithmetic.h"
 #include "formats/ir/write/network_writer.h"
 #include "ops/cumsum.h"
 #include "ops/detection_output.h"
@@ -21,7 +22,14 @@ namespace {
 using namespace ops;
 
 Wires write_matmul(NodeSite& s, const MatMul& op) {
-  return {s.w.add("MatMul", 1, {s[0], s[1]}, {{"transpose_a", false}, {"transpose_b", op.transpose_b}})};
+  LayerList& w = s.w;
+  const TensorType& result = s.output();
+  // OpenVINO leaves a sum of no terms unwritten.
+  if (s.in.shape(0).is_ranked() && s.in.shape(0).dims().back() == 0 && result.shape.is_static())
+    return {w.repeat(w.scalar_like(s[0], 0), w.integers(result.shape.sizes()))};
+  const Wire y = w.add("MatMul", 1, {promoted(w, s[0]), promoted(w, s[1])},
+                       {{"transpose_a", false}, {"transpose_b", op.transpose_b}});
+  return {demoted(w, y, result.element)};
 }
 
 /// The axes of input 0 from `first` on, where a negative one counts from the end.
@@ -36,29 +44,6 @@ Wire axes_from(NodeSite& s, int64_t first) {
   return w.integers(axes);
 }
 
-Wires write_reduce(NodeSite& s, const Reduce& op) {
-  using enum Reduce::Function;
-  LayerList& w = s.w;
-  const Wire x = s[0];
-  const Wire axes = s.has(1) ? s.integers(1) : axes_from(s, 0);
-  const auto reduced = [&](std::string_view type, Wire input, bool keep_dims, int opset = 1) {
-    return w.add(type, opset, {input, axes}, {{"keep_dims", keep_dims}});
-  };
-  if (s.in.element(0) == ElementType::boolean)
-    return {reduced(op.function == min ? "ReduceLogicalAnd" : "ReduceLogicalOr", x, op.keep_dims)};
-  // OpenVINO drops a reduction over no axes, and the magnitude with it.
-  if ((op.function == l1 || op.function == l2) && w.port(axes).shape == Shape{0}) return {w.add("Abs", 1, {x})};
-  if (const auto* layer = find_layer(kReduceLayers, op.function))
-    return {reduced(layer->type, x, op.keep_dims, layer->opset)};
-  if (op.function == sum_square) return {reduced("ReduceSum", w.combine("Multiply", x, x), op.keep_dims)};
-  if (op.function == log_sum) return {w.add("Log", 1, {reduced("ReduceSum", x, op.keep_dims)})};
-  if (op.function != log_sum_exp) return {};
-  // The largest element comes off first, so that the exponentials cannot overflow.
-  const Wire shifted = w.combine("Subtract", x, reduced("ReduceMax", x, true));
-  const Wire total = reduced("ReduceSum", w.add("Exp", 1, {shifted}), op.keep_dims);
-  return {w.combine("Add", w.add("Log", 1, {total}), reduced("ReduceMax", x, op.keep_dims))};
-}
-
 Wires top_k(LayerList& w, Wire x, Wire k, int64_t axis, bool largest) {
   return w.add_all("TopK", 11, {x, k},
                    {{"axis", axis},
@@ -67,6 +52,57 @@ Wires top_k(LayerList& w, Wire x, Wire k, int64_t axis, bool largest) {
                     {"index_element_type", "i64"},
                     {"stable", true}},
                    {w.element(x), ElementType::i64});
+}
+
+Wire reduction_of(LayerList& w, Reduce::Function function, Wire x, Wire axes, bool keep_dims) {
+  using enum Reduce::Function;
+  // OpenVINO drops a reduction over no axes, or crashes on it.
+  const bool has_axes = w.port(axes).shape != Shape{0};
+  const auto reduced = [&](std::string_view type, Wire input, bool keeps, int opset = 1) {
+    return has_axes ? w.add(type, opset, {input, axes}, {{"keep_dims", keeps}}) : input;
+  };
+  if (w.element(x) == ElementType::boolean) {
+    if (w.value(axes)) return reduced(function == min ? "ReduceLogicalAnd" : "ReduceLogicalOr", x, keep_dims);
+    // Those two need constant axes, so the elements that would decide are counted.
+    const Wire deciding = w.convert(function == min ? w.add("LogicalNot", 1, {x}) : x, ElementType::i32);
+    const Wire count = reduced("ReduceSum", deciding, keep_dims);
+    return w.combine(function == min ? "Equal" : "Greater", count, w.scalar_like(count, 0), ElementType::boolean);
+  }
+  if ((function == l1 || function == l2) && !has_axes) return w.add("Abs", 1, {x});
+  if (const auto* layer = find_layer(kReduceLayers, function)) return reduced(layer->type, x, keep_dims, layer->opset);
+  if (function == sum_square) return reduced("ReduceSum", w.combine("Multiply", x, x), keep_dims);
+  if (function == log_sum) return w.add("Log", 1, {reduced("ReduceSum", x, keep_dims)});
+  if (function != log_sum_exp) throw Unsupported("IR has no such layer");
+  // The largest finite element comes off first, so that the exponentials cannot overflow.
+  const auto largest = [&](bool keeps) {
+    constexpr float kFinite = std::numeric_limits<float>::max();
+    return w.add("Clamp", 1, {reduced("ReduceMax", x, keeps)}, {{"min", -kFinite}, {"max", kFinite}});
+  };
+  const Wire total = reduced("ReduceSum", w.add("Exp", 1, {w.combine("Subtract", x, largest(true))}), keep_dims);
+  return w.combine("Add", w.add("Log", 1, {total}), largest(keep_dims));
+}
+
+Wires write_reduce(NodeSite& s, const Reduce& op) {
+  LayerList& w = s.w;
+  const TensorType& result = s.output();
+  const bool selects = op.function == Reduce::Function::min || op.function == Reduce::Function::max;
+  const Wire axes = s.in.has(1) && s.in.shape(1) == Shape{0} ? w.integers({})
+                    : s.has(1)                               ? s.integers(1)
+                                                             : axes_from(s, 0);
+  // OpenVINO does not find the rank from computed axes, so those are kept at first.
+  const bool drops_later =
+      !op.keep_dims && !w.value(axes) && s.has(1) && s.in.all_ranked() && s.in.shape(1).is_static();
+  Wire y = reduction_of(w, op.function, selects ? s[0] : promoted(w, s[0]), axes, op.keep_dims || drops_later);
+  // OpenVINO fuses a following constant into a reduction of integers, and then applies it more than once.
+  if (!is_float(result.element) && result.element != ElementType::boolean && !s.in.dims(0))
+    y = w.combine("Maximum", y, y);
+  if (drops_later) {
+    Wire sizes = w.integers({});
+    if (const int64_t rank = std::ssize(s.in.shape(0).dims()) - s.in.shape(1).element_count().value(); rank > 0)
+      sizes = w.gather(w.shape_of(y), top_k(w, w.all_axes_but(axes, s.in.rank(0)), w.integer(rank), 0, true)[1], 0);
+    y = w.add("Reshape", 1, {y, sizes}, {{"special_zero", false}});
+  }
+  return {demoted(w, y, result.element)};
 }
 
 Wires write_top_k(NodeSite& s, const TopK& op) {
@@ -95,20 +131,38 @@ Wires write_unique(NodeSite& s, const Unique& op) {
                      {{"sorted", op.sorted}, {"index_element_type", "i64"}, {"count_element_type", "i64"}}, types);
 }
 
+/// The input of a one-sided transform, with zeros up to the length that it reads. OpenVINO reads past the end instead.
+Wire extended_signal(NodeSite& s, const Dft& op) {
+  if (!s.has(1)) return s[0];
+  LayerList& w = s.w;
+  const size_t rank = s.in.rank(0);
+  const size_t axis = op.axis.in(rank);
+  const auto length = s.in.dims(1);
+  if (length && provably_at_most(op.inverse ? floor_div(length->at(0), 2) + 1 : length->at(0), s.in.shape(0)[axis]))
+    return s[0];
+  Wire needed = w.reshape(s.integers(1), {1});
+  if (op.inverse) needed = w.combine("Add", short_quotient(w, needed, w.integer(2)), w.integer(1));
+  const Wire missing = w.combine("Subtract", needed, s.size(0, static_cast<int64_t>(axis)));
+  Ints is_axis(rank);
+  is_axis[axis] = 1;
+  const Wire after = w.combine("Multiply", w.combine("Maximum", missing, w.integer(0)), w.integers(is_axis));
+  return w.add("Pad", 1, {s[0], w.integers(Ints(rank)), after}, {{"pad_mode", "constant"}});
+}
+
 /// IR's real signals have no last axis of one, and its negative axes do not count the last axis of a complex one.
 Wires write_dft(NodeSite& s, const Dft& op) {
   LayerList& w = s.w;
   const int64_t axis = op.axis.as_written();
-  Wires inputs{s[0], w.integers({axis < 0 ? axis + 1 : axis})};
+  Wires inputs{op.one_sided ? extended_signal(s, op) : s[0], w.integers({axis < 0 ? axis + 1 : axis})};
   if (s.has(1)) inputs.push_back(w.reshape(s.integers(1), {1}));
   if (op.one_sided && !op.inverse) {
-    inputs[0] = w.add("Squeeze", 1, {s[0], w.integers({-1})});
+    inputs[0] = w.add("Squeeze", 1, {inputs[0], w.integers({-1})});
     return {w.add("RDFT", 9, inputs)};
   }
   if (s.in.shape(0)[Axis(-1).in(s.in.rank(0))].value() == 1) {
     Ints after(s.in.rank(0));
     after.back() = 1;
-    inputs[0] = w.zero_padded(s[0], Ints(after.size()), after);
+    inputs[0] = w.zero_padded(inputs[0], Ints(after.size()), after);
   }
   if (op.one_sided) return {w.add("Unsqueeze", 1, {w.add("IRDFT", 9, inputs), w.integers({-1})})};
   return {w.add(op.inverse ? "IDFT" : "DFT", 7, inputs)};
@@ -144,6 +198,8 @@ Wires write_layer_norm(NodeSite& s, const LayerNorm& op) {
 
 Wires write_local_response_norm(NodeSite& s, const LocalResponseNorm& op) {
   if (op.size % 2 == 0) throw Unsupported("IR's LRN takes only an odd size");
+  if (s.in.shape(0).is_ranked() && !s.in.shape(0)[1].is_known())
+    throw Unsupported("OpenVINO's LRN needs a number of channels, which --input_shape may fix");
   // OpenVINO's CPU device drops the fraction of a bias, so such a bias is factored out.
   const float factor = op.bias > 0 && op.bias != std::floor(op.bias) ? op.bias : 1;
   const Wire y =
@@ -152,9 +208,20 @@ Wires write_local_response_norm(NodeSite& s, const LocalResponseNorm& op) {
   return {factor == 1 ? y : s.w.combine("Multiply", y, s.w.scalar_like(y, std::pow(factor, -op.beta)))};
 }
 
+/// IR suppresses a box whose overlap equals the threshold, so it gets the next float.
+Wire overlap_threshold(NodeSite& s) {
+  LayerList& w = s.w;
+  const Wire given = s.has(3) ? w.convert(s.scalar(3), ElementType::f32) : w.constant(Tensor(ElementType::f32, {}));
+  const Wire step = w.combine("Multiply", given, w.scalar_like(given, kLastPlace));
+  return w.combine("Add", given, w.combine("Maximum", step, w.scalar_like(given, std::numeric_limits<float>::min())));
+}
+
 Wires write_non_max_suppression(NodeSite& s, const NonMaxSuppression& op) {
   LayerList& w = s.w;
-  const Wires inputs{s[0], s[1], s.has(2) ? s.scalar(2) : w.integer(0), s.has(3) ? s.scalar(3) : w.scalar_like(s[1], 0),
+  // OpenVINO must see that a box has four numbers.
+  const bool is_plain = s.in.shape(0).is_ranked() && s.in.shape(0)[2].is_known();
+  const Wire boxes = is_plain ? s[0] : w.add("Reshape", 1, {s[0], w.integers({0, 0, 4})}, {{"special_zero", true}});
+  const Wires inputs{boxes, s[1], s.has(2) ? s.scalar(2) : w.integer(0), overlap_threshold(s),
                      s.has(4) ? s.scalar(4) : w.scalar_like(s[1], std::numeric_limits<float>::lowest())};
   return w.add_all(
       "NonMaxSuppression", 9, inputs,

@@ -6,6 +6,7 @@
 #include "formats/ir/spellings.h"
 #include "formats/ir/write/network_writer.h"
 #include "ops/conv.h"
+#include "ops/elements.h"
 #include "ops/pool.h"
 
 // Convolution, pooling and resampling of [N, C, spatial...].
@@ -15,6 +16,7 @@ namespace {
 using namespace ops;
 
 Attributes window_attributes(const Window& window) {
+  if (window.rank() > 3) throw Unsupported("IR's windows have at most three spatial axes");
   return {{"strides", window.strides},
           {"dilations", window.dilations},
           {"pads_begin", window.pads_before},
@@ -88,7 +90,11 @@ Pooling pooling(const Window& window, int opset_with_dilations) {
 
 Wires write_max_pool(NodeSite& s, const MaxPool& op) {
   if (op.indices == MaxPool::Indices::column_major) throw Unsupported("IR gives positions in row-major order only");
-  auto [data, opset] = pooling(simplest(op.window, s.in.shape(0)), 8);
+  // Along with positions, OpenVINO does not work out SAME padding for open sizes.
+  const bool needs_pads = op.indices != MaxPool::Indices::none && op.window.padding != Window::Padding::given;
+  const auto window = needs_pads ? op.window.with_given_pads(s.in.shape(0)) : op.window;
+  if (!window) throw Unsupported("OpenVINO gives positions under SAME padding only for sizes that --input_shape fixes");
+  auto [data, opset] = pooling(simplest(*window, s.in.shape(0)), 8);
   if (opset == 1 && op.indices == MaxPool::Indices::none) return {s.w.add("MaxPool", 1, {s[0]}, data)};
   data.add({"index_element_type", "i64"});
   data.add({"axis", 0});
@@ -126,6 +132,12 @@ Wires write_average_pool(NodeSite& s, const AveragePool& op) {
 Wire blend(NodeSite& s, const Resize& op, Wire x, size_t axis) {
   LayerList& w = s.w;
   const auto taps = op.taps(s.in, axis);
+  const auto is_copy = [](const std::vector<Resize::Tap>& list) { return list.size() == 1; };
+  if (std::all_of(taps.begin(), taps.end(), is_copy)) {
+    Ints sources;
+    for (const auto& list : taps) sources.push_back(list[0].index);
+    return w.take(x, sources, static_cast<int64_t>(axis));
+  }
   size_t width = 1;
   for (const auto& list : taps) width = std::max(width, list.size());
   Ints positions(taps.size() * width);
@@ -143,58 +155,111 @@ Wire blend(NodeSite& s, const Resize& op, Wire x, size_t axis) {
   };
   const Ints grid{std::ssize(taps), static_cast<int64_t>(width)};
   const auto at = static_cast<int64_t>(axis);
-  x = w.add("Gather", 8, {x, w.constant(Tensor::of(grid, positions)), w.integer(at)}, {{"batch_dims", 0}});
+  x = w.gather(x, w.constant(Tensor::of(grid, positions)), at);
   x = w.add("ReduceSum", 1, {w.combine("Multiply", x, along(grid, weights)), w.integers({at + 1})},
             {{"keep_dims", false}});
   return outside == std::vector<double>(taps.size()) ? x : w.combine("Add", x, along({grid[0]}, outside));
 }
 
-/// For the modes that Interpolate lacks. The weights are worked out here, so the resized axes must be of fixed size.
-Wire resized_by_taps(NodeSite& s, const Resize& op) {
-  bool fixed = is_float(s.in.element(0)) && s.in.all_ranked();
-  for (size_t i = 1; i < s.in.size(); ++i) fixed = fixed && (!s.has(i) || s.in.constant(i) != nullptr);
-  Wire y = s[0];
-  for (size_t axis = 0; fixed && axis < s.in.rank(0); ++axis) {
-    if (op.carried_axis(s.in, 0, axis)) continue;
-    fixed = s.in.shape(0)[axis].is_known();
-    if (fixed) y = blend(s, op, y, axis);
+/// The axes along which a Resize changes something, or may.
+Ints resized_axes(const NodeSite& s, const Resize& op) {
+  Ints axes;
+  for (size_t axis = 0; axis < s.in.rank(0); ++axis) {
+    if (!op.carried_axis(s.in, 0, axis)) axes.push_back(static_cast<int64_t>(axis));
   }
-  if (!fixed) throw Unsupported("IR has this kind of resizing only for floats of fixed size, with constant parameters");
-  return y;
+  return axes;
 }
 
-Wires write_resize(NodeSite& s, const Resize& op) {
+/// For what Interpolate lacks. The weights are worked out here, so the resized axes must be of fixed size.
+Wire resized_by_taps(NodeSite& s, const Resize& op, Wire x) {
+  bool fixed = s.in.all_ranked();
+  for (size_t i = 1; i < s.in.size(); ++i) fixed = fixed && (!s.has(i) || s.in.constant(i) != nullptr);
+  for (const int64_t axis : fixed ? resized_axes(s, op) : Ints()) {
+    fixed = fixed && s.in.shape(0)[axis].is_known();
+    if (fixed) x = blend(s, op, x, axis);
+  }
+  if (fixed) return x;
+  throw Unsupported("IR has this kind of resizing only with constant parameters, and sizes that --input_shape fixes");
+}
+
+/// Whether Interpolate gets the axes right as they lie. It resizes the spatial ones of at most five, and only the last
+/// two cubically. It also copies an axis whose size stays, whatever the scale.
+bool suits_interpolate(const NodeSite& s, const Resize& op, bool by_sizes, bool channels_last) {
+  if (!s.in.all_ranked()) return true;
+  const auto rank = static_cast<int64_t>(s.in.rank(0));
+  const int64_t first = channels_last ? 1 : op.mode == Resize::Mode::cubic ? rank - 2 : rank > 3 ? 2 : 0;
+  const int64_t end = channels_last ? 3 : rank;
+  const Ints axes = resized_axes(s, op);
+  return rank <= 5 && std::all_of(axes.begin(), axes.end(), [&](int64_t axis) {
+           const Dim &from = s.in.shape(0)[axis], &to = s.output().shape[axis];
+           if (from == to) return false;
+           // A list for all the axes has an entry for the batch too, which may not be known to be its size.
+           const bool may_stay =
+               op.axes.empty() && (by_sizes || s.in.constant(2) == nullptr) && !provably_different(from, to);
+           return (axis >= first && axis < end) ||
+                  (may_stay && axis < (axes.back() + 1 == rank ? std::min<int64_t>(first, 2) : 1));
+         });
+}
+
+Wire interpolated(NodeSite& s, const Resize& op, Wire x) {
   LayerList& w = s.w;
   const bool by_sizes = s.has(3) && s.in.shape(3) != Shape{0};
   const size_t target = by_sizes ? 3 : 2;
-  const Ints axes = op.axes.empty() ? first_integers(s.in.shape(target).element_count().value()) : op.axes;
+  Ints axes = op.axes.empty() ? first_integers(s.in.shape(target).element_count().value()) : op.axes;
+  for (int64_t& axis : axes) axis += axis < 0 ? static_cast<int64_t>(s.in.rank(0)) : 0;
   const auto coordinates = spelling_of(op.coordinates, kResizeCoordinates);
+  const bool is_cubic = op.mode == Resize::Mode::cubic;
+  const bool is_image = s.in.shape(0).is_ranked() && s.in.rank(0) == 4;
   // Plain linear weights come out the same whether the edge repeats or the outside is excluded.
-  const bool filters =
-      op.mode != Resize::Mode::nearest && (op.antialias || (op.exclude_outside && op.mode == Resize::Mode::cubic));
-  const bool like_pillow = filters && op.antialias && op.exclude_outside && by_sizes &&
-                           op.coordinates == Resize::Coordinates::half_pixel && axes == Ints{2, 3} && s.in.rank(0) == 4;
-  if (!coordinates || (filters && !like_pillow) || (by_sizes && op.aspect_ratio != Resize::AspectRatio::stretch)) {
-    return {resized_by_taps(s, op)};
+  const bool filters = op.mode != Resize::Mode::nearest && (op.antialias || (op.exclude_outside && is_cubic));
+  const bool like_pillow = filters && op.antialias && op.exclude_outside && by_sizes && is_image &&
+                           axes == Ints{2, 3} && op.coordinates == Resize::Coordinates::half_pixel &&
+                           (!is_cubic || op.cubic_a == kPillowCubic);
+  const bool turns = !suits_interpolate(s, op, by_sizes, false);
+  if (!coordinates || (filters && !like_pillow) || (by_sizes && op.aspect_ratio != Resize::AspectRatio::stretch) ||
+      (turns && !(is_image && suits_interpolate(s, op, by_sizes, true)))) {
+    return resized_by_taps(s, op, x);
   }
-  const std::string_view pillow_mode = op.mode == Resize::Mode::cubic ? "bicubic_pillow" : "bilinear_pillow";
-  Ints positive_axes = axes;
-  for (int64_t& axis : positive_axes) axis += axis < 0 ? static_cast<int64_t>(s.in.rank(0)) : 0;
-  // OpenVINO does not interpolate 16-bit integers.
-  const bool is_short = !is_float(s.in.element(0)) && size_of(s.in.element(0)) == sizeof(std::int16_t);
-  const Wire y =
-      w.add("Interpolate", 11,
-            {is_short ? w.convert(s[0], ElementType::f32) : s[0],
-             w.convert(s[target], by_sizes ? ElementType::i64 : ElementType::f32), w.integers(positive_axes)},
-            {{"mode", like_pillow ? pillow_mode : *spelling_of(op.mode, kResizeModes)},
-             {"shape_calculation_mode", by_sizes ? "sizes" : "scales"},
-             {"coordinate_transformation_mode", *coordinates},
-             {"nearest_mode", *spelling_of(op.rounding, kResizeRoundings)},
-             {"antialias", false},
-             {"pads_begin", 0},
-             {"pads_end", 0},
-             {"cube_coeff", op.cubic_a}});
-  return {w.convert(y, s.output().element)};
+  Wire amounts = w.convert(s[target], by_sizes ? ElementType::i64 : ElementType::f32);
+  if (turns) {
+    x = w.transpose(x, {0, 3, 1, 2});
+    // The entries for the height and the width, which are the third and fourth axes now.
+    Ints entries, moved;
+    for (int64_t i = 0; i < std::ssize(axes); ++i) {
+      if (axes[i] != 1 && axes[i] != 2) continue;
+      entries.push_back(i);
+      moved.push_back(axes[i] + 1);
+    }
+    amounts = w.take(amounts, entries, 0);
+    axes = moved;
+  }
+  const std::string_view pillow_mode = is_cubic ? "bicubic_pillow" : "bilinear_pillow";
+  const Wire y = w.add("Interpolate", 11, {x, amounts, w.integers(axes)},
+                       {{"mode", like_pillow ? pillow_mode : *spelling_of(op.mode, kResizeModes)},
+                        {"shape_calculation_mode", by_sizes ? "sizes" : "scales"},
+                        {"coordinate_transformation_mode", *coordinates},
+                        {"nearest_mode", *spelling_of(op.rounding, kResizeRoundings)},
+                        {"antialias", false},
+                        {"pads_begin", 0},
+                        {"pads_end", 0},
+                        {"cube_coeff", op.cubic_a}});
+  return turns ? w.transpose(y, {0, 2, 3, 1}) : y;
+}
+
+/// OpenVINO resizes few integer types, and does not round them all to the nearest. So integers go through f32.
+Wires write_resize(NodeSite& s, const Resize& op) {
+  LayerList& w = s.w;
+  const ElementType type = s.output().element;
+  const bool blends = op.mode != Resize::Mode::nearest;
+  const bool is_byte = type == ElementType::i8 || type == ElementType::u8;
+  if (is_float(type) || (is_byte && !blends && op.coordinates != Resize::Coordinates::tf_crop_and_resize))
+    return {interpolated(s, op, s[0])};
+  Wire y = interpolated(s, op, w.convert(s[0], ElementType::f32));
+  if (blends) {
+    y = w.add("Clamp", 1, {w.add("Round", 5, {y}, {{"mode", "half_to_even"}})},
+              {{"min", real_at(lowest_value(type), 0)}, {"max", real_at(highest_value(type), 0)}});
+  }
+  return {w.convert(y, type)};
 }
 
 Wires write_grid_sample(NodeSite& s, const GridSample& op) {

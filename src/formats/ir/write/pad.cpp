@@ -1,0 +1,110 @@
+#include <algorithm>
+
+#include "base/numbers.h"
+#include "formats/ir/spellings.h"
+#include "formats/ir/write/network_writer.h"
+
+namespace brink::formats::ir {
+namespace {
+
+using ops::Pad;
+
+/// The amounts before each axis, and those after.
+Wires halves_of(LayerList& w, Wire pads) {
+  if (const Tensor known = w.value(pads)) {
+    const Ints amounts = to_integers(known);
+    const auto middle = amounts.begin() + std::ssize(amounts) / 2;
+    return {w.integers({amounts.begin(), middle}), w.integers({middle, amounts.end()})};
+  }
+  return w.add_all("Split", 1, {pads, w.integer(0)}, {{"num_splits", 2}}, ElementTypes(2, ElementType::i64));
+}
+
+bool may_crop(const std::optional<Dims>& pads) {
+  return !pads || !std::all_of(pads->begin(), pads->end(), [](const Dim& pad) { return provably_at_most(0, pad); });
+}
+
+/// OpenVINO's CPU device takes the value through f32, and often pads with zero if it is not a constant.
+bool is_safe_filler(const Tensor& value) {
+  return value && (is_float(value.type()) || static_cast<float>(real_at(value, 0)) == real_at(value, 0));
+}
+
+/// Whether nothing of the input is left. OpenVINO crashes if more than that is cropped.
+bool crops_all(const NodeSite& s) {
+  const auto pads = s.in.integers(1);
+  for (size_t i = 0; pads && i < pads->size(); ++i) {
+    if ((*pads)[i] < 0 && provably_at_most(s.in.shape(0)[i % s.in.rank(0)] + (*pads)[i], 0)) return true;
+  }
+  return false;
+}
+
+Wire padded_with_value(NodeSite& s) {
+  LayerList& w = s.w;
+  const Wire value = s.has(2) ? s.scalar(2) : w.scalar_like(s[0], 0);
+  if (s.output().shape.is_static() && crops_all(s)) return w.repeat(value, w.integers(s.output().shape.sizes()));
+  const Wires pads = halves_of(w, s.integers(1));
+  const auto padded = [&](Wire x, Wire filler) {
+    return w.add("Pad", may_crop(s.in.dims(1)) ? 12 : 1, {x, pads[0], pads[1], filler}, {{"pad_mode", "constant"}});
+  };
+  if (is_safe_filler(w.value(value))) return padded(s[0], value);
+  const Wire one = w.constant(filled(ElementType::u8, {}, 1));
+  const Wire inside = padded(w.repeat(one, w.shape_of(s[0])), w.scalar_like(one, 0));
+  return w.select(w.convert(inside, ElementType::boolean), padded(s[0], w.scalar_like(s[0], 0)), value);
+}
+
+/// Cropping comes first, so that what it removes is not mirrored.
+Wire cropped_and_extended(LayerList& w, Wire x, const Wires& pads, size_t rank, std::string_view mode) {
+  const Wire zero = w.integer(0);
+  const Wire before = w.combine("Maximum", pads[0], zero), after = w.combine("Maximum", pads[1], zero);
+  const Wire ends = w.combine("Add", w.shape_of(x), w.combine("Minimum", pads[1], zero));
+  x = w.add("Slice", 8, {x, w.combine("Subtract", before, pads[0]), ends, w.integers(Ints(rank, 1))});
+  return w.add("Pad", 1, {x, before, after}, {{"pad_mode", mode}});
+}
+
+Wire wrapped_positions(NodeSite& s, int64_t axis, int64_t before, int64_t after) {
+  if (before < 0 || after < 0) throw Unsupported("IR has no wrapping pad that crops an axis of open size");
+  LayerList& w = s.w;
+  const Wire size = w.reshape(s.size(0, axis), {});
+  const Wire end = w.combine("Add", size, w.integer(after));
+  const Wire unwrapped = w.add("Range", 4, {w.integer(-before), end, w.integer(1)}, {{"output_type", "i64"}});
+  return w.combine("FloorMod", unwrapped, size);
+}
+
+/// IR cannot wrap around, or mirror more than once. Such axes are gathered, and their entries in `pads` cleared.
+Wire gathered_margins(NodeSite& s, const Pad& op, Ints& pads) {
+  Wire y = s[0];
+  const int64_t rank = std::ssize(pads) / 2;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const int64_t before = pads[axis], after = pads[rank + axis];
+    const auto size = s.in.shape(0).is_ranked() ? s.in.shape(0)[axis].known() : std::nullopt;
+    const bool overreaches =
+        op.mode != Pad::Mode::edge && size && std::max(before, after) >= *size + std::min({before, after, int64_t{0}});
+    if ((before == 0 && after == 0) || (op.mode != Pad::Mode::wrap && !overreaches)) continue;
+    if (size) {
+      const std::array operands{integer_list(first_integers(*size)), integer_list({before, after})};
+      y = s.w.take(y, to_integers(Op(op).evaluate(operands)[0]), axis);
+    } else {
+      y = s.w.gather(y, wrapped_positions(s, axis, before, after), axis);
+    }
+    pads[axis] = pads[rank + axis] = 0;
+  }
+  return y;
+}
+
+Wires write_padding(NodeSite& s, const Pad& op) {
+  if (op.mode == Pad::Mode::constant) return {padded_with_value(s)};
+  LayerList& w = s.w;
+  auto known = s.in.integers(1);
+  const Wire x = known ? gathered_margins(s, op, *known) : s[0];
+  if (known && *known == Ints(known->size())) return {x};
+  const auto mode = spelling_of(op.mode, kPadModes);
+  if (!mode) throw Unsupported("IR has no wrapping pad, and its amounts are not constant");
+  const Wires pads = halves_of(w, known ? w.integers(*known) : s.integers(1));
+  if (!may_crop(s.in.dims(1))) return {w.add("Pad", 1, {x, pads[0], pads[1]}, {{"pad_mode", *mode}})};
+  return {cropped_and_extended(w, x, pads, s.in.shape(1).element_count().value() / 2, *mode)};
+}
+
+}  // namespace
+
+Wires write_pad(NodeSite& site) { return write_with(site, write_padding); }
+
+}  // namespace brink::formats::ir
