@@ -58,8 +58,9 @@ constexpr std::string_view kTakeStoredIntegers =
     "EMBEDDING_LOOKUP EXPAND_DIMS FILL GATHER GATHER_ND MAXIMUM MINIMUM MIRROR_PAD PACK PAD PADV2 RANK REDUCE_MAX "
     "REDUCE_MIN RESHAPE RESIZE_NEAREST_NEIGHBOR REVERSE_SEQUENCE REVERSE_V2 SELECT SELECT_V2 SHAPE SLICE "
     "SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQUEEZE STRIDED_SLICE TILE TOPK_V2 TRANSPOSE UNPACK "
+    "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL "
     // These kernels know nothing of scales.
-    "BITWISE_XOR FLOOR_DIV FLOOR_MOD MATRIX_DIAG MATRIX_SET_DIAG ONE_HOT RIGHT_SHIFT SCATTER_ND SPARSE_TO_DENSE "
+    "BITWISE_XOR FLOOR_DIV FLOOR_MOD MATRIX_DIAG MATRIX_SET_DIAG NEG ONE_HOT RIGHT_SHIFT SCATTER_ND SPARSE_TO_DENSE "
     "STABLEHLO_ADD STABLEHLO_MAXIMUM STABLEHLO_MINIMUM STABLEHLO_MULTIPLY WHERE";
 
 bool is_named_in(const OperatorDef& op, std::string_view names) {
@@ -70,33 +71,6 @@ bool is_named_in(const OperatorDef& op, std::string_view names) {
 bool has_levels(const TensorDef* tensor) {
   return tensor != nullptr && tensor->quantization && !tensor->has_other_quantization &&
          size_of(tensor->type().element) <= sizeof(std::int16_t);
-}
-
-/// Throws unless every scale is a positive number and every zero point a level.
-QuantizationPtr checked_quantization(const TensorDef& tensor, bool is_weights) {
-  Quantization result = *tensor.quantization;
-  if (!is_weights && result.scales.size() != 1) {
-    throw Unsupported("the tensor '{}' has {} scales, and only weights may have more than one", tensor.name,
-                      result.scales.size());
-  }
-  for (float& scale : result.scales) {
-    // Some converters give a channel of zeros the scale 0.
-    constexpr float kNegligible = 1e-20F;
-    if (is_weights && scale == 0) scale = kNegligible;
-    if (!std::isfinite(scale) || scale <= 0) throw InvalidModel("the tensor '{}' has the scale {}", tensor.name, scale);
-    if (!ops::suits_integer_arithmetic(scale, is_weights)) {
-      throw Unsupported(
-          "the tensor '{}' has the scale {}, which overflows integer arithmetic; scales must lie between {} and {}",
-          tensor.name, scale, ops::kSmallestScale, ops::kLargestScale);
-    }
-  }
-  const ElementType type = tensor.type().element;
-  for (const int64_t zero : result.zero_points) {
-    if (static_cast<double>(zero) < ops::lowest_level(type) || static_cast<double>(zero) > ops::highest_level(type)) {
-      throw InvalidModel("the tensor '{}' is {}, but has the zero point {}", tensor.name, type, zero);
-    }
-  }
-  return std::make_shared<const Quantization>(std::move(result));
 }
 
 /// The node that stores a result in `tensor`. It has no inputs yet.
@@ -227,6 +201,32 @@ bool add_operands(const IntegerKernel& kernel, OperatorCall& call, IntegerBuilde
 }
 
 }  // namespace
+
+QuantizationPtr checked_quantization(const TensorDef& tensor, bool is_weights) {
+  Quantization result = *tensor.quantization;
+  if (!is_weights && result.scales.size() != 1) {
+    throw Unsupported("the tensor '{}' has {} scales, and only weights may have more than one", tensor.name,
+                      result.scales.size());
+  }
+  for (float& scale : result.scales) {
+    // Some converters give a channel of zeros the scale 0.
+    constexpr float kNegligible = 1e-20F;
+    if (is_weights && scale == 0) scale = kNegligible;
+    if (!std::isfinite(scale) || scale <= 0) throw InvalidModel("the tensor '{}' has the scale {}", tensor.name, scale);
+    if (!ops::suits_integer_arithmetic(scale, is_weights)) {
+      throw Unsupported(
+          "the tensor '{}' has the scale {}, which overflows integer arithmetic; scales must lie between {} and {}",
+          tensor.name, scale, ops::kSmallestScale, ops::kLargestScale);
+    }
+  }
+  const ElementType type = tensor.type().element;
+  for (const int64_t zero : result.zero_points) {
+    if (static_cast<double>(zero) < ops::lowest_level(type) || static_cast<double>(zero) > ops::highest_level(type)) {
+      throw InvalidModel("the tensor '{}' is {}, but has the zero point {}", tensor.name, type, zero);
+    }
+  }
+  return std::make_shared<const Quantization>(std::move(result));
+}
 
 std::optional<ValueId> lower_in_integers(OperatorCall& call, tf_ops::Lowering lowering) {
   const OperatorDef& op = OperatorCall::operator_of(call);

@@ -6,8 +6,10 @@
 #include "base/numbers.h"
 #include "formats/common/ranges.h"
 #include "formats/common/strided_slice.h"
-#include "formats/tflite/operator_call.h"
+#include "formats/tflite/quantized.h"
 #include "ops/elements.h"
+#include "ops/quantized/quantized.h"
+#include "ops/quantized/tflite/fixed_point.h"
 
 namespace brink::formats::tflite {
 namespace {
@@ -41,7 +43,41 @@ ValueIds floor_of_exact_quotient(Call& n) {
   if (!is_float(b.element(n[0]))) return as_in_tensorflow(n);
   const ValueId fraction = div(b, binary(b, B::mod, n[0], n[1]), n[1]);
   const ValueId is_finite = binary(b, B::less_or_equal, fraction, scalar_like(b, fraction, 1));
-  return {unary(b, U::round, sub(b, div(b, n[0], n[1]), where(b, is_finite, fraction, scalar_like(b, fraction, 0))))};
+  const ValueId zero = scalar_like(b, fraction, 0);
+  const ValueId quotient = div(b, n[0], n[1]);
+  const ValueId whole = unary(b, U::round, sub(b, quotient, where(b, is_finite, fraction, zero)));
+  // The difference loses the sign of a zero.
+  return {where(b, binary(b, B::equal, whole, zero), unary(b, U::floor, quotient), whole)};
+}
+
+/// -0 gives 0.
+ValueIds sign_of(Call& n) {
+  const ValueId zero = scalar_like(n.b, n[0], 0);
+  return {where(n.b, binary(n.b, B::equal, n[0], zero), zero, unary(n.b, U::sign, n[0]))};
+}
+
+/// The reals that levels stand for in whole 256ths, as TFLite's fixed point rounds them.
+ValueId in_256ths(Builder& b, ValueId levels, const Quantization& quantization) {
+  const ElementType type = b.element(levels);
+  const auto multiplier = ops::tflite::Multiplier::of(quantization.scales[0]);
+  Ints table = to_integers(all_levels(type));
+  for (int64_t& level : table) level = multiplier.times((level - quantization.zero_points[0]) * 256);
+  const ValueId places = sub(b, cast(b, levels, ElementType::i32), scalar(b, ElementType::i32, lowest_level(type)));
+  return gather(b, b.constant(from_integers(ElementType::i32, {std::ssize(table)}, table)), places);
+}
+
+/// Quantised bytes are compared after that rounding, and so are 16 bits for equality. Other integers are as stored.
+ValueIds compare_levels(Call& n) {
+  const OperatorDef& op = OperatorCall::operator_of(n);
+  const auto is_rounded = [&](size_t index) {
+    const size_t width = size_of(n.b.element(n[index]));
+    return op.inputs[index]->quantization &&
+           (width == 1 || (width == 2 && (op.name == "EQUAL" || op.name == "NOT_EQUAL")));
+  };
+  if (is_rounded(0) && is_rounded(1)) {
+    for (const size_t i : {0, 1}) n.inputs[i] = in_256ths(n.b, n[i], *checked_quantization(*op.inputs[i], false));
+  }
+  return as_in_tensorflow(n);
 }
 
 /// NaN is past every boundary, and f64 keeps its digits.
@@ -112,6 +148,8 @@ ValueIds suppress_from_threshold(Call& n) {
 constexpr tf_ops::Entry kVariantOps[] = {
     {"CAST", saturating_cast},
     {"FLOOR_DIV", floor_of_exact_quotient},
+    {"SIGN", sign_of},
+    {"EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", compare_levels},
     {"BUCKETIZE", count_boundaries_passed},
     {"RANGE",
      [](Call& n) {

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from flat_model import TYPES, FlatModel, int32, quantised
@@ -16,30 +17,28 @@ KERNEL_SETS = ["BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN_REF", "BUILTIN"]
 class EdgeCase:
     build: object
     operators: list
-    relative: float
-    absolute: float
+    relative: float = 0
+    #: For sums that cancel, and so may give either zero.
+    absolute: float = 0
+    #: False where the sign of a zero depends on the order of LiteRT's operands.
+    signed_zeros: bool = True
 
 
-def case(operators, *, relative=0.0, absolute=0.0):
-    """Registers a builder that uses all of `operators`. `absolute` is for sums that cancel."""
+def case(operators, **limits):
+    """Registers a builder that uses all of `operators`."""
 
     def register(build):
-        CASES[build.__name__] = EdgeCase(build, operators.split(), relative, absolute)
+        CASES[build.__name__] = EdgeCase(build, operators.split(), **limits)
 
     return register
 
 
-def each(operators, **tolerances):
+def each(operators, **limits):
     """Registers a builder once for each operator, which it is told."""
 
     def register(build):
         for name in operators.split():
-            CASES[f"{build.__name__}-{name}"] = EdgeCase(
-                lambda m, name=name: build(m, name),
-                [name],
-                tolerances.get("relative", 0),
-                tolerances.get("absolute", 0),
-            )
+            CASES[f"{build.__name__}-{name}"] = EdgeCase(partial(build, name=name), [name], **limits)
 
     return register
 
@@ -194,7 +193,7 @@ def built(name, labelled=False):
     return m, answers
 
 
-def agreeing(actual, expected, relative, absolute):
+def agreeing(actual, expected, case):
     if expected.dtype.kind != "f":
         return actual == expected
     # LiteRT flushes denormal numbers to zero.
@@ -203,10 +202,12 @@ def agreeing(actual, expected, relative, absolute):
     # Its kernels that can clamp always do, at the least to the finite numbers.
     actual = np.where(abs(expected) == limits.max, actual.clip(limits.min, limits.max), actual)
     with np.errstate(all="ignore"):
-        return np.isclose(actual.astype(float), expected.astype(float), relative, max(absolute, tiny), True)
+        close = np.isclose(actual.astype(float), expected.astype(float), case.relative, max(case.absolute, tiny), True)
+    other_zero = (actual == 0) & (expected == 0) & (np.signbit(actual) != np.signbit(expected))
+    return close & ~other_zero if case.signed_zeros and not case.absolute else close
 
 
-def differences(actual, answers, case, rounding=0):
+def differences(actual, answers, case):
     """Each element must be what one of LiteRT's sets of kernels gives: they differ, as on NaN in a maximum."""
     assert sorted(actual) == sorted(answers[0])
     found = []
@@ -216,7 +217,7 @@ def differences(actual, answers, case, rounding=0):
             found.append(f"{name}: {ours.dtype}{ours.shape}, not {expected.dtype}{expected.shape}")
             continue
         options = [answer[name] for answer in answers if answer[name].shape == ours.shape]
-        wrong = ~np.any([agreeing(ours, y, case.relative, case.absolute + rounding) for y in options], axis=0)
+        wrong = ~np.any([agreeing(ours, y, case) for y in options], axis=0)
         if wrong.any():
             places = np.flatnonzero(wrong)
             shown = [f"{ours.flat[i]} at {i}, not {'|'.join({str(y.flat[i]) for y in options})}" for i in places[:4]]

@@ -1,6 +1,7 @@
 """Every TFLite operator on edge values, against LiteRT: on each device, and written as ONNX."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -59,6 +60,9 @@ def test_a_scale_counts_only_where_litert_reads_it(name):
 def test_onnx_runtime_gives_what_litert_does(tmp_path, name):
     """But for the mean of nothing, which ONNX leaves open: it is NaN in LiteRT, and 0 in ONNX Runtime."""
     m, answers = built(name)
+    # Its Where loses the sign of a zero.
+    limits = replace(CASES[name], signed_zeros=False)
+    limits.absolute += 2e-7 * (name in ROUNDED_IN_ONNX_RUNTIME)
     for model in forms(m):
         if name == "angle_in_64_bits":
             with pytest.raises(brink.Error, match="ONNX Runtime has no Atan for f64"):
@@ -72,4 +76,4 @@ def test_onnx_runtime_gives_what_litert_does(tmp_path, name):
         }
         results = run_written(tmp_path / "model.onnx", inputs)
         actual = {output: results[output] for output in answers[0]}
-        assert differences(actual, answers, CASES[name], 2e-7 * (name in ROUNDED_IN_ONNX_RUNTIME)) == []
+        assert differences(actual, answers, limits) == []

@@ -41,7 +41,7 @@ def exact_function(m, name):
     m.op(name, [m.x(m.noise(2, 0, 3))])
     for dtype in {
         "ABS": ["int32"],
-        "NEG": ["int32", "int64"],
+        "NEG": ["int8", "int16", "int32", "int64"],
         "SIGN": ["int32", "float64"],
         "ZEROS_LIKE": ["int64"],
     }.get(name, []):
@@ -60,7 +60,7 @@ def gelu(m):
         m.op("GELU", [m.x(np.append(REALS, m.noise(100)))], options="Gelu", approximate=approximate)
 
 
-@case("LEAKY_RELU PRELU")
+@case("LEAKY_RELU PRELU", signed_zeros=False)
 def leaks(m):
     for alpha in 0, 0.2, 1, 3, -2:
         m.op("LEAKY_RELU", [m.x(REALS)], options="LeakyRelu", alpha=alpha)
@@ -99,7 +99,7 @@ def floored(m, name):
         pairs(m, name, values, values[(values != 0) & (values != -1)])
 
 
-@each("MAXIMUM MINIMUM")
+@each("MAXIMUM MINIMUM", signed_zeros=False)
 def extreme(m, name):
     for dtype in "float32", "uint8", "int8", "int16", "int32", "int64":
         values = ORDERED if dtype == "float32" else edges(dtype)
@@ -115,6 +115,12 @@ def comparison(m, name):
         for scale, zero in (0.25, 3), (0.125, 7):
             operands = [m.x(levels[:, None], quantised([0.25], [3])), m.x(levels, quantised([scale], [zero]))]
             m.op(name, operands, "bool")
+    for dtype, zero in ("int8", 3), ("uint8", 3), ("int16", 0):
+        levels = np.arange(60).astype(dtype)
+        if dtype != "int16" or name in ("EQUAL", "NOT_EQUAL", "LESS", "GREATER_EQUAL"):
+            m.op(
+                name, [m.x(levels[:, None], quantised([0.003], [zero])), m.x(levels, quantised([0.0021], [0]))], "bool"
+            )
 
 
 @case("POW", relative=1e-5)
@@ -188,6 +194,16 @@ def conversions(m):
     for axis in 0, 1:
         scales = quantised([0.5, 1e-3, 7], [0, 5, -3], axis)
         m.op("DEQUANTIZE", [m.x(m.any("int8", 3, 3), scales, fixed=[axis])], "float32")
+
+
+@case("PRELU")
+def leak_of_16_bits(m):
+    x = m.x(m.any("int16", 1, 5, 9, 3) // 8 * 8, quantised([2.0**-12], [0]))
+    m.op(
+        "PRELU",
+        [x, m.graph.constant(np.int8([32, -64, 0]), quantised([2.0**-7], [0]))],
+        fields=quantised([2.0**-11], [0]),
+    )
 
 
 @case("FAKE_QUANT", relative=1e-6)
