@@ -143,28 +143,82 @@ def _evaluating(module: torch.nn.Module) -> Iterator[None]:
             part.training = is_training
 
 
+def _other_examples(inputs: dict[str, Any], axes: Mapping[str, list[int]]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each with what is other about it. Open axes of one size grow together, since they may have to agree."""
+    for factor, shift in ((-1, -1), (4, 1)):
+        changed = {name: x * factor + shift for name, x in inputs.items() if x.is_floating_point()}
+        yield "other values", inputs | changed
+    for size in sorted({inputs[name].shape[axis] for name in axes for axis in axes[name]} - {0}):
+        for other in sorted({size + 1, 2 * size + 1, size // 2} - {0}):
+            resized = dict(inputs)
+            for name in axes:
+                for axis in (axis for axis in axes[name] if inputs[name].shape[axis] == size):
+                    resized[name] = resized[name].index_select(
+                        axis, torch.arange(other, device=inputs[name].device) % size
+                    )
+            yield f"a size of {other} in place of {size}", resized
+
+
+def _differs(ours: Any, theirs: Any) -> bool:
+    """By more than rounding explains, even where that tips a few comparisons."""
+    ours, theirs = np.asarray(ours, np.float64), theirs.double().numpy(force=True)
+    limit = 1e-2 * np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+    return ours.shape != theirs.shape or (~np.isclose(ours, theirs, 0, limit, equal_nan=True)).sum() > ours.size / 100
+
+
+def _require_general(model: Any, module: _Stateless, inputs: dict[str, Any], axes: Mapping[str, list[int]]) -> None:
+    """An exporter fixes what Python decides from the example. That shows as a wrong result on another example."""
+    try:
+        compiled = brink.compile(model.SerializeToString())
+    except brink.UnsupportedError:  # Loading it will say so.
+        return
+    for change, other in _other_examples(inputs, axes):
+        try:
+            with torch.no_grad():
+                expected = module.named_results(*other.values())
+            actual = compiled.infer({port.name: other[port.name].cpu() for port in compiled.inputs})
+        except Exception:  # What the module or the model refuses gives no wrong result.
+            continue
+        for name in (name for name in expected if _differs(actual[name], expected[name])):
+            raise brink.UnsupportedError(
+                f"the export of {type(module.model).__name__} holds only for inputs like the example: "
+                f"with {change}, its output {name!r} is not the module's\n"
+                "  hint: in forward(), keep sizes and values as tensors, and choose with torch.where()"
+            )
+
+
 def _by_tracing(module: _Stateless, inputs: dict[str, Any], outputs: list[str], axes: Mapping[str, list[int]]) -> Any:
     file = io.BytesIO()
     names = {name: {axis: f"{name}_{axis}" for axis in listed} for name, listed in axes.items()}
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("ignore", DeprecationWarning)
-        # These concern other runtimes. A TracerWarning, which says that the export may be wrong, gets through.
+        # These concern other runtimes. A TracerWarning says that the export may be wrong.
         warnings.filterwarnings("ignore", "Constant folding|Exporting a model to ONNX with a batch_size")
+        warnings.simplefilter("always", torch.jit.TracerWarning)
         options = {"input_names": list(inputs), "output_names": outputs, "dynamic_axes": names, "opset_version": 17}
         torch.onnx.export(module, tuple(inputs.values()), file, dynamo=False, **options)
-    return onnx.load_from_string(file.getvalue())
+    model = onnx.load_from_string(file.getvalue())
+    if any(issubclass(one.category, torch.jit.TracerWarning) for one in heard):
+        _require_general(model, module, inputs, axes)
+    for one in heard:
+        warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
+    return model
 
 
 def _by_dynamo(module: _Stateless, inputs: dict[str, Any], outputs: list[str], axes: Mapping[str, list[int]]) -> Any:
     shapes = tuple(dict.fromkeys(axes.get(name, ()), torch.export.Dim.AUTO) or None for name in inputs)
     options = {"input_names": list(inputs), "output_names": outputs, "dynamic_shapes": (shapes,) if axes else None}
-    return torch.onnx.export(module, tuple(inputs.values()), dynamo=True, verbose=False, **options).model_proto
+    model = torch.onnx.export(module, tuple(inputs.values()), dynamo=True, verbose=False, **options).model_proto
+    _require_general(model, module, inputs, axes)
+    return model
 
 
 def _exported(module: _Stateless, inputs: dict[str, Any], outputs: list[str], axes: Mapping[str, list[int]]) -> Any:
     """Tracing is many times quicker and keeps recurrent layers whole. The newer exporter knows more operators."""
     try:
         return _by_tracing(module, inputs, outputs, axes)
+    except brink.Error:
+        raise
     except (RuntimeError, TypeError, ImportError) as error:
         if importlib.util.find_spec("onnxscript") is None:
             raise brink.UnsupportedError(

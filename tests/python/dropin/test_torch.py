@@ -147,6 +147,38 @@ def test_what_cannot_stream_is_refused(module, axis, message):
         brink.torch.stream(module, torch.zeros(1, 2), axis)
 
 
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+@pytest.mark.parametrize(
+    ("function", "saying"),
+    [
+        (lambda x: x / int(x.shape[1]), "a size of"),
+        (lambda x: x if x.shape[1] % 2 == 0 else -x, "a size of 9 in place of 8"),
+        (lambda x: x if x.sum() > 0 else -x, "other values"),
+    ],
+)
+def test_what_the_example_alone_decided_is_refused(function, saying):
+    with pytest.raises(brink.UnsupportedError, match=f"with {saying}.*'output'"):
+        brink.torch.load(Function(function), torch.ones(1, 8), open_axes={"x": [1]})
+
+
+def test_a_check_of_sizes_in_python_is_harmless():
+    def checked(x):
+        assert x.shape[1] >= 8
+        return x / x.shape[1]
+
+    with pytest.warns(torch.jit.TracerWarning):
+        model = brink.torch.load(Function(checked), torch.ones(1, 8), open_axes={"x": [1]})
+    assert_close(model.compile()(torch.ones(1, 16)), np.full((1, 16), 1 / 16, np.float32))
+
+
 def test_a_state_keeps_its_shape():
     with pytest.raises(ValueError, match=r"float32\[1, 2\] cannot take .*\[3, 2\]"):
         brink.torch.load(Smoother(), torch.zeros(3, 2))
