@@ -24,7 +24,9 @@ def test_help_shows_examples(brink, command):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_manual_names_every_flag(brink, command):
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    for names in re.findall(r"^  (-\S+)", brink(command, "--help").stdout, re.MULTILINE):
+    flags = re.findall(r"^  (-\S+)", brink(command, "--help").stdout, re.MULTILINE)
+    assert flags
+    for names in flags:
         assert any(re.search(rf"`-*{name.lstrip('-')}\b", manual) for name in names.split(",")), names
 
 

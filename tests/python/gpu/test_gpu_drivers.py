@@ -154,6 +154,7 @@ def test_built_programs_are_kept_for_each_device(brink, run, mock):
 )
 def test_a_damaged_program_is_built_again(brink, run, mock, damage):
     count = builds(brink, *run)
+    assert count > 0
     for file in (brink.folder / "cache/brink/opencl").iterdir():
         file.write_bytes(damage(file.read_bytes()))
     assert [builds(brink, *run), builds(brink, *run)] == [count, 0]

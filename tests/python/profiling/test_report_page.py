@@ -108,6 +108,7 @@ def test_thousands_of_layers_are_all_in_reach_but_not_all_drawn(brink):
         """,
     )
     assert seen["count"] == f"{len(counters)} rows" == "4000 rows"
+    assert seen["last"]
     assert all("rung1999/max" in text for text in seen["last"])
     assert seen["elements"] < 8000
     assert seen["filtered"] == ["rung1234/softmax", "rung1234/max"]

@@ -64,7 +64,7 @@ def test_the_report_has_the_figures_that_onnx_runtime_gives(brink):
 
 def test_every_layer_is_measured_and_the_head_says_why_it_is_float(brink):
     layers = by_name(quantize(brink, convnet(brink.folder)))
-    assert all(layer["snr_db"] > 20 for layer in layers.values())
+    assert min(layer["snr_db"] for layer in layers.values()) > 20
     assert layers["stem"]["origins"] == ["stem", "relu"]
     assert [name for name, layer in layers.items() if layer["precision"] != "u8"] == ["softmax"]
     assert layers["softmax"]["note"] == "no integer product follows it"
@@ -110,7 +110,9 @@ def test_a_large_bias_beside_tiny_weights_does_not_overflow(brink):
 def test_scales_can_be_powers_of_two_and_per_tensor(brink):
     report = quantize(brink, convnet(brink.folder), "--power_of_two", "--per_tensor")
     written = Written(brink.folder / "q.onnx")
-    for node in written.of_type("QuantizeLinear", "DequantizeLinear"):
+    nodes = written.of_type("QuantizeLinear", "DequantizeLinear")
+    assert nodes
+    for node in nodes:
         scale, zero_point = (written.constants[name] for name in node.input[1:])
         assert (scale.shape, np.frexp(scale)[0], zero_point) == ((), 0.5, 0)
     assert by_name(report)["dense"]["snr_db"] > 20
