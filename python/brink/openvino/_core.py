@@ -12,7 +12,7 @@ import brink
 from brink._options import FilePath
 from brink.openvino import _config
 from brink.openvino._compiled import CompiledModel, RuntimeModel
-from brink.openvino._layouts import add_layouts_to_ir
+from brink.openvino._ir_ports import add_layouts_to_ir
 from brink.openvino._model import Model
 from brink.openvino._values import Dimension, PartialShape, Tensor, Type
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from onnx.helper import make_node
 
+from ir.ir_text import IrText
 from support import assert_close, save_onnx
 
 pytestmark = pytest.mark.usefixtures("models")
@@ -91,6 +92,14 @@ def test_an_output_that_is_listed_twice_comes_twice(ov):
     request = request_for(ov, model)
     assert_close(np.stack(request.infer(STEP).to_tuple()), np.stack([-STEP, -STEP, STEP]))
     assert_close(request.get_output_tensor(2).data, STEP)
+
+
+def test_two_results_of_one_port_are_two_outputs(ov, tmp_path):
+    text = IrText()
+    x = text.parameter("x", "1,2", names="x")
+    y, z = text.layer("Negative", "y", x, names="y"), text.layer("Abs", "z", x, names="z")
+    results = request_for(ov, text.save(tmp_path, y, y, z)).infer(STEP)
+    assert_close(np.stack(results.to_tuple()), np.stack([-STEP, -STEP, STEP]))
 
 
 def test_the_version_is_one_of_openvinos(ov):
