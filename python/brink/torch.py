@@ -163,7 +163,9 @@ def _differs(ours: Any, theirs: Any) -> bool:
     """By more than rounding explains, even where that tips a few comparisons."""
     ours, theirs = np.asarray(ours, np.float64), theirs.double().numpy(force=True)
     limit = 1e-2 * np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-    return ours.shape != theirs.shape or (~np.isclose(ours, theirs, 0, limit, equal_nan=True)).sum() > ours.size / 100
+    if ours.shape != theirs.shape:
+        return True
+    return bool((~np.isclose(ours, theirs, 0, limit, equal_nan=True)).sum() > ours.size / 100)
 
 
 def _require_general(model: Any, module: _Stateless, inputs: dict[str, Any], axes: Mapping[str, list[int]]) -> None:

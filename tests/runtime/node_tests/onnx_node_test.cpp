@@ -137,7 +137,8 @@ constexpr std::array kRoutes{
     // These take the size of a kernel, or a number of axes or of channels, from an input.
     Route{"WithOpenSizes", "CPU", Route::Change::opened,
           "(affine_grid|causal_conv|col2im|convinteger|convtranspose|instancenorm|qlinearconv).*"},
-    Route{"ThroughTheWriter", "REFERENCE", Route::Change::rewritten, "convinteger_.*"},
+    // The writer refuses what ONNX Runtime could not run.
+    Route{"ThroughTheWriter", "REFERENCE", Route::Change::rewritten, "convinteger_.*|geglu_double.*|top_k_uint64"},
 };
 INSTANTIATE_TEST_SUITE_P(All, OnnxNodeTests, ::testing::ValuesIn(kRoutes),
                          [](const auto& route) { return route.param.name; });
