@@ -91,7 +91,7 @@ def composed_functions():
     x, (a, b) = fed(reals()), pairs(few_reals())
     tail = fed(np.linspace(-3, 9.1, 500), f32)
     ranges = [op("Range", *(fed(bound, f32) for bound in bounds)) for bounds in ((0, 1, 0.01), (1, 0, -0.1), (0.3, 2.1, 0.3), (2, 2, 1), (0, 1, 1 / 16000))]
-    return [ops("Log1p Expm1 Erfc", x), op("Erfc", tail), op("Atan2", a, b), summed(ranges, 0.01),
+    return [ops("Log1p Expm1 Erfc", x), op("Erfc", tail), ops("Atan2 TruncateDiv", a, b), summed(ranges, 0.01),
             op("Range", 0.0, 1.0, 0.01), summed(tf.nn.gelu(tail), 0.1)]
 
 
