@@ -43,6 +43,10 @@ class Request {
   /// Error of the kind `cancelled`; if it has no step left, it succeeds. Later inferences are not affected.
   void cancel();
 
+  /// Gives back the working memory on the host, which is as large as the largest inputs so far needed. The next
+  /// inference takes what it needs. States and outputs stay.
+  void release_memory();
+
   /// A copy of the state's value.
   Tensor state(std::string_view name) const;
   /// Copies the value, which has the state's type and shape.

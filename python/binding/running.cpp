@@ -222,6 +222,10 @@ class BoundRequest {
     alone([&] { name ? request_->reset_state(*name) : request_->reset_state(); });
   }
 
+  void release_memory() {
+    alone([&] { request_->release_memory(); });
+  }
+
   void save_state(nb::handle given) {
     alone([&, path = path_of(given)] { request_->save_state(path); });
   }
@@ -384,6 +388,7 @@ void bind_running(nb::module_& module) {
       .def("get_states", &BoundRequest::get_states)
       .def("set_states", &BoundRequest::set_states)
       .def("reset_state", &BoundRequest::reset_state, kMayBeNone)
+      .def("release_memory", &BoundRequest::release_memory)
       .def("save_state", &BoundRequest::save_state)
       .def("load_state", &BoundRequest::load_state)
       .def("counters", &BoundRequest::counters)

@@ -233,6 +233,10 @@ class Request:
     def load_state(self, path: FilePath) -> None:
         self._native.load_state(os.fspath(path))
 
+    def release_memory(self) -> None:
+        """Gives back the working memory that the largest inputs so far needed. The next call takes what it needs."""
+        self._native.release_memory()
+
     def counters(self) -> Counters:
         """The mean time of each step since reset_counters(). Needs compile(counters=True)."""
         return Counters(self._native.counters())

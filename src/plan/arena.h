@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "base/integers.h"
 
 namespace brink {
@@ -17,7 +19,25 @@ struct ArenaPlan {
   int64_t bytes = 0;
 };
 
-/// Places the largest first, each in the smallest gap among those that are in use at the same time.
+/// Places the largest first, each in the smallest gap among those that are in use at the same time. Each block
+/// takes time in the logarithm of the steps.
 ArenaPlan plan_arena(std::span<const Lifetime> lifetimes);
+
+/// A request's working memory, which its programs use in turn. Nothing in it lasts from one run to the next.
+class Arena {
+ public:
+  /// At least that many bytes. Growing moves them.
+  std::byte* reserve(int64_t bytes) {
+    if (bytes > bytes_ || !memory_) grow(bytes);
+    return memory_.get();
+  }
+  void release();
+
+ private:
+  void grow(int64_t bytes);
+
+  std::shared_ptr<std::byte> memory_;
+  int64_t bytes_ = 0;
+};
 
 }  // namespace brink

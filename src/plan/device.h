@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "graph/graph.h"
+#include "plan/arena.h"
 #include "plan/probe.h"
 
 namespace brink {
@@ -56,7 +57,8 @@ class Program {
   virtual std::span<const StepInfo> steps() const = 0;
   /// The values that an observer can see. Without any, it sees the program as one step from its inputs to its outputs.
   virtual std::span<const Probe> probes() const { return {}; }
-  virtual std::unique_ptr<Execution> instantiate() const = 0;
+  /// An execution that works in the host's memory takes it from `arena`.
+  virtual std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& arena) const = 0;
 };
 
 /// Says something of a node of the given graph.

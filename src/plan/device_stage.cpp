@@ -29,7 +29,7 @@ class DeviceRunner final : public Runner {
   DeviceRunner(const DeviceStage& stage, const RunContext& context)
       : stage_(&stage),
         context_(context),
-        execution_(stage.program->instantiate()),
+        execution_(stage.program->instantiate(context.arena)),
         inputs_(stage.input_shapes.size()),
         outputs_(stage.outputs.size()),
         results_(stage.outputs.size()) {

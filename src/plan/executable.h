@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "brink/tensor.h"
+#include "plan/arena.h"
 
 namespace brink {
 
@@ -34,6 +35,7 @@ struct RunContext {
   Profile* profile = nullptr;
   /// Null unless the tensors are being read out.
   Observer* observer = nullptr;
+  std::shared_ptr<Arena> arena = std::make_shared<Arena>();
 };
 
 /// One request's working memory for an Executable. Used by one thread at a time.

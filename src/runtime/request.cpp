@@ -23,7 +23,7 @@ class Request::Impl {
         inputs_(model->ports.inputs.size()),
         arguments_(refs_to(inputs_)),
         outputs_(model->ports.outputs.size()),
-        runner_(model->executable->instantiate({&state, profile.get()})) {
+        runner_(model->executable->instantiate({&state, profile.get(), nullptr, arena})) {
     // Room for any shape: the outputs are taken once the state has moved on, and then nothing may fail.
     for (Tensor& output : outputs_) output = Tensor(ElementType::f32, Ints(limits::kRank));
   }
@@ -64,7 +64,7 @@ class Request::Impl {
 
   void observe(Observer* observer) {
     state.fetch();  // The runner that goes may hold it.
-    runner_ = model->executable->instantiate({&state, observer == nullptr ? profile.get() : nullptr, observer});
+    runner_ = model->executable->instantiate({&state, observer == nullptr ? profile.get() : nullptr, observer, arena});
   }
 
   size_t state_index(std::string_view name) const { return index_of(model->ports.states, name, "state"); }
@@ -77,6 +77,7 @@ class Request::Impl {
   std::shared_ptr<const CompiledModel::Impl> model;
   StateStore state;
   std::unique_ptr<Profile> profile;
+  std::shared_ptr<Arena> arena = std::make_shared<Arena>();
   std::atomic<bool> is_cancelled = false;
   /// Made by the first start().
   std::unique_ptr<Worker> worker;
@@ -244,6 +245,10 @@ std::vector<Counter> Request::counters() const {
 
 std::vector<double> Request::last_step_times() const {
   return impl_->when_idle([&] { return impl_->required_profile().last_times(); });
+}
+
+void Request::release_memory() {
+  impl_->when_idle([&] { impl_->arena->release(); });
 }
 
 void Request::reset_counters() {

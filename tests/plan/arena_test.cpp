@@ -10,6 +10,18 @@ TEST(Arena, AChainNeedsRoomForTwoNeighbours) {
   EXPECT_EQ(plan_arena(chain).bytes, 1920);
 }
 
+TEST(Arena, ManyBlocksInUseAtOnceLeaveRoomForAChainOnTop) {
+  constexpr size_t kKept = 20000;
+  testing::Random random(1);
+  std::vector<Lifetime> blocks;
+  int64_t kept_bytes = 0;
+  for (size_t i = 0; i < kKept; ++i) {
+    kept_bytes += blocks.emplace_back(64 * random.integer(2, 50), i, 3 * kKept - i).bytes;
+    blocks.push_back({64, kKept + i, kKept + i + 1});
+  }
+  EXPECT_EQ(plan_arena(blocks).bytes, kept_bytes + 128);
+}
+
 TEST(Arena, BlocksInUseTogetherNeverOverlap) {
   testing::Random random(1);
   std::vector<Lifetime> blocks;

@@ -80,7 +80,9 @@ class FakeDevice final : public Device {
     ~FakeProgram() override { --device->live_programs; }
 
     std::span<const StepInfo> steps() const override { return {}; }
-    std::unique_ptr<Execution> instantiate() const override { return std::make_unique<FakeExecution>(&graph, device); }
+    std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& /*arena*/) const override {
+      return std::make_unique<FakeExecution>(&graph, device);
+    }
 
     Graph graph;
     FakeDevice* device;

@@ -7,7 +7,6 @@
 
 #include "base/cancellation.h"
 #include "base/memory.h"
-#include "base/pages.h"
 
 namespace brink::cpu {
 namespace {
@@ -25,14 +24,13 @@ int64_t storage_bytes(const StateLayout& state) {
 
 class CpuExecution final : public Execution {
  public:
-  explicit CpuExecution(const CpuProgram& program) : program_(&program), buffers_(program.buffer_count) {
-    int64_t bytes = program.arena_bytes;
-    for (const StateLayout& state : program.states) bytes += storage_bytes(state);
-    memory_ = allocate_zeroed(bytes);
-    // Not all of a vast arena, which would hold up a request that may never run.
-    claim_huge_pages(memory_.get(), 0, std::min<int64_t>(program.arena_bytes, 256 << 20));
+  CpuExecution(const CpuProgram& program, std::shared_ptr<Arena> arena)
+      : program_(&program), arena_(std::move(arena)), buffers_(program.buffer_count) {
+    int64_t state_bytes = 0;
+    for (const StateLayout& state : program.states) state_bytes += storage_bytes(state);
+    state_memory_ = allocate_zeroed(state_bytes);
     for (const auto& [buffer, tensor] : program.constants) buffers_[buffer] = const_cast<std::byte*>(tensor.data());
-    for (const auto& [buffer, offset] : program.temporaries) buffers_[buffer] = memory_.get() + offset;
+    place_temporaries();
 
     const auto threads = static_cast<size_t>(program.pool->threads());
     for (const auto& [chain, first] : program.chains) {
@@ -40,7 +38,7 @@ class CpuExecution final : public Execution {
       chain_seconds_.resize(std::max(chain_seconds_.size(), threads * chain.size()));
     }
 
-    std::byte* storage = memory_.get() + program.arena_bytes;
+    std::byte* storage = state_memory_.get();
     for (const StateLayout& state : program.states) {
       buffers_[state.value.address.buffer] = storage;
       if (state.next_buffer) buffers_[*state.next_buffer] = storage + storage_bytes(state) / 2;
@@ -147,14 +145,24 @@ class CpuExecution final : public Execution {
     }
   }
 
+  /// Another program may have made the arena grow, or the user may have released it.
+  void place_temporaries() {
+    std::byte* const start = arena_->reserve(program_->arena_bytes);
+    if (std::exchange(placed_at_, start) == start) return;
+    for (const auto& [buffer, offset] : program_->temporaries) buffers_[buffer] = start + offset;
+  }
+
   Frame frame_for(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs) {
+    place_temporaries();
     for (size_t i = 0; i < inputs.size(); ++i) buffers_[i] = const_cast<std::byte*>(inputs[i]);
     std::copy(outputs.begin(), outputs.end(), buffers_.begin() + std::ssize(inputs));
     return {buffers_.data(), *program_->pool};
   }
 
   const CpuProgram* program_;
-  std::shared_ptr<std::byte> memory_;
+  std::shared_ptr<Arena> arena_;
+  const std::byte* placed_at_ = nullptr;
+  std::shared_ptr<std::byte> state_memory_;
   std::vector<std::byte*> buffers_;
   std::vector<std::byte*> thread_buffers_;
   std::vector<double> chain_seconds_;
@@ -168,6 +176,8 @@ class CpuExecution final : public Execution {
 
 }  // namespace
 
-std::unique_ptr<Execution> CpuProgram::instantiate() const { return std::make_unique<CpuExecution>(*this); }
+std::unique_ptr<Execution> CpuProgram::instantiate(const std::shared_ptr<Arena>& arena) const {
+  return std::make_unique<CpuExecution>(*this, arena);
+}
 
 }  // namespace brink::cpu

@@ -34,7 +34,7 @@ class CpuProgram final : public Program {
 
   std::span<const StepInfo> steps() const override { return step_infos; }
   std::span<const Probe> probes() const override { return probe_infos; }
-  std::unique_ptr<Execution> instantiate() const override;
+  std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& arena) const override;
 
   ThreadPool* pool;
   std::vector<StepInfo> step_infos;

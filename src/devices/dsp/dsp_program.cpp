@@ -55,15 +55,17 @@ class DspProgram final : public Program {
 
   std::span<const StepInfo> steps() const override { return steps_; }
   std::span<const Probe> probes() const override { return inner_->probes(); }
-  std::unique_ptr<Execution> instantiate() const override {
-    return traces_ == nullptr || probes().empty() ? inner_->instantiate() : std::make_unique<TracedExecution>(*this);
+  std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& arena) const override {
+    return traces_ == nullptr || probes().empty() ? inner_->instantiate(arena)
+                                                  : std::make_unique<TracedExecution>(*this, arena);
   }
 
  private:
   /// Its steps are not timed.
   class TracedExecution final : public Execution {
    public:
-    explicit TracedExecution(const DspProgram& program) : program_(&program), inner_(program.inner_->instantiate()) {}
+    TracedExecution(const DspProgram& program, const std::shared_ptr<Arena>& arena)
+        : program_(&program), inner_(program.inner_->instantiate(arena)) {}
 
     void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
              std::span<double>) override {

@@ -11,7 +11,7 @@ namespace {
 /// The best of a few runs. The first also pays for whatever the driver puts off.
 double best_seconds(Assembler& assembler) {
   const auto program = assembler.finish();
-  const auto execution = program->instantiate();
+  const auto execution = program->instantiate(std::make_shared<Arena>());
   double best = HUGE_VAL;
   for (int run = 0; run < 3; ++run) {
     const auto start = std::chrono::steady_clock::now();

@@ -20,7 +20,7 @@ class NodeByNodeProgram final : public Program {
 
   std::span<const StepInfo> steps() const override { return steps_; }
   std::span<const Probe> probes() const override { return probes_; }
-  std::unique_ptr<Execution> instantiate() const override;
+  std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& /*arena*/) const override;
 
   Graph graph;
 
@@ -76,7 +76,7 @@ class NodeByNodeExecution final : public Execution {
   const Graph* graph_;
 };
 
-std::unique_ptr<Execution> NodeByNodeProgram::instantiate() const {
+std::unique_ptr<Execution> NodeByNodeProgram::instantiate(const std::shared_ptr<Arena>& /*arena*/) const {
   return std::make_unique<NodeByNodeExecution>(graph);
 }
 

@@ -57,8 +57,8 @@ class VpuProgram final : public Program {
 
   std::span<const StepInfo> steps() const override { return steps_; }
   std::span<const Probe> probes() const override { return probes_; }
-  std::unique_ptr<Execution> instantiate() const override {
-    return std::make_unique<VpuExecution>(on_cpu_->instantiate(), owners_);
+  std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& arena) const override {
+    return std::make_unique<VpuExecution>(on_cpu_->instantiate(arena), owners_);
   }
 
  private:

@@ -68,7 +68,7 @@ class PluginProgram final : public Program {
 
   std::span<const StepInfo> steps() const override { return steps_; }
   std::span<const Probe> probes() const override { return probes_; }
-  std::unique_ptr<Execution> instantiate() const override;
+  std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& /*arena*/) const override;
   const brink_graph& view() const { return table_.view(); }
   const Connection& connection() const { return *connection_; }
   void* state() const { return state_.get(); }
@@ -192,7 +192,9 @@ class PluginExecution final : public Execution, private brink_run {
   std::exception_ptr thrown_;
 };
 
-std::unique_ptr<Execution> PluginProgram::instantiate() const { return std::make_unique<PluginExecution>(*this); }
+std::unique_ptr<Execution> PluginProgram::instantiate(const std::shared_ptr<Arena>& /*arena*/) const {
+  return std::make_unique<PluginExecution>(*this);
+}
 
 class PluginDevice final : public Device {
  public:

@@ -188,7 +188,7 @@ void Trial::output(ValueId value) {
       }
       all_steps_ += join(steps_, "\n") + "\n";
       chains_ = std::max(chains_, static_cast<const cpu::CpuProgram&>(*program).chains.size());
-      const auto execution = program->instantiate();
+      const auto execution = program->instantiate(std::make_shared<Arena>());
       for (const Inference& inference : runs) {
         if (auto result = matches(*execution, inference, outputs, threads == 1, tolerance, *this); !result) {
           return result << format(" on {} with {} threads\n{}\n{}", isa, threads, steps_, graph());

@@ -199,7 +199,7 @@ TEST(CpuState, SurvivesAFailedInference) {
   t.graph().add_output("y", ops::gather(t, window, t.plain_input(integer_list({0}))));
   const auto device = make_cpu_device(1);
   const auto program = device->compile(t.graph());
-  const auto execution = program->instantiate();
+  const auto execution = program->instantiate(std::make_shared<Arena>());
   const Tensor x = floats({1}, {5});
   const Tensor index = integer_list({3});
   Tensor y(ElementType::f32, {1});

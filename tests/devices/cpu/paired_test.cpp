@@ -54,7 +54,7 @@ std::string multiply_on_cpu(const Tensor& x, const Tensor& weights, Tensor& y) {
   y = Tensor(ElementType::f32, {kPairedRows, kPairedColumns});
   const std::byte* const input = x.data();
   std::byte* const output = y.data();
-  program->instantiate()->run({&input, 1}, {&output, 1}, {});
+  program->instantiate(std::make_shared<Arena>())->run({&input, 1}, {&output, 1}, {});
   const std::string kernel = program->steps()[0].kernel;
   return kernel.substr(0, kernel.rfind('_'));
 }

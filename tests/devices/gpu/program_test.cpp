@@ -57,7 +57,7 @@ TEST_P(Gpu, BadDataIsAnErrorThatLeavesTheStateAlone) {
   t.graph().add_output("y", ops::gather(t, state, index));
   const auto gpu = device();
   const auto program = gpu->compile(t.graph());
-  const auto execution = program->instantiate();
+  const auto execution = program->instantiate(std::make_shared<Arena>());
   const auto run = [&](int64_t divisor) {
     const Tensor input = integer_list({divisor});
     Tensor y(ElementType::f32, {1});
@@ -91,7 +91,7 @@ TEST_P(Gpu, EveryStepHasATime) {
   const auto program = gpu->compile(t.graph());
   Tensor y(ElementType::f32, {1, 8, 9, 9});
   std::vector<double> seconds(program->steps().size());
-  const auto execution = program->instantiate();
+  const auto execution = program->instantiate(std::make_shared<Arena>());
   // A clock may be too coarse for one short command.
   for (int run = 0; run < 5; ++run)
     execution->run(std::vector{t.input_values()[0].data()}, std::vector{y.data()}, seconds);
@@ -112,7 +112,7 @@ TEST_P(Gpu, ExecutionsOfOneProgramRunAtOnce) {
   std::vector<std::jthread> threads;
   for (int thread = 0; thread < 3; ++thread) {
     threads.emplace_back([&, x = t.random.floats({1, 4, 3, 3})] {
-      const auto execution = program->instantiate();
+      const auto execution = program->instantiate(std::make_shared<Arena>());
       const Tensor expected = evaluate(t.graph(), std::vector{x})[0];
       for (int run = 0; run < 4; ++run) {
         Tensor y(ElementType::f32, expected.shape());
@@ -147,7 +147,8 @@ TEST_P(Gpu, AProbeReadsAndReplacesOnePartOfAConcat) {
 
   Replacer replacer;
   Tensor y(ElementType::f32, expected.shape());
-  program->instantiate()->run_probed(std::vector{t.input_values()[0].data()}, std::vector{y.data()}, replacer);
+  program->instantiate(std::make_shared<Arena>())
+      ->run_probed(std::vector{t.input_values()[0].data()}, std::vector{y.data()}, replacer);
   for (int64_t i = 0; i < y.size(); ++i) {
     EXPECT_NEAR(i < 8 ? real_at(y, i) : real_at(replacer.seen, i - 8), real_at(expected, i), 1e-5);
     EXPECT_TRUE(i < 8 || real_at(y, i) == 1);

@@ -1,9 +1,11 @@
 """State, counters, threads and inferences in the background."""
 
+import os
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import package_models as models
@@ -37,6 +39,23 @@ def test_a_model_and_each_request_keep_their_own_state(summing, tmp_path):
     assert request([1, 1]).tolist() == [-11, -21]
     request.reset_state()
     assert request([1, 1]).tolist() == [-1, -1]
+
+
+def test_all_shapes_share_one_block_of_memory_that_can_be_given_back(tmp_path):
+    def resident_megabytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+    nodes = [make_node("Mul", ["x", "w"], ["outer"]), make_node("ReduceMax", ["outer"], ["y"], keepdims=0)]
+    weights = np.linspace(0, 1, 4000, dtype=np.float32)
+    model = save_onnx(tmp_path / "m.onnx", nodes, {"x": ["n", 1]}, ["y"], {"w": weights})
+    request = brink.compile(model, threads=1).create_request()
+    before = resident_megabytes()
+    for rows in [*range(2490, 2500), 2490]:
+        assert request(np.full((rows, 1), rows, np.float32)) == rows
+    assert 35 < resident_megabytes() - before < 60
+    request.release_memory()
+    assert resident_megabytes() - before < 10
+    assert request(np.full((2495, 1), 3, np.float32)) == 3
 
 
 def test_counters(tmp_path):

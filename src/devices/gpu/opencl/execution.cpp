@@ -231,6 +231,8 @@ class GpuExecution final : public Execution {
 
 }  // namespace
 
-std::unique_ptr<Execution> GpuProgram::instantiate() const { return std::make_unique<GpuExecution>(*this); }
+std::unique_ptr<Execution> GpuProgram::instantiate(const std::shared_ptr<Arena>& /*arena*/) const {
+  return std::make_unique<GpuExecution>(*this);
+}
 
 }  // namespace brink::gpu

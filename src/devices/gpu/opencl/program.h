@@ -74,7 +74,7 @@ struct ProbePlace {
 struct GpuProgram final : Program {
   std::span<const StepInfo> steps() const override { return step_infos; }
   std::span<const Probe> probes() const override { return probe_infos; }
-  std::unique_ptr<Execution> instantiate() const override;
+  std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& /*arena*/) const override;
 
   Context* context = nullptr;
   bool is_timed = false;
