@@ -233,7 +233,8 @@ void Request::save_state(const std::string& path) const {
 }
 
 void Request::load_state(const std::string& path) {
-  const auto values = in_file(path, [&] { return matched(read_state_file(path), impl_->model->ports.states); });
+  const auto values = in_file(
+      path, [&] { return matched(migrated(read_state_file(path), impl_->model->states), impl_->model->ports.states); });
   impl_->when_idle([&] {
     for (size_t i = 0; i < values.size(); ++i) impl_->state.set(i, values[i]);
   });

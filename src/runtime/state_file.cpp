@@ -1,11 +1,13 @@
 #include "runtime/state_file.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
 #include "base/errors.h"
 #include "base/mapped_file.h"
 #include "base/output_file.h"
+#include "transform/stream/streaming.h"
 
 namespace brink {
 namespace {
@@ -100,6 +102,19 @@ std::vector<NamedTensor> read_state_file(const std::string& path) {
   std::vector<NamedTensor> states;
   for (Word count = cursor.word(); count > 0; --count) states.push_back(read_state(cursor));
   return states;
+}
+
+std::vector<NamedTensor> migrated(std::vector<NamedTensor> saved, std::span<const State> states) {
+  for (const State& state : states) {
+    if (is_float(state.initial.type()) || std::ranges::count(saved, state.name, &NamedTensor::name) > 0) continue;
+    // Each goes on as that model did: past the warm-up, with no filler, and with a loop's integer at its start.
+    if (state.name == stream::kStepState) {
+      saved.push_back({state.name, Tensor::of<std::int32_t>({1}, {stream::kMostCount})});
+    } else if (state.name.ends_with(".filler") || state.name.find("/variable_") != std::string::npos) {
+      saved.push_back({state.name, state.initial});
+    }
+  }
+  return saved;
 }
 
 }  // namespace brink

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "brink/tensor.h"
+#include "graph/graph.h"
 
 // The file that holds a request's state. docs/state.md has its layout.
 namespace brink {
@@ -17,5 +17,8 @@ struct NamedTensor {
 void write_state_file(const std::string& path, std::span<const NamedTensor> states);
 /// Throws InvalidArgument if the file is foreign or damaged, and Unsupported if it has a later version.
 std::vector<NamedTensor> read_state_file(const std::string& path);
+
+/// Gives the states of a file the integer counters that brink's own transforms did not yet make when it was saved.
+std::vector<NamedTensor> migrated(std::vector<NamedTensor> saved, std::span<const State> states);
 
 }  // namespace brink

@@ -104,6 +104,25 @@ TEST_P(States, AreSavedAndLoadedAsVersion1) {
   EXPECT_EQ(add(other, 1), 21.5);
 }
 
+TEST_P(States, OfAFileWithoutBrinksOwnCountersGetThem) {
+  const auto counter = [](std::int32_t count) { return Tensor::of<std::int32_t>({1}, {count}); };
+  Graph graph = scaling({1}, 2);
+  graph.add_state("total", floats({1}, {0}));
+  for (const char* name : {"brink.step", "x.filler"}) graph.add_state(name, counter(0));
+  graph.add_state("scan/sum/variable_2", counter(7));
+  Request later = request_for(graph);
+  later.set_state("scan/sum/variable_2", counter(99));
+  write(from_hex(kVersion1));
+  later.load_state(path_);
+  EXPECT_TRUE(close(later.state("total"), floats({1}, {20.5}), 0));
+  EXPECT_TRUE(close(later.state("brink.step"), counter(1 << 23), 0));
+  EXPECT_TRUE(close(later.state("x.filler"), counter(0), 0));
+  EXPECT_TRUE(close(later.state("scan/sum/variable_2"), counter(7), 0));
+
+  graph.add_state("users_own", counter(0));
+  EXPECT_TRUE(refuses([&] { request_for(graph).load_state(path_); }, kInvalid, "lacks the state 'users_own'"));
+}
+
 TEST_P(States, AreUntouchedByADamagedFile) {
   add(request_, 3);
   const std::string good = from_hex(kVersion1);
