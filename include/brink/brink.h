@@ -3,6 +3,7 @@
 // The whole C++ API. A Model is read from a file and compiled for a device; a CompiledModel makes Requests, which run
 // it.
 #include "brink/benchmark.h"
+#include "brink/channels.h"
 #include "brink/check.h"
 #include "brink/compiled_model.h"
 #include "brink/devices.h"
