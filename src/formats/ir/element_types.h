@@ -11,9 +11,9 @@ std::string_view precision_text(ElementType type);
 
 inline bool is_half(ElementType type) { return type == ElementType::f16 || type == ElementType::bf16; }
 
-/// The attribute, with its version, of a layer that brink wrote only for OpenVINO to keep a state right. brink reads
-/// such a layer as its first input.
-inline constexpr std::string_view kStateCarrier = "brink_state_carrier";
-inline constexpr int64_t kStateCarrierVersion = 1;
+/// The attribute, with its version, of a layer that brink wrote only to keep OpenVINO from a fault. brink reads such a
+/// layer as its first input.
+inline constexpr std::string_view kWorkaround = "brink_workaround";
+inline constexpr int64_t kWorkaroundVersion = 1;
 
 }  // namespace brink::formats::ir

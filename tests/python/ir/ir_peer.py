@@ -4,6 +4,7 @@ import concurrent.futures
 import functools
 import multiprocessing
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -35,7 +36,10 @@ class Request:
         model = core().read_model(path)
         assert all(len(port.names) == 1 for port in [*model.inputs, *model.outputs])
         self.output_names = [port.any_name for port in model.outputs]
-        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, **EXACT_SUMS}
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+        # What brink writes has to be right without that help.
+        if "brink_weights=" not in Path(path).read_text():
+            settings |= EXACT_SUMS
         self.request = core().compile_model(model, "CPU", settings).create_infer_request()
 
     def __call__(self, inputs):

@@ -88,14 +88,14 @@ def test_refuses_all_that_ir_lacks_in_one_message(brink):
 
 def test_a_state_that_openvino_keeps_in_32_bits_reads_as_it_was(brink):
     """A running sum in i16, which OpenVINO holds in i32."""
-    model = Path(__file__).with_name("fixtures") / "state_carrier_1.xml"
+    model = Path(__file__).with_name("fixtures") / "workaround_1.xml"
     assert [(state["name"], state["type"]) for state in brink.json("inspect", model)["state"]] == [("total", "i16")]
     sums = brink.run(model, {"x": np.int16([[30000], [5000]])}, command="stream")
     assert_outputs_close(sums, {"y": np.int16([[30000], [35000 - 65536]])})
 
     later = shutil.copy(model.with_suffix(".bin"), brink.folder / "later.bin").with_suffix(".xml")
-    later.write_text(model.read_text().replace('brink_state_carrier="1"', 'brink_state_carrier="2"'))
-    brink.refuses("run", later, *brink.inputs({"x": np.int16([1])}), saying='brink_state_carrier="2"')
+    later.write_text(model.read_text().replace('brink_workaround="1"', 'brink_workaround="2"'))
+    brink.refuses("run", later, *brink.inputs({"x": np.int16([1])}), saying='brink_workaround="2"')
 
 
 @pytest.mark.parametrize(

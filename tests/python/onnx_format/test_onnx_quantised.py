@@ -121,12 +121,9 @@ def test_static_quantisation(brink, tmp_path, options):
 def test_openvino_runs_the_written_model_in_integers(brink, tmp_path, activations):
     from ir.ir_peer import core
 
-    model = quantised(
-        classifier(tmp_path / "float.onnx"), PICTURE, activations=activations, reduce_range=PEERS_SATURATE
-    )
+    model = quantised(classifier(tmp_path / "float.onnx"), PICTURE, activations=activations, reduce_range=True)
     inputs = {"x": noise(*PICTURE)}
-    # On one thread, OpenVINO's snippets get two dense layers in a row wrong, from the ONNX file as well.
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "SNIPPETS_MODE": "DISABLE"}
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
     compiled = core().compile_model(brink.convert(model, "xml"), "CPU", settings)
     assert_agree({port.any_name: array for port, array in compiled(inputs).items()}, run_peer(model, inputs))
     layers = [op.get_rt_info() for op in compiled.get_runtime_model().get_ops()]

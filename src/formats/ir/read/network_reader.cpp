@@ -87,8 +87,8 @@ ValueIds NetworkReader::read_layer(Site& site) {
   const auto reader = readers.find(lower_case(site.layer.type));
   if (reader == readers.end()) throw Unsupported("{}", kNoSuchOperator);
   if (site.data.word("auto_broadcast", "") == "pdpd") site.data.refuse("auto_broadcast");
-  if (!site.data.has(kStateCarrier)) return reader->second(site);
-  if (site.data.integer(kStateCarrier) != kStateCarrierVersion) site.data.refuse(kStateCarrier);
+  if (!site.data.has(kWorkaround)) return reader->second(site);
+  if (site.data.integer(kWorkaround) != kWorkaroundVersion) site.data.refuse(kWorkaround);
   return {site[0]};
 }
 

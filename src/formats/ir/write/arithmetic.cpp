@@ -1,6 +1,7 @@
 #include "formats/ir/write/arithmetic.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "ops/binary.h"
 #include "ops/cast.h"
@@ -46,6 +47,14 @@ bool is_short_integer(ElementType type) {
 }
 
 }  // namespace
+
+Wire clamp(LayerList& w, Wire x, double low, double high) {
+  // OpenVINO cannot parse "inf".
+  constexpr double kLargest = std::numeric_limits<double>::max();
+  return w.add("Clamp", 1, {x}, {{"min", std::max(low, -kLargest)}, {"max", std::min(high, kLargest)}});
+}
+
+Wire round_to_even(LayerList& w, Wire x) { return w.add("Round", 5, {x}, {{"mode", "half_to_even"}}); }
 
 Wire exact_remainder(LayerList& w, Wire a, Wire q, Wire b) {
   const auto divisor = split_digits(w, b);

@@ -7,6 +7,10 @@
 // floats by multiplying with a reciprocal and integers in f32, keeps integers in 32 bits, and saturates bytes.
 namespace brink::formats::ir {
 
+/// Either bound may be infinite.
+Wire clamp(LayerList& w, Wire x, double low, double high);
+Wire round_to_even(LayerList& w, Wire x);
+
 /// a - q * b in f32, for a `q` near a / b, without the rounding of the product.
 Wire exact_remainder(LayerList& w, Wire a, Wire q, Wire b);
 /// a / b in f32, rounded as IEEE 754 does. OpenVINO's own 41 / 41 is below 1.

@@ -8,27 +8,12 @@
 #include "formats/ir/write/arithmetic.h"
 #include "formats/ir/write/network_writer.h"
 #include "ops/cast.h"
-#include "ops/conv.h"
-#include "ops/elements.h"
-#include "ops/matmul.h"
-#include "ops/quantize_linear.h"
-#include "ops/quantized/quantization.h"
-#include "ops/reshape.h"
-#include "ops/transpose.h"
 
 namespace brink::formats::ir {
 namespace {
 
 using namespace ops;
 constexpr ElementType kBool = ElementType::boolean;
-
-Wire clamp(LayerList& w, Wire x, double low, double high) {
-  // OpenVINO cannot parse "inf".
-  constexpr double kLargest = std::numeric_limits<double>::max();
-  return w.add("Clamp", 1, {x}, {{"min", std::max(low, -kLargest)}, {"max", std::min(high, kLargest)}});
-}
-
-Wire round_to_even(LayerList& w, Wire x) { return w.add("Round", 5, {x}, {{"mode", "half_to_even"}}); }
 
 Wire unary_with_parameters(LayerList& w, const Unary& op, Wire x) {
   using enum Unary::Function;
@@ -195,89 +180,8 @@ Wires write_cast(NodeSite& s, const Cast& op) {
   return {s.w.convert(s[0], op.to)};
 }
 
-/// A scale or zero point, in a shape that broadcasts against the data.
-template <class Quantizer>
-Wire spread(NodeSite& s, const Quantizer& op, size_t input, ElementType type) {
-  const Wire values = s.w.convert(s[input], type);
-  if (s.in.shape(input).element_count() == 1) return s.w.reshape(values, {});
-  const size_t axis = op.axis.in(s.in.rank(0));
-  if (op.block_size > 0) {
-    Ints blocks = first_integers(s.in.shape(0)[axis].value());
-    for (int64_t& block : blocks) block /= op.block_size;
-    return s.w.take(values, blocks, static_cast<int64_t>(axis));
-  }
-  Ints sizes(s.in.rank(0), 1);
-  sizes[axis] = -1;
-  return s.w.reshape(values, sizes);
-}
-
-/// Whether the graph multiplies by integer weights.
-bool has_quantized_products(const Graph& graph) {
-  const auto is_dequantized = [&](ValueId value) {
-    const Node* node = graph.producer(value);
-    while (node != nullptr && (node->op.is<Transpose>() || only_reshapes(node->op)))
-      node = graph.producer(node->inputs[0]);
-    return node != nullptr && node->op.is<DequantizeLinear>();
-  };
-  return std::any_of(graph.nodes().begin(), graph.nodes().end(), [&](const Node& node) {
-    return (node.op.is<Conv>() || node.op.is<ConvTranspose>() || node.op.is<MatMul>()) &&
-           is_dequantized(node.inputs[1]);
-  });
-}
-
-/// Only from this form does OpenVINO choose integer kernels. It may round a tie the other way.
-Wire as_fake_quantize(NodeSite& s, const Quantization& quantization, ElementType to) {
-  LayerList& w = s.w;
-  Ints sizes;
-  if (quantization.scales.size() > 1) {
-    sizes.assign(s.in.rank(0), 1);
-    sizes[quantization.axis] = std::ssize(quantization.scales);
-  }
-  const auto real_end = [&](double level) {
-    std::vector<double> ends;
-    for (size_t c = 0; c < quantization.scales.size(); ++c) {
-      ends.push_back((level - static_cast<double>(quantization.zero_points[c])) * quantization.scales[c]);
-    }
-    return w.constant(from_reals(ElementType::f32, sizes, ends));
-  };
-  const double low = lowest_level(to);
-  const double high = highest_level(to);
-  Wire x = w.convert(s[0], ElementType::f32);
-  // OpenVINO may drop a FakeQuantize of 16 bits, and with it an activation that only its range implies.
-  if (size_of(to) > 1 && sizes.empty())
-    x = clamp(w, x, real_at(w.value(real_end(low)), 0), real_at(w.value(real_end(high)), 0));
-  const Wire levels =
-      w.add("FakeQuantize", 1, {x, real_end(low), real_end(high), w.scalar_like(x, low), w.scalar_like(x, high)},
-            {{"levels", static_cast<int64_t>(high - low) + 1}, {"auto_broadcast", "numpy"}});
-  return w.convert(levels, to);
-}
-
-Wires write_quantize(NodeSite& s, const QuantizeLinear& op) {
-  const QuantizationPtr quantization = quantization_of(s.w.graph(), s.node);
-  if (quantization && size_of(op.to) <= sizeof(std::int16_t) && has_quantized_products(s.w.graph())) {
-    return {as_fake_quantize(s, *quantization, op.to)};
-  }
-  LayerList& w = s.w;
-  constexpr ElementType kReal = ElementType::f32;
-  Wire y = round_to_even(w, w.combine("Divide", w.convert(s[0], kReal), spread(s, op, 1, kReal)));
-  if (s.has(2)) y = w.combine("Add", y, spread(s, op, 2, kReal));
-  return {w.convert(clamp(w, y, real_at(lowest_value(op.to), 0), real_at(highest_value(op.to), 0)), op.to)};
-}
-
-Wires write_dequantize(NodeSite& s, const DequantizeLinear& op) {
-  LayerList& w = s.w;
-  // A layer even for a constant, so that weights stay integers.
-  Wire y = w.add("Convert", 1, {s[0]}, {{"destination_type", "f32"}}, ElementType::f32);
-  const bool is_centred =
-      !s.has(2) || (s.in.constant(2) != nullptr && identical(s.in[2], Tensor(s.in[2].type(), s.in[2].shape())));
-  if (!is_centred) y = w.combine("Subtract", y, spread(s, op, 2, ElementType::f32));
-  return {w.convert(w.combine("Multiply", y, spread(s, op, 1, ElementType::f32)), s.output().element)};
-}
-
 }  // namespace
 
-Wires write_elementwise(NodeSite& site) {
-  return write_with(site, write_unary, write_binary, write_where, write_cast, write_quantize, write_dequantize);
-}
+Wires write_elementwise(NodeSite& site) { return write_with(site, write_unary, write_binary, write_where, write_cast); }
 
 }  // namespace brink::formats::ir

@@ -62,6 +62,11 @@ Wire LayerList::select(Wire condition, Wire a, Wire b) {
   return add("Select", 1, {condition, a, b}, {{"auto_broadcast", "numpy"}}, element(a));
 }
 
+Wire LayerList::opaque_copy(Wire x) {
+  return add(element(x) == ElementType::boolean ? "LogicalOr" : "Maximum", 1, {x, x},
+             {{"auto_broadcast", "numpy"}, {kWorkaround, kWorkaroundVersion}});
+}
+
 Wire LayerList::convert(Wire x, ElementType to) {
   if (element(x) == to) return x;
   if (const Tensor known = value(x)) return constant(converted(known, to));

@@ -28,6 +28,8 @@ class LayerList {
   Wire scalar_like(Wire like, double value);
 
   Wire select(Wire condition, Wire a, Wire b);
+  /// `x` again, where OpenVINO cannot see through to it.
+  Wire opaque_copy(Wire x);
   Wire convert(Wire x, ElementType to);
   Wire reshape(Wire x, const Ints& sizes);
   Wire transpose(Wire x, const Ints& order);

@@ -31,7 +31,7 @@ ElementType carrier_of(ElementType type) {
 
 Wire carried_as(LayerList& w, Wire x, ElementType to) {
   if (w.element(x) == to) return x;
-  return w.add("Convert", 1, {x}, {{"destination_type", type_text(to)}, {kStateCarrier, kStateCarrierVersion}}, to);
+  return w.add("Convert", 1, {x}, {{"destination_type", type_text(to)}, {kWorkaround, kWorkaroundVersion}}, to);
 }
 
 /// A copy of `x` if it lies in an input's or a variable's memory. From there, OpenVINO's CPU device loses what it
@@ -41,9 +41,7 @@ Wire in_own_memory(LayerList& w, Wire x) {
                                          "Split",   "Gather",  "VariadicSplit", "Broadcast", "Tile"};
   Wire source = x;
   while (std::ranges::count(kViews, w.layer(source).type) != 0) source = w.layer(source).inputs[0];
-  if (!w.layer(source).is("Parameter") && !w.layer(source).is("ReadValue")) return x;
-  return w.add(w.element(x) == ElementType::boolean ? "LogicalOr" : "Maximum", 1, {x, x},
-               {{"auto_broadcast", "numpy"}, {kStateCarrier, kStateCarrierVersion}});
+  return w.layer(source).is("Parameter") || w.layer(source).is("ReadValue") ? w.opaque_copy(x) : x;
 }
 
 /// Constants for the outputs of a node that gives no elements, which some of OpenVINO's layers crash on.
@@ -134,8 +132,8 @@ Wires NetworkWriter::add_node(const Node& node) {
   if (Wires outputs = write_custom(site); !outputs.empty()) return outputs;
   if (const auto* opaque = node.op.as<ops::Opaque>()) throw Unsupported("{}", opaque->reason);
   require_ranks(site);
-  for (const auto family : {write_empty, write_elementwise, write_movement, write_pad, write_spatial, write_reduction,
-                            write_recurrent, write_control_flow}) {
+  for (const auto family : {write_empty, write_elementwise, write_movement, write_pad, write_quantization,
+                            write_spatial, write_reduction, write_recurrent, write_control_flow}) {
     if (Wires outputs = family(site); !outputs.empty()) return outputs;
   }
   throw Unsupported("IR has no such layer");

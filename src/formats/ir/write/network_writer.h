@@ -74,9 +74,14 @@ Wires write_custom(NodeSite& site);
 Wires write_elementwise(NodeSite& site);
 Wires write_movement(NodeSite& site);
 Wires write_pad(NodeSite& site);
+Wires write_quantization(NodeSite& site);
 Wires write_recurrent(NodeSite& site);
 Wires write_reduction(NodeSite& site);
 Wires write_spatial(NodeSite& site);
+
+/// Input 1 of a convolution or a matrix product. Where OpenVINO's integer kernels would be wrong, they are kept from
+/// it.
+Wire product_weights(NodeSite& site);
 
 /// A layer for a function that one of the tables of spellings.h may have.
 template <class Table, class Function>

@@ -27,7 +27,7 @@ Wires write_matmul(NodeSite& s, const MatMul& op) {
   // OpenVINO leaves a sum of no terms unwritten.
   if (s.in.shape(0).is_ranked() && s.in.shape(0).dims().back() == 0 && result.shape.is_static())
     return {w.repeat(w.scalar_like(s[0], 0), w.integers(result.shape.sizes()))};
-  const Wire y = w.add("MatMul", 1, {promoted(w, s[0]), promoted(w, s[1])},
+  const Wire y = w.add("MatMul", 1, {promoted(w, s[0]), promoted(w, product_weights(s))},
                        {{"transpose_a", false}, {"transpose_b", op.transpose_b}});
   return {demoted(w, y, result.element)};
 }
@@ -94,8 +94,7 @@ Wires write_reduce(NodeSite& s, const Reduce& op) {
       !op.keep_dims && !w.value(axes) && s.has(1) && s.in.all_ranked() && s.in.shape(1).is_static();
   Wire y = reduction_of(w, op.function, selects ? s[0] : promoted(w, s[0]), axes, op.keep_dims || drops_later);
   // OpenVINO fuses a following constant into a reduction of integers, and then applies it more than once.
-  if (!is_float(result.element) && result.element != ElementType::boolean && !s.in.dims(0))
-    y = w.combine("Maximum", y, y);
+  if (!is_float(result.element) && result.element != ElementType::boolean && !s.in.dims(0)) y = w.opaque_copy(y);
   if (drops_later) {
     Wire sizes = w.integers({});
     if (const int64_t rank = std::ssize(s.in.shape(0).dims()) - s.in.shape(1).element_count().value(); rank > 0)

@@ -26,10 +26,10 @@ Attributes window_attributes(const Window& window) {
 
 /// A grouped layer's weights have a leading axis for the group.
 Wire convolve(NodeSite& s, std::string_view type, const Window& window, int64_t groups, Attributes data) {
-  if (groups == 1) return s.w.add(type, 1, {s[0], s[1]}, std::move(data));
+  if (groups == 1) return s.w.add(type, 1, {s[0], product_weights(s)}, std::move(data));
   Ints sizes{groups, -1, s.in.shape(1)[1].value()};
   sizes.insert(sizes.end(), window.kernel.begin(), window.kernel.end());
-  return s.w.add(format("Group{}", type), 1, {s[0], s.w.reshape(s[1], sizes)}, std::move(data));
+  return s.w.add(format("Group{}", type), 1, {s[0], s.w.reshape(product_weights(s), sizes)}, std::move(data));
 }
 
 Wire with_bias(NodeSite& s, Wire y, size_t spatial_rank) {
