@@ -104,14 +104,7 @@ def test_a_state_that_openvino_keeps_in_32_bits_reads_as_it_was(brink):
         (make_node("Relu", ["x"], ["y"]), None, {}, ["input 'x'", "rank", "--input_shape"]),
         (make_node("Squeeze", ["x"], ["y"], name="n"), ["a", 2], {}, ["node 'n'", "rank", "--input_shape"]),
         (make_node("Mul", ["x", "k"], ["y"], name="n"), (np.int64, [2]), {"k": 2**40}, ["node 'n'", str(2**40)]),
-        (make_node("LRN", ["x"], ["y"], name="n", size=3), [1, "c", 2, 2], {}, ["node 'n'", "channels"]),
         (make_node("MaxPool", ["x"], ["y"], kernel_shape=[2] * 4), [1, 1, 3, 3, 3, 3], {}, "three spatial axes"),
-        (
-            make_node("MaxPool", ["x"], ["most", "y"], kernel_shape=[3], strides=[2], auto_pad="SAME_UPPER"),
-            [1, 1, "t"],
-            {},
-            ["SAME", "--input_shape"],
-        ),
     ],
 )
 def test_refuses_what_openvino_would_not_run_right(brink, node, x, weights, saying):

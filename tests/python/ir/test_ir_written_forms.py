@@ -101,7 +101,9 @@ for mode in ["nearest", "linear"]:
 resize("batch-and-channels", noise(2, 3, 4, 5), [3, 5, 4, 7], fixed=True)
 resize("six-axes", noise(1, 1, 2, 2, 3, 3), [1, 1, 2, 2, 5, 4], fixed=True)
 resize("bytes", integers(np.uint8, 1, 1, 3, 3), scales=f32([1, 1, 2, 2]))
-one("positions", "MaxPool", [noise(1, 2, 8, 7)], outputs=2, fixed=True, kernel_shape=[3, 3], auto_pad="SAME_UPPER")
+for padding in ["SAME_UPPER", "SAME_LOWER"]:
+    one(padding, "MaxPool", [noise(2, 2, 8, 7)], outputs=2, kernel_shape=[3, 4], strides=[2, 3], auto_pad=padding)
+one("channels", "LRN", [noise(2, 6, 2, 3)], size=3, alpha=0.5, bias=1.5)
 grid = np.round(noise(1, 9, 9, 2) * 8) / 4
 one("ties", "GridSample", [noise(1, 2, 4, 5), grid], mode="nearest", padding_mode="reflection", fixed=True)
 one("padded", "DFT", [noise(2, 7, 3, 1)], [np.int64(16), np.int64(1)], onesided=1, fixed=True)

@@ -65,8 +65,8 @@ def test_operators(brink, tmp_path, cases, family, sizes):
     shape_of = (lambda array: array.shape) if sizes == "known" else (lambda array: [None] * array.ndim)
     inputs, expected = build(cases, cases.ALL[family], tmp_path / "model.pb", shape_of)
     check(brink, "model.pb", inputs, expected, *naming(expected))
-    # IR can express TensorFlow's half-pixel bicubic only for known sizes.
-    for target in ["onnx"] if (family, sizes) == ("bicubic", "unknown") else ["onnx", "xml"]:
+    # IR needs known sizes for TensorFlow's half-pixel bicubic, and for the rank of a GatherNd.
+    for target in ["onnx"] if family in ("bicubic", "gathers") and sizes == "unknown" else ["onnx", "xml"]:
         check(brink, brink.convert("model.pb", target, *naming(expected)), inputs, expected, devices=["CPU"])
 
 

@@ -195,10 +195,27 @@ Wires write_layer_norm(NodeSite& s, const LayerNorm& op) {
   return {y};
 }
 
+/// OpenVINO's LRN needs a fixed number of channels. A pool over [N, 1, C, positions] does not.
+Wire normalized_by_pooling(NodeSite& s, const LocalResponseNorm& op) {
+  LayerList& w = s.w;
+  const Wire x = s[0];
+  const Wire squares =
+      w.add("Reshape", 1, {w.combine("Multiply", x, x), w.integers({0, 0, -1})}, {{"special_zero", true}});
+  Wire mean = w.add("AvgPool", 1, {w.add("Unsqueeze", 1, {squares, w.integers({1})})},
+                    {{"kernel", Ints{op.size, 1}},
+                     {"strides", Ints{1, 1}},
+                     {"pads_begin", Ints{op.size / 2, 0}},
+                     {"pads_end", Ints{op.size / 2, 0}},
+                     {"exclude-pad", false}});
+  mean = w.add("Reshape", 1, {mean, w.shape_of(x)}, {{"special_zero", false}});
+  const Wire base =
+      w.combine("Add", w.combine("Multiply", mean, w.scalar_like(x, op.alpha)), w.scalar_like(x, op.bias));
+  return w.combine("Multiply", x, w.combine("Power", base, w.scalar_like(x, -op.beta)));
+}
+
 Wires write_local_response_norm(NodeSite& s, const LocalResponseNorm& op) {
   if (op.size % 2 == 0) throw Unsupported("IR's LRN takes only an odd size");
-  if (s.in.shape(0).is_ranked() && !s.in.shape(0)[1].is_known())
-    throw Unsupported("OpenVINO's LRN needs a number of channels, which --input_shape may fix");
+  if (s.in.shape(0).is_ranked() && !s.in.shape(0)[1].is_known()) return {normalized_by_pooling(s, op)};
   // OpenVINO's CPU device drops the fraction of a bias, so such a bias is factored out.
   const float factor = op.bias > 0 && op.bias != std::floor(op.bias) ? op.bias : 1;
   const Wire y =

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "formats/ir/pool_rounding.h"
 #include "formats/ir/spellings.h"
+#include "formats/ir/write/arithmetic.h"
 #include "formats/ir/write/network_writer.h"
 #include "ops/conv.h"
 #include "ops/elements.h"
@@ -88,17 +89,51 @@ Pooling pooling(const Window& window, int opset_with_dilations) {
   return result;
 }
 
-Wires write_max_pool(NodeSite& s, const MaxPool& op) {
-  if (op.indices == MaxPool::Indices::column_major) throw Unsupported("IR gives positions in row-major order only");
-  // Along with positions, OpenVINO does not work out SAME padding for open sizes.
-  const bool needs_pads = op.indices != MaxPool::Indices::none && op.window.padding != Window::Padding::given;
-  const auto window = needs_pads ? op.window.with_given_pads(s.in.shape(0)) : op.window;
-  if (!window) throw Unsupported("OpenVINO gives positions under SAME padding only for sizes that --input_shape fixes");
-  auto [data, opset] = pooling(simplest(*window, s.in.shape(0)), 8);
-  if (opset == 1 && op.indices == MaxPool::Indices::none) return {s.w.add("MaxPool", 1, {s[0]}, data)};
+Wires max_pool_of(LayerList& w, Wire x, const Window& window, bool gives_positions) {
+  auto [data, opset] = pooling(window, 8);
+  if (opset == 1 && !gives_positions) return {w.add("MaxPool", 1, {x}, data)};
   data.add({"index_element_type", "i64"});
   data.add({"axis", 0});
-  return s.w.add_all("MaxPool", std::max(opset, 8), {s[0]}, data, {s.in.element(0), ElementType::i64});
+  return w.add_all("MaxPool", std::max(opset, 8), {x}, data, {w.element(x), ElementType::i64});
+}
+
+/// Along with positions, OpenVINO does not work out SAME padding for open sizes. So the input is padded first, and a
+/// padded copy of its own positions translates those that the pool gives.
+Wires max_pool_of_padded(NodeSite& s, const Window& window) {
+  LayerList& w = s.w;
+  Ints strides{1, 1}, spans{1, 1};
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    strides.push_back(window.strides[axis]);
+    spans.push_back(window.span(axis));
+  }
+  const Wire sizes = w.shape_of(s[0]), one = w.integer(1);
+  const Wire last = w.combine("Subtract", sizes, one);
+  // The last window starts this far before the last element.
+  const Wire behind = w.combine("FloorMod", last, w.integers(strides));
+  const Wire total =
+      w.combine("Maximum", w.combine("Subtract", w.combine("Subtract", w.integers(spans), one), behind), w.integer(0));
+  const Wire before = short_quotient(
+      w, window.padding == Window::Padding::same_lower ? w.combine("Add", total, one) : total, w.integer(2));
+  const auto padded = [&](Wire x, Wire filler) {
+    return w.add("Pad", 1, {x, before, w.combine("Subtract", total, before), filler}, {{"pad_mode", "constant"}});
+  };
+  Window plain = Window::of(window.kernel);
+  plain.strides = window.strides;
+  plain.dilations = window.dilations;
+  const Wires pooled = max_pool_of(w, padded(s[0], w.constant(lowest_value(s.in.element(0)))), plain, true);
+  const Wire count = w.add("ReduceProd", 1, {sizes, w.integers({0})}, {{"keep_dims", false}});
+  const Wire positions =
+      w.add("Reshape", 1, {w.add("Range", 4, {w.integer(0), count, one}, {{"output_type", "i64"}}), sizes},
+            {{"special_zero", false}});
+  return {pooled[0], w.gather(w.reshape(padded(positions, w.integer(0)), {-1}), pooled[1], 0)};
+}
+
+Wires write_max_pool(NodeSite& s, const MaxPool& op) {
+  if (op.indices == MaxPool::Indices::column_major) throw Unsupported("IR gives positions in row-major order only");
+  const bool gives_positions = op.indices != MaxPool::Indices::none;
+  const auto window = gives_positions ? op.window.with_given_pads(s.in.shape(0)) : op.window;
+  if (!window) return max_pool_of_padded(s, op.window);
+  return max_pool_of(s.w, s[0], simplest(*window, s.in.shape(0)), gives_positions);
 }
 
 Wire average(LayerList& w, Wire x, const Window& window, bool counts_padding) {
