@@ -136,6 +136,15 @@ TEST_P(Gpu, LinesAlongOneAxis) {
   });
 }
 
+TEST_P(Gpu, ExtremesPassOverNan) {
+  trials(12, [](Trial& t) {
+    Tensor x = t.random.floats({9, 6});
+    for (float& value : x.values<float>())
+      value = t.random.chance(0.5F) ? value : t.random.pick({NAN, NAN, INFINITY, -INFINITY});
+    t.output(t.emit(ops::ArgReduce{coin(t), 1, coin(t), coin(t)}, {t.plain_input(x)}));
+  });
+}
+
 TEST_P(Gpu, Normalisations) {
   trials(40, [](Trial& t) {
     Ints shape = shape_with_long_axis(t, 3);

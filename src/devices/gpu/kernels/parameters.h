@@ -175,6 +175,7 @@ typedef struct {
   int count;
   int largest;
   int last;
+  int passes_nan;
   /// For a running sum.
   int exclusive;
 } Lines;

@@ -1,10 +1,13 @@
 // The best `count` elements of each line, in order, and their positions. Each takes one pass over the line.
 
-/// Orders the elements of a line with no two equal: by value, with NaN the largest, and then by position.
+/// Orders the elements of a line with no two equal: by value, and then by position. NaN is the largest, but in a
+/// search for one extreme it neither beats a number nor is beaten, so there it wins only from the first place.
 HELPER ulong key_of(const Lines* p, float value, uint position) {
   const uint bits = isnan(value) ? 0x7FFFFFFF : value == 0 ? 0 : as_uint(value);
   const uint ordered = bits >> 31 ? ~bits : bits | 0x80000000;
-  return upsample(p->largest ? ordered : ~ordered, p->last ? position : 0x7FFFFFFF - position);
+  uint rank = p->largest ? ordered : ~ordered;
+  if (p->passes_nan && isnan(value)) rank = position == 0 ? 0xFFFFFFFE : 0;
+  return upsample(rank, p->last ? position : 0x7FFFFFFF - position);
 }
 
 KERNEL(GROUP, 1) select_best(global const real* x, global real* y, global long* positions, Lines p) {

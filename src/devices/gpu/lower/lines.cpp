@@ -156,9 +156,12 @@ void lower_response_norm(Lowering& l, const Fused& group) {
                                     op.alpha, op.beta, op.bias});
 }
 
-void emit_selection(Lowering& l, const LineViews& views, bool largest, bool last) {
+void emit_selection(Lowering& l, const LineViews& views, bool largest, bool last, bool passes_nan) {
   emit_lines(l, {.name = "select", .entry = "select_best"}, views,
-             {.count = static_cast<int>(views.y.shape[views.axis]), .largest = largest, .last = last});
+             {.count = static_cast<int>(views.y.shape[views.axis]),
+              .largest = largest,
+              .last = last,
+              .passes_nan = passes_nan});
 }
 
 Objection arg_reduce_objection(const Graph& graph, const Node& node) {
@@ -175,7 +178,7 @@ void lower_arg_reduce(Lowering& l, const Fused& group) {
   Ints shape = x.shape;
   shape[axis] = 1;
   const View positions = l.output(group.result(), row_major(l.shape(group.result()).size())).reshaped(shape).value();
-  emit_selection(l, {axis, x, l.temporary(x.type, shape, x.order()), positions}, op.largest, op.last);
+  emit_selection(l, {axis, x, l.temporary(x.type, shape, x.order()), positions}, op.largest, op.last, true);
 }
 
 Objection top_k_objection(const Graph& graph, const Node& node) {
@@ -193,7 +196,7 @@ void lower_top_k(Lowering& l, const Fused& group) {
   const View x = l.view(group.input(0));
   const ValueIds& outputs = group.node().outputs;
   emit_selection(l, {op.axis.in(x.rank()), x, l.output(outputs[0], x.order()), l.output(outputs[1], x.order())},
-                 op.largest, false);
+                 op.largest, false, false);
 }
 
 }  // namespace
