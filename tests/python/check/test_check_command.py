@@ -131,5 +131,5 @@ def test_no_report_replaces_a_file_that_is_read(brink, good, line):
     brink.inputs({"x": noise(1, 3, 12, 12)})
     target = brink.folder / line.split()[-1]
     before = target.read_bytes()
-    brink.refuses(*line.split(), saying="name another file")
+    brink.refuses(*line.split(), saying=["which this command reads", "choose another name"])
     assert target.read_bytes() == before

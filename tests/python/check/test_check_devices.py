@@ -19,9 +19,9 @@ def test_lists_the_fused_steps_that_run(brink):
 
 
 def test_blames_the_fusion_if_each_layer_is_right_alone(brink):
-    # Folded into the bias, the two shifts cancel. One after the other, they round the result away.
+    # Folded into the bias, two small shifts cancel. One after the other, they round so tiny a result.
     nodes = [node("Conv", ["x", "w"], "conv"), node("Add", ["conv", "up"], "high"), node("Add", ["high", "down"], "y")]
-    weights = {"w": noise(4, 4, 1, 1), "up": np.float32(1e6), "down": np.float32(-1e6)}
+    weights = {"w": noise(4, 4, 1, 1) / 1e4, "up": np.float32(200), "down": np.float32(-200)}
     model = save_onnx(brink.folder / "model.onnx", nodes, {"x": [1, 4, 5, 5]}, ["y"], weights)
     result = check(brink, model, status=1)
     assert result["faults"] == {"y": "fusion"}

@@ -168,7 +168,7 @@ def test_raw_booleans_are_0_or_1(brink):
 def test_output_paths(brink):
     feed = [two_inputs(brink), *brink.inputs({"a": noise(2), "b": noise(2)})]
     brink.refuses("run", *feed, "-o", "out.npy", saying=["one output", "--output"])
-    brink.refuses("run", *feed, "-o", "two.onnx", saying="ends in .npz")
+    brink.refuses("run", *feed, "-o", "other.onnx", saying="ends in .npz")
     brink.refuses("run", *feed, "-o", "absent/out.npz", saying="cannot be written")
 
 
