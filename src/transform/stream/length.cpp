@@ -40,7 +40,8 @@ Length Length::at_most(const Length& other) const {
 
 void OnlyLength::refuse(int64_t given) const {
   throw InvalidArgument(
-      "{}, and not {}\n  hint: if the position counts as it is written, leave time open with -1 in --input_shape; or "
+      "{}, and not {}\n  hint: if the model holds for other lengths as it is written, leave time open with -1 in "
+      "--input_shape; or "
       "else export the model with an open time axis",
       assumption, given);
 }

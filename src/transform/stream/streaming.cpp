@@ -6,7 +6,9 @@
 #include "base/errors.h"
 #include "graph/liveness.h"
 #include "graph/rewrite.h"
+#include "ops/binary.h"
 #include "ops/opaque.h"
+#include "ops/shape_of.h"
 #include "transform/simplify/rules.h"
 #include "transform/stream/walk.h"
 
@@ -102,6 +104,44 @@ Graph prepared(const Graph& whole, const std::vector<Walk::Input>& streamed) {
   }
   const Rule rules[] = {simplification::inline_known_branch};
   return rewrite(specialized(whole, facts), rules);
+}
+
+/// At a fixed length, arithmetic on the length itself folds to a constant that the walk cannot tell from any other.
+/// With time open it shows, as an operand that follows from shapes alone and has no time axis.
+std::optional<OnlyLength> length_in_arithmetic(const Graph& whole, std::vector<Walk::Input> streamed) {
+  const std::optional<int64_t> frames = streamed.front().fixed_length;
+  const auto reads_shape = [](const Node& node) { return node.op.is<ops::ShapeOf>(); };
+  if (!frames || std::ranges::none_of(whole.nodes(), reads_shape)) return std::nullopt;
+  for (Walk::Input& input : streamed) input.fixed_length.reset();
+  Graph open;
+  try {
+    open = prepared(whole, streamed);
+  } catch (const Error&) {
+    return std::nullopt;  // Baked sizes keep it from opening.
+  }
+  std::vector<bool> has_data(open.value_count());
+  for (const Port& port : open.inputs()) has_data[port.value.index] = true;
+  const auto is_data = [&](ValueId value) -> bool { return value && has_data[value.index]; };
+  std::vector<bool> counts_frames(open.value_count());
+  const auto is_length = [&](ValueId value) { return value && counts_frames[value.index]; };
+  for (const Node& node : open.nodes()) {
+    if (reads_shape(node) || std::ranges::none_of(node.inputs, is_data)) {
+      // The later inputs of other operators are sizes and positions, which do not become elements.
+      const bool counts =
+          reads_shape(node) || (node.op.is<ops::Binary>() ? std::ranges::any_of(node.inputs, is_length)
+                                                          : !node.inputs.empty() && is_length(node.inputs[0]));
+      for (const ValueId output : node.outputs)
+        counts_frames[output.index] = counts && open.constant(output) == nullptr && open.shape(output).is_static();
+      continue;
+    }
+    for (const ValueId output : node.outputs) has_data[output.index] = true;
+    if (!node.op.is<ops::Binary>() || std::ranges::none_of(node.inputs, is_length)) continue;
+    return OnlyLength{0, *frames,
+                      format("{} computes with the length, so the stream is exact when '{}' has the {} frames that it "
+                             "was exported with",
+                             describe(node), whole.inputs()[streamed.front().index].name, *frames)};
+  }
+  return std::nullopt;
 }
 
 /// Finds the periods of the inputs, by walking until no stride or join objects to them.
@@ -277,6 +317,7 @@ StreamingGraph make_streaming(const Graph& whole, const StreamOptions& options) 
     refuse_blockers(graph, setup, *walk);
   }
 
+  if (const auto only = length_in_arithmetic(whole, setup.inputs)) walk->timeline().rules().only.insert(*only);
   StreamingGraph result{without_unread_state(walk->target()), schedule_of(graph, setup, *walk)};
   for (Schedule::Input& input : result.schedule.inputs) {
     const auto is_filler = [&](const State& state) { return state.name == input.filler_state; };

@@ -100,6 +100,19 @@ def test_a_baked_position_streams_only_the_exported_length(brink, layer):
     brink("convert", model, "--stream=2", "--length=10", "-o", "out.onnx")
 
 
+@pytest.mark.parametrize("axis", [1, 2])
+def test_dividing_by_the_length_holds_a_stream_to_it(brink, axis):
+    def layers(net):
+        x = net.input("x", 1, 2, None)
+        return [net.op("Div", x, net.op("Cast", net.op("Gather", net.op("Shape", x), axis), to=1))]
+
+    model, x = save(brink.folder / "model.onnx", layers, 10).path, noise(1, 2, 15)
+    if axis == 1:
+        assert_close(brink.run(model, {"x": x}, "--axis=2", command="stream")["y"], x / 2)
+    else:
+        brink.refuses("stream", model, "--axis=2", *brink.inputs({"x": x}), saying="computes with the length")
+
+
 def test_verify_takes_a_clip_where_the_length_is_baked_in(brink):
     model = save(brink.folder / "model.onnx", stream_models.pixel_shuffle, 10).path
     done = brink("stream", model, "--axis=2", "--verify", *brink.inputs({"x": noise(1, 2, 30)}))
