@@ -262,8 +262,8 @@ ValueIds recognize_hard_sigmoid(Patch& patch) {
   nodes.push_back(clip.node);
   Nodes inner_nodes;
   auto [x, inner] = peel_scalars(patch, clip.input(0), inner_nodes);
-  // A shift that a scale has made large would cancel against the scaled input.
-  if (std::abs(inner.shift) <= kLargestShift) {
+  // With any other shift, the two rounded sixths would not cancel exactly at the foot of the ramp.
+  if (inner.shift == 0 || (inner.scale == 1 && inner.shift == 3)) {
     nodes.insert(nodes.end(), inner_nodes.begin(), inner_nodes.end());
   } else {
     x = clip.input(0);

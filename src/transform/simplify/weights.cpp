@@ -189,31 +189,28 @@ std::optional<Ints> channel_order(const Patch& patch, const Node& node) {
 
 ValueIds expand_batch_norm(Patch& patch) {
   const auto norm = current<ops::BatchNorm>(patch);
-  const ValueId x = patch.input(0);
   if (!norm || !patch.inputs().all_ranked()) return {};
-  const ElementType type = patch.element(x);
+  // The scale and the shift may not fit a type of 16 bits, even where the data and the result do.
+  const ElementType type = patch.element(patch.input(0));
   const ElementType wide = type == ElementType::f64 ? type : ElementType::f32;
-  const auto parameter = [&](size_t index) { return ops::cast(patch, patch.input(index), wide); };
-  const ValueId variance = ops::add(patch, parameter(4), ops::scalar(patch, wide, norm.op->epsilon));
-  const ValueId scale = ops::div(patch, parameter(1), ops::unary(patch, ops::Unary::Function::sqrt, variance));
-  Ints spatial_axes = first_integers(patch.rank(x) - 1);
+  const auto input = [&](size_t index) { return ops::cast(patch, patch.input(index), wide); };
+  const ValueId variance = ops::add(patch, input(4), ops::scalar(patch, wide, norm.op->epsilon));
+  const ValueId deviation = ops::unary(patch, ops::Unary::Function::sqrt, variance);
+  const ValueId scale = ops::div(patch, input(1), deviation);
+  Ints spatial_axes = first_integers(patch.rank(patch.input(0)) - 1);
   spatial_axes.erase(spatial_axes.begin());
-  const auto per_channel = [&](ValueId list) {
-    return ops::unsqueeze(patch, ops::cast(patch, list, type), spatial_axes);
-  };
+  const auto per_channel = [&](ValueId list) { return ops::unsqueeze(patch, list, spatial_axes); };
+
   // One shift in place of two saves a step, but cancels digits where the mean is many deviations from zero.
   constexpr double kMostDeviations = 16;
-  const ValueId scaled_mean = ops::mul(patch, parameter(3), scale);
-  const Tensor* known = patch.constant_value(scaled_mean);
+  const Tensor* known = patch.constant_value(ops::div(patch, input(3), deviation));
   const Reals deviations = known != nullptr ? to_reals(*known) : Reals{HUGE_VAL};
-  if (std::all_of(deviations.begin(), deviations.end(), [](double d) { return std::abs(d) <= kMostDeviations; })) {
-    const ValueId shift = ops::sub(patch, parameter(2), scaled_mean);
-    const ValueId product = ops::mul(patch, x, per_channel(scale));
-    return {ops::add(patch, product, per_channel(shift))};
-  }
-  const ValueId centered = ops::sub(patch, x, per_channel(parameter(3)));
+  const bool is_near = std::ranges::all_of(deviations, [](double count) { return std::abs(count) <= kMostDeviations; });
+  const ValueId x = input(0);
+  const ValueId centered = is_near ? x : ops::sub(patch, x, per_channel(input(3)));
+  const ValueId shift = is_near ? ops::sub(patch, input(2), ops::mul(patch, input(3), scale)) : input(2);
   const ValueId product = ops::mul(patch, centered, per_channel(scale));
-  return {ops::add(patch, product, per_channel(parameter(2)))};
+  return {ops::cast(patch, ops::add(patch, product, per_channel(shift)), type)};
 }
 
 ValueIds fold_affine_after_conv(Patch& patch) {

@@ -58,3 +58,15 @@ def test_a_power_of_one_half_is_not_quite_a_root(brink):
     got = brink.run(model, {"x": np.float32([-0.0, -np.inf, -1, 4])})["y"]
     np.testing.assert_array_equal(got, [0, np.inf, np.nan, 2])
     assert not np.signbit(got[0])
+
+
+@pytest.mark.parametrize("device", ["CPU", "REFERENCE"])
+def test_a_batch_norm_of_halves_computes_in_floats(brink, device):
+    x = (10 + 0.8 * noise(1, 2, 50)).astype(np.float16)
+    statistics = {"gamma": [1, 1e-3], "beta": [0, 0], "mean": [10, -3000], "variance": [0.64, 1e7]}
+    constants = {name: np.float32(values) for name, values in statistics.items()}
+    nodes = [make_node("BatchNormalization", ["x", *constants], ["y"])]
+    model = save_onnx(brink.folder / "m.onnx", nodes, {"x": (np.float16, [1, 2, 50])}, ["y"], constants)
+    gamma, _, mean, variance = (values[:, None].astype(np.float64) for values in constants.values())
+    expected = (x - mean) / np.sqrt(variance + 1e-5) * gamma
+    np.testing.assert_allclose(brink.run(model, {"x": x}, device=device)["y"], expected, rtol=1e-3, atol=2e-6)

@@ -87,6 +87,8 @@ TEST(Weights, LeaveLargeShiftsAndExtremeScalesAsTheModelHasThem) {
   EXPECT_EQ(s.simplified({mul(s, s.conv(x, 4), s.number(1e30))}), "Conv Mul");
   const ValueId steep = unary(s, Single::clip, mul(s, sub(s, x, s.number(10)), s.number(1e4)), 0, 6);
   EXPECT_EQ(s.simplified({div(s, steep, s.number(6))}), "Sub Mul HardSigmoid");
+  const ValueId ramp = unary(s, Single::clip, sub(s, x, s.number(5)), 0, 6);
+  EXPECT_EQ(s.simplified({div(s, ramp, s.number(6))}), "Sub HardSigmoid");
 }
 
 TEST(Weights, StayWholeNumbers) {
@@ -102,7 +104,7 @@ TEST(Weights, StayWholeNumbers) {
 TEST(Weights, ABatchNormTakesOffALargeMeanFirst) {
   Sketch s;
   const auto list = [&](double value) { return s.constant(filled(ElementType::f32, {2}, value)); };
-  const ValueId y = s.emit(BatchNorm{}, {s.input({1, 2, 3}), list(1), list(0.5), list(101325), list(9)});
+  const ValueId y = s.emit(BatchNorm{}, {s.input({1, 2, 3}), list(1e-4), list(0.5), list(101325), list(9)});
   EXPECT_EQ(s.simplified({y}), "Sub Mul Add");
 }
 

@@ -29,12 +29,18 @@ ValueIds batch_norm(NodeReader& n) {
     throw Unsupported("brink does not compute batch statistics\n  hint: export the model in evaluation mode");
   }
   const float epsilon = n.real("epsilon", 1e-5F);
-  const ValueId x = n.input(0);
-  ValueIds in{x};
-  for (size_t i = 1; i <= 4; ++i) in.push_back(cast(n, n.input(i), n.element(x)));
-  if (n.flag("spatial", true) || n.rank(in[1]) == 1) return n.emit_all(BatchNorm{epsilon}, in);
+  // The statistics may have more digits and range than 16-bit data.
+  ElementType type = n.element(n.input(0));
+  for (size_t i = 1; i <= 4; ++i) {
+    if (size_of(type) < sizeof(float) && n.element(n.input(i)) != type) type = ElementType::f32;
+  }
+  ValueIds in;
+  for (size_t i = 0; i <= 4; ++i) in.push_back(cast(n, n.input(i), type));
+  const ValueId x = in[0];
+  const auto narrowed = [&](ValueId y) { return ValueIds{cast(n, y, n.element(n.input(0)))}; };
+  if (n.flag("spatial", true) || n.rank(in[1]) == 1) return narrowed(n.emit(BatchNorm{epsilon}, in));
   const ValueId deviation = unary(n, U::sqrt, add(n, in[4], scalar_like(n, x, epsilon)));
-  return {add(n, mul(n, sub(n, x, in[3]), div(n, in[1], deviation)), in[2])};
+  return narrowed(add(n, mul(n, sub(n, x, in[3]), div(n, in[1], deviation)), in[2]));
 }
 
 ValueIds instance_norm(NodeReader& n) {
