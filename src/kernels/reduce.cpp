@@ -188,8 +188,11 @@ void layer_norm(const Normalization& problem, Range rows) {
     const float* input = p.input + row * p.length;
     float* output = p.output + row * p.length;
     const auto element = [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA { return load(input + i, count); };
-    const Vec mean = splat(reduce_row<Kind::sum>(p.length, element) / size);
-    const auto centered = [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA { return element(i, count) - mean; };
+    // Measured from the first element, a constant row is exactly zero, and no rounding error is there to be scaled up.
+    const Vec first = splat(*input);
+    const auto offset = [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA { return element(i, count) - first; };
+    const Vec mean = splat(reduce_row<Kind::sum>(p.length, offset) / size);
+    const auto centered = [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA { return offset(i, count) - mean; };
     const Vec factor = splat(1 / std::sqrt(reduce_row<Kind::sum_of_squares>(p.length, centered) / size + p.epsilon));
     for_vectors(p.length, [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA {
       store(fma(centered(i, count) * factor, load(p.scale + i, count), load(p.bias + i, count)), output + i, count);
@@ -215,8 +218,12 @@ void group_norm(const Normalization& problem, int64_t rows, int64_t groups, floa
                            BRINK_INLINE_LAMBDA { return load(p.input + row * p.length + i, count); };
   const auto centered = [&](int64_t row, int64_t i, int64_t count)
                             BRINK_INLINE_LAMBDA { return element(row, i, count) - load(means + i, count); };
-  reduce_columns<Kind::sum>(rows, {0, p.length}, element, means);
-  average_groups(means, p.length, groups, rows);
+  // From each group's first element, as in layer_norm().
+  const int64_t group_size = p.length / groups;
+  for (int64_t i = 0; i < p.length; i += group_size) std::fill_n(means + i, group_size, p.input[i]);
+  reduce_columns<Kind::sum>(rows, {0, p.length}, centered, factors);
+  average_groups(factors, p.length, groups, rows);
+  for (int64_t i = 0; i < p.length; ++i) means[i] += factors[i];
   reduce_columns<Kind::sum_of_squares>(rows, {0, p.length}, centered, factors);
   average_groups(factors, p.length, groups, rows);
   for (int64_t i = 0; i < p.length; ++i) factors[i] = p.scale[i] / std::sqrt(factors[i] + p.epsilon);

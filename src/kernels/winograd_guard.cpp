@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <vector>
 
 #include "base/integers.h"
@@ -19,16 +20,16 @@ namespace brink::kernels::HWY_NAMESPACE {
 namespace {
 
 /// A guard is a vector that starts with the largest magnitude of a tile, and then, for each vector of input channels,
-/// their upper and their lower weights. Either kind adds up to 1.
+/// their upper and their lower weights. The lower ones add up to 1.
 constexpr int64_t guard_index(int64_t channel) { return kLanes + channel / kLanes * kLanes + channel; }
 
-/// A pixel counts if its magnitude is at least this part of its tile's peak, and a window needs this many that count.
-/// Four is what the corner of a padded picture has. The share bounds the error, and few tiles of real networks miss it.
-constexpr float kLeastShare = 1.0F / 12;
+/// A tile's rounding error is up to 1e-5 of its peak. A pixel counts if its magnitude is at least this part of that
+/// peak, and a window needs this many that count, which the corner of a padded picture has.
+constexpr float kLeastShare = 1.0F / 8;
 constexpr int kLeastPixels = 4;
 
-/// Between these, neither the transforms nor the products overflow, or lose digits to underflow.
-constexpr float kLeastMagnitude = 1e-20F;
+/// Between these, neither the transforms, the products nor the peak's square overflow, or lose digits to underflow.
+constexpr float kLeastMagnitude = 1e-15F;
 constexpr float kMostMagnitude = 1e18F;
 constexpr float kLeastFilter = 1e-12F;
 constexpr float kMostFilter = 1e9F;
@@ -52,6 +53,17 @@ HWY_INLINE Kernels measure_kernels(const float* first_tap, int64_t tap_step) {
     result = {result.sum + (a + b + c), hn::Min(result.sure, median(a, b, c))};
   }
   return result;
+}
+
+/// The magnitude of each filter without the few input channels that may dominate it, since those could be empty.
+Vec bulk_of(const std::vector<float>& sums, Vec filter) {
+  const Vec factor = splat(4.0F * kLanes / static_cast<float>(sums.size()));
+  for (int round = 0; round < 3; ++round) {
+    const Vec most = filter * factor;
+    filter = zero();
+    for (size_t at = 0; at < sums.size(); at += kLanes) filter = filter + hn::Min(load(&sums[at]), most);
+  }
+  return filter;
 }
 
 void make_guard(const Winograd& problem, const UnpackedMatrix& direct, float* guard) {
@@ -85,7 +97,7 @@ void make_guard(const Winograd& problem, const UnpackedMatrix& direct, float* gu
       if (!hn::AllTrue(Tag(), hn::Or(is_faint, is_ordinary))) return;
       faint_input =
           hn::IfThenElse(hn::And(is_faint, hn::Gt(filter, zero())), hn::Min(faint_input, bias / filter), faint_input);
-      const Vec inverse = hn::IfThenZeroElse(is_faint, splat(1) / filter);
+      const Vec inverse = hn::IfThenZeroElse(is_faint, splat(1) / bulk_of(sums, filter));
       for (int64_t at = 0; at < channels * kLanes; at += kLanes) {
         const Vec least = load(&lower[at]);
         store(hn::Max(load(&upper[at]), load(&sums[at]) * inverse), &upper[at]);
@@ -97,19 +109,15 @@ void make_guard(const Winograd& problem, const UnpackedMatrix& direct, float* gu
   // The floor lets no channel hide a value that would overflow.
   const float floor = 1.0F / 256 / static_cast<float>(channels);
   int64_t sure_channels = 0;
-  float upper_sum = 0;
   float lower_sum = 0;
   for (int64_t channel = 0; channel < channels; ++channel) {
     float* weights = guard + guard_index(channel);
-    upper_sum += weights[0] = std::max(floor, hn::GetLane(hn::MaxOfLanes(Tag(), load(&upper[channel * kLanes]))));
+    weights[0] = std::max(floor, hn::GetLane(hn::MaxOfLanes(Tag(), load(&upper[channel * kLanes]))));
     lower_sum += weights[kLanes] = hn::GetLane(hn::MinOfLanes(Tag(), load(&lower[channel * kLanes])));
     sure_channels += weights[kLanes] >= weights[0] / 16384 ? 1 : 0;
   }
   if (2 * sure_channels < channels || lower_sum == kInfinity) return;
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    guard[guard_index(channel)] /= upper_sum;
-    guard[guard_index(channel) + kLanes] /= lower_sum;
-  }
+  for (int64_t channel = 0; channel < channels; ++channel) guard[guard_index(channel) + kLanes] /= lower_sum;
   // A faint filter's rounding error must stay small beside its bias.
   guard[0] = std::min(kMostMagnitude, hn::GetLane(hn::MinOfLanes(Tag(), faint_input)) * 16);
 }
@@ -133,10 +141,11 @@ HWY_INLINE void store_sums(Vec a, Vec b, Vec c, Vec d, float* sums) {
 #endif
 }
 
-/// The magnitudes of a column of a tile: the lower one of each pixel, and at kUpper the upper one of each channel's
-/// peak.
+/// The magnitudes of a column of a tile: the lower one of each pixel, and then, of each channel's upper peak, the sum
+/// and the sum of squares. Errors of different channels add up as squares do.
 using Column = std::array<float, 8>;
-constexpr size_t kUpper = 7;
+constexpr size_t kUpper = 6;
+constexpr size_t kSquares = 7;
 
 template <int kSide>
 HWY_INLINE void measure_column(const float* const (&lines)[kSide], int64_t offset, int64_t channels, const float* guard,
@@ -152,7 +161,9 @@ HWY_INLINE void measure_column(const float* const (&lines)[kSide], int64_t offse
       sums[y] = fma(magnitude, lower, sums[y]);
       peak = y == 0 ? magnitude : hn::Max(peak, magnitude);
     }
-    sums[kUpper] = fma(peak, load(weights), sums[kUpper]);
+    peak = peak * load(weights);
+    sums[kUpper] = sums[kUpper] + peak;
+    sums[kSquares] = fma(peak, peak, sums[kSquares]);
   });
   // Max may pass over a NaN, which the other sums keep.
   sums[kUpper] = fma((sums[0] + sums[1] + sums[2]) + (sums[3] + sums[4] + sums[5]), zero(), sums[kUpper]);
@@ -206,12 +217,12 @@ void check_line(const Winograd& problem, const float* guard, Rows<const float> i
       const hn::CappedTag<float, 4> part;
       constexpr int kPart = hn::MaxLanes(hn::CappedTag<float, 4>());
       float magnitude = 0;
-      float peak = 0;
+      float squared_peak = 0;
       auto smallest = hn::Set(part, kInfinity);
       BRINK_UNROLL
       for (int x = 0; x < kSide; ++x) {
         magnitude += own[x][kUpper];
-        peak = std::max(peak, own[x][kUpper]);
+        squared_peak = std::max(squared_peak, own[x][kSquares]);
         BRINK_UNROLL
         for (int y = 0; y < kSide; y += kPart)
           smallest = hn::Min(smallest, hn::LoadU(part, &own[x][std::min(y, kSide - kPart)]));
@@ -221,7 +232,7 @@ void check_line(const Winograd& problem, const float* guard, Rows<const float> i
         *is_direct = magnitude != 0;
         continue;
       }
-      const float least = peak * kLeastShare;
+      const float least = std::sqrt(squared_peak) * kLeastShare;
       const bool is_even = inside.size() == kSide && hn::AllTrue(part, hn::Ge(smallest, hn::Set(part, least)));
       const int64_t width = std::min<int64_t>(kTile, window.x.output - (first + tile) * kTile);
       *is_direct = !is_even && !windows_are_filled<kSide>(own, inside, least, height, width);

@@ -10,6 +10,7 @@
 #include "ops/build.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
+#include "ops/normalization.h"
 #include "ops/pool.h"
 #include "ops/softmax.h"
 
@@ -60,11 +61,12 @@ Tensor troubled_input(Random& random, const Ints& shape, size_t summed) {
   return x;
 }
 
-/// Mostly dense noise. Otherwise some outputs ignore some channels or taps, or all but do.
+/// Mostly dense noise. Otherwise some outputs ignore some channels or taps, or all but do, or one channel dominates.
 Tensor varied_weights(Random& random, const Ints& shape, size_t output_axis) {
   Tensor weights = random.floats(shape, -0.2F, 0.2F);
   const int64_t kind = random.integer(0, 11);
   const int64_t chosen = random.integer(0, shape[output_axis] - 1);
+  const float dominant = random.pick({30.0F, 1e3F, 1e4F});
   const float faint = random.pick({0.0F, 1e-7F});
   for_elements(weights, [&](float& value, const Ints& at) {
     const int64_t output = at[output_axis];
@@ -73,6 +75,7 @@ Tensor varied_weights(Random& random, const Ints& shape, size_t output_axis) {
                           (kind == 2 && output == chosen && channel % 2 == 0) ||
                           (kind == 3 && at.size() > 2 && at[2] != 1) || (kind == 4 && random.chance(0.02F));
     if (is_faint) value *= faint;
+    if (kind == 6 && output == chosen && channel == 0) value *= dominant;
     if (kind == 5) value *= std::pow(10.0F, -static_cast<float>(output % 4 + channel % 2));
   });
   return weights;
@@ -145,6 +148,32 @@ TEST(Contract, Winograd) {
     troubled_convolution(t, padded_square(t, 3), x, t.random.integer(16, 33));
   };
   expect_kernels(run_trials(200, build, kContractTolerance), {"winograd_2x2", "winograd_4x4"});
+}
+
+TEST(Contract, WinogradWithAHoleInADominantChannel) {
+  const auto build = [](Trial& t) {
+    Tensor x = t.random.floats({1, 64, 12, 12}, 0, 1);
+    Tensor weights = t.random.floats({16, 64, 3, 3});
+    const float larger_input = t.random.pick({1.0F, 10.0F, 100.0F, 1e3F});
+    const float larger_weight = t.random.pick({1.0F, 30.0F, 1e2F, 1e4F});
+    for_elements(x, [&](float& value, const Ints& at) {
+      if (at[1] == 0) value *= at[2] > 3 && at[3] > 2 && at[3] < 9 ? 0 : larger_input;
+    });
+    for (float& weight : weights.values<float>().first(9)) weight *= larger_weight;
+    expect_contract(t, ops::Conv{padded_square(t, 3)}, {x, weights});
+  };
+  expect_kernels(run_trials(30, build, kContractTolerance), {"winograd_4x4"});
+}
+
+TEST(Contract, NormalisingAConstantGivesZero) {
+  const auto build = [](Trial& t) {
+    const ValueId x =
+        t.plain_input(filled(ElementType::f32, {1, 4, t.random.integer(30, 400)}, t.random.real(0.5F, 200)));
+    t.graph().add_output("layer", t.emit(ops::LayerNorm{-1, 1e-12F}, {x}));
+    const ValueIds inputs{x, t.weights({4}), t.constant(Tensor(ElementType::f32, {4}))};
+    t.graph().add_output("group", t.emit(ops::GroupNorm{2, 1e-12F}, inputs));
+  };
+  expect_kernels(run_trials(10, build, 0), {"layer_norm", "group_norm"});
 }
 
 TEST(Contract, WinogradOnWidePictures) {

@@ -8,8 +8,10 @@ KERNEL(GROUP, 1) normalize_lines(global const real* x, global real* y, Lines p) 
   y += offset_of(&p.y, &line);
   float mean;
   float squares;
-  OVER_LINE(mean, kSum, ELEMENT(i));
-  mean = divide1(mean, p.length);
+  // Measured from the first element, the mean of a constant line is exact.
+  const float origin = ELEMENT(0);
+  OVER_LINE(mean, kSum, ELEMENT(i) - origin);
+  mean = origin + divide1(mean, p.length);
   OVER_LINE(squares, kSum, squared(ELEMENT(i) - mean));
   const float scale = 1 / sqrt(squares / p.length + p.epsilon);
   FOR_OWN(i) store((ELEMENT(i) - mean) * scale, y + i * p.y_step);
