@@ -1,10 +1,12 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <filesystem>
 #include <fstream>
 
 #include "base/half.h"
 #include "base/mapped_file.h"
+#include "base/model_pair.h"
 #include "base/numbers.h"
 #include "base/output_file.h"
 #include "base/steady_reading.h"
@@ -86,6 +88,19 @@ TEST_F(Files, AnOutputReplacesTheOldFileOnlyWhenCommitted) {
   EXPECT_EQ(content(), "old");
   file.commit();
   EXPECT_EQ(content(), "new");
+}
+
+TEST_F(Files, ExternalDataMustBeWhereALinksTargetLooksForIt) {
+  const std::string link = folder + "/links/model";
+  std::filesystem::create_directory(folder + "/links");
+  std::filesystem::create_symlink(path, link);
+  const auto check = [&] { require_pair(link + ".data", link); };
+  EXPECT_TRUE(refuses(check, Error::Kind::invalid_argument, link + " is a link"));
+  std::filesystem::create_symlink(path + ".data", link + ".data");
+  EXPECT_NO_THROW(check());
+  std::filesystem::remove(link);
+  EXPECT_TRUE(refuses(check, Error::Kind::invalid_argument, "the weights of"));
+  std::filesystem::remove_all(folder + "/links");
 }
 
 TEST_F(Files, ErrorsNameThePath) {

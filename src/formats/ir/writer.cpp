@@ -1,5 +1,6 @@
 #include "formats/ir/writer.h"
 
+#include "base/model_pair.h"
 #include "formats/ir/weights.h"
 #include "formats/ir/write/network_writer.h"
 
@@ -27,6 +28,7 @@ void write(const Graph& graph, const std::string& xml_path) {
   place_weights(document.layers, weights);
   document.weights_stamp = weights.stamp();
 
+  require_pair(weights_path(xml_path), xml_path);
   OutputFile xml(xml_path);
   OutputFile bin(weights_path(xml_path));
   print_document(document, xml);

@@ -114,6 +114,25 @@ def test_an_output_keeps_its_mode_and_follows_its_links(brink):
     brink.refuses("run", *feed, "-o", "loop.npy", saying="loop.npy: cannot be written")
 
 
+def test_links_never_part_a_model_from_its_weights(brink):
+    folder, x = brink.folder, noise(4)
+    for gain in (2, 3):
+        weights = {"w": np.full(4, gain, np.float32)}
+        save_onnx(folder / f"{gain}.onnx", [make_node("Mul", ["x", "w"], ["y"])], {"x": [4]}, ["y"], weights)
+    brink("convert", "2.onnx", "-o", "store/v1.xml")
+    before = contents(folder / "store")
+    for link, name in ((folder / "m.xml", "store/v1.xml"), (folder / "m.bin", "store/v1.bin")):
+        link.symlink_to(name)
+        brink.refuses("convert", "3.onnx", "-o", "m.xml", saying=[f"{link.name} is a link", "store/v1.xml"])
+        assert (contents(folder / "store"), list(folder.glob("m.*"))) == (before, [link])
+        link.unlink()
+    for ending in (".xml", ".bin"):
+        (folder / f"m{ending}").symlink_to(f"store/v1{ending}")
+    brink("convert", "3.onnx", "-o", "m.xml")
+    for model in ("m.xml", "store/v1.xml"):
+        assert np.array_equal(brink.run(model, *brink.inputs({"x": x})[1:])["y"], 3 * x)
+
+
 def test_an_output_reaches_a_file_that_the_caller_has_open(brink):
     x = noise(4)
     with (brink.folder / "open").open("w+b") as file:

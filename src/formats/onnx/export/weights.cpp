@@ -2,6 +2,7 @@
 
 #include "base/errors.h"
 #include "base/memory.h"
+#include "base/model_pair.h"
 #include "base/output_file.h"
 #include "formats/onnx/external_files.h"
 #include "formats/onnx/tensors.h"
@@ -49,6 +50,7 @@ std::uint64_t digest_of(const std::vector<Weight>& weights) {
 std::vector<std::string> write_with_external_data(const std::string& path, Encoder model, Encoder graph,
                                                   const std::vector<Weight>& weights) {
   const std::string data_path = path + ".data";
+  require_pair(data_path, path);
   OutputFile data(data_path);
   const std::string stamp = data_stamp(digest_of(weights));
   data.write(stamp);
