@@ -2,6 +2,7 @@
 
 import os
 import weakref
+import zlib
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from brink._errors import FileError
 from brink._options import Array
+
+_BLOCK_BYTES = 2**18
 
 
 def _version(status: os.stat_result) -> list[int]:
@@ -27,9 +30,13 @@ class LargeFile:
         except OSError:
             raise self._changed() from None
         weakref.finalize(self, os.close, self._descriptor).atexit = False
-        self._opened = os.fstat(self._descriptor)
-        if not self.is_at(path):
+        self._size = os.fstat(self._descriptor).st_size
+        if not self._is_untouched():
             raise self._changed()
+        # The file's times cannot tell a chmod, a link or a rename from a write by `cp -p`. Only its content can.
+        starts = range(0, self._size, _BLOCK_BYTES)
+        checksums = [zlib.crc32(os.pread(self._descriptor, _BLOCK_BYTES, start)) for start in starts]
+        self._checksums = checksums if self._is_untouched() else []
 
     def is_at(self, path: str) -> bool:
         """Whether it is still there, unchanged."""
@@ -39,31 +46,35 @@ class LargeFile:
             return False
 
     def __len__(self) -> int:
-        return self._opened.st_size
+        return self._size
 
     def __bytes__(self) -> bytes:
         return self.read().tobytes()
 
     def read(self, start: int = 0, stop: int | None = None) -> Array:
-        content = np.empty((len(self) if stop is None else stop) - start, np.uint8)
+        stop = len(self) if stop is None else stop
+        if self._is_untouched():
+            content = self._read(start, stop)
+            if self._is_untouched():
+                return content
+        first, skipped = divmod(start, _BLOCK_BYTES)
+        content = self._read(start - skipped, min(len(self), stop + -stop % _BLOCK_BYTES))
+        checksums = [zlib.crc32(content[at : at + _BLOCK_BYTES].data) for at in range(0, content.size, _BLOCK_BYTES)]
+        if checksums != self._checksums[first : first + len(checksums)]:
+            raise self._changed()
+        return content[skipped : skipped + stop - start]
+
+    def _read(self, start: int, stop: int) -> Array:
+        content = np.empty(stop - start, np.uint8)
         done = 0
         while done < content.size and (count := os.preadv(self._descriptor, [content[done:].data], start + done)):
             done += count
-        if done < content.size or self._was_written():
+        if done < content.size:
             raise self._changed()
         return content
 
-    def _was_written(self) -> bool:
-        now, then = os.fstat(self._descriptor), self._opened
-        if (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
-            return True
-        if now.st_ctime_ns == then.st_ctime_ns:
-            return False
-        # `cp -p` can put the time of writing back. The inode's time shows that, but a rename sets it too.
-        try:
-            return os.path.samestat(os.stat(self._path), now)
-        except OSError:
-            return False
+    def _is_untouched(self) -> bool:
+        return _version(os.fstat(self._descriptor)) == self._version
 
     def _changed(self) -> FileError:
         return FileError(f"{self._path}: the file has changed since the model was read\n  hint: load the model again")

@@ -21,6 +21,8 @@ class AsyncInferQueue:
         self._idle = list(range(count))
         self._changed = threading.Condition()
         self._errors: list[BaseException] = []
+        # The requests that Ctrl-C has cancelled. The caller has had KeyboardInterrupt for them.
+        self._interrupted: set[int] = set()
         self._callback: Callable[[InferRequest, Any], object] | None = None
         self.userdata: list[Any] = [None] * count
 
@@ -29,7 +31,11 @@ class AsyncInferQueue:
 
     def _wait_until(self, idle: int) -> None:
         with cancelled_on_interrupt(request._request for request in self._requests):
-            self._changed.wait_for(lambda: len(self._idle) >= idle)
+            try:
+                self._changed.wait_for(lambda: len(self._idle) >= idle)
+            except KeyboardInterrupt:
+                self._interrupted = set(range(len(self))) - set(self._idle)
+                raise
         if self._errors:
             raise self._errors.pop(0)
 
@@ -61,7 +67,8 @@ class AsyncInferQueue:
     def _on_end(self, index: int, error: brink.Error | None) -> None:
         try:
             if error:
-                self._errors.append(error)
+                if not (isinstance(error, brink.CancelledError) and index in self._interrupted):
+                    self._errors.append(error)
             elif self._callback:
                 self._callback(self._requests[index], self.userdata[index])
         except BaseException as raised:
@@ -71,6 +78,7 @@ class AsyncInferQueue:
     def _release(self, index: int) -> None:
         with self._changed:
             self._requests[index]._on_end = None
+            self._interrupted.discard(index)
             self._idle.append(index)
             self._changed.notify_all()
 

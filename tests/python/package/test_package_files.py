@@ -59,6 +59,23 @@ def test_a_large_file_may_be_written_over_and_is_not_kept_in_memory(tmp_path):
     assert [port.shape for port in session.get_inputs()] == [["n"], ["n"]]
 
 
+def test_a_large_file_pickles_for_as_long_as_its_content_is_the_same(tmp_path):
+    path = gains(tmp_path / "large.onnx", 2, LARGE)
+    model, before = brink.load(path), path.stat()
+    path.chmod(0o600)
+    os.link(path, tmp_path / "link.onnx")
+    assert gains_of(pickle.loads(pickle.dumps(model)).compile(threads=1), LARGE) == {2}
+
+    # As `cp -p` does.
+    with path.open("r+b") as file:
+        file.seek(2**26)
+        file.write(b"\xff")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    path.rename(tmp_path / "moved.onnx")
+    with pytest.raises(brink.FileError, match="has changed since the model was read"):
+        pickle.dumps(model)
+
+
 @pytest.mark.parametrize("device", ["CPU", "REFERENCE"])
 @pytest.mark.parametrize("form", ["live.onnx", "live.xml", "split.onnx"])
 def test_the_tool_goes_on_while_its_model_is_written_over(tmp_path, form, device):

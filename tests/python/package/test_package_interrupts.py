@@ -75,6 +75,13 @@ def test_studies_and_drop_ins_stop(tmp_path):
     for call in calls:
         with interrupted():
             call()
+    results = []
+    queue.set_callback(lambda request, _: results.append(request.results[0].item()))
+    queue.start_async(feed | {"n": np.array(1)})
+    queue.wait_all()
+    assert results == [2]
+    queue.start_async(feed)
+    queue[0].cancel()
     with pytest.raises(brink.CancelledError):
         queue.wait_all()
 
