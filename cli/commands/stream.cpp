@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <filesystem>
 
@@ -9,6 +10,7 @@
 #include "commands/commands.h"
 #include "console.h"
 #include "data/inputs.h"
+#include "data/live_input.h"
 #include "data/outputs.h"
 #include "data/sample_rate.h"
 #include "data/sound.h"
@@ -17,7 +19,6 @@
 #include "noise.h"
 #include "report.h"
 #include "stream/frames.h"
-#include "stream/live_input.h"
 #include "stream/recording.h"
 #include "stream/runner.h"
 #include "stream/verification.h"
@@ -44,8 +45,8 @@ std::optional<size_t> named_axis(const Model& model, size_t input, size_t rank, 
 /// Takes what a step gives, and says whether to go on.
 using Taker = std::function<bool(std::span<const Tensor>)>;
 
-/// Gives the runner every frame of the inputs, chunk by chunk.
-void play(Runner& runner, const std::vector<LongInput>& inputs, const Taker& take) {
+/// Gives the runner every frame of the inputs, chunk by chunk. Returns the share of them that it got to.
+double play(Runner& runner, const std::vector<LongInput>& inputs, const Taker& take) {
   const std::vector<StreamPort>& ports = runner.info().inputs;
   int64_t steps = 0;
   std::vector<Tensor> chunks(ports.size());
@@ -61,10 +62,12 @@ void play(Runner& runner, const std::vector<LongInput>& inputs, const Taker& tak
   ProgressBar progress;
   for (int64_t step = 0; step < steps; ++step) {
     for (auto& [input, reader] : readers) chunks[input] = reader.read();
-    if (!take(runner.push(chunks))) return;
-    progress.show(static_cast<double>(step + 1) / static_cast<double>(steps));
+    const double share = static_cast<double>(step + 1) / static_cast<double>(steps);
+    if (!take(runner.push(chunks)) || is_backlog_dropped()) return share;
+    progress.show(share);
   }
   take(runner.flush());
+  return 1;
 }
 
 std::vector<LongInput> in_memory(const std::vector<Tensor>& tensors) {
@@ -99,6 +102,12 @@ class Session {
   }
 
   ExitStatus run() {
+    // Opening a pipe twice would end its reader's input.
+    if (std::error_code error; target_ && !std::filesystem::is_fifo(*target_, error)) {
+      const OutputFile never_committed(*target_);
+    }
+    // A file may be a pipe from a recorder.
+    if (!reads_pipe_ && !writes_pipe_ && !verifies()) end_input_on_signals();
     feed_ = open_inputs(files_, expected_in_files(), habits_of(model_, arguments_));
     if (options_) fix_open_sizes();
     Runner runner = options_ ? streamer(feed_.inputs) : Runner(compiled(model_));
@@ -110,7 +119,7 @@ class Session {
     }
     std::optional<FrameWriter> pipe;
     if (writes_pipe_) pipe = output_pipe(runner.info().outputs);
-    if (target_) prepare_target(runner.info());
+    if (target_) prepare_target(runner);
 
     const bool records = !writes_pipe_ || verifies();
     Recording recording(runner.info().outputs, !options_, target_.value_or(""));
@@ -121,7 +130,7 @@ class Session {
       return is_open;
     };
     try {
-      reads_pipe_ ? play_pipe(runner, take) : play(runner, feed_.inputs, take);
+      reads_pipe_ ? play_pipe(runner, take) : play_files(runner, take);
     } catch (const Error& error) {
       // What came through a pipe cannot be had again.
       if (!reads_pipe_ || !target_ || !recording.has_results()) throw;
@@ -130,6 +139,7 @@ class Session {
       throw;
     }
     if (!records || !is_open) return kDone;
+    if (is_backlog_dropped()) note("after a second signal, the input that was still waiting is left out");
 
     const std::vector<LongOutput> outputs = recording.result();
     if (target_) write_target(outputs);
@@ -257,12 +267,12 @@ class Session {
     return {*outputs[0].axis, samples_};
   }
 
-  /// Finds before the work what would keep its result from being written, and the rate of a sound where it can.
-  void prepare_target(const StreamInfo& info) {
-    // Opening a pipe twice would end its reader's input.
-    if (std::error_code error; !std::filesystem::is_fifo(*target_, error)) const OutputFile never_committed(*target_);
+  /// Finds before the work what would keep its result from being a sound, and its rate where it can.
+  void prepare_target(const Runner& runner) {
+    const StreamInfo& info = runner.info();
     if (!names_a_sound(*target_)) return;
     const StreamPort& output = info.outputs[0];
+    require_sound(runner.model().outputs()[0], output);
     if (!rate_ && options_ && output.axis && !output.is_answer_so_far) {
       rate_ = rate_of_streamed_sound(*target_, info, feed_.sounds);
     }
@@ -273,9 +283,28 @@ class Session {
     warn("raw samples have no rate, so {} is marked as {} Hz\n  hint: give its rate with --rate", *target_, *rate_);
   }
 
+  /// Judges by what one step gives.
+  void require_sound(const TensorInfo& output, const StreamPort& port) const {
+    std::optional<Ints> shape = output.static_shape();
+    if (!shape) return;
+    if (!options_) shape->insert(shape->begin(), 1);
+    if (port.is_answer_so_far) shape = without_axis(*shape, 0);
+    try {
+      frames_as_sound({output.type, *shape, {}, port.is_answer_so_far ? std::nullopt : port.axis, !options_});
+    } catch (const Error& error) {
+      throw with_context(error, format("-o {}", *target_));
+    }
+  }
+
   void write_target(const std::vector<LongOutput>& outputs) {
     if (!rate_ && names_a_sound(*target_)) rate_ = rate_of_like_sound(*target_, outputs[0], feed_.sounds);
     write_outputs(*target_, model_.outputs(), outputs, rate_);
+  }
+
+  void play_files(Runner& runner, const Taker& take) {
+    const double share = play(runner, feed_.inputs, take);
+    // An output's rate is judged by the length of what was played.
+    for (InputSound& sound : feed_.sounds) sound.frames = std::llround(static_cast<double>(sound.frames) * share);
   }
 
   /// Streams the one input that no file gave. Stepped inputs that a file gave keep their first step's value.

@@ -12,6 +12,7 @@
 
 #include "base/errors.h"
 #include "base/file_ledger.h"
+#include "data/live_input.h"
 
 namespace brink::cli {
 namespace {
@@ -49,10 +50,8 @@ DiskFile DiskFile::open(const std::string& path) {
 
   DiskFile copy = scratch();
   std::string block(1 << 16, '\0');
-  while (const ssize_t count = ::read(descriptor, block.data(), block.size())) {
-    if (count < 0 && errno != EINTR) throw_disk_error(path, "read");
-    if (count > 0) copy.append({block.data(), static_cast<size_t>(count)});
-  }
+  LiveInput pipe(descriptor, path);
+  while (const size_t count = pipe.read(std::as_writable_bytes(std::span(block)))) copy.append({block.data(), count});
   copy.path_ = path;
   return copy;
 }

@@ -133,6 +133,7 @@ FittedSound fitted_sound(const WavReader& opened, const TensorInfo& input, const
   }
 
   std::string account = format("{} samples at {} Hz", sound->frames(), sound->sample_rate());
+  if (sound->has_stale_length()) account += ", read past the length in its header";
   if (to.channels() != sound->channels()) account += format(", mixed from {} channels to one", sound->channels());
   if (to.has_steps) account += format(", in steps of {}", to.grain());
   if (sound->frames() < to.frames()) account += format(", padded with silence to {}", to.frames());
@@ -154,8 +155,9 @@ Arrangement arrangement_of(const LongOutput& output) {
   }
   if (!from.is_valid() || from.channels() > kMostChannels ||
       !(is_float(output.type) || output.type == ElementType::i16)) {
-    throw InvalidArgument("{} is no sound: expected floats or i16 as [T], [1,T], [1,C,T] or [1,T,C]",
-                          type_text(output.type, output.shape));
+    throw InvalidArgument(
+        "{} is no sound: expected floats or i16 as [T], [1,T], [1,C,T] or [1,T,C]\n  hint: write .npy",
+        type_text(output.type, output.shape));
   }
   return from;
 }

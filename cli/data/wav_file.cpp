@@ -11,6 +11,7 @@
 
 #include "base/errors.h"
 #include "base/integers.h"
+#include "data/live_input.h"
 
 namespace brink::cli {
 namespace {
@@ -19,6 +20,10 @@ namespace {
 constexpr std::int64_t kUnknownLength = 0x7FFF0000;
 /// Leaves room for the header in RIFF's 32 bits.
 constexpr std::int64_t kMostRiffSampleBytes = 0xFFFF0000;
+constexpr std::int64_t kRf64LengthOffset = 28;
+constexpr std::int64_t kChunkHeaderBytes = 8;
+/// Some writers fill a file up to a whole block with zeros.
+constexpr std::int64_t kMostPaddingBytes = 4096;
 
 }  // namespace
 
@@ -63,15 +68,18 @@ class SoundHandle {
       throw InvalidArgument("it is damaged, or no sound that libsndfile takes: {}", sf_strerror(sound_));
   }
 
-  /// Has the 32-bit length at that offset read as the largest there is.
-  void leave_length_open(sf_count_t offset) { open_length_ = offset; }
+  /// Has these bytes read at that offset, in place of the file's.
+  void overlay(sf_count_t offset, std::string bytes) {
+    overlay_offset_ = offset;
+    overlay_ = std::move(bytes);
+  }
 
   sf_count_t read_at(sf_count_t offset, char* to, sf_count_t count) const {
     count = std::clamp<sf_count_t>(size_ - offset, 0, count);
     if (file_) file_->read(offset, {to, static_cast<size_t>(count)});
     if (!file_ && count > 0) std::memcpy(to, &memory_[offset], count);
-    for (sf_count_t i = 0; open_length_ && i < 4; ++i) {
-      if (const sf_count_t at = *open_length_ + i - offset; at >= 0 && at < count) to[at] = '\xFF';
+    for (sf_count_t i = 0; i < std::ssize(overlay_); ++i) {
+      if (const sf_count_t at = overlay_offset_ + i - offset; at >= 0 && at < count) to[at] = overlay_[i];
     }
     return count;
   }
@@ -112,7 +120,8 @@ class SoundHandle {
   sf_count_t size_;
   sf_count_t position_ = 0;
   sf_count_t last_seek_ = 0;
-  std::optional<sf_count_t> open_length_;
+  sf_count_t overlay_offset_ = 0;
+  std::string overlay_;
   std::exception_ptr failure_;
   SF_INFO info_{};
   SNDFILE* sound_ = nullptr;
@@ -143,12 +152,33 @@ std::optional<std::int64_t> rf64_length(SNDFILE* sound) {
   return lengths[1];
 }
 
-/// Whether libsndfile has found tags there, or anything else that is no samples.
+std::string bytes_at(const SoundHandle& handle, std::int64_t offset, std::int64_t most) {
+  std::string bytes(most, '\0');
+  bytes.resize(handle.read_at(offset, bytes.data(), most));
+  return bytes;
+}
+
+/// Whether a chunk or a tag starts there. libsndfile does not list them all.
 bool has_chunk_at(const SoundHandle& handle, std::int64_t offset) {
-  std::string name(4, '\0');
-  handle.read_at(offset, name.data(), std::ssize(name));
-  const std::int64_t length = claimed_length(handle.sound(), name);
-  return length > 0 && offset + 8 + length <= handle.size();
+  std::string header = bytes_at(handle, offset, kChunkHeaderBytes);
+  if (std::ssize(header) < kChunkHeaderBytes) return false;
+  for (const std::string_view known : {"LIST", "id3 ", "ID3", "TAG", "APETAGEX"}) {
+    if (header.starts_with(known)) return true;
+  }
+  if (bytes_at(handle, 0, 4) == "RIFX") std::reverse(header.begin() + 4, header.end());
+  std::uint32_t length = 0;
+  std::memcpy(&length, &header[4], sizeof length);
+  return std::all_of(header.begin(), header.begin() + 4, [](char letter) { return letter >= ' ' && letter <= '~'; }) &&
+         offset + kChunkHeaderBytes + length <= handle.size();
+}
+
+/// Whether more samples follow the `claimed` bytes from `start` on.
+bool samples_go_on(const SoundHandle& handle, std::int64_t start, std::int64_t claimed) {
+  // Not every writer pads an odd length.
+  const std::int64_t end = start + round_up(claimed, 2);
+  if (end >= handle.size() || has_chunk_at(handle, end) || has_chunk_at(handle, start + claimed)) return false;
+  const std::string rest = bytes_at(handle, end, kMostPaddingBytes);
+  return claimed == 0 || std::ssize(rest) == kMostPaddingBytes || rest.find_first_not_of('\0') != std::string::npos;
 }
 
 }  // namespace
@@ -156,7 +186,7 @@ bool has_chunk_at(const SoundHandle& handle, std::int64_t offset) {
 WavReader::WavReader(std::string_view bytes) : handle_(std::make_shared<SoundHandle>(bytes)) { open(); }
 WavReader::WavReader(const DiskFile& file) : handle_(std::make_shared<SoundHandle>(file)) { open(); }
 
-// libsndfile gives what is left of a file that is cut short, and nothing of one whose length was left at 0.
+// libsndfile gives what is left of a file that is cut short, and no more than the length of one that goes on.
 void WavReader::open() {
   handle_->open(SFM_READ);
   const std::int64_t start = handle_->last_seek();
@@ -164,16 +194,20 @@ void WavReader::open() {
   const std::optional<std::int64_t> long_claim = rf64_length(handle_->sound());
   const std::int64_t claimed = long_claim.value_or(claimed_length(handle_->sound(), "data"));
   const bool is_open = !long_claim && claimed >= kUnknownLength;
-  if (claimed > present && !is_open) {
+  if (claimed > present && !is_open && !was_interrupted()) {
     throw InvalidArgument("it is cut short: expected {} bytes of samples, but it has {}", claimed, present);
   }
-  if (is_open && present > claimed + 1 && !has_chunk_at(*handle_, start + round_up(claimed, 2))) {
-    throw InvalidArgument("it has {} bytes of samples, but says {}\n  hint: save so long a sound as RF64", present,
-                          claimed);
-  }
-  if (frames() == 0 && present > 0 && !has_chunk_at(*handle_, start)) {
-    handle_->leave_length_open(start - 4);
+  if (claimed >= 0 && claimed < present && samples_go_on(*handle_, start, claimed)) {
+    if (long_claim) {
+      handle_->overlay(kRf64LengthOffset, {reinterpret_cast<const char*>(&present), sizeof present});
+    } else if (is_open || present > kMostRiffSampleBytes) {
+      throw InvalidArgument("it has {} bytes of samples, but says {}\n  hint: save so long a sound as RF64", present,
+                            claimed);
+    } else {
+      handle_->overlay(start - 4, std::string(4, '\xFF'));
+    }
     handle_->open(SFM_READ);
+    has_stale_length_ = claimed > 0;
   }
   if (frames() == 0) throw InvalidArgument("it holds no samples");
 }

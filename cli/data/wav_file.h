@@ -19,6 +19,8 @@ class WavReader {
   std::int64_t sample_rate() const;
   std::int64_t channels() const;
   std::int64_t frames() const;
+  /// Whether the samples go on past the header's length, as after a recorder was killed.
+  bool has_stale_length() const { return has_stale_length_; }
   /// Fills `samples` with the frames from `first` on.
   void read(std::int64_t first, std::span<double> samples);
 
@@ -27,6 +29,7 @@ class WavReader {
 
   std::shared_ptr<SoundHandle> handle_;
   std::int64_t next_frame_ = 0;
+  bool has_stale_length_ = false;
 };
 
 class WavWriter {

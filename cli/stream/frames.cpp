@@ -13,7 +13,6 @@
 #include "base/numbers.h"
 #include "console.h"
 #include "data/sound.h"
-#include "stream/live_input.h"
 
 namespace brink::cli {
 namespace {
@@ -78,7 +77,11 @@ Tensor ChunkReader::read() {
 }
 
 FrameReader::FrameReader(ElementType type, Ints chunk, size_t axis, Samples samples)
-    : type_(type), chunk_(std::move(chunk)), axis_(axis), samples_(samples) {
+    : type_(type),
+      chunk_(std::move(chunk)),
+      axis_(axis),
+      samples_(samples),
+      input_(STDIN_FILENO, "the standard input") {
   if (product(chunk_) == 0) throw InvalidArgument("a frame of {} is empty, so none can be read", chunk_);
 }
 
@@ -86,13 +89,12 @@ Tensor FrameReader::read() {
   if (has_ended_) return {};
   Tensor stored(stored_type(type_, samples_), {chunk_[axis_], product(chunk_) / chunk_[axis_]});
   const size_t frame_bytes = stored.size_bytes() / static_cast<size_t>(chunk_[axis_]);
-  const size_t bytes = read_standard_input({stored.data(), stored.size_bytes()});
+  const size_t bytes = input_.read({stored.data(), stored.size_bytes()});
   start_.append(reinterpret_cast<const char*>(stored.data()), std::min(bytes, kWavMagicBytes - start_.size()));
   if (is_wav(start_)) {
     throw InvalidArgument(
         "the standard input is a WAV file, where raw frames are expected\n  hint: have its source write raw samples, "
-        "or "
-        "give the file with -i");
+        "as `arecord -t raw` does, or give the file with -i");
   }
   has_ended_ = bytes < stored.size_bytes();
   if (bytes % frame_bytes != 0) {

@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "brink/tensor.h"
+#include "data/live_input.h"
 #include "data/long_tensors.h"
 
 namespace brink::cli {
@@ -49,6 +50,7 @@ class FrameReader {
   Ints chunk_;
   size_t axis_;
   Samples samples_;
+  LiveInput input_;
   bool has_ended_ = false;
   /// The first bytes, as many as tell a WAV file.
   std::string start_;

@@ -1,5 +1,6 @@
 #include <png.h>
 
+#include "base/errors.h"
 #include "data/pictures/pixels.h"
 
 namespace brink::cli {
@@ -35,7 +36,7 @@ class PngReader {
       rows[y] = reinterpret_cast<png_bytep>(pixels.values.data()) + y * png_get_rowbytes(png_, info_);
     }
     png_read_image(png_, rows.data());
-    png_read_end(png_, info_);
+    read_trailer();
 
     png_uint_32 size = 0;
     png_bytep tiff = nullptr;
@@ -46,6 +47,16 @@ class PngReader {
   }
 
  private:
+  /// It may hold the orientation. The rows have passed their checksums, so damage here harms no pixel.
+  bool read_trailer() {
+    try {
+      png_read_end(png_, info_);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
   std::string_view rest_;
   png_structp png_ = png_create_read_struct(
       PNG_LIBPNG_VER_STRING, nullptr, [](png_structp, png_const_charp cause) { throw_bad_picture(cause); },

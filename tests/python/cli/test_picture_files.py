@@ -263,6 +263,14 @@ def test_a_picture_cut_short(brink, name):
     brink.refuses("run", identity(brink, [6, 10, 3]), "-i", name, saying=[name, "damaged"])
 
 
+def test_a_png_may_be_damaged_only_after_its_rows(brink):
+    whole = png_bytes(PIXELS)
+    for content in (whole[:-4] + bytes(4), whole[:-12]):
+        assert np.array_equal(from_bytes(brink, content, [6, 10, 3]), PIXELS)
+    (brink.folder / "p.png").write_bytes(whole[:-16] + bytes(4) + whole[-12:])
+    brink.refuses("run", identity(brink, [6, 10, 3]), "-i", "p.png", saying="CRC")
+
+
 def test_pictures_that_would_be_made_up_or_fill_the_memory(brink):
     whole, progressive = jpeg_bytes(), jpeg_bytes(progressive=True)
     size_at, last_scan = whole.index(b"\xff\xc0") + 5, progressive.rindex(b"\xff\xda")

@@ -81,11 +81,32 @@ def test_rf64_is_read_whole_or_refused(brink):
     (brink.folder / "whole.wav").write_bytes(rf64)
     (brink.folder / "cut.wav").write_bytes(rf64[:-20])
     assert_close(brink.run(identity(brink, ["t"]), "whole.wav")["y"], MONO[:, 0], 0)
+    for length in (0, 20):
+        (brink.folder / "open.wav").write_bytes(rf64[:20] + struct.pack("<QQQ", 0, length, 0) + rf64[44:])
+        assert_close(brink.run(identity(brink, ["t"]), "open.wav")["y"], MONO[:, 0], 0)
     brink.refuses("run", identity(brink, ["t"]), "-i", "cut.wav", saying="expected 80 bytes of samples, but it has 60")
 
 
-def test_a_chunk_after_the_samples_is_no_sound(brink):
-    sound = write_wav(brink, MONO, tail=chunk(b"LIST", b"INFO" + chunk(b"INAM", b"title")))
+@pytest.mark.parametrize("riff_size", [None, 68])
+def test_samples_past_a_stale_length_are_read(brink, riff_size):
+    sound = write_wav(brink, MONO, data_size=20, riff_size=riff_size)
+    assert_close(brink.run(identity(brink, ["t"]), sound)["y"], MONO[:, 0], 0)
+    assert "past the length in its header" in brink("run", identity(brink, ["t"]), "-i", sound).stderr
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        chunk(b"LIST", b"INFO" + chunk(b"INAM", b"title")),
+        chunk(b"mine", b""),
+        b"ID3\4" + bytes(6),
+        b"TAG" + b"title".ljust(125),
+        bytes(300),
+    ],
+    ids=["list", "unknown", "id3v2", "id3v1", "padding"],
+)
+def test_a_chunk_after_the_samples_is_no_sound(brink, tail):
+    sound = write_wav(brink, MONO, tail=tail)
     assert_close(brink.run(identity(brink, ["t"]), sound)["y"], MONO[:, 0], 0)
 
 

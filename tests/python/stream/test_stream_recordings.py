@@ -1,9 +1,12 @@
 """Long and live recordings: the memory that they take, and how they end."""
 
 import json
+import os
 import signal
+import struct
 import subprocess
 import sys
+import time
 import wave
 
 import numpy as np
@@ -75,7 +78,7 @@ def test_memory_does_not_grow_with_the_length(brink, source, target):
     assert peaks[1] < peaks[0] + 5000
 
 
-def record(brink, layers, frames, *flags):
+def record(brink, layers, frames, *flags, header=b""):
     """Returns the tool, which is past its start and waits for more, and the samples that it has been sent."""
     model = save(brink.folder / "model.onnx", layers).path
     command = [PROGRAM, "stream", model, "--axis=2", "--chunk=160", "-o", brink.folder / "heard.npy", *flags]
@@ -87,7 +90,7 @@ def record(brink, layers, frames, *flags):
 
     process = subprocess.Popen(command, preexec_fn=heed_signals, **pipes)
     x = noise(frames)
-    process.stdin.write(x.tobytes())  # More than a pipe holds.
+    process.stdin.write(header + x.tobytes())  # More than a pipe holds.
     process.stdin.flush()
     return process, x
 
@@ -102,6 +105,53 @@ def test_a_signal_ends_a_recording_with_all_that_was_sent(brink, ending):
         process.send_signal(ending)
         assert process.wait(60) == 0
     assert_close(np.load(brink.folder / "heard.npy")[0, 0], np.convolve(x, np.ones(3, np.float32), "same"))
+
+
+@pytest.mark.parametrize("length", [2**31, 2**24])
+def test_a_signal_ends_a_wav_that_is_piped_as_a_file(brink, length):
+    def layers(net):
+        return [net.op("Neg", net.input("x", 1, 1, None))]
+
+    form = struct.pack("<IHHIIHH", 16, 3, 1, 8000, 32000, 4, 32)
+    header = b"RIFF" + struct.pack("<I", length + 36) + b"WAVEfmt " + form + b"data" + struct.pack("<I", length)
+    process, x = record(brink, layers, 300_007, "-i", "/dev/stdin", header=header)
+    with process:
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
+    assert np.array_equal(np.load(brink.folder / "heard.npy")[0, 0], -x)
+
+
+def slow(net):
+    """y = |x|, at some milliseconds a frame on the reference device."""
+    wide = net.op("Conv", net.input("x", 1, 1, None), np.ones((1024, 1, 1)))
+    mixed = net.op("Conv", net.op("Abs", wide), np.full((1024, 1024, 1), 1 / 1024))
+    return [net.op("Conv", net.op("Abs", mixed), np.full((1, 1024, 1), 1 / 1024))]
+
+
+def test_a_second_signal_drops_the_backlog(brink):
+    process, x = record(brink, slow, 16384 + 1024, "-d", "REFERENCE")
+    with process:
+        for _ in range(2):
+            process.send_signal(signal.SIGINT)
+            time.sleep(0.2)
+        assert process.wait(60) == 0
+        assert b"second signal" in process.stderr.read()
+    heard = np.load(brink.folder / "heard.npy")[0, 0]
+    assert 0 < len(heard) < len(x)
+    assert_close(heard, np.abs(x[: len(heard)]))
+
+
+def test_a_third_signal_ends_the_tool(brink):
+    # Nobody reads it, so the tool cannot finish.
+    os.mkfifo(brink.folder / "heard.npy")
+    process, _ = record(brink, negated, 300_000)
+    with process:
+        for _ in range(3):
+            assert process.poll() is None
+            process.terminate()
+            time.sleep(0.3)
+        process.kill()
+        assert process.wait(60) == -signal.SIGTERM
 
 
 @pytest.mark.parametrize(("is_interrupted", "status"), [(True, 0), (False, 2)])
@@ -126,6 +176,14 @@ def test_a_target_that_cannot_be_written_is_refused_before_the_recording(brink):
         assert process.wait(60) == 2
 
 
+def test_an_output_that_is_no_sound_is_refused_before_the_recording(brink):
+    model = save(brink.folder / "model.onnx", lambda net: [net.op("Neg", net.input("x", 1, 80, None))]).path
+    command = [PROGRAM, "stream", model, "--axis=2", "--rate=8000", "-o", brink.folder / "y.wav"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.wait(60) == 2
+        assert b"y.wav: f32[1,80,1] is no sound" in process.stderr.read()
+
+
 def test_the_header_of_a_wav_is_not_taken_for_raw_samples(brink):
     model = save(brink.folder / "model.onnx", negated).path
     write_input(brink.folder / "x.wav", np.zeros((2, 50), np.int16))
@@ -133,6 +191,7 @@ def test_the_header_of_a_wav_is_not_taken_for_raw_samples(brink):
     done = subprocess.run([PROGRAM, "stream", model, "--axis=2", "--raw=s16"], input=data, capture_output=True)
     assert done.returncode == 2
     assert b"is a WAV file" in done.stderr
+    assert b"arecord -t raw" in done.stderr
 
 
 def test_a_raw_recording_takes_its_rate_from_the_flag(brink):
