@@ -12,7 +12,7 @@ std::string_view precision_text(ElementType type);
 inline bool is_half(ElementType type) { return type == ElementType::f16 || type == ElementType::bf16; }
 
 /// The attribute, with its version, of a layer that brink wrote only to keep OpenVINO from a fault. brink reads such a
-/// layer as its first input.
+/// layer as its first input, or a Select as its last.
 inline constexpr std::string_view kWorkaround = "brink_workaround";
 inline constexpr int64_t kWorkaroundVersion = 1;
 

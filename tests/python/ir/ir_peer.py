@@ -51,6 +51,11 @@ def run_ir(path, inputs):
     return Request(path)(inputs)
 
 
+def run_ir_by_default(path, inputs):
+    """With INFERENCE_NUM_THREADS at 1, OpenVINO swallows the errors of a run."""
+    return np.array(core().compile_model(path, "CPU")(inputs)[0])
+
+
 def step_ir(path, inputs):
     """Every array has a leading axis of steps."""
     steps = [dict(zip(inputs, step, strict=True)) for step in zip(*inputs.values(), strict=True)]

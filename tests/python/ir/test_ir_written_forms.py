@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 import onnxruntime
 import pytest
-from ir_peer import apart, run_ir, step_ir
-from onnx.helper import make_node
+from ir_peer import Net, apart, run_ir, run_ir_by_default, step_ir
+from onnx import TensorProto
+from onnx.helper import make_empty_tensor_value_info, make_graph, make_node, tensor_dtype_to_np_dtype
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 import brink as package
@@ -151,6 +152,57 @@ for kind in ["Add", "Mul", "Max"]:
         counts = integers(np.int8, 2, 3, 8).astype(np.int64)
         chain(f"{kind}-of-integer-sums-{axis}", counts, ("ReduceSum", [axis], {"keepdims": 0}), (kind, np.int64(3)))
 
+for pads in [[0, 0, 0, 0], [2, 2, 2, 2]]:
+    enlarge = ("ConvTranspose", noise(4, 4, 3, 3), {"pads": pads, "strides": [2, 2]})
+    chain(f"Pad-ConvTranspose-{pads[0]}", noise(1, 4, 5, 6), ("Pad", [0, 0, 1, 1, 0, 0, 1, 1]), enlarge)
+turn = ("Transpose", {"perm": [0, 3, 1, 2]})
+chain("Pad-turned-ConvTranspose", noise(1, 5, 6, 4), ("Pad", [0, 1, 1, 0, 0, 1, 1, 0]), turn, enlarge)
+resize("all-sizes", noise(2, 3, 4, 5), [2, 3, 8, 7])
+one("computed-scales", "Resize", [noise(2, 3, 4, 5), f32([]), f32([1, 1, 2, 2])], fixed=True)
+
+for kind, *operands in [
+    ("Slice", [1], [2]),
+    ("Gather", [1, 0]),
+    ("GatherND", [[1]]),
+    ("GatherElements", np.ones((1, 4, 5, 5), int)),
+    ("Concat", np.zeros((1, 4, 5, 5), f32), {"axis": 0}),
+    ("ReduceMax", [0]),
+    ("ReduceMin", [1]),
+    ("Transpose",),
+    ("Tile", [1, 1, 2, 1]),
+    ("Expand", [2, 1, 1, 1, 1]),
+    ("Pad", [0, 0, 1, 1, 0, 0, 1, 1]),
+    ("DepthToSpace", {"blocksize": 2}),
+    ("MaxPool", {"kernel_shape": [2, 2]}),
+    ("Resize", f32([]), f32([1, 1, 2, 2])),
+    ("ScatterND", [[0]], np.zeros((1, 4, 5, 5), f32)),
+]:
+    multiples = np.arange(200, dtype=f32).reshape(2, 4, 5, 5) * 41
+    chain(f"Floor-after-{kind}", multiples, ("Div", f32(41)), (kind, *operands), ("Floor",), fixed=True)
+divide, floor = make_node("Div", ["x", "k"], ["q"]), make_node("Floor", ["r"], ["y"])
+floored = make_graph([make_node("Floor", ["q"], ["f"])], "floored", [], [make_empty_tensor_value_info("f")])
+divided = make_graph([divide], "divided", [], [make_empty_tensor_value_info("q")])
+for name, nodes in {
+    "after-Split": [divide, make_node("Split", ["q"], ["unused", "r"], num_outputs=2), floor],
+    "after-If": [make_node("If", ["flag"], ["r"], then_branch=divided, else_branch=divided), floor],
+    "in-If": [divide, make_node("If", ["flag"], ["y"], then_branch=floored, else_branch=floored)],
+}.items():
+    form(f"Floor-{name}", nodes, {"x": multiples, "flag": np.array(True)}, {"k": f32(41)}, fixed=True)
+one("ties", "QuantizeLinear", [np.arange(500, dtype=f32) * f32(20.5)], [f32(41), np.uint8(1)])
+
+distant, magic = noise(1, 4, 3, 3) + f32(1e6), f32(3 << 22)
+chain("shift-Mul", distant, ("Sub", f32(1e6)), ("Mul", f32(0.37)))
+chain("shift-Div", distant, ("Sub", np.full((4, 1, 1), 1e6, f32)), ("Div", f32(0.37)))
+chain("shifts-round", noise(64) * 9, ("Add", magic), ("Sub", magic))
+chain("shifts-round-a-Conv", noise(1, 4, 3, 3), ("Conv", noise(4, 4, 1, 1)), ("Add", magic), ("Sub", magic))
+chain("shifts-round-a-MatMul", noise(4, 16), ("MatMul", noise(16, 16)), ("Add", magic), ("Sub", magic))
+
+for dtype in [np.int32, np.int64]:
+    one(f"of-3-{dtype.__name__}", "Pow", [np.array(3, dtype), np.arange(20, dtype=dtype)])
+    for exponent in [dtype(2), f32(2)]:
+        one(f"{dtype.__name__}-{exponent.dtype}", "Pow", [np.array([4097, -12345, 46339, 0], dtype)], [exponent])
+one("signs", "Pow", [np.int32([-7, -1, -1, 0, 1, 0]), np.int32([11, 33, 40, 50, 99, 0])])
+
 
 def written(source):
     target = source.with_suffix(".xml")
@@ -172,6 +224,77 @@ def test_form(tmp_path, name):
     assert_outputs_close(apart(run_ir, model, inputs), expected)
     for path in source, model:
         assert_outputs_close(package.compile(path, threads=1).infer(inputs), expected)
+
+
+def assert_exact_when_written(tmp_path, nodes, inputs, expected, constants=None):
+    declared = {name: (x.dtype, x.shape) for name, x in inputs.items()}
+    model = written(save_onnx(tmp_path / "m.onnx", nodes, declared, ["y"], constants or {}, opset=20))
+    np.testing.assert_array_equal(apart(run_ir, model, inputs)["y"], expected)
+    np.testing.assert_array_equal(package.compile(model, threads=1).infer(inputs)["y"], expected)
+
+
+@pytest.mark.parametrize("divisor_is_constant", [False, True])
+def test_float_remainders_are_exact(tmp_path, divisor_is_constant):
+    b = np.append(noise(4000), f32([41, 0.1, 7, np.inf, 1e38, 0, 2]))
+    quotients = noise(4000, seed=1) * f32(2) ** (np.arange(4000, dtype=f32) % 45 - 5)
+    quotients[::2] = np.round(quotients[::2])
+    a = np.append(quotients * b[:4000], f32([41, 1, 1e9, -3, 5, 1, np.inf]))
+    inputs, constants = ({"a": a}, {"b": b}) if divisor_is_constant else ({"a": a, "b": b}, {})
+    with np.errstate(invalid="ignore"):
+        expected = np.fmod(a, b)
+    assert_exact_when_written(tmp_path, [make_node("Mod", ["a", "b"], ["y"], fmod=1)], inputs, expected, constants)
+
+
+def test_batch_normalisation_takes_off_a_distant_mean_first(tmp_path):
+    constants = {name: np.full(4, c, f32) for name, c in {"scale": 0.37, "bias": 0, "mean": 1e6, "variance": 1}.items()}
+    node = make_node("BatchNormalization", ["x", *constants], ["y"], epsilon=0.0)
+    assert_exact_when_written(tmp_path, [node], {"x": distant}, (distant - f32(1e6)) * f32(0.37), constants)
+
+
+def test_a_float_remainder_with_the_sign_of_its_divisor(tmp_path):
+    net = Net()
+    a, b = np.arange(-50, 50, dtype=f32)[:, None], f32([0.1, -0.1, 41, -7])
+    source = net.save(net.floor_mod(net.given(a), net.given(b)), tmp_path / "source.xml")
+    package.load(source).save(tmp_path / "m.xml")
+    np.testing.assert_array_equal(apart(run_ir, tmp_path / "m.xml", net.inputs)["y0"], np.mod(a, b))
+
+
+@pytest.mark.parametrize("half", [TensorProto.FLOAT16, TensorProto.BFLOAT16])
+def test_a_cast_to_16_bits_and_back_rounds(tmp_path, half):
+    ties = np.arange(8192, dtype=f32)
+    ends = f32([65519, 65520, -1e5, 3e38, 3.4e38, -np.inf, np.nan])
+    x = np.concatenate([noise(999) * f32(2) ** (np.arange(999, dtype=f32) % 60 - 40), ties, ties * f32(2**-25), ends])
+    with np.errstate(over="ignore"):
+        expected = x.astype(tensor_dtype_to_np_dtype(half)).astype(f32)
+    nodes = [make_node("Cast", ["x"], ["half"], to=half), make_node("Cast", ["half"], ["y"], to=TensorProto.FLOAT)]
+    assert_exact_when_written(tmp_path, nodes, {"x": x}, expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "operand", "staying", "changing"),
+    [
+        (["n", "c", "h", "w"], "sizes", [2, 3, 8, 6], [1, 3, 8, 6]),
+        (["n", "c", "h", "w"], "sizes", [2, 3, 8, 6], [2, 6, 8, 6]),
+        (["n", "c", "h", "w"], "sizes", [2, 3, 8, 6], [3, 2, 8, 6]),
+        (["n", "c", "h", "w"], "scales", f32([1, 1, 2, 2]), f32([1, 2, 2, 2])),
+        (["n", 3, 4, 3], "sizes", [2, 6, 8, 3], [1, 6, 8, 3]),
+    ],
+)
+def test_openvino_stops_where_it_would_resize_the_batch_or_the_channels(tmp_path, shape, operand, staying, changing):
+    node = make_node("Resize", ["x", "", "scales"] if operand == "scales" else ["x", "", "", "sizes"], ["y"])
+    for amounts in staying, changing:
+        inputs, declared, constants = {"x": noise(2, 3, 4, 3)}, {"x": shape}, {operand: amounts}
+        if operand == "scales":
+            inputs, declared, constants = inputs | constants, declared | {operand: [4]}, {}
+        source = save_onnx(tmp_path / "m.onnx", [node], declared, ["y"], constants, opset=20)
+        expected = {"y": onnxruntime.InferenceSession(source).run(None, inputs)[0]}
+        model = written(source)
+        assert_outputs_close(package.compile(model, threads=1).infer(inputs), expected)
+        if amounts is staying:
+            assert_outputs_close(apart(run_ir, model, inputs), expected)
+            continue
+        with pytest.raises(RuntimeError, match="cannot_resize_the"):
+            apart(run_ir_by_default, model, inputs)
 
 
 def test_attention_gives_zeros_for_a_row_that_sees_nothing(tmp_path):

@@ -89,7 +89,7 @@ ValueIds NetworkReader::read_layer(Site& site) {
   if (site.data.word("auto_broadcast", "") == "pdpd") site.data.refuse("auto_broadcast");
   if (!site.data.has(kWorkaround)) return reader->second(site);
   if (site.data.integer(kWorkaround) != kWorkaroundVersion) site.data.refuse(kWorkaround);
-  return {site[0]};
+  return {site[site.layer.is("Select") ? 2 : 0]};
 }
 
 Variables& NetworkReader::variables() {

@@ -1,45 +1,32 @@
 #include "formats/ir/write/arithmetic.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
-#include "ops/binary.h"
-#include "ops/cast.h"
+#include "base/numbers.h"
 #include "ops/elements.h"
-#include "ops/reshape.h"
-#include "ops/unary.h"
 
 namespace brink::formats::ir {
 namespace {
 
-/// Veltkamp's split into halves of 12 bits, whose products are exact. So is the one here, and fusing it does no harm.
+/// Veltkamp's rounding of an f32 to fewer bits, with ties to even. The product is exact, so fusing it does no harm.
+Wire leading_digits(LayerList& w, Wire x, int dropped_bits) {
+  const Wire raised = w.combine("Add", w.combine("Multiply", x, w.scalar_like(x, 1 << dropped_bits)), x);
+  return w.combine("Subtract", raised, w.combine("Subtract", raised, x));
+}
+
+/// Halves of 12 bits, whose products are exact.
 std::array<Wire, 2> split_digits(LayerList& w, Wire x) {
-  const Wire raised = w.combine("Add", w.combine("Multiply", x, w.scalar_like(x, 1 << 12)), x);
-  const Wire high = w.combine("Subtract", raised, w.combine("Subtract", raised, x));
+  const Wire high = leading_digits(w, x, 12);
   return {high, w.combine("Subtract", x, high)};
 }
 
-template <class Family>
-bool is_one_of(const Node& node, std::initializer_list<typename Family::Function> functions) {
-  const auto* op = node.op.as<Family>();
-  return op != nullptr && std::find(functions.begin(), functions.end(), op->function) != functions.end();
-}
+Wire is_less(LayerList& w, Wire a, Wire b) { return w.combine("Less", a, b, ElementType::boolean); }
+Wire magnitude_of(LayerList& w, Wire x) { return w.add("Abs", 1, {x}); }
 
-bool decides(const Node& node) {
-  using enum ops::Binary::Function;
-  using U = ops::Unary::Function;
-  if (const auto* cast = node.op.as<ops::Cast>()) return !is_float(cast->to);
-  return is_one_of<ops::Unary>(node, {U::floor, U::ceil, U::round}) ||
-         is_one_of<ops::Binary>(node, {equal, less, less_or_equal, greater, greater_or_equal});
-}
-
-/// Whether an exact operand can give an exact result.
-bool hands_on(const Node& node) {
-  using enum ops::Binary::Function;
-  using U = ops::Unary::Function;
-  return node.op.is<ops::Cast>() || node.op.is<ops::Where>() || ops::only_reshapes(node.op) ||
-         is_one_of<ops::Unary>(node, {U::abs, U::neg, U::relu, U::clip}) ||
-         is_one_of<ops::Binary>(node, {add, sub, mul, div, min, max});
+Wire bits_of(LayerList& w, std::string_view type, Wire x, double bits) {
+  return w.add(type, 13, {x, w.scalar_like(x, bits)}, {{"auto_broadcast", "numpy"}});
 }
 
 bool is_short_integer(ElementType type) {
@@ -68,20 +55,74 @@ Wire rounded_quotient(LayerList& w, Wire a, Wire b) {
   const Wire estimate = w.combine("Divide", a, b);
   const Wire error = w.combine("Divide", exact_remainder(w, a, estimate, b), b);
   // The error is not finite where an operand is huge or the divisor is zero.
-  const Wire is_sound = w.combine("Less", w.add("Abs", 1, {error}), w.add("Abs", 1, {estimate}), ElementType::boolean);
-  return w.select(is_sound, w.combine("Add", estimate, error), estimate);
+  const Wire is_sound = is_less(w, magnitude_of(w, error), magnitude_of(w, estimate));
+  return w.corrected(is_sound, w.combine("Add", estimate, error), estimate);
 }
 
-std::vector<bool> decisive_values(const Graph& graph) {
-  std::vector<bool> decisive(graph.value_count());
-  for (size_t i = graph.nodes().size(); i-- > 0;) {
-    const Node& node = graph.nodes()[i];
-    if (!decides(node) && !(hands_on(node) && decisive[node.outputs[0].index])) continue;
-    for (const ValueId input : node.inputs) {
-      if (input) decisive[input.index] = true;
-    }
+bool has_exact_reciprocals(const Tensor* divisors) {
+  return divisors != nullptr && std::ranges::all_of(to_reals(*divisors), [](double x) {
+           int exponent = 0;
+           return std::abs(std::frexp(x, &exponent)) == 0.5;
+         });
+}
+
+Wire float_remainder(LayerList& w, Wire a, Wire b, bool floors) {
+  const Wire zero = w.scalar_like(a, 0), divisor = magnitude_of(w, b);
+  Wire rest = magnitude_of(w, a);
+  // Each step takes off 21 bits of the quotient, which an estimate in f32 has right.
+  for (const Wire step : {w.combine("Multiply", divisor, w.scalar_like(b, 0x1p21)), divisor}) {
+    Wire left = exact_remainder(w, rest, round_to_even(w, w.combine("Divide", rest, step)), step);
+    left = w.select(is_less(w, left, zero), w.combine("Add", left, step), left);
+    rest = w.select(is_less(w, rest, step), rest, left);
   }
-  return decisive;
+  const Wire is_sound = is_less(w, magnitude_of(w, rest), divisor);
+  rest = w.combine("Multiply", rest, w.add("Sign", 1, {a}));
+  if (!floors) return w.corrected(is_sound, rest, w.add("Mod", 2, {a, b}, {{"auto_broadcast", "numpy"}}));
+  const Wire is_opposed = is_less(w, w.combine("Multiply", rest, w.add("Sign", 1, {b})), zero);
+  return w.corrected(is_sound, w.select(is_opposed, w.combine("Add", rest, b), rest), w.combine("FloorMod", a, b));
+}
+
+Wire rounded_to_half(LayerList& w, Wire x, ElementType half) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const auto number = [&](double value) { return w.scalar_like(x, value); };
+  const auto times = [&](Wire y, double factor) { return w.combine("Multiply", y, number(factor)); };
+  const Wire size = magnitude_of(w, x);
+  const auto below = [&](double bound) { return is_less(w, size, number(bound)); };
+  Wire y;
+  if (half == ElementType::f16) {
+    const Wire denormal = times(round_to_even(w, times(x, 0x1p24)), 0x1p-24);
+    y = w.select(below(0x1p-14), denormal, w.select(below(65520), leading_digits(w, x, 13), times(x, kInfinity)));
+  } else {
+    // Scaled down, the largest floats do not overflow on the way.
+    y = w.select(below(1), leading_digits(w, x, 16), times(leading_digits(w, times(x, 0x1p-20), 16), 0x1p20));
+  }
+  return w.corrected(below(kInfinity), y, w.convert(w.convert(x, half), ElementType::f32));
+}
+
+Wire kept_from_merging(LayerList& w, Wire x) {
+  constexpr double kLargestHarmless = 16;
+  const Wire source = w.behind_views(x);
+  if (!is_float(w.element(x)) || !(w.layer(source).is("Add") || w.layer(source).is("Subtract"))) return x;
+  const bool is_large = std::ranges::any_of(w.layer(source).inputs, [&](Wire operand) {
+    const Tensor shifts = w.value(operand);
+    return shifts && std::ranges::any_of(to_reals(shifts), [](double c) { return std::abs(c) > kLargestHarmless; });
+  });
+  return is_large ? w.opaque_copy(x) : x;
+}
+
+Wire integer_power(LayerList& w, Wire base, Wire exponent) {
+  // From here on, only the powers of 0, 1 and -1 fit in 32 bits.
+  constexpr int kExponents = 32;
+  const Wire one = w.scalar_like(base, 1);
+  Wire power = one, factor = base;
+  for (int bit = 1; bit < kExponents; bit *= 2) {
+    const Wire is_clear = is_less(w, bits_of(w, "BitwiseAnd", exponent, bit), one);
+    power = w.combine("Multiply", w.select(is_clear, one, factor), power);
+    factor = w.combine("Multiply", factor, factor);
+  }
+  const Wire is_small =
+      w.combine("Equal", bits_of(w, "BitwiseAnd", exponent, kExponents - 1), exponent, ElementType::boolean);
+  return w.corrected(is_small, power, w.combine("Power", base, exponent));
 }
 
 Wire short_quotient(LayerList& w, Wire a, Wire b) {
@@ -107,12 +148,9 @@ Wire promoted(LayerList& w, Wire x) { return is_short_integer(w.element(x)) ? w.
 Wire demoted(LayerList& w, Wire x, ElementType to) {
   if (!is_short_integer(to) || w.element(x) == to) return w.convert(x, to);
   const auto levels = static_cast<double>(1 << (8 * size_of(to)));
-  const auto bitwise = [&](std::string_view type, Wire y, double bits) {
-    return w.add(type, 13, {y, w.scalar_like(y, bits)}, {{"auto_broadcast", "numpy"}});
-  };
-  const Wire low = bitwise("BitwiseAnd", x, levels - 1);
+  const Wire low = bits_of(w, "BitwiseAnd", x, levels - 1);
   if (ops::is_unsigned(to)) return w.convert(low, to);
-  return w.convert(w.combine("Subtract", bitwise("BitwiseXor", low, levels / 2), w.scalar_like(x, levels / 2)), to);
+  return w.convert(w.combine("Subtract", bits_of(w, "BitwiseXor", low, levels / 2), w.scalar_like(x, levels / 2)), to);
 }
 
 }  // namespace brink::formats::ir

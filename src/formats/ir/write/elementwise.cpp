@@ -68,6 +68,7 @@ Wires write_unary(NodeSite& s, const Unary& op) {
       return {w.convert(w.add(layer->type, layer->opset, {w.convert(s[0], ElementType::f32)}), s.output().element)};
     }
   }
+  if (op.function == Unary::Function::neg) return {s.w.add("Negative", 1, {kept_from_merging(s.w, s[0])})};
   if (const auto* layer = find_layer(kUnaryLayers, op.function))
     return {s.w.add(layer->type, layer->opset, {s[0]}, {}, s.output().element)};
   return {unary_with_parameters(s.w, op, s[0])};
@@ -99,14 +100,37 @@ Wire plain_binary_layer(LayerList& w, Binary::Function function, Wire a, Wire b,
   return w.add(layer->type, layer->opset, {a, b}, {{"auto_broadcast", "numpy"}}, result);
 }
 
-Wire float_quotient(NodeSite& s) {
-  const auto is_power_of_two = [](double x) {
-    int exponent = 0;
-    return std::abs(std::frexp(x, &exponent)) == 0.5;
-  };
+Wire float_arithmetic(NodeSite& s, Binary::Function function) {
+  using enum Binary::Function;
+  LayerList& w = s.w;
+  const ElementType type = s.output().element;
+  if (function == mod || function == fmod) {
+    const ElementType wide = is_half(type) ? ElementType::f32 : type;
+    const Wire a = w.convert(s[0], wide), b = w.convert(s[1], wide);
+    return w.convert(float_remainder(w, a, b, function == mod), type);
+  }
+  Wire a = s[0], b = s[1];
+  if (w.value(b)) a = kept_from_merging(w, a);
+  if (w.value(a)) b = kept_from_merging(w, b);
+  if (function != div) return plain_binary_layer(w, function, a, b, type);
   const bool must_be_exact =
-      s.w.is_decisive(s.node.outputs[0]) && !is_half(s.in.element(0)) && !is_constant_with(s, 1, is_power_of_two);
-  return must_be_exact ? rounded_quotient(s.w, s[0], s[1]) : s.w.combine("Divide", s[0], s[1]);
+      s.w.is_decisive(s.node.outputs[0]) && !is_half(type) && !has_exact_reciprocals(s.in.constant(1));
+  return must_be_exact ? rounded_quotient(w, a, b) : w.combine("Divide", a, b);
+}
+
+/// The exponent may be of another type.
+Wire power_of(NodeSite& s) {
+  LayerList& w = s.w;
+  const ElementType type = s.output().element;
+  const bool is_whole = !is_float(s.in.element(1)) ||
+                        is_constant_with(s, 1, [](double x) { return x >= 0 && x <= INT32_MAX && x == std::floor(x); });
+  if (!is_float(type) && is_whole) {
+    const Wire base = promoted(w, s[0]);
+    return demoted(w, integer_power(w, base, w.convert(s[1], w.element(base))), type);
+  }
+  const ElementType common = s.in.element(is_float(type) ? 0 : 1);
+  const Wire base = w.convert(s[0], common), exponent = w.convert(s[1], common);
+  return w.convert(w.combine("Power", base, exponent), type);
 }
 
 Wire integer_arithmetic(NodeSite& s, Binary::Function function) {
@@ -160,13 +184,10 @@ Wires write_binary(NodeSite& s, const Binary& op) {
   const bool orders = function == min || function == max || (type == kBool && function != equal);
   for (size_t input = 0; input < 2 && !orders; ++input) s.require_32_bits(input);
 
-  if (function == pow && s.in.element(0) != s.in.element(1)) {
-    const ElementType common = s.in.element(is_float(s.in.element(0)) || !is_float(s.in.element(1)) ? 0 : 1);
-    return {w.convert(w.combine("Power", w.convert(s[0], common), w.convert(s[1], common)), type)};
-  }
-  if (function == div && is_float(type)) return {float_quotient(s)};
-  constexpr Binary::Function kArithmetic[] = {add, sub, mul, div, pow, mod, fmod};
-  if (!is_float(type) && std::ranges::count(kArithmetic, function) != 0) return {integer_arithmetic(s, function)};
+  if (function == pow) return {power_of(s)};
+  constexpr Binary::Function kArithmetic[] = {add, sub, mul, div, mod, fmod};
+  if (std::ranges::count(kArithmetic, function) != 0)
+    return {is_float(type) ? float_arithmetic(s, function) : integer_arithmetic(s, function)};
   if (function == shift_left || function == shift_right) return {shifted(s, function)};
   return {plain_binary_layer(w, function, s[0], s[1], type)};
 }
@@ -177,6 +198,12 @@ Wires write_cast(NodeSite& s, const Cast& op) {
   const Tensor* constant = s.in.constant(0);
   if (constant != nullptr && constant->type() == ElementType::f16 && op.to == ElementType::f32)
     return {s.w.compressed(*constant)};
+  const Graph& graph = s.w.graph();
+  const Node* source = graph.producer(s.node.inputs[0]);
+  if (is_half(s.in.element(0)) && op.to == ElementType::f32 && source != nullptr && source->op.is<Cast>() &&
+      graph.element(source->inputs[0]) == op.to && graph.constant(source->inputs[0]) == nullptr) {
+    return {rounded_to_half(s.w, s.w[source->inputs[0]], s.in.element(0))};
+  }
   return {s.w.convert(s[0], op.to)};
 }
 

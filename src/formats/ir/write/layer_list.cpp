@@ -1,5 +1,6 @@
 #include "formats/ir/write/layer_list.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "base/numbers.h"
@@ -67,6 +68,12 @@ Wire LayerList::opaque_copy(Wire x) {
              {{"auto_broadcast", "numpy"}, {kWorkaround, kWorkaroundVersion}});
 }
 
+Wire LayerList::corrected(Wire is_sound, Wire exact, Wire plain) {
+  const Wire y = select(is_sound, exact, plain);
+  layer(y).data.add({kWorkaround, kWorkaroundVersion});
+  return y;
+}
+
 Wire LayerList::convert(Wire x, ElementType to) {
   if (element(x) == to) return x;
   if (const Tensor known = value(x)) return constant(converted(known, to));
@@ -128,6 +135,13 @@ Wire LayerList::stored_like(Wire original, const Tensor& tensor) {
 Tensor LayerList::value(Wire wire) const {
   const Tensor* tensor = stored(wire);
   return tensor != nullptr ? converted(*tensor, element(wire)) : Tensor();
+}
+
+Wire LayerList::behind_views(Wire x) const {
+  constexpr std::string_view kViews[] = {"Convert", "Reshape", "Squeeze",       "Unsqueeze", "Transpose", "Slice",
+                                         "Split",   "Gather",  "VariadicSplit", "Broadcast", "Tile"};
+  while (std::ranges::count(kViews, layers_[x.layer].type) != 0) x = layers_[x.layer].inputs[0];
+  return x;
 }
 
 Layers LayerList::finish() {

@@ -30,6 +30,8 @@ class LayerList {
   Wire select(Wire condition, Wire a, Wire b);
   /// `x` again, where OpenVINO cannot see through to it.
   Wire opaque_copy(Wire x);
+  /// `exact` where it is sound, and otherwise `plain`, which is what OpenVINO gets wrong and all that brink reads.
+  Wire corrected(Wire is_sound, Wire exact, Wire plain);
   Wire convert(Wire x, ElementType to);
   Wire reshape(Wire x, const Ints& sizes);
   Wire transpose(Wire x, const Ints& order);
@@ -49,6 +51,8 @@ class LayerList {
   ElementType element(Wire wire) const { return layers_[wire.layer].outputs[wire.port].element.value(); }
   /// The value of a constant, compressed or not. No tensor for anything else.
   Tensor value(Wire wire) const;
+  /// Where `x` comes from, but for layers that OpenVINO may remove, move, or run in place.
+  Wire behind_views(Wire x) const;
   size_t size() const { return layers_.size(); }
 
   /// The layers in order, less those that nothing needs, each with a name of its own.

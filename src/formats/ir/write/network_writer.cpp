@@ -7,7 +7,7 @@
 
 #include "base/numbers.h"
 #include "formats/ir/element_types.h"
-#include "formats/ir/write/arithmetic.h"
+#include "formats/ir/write/decisive.h"
 #include "ops/control_flow.h"
 #include "ops/reduce.h"
 
@@ -37,10 +37,7 @@ Wire carried_as(LayerList& w, Wire x, ElementType to) {
 /// A copy of `x` if it lies in an input's or a variable's memory. From there, OpenVINO's CPU device loses what it
 /// assigns, and garbles what it converts for an output.
 Wire in_own_memory(LayerList& w, Wire x) {
-  constexpr std::string_view kViews[] = {"Convert", "Reshape", "Squeeze",       "Unsqueeze", "Transpose", "Slice",
-                                         "Split",   "Gather",  "VariadicSplit", "Broadcast", "Tile"};
-  Wire source = x;
-  while (std::ranges::count(kViews, w.layer(source).type) != 0) source = w.layer(source).inputs[0];
+  const Wire source = w.behind_views(x);
   return w.layer(source).is("Parameter") || w.layer(source).is("ReadValue") ? w.opaque_copy(x) : x;
 }
 
@@ -68,8 +65,11 @@ void require_ranks(const NodeSite& s) {
 
 }  // namespace
 
-NetworkWriter::NetworkWriter(const Graph& graph, Refusals& refused)
-    : graph_(&graph), refused_(&refused), wires_(graph.value_count()), decisive_(decisive_values(graph)) {}
+NetworkWriter::NetworkWriter(const Graph& graph, Refusals& refused, bool outputs_are_decisive)
+    : graph_(&graph),
+      refused_(&refused),
+      wires_(graph.value_count()),
+      decisive_(decisive_values(graph, outputs_are_decisive)) {}
 
 Layers NetworkWriter::write_model(const Graph& graph, Refusals& refused) {
   NetworkWriter w(graph, refused);
@@ -128,6 +128,7 @@ void NetworkWriter::add_nodes() {
 }
 
 Wires NetworkWriter::add_node(const Node& node) {
+  node_is_decisive_ = needs_exact_operands(node, decisive_);
   NodeSite site{*this, node, graph_->facts(node.inputs)};
   if (Wires outputs = write_custom(site); !outputs.empty()) return outputs;
   if (const auto* opaque = node.op.as<ops::Opaque>()) throw Unsupported("{}", opaque->reason);

@@ -13,8 +13,9 @@ class NetworkWriter : public LayerList {
 
   static Layers write_model(const Graph& graph, Refusals& refused);
 
-  NetworkWriter(const Graph& graph, Refusals& refused);
-  NetworkWriter for_body(const Graph& body) const { return {body, *refused_}; }
+  NetworkWriter(const Graph& graph, Refusals& refused, bool outputs_are_decisive = false);
+  /// For a body of the node that is being written.
+  NetworkWriter for_body(const Graph& body) const { return {body, *refused_, node_is_decisive_}; }
 
   const Graph& graph() const { return *graph_; }
   /// The wire that carries a value. A constant gets its layer when it is first asked for.
@@ -38,6 +39,7 @@ class NetworkWriter : public LayerList {
   Refusals* refused_;
   std::vector<std::optional<Wire>> wires_;
   std::vector<bool> decisive_;
+  bool node_is_decisive_ = false;
 };
 
 /// One node while it is written.

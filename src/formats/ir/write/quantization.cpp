@@ -87,7 +87,9 @@ Wires write_quantize(NodeSite& s, const QuantizeLinear& op) {
   }
   LayerList& w = s.w;
   constexpr ElementType kReal = ElementType::f32;
-  Wire y = round_to_even(w, w.combine("Divide", w.convert(s[0], kReal), spread(s, op, 1, kReal)));
+  const Wire x = w.convert(s[0], kReal), scale = spread(s, op, 1, kReal);
+  Wire y = round_to_even(
+      w, has_exact_reciprocals(s.in.constant(1)) ? w.combine("Divide", x, scale) : rounded_quotient(w, x, scale));
   if (s.has(2)) y = w.combine("Add", y, spread(s, op, 2, kReal));
   return {w.convert(clamp(w, y, real_at(lowest_value(op.to), 0), real_at(highest_value(op.to), 0)), op.to)};
 }

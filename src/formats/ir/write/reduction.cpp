@@ -178,8 +178,27 @@ Wires uniform_inputs(NodeSite& s) {
   return inputs;
 }
 
+/// OpenVINO scales first and shifts once, which cancels digits where the mean is many deviations from zero.
+bool has_distant_mean(const NodeSite& s, const BatchNorm& op) {
+  constexpr double kMostDeviations = 16;
+  if (s.in.constant(3) == nullptr || s.in.constant(4) == nullptr) return false;
+  for (int64_t c = 0; c < s.in[3].size(); ++c) {
+    if (std::abs(real_at(s.in[3], c)) > kMostDeviations * std::sqrt(real_at(s.in[4], c) + op.epsilon)) return true;
+  }
+  return false;
+}
+
 Wires write_batch_norm(NodeSite& s, const BatchNorm& op) {
-  return {s.w.add("BatchNormInference", 5, uniform_inputs(s), {{"epsilon", op.epsilon}})};
+  LayerList& w = s.w;
+  Wires inputs = uniform_inputs(s);
+  if (s.in.shape(0).is_ranked() && s.in.rank(0) > 1 && has_distant_mean(s, op)) {
+    Ints sizes(s.in.rank(0), 1);
+    sizes[1] = -1;
+    inputs[0] = w.opaque_copy(w.combine("Subtract", inputs[0], w.reshape(inputs[3], sizes)));
+    inputs[3] = w.constant(Tensor(s.in.element(0), s.in[3].shape()));
+  }
+  inputs[0] = kept_from_merging(w, inputs[0]);
+  return {w.add("BatchNormInference", 5, inputs, {{"epsilon", op.epsilon}})};
 }
 
 Wires write_group_norm(NodeSite& s, const GroupNorm& op) {

@@ -26,11 +26,11 @@ Attributes window_attributes(const Window& window) {
 }
 
 /// A grouped layer's weights have a leading axis for the group.
-Wire convolve(NodeSite& s, std::string_view type, const Window& window, int64_t groups, Attributes data) {
-  if (groups == 1) return s.w.add(type, 1, {s[0], product_weights(s)}, std::move(data));
+Wire convolve(NodeSite& s, Wire x, std::string_view type, const Window& window, int64_t groups, Attributes data) {
+  if (groups == 1) return s.w.add(type, 1, {x, product_weights(s)}, std::move(data));
   Ints sizes{groups, -1, s.in.shape(1)[1].value()};
   sizes.insert(sizes.end(), window.kernel.begin(), window.kernel.end());
-  return s.w.add(format("Group{}", type), 1, {s[0], s.w.reshape(product_weights(s), sizes)}, std::move(data));
+  return s.w.add(format("Group{}", type), 1, {x, s.w.reshape(product_weights(s), sizes)}, std::move(data));
 }
 
 Wire with_bias(NodeSite& s, Wire y, size_t spatial_rank) {
@@ -43,8 +43,8 @@ Wire with_bias(NodeSite& s, Wire y, size_t spatial_rank) {
 
 Wires write_conv(NodeSite& s, const Conv& op) {
   if (op.window.ceil_mode) throw Unsupported("IR's convolutions do not round their size up");
-  return {
-      with_bias(s, convolve(s, "Convolution", op.window, op.groups, window_attributes(op.window)), op.window.rank())};
+  return {with_bias(s, convolve(s, s[0], "Convolution", op.window, op.groups, window_attributes(op.window)),
+                    op.window.rank())};
 }
 
 Wires write_conv_transpose(NodeSite& s, const ConvTranspose& op) {
@@ -61,7 +61,9 @@ Wires write_conv_transpose(NodeSite& s, const ConvTranspose& op) {
   }
   Attributes data = window_attributes(window);
   data.add({"output_padding", output_padding});
-  Wire y = convolve(s, "ConvolutionBackpropData", window, op.groups, data);
+  // OpenVINO would take a Pad into the layer's own pads, as if the stride were 1.
+  const Wire x = s.w.layer(s.w.behind_views(s[0])).is("Pad") ? s.w.opaque_copy(s[0]) : s[0];
+  Wire y = convolve(s, x, "ConvolutionBackpropData", window, op.groups, data);
   if (before != Ints(rank + 2) || after != Ints(rank + 2)) y = s.w.zero_padded(y, before, after);
   return {with_bias(s, y, rank)};
 }
@@ -217,12 +219,18 @@ Wire resized_by_taps(NodeSite& s, const Resize& op, Wire x) {
   throw Unsupported("IR has this kind of resizing only with constant parameters, and sizes that --input_shape fixes");
 }
 
-/// Whether Interpolate gets the axes right as they lie. It resizes the spatial ones of at most five, and only the last
-/// two cubically. It also copies an axis whose size stays, whatever the scale.
+/// Interpolate resizes the spatial axes, and only the last two cubically.
+int64_t first_resizable_axis(const NodeSite& s, const Resize& op, bool channels_last) {
+  const auto rank = static_cast<int64_t>(s.in.rank(0));
+  return channels_last ? 1 : op.mode == Resize::Mode::cubic ? rank - 2 : rank > 3 ? 2 : 0;
+}
+
+/// Whether Interpolate gets the axes right as they lie. It takes at most five, and copies an axis whose size stays,
+/// whatever the scale.
 bool suits_interpolate(const NodeSite& s, const Resize& op, bool by_sizes, bool channels_last) {
   if (!s.in.all_ranked()) return true;
   const auto rank = static_cast<int64_t>(s.in.rank(0));
-  const int64_t first = channels_last ? 1 : op.mode == Resize::Mode::cubic ? rank - 2 : rank > 3 ? 2 : 0;
+  const int64_t first = first_resizable_axis(s, op, channels_last);
   const int64_t end = channels_last ? 3 : rank;
   const Ints axes = resized_axes(s, op);
   return rank <= 5 && std::all_of(axes.begin(), axes.end(), [&](int64_t axis) {
@@ -234,6 +242,22 @@ bool suits_interpolate(const NodeSite& s, const Resize& op, bool by_sizes, bool 
            return (axis >= first && axis < end) ||
                   (may_stay && axis < (axes.back() + 1 == rank ? std::min<int64_t>(first, 2) : 1));
          });
+}
+
+/// `x`, once OpenVINO has made sure that `amounts` leaves an axis alone, which its Interpolate cannot resize.
+Wire required_to_stay(NodeSite& s, Wire x, Wire amounts, int64_t axis) {
+  LayerList& w = s.w;
+  const Wire amount = w.reshape(w.take(amounts, {axis}, 0), {});
+  const Wire neutral = is_float(w.element(amount)) ? w.scalar_like(amount, 1) : w.reshape(s.size(0, axis), {});
+  const Wire changes = w.convert(w.combine("NotEqual", amount, neutral, ElementType::boolean), ElementType::i64);
+  // The range is [0, 1], or else too long for the product. OpenVINO does not check the sizes of a Reshape itself.
+  const Wire range = w.add("Range", 4, {w.integer(0), w.combine("Add", changes, w.integer(2)), w.integer(1)},
+                           {{"output_type", "i64"}});
+  const Wire zeros = w.combine("Multiply", range, w.integers({1, 0}));
+  w.layer(zeros).name += axis == 0 ? "/cannot_resize_the_batch" : "/cannot_resize_the_channels";
+  Wires sizes(s.in.rank(0), w.integers({0}));
+  sizes[axis] = w.add("ReduceSum", 1, {zeros, w.integers({0})}, {{"keep_dims", true}});
+  return w.add("Reshape", 1, {x, w.concat(sizes, 0)}, {{"special_zero", true}, {kWorkaround, kWorkaroundVersion}});
 }
 
 Wire interpolated(NodeSite& s, const Resize& op, Wire x) {
@@ -256,10 +280,13 @@ Wire interpolated(NodeSite& s, const Resize& op, Wire x) {
     return resized_by_taps(s, op, x);
   }
   Wire amounts = w.convert(s[target], by_sizes ? ElementType::i64 : ElementType::f32);
+  for (const int64_t axis : s.in.all_ranked() ? resized_axes(s, op) : Ints()) {
+    if (axis < first_resizable_axis(s, op, turns)) x = required_to_stay(s, x, amounts, axis);
+  }
   if (turns) {
     x = w.transpose(x, {0, 3, 1, 2});
-    // The entries for the height and the width, which are the third and fourth axes now.
-    Ints entries, moved;
+    // The entries for the batch if it may change, and for the height and the width, which are the last axes now.
+    Ints entries(op.carried_axis(s.in, 0, 0) ? 0 : 1), moved = entries;
     for (int64_t i = 0; i < std::ssize(axes); ++i) {
       if (axes[i] != 1 && axes[i] != 2) continue;
       entries.push_back(i);
