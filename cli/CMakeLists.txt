@@ -1,7 +1,7 @@
 # A library of their own, so that the fuzzer can link them.
 file(GLOB decoders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} data/pictures/*.cpp)
-set(data_files console.cpp data/disk_file.cpp data/long_tensors.cpp data/npy.cpp data/npz.cpp data/picture.cpp
-               data/sound.cpp data/wav_file.cpp ${decoders})
+set(data_files console.cpp data/disk_file.cpp data/live_input.cpp data/long_tensors.cpp data/npy.cpp data/npz.cpp
+               data/picture.cpp data/sound.cpp data/wav_file.cpp ${decoders})
 list(TRANSFORM data_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 add_library(brink_data_files STATIC ${data_files})
 brink_compile_by_folder(brink_data_files)
