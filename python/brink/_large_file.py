@@ -2,7 +2,6 @@
 
 import os
 import weakref
-import zlib
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -20,6 +19,12 @@ def _version(status: os.stat_result) -> list[int]:
     return [(number + 2**63) % 2**64 - 2**63 for number in numbers]
 
 
+def _checksum(block: bytes | memoryview) -> int:
+    import zlib
+
+    return zlib.crc32(block)
+
+
 class LargeFile:
     """Gives the bytes that the model was read from, even once the file is renamed or removed, or else raises."""
 
@@ -35,7 +40,7 @@ class LargeFile:
             raise self._changed()
         # The file's times cannot tell a chmod, a link or a rename from a write by `cp -p`. Only its content can.
         starts = range(0, self._size, _BLOCK_BYTES)
-        checksums = [zlib.crc32(os.pread(self._descriptor, _BLOCK_BYTES, start)) for start in starts]
+        checksums = [_checksum(os.pread(self._descriptor, _BLOCK_BYTES, start)) for start in starts]
         self._checksums = checksums if self._is_untouched() else []
 
     def is_at(self, path: str) -> bool:
@@ -59,7 +64,7 @@ class LargeFile:
                 return content
         first, skipped = divmod(start, _BLOCK_BYTES)
         content = self._read(start - skipped, min(len(self), stop + -stop % _BLOCK_BYTES))
-        checksums = [zlib.crc32(content[at : at + _BLOCK_BYTES].data) for at in range(0, content.size, _BLOCK_BYTES)]
+        checksums = [_checksum(content[at : at + _BLOCK_BYTES].data) for at in range(0, content.size, _BLOCK_BYTES)]
         if checksums != self._checksums[first : first + len(checksums)]:
             raise self._changed()
         return content[skipped : skipped + stop - start]
@@ -78,6 +83,12 @@ class LargeFile:
 
     def _changed(self) -> FileError:
         return FileError(f"{self._path}: the file has changed since the model was read\n  hint: load the model again")
+
+
+def _checksum(block: bytes | memoryview) -> int:
+    import zlib
+
+    return zlib.crc32(block)
 
 
 class FilePart:
