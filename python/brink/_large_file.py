@@ -85,12 +85,6 @@ class LargeFile:
         return FileError(f"{self._path}: the file has changed since the model was read\n  hint: load the model again")
 
 
-def _checksum(block: bytes | memoryview) -> int:
-    import zlib
-
-    return zlib.crc32(block)
-
-
 class FilePart:
     """Indexed and sliced like a memoryview, but reads only the bytes that are asked for."""
 
