@@ -110,7 +110,7 @@ lint:
 	$(call configure,build) -DBRINK_BUILD_TESTS=ON $(with_python)
 	VENV=$(VENV) JOBS=$(JOBS) scripts/lint.sh
 
-benchmark: brink
+benchmark: brink python
 	$(call setup,benchmark)
 	$(PYTHON) -m benchmarks $(ARGS)
 

@@ -7,14 +7,16 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks import cold_start, machine, report, vision
+from benchmarks import cold_start, machine, report, sequences, vision
 from benchmarks.measure import ColdStart, Workload
 from benchmarks.peers import PEERS
+from benchmarks.sessions import Runtimes, ScriptError, package_beside
 from benchmarks.suite import NoPeerError, Suite, generate, read_cases
 from benchmarks.tool import Brink, BrinkError
 
 _BUILD = Path(__file__).resolve().parents[1] / "build"
 _TCN = "tcn"
+_MODELS = [*vision.MODELS, _TCN, *sequences.MODELS]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -24,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="The exit status is 1 if outputs differ or a model could not be compared.",
     )
     add = parser.add_argument
-    add("models", nargs="*", metavar="MODEL", help=f"some of {', '.join([*vision.MODELS, _TCN])} (default: all)")
+    add("models", nargs="*", metavar="MODEL", help=f"some of {', '.join(_MODELS)} (default: all)")
     add("--cases", type=Path, metavar="FOLDER", help="time FOLDER/MODEL/model.* on its inputs.npz instead")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--int8", action="store_true", help="quantise the vision models first; this needs TensorFlow")
@@ -43,7 +45,7 @@ def _select(options: argparse.Namespace) -> tuple[list[str], dict[str, Workload]
     cases = {case.name: case for case in read_cases(options.cases)} if options.cases else {}
     if options.cases and options.int8:
         raise ValueError("--int8 is for the generated models; cases run as they are")
-    known = list(cases) if options.cases else [*vision.MODELS, *([] if options.int8 or options.cold else [_TCN])]
+    known = list(cases) if options.cases else list(vision.MODELS) if options.int8 or options.cold else _MODELS
     if not known:
         raise ValueError(f"no subfolder of {options.cases} holds a model")
     if unknown := [name for name in options.models if name not in known]:
@@ -79,6 +81,8 @@ def main() -> int:
     try:
         names, cases = _select(options)
         suite, description = _prepare(options)
+        tasks = {name: task for name, task in sequences.MODELS.items() if name in names and not cases}
+        runtimes = Runtimes(package_beside(options.brink), options.threads, options.rounds) if tasks else None
     except metadata.PackageNotFoundError as error:
         parser.error(f"{error.name} is not installed; `make benchmark` installs it")
     except (ValueError, OSError, BrinkError) as error:
@@ -87,6 +91,7 @@ def main() -> int:
     comparisons: list[report.Comparison] = []
     steps: list[report.Step] = []
     starts: dict[str, dict[str, ColdStart]] = {}
+    passes: list[report.SequenceComparison] = []
     failures = []
     for index, name in enumerate(names, 1):
         print(f"[{index}/{len(names)}] {name}", file=sys.stderr)
@@ -94,12 +99,15 @@ def main() -> int:
             if name == _TCN and not cases:
                 steps = suite.tcn_steps()
                 continue
+            if runtimes and name in tasks:
+                passes.append(sequences.compare(name, tasks[name], runtimes))
+                continue
             workload = cases.get(name) or generate(name, vision.MODELS[name], options.folder)
             if options.cold:
                 starts[name] = cold_start.compare(suite.brink, workload, options.rounds)
             else:
                 comparisons.append(suite.compare_in_int8(workload) if options.int8 else suite.compare(workload))
-        except (BrinkError, NoPeerError) as error:
+        except (BrinkError, NoPeerError, ScriptError) as error:
             failures.append(f"{name} was not compared: {error}")
 
     paragraphs = [description]
@@ -114,8 +122,15 @@ def main() -> int:
     if steps:
         paragraphs.append("Microseconds for a frame of the TCN. Speed-up is over the fastest peer, by median.")
         paragraphs.append(report.render(report.step_table(steps), markdown=options.markdown))
+    if passes:
+        paragraphs.append(
+            "Seconds for one pass over shapes that are all new, minimum / median, and megabytes at the peak.\n"
+            "Speed-up is ONNX Runtime's time over brink's. Memory is brink's peak over ONNX Runtime's."
+        )
+        paragraphs.append(report.render(report.sequence_table(passes), markdown=options.markdown))
     print("\n\n".join(paragraphs + failures))
-    return 0 if not failures and all(map(report.agrees, comparisons)) and all(map(report.agrees, steps)) else 1
+    checked: list[report.Checked] = [*comparisons, *steps, *passes]
+    return 0 if not failures and all(map(report.agrees, checked)) else 1
 
 
 if __name__ == "__main__":

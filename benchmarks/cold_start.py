@@ -6,29 +6,23 @@ its whole process.
 
 import importlib
 import multiprocessing
-import re
 import time
-from pathlib import Path
 
+from benchmarks.machine import megabytes
 from benchmarks.measure import ColdStart, Workload
 from benchmarks.peers import Peer, peers_for
 from benchmarks.suite import NoPeerError
 from benchmarks.tool import Brink
 
 
-def _megabytes(field: str) -> float:
-    (kilobytes,) = re.findall(rf"^{field}:\s*(\d+)", Path("/proc/self/status").read_text(), re.MULTILINE)
-    return int(kilobytes) * 1024 / 1e6
-
-
 def _start_peer(peer_type: type[Peer], workload: Workload, threads: int) -> ColdStart | None:
     importlib.import_module(peer_type.MODULE)
-    before, start = _megabytes("VmRSS"), time.perf_counter()
+    before, start = megabytes("VmRSS"), time.perf_counter()
     try:
         peer_type.first_result(workload, threads)
     except Exception:  # ONNX Runtime's errors have no narrower base.
         return None
-    return ColdStart((time.perf_counter() - start) * 1e3, _megabytes("VmHWM") - before)
+    return ColdStart((time.perf_counter() - start) * 1e3, megabytes("VmHWM") - before)
 
 
 def compare(brink: Brink, workload: Workload, rounds: int) -> dict[str, ColdStart]:

@@ -1,7 +1,8 @@
-"""The processor that a benchmark runs on."""
+"""The processor that a benchmark runs on, and the memory that it takes."""
 
 import os
 import platform
+import re
 from pathlib import Path
 
 
@@ -11,6 +12,12 @@ def processor_name() -> str:
         if key.strip() == "model name":
             return value.strip()
     return platform.machine()
+
+
+def megabytes(field: str) -> float:
+    """Of this process: "VmRSS" is what is resident now, and "VmHWM" the peak of that."""
+    (kilobytes,) = re.findall(rf"^{field}:\s*(\d+)", Path("/proc/self/status").read_text(), re.MULTILINE)
+    return int(kilobytes) * 1024 / 1e6
 
 
 def choose_cores(count: int) -> list[int]:

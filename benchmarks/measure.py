@@ -53,6 +53,14 @@ class ColdStart:
     peak_megabytes: float
 
 
+@dataclass(frozen=True)
+class Pass:
+    """Once through a sequence model's work, in a new process."""
+
+    seconds: float
+    peak_megabytes: float
+
+
 # Runs a model again and again for so many seconds.
 Timer = Callable[[float], Timing]
 

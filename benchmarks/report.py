@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from benchmarks.measure import ColdStart, Timing
+from benchmarks.measure import ColdStart, Pass, Timing
 from benchmarks.tool import Brink
 
 Table = list[list[str]]
@@ -41,7 +41,37 @@ class Step:
     tolerance: float
 
 
-def agrees(result: Comparison | Step) -> bool:
+@dataclass(frozen=True)
+class SequenceComparison:
+    """The rounds of one sequence model, in brink and in ONNX Runtime."""
+
+    name: str
+    ours: Sequence[Pass]
+    theirs: Sequence[Pass]
+    difference: float
+    tolerance: float
+
+    def ratios(self) -> tuple[float, float, float]:
+        """The speed-up by minimum and by median, and brink's peak of memory over ONNX Runtime's."""
+        ours, theirs = _summary(self.ours), _summary(self.theirs)
+        return theirs[0] / ours[0], theirs[1] / ours[1], ours[2] / theirs[2]
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """The cost of a hard case and that of an easy one, by runtime."""
+
+    name: str
+    unit: str
+    figures: Mapping[str, Sequence[float]]
+    difference: float
+    tolerance: float
+
+
+Checked = Comparison | Step | SequenceComparison | Ratio
+
+
+def agrees(result: Checked) -> bool:
     return result.difference <= result.tolerance
 
 
@@ -88,6 +118,32 @@ def cold_start_table(starts: Mapping[str, Mapping[str, ColdStart]]) -> Table:
     return table
 
 
+def sequence_table(results: Sequence[SequenceComparison]) -> Table:
+    def cells(by_minimum: float, by_median: float, memory: float) -> list[str]:
+        return [f"{by_minimum:.2f} / {by_median:.2f}", f"{memory:.2f}"]
+
+    table = [["Model", Brink.NAME, "MB", "ONNX Runtime", "MB", "Speed-up", "Memory", "Difference"]]
+    for result in results:
+        row = [result.name]
+        for least, median, peak in map(_summary, (result.ours, result.theirs)):
+            row += [f"{_figure(least)} / {_figure(median)}", _figure(peak)]
+        table.append([*row, *(cells(*result.ratios()) if agrees(result) else ["", ""]), _difference(result)])
+    if right := [result.ratios() for result in results if agrees(result)]:
+        means = map(statistics.geometric_mean, zip(*right, strict=True))
+        table.append([f"Geometric mean of {len(right)}", *[""] * 4, *cells(*means), ""])
+    return table
+
+
+def ratio_table(results: Sequence[Ratio]) -> Table:
+    table = [["Row", Brink.NAME, "Ratio", "ONNX Runtime", "Ratio", "Difference"]]
+    for result in results:
+        row = [result.name]
+        for hard, easy in result.figures.values():
+            row += [f"{_figure(hard)} / {_figure(easy)} {result.unit}", f"{hard / easy:.2f}" if agrees(result) else ""]
+        table.append([*row, _difference(result)])
+    return table
+
+
 def render(table: Table, *, markdown: bool) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     rule = ["-" * width for width in widths]
@@ -100,6 +156,11 @@ def render(table: Table, *, markdown: bool) -> str:
     return "\n".join(lines)
 
 
+def _summary(passes: Sequence[Pass]) -> tuple[float, float, float]:
+    seconds = [one.seconds for one in passes]
+    return min(seconds), statistics.median(seconds), statistics.median(one.peak_megabytes for one in passes)
+
+
 def _times(timing: Timing | None) -> str:
     return f"{_figure(timing.min)} / {_figure(timing.median)}" if timing else "fails"
 
@@ -109,5 +170,5 @@ def _figure(value: float) -> str:
     return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
-def _difference(result: Comparison | Step) -> str:
+def _difference(result: Checked) -> str:
     return f"{result.difference:.1e}" + ("" if agrees(result) else " WRONG")

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
 
+from benchmarks.builder import Builder
 from benchmarks.measure import Arrays
 
 _TOKENS = 128
@@ -18,18 +18,8 @@ _HEADS = 12
 
 def vision_transformer(weights: Arrays) -> onnx.ModelProto:
     """A ViT classifier from its checkpoint, in the nodes that PyTorch's exporter writes at opset 17."""
-    nodes: list[onnx.NodeProto] = []
-    constants: list[onnx.TensorProto] = []
-
-    def emit(op: str, *inputs: Any, **attributes: Any) -> str:
-        """An input that is not a name becomes a constant."""
-        names = []
-        for value in inputs:
-            if not isinstance(value, str):
-                constants.append(numpy_helper.from_array(np.asarray(value), f"constant_{len(constants)}"))
-            names.append(value if isinstance(value, str) else constants[-1].name)
-        nodes.append(helper.make_node(op, names, [f"{op}_{len(nodes)}"], **attributes))
-        return str(nodes[-1].output[0])
+    net = Builder()
+    emit = net.emit
 
     def parameters(name: str) -> tuple[Any, Any]:
         return weights[f"{name}.weight"], weights[f"{name}.bias"]
@@ -56,7 +46,8 @@ def vision_transformer(weights: Arrays) -> onnx.ModelProto:
 
     projection, bias = parameters("vit.embeddings.patch_embeddings.projection")
     width = len(bias)
-    patches = emit("Reshape", emit("Conv", "pixel_values", projection, bias, strides=[16, 16]), [0, 0, -1])
+    image = net.input("pixel_values", [1, 3, 224, 224])
+    patches = emit("Reshape", emit("Conv", image, projection, bias, strides=[16, 16]), [0, 0, -1])
     x = emit("Concat", weights["vit.embeddings.cls_token"], emit("Transpose", patches, perm=[0, 2, 1]), axis=1)
     x = emit("Add", x, weights["vit.embeddings.position_embeddings"])
     for layer in (f"vit.encoder.layer.{index}" for index in range(12)):
@@ -64,11 +55,7 @@ def vision_transformer(weights: Arrays) -> onnx.ModelProto:
         hidden = gelu(linear(norm(x, f"{layer}.layernorm_after"), f"{layer}.intermediate.dense"))
         x = emit("Add", linear(hidden, f"{layer}.output.dense"), x)
     logits = emit("Gemm", emit("Gather", norm(x, "vit.layernorm"), 0, axis=1), *parameters("classifier"), transB=1)
-    image = helper.make_tensor_value_info("pixel_values", TensorProto.FLOAT, [1, 3, 224, 224])
-    graph = helper.make_graph(
-        nodes, "vit", [image], [helper.make_tensor_value_info(logits, TensorProto.FLOAT, [1, 1000])], constants
-    )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    return net.finish("vit", {logits: [1, 1000]})
 
 
 def main() -> None:
