@@ -61,8 +61,8 @@ int64_t parse_size(const std::string& item) {
   throw InvalidArgument("'{}' is not a size: expected a whole number, or ? or -1 to leave it open", item);
 }
 
-Ints parse_sizes(std::string_view list) {
-  Ints sizes;
+std::vector<int64_t> parse_sizes(std::string_view list) {
+  std::vector<int64_t> sizes;
   for (const std::string& item : items_of(list)) sizes.push_back(parse_size(item));
   return sizes;
 }
@@ -154,7 +154,7 @@ std::vector<InputChoice> parse_inputs(std::string_view text) {
   return choices;
 }
 
-ForTensors<Ints> parse_shapes(std::string_view text) { return parse_lists(text, parse_sizes); }
+ForTensors<std::vector<int64_t>> parse_shapes(std::string_view text) { return parse_lists(text, parse_sizes); }
 ForTensors<std::vector<double>> parse_channel_values(std::string_view text) { return parse_lists(text, parse_numbers); }
 
 ForTensors<Layout> parse_layouts(std::string_view text) {

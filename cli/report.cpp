@@ -109,7 +109,7 @@ Json summary_json(const std::vector<TensorInfo>& names, std::span<const LongOutp
     for (const auto& [index, value] : summary.top) top.push_back(Json::object({{"index", index}, {"value", value}}));
     list.push_back(Json::object({{"name", names[i].name},
                                  {"type", to_string(tensors[i].type)},
-                                 {"shape", tensors[i].shape},
+                                 {"shape", std::vector<int64_t>(tensors[i].shape)},
                                  {"min", summary.least},
                                  {"max", summary.most},
                                  {"mean", summary.mean},

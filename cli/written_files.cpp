@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include "base/errors.h"
-#include "base/file_ledger.h"
-#include "base/output_file.h"
+#include "base/files/file_ledger.h"
+#include "base/files/output_file.h"
 
 namespace brink::cli {
 namespace {

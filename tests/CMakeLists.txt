@@ -6,7 +6,7 @@ add_compile_options(-O0)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(brink_test_support STATIC ${support_sources})
 target_include_directories(brink_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(brink_test_support PUBLIC brink_ops GTest::gtest)
+target_link_libraries(brink_test_support PUBLIC brink_graph GTest::gtest)
 
 # Everything under tests/LAYER becomes the program LAYER_test.
 foreach(layer base kernels graph ops offload formats transform plan calibration extension devices runtime analysis)

@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "base/errors.h"
-#include "base/file_ledger.h"
-#include "base/folder.h"
-#include "base/output_file.h"
+#include "base/files/file_ledger.h"
+#include "base/files/folder.h"
+#include "base/files/output_file.h"
 #include "console.h"
 #include "written_files.h"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/mapped_file.h"
-#include "base/output_file.h"
-#include "base/thread_pool.h"
+#include "base/files/mapped_file.h"
+#include "base/files/output_file.h"
+#include "base/threads/thread_pool.h"
 #include "brink/devices.h"
 #include "console.h"
 #include "device_flags.h"

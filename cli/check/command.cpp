@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/file_ledger.h"
+#include "base/files/file_ledger.h"
 #include "brink/placement.h"
 #include "check/config_file.h"
 #include "check/data.h"

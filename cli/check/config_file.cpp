@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 
 namespace brink::cli {
 

@@ -1,7 +1,7 @@
 #include "check/dump_file.h"
 
 #include "base/errors.h"
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 #include "data/npz.h"
 
 namespace brink::cli {

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "base/errors.h"
-#include "base/folder.h"
+#include "base/files/folder.h"
 #include "commands/commands.h"
 #include "console.h"
 #include "model_flags.h"

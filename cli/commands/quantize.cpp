@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "base/errors.h"
-#include "base/output_file.h"
+#include "base/files/output_file.h"
 #include "commands/commands.h"
 #include "console.h"
 #include "model_flags.h"

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "base/errors.h"
-#include "base/output_file.h"
+#include "base/files/output_file.h"
 #include "commands/commands.h"
 #include "console.h"
 #include "data/inputs.h"
@@ -31,7 +31,7 @@ constexpr double kDefaultTolerance = 1e-4;
 /// Noise is this many chunks longer than the latency.
 constexpr int64_t kNoiseChunks = 200;
 
-using Shapes = std::map<std::string, Ints>;
+using Shapes = std::map<std::string, std::vector<int64_t>>;
 
 /// The axis of an input that the options may mean. An axis without a name is for every input that has it.
 std::optional<size_t> named_axis(const Model& model, size_t input, size_t rank, const StreamOptions& options) {

@@ -11,7 +11,7 @@
 #include <filesystem>
 
 #include "base/errors.h"
-#include "base/file_ledger.h"
+#include "base/files/file_ledger.h"
 #include "data/live_input.h"
 
 namespace brink::cli {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/mapped_file.h"
-#include "base/output_file.h"
+#include "base/files/mapped_file.h"
+#include "base/files/output_file.h"
 #include "data/disk_file.h"
 #include "data/long_tensors.h"
 

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/errors.h"
+#include "base/files/output_file.h"
 #include "base/numbers.h"
-#include "base/output_file.h"
 #include "console.h"
 #include "data/wav_file.h"
 

@@ -19,7 +19,7 @@ class ArrayRows {
   ~ArrayRows();
 
   ElementType type() const { return layout_.type; }
-  const Ints& shape() const { return layout_.shape; }
+  const std::vector<int64_t>& shape() const { return layout_.shape; }
   /// The elements from `first` on, in row-major order, as a tensor of that shape.
   Tensor read(int64_t first, const Ints& shape);
 

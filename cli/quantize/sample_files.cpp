@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "base/file_ledger.h"
+#include "base/files/file_ledger.h"
 #include "console.h"
 #include "data/inputs.h"
 #include "data/picture.h"

@@ -7,7 +7,7 @@
 #include <memory>
 #include <type_traits>
 
-#include "base/cancellation.h"
+#include "base/threads/cancellation.h"
 
 namespace brink::python {
 

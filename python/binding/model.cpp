@@ -1,4 +1,4 @@
-#include "base/steady_reading.h"
+#include "base/files/steady_reading.h"
 #include "brink/new_op.h"
 #include "module.h"
 
@@ -98,7 +98,7 @@ nb::object read_model(nb::handle given_path, nb::handle content, nb::handle give
     const auto found = capture.files.find(name);
     if (found == capture.files.end()) continue;
     const auto& [bytes_read, place, version] = found->second;
-    files[py(name)] = version ? py(Ints(version->begin(), version->end())) : bytes_of(bytes_read);
+    files[py(name)] = version ? py(std::vector<int64_t>(version->begin(), version->end())) : bytes_of(bytes_read);
   }
   return tuple_of(nb::cast(std::move(bound)), nb::object(files));
 }
@@ -161,7 +161,7 @@ void bind_model(nb::module_& module) {
       .def("weight_bytes", get<&Model::weight_bytes>)
       .def("offloaded", get<&Model::offloaded>)
       .def("unsupported", unsupported)
-      .def("with_shapes", changed<std::map<std::string, Ints>, &Model::with_shapes>)
+      .def("with_shapes", changed<std::map<std::string, std::vector<int64_t>>, &Model::with_shapes>)
       .def("with_preprocessing", changed<Preprocessing, &Model::with_preprocessing>)
       .def("with_state", changed<std::vector<StatePair>, &Model::with_state>)
       .def("with_recurrent_state", changed<bool, &Model::with_recurrent_state>)

@@ -1,7 +1,7 @@
 #include "module.h"
 
-#include "base/output_file.h"
-#include "base/steady_reading.h"
+#include "base/files/output_file.h"
+#include "base/files/steady_reading.h"
 #include "brink/devices.h"
 #include "brink/version.h"
 #include "errors.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 #include "brink/counters.h"
 #include "brink/stream.h"
 #include "values.h"

@@ -39,7 +39,7 @@ bool advance(std::span<int64_t> index, std::span<const int64_t> shape) {
 }
 
 bool is_permutation(std::span<const int64_t> order) {
-  std::vector<bool> seen(order.size());
+  AxisFlags seen(order.size());
   for (const int64_t axis : order) {
     if (axis < 0 || axis >= std::ssize(order) || seen[axis]) return false;
     seen[axis] = true;

@@ -2,7 +2,8 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
+
+#include "base/small_vector.h"
 
 namespace brink {
 
@@ -10,7 +11,9 @@ using std::int64_t;
 using std::size_t;
 
 /// Concrete sizes, strides, axes or coordinates.
-using Ints = std::vector<int64_t>;
+using Ints = SmallVector<int64_t, 6>;
+/// One for each axis.
+using AxisFlags = SmallVector<bool, 8>;
 
 /// Throw InvalidModel on overflow: sizes come from files.
 int64_t checked_add(int64_t a, int64_t b);
@@ -29,9 +32,9 @@ Ints inverse_permutation(std::span<const int64_t> order);
 Ints first_integers(size_t count);
 
 /// result[i] = items[order[i]], as Transpose moves axes.
-template <class T>
-std::vector<T> permuted(const std::vector<T>& items, std::span<const int64_t> order) {
-  std::vector<T> result;
+template <class List>
+List permuted(const List& items, std::span<const int64_t> order) {
+  List result;
   result.reserve(order.size());
   for (const int64_t from : order) result.push_back(items[static_cast<size_t>(from)]);
   return result;

@@ -156,7 +156,7 @@ Tensor filled(ElementType type, Ints shape, double value) {
   return tensor;
 }
 
-Tensor integer_list(const Ints& values) { return Tensor::of({std::ssize(values)}, values); }
+Tensor integer_list(const Ints& values) { return from_integers(ElementType::i64, {std::ssize(values)}, values); }
 
 bool identical(const Tensor& a, const Tensor& b) {
   if (!a || !b) return !a && !b;

@@ -9,7 +9,7 @@
 #include <cstring>
 
 #include "base/errors.h"
-#include "base/file_ledger.h"
+#include "base/files/file_ledger.h"
 
 namespace brink {
 namespace {

@@ -11,7 +11,7 @@
 namespace brink {
 namespace {
 
-int64_t checked_size(ElementType type, const Ints& shape) {
+int64_t checked_size(ElementType type, const std::vector<int64_t>& shape) {
   if (shape.size() > limits::kRank) {
     throw Unsupported("a tensor of rank {} is past the limit of {}", shape.size(), limits::kRank);
   }
@@ -27,14 +27,14 @@ int64_t checked_size(ElementType type, const Ints& shape) {
 
 }  // namespace
 
-Tensor::Tensor(ElementType type, Ints shape)
+Tensor::Tensor(ElementType type, std::vector<int64_t> shape)
     : type_(type), shape_(std::move(shape)), size_(checked_size(type, shape_)) {
   auto block = allocate_zeroed(size_bytes());
   data_ = block.get();
   owner_ = std::move(block);
 }
 
-Tensor Tensor::wrap(ElementType type, Ints shape, const void* data, std::shared_ptr<const void> owner) {
+Tensor Tensor::wrap(ElementType type, std::vector<int64_t> shape, const void* data, std::shared_ptr<const void> owner) {
   Tensor tensor;
   tensor.size_ = checked_size(type, shape);
   if (tensor.size_ == 0) return {type, std::move(shape)};
@@ -48,7 +48,7 @@ Tensor Tensor::wrap(ElementType type, Ints shape, const void* data, std::shared_
   return tensor;
 }
 
-Tensor Tensor::copy_of(ElementType type, Ints shape, std::span<const std::byte> bytes) {
+Tensor Tensor::copy_of(ElementType type, std::vector<int64_t> shape, std::span<const std::byte> bytes) {
   const size_t needed = static_cast<size_t>(checked_size(type, shape)) * size_of(type);
   if (bytes.size() != needed) {
     throw InvalidArgument("{}{} takes {} bytes, but there are {}", type, shape, needed, bytes.size());
@@ -59,7 +59,7 @@ Tensor Tensor::copy_of(ElementType type, Ints shape, std::span<const std::byte> 
   return tensor;
 }
 
-Tensor Tensor::reshaped(Ints shape) const {
+Tensor Tensor::reshaped(std::vector<int64_t> shape) const {
   if (checked_size(type_, shape) != size_) throw InvalidArgument("cannot reshape {} to {}", *this, shape);
   Tensor tensor = *this;
   tensor.shape_ = std::move(shape);

@@ -5,7 +5,7 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "ops/elements.h"
+#include "ops/core/elements.h"
 #include "ops/quantized/quantization.h"
 
 namespace brink::calibration {

@@ -4,7 +4,8 @@
 
 namespace brink {
 
-/// Adds nodes to a graph, each with the current origins. ops/build.h has shorthands for the common operators.
+/// Adds nodes to a graph, each with the current origins. graph/operators/build.h has shorthands for the common
+/// operators.
 class Builder {
  public:
   explicit Builder(Graph& graph, Origins origins = {}) : graph_(&graph), origins_(std::move(origins)) {}

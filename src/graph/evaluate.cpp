@@ -1,17 +1,9 @@
 #include "graph/evaluate.h"
 
-#include "base/cancellation.h"
 #include "base/errors.h"
+#include "base/threads/cancellation.h"
 
 namespace brink {
-
-std::vector<Tensor> evaluate(const Node& node, std::span<const Tensor> inputs) {
-  try {
-    return node.op.evaluate(inputs);
-  } catch (const Error& error) {
-    throw with_context(error, describe(node));
-  }
-}
 
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> arguments, const NodeRunner& run_node) {
   const size_t expected = graph.inputs().size() + graph.states().size();

@@ -6,9 +6,6 @@
 
 namespace brink {
 
-/// Runs one node's reference evaluation. An error names the node.
-std::vector<Tensor> evaluate(const Node& node, std::span<const Tensor> inputs);
-
 /// Stands in for the evaluation of one node, as to time it.
 using NodeRunner = std::function<std::vector<Tensor>(const Node&, std::span<const Tensor>)>;
 

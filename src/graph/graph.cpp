@@ -82,16 +82,10 @@ const Node* Graph::producer(ValueId id) const {
 }
 
 Inputs Graph::facts(std::span<const ValueId> ids) const {
-  std::vector<const Fact*> facts;
+  Inputs::Facts facts;
   facts.reserve(ids.size());
   for (const ValueId id : ids) facts.push_back(id ? &fact(id) : nullptr);
   return Inputs(std::move(facts));
-}
-
-std::string describe(const Origin& origin) { return format("node '{}' ({})", origin.name, origin.op); }
-
-std::string describe(const Node& node) {
-  return node.origins.empty() ? format("a {} node", node.op.name()) : describe(node.origins.front());
 }
 
 std::string describe(const Graph& graph, ValueId value) {

@@ -3,48 +3,15 @@
 #include <deque>
 #include <map>
 
-#include "graph/op.h"
+#include "ops/core/node.h"
 
 namespace brink {
-
-/// Names a value of one Graph. The default names none: an optional input that was left out.
-struct ValueId {
-  std::int32_t index = -1;
-
-  explicit operator bool() const { return index >= 0; }
-  auto operator<=>(const ValueId&) const = default;
-};
-using ValueIds = std::vector<ValueId>;
-
-/// A node of the user's model, in that model's own words.
-struct Origin {
-  std::string name;
-  std::string op;
-
-  bool operator==(const Origin&) const = default;
-};
-using Origins = std::vector<Origin>;
-
-/// A tensor of the user's model that a value equals.
-struct SourceName {
-  std::string name;
-  /// The Transpose that turns the value into that tensor; empty if none is needed.
-  Ints permutation = {};
-};
 
 struct Value {
   Fact fact;
   std::vector<SourceName> names = {};
   /// The index of the node that computes it. Inputs, state and constants have none.
   std::optional<size_t> producer = {};
-};
-
-struct Node {
-  Op op;
-  ValueIds inputs;
-  ValueIds outputs;
-  /// The source nodes whose work this does, in order.
-  Origins origins;
 };
 
 /// An input or output, under the name that the user knows it by.
@@ -117,9 +84,6 @@ class Graph {
   std::vector<State> states_;
 };
 
-/// "node 'head/pool' (GlobalAveragePool)", in the user's names.
-std::string describe(const Origin& origin);
-std::string describe(const Node& node);
 /// "'block4/out', f32[1,64,T/4]".
 std::string describe(const Graph& graph, ValueId value);
 /// One line for each input, state, node and output: for tests and debugging.

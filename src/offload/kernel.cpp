@@ -3,7 +3,7 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 #include "offload/piece.h"
 
 namespace brink::offload {

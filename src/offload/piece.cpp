@@ -1,8 +1,8 @@
 #include "offload/piece.h"
 
 #include "base/errors.h"
-#include "ops/control_flow.h"
-#include "ops/opaque.h"
+#include "graph/operators/control_flow.h"
+#include "graph/operators/opaque.h"
 
 namespace brink::offload {
 namespace {

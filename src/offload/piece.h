@@ -1,7 +1,7 @@
 #pragma once
 
+#include "graph/operators/custom.h"
 #include "offload/worker.h"
-#include "ops/custom/custom.h"
 
 // A piece is a custom node of the type Offload, whose attributes hold all that it takes to run it. So it is written to
 // ONNX and IR as any custom node is. docs/offload.md describes the attributes.

@@ -15,9 +15,9 @@
 #include <system_error>
 #include <thread>
 
-#include "base/cancellation.h"
 #include "base/errors.h"
 #include "base/limits.h"
+#include "base/threads/cancellation.h"
 
 namespace brink::offload {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "base/errors.h"
 #include "graph/copier.h"
-#include "ops/opaque.h"
+#include "graph/operators/opaque.h"
 
 namespace brink::offload {
 

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "brink/offload.h"
-#include "graph/fact.h"
 #include "offload/framework.h"
+#include "ops/core/fact.h"
 
 namespace brink::offload {
 

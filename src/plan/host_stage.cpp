@@ -1,6 +1,6 @@
 #include "base/numbers.h"
 #include "graph/evaluate.h"
-#include "ops/control_flow.h"
+#include "graph/operators/control_flow.h"
 #include "plan/loop.h"
 #include "plan/observer.h"
 #include "plan/plan_cache.h"

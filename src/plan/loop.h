@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/control_flow.h"
+#include "graph/operators/control_flow.h"
 
 namespace brink {
 

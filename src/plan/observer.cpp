@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "ops/transpose.h"
+#include "ops/movement/transpose.h"
 
 namespace brink {
 namespace {

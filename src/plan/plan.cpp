@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "base/cancellation.h"
+#include "base/threads/cancellation.h"
 #include "plan/partition.h"
 #include "plan/plan_cache.h"
 #include "plan/stages.h"

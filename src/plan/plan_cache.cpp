@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "base/cancellation.h"
+#include "base/threads/cancellation.h"
 #include "graph/copier.h"
 #include "plan/plan.h"
 #include "plan/simplify_for.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "ops/control_flow.h"
+#include "graph/operators/control_flow.h"
 #include "plan/plan.h"
 #include "plan/plan_cache.h"
 #include "plan/simplify_for.h"

@@ -1,7 +1,7 @@
 #include "plan/probe.h"
 
 #include "base/numbers.h"
-#include "ops/quantize_linear.h"
+#include "ops/quantized/quantize_linear.h"
 
 namespace brink {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "ops/control_flow.h"
+#include "graph/operators/control_flow.h"
 #include "plan/source_flow.h"
 
 namespace brink {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/copier.h"
-#include "ops/control_flow.h"
+#include "graph/operators/control_flow.h"
 #include "plan/sites.h"
 #include "transform/simplify/simplify.h"
 

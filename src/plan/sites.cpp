@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "ops/assertion.h"
-#include "ops/control_flow.h"
-#include "ops/custom/custom.h"
-#include "ops/non_max_suppression.h"
-#include "ops/non_zero.h"
-#include "ops/reshape.h"
-#include "ops/shape_of.h"
-#include "ops/unique.h"
+#include "graph/operators/control_flow.h"
+#include "graph/operators/custom.h"
+#include "ops/elementwise/assertion.h"
+#include "ops/indexing/non_zero.h"
+#include "ops/indexing/unique.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/shape_of.h"
+#include "ops/vision/non_max_suppression.h"
 #include "plan/stages.h"
 
 namespace brink {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/opaque.h"
+#include "graph/operators/opaque.h"
 #include "plan/placement.h"
 
 namespace brink {

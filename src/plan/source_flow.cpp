@@ -4,8 +4,8 @@
 #include <set>
 #include <utility>
 
-#include "ops/control_flow.h"
-#include "ops/shape_of.h"
+#include "graph/operators/control_flow.h"
+#include "ops/movement/shape_of.h"
 
 namespace brink {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "ops/control_flow.h"
-#include "ops/custom/custom.h"
-#include "ops/gather.h"
+#include "graph/operators/control_flow.h"
+#include "graph/operators/custom.h"
+#include "ops/indexing/gather.h"
+#include "ops/movement/slice.h"
 #include "ops/quantized/quantized.h"
-#include "ops/slice.h"
 
 namespace brink {
 namespace {

@@ -66,7 +66,7 @@ size_t Model::output_index(std::string_view name) const {
   return in_file(impl_->path, [&] { return index_of(outputs(), name, "output"); });
 }
 
-Model Model::with_shapes(const std::map<std::string, Ints>& shapes) const {
+Model Model::with_shapes(const std::map<std::string, std::vector<int64_t>>& shapes) const {
   return transformed(*this, [shapes, inputs = inputs()](const Graph& graph) {
     std::vector<Fact> facts;
     for (const Port& port : graph.inputs()) facts.push_back({graph.fact(port.value).type});

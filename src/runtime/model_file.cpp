@@ -1,7 +1,7 @@
 #include <sys/stat.h>
 
-#include "base/file_ledger.h"
-#include "base/steady_reading.h"
+#include "base/files/file_ledger.h"
+#include "base/files/steady_reading.h"
 #include "formats/common/input_ranks.h"
 #include "formats/ir/reader.h"
 #include "formats/ir/weights.h"

@@ -4,10 +4,11 @@
 
 #include "base/errors.h"
 #include "base/limits.h"
-#include "ops/quantize_linear.h"
+#include "graph/operators/quantization.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/transpose.h"
 #include "ops/quantized/quantization.h"
-#include "ops/reshape.h"
-#include "ops/transpose.h"
+#include "ops/quantized/quantize_linear.h"
 
 namespace brink {
 namespace {
@@ -91,7 +92,7 @@ bool fits(const Tensor& tensor, const TensorInfo& port) {
                                    [](const Dimension& dim, int64_t size) { return dim.size.value_or(size) == size; });
 }
 
-std::optional<Ints> TensorInfo::static_shape() const {
+std::optional<std::vector<int64_t>> TensorInfo::static_shape() const {
   if (!shape) return std::nullopt;
   Ints sizes;
   for (const Dimension& dimension : *shape) {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/cancellation.h"
 #include "base/limits.h"
+#include "base/threads/cancellation.h"
 #include "plan/profile.h"
 #include "plan/state_store.h"
 #include "runtime/compiled_model_impl.h"

@@ -2,8 +2,8 @@
 
 #include "base/errors.h"
 #include "brink/request.h"
-#include "ops/build.h"
-#include "ops/resize.h"
+#include "graph/operators/build.h"
+#include "ops/vision/resize.h"
 #include "runtime/model_access.h"
 
 namespace brink {

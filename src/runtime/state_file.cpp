@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "base/errors.h"
-#include "base/mapped_file.h"
-#include "base/output_file.h"
+#include "base/files/mapped_file.h"
+#include "base/files/output_file.h"
 #include "transform/stream/streaming.h"
 
 namespace brink {

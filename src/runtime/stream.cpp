@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/frames.h"
+#include "base/numbers.h"
 #include "runtime/model_access.h"
 #include "runtime/ports.h"
 #include "runtime/stream_frames.h"
@@ -100,7 +101,7 @@ class Stream::Impl {
     Snapshot parts{{"version", Tensor::of<int64_t>({}, {kSnapshotVersion})},
                    {"phase", Tensor::of<int64_t>({}, {static_cast<int64_t>(phase_)})},
                    {"steps", Tensor::of<int64_t>({}, {steps_})},
-                   {"pushed", Tensor::of({std::ssize(pushed_)}, pushed_)}};
+                   {"pushed", from_integers(ElementType::i64, {std::ssize(pushed_)}, pushed_)}};
     for (const TensorInfo& state : compiled_.states()) parts["state/" + state.name] = request_.state(state.name);
     for (size_t i = 0; i < queues_.size(); ++i) parts["waiting/" + port(i).name] = queues_[i].waiting();
     for (size_t i = 0; i < given_.size(); ++i) {

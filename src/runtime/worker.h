@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "base/thread.h"
+#include "base/threads/thread.h"
 
 namespace brink {
 

@@ -4,12 +4,12 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/files/mapped_file.h"
+#include "base/files/model_pair.h"
+#include "base/files/output_file.h"
+#include "base/files/steady_reading.h"
 #include "base/half.h"
-#include "base/mapped_file.h"
-#include "base/model_pair.h"
 #include "base/numbers.h"
-#include "base/output_file.h"
-#include "base/steady_reading.h"
 #include "base/text.h"
 #include "support/tensors.h"
 

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <map>
 
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 
 namespace brink {
 namespace {

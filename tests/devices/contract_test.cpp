@@ -7,12 +7,12 @@
 #include "base/numbers.h"
 #include "devices/gpu/gpu_trials.h"
 #include "graph/evaluate.h"
-#include "ops/build.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/normalization.h"
-#include "ops/pool.h"
-#include "ops/softmax.h"
+#include "graph/operators/build.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/layers/normalization.h"
+#include "ops/layers/pool.h"
+#include "ops/reduction/softmax.h"
 
 namespace brink::testing {
 namespace {

@@ -5,7 +5,7 @@
 #include "data/sound.h"
 #include "extension/simplegpu/layer.h"
 #include "fuzz/targets.h"
-#include "ops/build.h"
+#include "graph/operators/build.h"
 #include "runtime/model_access.h"
 
 namespace brink::fuzz {

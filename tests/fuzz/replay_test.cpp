@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 #include "fuzz/targets.h"
 
 namespace brink::fuzz {

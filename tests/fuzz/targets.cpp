@@ -6,7 +6,7 @@
 #include <fstream>
 
 #include "base/errors.h"
-#include "base/steady_reading.h"
+#include "base/files/steady_reading.h"
 #include "runtime/allocations.h"
 
 namespace brink::fuzz {

@@ -2,8 +2,8 @@
 #include "base/text.h"
 #include "graph/copier.h"
 #include "graph/evaluate.h"
+#include "graph/operators/build.h"
 #include "graph/rewrite.h"
-#include "ops/build.h"
 #include "support/tensors.h"
 
 namespace brink::testing {

@@ -1,7 +1,7 @@
 #include <set>
 
-#include "ops/matmul.h"
-#include "ops/quantize_linear.h"
+#include "ops/layers/matmul.h"
+#include "ops/quantized/quantize_linear.h"
 #include "plan/fake_device.h"
 #include "plan/partition.h"
 

@@ -3,7 +3,7 @@
 #include <future>
 #include <thread>
 
-#include "ops/matmul.h"
+#include "ops/layers/matmul.h"
 #include "runtime/allocations.h"
 #include "runtime/models.h"
 

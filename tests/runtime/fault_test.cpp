@@ -4,7 +4,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 #include "base/text.h"
 #include "runtime/allocations.h"
 #include "runtime/models.h"

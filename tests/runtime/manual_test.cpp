@@ -1,7 +1,7 @@
 // Runs the C++ snippets of the manual. tests/python/runtime checks that each stands here word for word.
 #include <filesystem>
 
-#include "ops/cumsum.h"
+#include "ops/reduction/cumsum.h"
 #include "runtime/models.h"
 
 namespace brink::testing {

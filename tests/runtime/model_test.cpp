@@ -1,5 +1,5 @@
-#include "base/mapped_file.h"
-#include "ops/matmul.h"
+#include "base/files/mapped_file.h"
+#include "ops/layers/matmul.h"
 #include "runtime/models.h"
 
 namespace brink::testing {

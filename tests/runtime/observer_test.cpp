@@ -1,6 +1,6 @@
 #include <map>
 
-#include "ops/quantize_linear.h"
+#include "ops/quantized/quantize_linear.h"
 #include "runtime/models.h"
 #include "runtime/request_access.h"
 

@@ -1,4 +1,4 @@
-#include "ops/opaque.h"
+#include "graph/operators/opaque.h"
 #include "runtime/models.h"
 #include "runtime/warm_allocations.h"
 

@@ -1,5 +1,5 @@
-#include "base/mapped_file.h"
-#include "base/output_file.h"
+#include "base/files/mapped_file.h"
+#include "base/files/output_file.h"
 #include "runtime/models.h"
 
 namespace brink::testing {

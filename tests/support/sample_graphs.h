@@ -1,9 +1,9 @@
 #pragma once
 
 #include "base/numbers.h"
-#include "ops/build.h"
-#include "ops/control_flow.h"
-#include "ops/non_zero.h"
+#include "graph/operators/build.h"
+#include "graph/operators/control_flow.h"
+#include "ops/indexing/non_zero.h"
 #include "support/tensors.h"
 
 // Tiny graphs whose results can be worked out by hand, for the tests of plans and requests.

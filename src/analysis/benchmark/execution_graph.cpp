@@ -3,7 +3,7 @@
 
 #include "analysis/benchmark/wording.h"
 #include "analysis/report/escaping.h"
-#include "base/output_file.h"
+#include "base/files/output_file.h"
 #include "base/text.h"
 
 namespace brink {

@@ -6,8 +6,8 @@
 #include "analysis/benchmark/wording.h"
 #include "analysis/report/escaping.h"
 #include "base/errors.h"
-#include "base/folder.h"
-#include "base/output_file.h"
+#include "base/files/folder.h"
+#include "base/files/output_file.h"
 
 namespace brink {
 namespace {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/errors.h"
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 #include "brink/check.h"
 
 namespace brink {

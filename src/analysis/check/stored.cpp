@@ -7,8 +7,8 @@
 #include "base/errors.h"
 #include "base/half.h"
 #include "base/numbers.h"
+#include "ops/movement/transpose.h"
 #include "ops/quantized/quantization.h"
-#include "ops/transpose.h"
 
 namespace brink::checking {
 namespace {
@@ -20,7 +20,7 @@ Precision precision_of(ElementType type) {
 }
 
 Ints without_unit_axes(Ints shape) {
-  std::erase(shape, 1);
+  erase(shape, 1);
   return shape;
 }
 

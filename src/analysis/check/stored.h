@@ -3,7 +3,7 @@
 #include <functional>
 #include <map>
 
-#include "graph/fact.h"
+#include "ops/core/fact.h"
 
 namespace brink::checking {
 

@@ -5,9 +5,10 @@
 
 #include "analysis/precision/survey.h"
 #include "base/numbers.h"
-#include "ops/build.h"
-#include "ops/pad.h"
-#include "ops/reshape.h"
+#include "graph/operators/build.h"
+#include "graph/operators/quantization.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
 #include "transform/integer/fusion.h"
 #include "transform/quantize/scheme.h"
 

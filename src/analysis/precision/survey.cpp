@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <set>
 
-#include "ops/binary.h"
-#include "ops/cast.h"
-#include "ops/control_flow.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/quantize_linear.h"
+#include "graph/operators/control_flow.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/cast.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/transpose.h"
+#include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
-#include "ops/reshape.h"
-#include "ops/transpose.h"
 #include "plan/probe.h"
 #include "transform/quantize/layers.h"
 

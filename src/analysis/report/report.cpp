@@ -4,7 +4,7 @@
 
 #include "analysis/report/escaping.h"
 #include "base/errors.h"
-#include "base/output_file.h"
+#include "base/files/output_file.h"
 
 namespace brink {
 namespace {

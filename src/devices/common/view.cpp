@@ -8,7 +8,7 @@ namespace {
 
 Ints long_axes(const Ints& shape) {
   Ints axes = first_integers(shape.size());
-  std::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
+  erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
   return axes;
 }
 
@@ -48,13 +48,13 @@ Order by_falling_key(const Ints& keys) {
 Order channels_last(size_t rank) { return rank < 3 ? row_major(rank) : with_innermost(row_major(rank), 1); }
 
 Order with_innermost(Order order, size_t axis) {
-  std::erase(order, static_cast<int64_t>(axis));
+  erase(order, static_cast<int64_t>(axis));
   order.push_back(static_cast<int64_t>(axis));
   return order;
 }
 
 Order with_outermost(Order order, size_t axis) {
-  std::erase(order, static_cast<int64_t>(axis));
+  erase(order, static_cast<int64_t>(axis));
   order.insert(order.begin(), static_cast<int64_t>(axis));
   return order;
 }

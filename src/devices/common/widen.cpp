@@ -5,11 +5,11 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "graph/evaluate.h"
+#include "graph/operators/build.h"
+#include "graph/operators/custom.h"
 #include "graph/rewrite.h"
-#include "ops/build.h"
-#include "ops/cast.h"
-#include "ops/custom/custom.h"
-#include "ops/quantize_linear.h"
+#include "ops/elementwise/cast.h"
+#include "ops/quantized/quantize_linear.h"
 
 namespace brink {
 namespace {

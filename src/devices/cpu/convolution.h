@@ -3,7 +3,7 @@
 #include "devices/cpu/integer/products.h"
 #include "devices/cpu/lower.h"
 #include "kernels/rows.h"
-#include "ops/window.h"
+#include "ops/layers/window.h"
 
 namespace brink::cpu {
 

@@ -8,8 +8,8 @@
 #include "devices/cpu/lower.h"
 #include "devices/cpu/peaks.h"
 #include "graph/evaluate.h"
-#include "ops/binary.h"
-#include "ops/custom/custom.h"
+#include "graph/operators/custom.h"
+#include "ops/elementwise/binary.h"
 #include "plan/step.h"
 #include "transform/integer/integer.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 #include "brink/devices.h"
 #include "devices/cpu/traits.h"
 #include "plan/device.h"

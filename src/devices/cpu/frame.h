@@ -3,7 +3,7 @@
 #include <functional>
 #include <span>
 
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 #include "devices/common/view.h"
 
 namespace brink::cpu {

@@ -6,12 +6,12 @@
 
 #include "base/numbers.h"
 #include "devices/cpu/lower.h"
-#include "ops/binary.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/reduce.h"
-#include "ops/softmax.h"
-#include "ops/unary.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/reduction/reduce.h"
+#include "ops/reduction/softmax.h"
 #include "transform/simplify/bias.h"
 
 namespace brink::cpu {

@@ -4,7 +4,7 @@
 #include "kernels/gemm.h"
 #include "kernels/pack.h"
 #include "kernels/reduce.h"
-#include "ops/matmul.h"
+#include "ops/layers/matmul.h"
 
 namespace brink::cpu {
 namespace {

@@ -3,7 +3,7 @@
 #include "devices/cpu/products.h"
 #include "kernels/depthwise.h"
 #include "kernels/first_layer.h"
-#include "ops/conv.h"
+#include "ops/layers/conv.h"
 
 namespace brink::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "devices/cpu/lower.h"
-#include "ops/custom/custom.h"
+#include "graph/operators/custom.h"
 
 namespace brink::cpu {
 

@@ -4,8 +4,8 @@
 #include "base/numbers.h"
 #include "devices/cpu/lower.h"
 #include "graph/evaluate.h"
-#include "ops/gather.h"
-#include "ops/scatter.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/scatter.h"
 
 namespace brink::cpu {
 namespace {

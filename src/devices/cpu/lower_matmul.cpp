@@ -1,6 +1,6 @@
 #include "devices/cpu/integer/products.h"
 #include "devices/cpu/lower.h"
-#include "ops/matmul.h"
+#include "ops/layers/matmul.h"
 
 namespace brink::cpu {
 namespace {

@@ -1,13 +1,13 @@
 // Operators that move elements in a regular pattern. Most only relabel a view; the rest are strided copies.
 #include "base/numbers.h"
 #include "devices/cpu/lower.h"
-#include "ops/concat.h"
-#include "ops/depth_to_space.h"
-#include "ops/expand.h"
-#include "ops/pad.h"
-#include "ops/reshape.h"
-#include "ops/slice.h"
-#include "ops/transpose.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/depth_to_space.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/slice.h"
+#include "ops/movement/transpose.h"
 
 namespace brink::cpu {
 namespace {

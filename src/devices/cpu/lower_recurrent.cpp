@@ -1,11 +1,11 @@
-#include "base/cancellation.h"
+#include "base/threads/cancellation.h"
 #include "devices/cpu/lower.h"
 #include "devices/cpu/products.h"
 #include "kernels/cells.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
 #include "kernels/pack.h"
-#include "ops/recurrent.h"
+#include "ops/layers/recurrent.h"
 
 namespace brink::cpu {
 namespace {

@@ -5,10 +5,10 @@
 #include "devices/cpu/lower.h"
 #include "kernels/elementwise.h"
 #include "kernels/reduce.h"
-#include "ops/cumsum.h"
-#include "ops/normalization.h"
-#include "ops/reduce.h"
-#include "ops/softmax.h"
+#include "ops/layers/normalization.h"
+#include "ops/reduction/cumsum.h"
+#include "ops/reduction/reduce.h"
+#include "ops/reduction/softmax.h"
 
 namespace brink::cpu {
 namespace {

@@ -2,8 +2,8 @@
 #include "devices/cpu/convolution.h"
 #include "devices/cpu/products.h"
 #include "devices/cpu/resize_pass.h"
-#include "ops/pool.h"
-#include "ops/resize.h"
+#include "ops/layers/pool.h"
+#include "ops/vision/resize.h"
 
 namespace brink::cpu {
 namespace {

@@ -5,9 +5,9 @@
 #include "base/numbers.h"
 #include "devices/cpu/lower.h"
 #include "kernels/copy.h"
-#include "ops/binary.h"
-#include "ops/cast.h"
-#include "ops/unary.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/cast.h"
+#include "ops/elementwise/unary.h"
 
 namespace brink::cpu {
 namespace {

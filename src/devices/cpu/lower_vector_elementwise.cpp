@@ -1,7 +1,7 @@
 #include "devices/cpu/lower.h"
 #include "kernels/elementwise.h"
-#include "ops/binary.h"
-#include "ops/cast.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/cast.h"
 
 namespace brink::cpu {
 

@@ -1,9 +1,9 @@
 #include "devices/cpu/lowering.h"
 
-#include "ops/concat.h"
-#include "ops/reshape.h"
-#include "ops/slice.h"
-#include "ops/transpose.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/slice.h"
+#include "ops/movement/transpose.h"
 #include "plan/step.h"
 
 namespace brink::cpu {

@@ -6,8 +6,8 @@
 #include "devices/cpu/lower.h"
 #include "kernels/depthwise.h"
 #include "kernels/pack.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
 
 namespace brink::cpu {
 namespace {

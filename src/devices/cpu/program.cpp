@@ -5,8 +5,8 @@
 #include <numeric>
 #include <utility>
 
-#include "base/cancellation.h"
 #include "base/memory.h"
+#include "base/threads/cancellation.h"
 
 namespace brink::cpu {
 namespace {

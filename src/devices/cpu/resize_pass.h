@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/resample.h"
-#include "ops/resize.h"
+#include "ops/vision/resize.h"
 
 namespace brink::cpu {
 

@@ -7,10 +7,10 @@
 #include "devices/dsp/integer_form.h"
 #include "devices/dsp/limits.h"
 #include "devices/dsp/lists.h"
-#include "ops/cast.h"
-#include "ops/quantize_linear.h"
+#include "ops/elementwise/cast.h"
+#include "ops/movement/shape_of.h"
+#include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
-#include "ops/shape_of.h"
 #include "plan/probe.h"
 
 namespace brink {

@@ -1,6 +1,6 @@
 #include "devices/dsp/dsp_program.h"
 
-#include "ops/quantize_linear.h"
+#include "ops/quantized/quantize_linear.h"
 
 namespace brink::dsp {
 namespace {

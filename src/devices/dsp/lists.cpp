@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "ops/movement/reshape.h"
 #include "ops/quantized/quantized.h"
-#include "ops/reshape.h"
 #include "transform/quantize/layers.h"
 
 namespace brink::dsp {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/output_file.h"
+#include "base/files/output_file.h"
 #include "ops/quantized/quantization.h"
 
 namespace brink::dsp {

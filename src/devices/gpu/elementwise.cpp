@@ -1,7 +1,7 @@
 #include "devices/gpu/elementwise.h"
 
 #include "base/numbers.h"
-#include "ops/binary.h"
+#include "ops/elementwise/binary.h"
 
 namespace brink::gpu {
 namespace {

@@ -3,7 +3,7 @@
 #include "devices/common/loops.h"
 #include "devices/gpu/assembler.h"
 #include "devices/gpu/kernels/parameters.h"
-#include "ops/unary.h"
+#include "ops/elementwise/unary.h"
 
 // Launches over the elements of views: what every family of operators builds on.
 namespace brink::gpu {

@@ -4,7 +4,7 @@
 
 #include "base/half.h"
 #include "base/numbers.h"
-#include "ops/concat.h"
+#include "ops/movement/concat.h"
 #include "plan/step.h"
 
 namespace brink::gpu {

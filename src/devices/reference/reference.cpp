@@ -1,10 +1,10 @@
 #include "devices/reference/reference.h"
 
-#include "base/cancellation.h"
 #include "base/numbers.h"
+#include "base/threads/cancellation.h"
 #include "graph/evaluate.h"
-#include "ops/control_flow.h"
-#include "ops/opaque.h"
+#include "graph/operators/control_flow.h"
+#include "graph/operators/opaque.h"
 #include "plan/loop.h"
 #include "plan/observer.h"
 #include "plan/profile.h"

@@ -3,7 +3,7 @@
 
 #include "devices/reference/reference.h"
 #include "graph/evaluate.h"
-#include "ops/custom/custom.h"
+#include "graph/operators/custom.h"
 #include "plan/profile.h"
 
 namespace brink {

@@ -2,9 +2,9 @@
 
 #include "base/numbers.h"
 #include "graph/builder.h"
-#include "ops/cast.h"
-#include "ops/quantize_linear.h"
-#include "ops/resize.h"
+#include "ops/elementwise/cast.h"
+#include "ops/quantized/quantize_linear.h"
+#include "ops/vision/resize.h"
 #include "plan/step.h"
 
 namespace brink::vpu {

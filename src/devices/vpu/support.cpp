@@ -3,15 +3,15 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "ops/conv.h"
-#include "ops/custom/custom.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
-#include "ops/quantize_linear.h"
+#include "graph/operators/custom.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/pool.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/slice.h"
+#include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
-#include "ops/reduce.h"
-#include "ops/resize.h"
-#include "ops/slice.h"
+#include "ops/reduction/reduce.h"
+#include "ops/vision/resize.h"
 #include "plan/probe.h"
 
 namespace brink::vpu {

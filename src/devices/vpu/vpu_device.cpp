@@ -9,7 +9,7 @@
 #include "devices/cpu/cpu_device.h"
 #include "devices/vpu/rounding.h"
 #include "devices/vpu/support.h"
-#include "ops/control_flow.h"
+#include "graph/operators/control_flow.h"
 
 namespace brink {
 namespace vpu {

@@ -13,9 +13,9 @@ constexpr std::pair<ElementType, brink_element_type> kTypeCodes[] = {
     {ElementType::boolean, BRINK_BOOL}};
 
 /// Null says that an attribute has no such form, so an empty list needs an address too.
-template <class T>
-const T* address_of(const std::vector<T>& values) {
-  static const T nothing = {};
+template <class List>
+const auto* address_of(const List& values) {
+  static const typename List::value_type nothing = {};
   return values.empty() ? &nothing : values.data();
 }
 

@@ -3,27 +3,27 @@
 #include <cmath>
 
 #include "base/numbers.h"
-#include "ops/binary.h"
-#include "ops/cast.h"
-#include "ops/concat.h"
-#include "ops/conv.h"
-#include "ops/custom/custom.h"
-#include "ops/depth_to_space.h"
-#include "ops/expand.h"
-#include "ops/gather.h"
-#include "ops/matmul.h"
-#include "ops/normalization.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
-#include "ops/quantize_linear.h"
-#include "ops/recurrent.h"
-#include "ops/reduce.h"
-#include "ops/reshape.h"
-#include "ops/resize.h"
-#include "ops/slice.h"
-#include "ops/softmax.h"
-#include "ops/transpose.h"
-#include "ops/unary.h"
+#include "graph/operators/custom.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/cast.h"
+#include "ops/elementwise/unary.h"
+#include "ops/indexing/gather.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/layers/normalization.h"
+#include "ops/layers/pool.h"
+#include "ops/layers/recurrent.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/depth_to_space.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/slice.h"
+#include "ops/movement/transpose.h"
+#include "ops/quantized/quantize_linear.h"
+#include "ops/reduction/reduce.h"
+#include "ops/reduction/softmax.h"
+#include "ops/vision/resize.h"
 
 namespace brink::extension {
 namespace {
@@ -130,7 +130,7 @@ class FormBuilder {
     const auto reduced = ops::Reduce::reduced_axes(in_);
     if (!reduced) return false;
     Ints axes = first_integers(reduced->size());
-    std::erase_if(axes, [&](int64_t index) { return !(*reduced)[index]; });
+    erase_if(axes, [&](int64_t index) { return !(*reduced)[index]; });
     return list("axes", axes) && integer("keepdims", op.keep_dims ? 1 : 0) && keep_inputs(1);
   }
   bool add(const ops::ArgReduce& op) {

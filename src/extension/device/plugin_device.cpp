@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 #include "extension/device/graph_table.h"
 #include "extension/device/plugin.h"
 #include "plan/step.h"

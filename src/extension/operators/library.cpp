@@ -3,7 +3,7 @@
 #include "base/errors.h"
 #include "base/limits.h"
 #include "base/shared_library.h"
-#include "base/thread_pool.h"
+#include "base/threads/thread_pool.h"
 #include "brink/c/operator.h"
 #include "extension/c/tables.h"
 #include "extension/operators/user_kernel.h"

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/errors.h"
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 #include "extension/simplegpu/layer.h"
 
 namespace brink::simplegpu {

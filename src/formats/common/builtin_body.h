@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/custom/custom.h"
+#include "graph/operators/custom.h"
 
 namespace brink::formats {
 

@@ -4,8 +4,8 @@
 #include "base/limits.h"
 #include "base/numbers.h"
 #include "graph/copier.h"
-#include "ops/build.h"
-#include "ops/control_flow.h"
+#include "graph/operators/build.h"
+#include "graph/operators/control_flow.h"
 
 namespace brink::formats {
 namespace {

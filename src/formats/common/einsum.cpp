@@ -3,7 +3,7 @@
 
 #include "base/errors.h"
 #include "formats/common/lowering.h"
-#include "ops/matmul.h"
+#include "ops/layers/matmul.h"
 
 namespace brink::formats {
 namespace {

@@ -13,9 +13,9 @@
 #include "formats/common/source_index.h"
 #include "graph/copier.h"
 #include "graph/liveness.h"
-#include "ops/cast.h"
-#include "ops/control_flow.h"
-#include "ops/opaque.h"
+#include "graph/operators/control_flow.h"
+#include "graph/operators/opaque.h"
+#include "ops/elementwise/cast.h"
 
 namespace brink::formats {
 namespace {

@@ -6,9 +6,9 @@
 #include "base/errors.h"
 #include "graph/copier.h"
 #include "graph/evaluate.h"
-#include "ops/expand.h"
-#include "ops/gather.h"
-#include "ops/range.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/range.h"
+#include "ops/movement/expand.h"
 
 namespace brink::formats {
 
@@ -50,7 +50,7 @@ ValueId count_up(Builder& b, ValueId count) {
 
 ValueId lay_along(Builder& b, ValueId list, size_t axis, size_t rank) {
   Ints others = first_integers(rank);
-  std::erase(others, static_cast<int64_t>(axis));
+  erase(others, static_cast<int64_t>(axis));
   return unsqueeze(b, list, others);
 }
 

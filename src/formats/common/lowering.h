@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/build.h"
+#include "graph/operators/build.h"
 
 // Operators that several formats have and the dialect does not, built from those that it does. Sizes are taken from the
 // tensors at run time, so the results follow a model that is reshaped.

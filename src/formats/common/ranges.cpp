@@ -4,8 +4,8 @@
 #include "base/numbers.h"
 #include "formats/common/lowering.h"
 #include "formats/common/size_lists.h"
-#include "ops/range.h"
-#include "ops/slice.h"
+#include "ops/indexing/range.h"
+#include "ops/movement/slice.h"
 
 namespace brink::formats {
 

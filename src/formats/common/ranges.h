@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/build.h"
+#include "graph/operators/build.h"
 
 // Ranges of floats differ among the runtimes. ops::Range is ONNX Runtime's: it counts its elements in f64, which gives
 // 101 for (0, 1, 0.01F), and adds the step again and again. The others count in the elements' own type, and get 100.

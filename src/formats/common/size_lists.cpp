@@ -2,7 +2,7 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "ops/build.h"
+#include "graph/operators/build.h"
 
 namespace brink::formats {
 namespace {

@@ -7,14 +7,14 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/common/size_lists.h"
-#include "ops/build.h"
-#include "ops/cast.h"
-#include "ops/conv.h"
-#include "ops/normalization.h"
-#include "ops/pad.h"
+#include "graph/operators/build.h"
+#include "ops/elementwise/cast.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/normalization.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/transpose.h"
 #include "ops/quantized/quantized.h"
-#include "ops/reshape.h"
-#include "ops/transpose.h"
 
 namespace brink::formats {
 namespace {

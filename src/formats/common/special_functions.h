@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/build.h"
+#include "graph/operators/build.h"
 
 // Functions that neither the dialect nor all the formats that brink writes have. The textbook formula of each cancels,
 // overflows or loses a sign somewhere. These forms keep their digits, in brink and in the runtimes that it writes for.

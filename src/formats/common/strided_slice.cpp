@@ -6,8 +6,8 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/common/size_lists.h"
-#include "ops/build.h"
-#include "ops/slice.h"
+#include "graph/operators/build.h"
+#include "ops/movement/slice.h"
 
 namespace brink::formats {
 namespace {

@@ -6,11 +6,11 @@
 #include "formats/common/ranges.h"
 #include "formats/common/strided_slice.h"
 #include "formats/common/tf_ops.h"
-#include "ops/concat.h"
-#include "ops/expand.h"
-#include "ops/pad.h"
-#include "ops/reshape.h"
-#include "ops/slice.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/slice.h"
 
 namespace brink::formats::tf_ops {
 namespace {

@@ -8,9 +8,9 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/common/size_lists.h"
-#include "ops/build.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "graph/operators/build.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
 
 namespace brink::formats::tf_ops {
 namespace {

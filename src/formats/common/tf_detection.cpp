@@ -2,10 +2,10 @@
 
 #include "base/errors.h"
 #include "formats/common/tf_ops.h"
-#include "ops/gather.h"
-#include "ops/non_max_suppression.h"
-#include "ops/scatter.h"
-#include "ops/top_k.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/scatter.h"
+#include "ops/indexing/top_k.h"
+#include "ops/vision/non_max_suppression.h"
 
 namespace brink::formats::tf_ops {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/build.h"
+#include "graph/operators/build.h"
 
 namespace brink::formats::tf_ops {
 

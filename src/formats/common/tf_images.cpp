@@ -4,10 +4,10 @@
 #include "base/numbers.h"
 #include "formats/common/tf_ops.h"
 #include "formats/common/tf_resize.h"
-#include "ops/conv.h"
-#include "ops/depth_to_space.h"
-#include "ops/normalization.h"
-#include "ops/pad.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/normalization.h"
+#include "ops/movement/depth_to_space.h"
+#include "ops/movement/pad.h"
 
 namespace brink::formats::tf_ops {
 namespace {

@@ -2,11 +2,11 @@
 
 #include "base/errors.h"
 #include "formats/common/tf_ops.h"
-#include "ops/elements.h"
-#include "ops/expand.h"
-#include "ops/gather.h"
-#include "ops/non_zero.h"
-#include "ops/scatter.h"
+#include "ops/core/elements.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/non_zero.h"
+#include "ops/indexing/scatter.h"
+#include "ops/movement/expand.h"
 
 namespace brink::formats::tf_ops {
 namespace {

@@ -5,11 +5,11 @@
 #include "base/numbers.h"
 #include "formats/common/special_functions.h"
 #include "formats/common/tf_ops.h"
-#include "ops/cumsum.h"
-#include "ops/matmul.h"
-#include "ops/reshape.h"
-#include "ops/softmax.h"
-#include "ops/top_k.h"
+#include "ops/indexing/top_k.h"
+#include "ops/layers/matmul.h"
+#include "ops/movement/reshape.h"
+#include "ops/reduction/cumsum.h"
+#include "ops/reduction/softmax.h"
 
 namespace brink::formats::tf_ops {
 namespace {

@@ -5,8 +5,8 @@
 #include "formats/common/lowering.h"
 #include "formats/common/size_lists.h"
 #include "formats/common/space_to_batch.h"
-#include "ops/build.h"
-#include "ops/window.h"
+#include "graph/operators/build.h"
+#include "ops/layers/window.h"
 
 // Most TFLite builtins are TensorFlow's operators with the attributes stored another way. They are lowered here for
 // both readers, under TensorFlow's names for operators and attributes.

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "base/errors.h"
-#include "ops/resize.h"
+#include "ops/vision/resize.h"
 
 namespace brink::formats::tf_ops {
 namespace {

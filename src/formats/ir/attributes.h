@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "graph/shape.h"
+#include "ops/core/shape.h"
 
 namespace brink::formats::ir {
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "base/output_file.h"
+#include "base/files/output_file.h"
 #include "brink/tensor.h"
 #include "formats/ir/attributes.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/window.h"
+#include "ops/layers/window.h"
 
 // Where IR's pools and Window differ, once the output's size is rounded up.
 namespace brink::formats::ir {

@@ -4,15 +4,15 @@
 #include <array>
 
 #include "formats/ir/attributes.h"
-#include "ops/binary.h"
-#include "ops/depth_to_space.h"
-#include "ops/pad.h"
-#include "ops/recurrent.h"
-#include "ops/reduce.h"
-#include "ops/resize.h"
-#include "ops/sampling.h"
-#include "ops/scatter.h"
-#include "ops/window.h"
+#include "ops/elementwise/binary.h"
+#include "ops/indexing/scatter.h"
+#include "ops/layers/recurrent.h"
+#include "ops/layers/window.h"
+#include "ops/movement/depth_to_space.h"
+#include "ops/movement/pad.h"
+#include "ops/reduction/reduce.h"
+#include "ops/vision/resize.h"
+#include "ops/vision/sampling.h"
 
 // IR's words for brink's operators and their attributes. Where a value has several, the first is the one written.
 namespace brink::formats::ir {

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 #include "formats/ir/document.h"
 
 // The .bin file. One that brink wrote ends with a stamp of its contents, which the .xml repeats: no two files can be

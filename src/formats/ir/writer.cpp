@@ -1,6 +1,6 @@
 #include "formats/ir/writer.h"
 
-#include "base/model_pair.h"
+#include "base/files/model_pair.h"
 #include "formats/ir/weights.h"
 #include "formats/ir/write/network_writer.h"
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 
 namespace brink::formats::onnx {
 

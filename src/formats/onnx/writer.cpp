@@ -10,8 +10,8 @@
 #include "formats/onnx/export/operators.h"
 #include "formats/onnx/export/weights.h"
 #include "formats/onnx/tensors.h"
-#include "ops/control_flow.h"
-#include "ops/opaque.h"
+#include "graph/operators/control_flow.h"
+#include "graph/operators/opaque.h"
 
 namespace brink::formats::onnx {
 namespace {

@@ -4,8 +4,8 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/tensorflow/node_call.h"
-#include "ops/elements.h"
-#include "ops/pad.h"
+#include "ops/core/elements.h"
+#include "ops/movement/pad.h"
 
 // Arithmetic that TensorFlow spells or defines in its own way.
 namespace brink::formats::tensorflow {

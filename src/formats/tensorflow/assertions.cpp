@@ -5,9 +5,9 @@
 #include "base/limits.h"
 #include "formats/tensorflow/flatten.h"
 #include "graph/liveness.h"
-#include "ops/assertion.h"
-#include "ops/build.h"
-#include "ops/cast.h"
+#include "graph/operators/build.h"
+#include "ops/elementwise/assertion.h"
+#include "ops/elementwise/cast.h"
 
 namespace brink::formats::tensorflow {
 namespace {

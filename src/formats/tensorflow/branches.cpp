@@ -7,7 +7,7 @@
 #include "base/limits.h"
 #include "formats/common/size_lists.h"
 #include "graph/copier.h"
-#include "ops/build.h"
+#include "graph/operators/build.h"
 
 namespace brink::formats::tensorflow {
 

@@ -4,7 +4,7 @@
 
 #include "formats/common/calls.h"
 #include "formats/common/import.h"
-#include "ops/assertion.h"
+#include "ops/elementwise/assertion.h"
 
 namespace brink::formats::tensorflow {
 

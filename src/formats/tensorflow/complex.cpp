@@ -2,8 +2,8 @@
 
 #include "base/errors.h"
 #include "formats/tensorflow/node_call.h"
-#include "ops/expand.h"
-#include "ops/fourier.h"
+#include "ops/movement/expand.h"
+#include "ops/reduction/fourier.h"
 
 // A complex tensor is a real one with a last axis of two.
 namespace brink::formats::tensorflow {

@@ -1,6 +1,6 @@
 #include "base/numbers.h"
 #include "formats/tensorflow/node_call.h"
-#include "ops/opaque.h"
+#include "graph/operators/opaque.h"
 
 // Many frozen graphs still hold dropout, with its keep probability at 1. Its mask, floor(1 + uniform) or uniform >= 0,
 // is then all ones whatever the random numbers are, and nothing reads them any more.

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "base/mapped_file.h"
-#include "graph/fact.h"
+#include "base/files/mapped_file.h"
+#include "ops/core/fact.h"
 
 // The parts of TensorFlow's GraphDef that inference needs. Views point into the file.
 namespace brink::formats::tensorflow {

@@ -4,9 +4,9 @@
 #include "base/numbers.h"
 #include "formats/common/lowering.h"
 #include "formats/tensorflow/node_call.h"
-#include "ops/normalization.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
+#include "ops/layers/normalization.h"
+#include "ops/layers/pool.h"
+#include "ops/movement/pad.h"
 
 namespace brink::formats::tensorflow {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "base/errors.h"
 #include "formats/tensorflow/node_call.h"
-#include "ops/expand.h"
-#include "ops/scatter.h"
+#include "ops/indexing/scatter.h"
+#include "ops/movement/expand.h"
 
 // A TensorArray's contents travel in its "flow", the value that only orders the reads and writes in TensorFlow.
 namespace brink::formats::tensorflow {

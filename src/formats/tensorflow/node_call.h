@@ -26,8 +26,8 @@ class NodeCall final : public tf_ops::Call {
   static const NodeDef& node_of(const Call& call) { return static_cast<const NodeCall&>(call).node_; }
 
  private:
-  template <class T>
-  static T first(const std::vector<T>& values, T fallback) {
+  template <class List, class T>
+  static T first(const List& values, T fallback) {
     return values.empty() ? fallback : values[0];
   }
 

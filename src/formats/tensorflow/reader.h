@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 #include "formats/common/import.h"
 
 namespace brink::formats::tensorflow {

@@ -1,8 +1,8 @@
 #include "base/errors.h"
 #include "formats/common/tf_audio.h"
 #include "formats/tensorflow/node_call.h"
-#include "ops/concat.h"
-#include "ops/matmul.h"
+#include "ops/layers/matmul.h"
+#include "ops/movement/concat.h"
 
 // The fused operators of speech models, such as Speech Commands and DeepSpeech.
 namespace brink::formats::tensorflow {

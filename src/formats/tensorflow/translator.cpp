@@ -16,7 +16,7 @@
 #include "formats/tensorflow/reader.h"
 #include "formats/tensorflow/source_operator.h"
 #include "graph/copier.h"
-#include "ops/custom/custom.h"
+#include "graph/operators/custom.h"
 
 namespace brink::formats::tensorflow {
 namespace {

@@ -6,10 +6,10 @@
 #include "base/numbers.h"
 #include "formats/common/tf_audio.h"
 #include "formats/tflite/operator_call.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
-#include "ops/scatter.h"
-#include "ops/top_k.h"
+#include "ops/indexing/scatter.h"
+#include "ops/indexing/top_k.h"
+#include "ops/layers/pool.h"
+#include "ops/movement/pad.h"
 
 namespace brink::formats::tflite {
 namespace {

@@ -4,12 +4,13 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/tflite/operator_call.h"
-#include "ops/matmul.h"
-#include "ops/pool.h"
-#include "ops/quantize_linear.h"
+#include "graph/operators/quantization.h"
+#include "ops/layers/matmul.h"
+#include "ops/layers/pool.h"
+#include "ops/movement/reshape.h"
 #include "ops/quantized/composite.h"
-#include "ops/reshape.h"
-#include "ops/softmax.h"
+#include "ops/quantized/quantize_linear.h"
+#include "ops/reduction/softmax.h"
 
 namespace brink::formats::tflite {
 namespace {
@@ -105,7 +106,7 @@ ValueIds softmax(Call& n) {
   return n.b.emit_all(Softmax{}, {beta == 1 ? n[0] : mul(n.b, n[0], scalar_like(n.b, n[0], beta))});
 }
 
-ValueIds normalize_length(Call& n) { return {Composite{Composite::Function::unit_length}.spell_out(n.b, {n[0]})}; }
+ValueIds normalize_length(Call& n) { return {spell_out(n.b, Composite{Composite::Function::unit_length}, {n[0]})}; }
 
 /// Early converters typed the signed bytes of hybrid weights as uint8, with no zero point.
 bool holds_signed_bytes(const TensorDef& weights) {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 #include "formats/tflite/builtins.h"
 #include "formats/tflite/flat_table.h"
-#include "graph/fact.h"
+#include "ops/core/fact.h"
 
 // A TFLite file, with every index checked. Views point into the file.
 namespace brink::formats::tflite {

@@ -42,7 +42,7 @@ float OperatorCall::real(std::string_view name, float fallback) const {
 
 Ints OperatorCall::integers(std::string_view name) const {
   const auto [id, kind] = find_option(op_, name);
-  return kind == 'I' ? op_.options.list<std::int32_t>(id) : Ints();
+  return kind == 'I' ? Ints(op_.options.list<std::int32_t>(id)) : Ints();
 }
 
 std::vector<float> OperatorCall::reals(std::string_view name) const {

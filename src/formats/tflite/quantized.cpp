@@ -5,16 +5,17 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "ops/cast.h"
-#include "ops/matmul.h"
+#include "graph/operators/quantization.h"
+#include "ops/elementwise/cast.h"
+#include "ops/layers/matmul.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/shape_of.h"
+#include "ops/movement/transpose.h"
 #include "ops/quantized/composite.h"
 #include "ops/quantized/quantized.h"
 #include "ops/quantized/scale_limits.h"
 #include "ops/quantized/tflite/arithmetic.h"
-#include "ops/reshape.h"
-#include "ops/shape_of.h"
-#include "ops/softmax.h"
-#include "ops/transpose.h"
+#include "ops/reduction/softmax.h"
 
 namespace brink::formats::tflite {
 namespace {

@@ -4,12 +4,12 @@
 
 #include "base/errors.h"
 #include "formats/tflite/operator_call.h"
-#include "ops/concat.h"
-#include "ops/control_flow.h"
-#include "ops/matmul.h"
-#include "ops/normalization.h"
+#include "graph/operators/control_flow.h"
+#include "ops/layers/matmul.h"
+#include "ops/layers/normalization.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/reshape.h"
 #include "ops/quantized/quantization.h"
-#include "ops/reshape.h"
 
 // The cells are spelt out, not made into ops::Recurrent, because TFLite's converter has every LSTM clip its cell state.
 // ONNX's LSTM cannot do that, nor project or normalise.

@@ -7,7 +7,7 @@
 #include "formats/common/ranges.h"
 #include "formats/common/strided_slice.h"
 #include "formats/tflite/quantized.h"
-#include "ops/elements.h"
+#include "ops/core/elements.h"
 #include "ops/quantized/quantized.h"
 #include "ops/quantized/tflite/fixed_point.h"
 

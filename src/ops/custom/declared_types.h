@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/op.h"
+#include "ops/core/op.h"
 
 namespace brink::ops {
 

@@ -1,23 +1,12 @@
 #include "ops/quantized/composite.h"
 
-#include "graph/evaluate.h"
-#include "ops/build.h"
-#include "ops/checks.h"
+#include "base/numbers.h"
+#include "ops/core/checks.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/reduction/reduce.h"
 
 namespace brink::ops {
-
-ValueId Composite::spell_out(Builder& b, const ValueIds& inputs) const {
-  const ValueId x = inputs.at(0);
-  if (function == Function::squared_difference) {
-    const ValueId difference = sub(b, x, inputs.at(1));
-    return mul(b, difference, difference);
-  }
-  if (function == Function::reciprocal_sqrt) {
-    return unary(b, Unary::Function::reciprocal, unary(b, Unary::Function::sqrt, x));
-  }
-  const ValueId length = reduce(b, Reduce::Function::l2, x, {-1}, true);
-  return div(b, x, binary(b, Binary::Function::max, length, scalar_like(b, length, 1e-6)));
-}
 
 std::string_view Composite::name() const {
   if (function == Function::squared_difference) return "SquaredDifference";
@@ -37,12 +26,18 @@ std::optional<size_t> Composite::carried_axis(const Inputs& in, size_t input, si
 Dim Composite::flops(const Inputs&, const Shapes& out) const { return out[0].element_count() * 2; }
 
 void Composite::evaluate(const Inputs& in, Outputs& out) const {
-  Graph graph;
-  Builder b(graph);
-  ValueIds inputs;
-  for (size_t i = 0; i < in.size(); ++i) inputs.push_back(b.constant(in[i]));
-  graph.add_output("y", spell_out(b, inputs));
-  out.set(0, brink::evaluate(graph, {})[0]);
+  const auto apply = [](const Op& op, const std::vector<Tensor>& inputs) { return op.evaluate(inputs)[0]; };
+  const Tensor& x = in[0];
+  if (function == Function::squared_difference) {
+    const Tensor difference = apply(Binary{Binary::Function::sub}, {x, in[1]});
+    out.set(0, apply(Binary{Binary::Function::mul}, {difference, difference}));
+  } else if (function == Function::reciprocal_sqrt) {
+    out.set(0, apply(Unary{Unary::Function::reciprocal}, {apply(Unary{Unary::Function::sqrt}, {x})}));
+  } else {
+    const Tensor length = apply(Reduce{Reduce::Function::l2}, {x, integer_list({-1})});
+    const Tensor divisor = apply(Binary{Binary::Function::max}, {length, filled(x.type(), {}, kLeastLength)});
+    out.set(0, apply(Binary{Binary::Function::div}, {x, divisor}));
+  }
 }
 
 }  // namespace brink::ops

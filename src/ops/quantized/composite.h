@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/builder.h"
+#include "ops/core/op.h"
 
 namespace brink::ops {
 
@@ -12,10 +12,10 @@ struct Composite {
     unit_length,  ///< x divided by its length along the last axis.
   };
 
-  Function function = Function::squared_difference;
+  /// What unit_length divides by at least.
+  static constexpr double kLeastLength = 1e-6;
 
-  /// The same in plain operators.
-  ValueId spell_out(Builder& b, const ValueIds& inputs) const;
+  Function function = Function::squared_difference;
 
   std::string_view name() const;
   Shapes shapes(const Inputs& in) const;

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/errors.h"
-#include "ops/elements.h"
-#include "ops/quantize_linear.h"
+#include "ops/core/elements.h"
+#include "ops/quantized/quantize_linear.h"
 
 namespace brink::ops {
 namespace {
@@ -13,6 +13,8 @@ namespace {
 Ints parameter_shape(const Quantization& quantization) {
   return quantization.scales.size() == 1 ? Ints{} : Ints{std::ssize(quantization.scales)};
 }
+
+}  // namespace
 
 Tensor scale_tensor(const Quantization& quantization) {
   return Tensor::of(parameter_shape(quantization), quantization.scales);
@@ -26,8 +28,6 @@ Axis axis_of(const Quantization& quantization) {
   // Where it is unused it keeps ONNX's default, so that equal nodes compare equal.
   return quantization.scales.size() == 1 ? 1 : static_cast<int64_t>(quantization.axis);
 }
-
-}  // namespace
 
 QuantizationPtr per_tensor(float scale, int64_t zero_point) {
   return std::make_shared<const Quantization>(Quantization{{scale}, {zero_point}});
@@ -57,25 +57,10 @@ Tensor quantized(const Tensor& reals, const Quantization& quantization, ElementT
   return Op(QuantizeLinear{.axis = axis_of(quantization), .to = to}).evaluate(inputs)[0];
 }
 
-ValueId dequantize(Builder& b, ValueId integers, const QuantizationPtr& quantization) {
-  return b.emit(DequantizeLinear{axis_of(*quantization)},
-                {integers, b.constant(scale_tensor(*quantization)),
-                 b.constant(zero_point_tensor(*quantization, b.element(integers)))});
-}
-
-ValueId quantize(Builder& b, ValueId reals, const QuantizationPtr& quantization, ElementType to) {
-  const ValueId integers =
-      b.emit(QuantizeLinear{.axis = axis_of(*quantization), .to = to},
-             {reals, b.constant(scale_tensor(*quantization)), b.constant(zero_point_tensor(*quantization, to))});
-  b.graph().set_quantization(integers, quantization);
-  return integers;
-}
-
-QuantizationPtr quantization_of(const Graph& graph, const Node& node) {
-  const auto* up = node.op.as<DequantizeLinear>();
-  const auto* down = node.op.as<QuantizeLinear>();
+QuantizationPtr quantization_of(const Op& op, const Inputs& in) {
+  const auto* up = op.as<DequantizeLinear>();
+  const auto* down = op.as<QuantizeLinear>();
   if (up == nullptr && down == nullptr) return nullptr;
-  const Inputs in = graph.facts(node.inputs);
   if (in.constant(1) == nullptr || in.element(1) != ElementType::f32) return nullptr;
   if (in.has(2) && (in.constant(2) == nullptr || in[2].size() != in[1].size())) return nullptr;
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "graph/builder.h"
+#include "ops/core/op.h"
 
-// Going between integers and the reals that they stand for: on tensors, and as nodes.
+// Going between integers and the reals that they stand for.
 namespace brink::ops {
 
 /// Null where a tensor is not quantised.
@@ -17,16 +17,17 @@ bool has_one_zero_point(const Quantization& quantization);
 double lowest_level(ElementType type);
 double highest_level(ElementType type);
 
+/// The inputs and the axis that DequantizeLinear and QuantizeLinear take for it.
+Tensor scale_tensor(const Quantization& quantization);
+Tensor zero_point_tensor(const Quantization& quantization, ElementType type);
+Axis axis_of(const Quantization& quantization);
+
 /// As DequantizeLinear and QuantizeLinear compute. Both throw InvalidModel if the scales do not fit the tensor.
 Tensor dequantized(const Tensor& integers, const Quantization& quantization, ElementType to = ElementType::f32);
 Tensor quantized(const Tensor& reals, const Quantization& quantization, ElementType to);
 
-/// Emits a DequantizeLinear, which gives f32.
-ValueId dequantize(Builder& b, ValueId integers, const QuantizationPtr& quantization);
-/// Emits a QuantizeLinear, and puts the quantisation in its result's type.
-ValueId quantize(Builder& b, ValueId reals, const QuantizationPtr& quantization, ElementType to);
-/// What a QuantizeLinear or DequantizeLinear applies. Null for any other node, and unless the scales are constant,
+/// What a QuantizeLinear or DequantizeLinear applies. Null for any other operator, and unless the scales are constant,
 /// positive, finite, f32 and not in blocks.
-QuantizationPtr quantization_of(const Graph& graph, const Node& node);
+QuantizationPtr quantization_of(const Op& op, const Inputs& in);
 
 }  // namespace brink::ops

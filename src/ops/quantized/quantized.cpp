@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "base/errors.h"
-#include "ops/binary.h"
-#include "ops/checks.h"
-#include "ops/elements.h"
-#include "ops/matmul.h"
+#include "ops/core/checks.h"
+#include "ops/core/elements.h"
+#include "ops/elementwise/binary.h"
+#include "ops/layers/matmul.h"
 #include "ops/quantized/tflite/arithmetic.h"
 
 namespace brink::ops {
@@ -169,12 +169,6 @@ const Op& unwrapped(const Op& op) {
 Op rewrapped(const Op& op, Op inner) {
   const auto* wrapper = op.as<Quantized>();
   return wrapper != nullptr ? Op(wrapper->around(std::move(inner))) : inner;
-}
-
-ValueId emit_quantized(Builder& b, const Quantized& op, ValueIds inputs) {
-  const ValueId y = b.emit(op, std::move(inputs));
-  if (op.output && op.to != ElementType::i32) b.graph().set_quantization(y, op.output);
-  return y;
 }
 
 Tensor all_levels(ElementType type) {

@@ -36,6 +36,7 @@ struct Quantized {
   Quantized around(Op other) const;
 
   ElementTypes element_types(const Inputs& in) const;
+  bool is_size_input(size_t index) const { return op.is_size_input(index); }
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
@@ -58,8 +59,6 @@ struct Lookup {
 const Op& unwrapped(const Op& op);
 /// `inner` in place of unwrapped(op).
 Op rewrapped(const Op& op, Op inner);
-/// Emits the node, and puts its quantisation in the result's type.
-ValueId emit_quantized(Builder& b, const Quantized& op, ValueIds inputs);
 /// Every value of an integer type of 8 or 16 bits, from the lowest up: what a Lookup's table is computed from.
 Tensor all_levels(ElementType type);
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "brink/model.h"
-#include "ops/custom/custom.h"
+#include "graph/operators/custom.h"
 
 namespace brink {
 

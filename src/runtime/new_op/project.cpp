@@ -1,6 +1,6 @@
 #include <filesystem>
 
-#include "base/output_file.h"
+#include "base/files/output_file.h"
 #include "brink/new_op.h"
 #include "formats/onnx/writer.h"
 #include "runtime/in_file.h"

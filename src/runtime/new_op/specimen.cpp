@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/errors.h"
-#include "ops/control_flow.h"
-#include "ops/opaque.h"
+#include "graph/operators/control_flow.h"
+#include "graph/operators/opaque.h"
 #include "runtime/model_access.h"
 #include "runtime/model_summary.h"
 

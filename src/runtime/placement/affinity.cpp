@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/wildcard.h"
-#include "ops/control_flow.h"
+#include "graph/operators/control_flow.h"
 #include "plan/sites.h"
 #include "runtime/model_summary.h"
 

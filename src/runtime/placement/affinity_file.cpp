@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 #include "brink/devices.h"
 
 namespace brink {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/pool.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/layers/pool.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/transpose.h"
 #include "ops/quantized/quantized.h"
-#include "ops/reshape.h"
-#include "ops/transpose.h"
 #include "runtime/model_access.h"
 
 namespace brink {

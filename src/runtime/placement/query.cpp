@@ -3,9 +3,9 @@
 
 #include "brink/placement.h"
 #include "graph/copier.h"
-#include "ops/control_flow.h"
-#include "ops/reshape.h"
-#include "ops/transpose.h"
+#include "graph/operators/control_flow.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/transpose.h"
 #include "plan/planner.h"
 #include "plan/schedule.h"
 #include "plan/simplify_for.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/control_flow.h"
+#include "graph/operators/control_flow.h"
 
 namespace brink::integer {
 

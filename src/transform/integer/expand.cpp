@@ -1,11 +1,12 @@
 #include <algorithm>
 
+#include "graph/operators/build.h"
+#include "graph/operators/quantization.h"
 #include "graph/rewrite.h"
-#include "ops/build.h"
-#include "ops/matmul.h"
+#include "ops/layers/matmul.h"
+#include "ops/movement/reshape.h"
 #include "ops/quantized/composite.h"
 #include "ops/quantized/quantized.h"
-#include "ops/reshape.h"
 #include "transform/integer/bodies.h"
 #include "transform/integer/integer.h"
 
@@ -56,7 +57,7 @@ ValueIds expand_node(Patch& patch) {
   } else if (op.op.is<ops::MatMul>()) {
     y = patch.emit(op.op, {inputs[0], inputs[1]});
   } else if (const auto* composite = op.op.as<ops::Composite>()) {
-    y = composite->spell_out(patch, inputs);
+    y = spell_out(patch, *composite, inputs);
   } else if (!op.op.is<ops::Identity>()) {
     y = patch.emit(op.op, inputs);
   }

@@ -1,5 +1,6 @@
-#include "ops/build.h"
-#include "ops/quantize_linear.h"
+#include "graph/operators/build.h"
+#include "graph/operators/quantization.h"
+#include "ops/quantized/quantize_linear.h"
 #include "transform/integer/bodies.h"
 #include "transform/integer/fusion.h"
 #include "transform/integer/integer.h"

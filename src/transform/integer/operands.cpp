@@ -1,9 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/quantize_linear.h"
+#include "graph/operators/quantization.h"
+#include "ops/elementwise/unary.h"
+#include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/scale_limits.h"
-#include "ops/unary.h"
 #include "transform/integer/fusion.h"
 
 namespace brink::integer {

@@ -2,9 +2,10 @@
 #include <cmath>
 
 #include "base/numbers.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/pad.h"
+#include "graph/operators/quantization.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/movement/pad.h"
 #include "ops/quantized/scale_limits.h"
 #include "transform/integer/fusion.h"
 #include "transform/simplify/matching.h"

@@ -2,16 +2,17 @@
 #include <cmath>
 
 #include "base/numbers.h"
-#include "ops/build.h"
-#include "ops/concat.h"
-#include "ops/elements.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
-#include "ops/quantize_linear.h"
+#include "graph/operators/build.h"
+#include "graph/operators/quantization.h"
+#include "ops/core/elements.h"
+#include "ops/layers/pool.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
+#include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/scale_limits.h"
-#include "ops/reshape.h"
-#include "ops/resize.h"
-#include "ops/softmax.h"
+#include "ops/reduction/softmax.h"
+#include "ops/vision/resize.h"
 #include "transform/integer/fusion.h"
 
 namespace brink::integer {

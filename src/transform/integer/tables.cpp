@@ -1,9 +1,9 @@
 #include <map>
 
-#include "ops/binary.h"
-#include "ops/quantize_linear.h"
-#include "ops/reshape.h"
-#include "ops/unary.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/movement/reshape.h"
+#include "ops/quantized/quantize_linear.h"
 #include "transform/integer/fusion.h"
 
 namespace brink::integer {

@@ -5,11 +5,11 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "graph/copier.h"
-#include "ops/cumsum.h"
-#include "ops/recurrent.h"
-#include "ops/reshape.h"
-#include "ops/resize.h"
-#include "ops/softmax.h"
+#include "ops/layers/recurrent.h"
+#include "ops/movement/reshape.h"
+#include "ops/reduction/cumsum.h"
+#include "ops/reduction/softmax.h"
+#include "ops/vision/resize.h"
 
 namespace brink {
 namespace {

@@ -7,9 +7,9 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "graph/copier.h"
-#include "ops/cast.h"
-#include "ops/control_flow.h"
-#include "ops/quantize_linear.h"
+#include "graph/operators/control_flow.h"
+#include "ops/elementwise/cast.h"
+#include "ops/quantized/quantize_linear.h"
 
 namespace brink {
 namespace {

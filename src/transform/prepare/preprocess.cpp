@@ -6,7 +6,7 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "graph/copier.h"
-#include "ops/build.h"
+#include "graph/operators/build.h"
 #include "transform/prepare/axis_names.h"
 #include "transform/prepare/batch.h"
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "graph/graph.h"
 #include "transform/quantize/scheme.h"
 
 namespace brink::quantizer {

@@ -5,9 +5,10 @@
 
 #include "base/numbers.h"
 #include "graph/copier.h"
-#include "ops/build.h"
-#include "ops/concat.h"
-#include "ops/matmul.h"
+#include "graph/operators/build.h"
+#include "graph/operators/quantization.h"
+#include "ops/layers/matmul.h"
+#include "ops/movement/concat.h"
 
 namespace brink::quantizer {
 namespace {

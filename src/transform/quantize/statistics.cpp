@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "ops/elements.h"
-#include "ops/matmul.h"
+#include "ops/core/elements.h"
+#include "ops/layers/matmul.h"
 
 namespace brink::quantizer {
 

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/numbers.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
 
 namespace brink::quantizer {
 namespace {

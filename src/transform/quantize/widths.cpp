@@ -5,9 +5,9 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "ops/binary.h"
-#include "ops/softmax.h"
-#include "ops/unary.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/reduction/softmax.h"
 
 namespace brink::quantizer {
 namespace {

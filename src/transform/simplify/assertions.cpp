@@ -1,10 +1,10 @@
 #include "transform/simplify/assertions.h"
 
 #include "base/errors.h"
-#include "ops/assertion.h"
-#include "ops/build.h"
-#include "ops/range.h"
-#include "ops/transpose.h"
+#include "graph/operators/build.h"
+#include "ops/elementwise/assertion.h"
+#include "ops/indexing/range.h"
+#include "ops/movement/transpose.h"
 #include "transform/integer/bodies.h"
 
 namespace brink {

@@ -2,7 +2,7 @@
 
 #include "brink/error.h"
 #include "graph/copier.h"
-#include "ops/control_flow.h"
+#include "graph/operators/control_flow.h"
 #include "transform/simplify/matching.h"
 #include "transform/simplify/rules.h"
 

@@ -4,8 +4,8 @@
 #include <numbers>
 
 #include "base/numbers.h"
-#include "ops/build.h"
-#include "ops/normalization.h"
+#include "graph/operators/build.h"
+#include "ops/layers/normalization.h"
 #include "transform/simplify/matching.h"
 #include "transform/simplify/rules.h"
 

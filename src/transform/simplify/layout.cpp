@@ -3,12 +3,12 @@
 #include <set>
 
 #include "graph/copier.h"
-#include "ops/build.h"
-#include "ops/conv.h"
-#include "ops/pool.h"
-#include "ops/reshape.h"
-#include "ops/shape_of.h"
-#include "ops/transpose.h"
+#include "graph/operators/build.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/pool.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/shape_of.h"
+#include "ops/movement/transpose.h"
 #include "transform/simplify/matching.h"
 #include "transform/simplify/permute.h"
 #include "transform/simplify/rules.h"

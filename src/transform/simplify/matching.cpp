@@ -64,7 +64,7 @@ bool is_all(const Tensor& tensor, double value) {
 
 bool moves_no_element(const Shape& shape, const Ints& permutation) {
   Ints moved = permutation;
-  if (shape.is_ranked()) std::erase_if(moved, [&](int64_t axis) { return shape[axis] == 1; });
+  if (shape.is_ranked()) erase_if(moved, [&](int64_t axis) { return shape[axis] == 1; });
   return std::is_sorted(moved.begin(), moved.end());
 }
 

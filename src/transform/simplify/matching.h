@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/rewrite.h"
-#include "ops/binary.h"
+#include "ops/elementwise/binary.h"
 
 // What several rules look for.
 namespace brink::simplification {

@@ -1,11 +1,12 @@
 #include "transform/simplify/padding.h"
 
-#include "ops/conv.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
-#include "ops/quantize_linear.h"
+#include "graph/operators/quantization.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/pool.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/slice.h"
 #include "ops/quantized/quantization.h"
-#include "ops/slice.h"
+#include "ops/quantized/quantize_linear.h"
 #include "transform/simplify/matching.h"
 #include "transform/simplify/rules.h"
 

@@ -1,17 +1,17 @@
 #include "transform/simplify/permute.h"
 
 #include "base/numbers.h"
-#include "ops/build.h"
-#include "ops/cast.h"
-#include "ops/concat.h"
-#include "ops/cumsum.h"
-#include "ops/expand.h"
-#include "ops/gather.h"
-#include "ops/pad.h"
-#include "ops/quantize_linear.h"
-#include "ops/resize.h"
-#include "ops/slice.h"
-#include "ops/softmax.h"
+#include "graph/operators/build.h"
+#include "ops/elementwise/cast.h"
+#include "ops/indexing/gather.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/slice.h"
+#include "ops/quantized/quantize_linear.h"
+#include "ops/reduction/cumsum.h"
+#include "ops/reduction/softmax.h"
+#include "ops/vision/resize.h"
 
 namespace brink::simplification {
 namespace {

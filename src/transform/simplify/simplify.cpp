@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/control_flow.h"
+#include "graph/operators/control_flow.h"
 #include "transform/simplify/assertions.h"
 #include "transform/simplify/rules.h"
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "ops/build.h"
-#include "ops/cast.h"
-#include "ops/quantize_linear.h"
-#include "ops/resize.h"
-#include "ops/shape_of.h"
-#include "ops/transpose.h"
+#include "graph/operators/build.h"
+#include "ops/elementwise/cast.h"
+#include "ops/movement/shape_of.h"
+#include "ops/movement/transpose.h"
+#include "ops/quantized/quantize_linear.h"
+#include "ops/vision/resize.h"
 #include "transform/simplify/matching.h"
 #include "transform/simplify/permute.h"
 #include "transform/simplify/rules.h"

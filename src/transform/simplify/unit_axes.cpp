@@ -1,11 +1,11 @@
 // Rules about axes of size 1. TensorFlow runs each 1-D convolution in 2-D, between an Unsqueeze and a Squeeze.
 #include <algorithm>
 
-#include "ops/build.h"
-#include "ops/conv.h"
-#include "ops/pad.h"
-#include "ops/reshape.h"
-#include "ops/transpose.h"
+#include "graph/operators/build.h"
+#include "ops/layers/conv.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/transpose.h"
 #include "transform/simplify/matching.h"
 #include "transform/simplify/rules.h"
 
@@ -15,7 +15,7 @@ namespace {
 /// The axes whose size is not 1.
 Ints long_axes(const Shape& shape) {
   Ints axes = first_integers(shape.rank());
-  std::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
+  erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
   return axes;
 }
 
@@ -161,7 +161,7 @@ ValueIds hoist_unsqueeze_before_conv(Patch& patch) {
   }
   ValueIds inputs = patch.node().inputs;
   patch.set_origins(unsqueeze->origins);
-  const ValueId x = with_unit_axes_of(patch, pad.input(0), realigned<Dim>(unpadded.dims(), narrow, wide, 1));
+  const ValueId x = with_unit_axes_of(patch, pad.input(0), Dims(realigned<Dim>(unpadded.dims(), narrow, wide, 1)));
   patch.set_origins(pad.node->origins);
   inputs[0] = patch.emit(*pad.op, {x, ops::integers(patch, moved), pad.input(2)});
   patch.set_origins(patch.node().origins);

@@ -2,10 +2,10 @@
 
 #include "base/errors.h"
 #include "graph/copier.h"
+#include "graph/operators/control_flow.h"
 #include "graph/rewrite.h"
-#include "ops/control_flow.h"
-#include "ops/recurrent.h"
-#include "ops/shape_of.h"
+#include "ops/layers/recurrent.h"
+#include "ops/movement/shape_of.h"
 #include "transform/state/pruning.h"
 #include "transform/state/state.h"
 

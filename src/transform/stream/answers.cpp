@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "ops/build.h"
-#include "ops/pool.h"
+#include "graph/operators/build.h"
+#include "ops/layers/pool.h"
 #include "ops/quantized/quantized.h"
 #include "transform/stream/rules.h"
 

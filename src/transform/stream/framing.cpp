@@ -3,8 +3,8 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "ops/build.h"
-#include "ops/gather.h"
+#include "graph/operators/build.h"
+#include "ops/indexing/gather.h"
 #include "transform/stream/rules.h"
 
 namespace brink::stream {

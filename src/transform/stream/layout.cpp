@@ -4,10 +4,10 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "ops/build.h"
-#include "ops/depth_to_space.h"
-#include "ops/pad.h"
-#include "ops/reshape.h"
+#include "graph/operators/build.h"
+#include "ops/movement/depth_to_space.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
 #include "transform/stream/rules.h"
 
 namespace brink::stream {

@@ -3,10 +3,10 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "ops/build.h"
-#include "ops/expand.h"
-#include "ops/range.h"
-#include "ops/slice.h"
+#include "graph/operators/build.h"
+#include "ops/indexing/range.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/slice.h"
 #include "transform/stream/rules.h"
 
 namespace brink::stream {

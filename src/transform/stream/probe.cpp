@@ -5,9 +5,9 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "graph/evaluate.h"
-#include "ops/pad.h"
-#include "ops/shape_of.h"
-#include "ops/slice.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/shape_of.h"
+#include "ops/movement/slice.h"
 #include "transform/stream/walk.h"
 
 namespace brink::stream {

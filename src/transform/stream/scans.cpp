@@ -3,9 +3,9 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "ops/build.h"
-#include "ops/cumsum.h"
-#include "ops/recurrent.h"
+#include "graph/operators/build.h"
+#include "ops/layers/recurrent.h"
+#include "ops/reduction/cumsum.h"
 #include "transform/stream/rules.h"
 
 namespace brink::stream {

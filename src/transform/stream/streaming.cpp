@@ -5,10 +5,10 @@
 
 #include "base/errors.h"
 #include "graph/liveness.h"
+#include "graph/operators/opaque.h"
 #include "graph/rewrite.h"
-#include "ops/binary.h"
-#include "ops/opaque.h"
-#include "ops/shape_of.h"
+#include "ops/elementwise/binary.h"
+#include "ops/movement/shape_of.h"
 #include "transform/simplify/rules.h"
 #include "transform/stream/walk.h"
 

@@ -5,9 +5,10 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "ops/build.h"
-#include "ops/quantize_linear.h"
+#include "graph/operators/build.h"
+#include "graph/operators/quantization.h"
 #include "ops/quantized/quantization.h"
+#include "ops/quantized/quantize_linear.h"
 #include "transform/stream/streaming.h"
 
 namespace brink::stream {

@@ -4,10 +4,10 @@
 
 #include "base/errors.h"
 #include "base/shell_word.h"
-#include "ops/assertion.h"
-#include "ops/build.h"
-#include "ops/reshape.h"
-#include "ops/shape_of.h"
+#include "graph/operators/build.h"
+#include "ops/elementwise/assertion.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/shape_of.h"
 #include "transform/stream/rules.h"
 
 namespace brink::stream {

@@ -4,12 +4,13 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "ops/build.h"
-#include "ops/conv.h"
-#include "ops/pool.h"
+#include "graph/operators/build.h"
+#include "graph/operators/quantization.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/pool.h"
+#include "ops/movement/reshape.h"
 #include "ops/quantized/quantized.h"
-#include "ops/reshape.h"
-#include "ops/resize.h"
+#include "ops/vision/resize.h"
 #include "transform/stream/rules.h"
 
 namespace brink::stream {

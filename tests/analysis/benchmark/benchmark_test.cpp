@@ -4,7 +4,7 @@
 
 #include "analysis/report/escaping.h"
 #include "base/text.h"
-#include "ops/gather.h"
+#include "ops/indexing/gather.h"
 #include "runtime/models.h"
 
 namespace brink::testing {

@@ -1,6 +1,6 @@
 #include <iostream>
 
-#include "ops/unary.h"
+#include "ops/elementwise/unary.h"
 #include "runtime/models.h"
 
 namespace brink::testing {

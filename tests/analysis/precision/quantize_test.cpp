@@ -1,4 +1,4 @@
-#include "ops/matmul.h"
+#include "ops/layers/matmul.h"
 #include "runtime/models.h"
 
 namespace brink::testing {

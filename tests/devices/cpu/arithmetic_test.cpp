@@ -3,12 +3,12 @@
 
 #include "base/numbers.h"
 #include "devices/cpu/harness.h"
-#include "ops/build.h"
-#include "ops/cumsum.h"
-#include "ops/normalization.h"
-#include "ops/pool.h"
-#include "ops/resize.h"
-#include "ops/softmax.h"
+#include "graph/operators/build.h"
+#include "ops/layers/normalization.h"
+#include "ops/layers/pool.h"
+#include "ops/reduction/cumsum.h"
+#include "ops/reduction/softmax.h"
+#include "ops/vision/resize.h"
 
 namespace brink::testing {
 namespace {
@@ -116,7 +116,7 @@ TEST(CpuReduction, AnyAxes) {
       [](Trial& t) {
         const Ints shape = random_shape(t);
         Ints axes = first_integers(shape.size());
-        std::erase_if(axes, [&](int64_t) { return t.random.chance(0.5F); });
+        erase_if(axes, [&](int64_t) { return t.random.chance(0.5F); });
         const auto function = t.random.pick({sum, mean, max, min, prod, l1, l2, sum_square});
         const float spread = function == prod ? 0.01F : 2;
         t.output(ops::reduce(t, function, t.input(shape, 1 - spread, 1 + spread), axes, t.random.chance(0.5F)));

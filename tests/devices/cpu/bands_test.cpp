@@ -1,9 +1,9 @@
 #include <cmath>
 
 #include "devices/cpu/harness.h"
-#include "ops/build.h"
-#include "ops/conv.h"
-#include "ops/pool.h"
+#include "graph/operators/build.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/pool.h"
 
 namespace brink::testing {
 namespace {

@@ -10,8 +10,8 @@
 #include "devices/cpu/cpu_device.h"
 #include "devices/cpu/program.h"
 #include "graph/evaluate.h"
+#include "graph/operators/build.h"
 #include "graph/rewrite.h"
-#include "ops/build.h"
 
 namespace brink::testing {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "devices/cpu/traits.h"
 #include "graph/builder.h"
-#include "ops/window.h"
+#include "ops/layers/window.h"
 #include "plan/device.h"
 #include "support/tensors.h"
 

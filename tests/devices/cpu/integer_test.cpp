@@ -2,16 +2,17 @@
 
 #include "base/numbers.h"
 #include "devices/cpu/harness.h"
-#include "ops/build.h"
-#include "ops/concat.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/pool.h"
+#include "graph/operators/build.h"
+#include "graph/operators/quantization.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/layers/pool.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/reshape.h"
 #include "ops/quantized/quantized.h"
-#include "ops/reduce.h"
-#include "ops/reshape.h"
-#include "ops/resize.h"
-#include "ops/softmax.h"
+#include "ops/reduction/reduce.h"
+#include "ops/reduction/softmax.h"
+#include "ops/vision/resize.h"
 
 namespace brink::testing {
 namespace {

@@ -4,14 +4,14 @@
 #include "devices/common/weight_cache.h"
 #include "devices/cpu/cpu_device.h"
 #include "devices/cpu/harness.h"
-#include "ops/build.h"
-#include "ops/concat.h"
-#include "ops/conv.h"
-#include "ops/depth_to_space.h"
-#include "ops/expand.h"
-#include "ops/gather.h"
-#include "ops/pad.h"
-#include "ops/scatter.h"
+#include "graph/operators/build.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/scatter.h"
+#include "ops/layers/conv.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/depth_to_space.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/pad.h"
 
 namespace brink::testing {
 namespace {

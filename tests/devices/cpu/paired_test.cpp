@@ -4,9 +4,9 @@
 #include "base/numbers.h"
 #include "devices/cpu/cpu_device.h"
 #include "devices/cpu/harness.h"
-#include "ops/build.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "graph/operators/build.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
 
 namespace brink::testing {
 namespace {

@@ -1,11 +1,11 @@
 #include "devices/cpu/harness.h"
-#include "ops/binary.h"
-#include "ops/build.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/recurrent.h"
-#include "ops/reduce.h"
-#include "ops/softmax.h"
+#include "graph/operators/build.h"
+#include "ops/elementwise/binary.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/layers/recurrent.h"
+#include "ops/reduction/reduce.h"
+#include "ops/reduction/softmax.h"
 
 namespace brink::testing {
 namespace {

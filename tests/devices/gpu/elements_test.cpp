@@ -3,17 +3,17 @@
 
 #include "base/numbers.h"
 #include "devices/gpu/gpu_trials.h"
-#include "ops/build.h"
-#include "ops/concat.h"
-#include "ops/cumsum.h"
-#include "ops/depth_to_space.h"
-#include "ops/expand.h"
-#include "ops/gather.h"
-#include "ops/normalization.h"
-#include "ops/quantize_linear.h"
-#include "ops/scatter.h"
-#include "ops/softmax.h"
-#include "ops/top_k.h"
+#include "graph/operators/build.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/scatter.h"
+#include "ops/indexing/top_k.h"
+#include "ops/layers/normalization.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/depth_to_space.h"
+#include "ops/movement/expand.h"
+#include "ops/quantized/quantize_linear.h"
+#include "ops/reduction/cumsum.h"
+#include "ops/reduction/softmax.h"
 
 namespace brink::testing {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "devices/gpu/gpu_device.h"
 #include "graph/evaluate.h"
+#include "graph/operators/build.h"
 #include "graph/rewrite.h"
-#include "ops/build.h"
 
 namespace brink::testing {
 

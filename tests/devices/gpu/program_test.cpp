@@ -5,9 +5,9 @@
 #include "base/numbers.h"
 #include "devices/gpu/gpu_trials.h"
 #include "graph/evaluate.h"
-#include "ops/build.h"
-#include "ops/conv.h"
-#include "ops/determinant.h"
+#include "graph/operators/build.h"
+#include "ops/layers/conv.h"
+#include "ops/reduction/determinant.h"
 
 namespace brink::testing {
 namespace {

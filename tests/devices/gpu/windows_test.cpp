@@ -1,13 +1,13 @@
 // Convolutions, matrix products, pooling, resampling and recurrent layers.
 #include "devices/gpu/gpu_trials.h"
-#include "ops/build.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
-#include "ops/recurrent.h"
-#include "ops/resize.h"
-#include "ops/sampling.h"
+#include "graph/operators/build.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/layers/pool.h"
+#include "ops/layers/recurrent.h"
+#include "ops/movement/pad.h"
+#include "ops/vision/resize.h"
+#include "ops/vision/sampling.h"
 
 namespace brink::testing {
 namespace {

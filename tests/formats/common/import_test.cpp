@@ -4,8 +4,8 @@
 #include "base/numbers.h"
 #include "formats/common/wire.h"
 #include "graph/evaluate.h"
-#include "ops/build.h"
-#include "ops/opaque.h"
+#include "graph/operators/build.h"
+#include "graph/operators/opaque.h"
 #include "support/tensors.h"
 
 namespace brink::formats {

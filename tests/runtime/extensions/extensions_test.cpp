@@ -64,7 +64,7 @@ TEST(Extensions, GiveTheNodeInItsFilesWords) {
             (std::vector<float>{1, 3}));
   EXPECT_EQ(seen.name + " " + seen.type + " " + seen.domain, "node Repeat mine");
   EXPECT_EQ(std::get<double>(seen.attributes.at("gain")), 0.5);
-  EXPECT_EQ(std::get<Ints>(seen.attributes.at("axes")), (Ints{0, 1}));
+  EXPECT_EQ(std::get<std::vector<int64_t>>(seen.attributes.at("axes")), (Ints{0, 1}));
   EXPECT_EQ(std::get<std::string>(seen.attributes.at("mode")), "edge");
 }
 

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "base/errors.h"
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 #include "formats/onnx/tensors.h"
 
 namespace brink::testing {

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <set>
 
-#include "base/mapped_file.h"
+#include "base/files/mapped_file.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "brink/brink.h"

@@ -1,11 +1,11 @@
 #include "base/numbers.h"
 #include "graph/evaluate.h"
-#include "ops/cast.h"
-#include "ops/control_flow.h"
-#include "ops/expand.h"
-#include "ops/pad.h"
-#include "ops/reshape.h"
-#include "ops/resize.h"
+#include "graph/operators/control_flow.h"
+#include "ops/elementwise/cast.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
+#include "ops/vision/resize.h"
 #include "transform/simplify/sketch.h"
 
 namespace brink::testing {

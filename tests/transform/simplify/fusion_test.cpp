@@ -1,10 +1,10 @@
 #include <cmath>
 
 #include "base/numbers.h"
-#include "ops/matmul.h"
-#include "ops/normalization.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
+#include "ops/layers/matmul.h"
+#include "ops/layers/normalization.h"
+#include "ops/layers/pool.h"
+#include "ops/movement/pad.h"
 #include "transform/simplify/sketch.h"
 
 namespace brink::testing {

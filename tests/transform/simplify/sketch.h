@@ -1,8 +1,8 @@
 #pragma once
 
 #include "graph/builder.h"
-#include "ops/build.h"
-#include "ops/conv.h"
+#include "graph/operators/build.h"
+#include "ops/layers/conv.h"
 #include "support/tensors.h"
 #include "transform/simplify/simplify.h"
 

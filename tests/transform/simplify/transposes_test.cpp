@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "ops/concat.h"
-#include "ops/cumsum.h"
-#include "ops/expand.h"
-#include "ops/pad.h"
-#include "ops/resize.h"
-#include "ops/softmax.h"
-#include "ops/transpose.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/transpose.h"
+#include "ops/reduction/cumsum.h"
+#include "ops/reduction/softmax.h"
+#include "ops/vision/resize.h"
 #include "transform/simplify/sketch.h"
 
 namespace brink::testing {

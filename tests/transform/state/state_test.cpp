@@ -1,8 +1,8 @@
 #include "transform/state/state.h"
 
 #include "graph/evaluate.h"
-#include "ops/concat.h"
-#include "ops/recurrent.h"
+#include "ops/layers/recurrent.h"
+#include "ops/movement/concat.h"
 #include "support/sample_graphs.h"
 
 namespace brink::testing {

@@ -3,8 +3,9 @@
 #include "devices/cpu/integer/rows.h"
 #include "devices/cpu/integer/scales.h"
 #include "devices/cpu/lower.h"
-#include "ops/quantize_linear.h"
-#include "ops/reshape.h"
+#include "graph/operators/quantization.h"
+#include "ops/movement/reshape.h"
+#include "ops/quantized/quantize_linear.h"
 
 namespace brink::cpu {
 namespace {

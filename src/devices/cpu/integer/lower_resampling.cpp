@@ -3,8 +3,8 @@
 #include "devices/cpu/integer/scales.h"
 #include "devices/cpu/resize_pass.h"
 #include "kernels/integer/resample.h"
-#include "ops/pool.h"
-#include "ops/reduce.h"
+#include "ops/layers/pool.h"
+#include "ops/reduction/reduce.h"
 
 namespace brink::cpu {
 namespace {

@@ -33,10 +33,10 @@ void gather_words(OffsetTable& inputs, OffsetTable& weights, int64_t per_word) {
   }
 }
 
-template <class T>
-void append_bytes(std::string& key, const std::vector<T>& values) {
+template <class List>
+void append_bytes(std::string& key, const List& values) {
   key += format(" {}:", values.size());
-  key.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
+  key.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof values[0]);
 }
 
 /// Weights that are packed with different scales are not shared.
@@ -50,8 +50,8 @@ std::string scales_key(const ops::Quantized& op) {
 }
 
 /// A list with one entry stands for every channel, and one with an entry for each output of a group for every group.
-template <class T>
-const T& of_channel(const std::vector<T>& values, int64_t channel) {
+template <class List>
+auto of_channel(const List& values, int64_t channel) {
   return values[channel % std::ssize(values)];
 }
 

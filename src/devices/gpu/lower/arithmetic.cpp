@@ -1,8 +1,8 @@
 // Operators that work element by element.
 #include "devices/gpu/lower/recipe.h"
-#include "ops/binary.h"
-#include "ops/cast.h"
-#include "ops/quantize_linear.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/cast.h"
+#include "ops/quantized/quantize_linear.h"
 
 namespace brink::gpu {
 namespace {

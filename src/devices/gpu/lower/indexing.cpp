@@ -1,9 +1,9 @@
 // Gathers and scatters.
 #include "base/numbers.h"
 #include "devices/gpu/lower/recipe.h"
-#include "ops/elements.h"
-#include "ops/gather.h"
-#include "ops/scatter.h"
+#include "ops/core/elements.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/scatter.h"
 
 namespace brink::gpu {
 namespace {

@@ -1,11 +1,11 @@
 // Operators that go along whole axes: reductions, softmax, normalisation, running sums and selection.
 #include "base/numbers.h"
 #include "devices/gpu/lower/recipe.h"
-#include "ops/cumsum.h"
-#include "ops/normalization.h"
-#include "ops/reduce.h"
-#include "ops/softmax.h"
-#include "ops/top_k.h"
+#include "ops/indexing/top_k.h"
+#include "ops/layers/normalization.h"
+#include "ops/reduction/cumsum.h"
+#include "ops/reduction/reduce.h"
+#include "ops/reduction/softmax.h"
 
 namespace brink::gpu {
 namespace {
@@ -66,7 +66,7 @@ void lower_reduce(Lowering& l, const Fused& group) {
   const std::vector<bool> is_reduced = ops::Reduce::reduced_axes(l.graph().facts(group.node().inputs)).value();
   const View x = l.view(group.input(0));
   Ints axes = first_integers(x.rank());
-  std::erase_if(axes, [&](int64_t axis) { return is_reduced[axis]; });
+  erase_if(axes, [&](int64_t axis) { return is_reduced[axis]; });
   Ints shape = permuted(x.shape, axes);
   // The reduced axes go last, in the order of memory, where they most likely join into one.
   for (const int64_t axis : x.order()) {

@@ -1,12 +1,12 @@
 #include "devices/gpu/lower/lower.h"
 
 #include "devices/gpu/lower/recipe.h"
-#include "ops/binary.h"
-#include "ops/concat.h"
-#include "ops/custom/custom.h"
-#include "ops/gather.h"
-#include "ops/quantize_linear.h"
-#include "ops/scatter.h"
+#include "graph/operators/custom.h"
+#include "ops/elementwise/binary.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/scatter.h"
+#include "ops/movement/concat.h"
+#include "ops/quantized/quantize_linear.h"
 #include "plan/step.h"
 
 namespace brink::gpu {

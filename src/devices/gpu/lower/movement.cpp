@@ -1,11 +1,11 @@
 // Operators that move elements in a regular pattern: new views, or copies between views.
 #include "devices/gpu/lower/recipe.h"
-#include "ops/concat.h"
-#include "ops/depth_to_space.h"
-#include "ops/expand.h"
-#include "ops/reshape.h"
-#include "ops/slice.h"
-#include "ops/transpose.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/depth_to_space.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/slice.h"
+#include "ops/movement/transpose.h"
 
 namespace brink::gpu {
 namespace {

@@ -2,9 +2,9 @@
 #include <numeric>
 
 #include "devices/gpu/lower/recipe.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/pool.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/layers/pool.h"
 
 namespace brink::gpu {
 namespace {

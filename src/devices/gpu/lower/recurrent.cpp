@@ -1,5 +1,5 @@
 // RNN, GRU and LSTM: one product for the inputs of all steps, and one kernel that then goes through the steps.
-#include "ops/recurrent.h"
+#include "ops/layers/recurrent.h"
 
 #include <cmath>
 

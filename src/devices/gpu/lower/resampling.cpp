@@ -1,9 +1,9 @@
 // Operators whose outputs are blends of a few inputs each: resizing, padding and sampling on a grid.
 #include "base/numbers.h"
 #include "devices/gpu/lower/recipe.h"
-#include "ops/pad.h"
-#include "ops/resize.h"
-#include "ops/sampling.h"
+#include "ops/movement/pad.h"
+#include "ops/vision/resize.h"
+#include "ops/vision/sampling.h"
 
 namespace brink::gpu {
 namespace {

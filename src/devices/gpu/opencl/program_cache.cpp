@@ -7,9 +7,9 @@
 #include <cstdlib>
 
 #include "base/errors.h"
-#include "base/file_ledger.h"
-#include "base/mapped_file.h"
-#include "base/output_file.h"
+#include "base/files/file_ledger.h"
+#include "base/files/mapped_file.h"
+#include "base/files/output_file.h"
 #include "devices/gpu/opencl/digest.h"
 
 namespace brink::gpu {

@@ -6,9 +6,9 @@
 
 #include "base/errors.h"
 #include "formats/common/offload/cutter.h"
+#include "graph/operators/opaque.h"
 #include "offload/grouping.h"
 #include "offload/session.h"
-#include "ops/opaque.h"
 
 namespace brink::formats {
 namespace {

@@ -1,8 +1,8 @@
 // import_stored_piece() of pieces.h.
 #include "base/text.h"
 #include "formats/common/offload/pieces.h"
+#include "graph/operators/opaque.h"
 #include "offload/session.h"
-#include "ops/opaque.h"
 
 namespace brink::formats {
 

@@ -1,4 +1,4 @@
-#include "ops/control_flow.h"
+#include "graph/operators/control_flow.h"
 
 #include <algorithm>
 

@@ -4,14 +4,14 @@
 
 #include "formats/ir/read/site.h"
 #include "formats/ir/spellings.h"
-#include "ops/concat.h"
-#include "ops/depth_to_space.h"
-#include "ops/detection_output.h"
-#include "ops/gather.h"
-#include "ops/non_max_suppression.h"
-#include "ops/prior_box.h"
-#include "ops/softmax.h"
-#include "ops/top_k.h"
+#include "graph/operators/prior_box.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/top_k.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/depth_to_space.h"
+#include "ops/reduction/softmax.h"
+#include "ops/vision/detection_output.h"
+#include "ops/vision/non_max_suppression.h"
 
 namespace brink::formats::ir {
 namespace {

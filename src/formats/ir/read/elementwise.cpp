@@ -8,7 +8,7 @@
 #include "formats/ir/read/network_reader.h"
 #include "formats/ir/read/quantization.h"
 #include "formats/ir/spellings.h"
-#include "ops/elements.h"
+#include "ops/core/elements.h"
 
 namespace brink::formats::ir {
 namespace {

@@ -2,10 +2,10 @@
 
 #include "formats/ir/read/site.h"
 #include "formats/ir/spellings.h"
-#include "ops/gather.h"
-#include "ops/non_zero.h"
-#include "ops/slice.h"
-#include "ops/unique.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/non_zero.h"
+#include "ops/indexing/unique.h"
+#include "ops/movement/slice.h"
 
 // Layers that take or give positions.
 namespace brink::formats::ir {

@@ -5,7 +5,7 @@
 
 #include "formats/ir/element_types.h"
 #include "formats/ir/reader.h"
-#include "ops/custom/custom.h"
+#include "graph/operators/custom.h"
 
 namespace brink::formats::ir {
 namespace {

@@ -4,10 +4,11 @@
 #include <cmath>
 
 #include "formats/ir/read/network_reader.h"
-#include "ops/cast.h"
-#include "ops/elements.h"
-#include "ops/quantize_linear.h"
+#include "graph/operators/quantization.h"
+#include "ops/core/elements.h"
+#include "ops/elementwise/cast.h"
 #include "ops/quantized/quantization.h"
+#include "ops/quantized/quantize_linear.h"
 
 namespace brink::formats::ir {
 namespace {

@@ -2,12 +2,12 @@
 
 #include "formats/ir/read/site.h"
 #include "formats/ir/spellings.h"
-#include "ops/cumsum.h"
-#include "ops/gather.h"
-#include "ops/normalization.h"
-#include "ops/pool.h"
-#include "ops/softmax.h"
-#include "ops/top_k.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/top_k.h"
+#include "ops/layers/normalization.h"
+#include "ops/layers/pool.h"
+#include "ops/reduction/cumsum.h"
+#include "ops/reduction/softmax.h"
 
 // Reductions, and the normalisations that are made of them.
 namespace brink::formats::ir {
@@ -53,7 +53,7 @@ Ints mvn_axes(const Site& s) {
   if (s.has(1)) return s.axes(1);
   if (Ints axes = s.data.integers("reduction_axes"); !axes.empty()) return axes;
   Ints axes = first_integers(s.b.rank(s[0]));
-  std::erase_if(axes, [first = s.data.flag("across_channels") ? 1 : 2](int64_t axis) { return axis < first; });
+  erase_if(axes, [first = s.data.flag("across_channels") ? 1 : 2](int64_t axis) { return axis < first; });
   return axes;
 }
 

@@ -3,10 +3,10 @@
 
 #include "formats/ir/read/site.h"
 #include "formats/ir/spellings.h"
-#include "ops/cumsum.h"
-#include "ops/expand.h"
-#include "ops/matmul.h"
-#include "ops/softmax.h"
+#include "ops/layers/matmul.h"
+#include "ops/movement/expand.h"
+#include "ops/reduction/cumsum.h"
+#include "ops/reduction/softmax.h"
 
 // Matrix products, attention, recurrent layers and CTC decoding.
 namespace brink::formats::ir {

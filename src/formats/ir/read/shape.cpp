@@ -5,11 +5,11 @@
 #include "formats/common/strided_slice.h"
 #include "formats/ir/read/site.h"
 #include "formats/ir/spellings.h"
-#include "ops/concat.h"
-#include "ops/expand.h"
-#include "ops/range.h"
-#include "ops/reshape.h"
-#include "ops/slice.h"
+#include "ops/indexing/range.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/slice.h"
 
 // Layers that move elements without looking at them.
 namespace brink::formats::ir {
@@ -26,7 +26,7 @@ ValueId squeeze_layer(Site& s) {
   if (b.rank(s[0]) == 0) return s[0];
   // As in PyTorch, an axis of another size stays.
   Ints axes = s.axes(1);
-  std::erase_if(axes, [&](int64_t axis) { return provably_different(b.shape(s[0])[axis], 1); });
+  erase_if(axes, [&](int64_t axis) { return provably_different(b.shape(s[0])[axis], 1); });
   return squeeze(b, s[0], axes);
 }
 
@@ -46,7 +46,7 @@ ValueId broadcast_layer(Site& s) {
   if (mode == "explicit" || mode == "none") {
     const Ints kept = known_integers(s.b, s[2], "axes");
     Ints added = first_integers(known_length(s.b, s[1], "shape"));
-    std::erase_if(added, [&](int64_t axis) { return std::find(kept.begin(), kept.end(), axis) != kept.end(); });
+    erase_if(added, [&](int64_t axis) { return std::find(kept.begin(), kept.end(), axis) != kept.end(); });
     x = unsqueeze(s.b, x, added);
   } else if (mode != "numpy" && mode != "bidirectional") {
     s.data.refuse("mode");

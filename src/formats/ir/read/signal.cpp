@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "formats/ir/read/site.h"
-#include "ops/conv.h"
-#include "ops/fourier.h"
-#include "ops/pad.h"
+#include "ops/layers/conv.h"
+#include "ops/movement/pad.h"
+#include "ops/reduction/fourier.h"
 
 // Fourier transforms. A complex tensor has a last axis of two, which IR's negative axes do not count.
 namespace brink::formats::ir {

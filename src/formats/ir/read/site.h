@@ -4,7 +4,7 @@
 #include "formats/common/lowering.h"
 #include "formats/common/size_lists.h"
 #include "formats/ir/document.h"
-#include "ops/build.h"
+#include "graph/operators/build.h"
 
 namespace brink::formats::ir {
 

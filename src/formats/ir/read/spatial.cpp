@@ -3,8 +3,8 @@
 #include "formats/ir/pool_rounding.h"
 #include "formats/ir/read/site.h"
 #include "formats/ir/spellings.h"
-#include "ops/conv.h"
-#include "ops/pool.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/pool.h"
 
 // Convolution, pooling and resampling of [N, C, spatial...].
 namespace brink::formats::ir {

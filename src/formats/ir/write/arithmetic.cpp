@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "base/numbers.h"
-#include "ops/elements.h"
+#include "ops/core/elements.h"
 
 namespace brink::formats::ir {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/control_flow.h"
+#include "graph/operators/control_flow.h"
 
 #include "base/numbers.h"
 #include "formats/ir/write/network_writer.h"

@@ -1,4 +1,4 @@
-#include "ops/custom/custom.h"
+#include "graph/operators/custom.h"
 
 #include <algorithm>
 #include <cctype>

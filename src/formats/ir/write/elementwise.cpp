@@ -7,7 +7,7 @@
 #include "formats/ir/spellings.h"
 #include "formats/ir/write/arithmetic.h"
 #include "formats/ir/write/network_writer.h"
-#include "ops/cast.h"
+#include "ops/elementwise/cast.h"
 
 namespace brink::formats::ir {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "base/numbers.h"
 #include "formats/ir/element_types.h"
-#include "ops/elements.h"
-#include "ops/reshape.h"
+#include "ops/core/elements.h"
+#include "ops/movement/reshape.h"
 
 namespace brink::formats::ir {
 
@@ -56,7 +56,7 @@ Wire LayerList::compressed(const Tensor& halves) {
 }
 
 Wire LayerList::integers(const Ints& values) { return constant(integer_list(values)); }
-Wire LayerList::integer(int64_t value) { return constant(Tensor::of({}, Ints{value})); }
+Wire LayerList::integer(int64_t value) { return constant(from_integers(ElementType::i64, {}, Ints{value})); }
 Wire LayerList::scalar_like(Wire like, double value) { return constant(filled(element(like), {}, value)); }
 
 Wire LayerList::select(Wire condition, Wire a, Wire b) {

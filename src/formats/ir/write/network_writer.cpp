@@ -8,8 +8,8 @@
 #include "base/numbers.h"
 #include "formats/ir/element_types.h"
 #include "formats/ir/write/decisive.h"
-#include "ops/control_flow.h"
-#include "ops/reduce.h"
+#include "graph/operators/control_flow.h"
+#include "ops/reduction/reduce.h"
 
 namespace brink::formats::ir {
 namespace {

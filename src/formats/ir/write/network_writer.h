@@ -2,7 +2,7 @@
 
 #include "formats/ir/write/layer_list.h"
 #include "graph/graph.h"
-#include "ops/opaque.h"
+#include "graph/operators/opaque.h"
 
 namespace brink::formats::ir {
 

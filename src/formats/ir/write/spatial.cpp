@@ -6,9 +6,9 @@
 #include "formats/ir/spellings.h"
 #include "formats/ir/write/arithmetic.h"
 #include "formats/ir/write/network_writer.h"
-#include "ops/conv.h"
-#include "ops/elements.h"
-#include "ops/pool.h"
+#include "ops/core/elements.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/pool.h"
 
 // Convolution, pooling and resampling of [N, C, spatial...].
 namespace brink::formats::ir {
@@ -192,7 +192,7 @@ Wire blend(NodeSite& s, const Resize& op, Wire x, size_t axis) {
   };
   const Ints grid{std::ssize(taps), static_cast<int64_t>(width)};
   const auto at = static_cast<int64_t>(axis);
-  x = w.gather(x, w.constant(Tensor::of(grid, positions)), at);
+  x = w.gather(x, w.constant(from_integers(ElementType::i64, grid, positions)), at);
   x = w.add("ReduceSum", 1, {w.combine("Multiply", x, along(grid, weights)), w.integers({at + 1})},
             {{"keep_dims", false}});
   return outside == std::vector<double>(taps.size()) ? x : w.combine("Add", x, along({grid[0]}, outside));

@@ -7,11 +7,12 @@
 #include "formats/common/lowering.h"
 #include "formats/onnx/export/legalize.h"
 #include "formats/onnx/export/rewrites.h"
+#include "graph/operators/control_flow.h"
+#include "graph/operators/quantization.h"
 #include "graph/rewrite.h"
-#include "ops/control_flow.h"
-#include "ops/elements.h"
-#include "ops/matmul.h"
-#include "ops/quantize_linear.h"
+#include "ops/core/elements.h"
+#include "ops/layers/matmul.h"
+#include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
 
 namespace brink::formats::onnx {

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "ops/build.h"
-#include "ops/window.h"
+#include "graph/operators/build.h"
+#include "ops/layers/window.h"
 
 // The parts of legalized(), by the file that defines them. Each rewrite emits into a builder that legalises those nodes
 // too.

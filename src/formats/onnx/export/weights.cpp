@@ -1,9 +1,9 @@
 #include "formats/onnx/export/weights.h"
 
 #include "base/errors.h"
+#include "base/files/model_pair.h"
+#include "base/files/output_file.h"
 #include "base/memory.h"
-#include "base/model_pair.h"
-#include "base/output_file.h"
 #include "formats/onnx/external_files.h"
 #include "formats/onnx/tensors.h"
 #include "formats/onnx/writer.h"

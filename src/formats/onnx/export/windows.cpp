@@ -7,13 +7,13 @@
 #include "formats/common/lowering.h"
 #include "formats/common/size_lists.h"
 #include "formats/onnx/export/rewrites.h"
-#include "ops/checks.h"
-#include "ops/conv.h"
-#include "ops/elements.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
+#include "ops/core/checks.h"
+#include "ops/core/elements.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/pool.h"
+#include "ops/movement/pad.h"
 #include "ops/quantized/quantized.h"
-#include "ops/resize.h"
+#include "ops/vision/resize.h"
 
 namespace brink::formats::onnx {
 namespace {

@@ -2,13 +2,13 @@
 #include <limits>
 
 #include "formats/onnx/import/translations.h"
-#include "ops/concat.h"
-#include "ops/expand.h"
-#include "ops/matmul.h"
-#include "ops/pad.h"
-#include "ops/reshape.h"
-#include "ops/slice.h"
-#include "ops/softmax.h"
+#include "ops/layers/matmul.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/slice.h"
+#include "ops/reduction/softmax.h"
 
 namespace brink::formats::onnx {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "base/numbers.h"
 #include "formats/onnx/import/translations.h"
-#include "ops/control_flow.h"
+#include "graph/operators/control_flow.h"
 
 namespace brink::formats::onnx {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 #include "formats/onnx/import/translations.h"
-#include "ops/reshape.h"
+#include "ops/movement/reshape.h"
 
 namespace brink::formats::onnx {
 namespace {

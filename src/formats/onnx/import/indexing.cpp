@@ -1,15 +1,15 @@
 #include <array>
 
 #include "formats/onnx/import/translations.h"
-#include "ops/cumsum.h"
-#include "ops/determinant.h"
-#include "ops/expand.h"
-#include "ops/gather.h"
-#include "ops/non_max_suppression.h"
-#include "ops/non_zero.h"
-#include "ops/scatter.h"
-#include "ops/top_k.h"
-#include "ops/unique.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/non_zero.h"
+#include "ops/indexing/scatter.h"
+#include "ops/indexing/top_k.h"
+#include "ops/indexing/unique.h"
+#include "ops/movement/expand.h"
+#include "ops/reduction/cumsum.h"
+#include "ops/reduction/determinant.h"
+#include "ops/vision/non_max_suppression.h"
 
 namespace brink::formats::onnx {
 namespace {

@@ -1,14 +1,15 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/numbers.h"
 #include "formats/onnx/import/translations.h"
-#include "ops/conv.h"
-#include "ops/expand.h"
-#include "ops/matmul.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
-#include "ops/recurrent.h"
-#include "ops/scatter.h"
+#include "ops/indexing/scatter.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/layers/pool.h"
+#include "ops/layers/recurrent.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/pad.h"
 
 namespace brink::formats::onnx {
 namespace {
@@ -123,7 +124,7 @@ ValueIds col2im(NodeReader& n) {
   const auto rank = static_cast<size_t>(n.shape(image)[0].value());
   if (rank == 0 || rank > 4) throw Unsupported("brink folds images of 1 to 4 axes, not {}", rank);
   const Window window = read_window(n, Ints(rank, 1));
-  const auto number = [&](int64_t value) { return n.constant(Tensor::of({}, Ints{value})); };
+  const auto number = [&](int64_t value) { return n.constant(from_integers(ElementType::i64, {}, Ints{value})); };
   const ValueId padded = add(n, image, add(n, integers(n, window.pads_before), integers(n, window.pads_after)));
 
   // For each tap and block, its position in the flattened, padded image.

@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "formats/onnx/import/translations.h"
-#include "ops/expand.h"
-#include "ops/normalization.h"
-#include "ops/reshape.h"
-#include "ops/softmax.h"
+#include "ops/layers/normalization.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/reshape.h"
+#include "ops/reduction/softmax.h"
 
 namespace brink::formats::onnx {
 namespace {

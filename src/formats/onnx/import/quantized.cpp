@@ -4,15 +4,15 @@
 #include "base/numbers.h"
 #include "formats/common/size_lists.h"
 #include "formats/onnx/import/translations.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
-#include "ops/quantize_linear.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/layers/pool.h"
+#include "ops/layers/recurrent.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
+#include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
-#include "ops/recurrent.h"
-#include "ops/reshape.h"
-#include "ops/softmax.h"
+#include "ops/reduction/softmax.h"
 
 namespace brink::formats::onnx {
 namespace {

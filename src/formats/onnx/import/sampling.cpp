@@ -2,11 +2,11 @@
 
 #include "base/numbers.h"
 #include "formats/onnx/import/translations.h"
-#include "ops/conv.h"
-#include "ops/expand.h"
-#include "ops/matmul.h"
-#include "ops/resize.h"
-#include "ops/sampling.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/movement/expand.h"
+#include "ops/vision/resize.h"
+#include "ops/vision/sampling.h"
 
 namespace brink::formats::onnx {
 namespace {

@@ -1,7 +1,7 @@
 
 #include "formats/common/size_lists.h"
 #include "formats/onnx/import/translations.h"
-#include "ops/concat.h"
+#include "ops/movement/concat.h"
 
 namespace brink::formats::onnx {
 namespace {

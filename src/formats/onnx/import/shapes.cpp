@@ -2,17 +2,17 @@
 
 #include "base/numbers.h"
 #include "formats/onnx/import/translations.h"
-#include "ops/concat.h"
-#include "ops/depth_to_space.h"
-#include "ops/expand.h"
-#include "ops/gather.h"
-#include "ops/non_zero.h"
-#include "ops/pad.h"
-#include "ops/range.h"
-#include "ops/reshape.h"
-#include "ops/scatter.h"
-#include "ops/slice.h"
-#include "ops/transpose.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/non_zero.h"
+#include "ops/indexing/range.h"
+#include "ops/indexing/scatter.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/depth_to_space.h"
+#include "ops/movement/expand.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/slice.h"
+#include "ops/movement/transpose.h"
 
 namespace brink::formats::onnx {
 namespace {
@@ -22,7 +22,7 @@ using enum ElementType;
 
 ValueIds constant(NodeReader& n) {
   if (n.has("value_float")) return {scalar(n, f32, n.real("value_float"))};
-  if (n.has("value_int")) return {n.constant(Tensor::of({}, Ints{n.integer("value_int")}))};
+  if (n.has("value_int")) return {n.constant(from_integers(ElementType::i64, {}, Ints{n.integer("value_int")}))};
   if (n.has("value_ints")) return {integers(n, n.integers("value_ints"))};
   if (n.has("value_floats")) {
     const std::vector<float> values = n.reals("value_floats");

@@ -4,10 +4,10 @@
 #include "base/numbers.h"
 #include "formats/common/size_lists.h"
 #include "formats/onnx/import/translations.h"
-#include "ops/conv.h"
-#include "ops/fourier.h"
-#include "ops/range.h"
-#include "ops/reshape.h"
+#include "ops/indexing/range.h"
+#include "ops/layers/conv.h"
+#include "ops/movement/reshape.h"
+#include "ops/reduction/fourier.h"
 
 namespace brink::formats::onnx {
 namespace {

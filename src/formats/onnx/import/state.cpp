@@ -1,7 +1,7 @@
 #include "formats/onnx/import/state.h"
 
 #include "base/numbers.h"
-#include "ops/reshape.h"
+#include "ops/movement/reshape.h"
 
 namespace brink::formats::onnx {
 namespace {

@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "formats/onnx/import/node_reader.h"
-#include "ops/recurrent.h"
-#include "ops/window.h"
+#include "ops/layers/recurrent.h"
+#include "ops/layers/window.h"
 
 namespace brink::formats::onnx {
 

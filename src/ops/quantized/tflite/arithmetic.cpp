@@ -4,19 +4,19 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "ops/binary.h"
-#include "ops/concat.h"
-#include "ops/conv.h"
-#include "ops/elements.h"
-#include "ops/matmul.h"
-#include "ops/pool.h"
+#include "ops/core/elements.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
+#include "ops/layers/pool.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/reshape.h"
 #include "ops/quantized/composite.h"
 #include "ops/quantized/tflite/kernels.h"
-#include "ops/reduce.h"
-#include "ops/reshape.h"
-#include "ops/resize.h"
-#include "ops/softmax.h"
-#include "ops/unary.h"
+#include "ops/reduction/reduce.h"
+#include "ops/reduction/softmax.h"
+#include "ops/vision/resize.h"
 
 namespace brink::ops::tflite {
 
@@ -30,7 +30,7 @@ Tensor Operands::centred(size_t input) const {
   Ints sizes(in.rank(input), 1);
   if (own.zero_points.size() > 1) sizes.at(own.axis) = std::ssize(own.zero_points);
   Tensor result(ElementType::i64, in[input].shape());
-  map_elements<int64_t>(in[input], Tensor::of(sizes, own.zero_points), result, std::minus<>());
+  map_elements<int64_t>(in[input], from_integers(ElementType::i64, sizes, own.zero_points), result, std::minus<>());
   return result;
 }
 

@@ -3,11 +3,11 @@
 #include <cmath>
 
 #include "base/numbers.h"
-#include "ops/elements.h"
+#include "ops/core/elements.h"
 #include "ops/quantized/tflite/fixed_point.h"
 #include "ops/quantized/tflite/kernels.h"
-#include "ops/reduce.h"
-#include "ops/resize.h"
+#include "ops/reduction/reduce.h"
+#include "ops/vision/resize.h"
 
 namespace brink::ops::tflite {
 namespace {

@@ -2,11 +2,11 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/elements.h"
+#include "ops/core/elements.h"
+#include "ops/elementwise/unary.h"
 #include "ops/quantized/tflite/arithmetic.h"
 #include "ops/quantized/tflite/fixed_point.h"
 #include "ops/quantized/tflite/kernels.h"
-#include "ops/unary.h"
 
 namespace brink::ops::tflite {
 namespace {

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "ops/binary.h"
-#include "ops/elements.h"
+#include "ops/core/elements.h"
+#include "ops/elementwise/binary.h"
 #include "ops/quantized/tflite/fixed_point.h"
 #include "ops/quantized/tflite/kernels.h"
 

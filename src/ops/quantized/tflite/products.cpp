@@ -1,6 +1,6 @@
 #include "base/numbers.h"
-#include "ops/elements.h"
-#include "ops/matmul.h"
+#include "ops/core/elements.h"
+#include "ops/layers/matmul.h"
 #include "ops/quantized/tflite/fixed_point.h"
 #include "ops/quantized/tflite/kernels.h"
 

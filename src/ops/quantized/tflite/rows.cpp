@@ -7,7 +7,7 @@
 
 #include "ops/quantized/tflite/fixed_point.h"
 #include "ops/quantized/tflite/kernels.h"
-#include "ops/softmax.h"
+#include "ops/reduction/softmax.h"
 
 namespace brink::ops::tflite {
 namespace {

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "ops/core/op.h"
+
+// What operators share to check their inputs and infer their outputs. A check that fails throws InvalidModel, and
+// passes over an optional input that was left out.
+namespace brink::ops {
+
+/// The type of the first input listed, which the others must have too.
+ElementType common_type(const Inputs& in, std::initializer_list<size_t> inputs);
+/// The type of input 0, which must be a float.
+ElementType float_type(const Inputs& in);
+void require_integer(const Inputs& in, size_t input);
+void require_rank(const Inputs& in, size_t input, size_t rank);
+void require_rank_from(const Inputs& in, size_t input, size_t least);
+void require_shape(const Inputs& in, size_t input, const Shape& expected);
+/// One element, at any rank.
+void require_single(const Inputs& in, size_t input);
+
+/// The better known of two sizes that must be equal. `what` completes "... differ".
+Dim agreed(const Dim& a, const Dim& b, std::string_view what);
+/// The product of the sizes of axes `first` up to but not including `last`.
+Dim size_between(const Shape& shape, size_t first, size_t last);
+/// The sizes of those axes.
+Dims dims_between(const Shape& shape, size_t first, size_t last);
+/// The shape with another size on one axis.
+Shape with_size(const Shape& shape, size_t axis, Dim size);
+/// The axes as indices from the front, in the order given. None may be repeated.
+std::vector<size_t> distinct_axes(const Ints& axes, size_t rank);
+/// The axis of a broadcast result of rank `rank` that an axis of an input lines up with.
+size_t aligned_axis(const Inputs& in, size_t input, size_t axis, size_t rank);
+/// The rank of all the inputs broadcast together.
+size_t broadcast_rank(const Inputs& in);
+inline std::optional<size_t> axis_if(bool carried, size_t axis) { return carried ? std::optional(axis) : std::nullopt; }
+
+/// A new symbol that, unlike a size, may be negative.
+inline Dim unknown_integer() { return Dim::symbol("", -1); }
+/// The elements of a short integer input, with a new unknown for each that is not known. Nothing if not even their
+/// number is.
+std::optional<Dims> integer_elements(const Inputs& in, size_t input);
+/// The symbolic value of an operator that only moves the elements of input 0, as told by constant inputs.
+std::optional<Dims> moved_elements(const Op& op, const Inputs& in);
+
+/// A symbolic size is taken to be below this: models keep sizes in i32, and use its largest value for "the end".
+inline constexpr int64_t kSymbolicSizeBound = INT32_MAX;
+
+}  // namespace brink::ops

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ops/core/op.h"
+
+namespace brink::ops {
+
+/// The coordinates of the elements that are not zero, as i64 [rank, count].
+struct NonZero {
+  static constexpr std::string_view kName = "NonZero";
+
+  ElementTypes element_types(const Inputs& in) const;
+  Shapes shapes(const Inputs& in) const;
+  void evaluate(const Inputs& in, Outputs& out) const;
+  bool operator==(const NonZero&) const = default;
+};
+
+}  // namespace brink::ops

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "ops/core/op.h"
+
+namespace brink::ops {
+
+/// The distinct slices along an axis; then, as i64, where each first occurs, which one each slice of x is, and how
+/// often each occurs.
+struct Unique {
+  static constexpr std::string_view kName = "Unique";
+  Axis axis;
+  /// In ascending order, not in that of first occurrence.
+  bool sorted = true;
+
+  ElementTypes element_types(const Inputs& in) const;
+  Shapes shapes(const Inputs& in) const;
+  void evaluate(const Inputs& in, Outputs& out) const;
+  bool operator==(const Unique&) const = default;
+};
+
+}  // namespace brink::ops
