@@ -32,6 +32,7 @@ endfunction()
 
 find_package(Threads REQUIRED)
 brink_dependency(fmt HEADER fmt/core.h PACKAGE libfmt-dev)
+brink_dependency(xxhash HEADER xxhash.h PACKAGE libxxhash-dev)
 brink_dependency(highway HEADER hwy/highway.h PACKAGE libhwy-dev)
 brink_dependency(gemmlowp HEADER gemmlowp/fixedpoint/fixedpoint.h PACKAGE libgemmlowp-dev)
 brink_dependency(protozero HEADER protozero/pbf_reader.hpp PACKAGE libprotozero-dev)
