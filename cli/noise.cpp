@@ -35,7 +35,7 @@ Ints noise_shape(const TensorInfo& input, const std::vector<TensorInfo>& inputs,
 
 }  // namespace
 
-Tensor noise(ElementType type, const Ints& shape, std::uint64_t& state) {
+Tensor noise(ElementType type, const std::vector<int64_t>& shape, std::uint64_t& state) {
   // Wide integers are often indices, so they get only 0 and 1.
   const bool is_byte = type == ElementType::u8 || type == ElementType::i8;
   const double range = is_float(type) ? 1 : is_byte ? 256 : 2;
