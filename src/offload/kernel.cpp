@@ -4,7 +4,7 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "base/threads/thread_pool.h"
-#include "offload/piece.h"
+#include "formats/common/offload/offload_node.h"
 
 namespace brink::offload {
 namespace {

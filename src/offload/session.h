@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "offload/piece.h"
+#include "formats/common/offload/offload_node.h"
 #include "offload/selection.h"
 
 namespace brink::offload {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "formats/common/wire.h"
+#include "formats/common/encoding/wire.h"
 
 namespace brink {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "base/files/file_ledger.h"
 #include "base/files/steady_reading.h"
-#include "formats/common/input_ranks.h"
+#include "formats/common/import/input_ranks.h"
 #include "formats/ir/reader.h"
-#include "formats/ir/weights.h"
+#include "formats/ir/tensors.h"
 #include "formats/ir/writer.h"
 #include "formats/onnx/external_files.h"
 #include "formats/onnx/reader.h"

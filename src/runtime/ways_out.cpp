@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/shell_word.h"
+#include "formats/common/offload/offload_node.h"
 #include "graph/operators/control_flow.h"
 #include "graph/operators/opaque.h"
-#include "offload/piece.h"
 #include "runtime/in_file.h"
 #include "runtime/model_access.h"
 

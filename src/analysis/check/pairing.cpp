@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "formats/common/turned_name.h"
+#include "formats/common/encoding/transposed_name.h"
 
 namespace brink::checking {
 namespace {

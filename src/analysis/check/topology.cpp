@@ -5,7 +5,7 @@
 
 #include "base/errors.h"
 #include "base/half.h"
-#include "formats/common/turned_name.h"
+#include "formats/common/encoding/transposed_name.h"
 #include "graph/operators/control_flow.h"
 #include "ops/elementwise/unary.h"
 #include "ops/indexing/top_k.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/ir/read/network_reader.h"
+#include "formats/ir/read/translator.h"
 
 namespace brink::formats::ir {
 namespace {

@@ -1,7 +1,7 @@
 #include "formats/ir/writer.h"
 
 #include "base/files/model_pair.h"
-#include "formats/ir/weights.h"
+#include "formats/ir/tensors.h"
 #include "formats/ir/write/network_writer.h"
 
 namespace brink::formats::ir {

@@ -4,8 +4,8 @@
 
 #include "base/errors.h"
 #include "base/limits.h"
-#include "formats/common/wire.h"
-#include "formats/onnx/proto.h"
+#include "formats/common/encoding/wire.h"
+#include "formats/onnx/model.h"
 
 namespace brink::formats::onnx {
 namespace {

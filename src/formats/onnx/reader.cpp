@@ -4,12 +4,12 @@
 #include <unordered_set>
 
 #include "base/limits.h"
-#include "formats/common/wire.h"
-#include "formats/onnx/import/cutter.h"
-#include "formats/onnx/import/source_operator.h"
-#include "formats/onnx/import/stacked_lists.h"
-#include "formats/onnx/import/state.h"
-#include "formats/onnx/import/translations.h"
+#include "formats/common/encoding/wire.h"
+#include "formats/onnx/read/cutter.h"
+#include "formats/onnx/read/source_operator.h"
+#include "formats/onnx/read/stacked_lists.h"
+#include "formats/onnx/read/state.h"
+#include "formats/onnx/read/translations.h"
 
 namespace brink::formats::onnx {
 namespace {

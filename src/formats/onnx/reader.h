@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/files/mapped_file.h"
-#include "formats/common/import.h"
+#include "formats/common/import/import.h"
 
 namespace brink::formats::onnx {
 

@@ -10,9 +10,9 @@
 #include "base/errors.h"
 #include "base/limits.h"
 #include "base/numbers.h"
-#include "formats/common/wire.h"
+#include "formats/common/encoding/wire.h"
 #include "formats/onnx/external_files.h"
-#include "formats/onnx/proto.h"
+#include "formats/onnx/model.h"
 
 namespace brink::formats::onnx {
 namespace {

@@ -5,11 +5,11 @@
 #include <unordered_map>
 
 #include "base/errors.h"
-#include "formats/common/turned_name.h"
-#include "formats/onnx/export/legalize.h"
-#include "formats/onnx/export/operators.h"
-#include "formats/onnx/export/weights.h"
+#include "formats/common/encoding/transposed_name.h"
 #include "formats/onnx/tensors.h"
+#include "formats/onnx/write/legalize.h"
+#include "formats/onnx/write/operators.h"
+#include "formats/onnx/write/weights.h"
 #include "graph/operators/control_flow.h"
 #include "graph/operators/opaque.h"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "formats/common/wire.h"
+#include "formats/common/encoding/wire.h"
 #include "formats/tensorflow/freezing.h"
+#include "formats/tensorflow/read/translator.h"
 #include "formats/tensorflow/text_format.h"
-#include "formats/tensorflow/translator.h"
 
 namespace brink::formats::tensorflow {
 namespace {

@@ -1,6 +1,6 @@
 #include "formats/tflite/reader.h"
 
-#include "formats/tflite/translator.h"
+#include "formats/tflite/read/translator.h"
 
 namespace brink::formats::tflite {
 

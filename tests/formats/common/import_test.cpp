@@ -1,8 +1,8 @@
-#include "formats/common/import.h"
+#include "formats/common/import/import.h"
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "formats/common/wire.h"
+#include "formats/common/encoding/wire.h"
 #include "graph/evaluate.h"
 #include "graph/operators/build.h"
 #include "graph/operators/opaque.h"

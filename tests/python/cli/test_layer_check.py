@@ -10,7 +10,7 @@ from support import ROOT
         ("src/ops/a.cpp", "base/text.h", True),
         ("src/graph/a.h", "ops/layers/conv.h", False),
         ("src/transform/a.cpp", "kernels/gemm.h", False),
-        ("src/formats/ir/a.cpp", "formats/common/import.h", True),
+        ("src/formats/ir/a.cpp", "formats/common/import/import.h", True),
         ("src/formats/ir/a.cpp", "formats/onnx/reader.h", False),
         ("src/graph/a.cpp", "../ops/conv.h", False),
         ("cli/a.cpp", "brink/model.h", True),

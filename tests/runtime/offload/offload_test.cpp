@@ -6,7 +6,7 @@
 #include <fstream>
 #include <thread>
 
-#include "formats/common/encoder.h"
+#include "formats/common/encoding/encoder.h"
 #include "runtime/models.h"
 
 namespace brink::testing {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "formats/common/import.h"
-#include "offload/worker.h"
+#include "formats/common/import/import.h"
+#include "offload/framework_process.h"
 
 namespace brink::formats {
 

@@ -6,8 +6,8 @@
 
 #include "base/errors.h"
 #include "formats/common/offload/cutter.h"
+#include "formats/common/offload/grouping.h"
 #include "graph/operators/opaque.h"
-#include "offload/grouping.h"
 #include "offload/session.h"
 
 namespace brink::formats {

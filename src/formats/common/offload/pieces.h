@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/common/source_index.h"
+#include "formats/common/import/source_index.h"
 
 namespace brink::formats {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "formats/ir/read/iterated_cell.h"
-#include "formats/ir/read/network_reader.h"
+#include "formats/ir/read/translator.h"
 #include "graph/copier.h"
 
 namespace brink::formats::ir {

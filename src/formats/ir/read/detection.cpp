@@ -2,7 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "formats/ir/read/site.h"
+#include "formats/ir/read/node_reader.h"
 #include "formats/ir/spellings.h"
 #include "graph/operators/prior_box.h"
 #include "ops/indexing/gather.h"

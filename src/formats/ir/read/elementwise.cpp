@@ -3,10 +3,10 @@
 #include <limits>
 
 #include "base/text.h"
-#include "formats/common/tf_ops.h"
+#include "formats/common/tf_ops/tf_ops.h"
 #include "formats/ir/element_types.h"
-#include "formats/ir/read/network_reader.h"
 #include "formats/ir/read/quantization.h"
+#include "formats/ir/read/translator.h"
 #include "formats/ir/spellings.h"
 #include "ops/core/elements.h"
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "formats/ir/read/site.h"
+#include "formats/ir/read/node_reader.h"
 #include "formats/ir/spellings.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/non_zero.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/ir/read/site.h"
+#include "formats/ir/read/node_reader.h"
 
 namespace brink::formats::ir {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "formats/ir/read/network_reader.h"
+#include "formats/ir/read/translator.h"
 #include "graph/operators/quantization.h"
 #include "ops/core/elements.h"
 #include "ops/elementwise/cast.h"

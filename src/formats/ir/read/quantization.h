@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/ir/read/site.h"
+#include "formats/ir/read/node_reader.h"
 
 // IR spells quantisation with FakeQuantize, and with arithmetic on converted integers. Where that amounts to
 // QuantizeLinear and DequantizeLinear it is read as those, so that devices can compute in integers.

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "formats/ir/read/site.h"
+#include "formats/ir/read/node_reader.h"
 #include "formats/ir/spellings.h"
 #include "ops/layers/matmul.h"
 #include "ops/movement/expand.h"

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "formats/ir/read/site.h"
+#include "formats/ir/read/node_reader.h"
 #include "ops/layers/conv.h"
 #include "ops/movement/pad.h"
 #include "ops/reduction/fourier.h"

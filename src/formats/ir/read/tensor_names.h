@@ -2,8 +2,8 @@
 
 #include <unordered_set>
 
-#include "formats/common/import.h"
-#include "formats/ir/document.h"
+#include "formats/common/import/import.h"
+#include "formats/ir/model.h"
 
 namespace brink::formats::ir {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/ir/document.h"
+#include "formats/ir/model.h"
 
 namespace brink::formats::ir {
 

@@ -1,5 +1,5 @@
 #include "formats/ir/write/network_writer.h"
-#include "formats/common/turned_name.h"
+#include "formats/common/encoding/transposed_name.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,0 +1,339 @@
+#include <algorithm>
+
+#include "formats/ir/pool_rounding.h"
+#include "formats/ir/read/node_reader.h"
+#include "formats/ir/spellings.h"
+#include "ops/layers/conv.h"
+#include "ops/layers/pool.h"
+
+// Convolution, pooling and resampling of [N, C, spatial...].
+namespace brink::formats::ir {
+namespace {
+
+using namespace ops;
+using B = Binary::Function;
+
+Ints list_or(const Site& s, std::string_view name, size_t length, int64_t fallback) {
+  Ints values = s.data.integers(name);
+  if (values.empty()) values.resize(length, fallback);
+  if (values.size() != length) throw InvalidModel("its {} are {}, but it has {} spatial axes", name, values, length);
+  return values;
+}
+
+Window window_of(const Site& s, Ints kernel) {
+  const size_t rank = kernel.size();
+  Window window = Window::of(std::move(kernel));
+  window.strides = list_or(s, "strides", rank, 1);
+  window.dilations = list_or(s, "dilations", rank, 1);
+  window.padding = s.data.choice("auto_pad", kPaddings, "explicit");
+  if (window.padding == Window::Padding::given && s.data.word("auto_pad", "") != "valid") {
+    window.pads_before = list_or(s, "pads_begin", rank, 0);
+    window.pads_after = list_or(s, "pads_end", rank, 0);
+  }
+  return window;
+}
+
+struct Filter {
+  ValueId weights;
+  Window window;
+  int64_t groups = 1;
+};
+
+/// A grouped layer's weights have a leading axis for the group, which merges with the next.
+Filter filter_of(Site& s, bool grouped) {
+  const Shape& shape = s.b.shape(s[1]);
+  const int64_t leading = grouped ? 3 : 2;
+  if (std::ssize(shape.dims()) <= leading) throw InvalidModel("its weights {} have no spatial axes", shape);
+  Ints kernel = Shape(Dims(shape.dims().begin() + leading, shape.dims().end())).sizes();
+  if (!grouped) return {s[1], window_of(s, kernel)};
+  Ints merged{-1, shape[2].value()};
+  merged.insert(merged.end(), kernel.begin(), kernel.end());
+  return {reshape(s.b, s[1], merged), window_of(s, kernel), shape[0].value()};
+}
+
+ValueId convolution(Site& s) {
+  const Filter filter = filter_of(s, s.layer.is("GroupConvolution"));
+  return s.b.emit(Conv{filter.window, filter.groups}, {s[0], filter.weights});
+}
+
+ValueId transposed_convolution(Site& s) {
+  Builder& b = s.b;
+  auto [weights, window, groups] = filter_of(s, s.layer.is("GroupConvolutionBackpropData"));
+  const size_t rank = window.rank();
+  const Ints output_padding = list_or(s, "output_padding", rank, 0);
+  const Window::Padding padding = std::exchange(window.padding, Window::Padding::given);
+  if (!s.has(2)) {
+    for (size_t i = 0; i < rank; ++i)
+      window.pads_after[i] = checked_add(window.pads_after[i], checked_multiply(output_padding[i], -1));
+    return b.emit(ConvTranspose{window, groups}, {s[0], weights});
+  }
+
+  // The output's sizes are given, and what the full result has beyond them is cropped.
+  Ints overhang(rank);
+  for (size_t i = 0; i < rank; ++i) overhang[i] = checked_add(window.span(i), checked_multiply(window.strides[i], -1));
+  const ValueId sizes = slice(b, shape_of(b, s[0]), 0, 2, INT64_MAX);
+  const ValueId excess = sub(b, add(b, mul(b, sizes, integers(b, window.strides)), integers(b, overhang)), s.list(2));
+  ValueId before = integers(b, window.pads_before);
+  if (padding != Window::Padding::given) {
+    const ValueId total = binary(b, B::max, add(b, excess, integers(b, output_padding)), integers(b, {0}));
+    before = div(b, add(b, total, integers(b, {padding == Window::Padding::same_upper ? 1 : 0})), integers(b, {2}));
+  }
+  const ValueId after = sub(b, excess, before);
+  if (b.constant_value(before) != nullptr && b.constant_value(after) != nullptr) {
+    window.pads_before = to_integers(*b.constant_value(before));
+    window.pads_after = to_integers(*b.constant_value(after));
+    return b.emit(ConvTranspose{window, groups}, {s[0], weights});
+  }
+  window.pads_before = window.pads_after = Ints(rank, 0);
+  const ValueId none = integers(b, {0, 0});
+  const ValueId pads = mul(b, joined_lists(b, {none, before, none, after}), integers(b, {-1}));
+  return b.emit(Pad{}, {b.emit(ConvTranspose{window, groups}, {s[0], weights}), pads});
+}
+
+enum class PoolRounding : std::uint8_t { floor, ceil, ceil_torch };
+
+/// With `overhang_counts`, what the last window covers beyond the padding must become padding too.
+Window pool_window(const Site& s, bool overhang_counts) {
+  constexpr Spelling<PoolRounding> kRoundings[] = {
+      {"floor", PoolRounding::floor}, {"ceil", PoolRounding::ceil}, {"ceil_torch", PoolRounding::ceil_torch}};
+  Window window = window_of(s, s.data.integers("kernel"));
+  const PoolRounding rounding = s.data.choice("rounding_type", kRoundings, "floor");
+  if (rounding == PoolRounding::floor || window.padding != Window::Padding::given) return window;
+  window.check(s.b.shape(s[0]).is_ranked() ? s.b.shape(s[0]) : Shape::unknown(window.rank() + 2));
+
+  const Window padded = with_overhang_as_padding(window, rounding == PoolRounding::ceil_torch);
+  if (overhang_counts) return padded;
+  window.ceil_mode = true;
+  return rounding == PoolRounding::ceil_torch || ceil_modes_agree(window) ? window : padded;
+}
+
+/// Turns positions in all of x into positions among the axes from `axis` on.
+ValueId positions_from_axis(Builder& b, ValueId positions, ValueId x, int64_t axis) {
+  if (axis == 0) return positions;
+  return binary(b, B::mod, positions,
+                reduce(b, Reduce::Function::prod, slice(b, shape_of(b, x), 0, axis, INT64_MAX), {0}, false));
+}
+
+ValueIds max_pool(Site& s) {
+  const Window window = pool_window(s, false);
+  if (!s.wants(1)) return {s.b.emit(MaxPool{window}, {s[0]})};
+  const ValueIds y = s.b.emit_all(MaxPool{window, MaxPool::Indices::row_major}, {s[0]});
+  const ValueId positions = positions_from_axis(s.b, y[1], s[0], s.data.integer("axis", 0));
+  return {y[0], cast(s.b, positions, s.element("index_element_type", "i64"))};
+}
+
+ValueId average_pool(Site& s) {
+  const Window given = window_of(s, s.data.integers("kernel"));
+  const bool is_padded = given.padding != Window::Padding::given || has_pads(given);
+  const bool counts_padding = is_padded && !s.data.flag("exclude-pad", s.data.flag("exclude_pad"));
+  return s.b.emit(AveragePool{pool_window(s, counts_padding), counts_padding}, {s[0]});
+}
+
+/// Pools `size` positions of one axis into `bins`, which overlap where the two do not divide.
+ValueId pool_into_bins(Builder& b, Reduce::Function function, ValueId x, int64_t axis, int64_t size, int64_t bins) {
+  constexpr int64_t kMostBins = 4096;
+  if (bins > kMostBins) throw Unsupported("brink pools into at most {} uneven bins", kMostBins);
+  ValueIds parts;
+  for (int64_t bin = 0; bin < bins; ++bin) {
+    const ValueId part =
+        slice(b, x, axis, checked_multiply(bin, size) / bins, ceil_div(checked_multiply(bin + 1, size), bins));
+    parts.push_back(reduce(b, function, part, {axis}, true));
+  }
+  return concat(b, parts, axis);
+}
+
+ValueIds adaptive_pool(Site& s) {
+  Builder& b = s.b;
+  const bool is_max = s.layer.is("AdaptiveMaxPool");
+  const auto function = is_max ? Reduce::Function::max : Reduce::Function::mean;
+  const Ints bins = known_integers(b, s[1], "output size");
+  if (std::any_of(bins.begin(), bins.end(), [](int64_t count) { return count < 1; }))
+    throw InvalidModel("its output size is {}", bins);
+  Ints axes = first_integers(bins.size());
+  for (int64_t& axis : axes) axis += 2;
+  if (product(bins) == 1 && !s.wants(1)) return {reduce(b, function, s[0], axes, true)};
+
+  Ints sizes, kernel;
+  for (size_t i = 0; i < bins.size(); ++i) {
+    if (!b.shape(s[0])[axes[i]].is_known())
+      throw Unsupported("it needs an input of fixed size, which --input_shape gives");
+    sizes.push_back(b.shape(s[0])[axes[i]].value());
+    if (sizes[i] % bins[i] == 0) kernel.push_back(sizes[i] / bins[i]);
+  }
+  if (kernel.size() == bins.size()) {
+    Window window = Window::of(kernel);
+    window.strides = kernel;
+    if (!s.wants(1)) return {b.emit(is_max ? Op(MaxPool{window}) : Op(AveragePool{window}), {s[0]})};
+    const ValueIds y = b.emit_all(MaxPool{window, MaxPool::Indices::row_major}, {s[0]});
+    return {y[0], cast(b, positions_from_axis(b, y[1], s[0], 2), s.element("index_element_type", "i64"))};
+  }
+  ValueId x = s[0];
+  for (size_t i = 0; i < bins.size(); ++i) x = pool_into_bins(b, function, x, axes[i], sizes[i], bins[i]);
+  return {x};
+}
+
+ValueId padded_for_resize(Site& s) {
+  Ints before = s.data.integers("pads_begin");
+  Ints after = s.data.integers("pads_end");
+  if (before == Ints(before.size(), 0) && after == Ints(after.size(), 0)) return s[0];
+  before.resize(s.b.rank(s[0]));
+  after.resize(before.size());
+  before.insert(before.end(), after.begin(), after.end());
+  return s.b.emit(Pad{}, {s[0], integers(s.b, before)});
+}
+
+/// The rounding "simple" goes up along the axes that shrink, and down along the rest.
+ValueId resize_simply(Builder& b, Resize op, ValueId x, ValueId scales, ValueId sizes) {
+  const Ints axes = op.axes.empty() ? first_integers(b.rank(x)) : op.axes;
+  const auto targets = sizes ? b.fact(sizes).dims() : std::nullopt;
+  if (sizes && (!targets || targets->size() != axes.size()))
+    throw Unsupported("its sizes must follow from its input's");
+  Ints growing, shrinking;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Dim& size = b.shape(x)[Axis(axes[i]).in(b.rank(x))];
+    if (sizes ? !provably_at_most(size, (*targets)[i]) && !provably_at_most((*targets)[i], size)
+              : b.constant_value(scales) == nullptr) {
+      throw Unsupported("it must be known whether it enlarges or shrinks, which --input_shape may settle");
+    }
+    const bool grows = sizes ? provably_at_most(size, (*targets)[i])
+                             : real_at(*b.constant_value(scales), static_cast<int64_t>(i)) >= 1;
+    (grows ? growing : shrinking).push_back(static_cast<int64_t>(i));
+  }
+  for (const Ints* entries : {&shrinking, &growing}) {
+    if (entries->empty()) continue;
+    op.rounding = entries == &growing ? Resize::Rounding::floor : Resize::Rounding::ceil;
+    op.axes = permuted(axes, *entries);
+    const auto chosen = [&](ValueId list) { return list ? gather(b, list, integers(b, *entries)) : list; };
+    x = b.emit(op, {x, {}, chosen(scales), chosen(sizes)});
+  }
+  return x;
+}
+
+/// An axis whose scale is too near 1 to change its size is copied.
+ValueId effective_scales(Builder& b, const Ints& axes, ValueId x, ValueId scales) {
+  if (b.constant_value(scales) == nullptr || !b.shape(x).is_ranked()) return scales;
+  std::vector<double> values = to_reals(*b.constant_value(scales));
+  for (size_t i = 0; i < std::min(values.size(), axes.empty() ? b.rank(x) : axes.size()); ++i) {
+    const auto size = b.shape(x)[axes.empty() ? i : Axis(axes[i]).in(b.rank(x))].known();
+    if (!size || *size == 0) continue;
+    const auto length = static_cast<double>(*size);
+    if (std::floor(static_cast<float>(length * values[i])) == length) values[i] = 1;
+  }
+  return b.constant(from_reals(b.element(scales), b.constant_value(scales)->shape(), values));
+}
+
+/// Pillow's modes go by the ratio of the whole sizes, even if they are given scales.
+ValueId scaled_sizes(Builder& b, const Ints& axes, ValueId x, ValueId scales) {
+  const ValueId sizes = axes.empty() ? shape_of(b, x) : gather(b, shape_of(b, x), integers(b, axes));
+  return cast(b, mul(b, cast(b, sizes, b.element(scales)), scales), ElementType::i64);
+}
+
+ValueId interpolate(Site& s) {
+  constexpr Spelling<bool> kBySizes[] = {{"sizes", true}, {"scales", false}};
+  Builder& b = s.b;
+  const ValueId x = padded_for_resize(s);
+  const std::string mode = s.data.word("mode");
+  Resize op{.mode = s.data.choice("mode", kResizeModes), .cubic_a = s.data.real("cube_coeff", -0.75F)};
+  // OpenVINO's CPU device reads this attribute for nothing else.
+  if (mode == "linear" && s.data.flag("antialias") && b.rank(x) > 4) s.data.refuse("antialias");
+
+  ValueId scales, sizes;
+  if (s.opset < 4) {
+    op.axes = s.data.integers("axes");
+    sizes = s.list(1);
+    const auto is_zero = [&](std::string_view pads) {
+      return s.data.integers(pads) == Ints(s.data.integers(pads).size(), 0);
+    };
+    if (s.data.flag("align_corners", true)) {
+      op.coordinates = Resize::Coordinates::align_corners;
+    } else if (mode != "linear" || !is_zero("pads_begin") || !is_zero("pads_end") ||
+               (b.rank(x) == 4 && op.axes == Ints{2, 3})) {
+      op.coordinates = Resize::Coordinates::asymmetric;
+    }
+  } else {
+    // Version 4 has an input each for sizes and scales, and version 11 one for either.
+    const size_t scales_at = s.opset < 11 ? 2 : 1;
+    if (s.data.choice("shape_calculation_mode", kBySizes)) {
+      sizes = s.list(1);
+    } else {
+      scales = s[scales_at];
+    }
+    if (s.has(scales_at + 1)) op.axes = known_integers(b, s[scales_at + 1], "axes");
+    op.antialias = op.exclude_outside = mode.ends_with("pillow");
+    if (op.antialias) op.cubic_a = kPillowCubic;
+    if (scales) scales = effective_scales(b, op.axes, x, scales);
+    if (scales && op.antialias) sizes = scaled_sizes(b, op.axes, x, std::exchange(scales, {}));
+    if (!op.antialias)
+      op.coordinates = s.data.choice("coordinate_transformation_mode", kResizeCoordinates, "half_pixel");
+  }
+  if (op.mode == Resize::Mode::nearest) {
+    if (s.opset < 4 || s.data.word("nearest_mode", "") == "simple") return resize_simply(b, op, x, scales, sizes);
+    op.rounding = s.data.choice("nearest_mode", kResizeRoundings, "round_prefer_floor");
+  }
+  return b.emit(op, {x, {}, scales, sizes});
+}
+
+ValueId grid_sample(Site& s) {
+  return s.b.emit(GridSample{s.data.choice("mode", kSamplingModes, "bilinear"),
+                             s.data.choice("padding_mode", kSamplingPaddings, "zeros"), s.data.flag("align_corners")},
+                  {s[0], s[1]});
+}
+
+ValueId roi_align(Site& s) {
+  constexpr Spelling<bool> kShifted[] = {{"asymmetric", false}, {"half_pixel_for_nn", true}, {"half_pixel", true}};
+  // IR's maximum is that of the blended points, and RoiAlign's is not.
+  if (s.data.word("mode") != "avg") s.data.refuse("mode");
+  const RoiAlign op{.height = s.data.integer("pooled_h"),
+                    .width = s.data.integer("pooled_w"),
+                    .sampling_ratio = s.data.integer("sampling_ratio"),
+                    .spatial_scale = s.data.real("spatial_scale"),
+                    .half_pixel = s.data.choice("aligned_mode", kShifted, "asymmetric")};
+  const bool from_centres = s.data.word("aligned_mode", "") == "half_pixel";
+  return s.b.emit(op, {s[0], from_centres ? add(s.b, s[1], scalar_like(s.b, s[1], 0.5)) : s[1], s.list(2)});
+}
+
+/// Each tap of the patch is a strided slice of the image, and becomes a group of channels.
+ValueId image_patches(Site& s) {
+  constexpr int64_t kMostTaps = 4096;
+  Builder& b = s.b;
+  Window window = window_of(s, list_or(s, "sizes", 2, 1));
+  window.dilations = list_or(s, "rates", 2, 1);
+  window.check(b.shape(s[0]));
+  if (product(window.kernel) > kMostTaps) throw Unsupported("brink takes patches of at most {} pixels", kMostTaps);
+  const auto given = window.with_given_pads(b.shape(s[0]));
+  if (!given) throw Unsupported("it needs an input of fixed size, which --input_shape gives");
+  const Ints &before = given->pads_before, &after = given->pads_after;
+  const ValueId x = b.emit(Pad{}, {s[0], integers(b, {0, 0, before[0], before[1], 0, 0, after[0], after[1]})});
+  const auto tap_along = [&](ValueId image, int64_t axis, int64_t tap) {
+    const int64_t from_end = (window.kernel[axis] - 1 - tap) * window.dilations[axis];
+    return slice(b, image, 2 + axis, tap * window.dilations[axis], from_end == 0 ? INT64_MAX : -from_end,
+                 window.strides[axis]);
+  };
+  ValueIds taps;
+  for (int64_t row = 0; row < window.kernel[0]; ++row) {
+    const ValueId rows = tap_along(x, 0, row);
+    for (int64_t column = 0; column < window.kernel[1]; ++column) taps.push_back(tap_along(rows, 1, column));
+  }
+  return concat(b, taps, 1);
+}
+
+}  // namespace
+
+LayerReaders spatial_readers() {
+  return {
+      {"AdaptiveAvgPool", adaptive_pool},
+      {"AdaptiveMaxPool", adaptive_pool},
+      {"AvgPool", average_pool},
+      {"Convolution", convolution},
+      {"ConvolutionBackpropData", transposed_convolution},
+      {"ExtractImagePatches", image_patches},
+      {"GridSample", grid_sample},
+      {"GroupConvolution", convolution},
+      {"GroupConvolutionBackpropData", transposed_convolution},
+      {"Interpolate", interpolate},
+      {"MaxPool", max_pool},
+      {"ROIAlign", roi_align},
+  };
+}
+
+}  // namespace brink::formats::ir

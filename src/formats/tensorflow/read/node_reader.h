@@ -1,0 +1,53 @@
+#pragma once
+
+#include "formats/common/tf_ops/tf_ops.h"
+#include "formats/tensorflow/model.h"
+
+namespace brink::formats::tensorflow {
+
+/// A NodeDef that is being lowered.
+class NodeCall final : public tf_ops::Call {
+ public:
+  NodeCall(const NodeDef& node, Builder& builder, BlockLowering& block_lowering, ValueIds operands, size_t outputs)
+      : Call(builder, block_lowering, std::move(operands), outputs), node_(node) {}
+
+  int64_t integer(std::string_view name, int64_t fallback) const override { return first(integers(name), fallback); }
+  float real(std::string_view name, float fallback) const override { return first(reals(name), fallback); }
+  Ints integers(std::string_view name) const override { return node_.attribute(name).integers(); }
+  std::vector<float> reals(std::string_view name) const override { return node_.attribute(name).reals(); }
+  std::string text(std::string_view name, std::string_view fallback) const override {
+    return first(node_.attribute(name).texts(), std::string(fallback));
+  }
+  ElementType output_type(std::string_view name, ElementType fallback) const override {
+    return node_.type(name) == DataType::invalid ? fallback : supported_type(node_.type(name));
+  }
+
+  /// For the tables below, whose lowerings are only ever given a NodeCall.
+  static const NodeDef& node_of(const Call& call) { return static_cast<const NodeCall&>(call).node_; }
+
+ private:
+  template <class List, class T>
+  static T first(const List& values, T fallback) {
+    return values.empty() ? fallback : values[0];
+  }
+
+  const NodeDef& node_;
+};
+
+// The operators that TFLite lacks or defines differently.
+tf_ops::Table layer_ops();
+tf_ops::Table quantization_ops();
+tf_ops::Table list_ops();
+tf_ops::Table dropout_ops();
+tf_ops::Table arithmetic_ops();
+tf_ops::Table speech_ops();
+tf_ops::Table complex_ops();
+/// Null for a node that has no complex operands. Throws Unsupported for one that has, and that brink cannot lower.
+tf_ops::Lowering complex_lowering(const NodeDef& node);
+
+/// A TensorList or TensorArray is one tensor with its elements along the first axis. Until something is written to it,
+/// the sizes of an element that are not known are 1, and if even their number is not known there are none.
+/// Returns `list` with room for elements of the given sizes.
+ValueId list_with_room(Builder& b, ValueId list, ValueId element_sizes);
+
+}  // namespace brink::formats::tensorflow

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "formats/tflite/read/node_reader.h"
+
+namespace brink::formats::tflite {
+
+/// Emits an operator that calls no subgraph, with its weights dequantised and its fused activation applied.
+ValueIds lower_operator(const OperatorDef& op, Builder& b, BlockLowering& blocks, ValueIds inputs);
+
+}  // namespace brink::formats::tflite
