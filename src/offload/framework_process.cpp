@@ -32,7 +32,7 @@ std::string interpreter_at(const std::string& path) {
 TensorType parse_type(const std::string& text) {
   const size_t bracket = text.find('[');
   const auto element = parse_element_type(text.substr(0, bracket));
-  if (!element || bracket == std::string::npos) throw InternalError("the offload worker sent the type '{}'", text);
+  if (!element || bracket == std::string::npos) throw InternalError("the framework's process sent the type '{}'", text);
   const std::string sizes = text.substr(bracket + 1, text.size() - bracket - 2);
   if (sizes == "...") return {*element};
   Dims dims;
@@ -64,12 +64,12 @@ std::string spelling_of(const TensorType& type) {
   return format("{}[{}]", type.element, join(sizes, ","));
 }
 
-Worker::Worker(const Framework& framework, OffloadOptions options)
+FrameworkProcess::FrameworkProcess(const Framework& framework, OffloadOptions options)
     : framework_(&framework), options_(std::move(options)) {}
 
-Worker::~Worker() = default;
+FrameworkProcess::~FrameworkProcess() = default;
 
-void Worker::start() {
+void FrameworkProcess::start() {
   if (process_ && process_->is_ours()) return;
   loaded_.clear();
   forgotten_.clear();
@@ -97,7 +97,7 @@ void Worker::start() {
                 name, missing.front(), missing.back(), framework_->package, kElsewhere);
 }
 
-Worker::Fields Worker::ask(const Request& request) {
+FrameworkProcess::Fields FrameworkProcess::ask(const Request& request) {
   // Whatever interrupts an exchange leaves the channel in the middle of a message, so the process goes with it.
   std::unique_ptr<Process> process = std::move(process_);
   Process::Answer answer = process->exchange(request, options_.timeout_seconds);
@@ -115,7 +115,7 @@ Worker::Fields Worker::ask(const Request& request) {
   return std::move(answer.fields);
 }
 
-std::string Worker::load(const Tensor& model) {
+std::string FrameworkProcess::load(const Tensor& model) {
   start();
   if (!forgotten_.empty()) {
     const Fields keys = std::exchange(forgotten_, {});
@@ -129,24 +129,24 @@ std::string Worker::load(const Tensor& model) {
   return key;
 }
 
-void Worker::forget(const Tensor& model) {
+void FrameworkProcess::forget(const Tensor& model) {
   const std::scoped_lock lock(mutex_);
   if (loaded_.erase(key_of(model)) > 0) forgotten_.push_back(key_of(model));
 }
 
-CutModel Worker::cut(const Excerpt& excerpt, std::span<const TensorType> inputs) {
+CutModel FrameworkProcess::cut(const Excerpt& excerpt, std::span<const TensorType> inputs) {
   const Fields types = spellings_of(inputs);
   Request request{"cut", excerpt.description, excerpt.file};
   request.insert(request.end(), types.begin(), types.end());
   const std::scoped_lock lock(mutex_);
   start();
   Fields reply = ask(request);
-  if (reply.size() <= inputs.size()) throw InternalError("the offload worker lost an input of a piece");
+  if (reply.size() <= inputs.size()) throw InternalError("the framework's process lost an input of a piece");
   const auto outputs = reply.begin() + 1 + std::ssize(inputs);
   return {std::move(reply[0]), {reply.begin() + 1, outputs}, {outputs, reply.end()}};
 }
 
-std::vector<TensorType> Worker::infer(const Tensor& model, std::span<const TensorType> inputs) {
+std::vector<TensorType> FrameworkProcess::infer(const Tensor& model, std::span<const TensorType> inputs) {
   const Fields types = spellings_of(inputs);
   const std::scoped_lock lock(mutex_);
   const std::string key = load(model);
@@ -157,7 +157,7 @@ std::vector<TensorType> Worker::infer(const Tensor& model, std::span<const Tenso
   return outputs;
 }
 
-std::vector<Tensor> Worker::run(const Tensor& model, std::span<const Tensor> inputs, int threads) {
+std::vector<Tensor> FrameworkProcess::run(const Tensor& model, std::span<const Tensor> inputs, int threads) {
   Fields types;
   for (const Tensor& input : inputs) types.push_back(spelling_of(type_of(input)));
   const std::string thread_count = format("{}", threads);

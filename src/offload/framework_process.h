@@ -5,24 +5,18 @@
 #include <set>
 
 #include "brink/offload.h"
-#include "formats/common/offload/framework.h"
-#include "ops/core/fact.h"
+#include "formats/common/offload/offloader.h"
 
 namespace brink::offload {
 
-class Process;
+using formats::Excerpt;
+using formats::Framework;
 
-/// A reader's account of one piece, from which the worker makes a model. Each cut() in framework_process.py says what
-/// it takes.
-struct Excerpt {
-  std::string description;
-  /// The part of the source file that the description refers to.
-  std::string_view file = {};
-};
+class Process;
 
 struct CutModel {
   std::string bytes;
-  /// For each input and output: the framework's name for its type if brink has no such tensors, and else empty.
+  /// As in Offloader::Made.
   std::vector<std::string> foreign_inputs;
   std::vector<std::string> foreign_outputs;
 };
@@ -31,17 +25,17 @@ struct CutModel {
 /// process starts when it is first needed, and again if it has died. Calls from several threads take turns.
 ///
 /// What the framework will not do throws Unsupported. A framework that is missing, crashes or hangs throws IoError.
-class Worker {
+class FrameworkProcess {
  public:
-  Worker(const Framework& framework, OffloadOptions options);
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  ~Worker();
+  FrameworkProcess(const Framework& framework, OffloadOptions options);
+  FrameworkProcess(const FrameworkProcess&) = delete;
+  FrameworkProcess& operator=(const FrameworkProcess&) = delete;
+  ~FrameworkProcess();
 
   const Framework& framework() const { return *framework_; }
 
   CutModel cut(const Excerpt& excerpt, std::span<const TensorType> inputs);
-  /// The worker keeps a model, and knows it by its address, until forget().
+  /// The process keeps a model, and knows it by its address, until forget().
   std::vector<TensorType> infer(const Tensor& model, std::span<const TensorType> inputs);
   std::vector<Tensor> run(const Tensor& model, std::span<const Tensor> inputs, int threads);
   void forget(const Tensor& model);
@@ -62,7 +56,7 @@ class Worker {
   Fields forgotten_;
 };
 
-/// A type as the worker is told it: "f32[1,?,3]", with no names for the open sizes.
+/// A type as the process is told it: "f32[1,?,3]", with no names for the open sizes.
 std::string spelling_of(const TensorType& type);
 
 }  // namespace brink::offload

@@ -1,5 +1,6 @@
-"""Runs pieces of a model in the framework that they came from. brink embeds this file and starts it; see framework_process.h.
+"""Runs pieces of a model in the framework that they came from.
 
+brink embeds this file and starts it; see framework_process.h.
 It needs only NumPy and that framework, and keeps to what Python 3.8 has.
 """
 

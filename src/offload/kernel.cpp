@@ -1,23 +1,23 @@
-// The kernel of piece.h.
+#include "offload/kernel.h"
+
 #include <algorithm>
 
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "base/threads/thread_pool.h"
-#include "formats/common/offload/offload_node.h"
 
 namespace brink::offload {
 namespace {
 
-class PieceKernel final : public ops::HostKernel {
+class OffloadKernel final : public ops::HostKernel {
  public:
-  PieceKernel(const Piece& piece, std::shared_ptr<Worker> worker)
-      : model_(piece.model), input_types_(piece.input_types), worker_(std::move(worker)) {}
-  PieceKernel(const PieceKernel&) = delete;
-  PieceKernel& operator=(const PieceKernel&) = delete;
-  ~PieceKernel() override { worker_->forget(model_); }
+  OffloadKernel(const formats::OffloadNode& piece, std::shared_ptr<FrameworkProcess> process)
+      : model_(piece.model), input_types_(piece.input_types), process_(std::move(process)) {}
+  OffloadKernel(const OffloadKernel&) = delete;
+  OffloadKernel& operator=(const OffloadKernel&) = delete;
+  ~OffloadKernel() override { process_->forget(model_); }
 
-  std::string name() const override { return format("offload:{}", worker_->framework().name); }
+  std::string name() const override { return format("offload:{}", process_->framework().name); }
 
   std::vector<TensorType> infer(const Inputs& inputs, const ops::OptionalTypes&) const override {
     if (inputs.size() != input_types_.size()) {
@@ -42,7 +42,7 @@ class PieceKernel final : public ops::HostKernel {
       if (result.type() != expected.at(i).element || !compatible(result.shape(), expected[i].shape)) {
         throw InvalidModel(
             "{} inferred {} for output {} of the piece, but computed {}\n  hint: offload the nodes that read it too",
-            worker_->framework().name, expected[i], i, result);
+            process_->framework().name, expected[i], i, result);
       }
       if (outputs[i]) {
         std::copy_n(result.data(), result.size_bytes(), outputs[i].data());
@@ -57,7 +57,7 @@ class PieceKernel final : public ops::HostKernel {
 
   std::vector<Tensor> run(std::span<const Tensor> inputs, int threads) const {
     try {
-      return worker_->run(model_, inputs, threads);
+      return process_->run(model_, inputs, threads);
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::unsupported) throw;
       throw Error(Error::Kind::invalid_argument,
@@ -73,7 +73,7 @@ class PieceKernel final : public ops::HostKernel {
     auto found = answers_.find(key);
     if (found == answers_.end()) {
       if (answers_.size() == kMostRemembered) answers_.clear();
-      found = answers_.emplace(key, worker_->infer(model_, inputs)).first;
+      found = answers_.emplace(key, process_->infer(model_, inputs)).first;
     }
     // Two uses of one piece need not give the same open sizes.
     std::vector<TensorType> outputs = found->second;
@@ -88,15 +88,16 @@ class PieceKernel final : public ops::HostKernel {
 
   Tensor model_;
   ElementTypes input_types_;
-  std::shared_ptr<Worker> worker_;
+  std::shared_ptr<FrameworkProcess> process_;
   mutable std::mutex mutex_;
   mutable std::map<std::string, std::vector<TensorType>> answers_;
 };
 
 }  // namespace
 
-std::shared_ptr<const ops::HostKernel> make_kernel(const Piece& piece, std::shared_ptr<Worker> worker) {
-  return std::make_shared<const PieceKernel>(piece, std::move(worker));
+std::shared_ptr<const ops::HostKernel> make_kernel(const formats::OffloadNode& piece,
+                                                   std::shared_ptr<FrameworkProcess> process) {
+  return std::make_shared<const OffloadKernel>(piece, std::move(process));
 }
 
 }  // namespace brink::offload

@@ -3,6 +3,7 @@
 #include "base/errors.h"
 #include "graph/copier.h"
 #include "graph/operators/opaque.h"
+#include "offload/kernel.h"
 
 namespace brink::offload {
 
@@ -47,36 +48,36 @@ bool Session::is_forced(const Origin& node, bool is_in_body) const {
 
 void Session::force(const Origin& node) { has_grown_ = forced_.emplace(node.name, node.op).second || has_grown_; }
 
-const std::shared_ptr<Worker>& Session::worker(const Framework& framework) {
-  std::shared_ptr<Worker>& worker = workers_[&framework];
-  if (!worker) worker = std::make_shared<Worker>(framework, options_);
-  return worker;
+const std::shared_ptr<FrameworkProcess>& Session::process_of(const Framework& framework) {
+  std::shared_ptr<FrameworkProcess>& process = processes_[&framework];
+  if (!process) process = std::make_shared<FrameworkProcess>(framework, options_);
+  return process;
 }
 
 Session::Made Session::make(const Framework& framework, const Excerpt& excerpt, std::span<const TensorType> inputs,
                             const Origins& nodes) {
-  Piece piece{.framework = &framework, .nodes = nodes};
+  formats::OffloadNode piece{.framework = &framework, .nodes = nodes};
   for (const TensorType& input : inputs) piece.input_types.push_back(input.element);
   Key key{excerpt.description, format("{}", piece.input_types)};
   auto found = cuts_.find(key);
   if (found == cuts_.end()) {
-    CutModel cut = worker(framework)->cut(excerpt, inputs);
+    CutModel cut = process_of(framework)->cut(excerpt, inputs);
     piece.model = Tensor::copy_of(ElementType::u8, {std::ssize(cut.bytes)}, std::as_bytes(std::span(cut.bytes)));
     Cut made{piece.model, std::move(cut.foreign_inputs), std::move(cut.foreign_outputs),
-             make_kernel(piece, worker(framework))};
+             make_kernel(piece, process_of(framework))};
     found = cuts_.emplace(std::move(key), std::move(made)).first;
   }
   const Cut& cut = found->second;
   piece.model = cut.model;
-  return {{.source = std::make_shared<const ops::SourceOperator>(as_operator(piece)), .host = cut.kernel},
+  return {{.source = std::make_shared<const ops::SourceOperator>(formats::as_operator(piece)), .host = cut.kernel},
           cut.foreign_inputs,
           cut.foreign_outputs};
 }
 
 ops::Custom Session::revive(std::shared_ptr<const ops::SourceOperator> stored) {
   has_stored_pieces_ = true;
-  const Piece piece = as_piece(*stored);
-  return {.source = std::move(stored), .host = make_kernel(piece, worker(*piece.framework))};
+  const formats::OffloadNode piece = formats::as_offload_node(*stored);
+  return {.source = std::move(stored), .host = make_kernel(piece, process_of(*piece.framework))};
 }
 
 }  // namespace brink::offload

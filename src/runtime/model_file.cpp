@@ -57,7 +57,7 @@ Graph read_graph(const Reader& reader, const MappedFile& file, const ReadOptions
   formats::ReadOptions settings = reader_options(options);
   if (options.offload.nodes.empty()) return reader.read(file, settings);
   offload::Session session(options.offload);
-  settings.offload = &session;
+  settings.offloader = &session;
   return session.read([&] { return reader.read(file, settings); });
 }
 

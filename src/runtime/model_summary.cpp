@@ -34,7 +34,7 @@ std::optional<int64_t> flops_of(const Graph& graph, const Node& node) {
 
 std::optional<int64_t> flops_of(const Graph& graph) {
   // Nothing is known of the work of a node that brink cannot run, so a total would mislead.
-  if (!ops::unsupported_nodes(graph).empty() || !offload::pieces_of(graph).empty()) return std::nullopt;
+  if (!ops::unsupported_nodes(graph).empty() || !formats::offload_nodes(graph).empty()) return std::nullopt;
 
   // Work on constants alone is done once, ahead of time.
   std::vector<bool> varies(graph.value_count());

@@ -15,7 +15,7 @@ namespace {
 /// No code can stand in for an input of a type that brink lacks.
 bool is_input(std::string_view op) { return op == "Placeholder" || op == "input"; }
 bool is_operator(const ops::UnsupportedNode& node) {
-  return !is_input(node.origin.op) && node.origin.op != offload::kPieceType;
+  return !is_input(node.origin.op) && node.origin.op != formats::kOffloadType;
 }
 
 bool is_in_the_way(const Node& node) {
@@ -77,7 +77,7 @@ std::optional<std::string> freezing_hint(const Graph& graph) {
 
 std::vector<OffloadedPiece> Model::offloaded() const {
   std::vector<OffloadedPiece> pieces;
-  for (const offload::Piece& piece : offload::pieces_of(ModelAccess::graph(*this))) {
+  for (const formats::OffloadNode& piece : formats::offload_nodes(ModelAccess::graph(*this))) {
     OffloadedPiece& listed = pieces.emplace_back(OffloadedPiece{std::string(piece.framework->name), {}});
     for (const auto& [name, op] : piece.nodes) listed.nodes.push_back({name, op});
   }
@@ -94,7 +94,7 @@ std::vector<std::string> Model::ways_out() const {
     return node.reason.find(word) != std::string::npos;
   };
   const auto awaits_permission = [&](const ops::UnsupportedNode& node) {
-    return node.origin.op == offload::kPieceType && mentions(node, "--offload");
+    return node.origin.op == formats::kOffloadType && mentions(node, "--offload");
   };
 
   std::vector<std::string> ways;
@@ -103,7 +103,7 @@ std::vector<std::string> Model::ways_out() const {
     if (std::ranges::all_of(nodes, awaits_permission)) return ways;
   }
   if (auto hint = freezing_hint(graph)) ways.push_back(std::move(*hint));
-  const offload::Framework* framework = offload::find_framework(&offload::Framework::format, format());
+  const formats::Framework* framework = formats::find_framework(&formats::Framework::format, format());
   // The reason for a node that offloading has failed on says so.
   const auto is_untried = [&](const ops::UnsupportedNode& node) {
     return is_operator(node) && !mentions(node, framework->name) && !mentions(node, "offloaded");

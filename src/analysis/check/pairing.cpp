@@ -48,7 +48,7 @@ std::optional<std::string> shared_name(const Topology& tested, const Topology::U
   std::optional<std::tuple<bool, size_t, std::string>> best;
   for (const size_t member : unit.members) {
     for (std::string name : tested.entries[member].names) {
-      const auto source = formats::parse_turned_name(name);
+      const auto source = formats::parse_transposed_name(name);
       if (source && !has_claim(partner, name) && has_claim(partner, source->name)) name = source->name;
       const std::tuple rank{!has_claim(partner, name), name.size(), name};
       if (!best || rank < *best) best = rank;
@@ -61,7 +61,7 @@ std::optional<std::string> shared_name(const Topology& tested, const Topology::U
 /// What the unit's name says about its layout, unless the partner's says the same.
 Ints declared_turn(const Topology::Unit& unit, const Topology::Unit& partner) {
   for (const std::string& name : unit.claims) {
-    const auto source = formats::parse_turned_name(name);
+    const auto source = formats::parse_transposed_name(name);
     if (source && has_claim(partner, source->name)) return has_claim(partner, name) ? Ints() : source->permutation;
   }
   return {};

@@ -174,7 +174,7 @@ class Topology::Reader {
       std::erase_if(entry.names, [&](const std::string& name) { return holders[name] > 1; });
       for (const std::string& name : entry.names) t_->by_name_.emplace(name, index);
       for (const std::string& name : entry.names) {
-        const auto source = formats::parse_turned_name(name);
+        const auto source = formats::parse_transposed_name(name);
         if (source && !holders.contains(source->name)) t_->by_name_.emplace(source->name, index);
       }
       if (!entry.names.empty() && !entry.origin.name.empty()) t_->by_node_[entry.origin.name].push_back(index);
@@ -257,7 +257,7 @@ size_t Topology::add_unit(std::vector<size_t> members, size_t result) {
     unit.claims.insert(unit.claims.end(), entries[*member].names.rbegin(), entries[*member].names.rend());
   }
   for (const std::string& name : std::vector(unit.claims)) {
-    if (const auto source = formats::parse_turned_name(name)) unit.claims.push_back(source->name);
+    if (const auto source = formats::parse_transposed_name(name)) unit.claims.push_back(source->name);
   }
   units.push_back(std::move(unit));
   return units.size() - 1;

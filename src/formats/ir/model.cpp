@@ -226,11 +226,11 @@ bool Layer::is(std::string_view other_type) const {
 
 bool has_net_root(std::string_view bytes) {
   // The parser keeps what it read before the text broke off, in whatever encoding that is.
-  constexpr size_t kRoomForComments = 1 << 16;
+  constexpr size_t kLongestPrologBytes = 1 << 16;
   const size_t first = bytes.find_first_not_of(std::string_view(" \t\r\n\0\xEF\xBB\xBF\xFE\xFF", 10));
   if (first == std::string_view::npos || bytes[first] != '<') return false;
   pugi::xml_document start;
-  start.load_buffer(bytes.data(), std::min(bytes.size(), kRoomForComments));
+  start.load_buffer(bytes.data(), std::min(bytes.size(), kLongestPrologBytes));
   return lower_case(start.document_element().name()) == "net";
 }
 

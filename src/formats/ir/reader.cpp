@@ -21,7 +21,7 @@ bool recognizes(std::string_view bytes) { return has_net_root(bytes); }
 Graph read(const MappedFile& xml, const ReadOptions& options) {
   const Document document = parse_document(xml.bytes());
   const WeightsReader weights(weights_path(xml.path()), document);
-  Graph graph = NetworkReader::read_model(document, weights, options);
+  Graph graph = NetworkTranslator::read_model(document, weights, options);
   for (const auto& [key, value] : document.metadata) {
     if (!describes_conversion(key)) graph.info.metadata[key] = value;
   }

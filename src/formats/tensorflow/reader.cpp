@@ -83,7 +83,7 @@ Graph read(const MappedFile& file, const ReadOptions& options) {
       content == Content::text_graph ? MappedFile::from_memory(text_to_binary(file.bytes()), path) : file;
   GraphDef graph_def = parse_graph_def(binary.bytes());
   if (options.outputs.empty()) refuse_handles(graph_def);
-  Graph graph = import_graph_def(std::move(graph_def), binary, options);
+  Graph graph = import_model(std::move(graph_def), binary, options);
   refuse_variables(graph);
   return graph;
 }

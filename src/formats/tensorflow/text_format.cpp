@@ -1,3 +1,6 @@
+// The text form names its fields, and the binary form numbers them. kFields lists the number and kind of each field
+// that brink reads. The Transcoder descends through the text and writes those fields in binary, so that one parser, in
+// model.cpp, serves both forms.
 #include "formats/tensorflow/text_format.h"
 
 #include <algorithm>

@@ -6,7 +6,7 @@
 #include <random>
 #include <utility>
 
-namespace brink::offload {
+namespace brink::formats {
 namespace {
 
 using Groups = std::vector<std::vector<size_t>>;
@@ -74,4 +74,4 @@ TEST(Grouping, JoinsAllTheNeighboursThatCanStillRun) {
 }
 
 }  // namespace
-}  // namespace brink::offload
+}  // namespace brink::formats

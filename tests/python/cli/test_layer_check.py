@@ -12,6 +12,8 @@ from support import ROOT
         ("src/transform/a.cpp", "kernels/gemm.h", False),
         ("src/formats/ir/a.cpp", "formats/common/import/import.h", True),
         ("src/formats/ir/a.cpp", "formats/onnx/reader.h", False),
+        ("src/formats/onnx/read/a.cpp", "formats/tflite/read/cutter.h", False),
+        ("src/formats/common/offload/a.cpp", "offload/process.h", False),
         ("src/graph/a.cpp", "../ops/conv.h", False),
         ("cli/a.cpp", "brink/model.h", True),
         ("cli/a.cpp", "graph/graph.h", False),

@@ -1,3 +1,7 @@
+// Each of the two operators alone is padding, reshapes and a transpose. space_to_batch() also remembers what it was
+// given. batch_to_space() searches back for such a tensor, has an Unbatcher check that each node on the way gives the
+// same without the batching, and then replays those nodes on the original tensor, with the block as the convolutions'
+// dilation.
 #include "formats/common/composite/space_to_batch.h"
 
 #include <algorithm>
@@ -194,7 +198,7 @@ ValueId replay(Builder& b, ValueId x, const std::vector<Step>& steps, ValueId ma
 
 }  // namespace
 
-ValueId BlockLowering::space_to_batch(Builder& b, ValueId x, const Ints& block, ValueId margins, ValueId fill) {
+ValueId BlockTranslator::space_to_batch(Builder& b, ValueId x, const Ints& block, ValueId margins, ValueId fill) {
   margins = as_list(b, margins);
   // Where the rank is not known, the axes after the blocked ones travel as one.
   ValueId ranked = x;
@@ -222,8 +226,8 @@ ValueId BlockLowering::space_to_batch(Builder& b, ValueId x, const Ints& block, 
   return y;
 }
 
-const BlockLowering::Batched* BlockLowering::find_path(const Graph& graph, ValueId value, int& budget,
-                                                       std::vector<std::pair<const Node*, size_t>>& path) const {
+const BlockTranslator::Batched* BlockTranslator::find_path(const Graph& graph, ValueId value, int& budget,
+                                                           std::vector<std::pair<const Node*, size_t>>& path) const {
   if (const auto found = batched_.find(value); found != batched_.end()) return &found->second;
   const Node* node = value && graph.constant(value) == nullptr ? graph.producer(value) : nullptr;
   if (node == nullptr || node->inputs.empty() || --budget < 0) return nullptr;
@@ -236,7 +240,7 @@ const BlockLowering::Batched* BlockLowering::find_path(const Graph& graph, Value
   return nullptr;
 }
 
-ValueId BlockLowering::batch_to_space(Builder& b, ValueId x, const Ints& block, ValueId margins) const {
+ValueId BlockTranslator::batch_to_space(Builder& b, ValueId x, const Ints& block, ValueId margins) const {
   const size_t rank = b.rank(x);
   const Roles roles = first_roles(rank, block);
   margins = as_list(b, margins);

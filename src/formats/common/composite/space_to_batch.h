@@ -6,13 +6,13 @@
 
 namespace brink::formats {
 
-/// Lowers SpaceToBatch and BatchToSpace for one graph. `block` has an entry for each axis from 1 on, as far as it goes;
-/// `margins` holds [before, after] for each of those axes, in row-major order.
+/// Translates SpaceToBatch and BatchToSpace for one graph. `block` has an entry for each axis from 1 on, as far as it
+/// goes; `margins` holds [before, after] for each of those axes, in row-major order.
 ///
 /// TensorFlow spells a dilated convolution as a plain one between the two. Where only convolutions and per-channel
 /// work lie between them, batch_to_space() gives dilated convolutions of the original tensor, and leaves what was
 /// emitted for the batched form unused.
-class BlockLowering {
+class BlockTranslator {
  public:
   /// `fill` is the zero point of a quantised x.
   ValueId space_to_batch(Builder& b, ValueId x, const Ints& block, ValueId margins, ValueId fill = {});

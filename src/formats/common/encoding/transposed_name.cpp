@@ -5,7 +5,7 @@ namespace brink::formats {
 std::vector<std::string> names_to_write(const Value& value) {
   constexpr size_t kDigits = 10;
   std::vector<std::string> plain;
-  std::vector<std::string> turned;
+  std::vector<std::string> transposed;
   for (const auto& [name, permutation] : value.names) {
     if (name.empty() || permutation.size() > kDigits) continue;
     std::string axes;
@@ -13,13 +13,13 @@ std::vector<std::string> names_to_write(const Value& value) {
     if (axes.empty()) {
       plain.push_back(name);
     } else {
-      turned.push_back(name + "@" + axes);
+      transposed.push_back(name + "@" + axes);
     }
   }
-  return plain.empty() ? turned : plain;
+  return plain.empty() ? transposed : plain;
 }
 
-std::optional<SourceName> parse_turned_name(std::string_view name) {
+std::optional<SourceName> parse_transposed_name(std::string_view name) {
   const size_t sign = name.rfind('@');
   if (sign == std::string_view::npos) return std::nullopt;
   Ints axes;

@@ -9,6 +9,6 @@ namespace brink::formats {
 /// The names for a value in a written file: those that it equals as it stands, and else those of other layouts.
 std::vector<std::string> names_to_write(const Value& value);
 /// What such a name stands for. Nothing for any other name.
-std::optional<SourceName> parse_turned_name(std::string_view name);
+std::optional<SourceName> parse_transposed_name(std::string_view name);
 
 }  // namespace brink::formats

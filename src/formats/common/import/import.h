@@ -10,14 +10,11 @@ class CustomCatalog;
 struct SourceOperator;
 }  // namespace brink::ops
 
-namespace brink::offload {
-class Session;
-}
-
 // What every reader shares: a reader describes its file's graph by names, and translates one node at a time.
 namespace brink::formats {
 
 class Cutter;
+class Offloader;
 
 /// An input that the user chose, reshaped, retyped or froze.
 struct InputChoice {
@@ -37,11 +34,11 @@ struct ReadOptions {
   /// The user's code, which comes before brink's own operators. May be null.
   const ops::CustomCatalog* custom = nullptr;
   /// Null unless the user allows offloading.
-  offload::Session* offload = nullptr;
+  Offloader* offloader = nullptr;
   bool is_body = false;
 
   /// Those that hold in subgraphs and functions too.
-  ReadOptions for_body() const { return {.custom = custom, .offload = offload, .is_body = true}; }
+  ReadOptions for_body() const { return {.custom = custom, .offloader = offloader, .is_body = true}; }
 };
 
 struct SourceNode {

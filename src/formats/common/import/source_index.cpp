@@ -7,7 +7,7 @@
 namespace brink::formats {
 namespace {
 
-using Kind = SourceIndex::Definition::Kind;
+using Kind = Definition::Kind;
 
 const std::string& at_port(const std::vector<std::string>& ports, int64_t port, std::string_view side,
                            const Origin& origin) {
@@ -33,7 +33,7 @@ SourceIndex::SourceIndex(const SourceGraph& source) : source_(&source) {
   }
 }
 
-const SourceIndex::Definition* SourceIndex::find(std::string_view tensor) const {
+const Definition* SourceIndex::find(std::string_view tensor) const {
   const auto found = definitions_.find(tensor);
   return found == definitions_.end() ? nullptr : &found->second;
 }

@@ -15,15 +15,16 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
+/// What gives a tensor its value, and its position among the SourceGraph's others of that kind.
+struct Definition {
+  enum class Kind { input, constant, node };
+  Kind kind = Kind::input;
+  size_t index = 0;
+};
+
 /// Looks up the tensors and nodes of a SourceGraph by name.
 class SourceIndex {
  public:
-  struct Definition {
-    enum class Kind { input, constant, node };
-    Kind kind = Kind::input;
-    size_t index = 0;
-  };
-
   /// Throws InvalidModel if a tensor is defined twice.
   explicit SourceIndex(const SourceGraph& source);
 
@@ -32,6 +33,7 @@ class SourceIndex {
   bool is(std::string_view tensor, Definition::Kind kind) const;
   /// A node without a name goes by its operator and position, as in "Conv_12".
   Origin origin(size_t node) const;
+  Place reading(size_t node, size_t port) const { return {source_->nodes[node].inputs[port], std::pair(node, port)}; }
 
   /// These read a name as --input and --output take it. They throw InvalidArgument with the nearest names.
   Place input_place(const std::string& name) const;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "formats/common/import/import.h"
-#include "offload/framework_process.h"
+#include "formats/common/offload/offloader.h"
 
 namespace brink::formats {
 
@@ -29,11 +29,11 @@ class Cutter {
 
   virtual ~Cutter() = default;
 
-  virtual const offload::Framework& framework() const = 0;
+  virtual const Framework& framework() const = 0;
   virtual Role role(size_t node) const = 0;
   /// Whether one of the graph's constants can be put into a piece. Any other becomes an input.
   virtual bool can_copy(const std::string& constant) const = 0;
-  virtual offload::Excerpt excerpt(const Cut& cut) = 0;
+  virtual Excerpt excerpt(const Cut& cut) = 0;
 
   /// Whether a tensor without a value is on a branch that never runs. Otherwise it is one that brink holds in some
   /// other way, such as a sequence.

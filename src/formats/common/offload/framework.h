@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace brink::offload {
+namespace brink::formats {
 
 struct Framework {
   /// As messages, stored pieces and framework_process.py have it.
@@ -25,4 +25,4 @@ inline const Framework* find_framework(std::string_view Framework::* key, std::s
   return nullptr;
 }
 
-}  // namespace brink::offload
+}  // namespace brink::formats

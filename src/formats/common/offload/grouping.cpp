@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-namespace brink::offload {
+namespace brink::formats {
 namespace {
 
 class Grouper {
@@ -121,4 +121,4 @@ class Grouper {
 
 std::vector<std::vector<size_t>> group_neighbours(std::span<const Vertex> vertices) { return Grouper(vertices).run(); }
 
-}  // namespace brink::offload
+}  // namespace brink::formats

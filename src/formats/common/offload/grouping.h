@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-namespace brink::offload {
+namespace brink::formats {
 
 /// A node of a graph that is listed in an order in which it can run. Its edges lead to earlier positions.
 struct Vertex {
@@ -18,4 +18,4 @@ struct Vertex {
 /// can run in this order: a piece's nodes in their own order, and each other node by itself.
 std::vector<std::vector<size_t>> group_neighbours(std::span<const Vertex> vertices);
 
-}  // namespace brink::offload
+}  // namespace brink::formats

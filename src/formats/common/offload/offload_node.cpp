@@ -4,7 +4,7 @@
 #include "graph/operators/control_flow.h"
 #include "graph/operators/opaque.h"
 
-namespace brink::offload {
+namespace brink::formats {
 namespace {
 
 constexpr int64_t kVersion = 1;
@@ -50,20 +50,20 @@ Origins unlisted(const Tensor& bytes) {
 
 }  // namespace
 
-bool is_piece(const ops::SourceOperator& op) { return op.type == kPieceType && op.domain == kPieceDomain; }
+bool is_offload_node(const ops::SourceOperator& op) { return op.type == kOffloadType && op.domain == kOffloadDomain; }
 
-ops::SourceOperator as_operator(const Piece& piece) {
+ops::SourceOperator as_operator(const OffloadNode& piece) {
   std::vector<std::string> types;
   for (const ElementType type : piece.input_types) types.push_back(to_string(type));
-  return {std::string(kPieceType),
-          std::string(kPieceDomain),
+  return {std::string(kOffloadType),
+          std::string(kOffloadDomain),
           {Attribute::of_integers("piece_version", {kVersion}, false),
            Attribute::of_texts("framework", {std::string(piece.framework->name)}, false),
            Attribute::of_texts("input_types", {join(types, ",")}, false), bytes_attribute("nodes", listed(piece.nodes)),
            bytes_attribute("model", piece.model)}};
 }
 
-Piece as_piece(const ops::SourceOperator& op) {
+OffloadNode as_offload_node(const ops::SourceOperator& op) {
   const std::optional<Ints>& version = required(op, "piece_version").integers;
   if (!version || version->size() != 1) refuse_damaged("piece_version");
   if (version->front() != kVersion) {
@@ -71,9 +71,9 @@ Piece as_piece(const ops::SourceOperator& op) {
         "it is an offloaded piece of version {}, and this brink reads version {}; convert the model again",
         version->front(), kVersion);
   }
-  Piece piece{.framework = find_framework(&Framework::name, required(op, "framework").text),
-              .model = required_bytes(op, "model"),
-              .nodes = unlisted(required_bytes(op, "nodes"))};
+  OffloadNode piece{.framework = find_framework(&Framework::name, required(op, "framework").text),
+                    .model = required_bytes(op, "model"),
+                    .nodes = unlisted(required_bytes(op, "nodes"))};
   if (piece.framework == nullptr) refuse_damaged("framework");
   for (const std::string& name : required(op, "input_types").texts.value_or(std::vector<std::string>{})) {
     const auto type = parse_element_type(name);
@@ -83,18 +83,18 @@ Piece as_piece(const ops::SourceOperator& op) {
   return piece;
 }
 
-std::vector<Piece> pieces_of(const Graph& graph) {
-  std::vector<Piece> pieces;
+std::vector<OffloadNode> offload_nodes(const Graph& graph) {
+  std::vector<OffloadNode> pieces;
   for (const Node& node : graph.nodes()) {
     const ops::SourceOperator* source = nullptr;
     if (const auto* custom = node.op.as<ops::Custom>()) source = custom->source.get();
     if (const auto* opaque = node.op.as<ops::Opaque>()) source = opaque->source.get();
-    if (source != nullptr && is_piece(*source)) pieces.push_back(as_piece(*source));
+    if (source != nullptr && is_offload_node(*source)) pieces.push_back(as_offload_node(*source));
     for (const Graph* body : ops::bodies_of(node.op)) {
-      for (Piece& piece : pieces_of(*body)) pieces.push_back(std::move(piece));
+      for (OffloadNode& piece : offload_nodes(*body)) pieces.push_back(std::move(piece));
     }
   }
   return pieces;
 }
 
-}  // namespace brink::offload
+}  // namespace brink::formats

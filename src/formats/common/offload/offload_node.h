@@ -1,16 +1,16 @@
 #pragma once
 
+#include "formats/common/offload/framework.h"
 #include "graph/operators/custom.h"
-#include "offload/framework_process.h"
 
 // A piece is a custom node of the type Offload, whose attributes hold all that it takes to run it. So it is written to
 // ONNX and IR as any custom node is. docs/offload.md describes the attributes.
-namespace brink::offload {
+namespace brink::formats {
 
-inline constexpr std::string_view kPieceType = "Offload";
-inline constexpr std::string_view kPieceDomain = "brink";
+inline constexpr std::string_view kOffloadType = "Offload";
+inline constexpr std::string_view kOffloadDomain = "brink";
 
-struct Piece {
+struct OffloadNode {
   const Framework* framework = nullptr;
   /// The bytes of a model in the framework's own format.
   Tensor model;
@@ -19,15 +19,12 @@ struct Piece {
   Origins nodes;
 };
 
-bool is_piece(const ops::SourceOperator& op);
-ops::SourceOperator as_operator(const Piece& piece);
+bool is_offload_node(const ops::SourceOperator& op);
+ops::SourceOperator as_operator(const OffloadNode& piece);
 /// Throws InvalidModel for a damaged piece, and Unsupported for one that a later brink wrote.
-Piece as_piece(const ops::SourceOperator& op);
-
-/// Runs the piece in `worker`, and asks that for the types of its outputs.
-std::shared_ptr<const ops::HostKernel> make_kernel(const Piece& piece, std::shared_ptr<Worker> worker);
+OffloadNode as_offload_node(const ops::SourceOperator& op);
 
 /// The pieces of a graph and of its bodies, those that were not allowed to run included.
-std::vector<Piece> pieces_of(const Graph& graph);
+std::vector<OffloadNode> offload_nodes(const Graph& graph);
 
-}  // namespace brink::offload
+}  // namespace brink::formats

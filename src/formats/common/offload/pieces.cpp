@@ -1,3 +1,7 @@
+// A piece is a group of chosen neighbours that their framework runs in one call. It starts as a draft, which the
+// format's Cutter describes and the Offloader makes into a model. Only then are the types at its edges known. An input
+// that brink cannot hold, such as a string, makes the draft borrow the node that computes it; such an output forces its
+// readers to be offloaded in the next reading of the file. The draft is made again until its edges are plain tensors.
 #include "formats/common/offload/pieces.h"
 
 #include <algorithm>
@@ -8,14 +12,12 @@
 #include "formats/common/offload/cutter.h"
 #include "formats/common/offload/grouping.h"
 #include "graph/operators/opaque.h"
-#include "offload/session.h"
 
 namespace brink::formats {
 namespace {
 
 using Role = Cutter::Role;
-using Definition = SourceIndex::Definition;
-/// Places in ImportJob::order.
+/// Places in NodeOrder::nodes.
 using Positions = std::set<size_t>;
 
 /// A piece that is being made. Besides its own nodes it borrows copies of earlier ones: those that make its constants,
@@ -34,15 +36,20 @@ struct Draft {
 
 class PieceImporter {
  public:
-  PieceImporter(const ImportJob& job, ImportSite& site, Cutter& cutter)
-      : job_(job), site_(site), cutter_(cutter), session_(*job.options.offload), is_constant_(job.order.size()) {
-    for (size_t position = 0; position < job.order.size(); ++position) position_of_[job.order[position]] = position;
-    for (const auto& [name, tensor] : job.outputs) results_.insert(tensor);
+  PieceImporter(const ImportContext& context, const NodeOrder& order, NodeImporter& importer, Cutter& cutter)
+      : context_(context),
+        order_(order),
+        importer_(importer),
+        cutter_(cutter),
+        offloader_(*context.options.offloader),
+        is_constant_(order.nodes.size()) {
+    for (size_t position = 0; position < order.nodes.size(); ++position) position_of_[order.nodes[position]] = position;
+    for (const auto& [name, tensor] : context.boundary.outputs()) results_.insert(tensor);
   }
 
   void run() {
     choose();
-    for (const std::vector<size_t>& group : offload::group_neighbours(vertices_)) {
+    for (const std::vector<size_t>& group : group_neighbours(vertices_)) {
       if (vertices_[group.front()].is_chosen) {
         import_piece({group.begin(), group.end()});
       } else {
@@ -52,70 +59,70 @@ class PieceImporter {
   }
 
  private:
-  const SourceNode& node_at(size_t position) const { return job_.source.nodes[job_.order[position]]; }
-  Origin origin_at(size_t position) const { return job_.index.origin(job_.order[position]); }
-  Role role_at(size_t position) const { return cutter_.role(job_.order[position]); }
-  bool is_needed(size_t position) const { return job_.is_needed[job_.order[position]]; }
+  const SourceNode& node_at(size_t position) const { return context_.source.nodes[order_.nodes[position]]; }
+  Origin origin_at(size_t position) const { return context_.index.origin(order_.nodes[position]); }
+  Role role_at(size_t position) const { return cutter_.role(order_.nodes[position]); }
+  bool is_needed(size_t position) const { return order_.is_needed[order_.nodes[position]]; }
 
   /// Less those that are left out.
   std::vector<Place> readings_at(size_t position) const {
     const std::vector<std::string>& inputs = node_at(position).inputs;
     std::vector<Place> places;
     for (size_t port = 0; port < inputs.size(); ++port) {
-      if (!inputs[port].empty()) places.push_back({inputs[port], std::pair(job_.order[position], port)});
+      if (!inputs[port].empty()) places.push_back(context_.index.reading(order_.nodes[position], port));
     }
     return places;
   }
 
   std::optional<size_t> maker_of(const std::string& tensor) const {
-    if (!job_.index.is(tensor, Definition::Kind::node)) return std::nullopt;
-    const auto found = position_of_.find(job_.index.find(tensor)->index);
+    if (!context_.index.is(tensor, Definition::Kind::node)) return std::nullopt;
+    const auto found = position_of_.find(context_.index.find(tensor)->index);
     return found == position_of_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  std::optional<size_t> maker_of(const Place& place) {
-    return site_.is_supplied(place) ? std::nullopt : maker_of(place.tensor);
+  std::optional<size_t> maker_of(const Place& place) const {
+    return context_.boundary.supplies(place) ? std::nullopt : maker_of(place.tensor);
   }
 
-  bool is_copied_constant(const Place& place) {
-    return job_.index.is(place.tensor, Definition::Kind::constant) && !site_.is_supplied(place) &&
+  bool is_copied_constant(const Place& place) const {
+    return context_.index.is(place.tensor, Definition::Kind::constant) && !context_.boundary.supplies(place) &&
            cutter_.can_copy(place.tensor);
   }
 
   void choose() {
     Origins origins;
-    for (size_t position = 0; position < job_.order.size(); ++position) origins.push_back(origin_at(position));
-    session_.selection().meet(origins);
+    for (size_t position = 0; position < order_.nodes.size(); ++position) origins.push_back(origin_at(position));
+    offloader_.meet(origins);
     for (size_t position = 0; position < origins.size(); ++position) {
-      offload::Vertex& vertex = vertices_.emplace_back();
+      Vertex& vertex = vertices_.emplace_back();
       for (const Place& place : readings_at(position)) {
         const std::optional<size_t> maker = maker_of(place.tensor);
         if (!maker || *maker >= position) continue;
-        const bool is_cut = site_.is_supplied(place);
+        const bool is_cut = context_.boundary.supplies(place);
         (is_cut ? vertex.follows : vertex.reads).push_back(*maker);
         if (!is_cut && is_needed(position)) readers_.emplace(node_at(position).inputs[place.reading->second], position);
       }
       if (!is_needed(position)) continue;
-      const bool is_forced = session_.is_forced(origins[position], job_.options.is_body);
+      const bool is_forced = offloader_.is_forced(origins[position], context_.options.is_body);
       const Role role = role_at(position);
-      vertex.is_chosen = (role == Role::movable && session_.selection().chooses(origins[position])) ||
-                         (is_forced && role != Role::fixed);
+      vertex.is_chosen =
+          (role == Role::movable && offloader_.chooses(origins[position])) || (is_forced && role != Role::fixed);
       if (is_forced && role == Role::fixed) count_failure();
     }
   }
 
   void count_failure() {
-    if (job_.options.is_body) session_.count_failure_in_body();
+    if (context_.options.is_body) ++offloader_.failures_in_bodies;
   }
 
   void import_other(size_t position) {
-    const std::deque<Node>& emitted = job_.builder.graph().nodes();
+    const std::deque<Node>& emitted = context_.builder.graph().nodes();
     const auto first_new = std::ssize(emitted);
-    const size_t failures = session_.failures_in_bodies();
+    const size_t failures = offloader_.failures_in_bodies;
     const bool was_tried =
-        role_at(position) == Role::fixed && session_.is_forced(origin_at(position), job_.options.is_body);
-    site_.import_node(job_.order[position], is_needed(position), was_tried ? "; it cannot be offloaded" : "");
-    if (session_.failures_in_bodies() > failures && is_needed(position)) session_.force(origin_at(position));
+        role_at(position) == Role::fixed && offloader_.is_forced(origin_at(position), context_.options.is_body);
+    importer_.import_node(order_.nodes[position], was_tried ? "; it cannot be offloaded" : "");
+    if (offloader_.failures_in_bodies > failures && is_needed(position)) offloader_.force(origin_at(position));
 
     const auto is_custom = [](const Node& node) { return node.op.is<ops::Custom>(); };
     const auto reads_constant = [&](const Place& place) {
@@ -150,7 +157,7 @@ class PieceImporter {
         const auto output =
             static_cast<size_t>(std::ranges::find(draft.cut.outputs, tensor) - draft.cut.outputs.begin());
         if (output >= values.size() && !draft.is_dead) kept_inside_.insert(tensor);
-        site_.define(tensor, output < values.size() ? values[output] : ValueId{}, draft.is_guessed);
+        importer_.define(tensor, output < values.size() ? values[output] : ValueId{}, draft.is_guessed);
       }
     }
   }
@@ -168,13 +175,14 @@ class PieceImporter {
       find_inputs(draft);
       if (draft.is_dead) return {};
       const Origins origins = origins_of(draft);
-      const auto made = session_.make(cutter_.framework(), cutter_.excerpt(draft.cut), draft.cut.input_types, origins);
+      const auto made =
+          offloader_.make(cutter_.framework(), cutter_.excerpt(draft.cut), draft.cut.input_types, origins);
       const bool has_grown = borrow_foreign_inputs(draft, made.foreign_inputs);
       if (drop_foreign_outputs(draft, made.foreign_outputs) || has_grown) continue;
 
-      cutter_.enter({origins.front(), draft.cut.inputs, draft.cut.outputs}, job_.builder.graph());
-      job_.builder.set_origins(origins);
-      return job_.builder.emit_all(made.op, draft.operands);
+      cutter_.enter({origins.front(), draft.cut.inputs, draft.cut.outputs}, context_.builder.graph());
+      context_.builder.set_origins(origins);
+      return context_.builder.emit_all(made.op, draft.operands);
     }
     return {};
   }
@@ -196,7 +204,7 @@ class PieceImporter {
         const std::optional<size_t> maker = maker_of(place);
         if (!maker || draft.all.contains(*maker)) continue;
         const bool lacks_value =
-            kept_inside_.contains(place.tensor) || (!cutter_.has_dead_branches() && !site_.operand(place).first);
+            kept_inside_.contains(place.tensor) || (!cutter_.has_dead_branches() && !importer_.operand(place).first);
         if (!lacks_value && !is_constant_[*maker]) continue;
         borrow(draft, place.tensor, "no tensor");
         pending.push_back(*maker);
@@ -219,7 +227,7 @@ class PieceImporter {
     draft.is_guessed = false;
     std::unordered_set<std::string> constants;
     for (const size_t position : draft.all) {
-      cut.nodes.push_back(job_.order[position]);
+      cut.nodes.push_back(order_.nodes[position]);
       for (const Place& place : readings_at(position)) {
         const std::optional<size_t> maker = maker_of(place);
         if (is_copied_constant(place)) {
@@ -236,7 +244,7 @@ class PieceImporter {
   }
 
   void add_input(Draft& draft, const Place& place) {
-    const auto [value, is_guessed] = site_.operand(place);
+    const auto [value, is_guessed] = importer_.operand(place);
     draft.is_guessed = draft.is_guessed || is_guessed;
     draft.is_dead = draft.is_dead || !value;
     if (!value) return;
@@ -246,7 +254,7 @@ class PieceImporter {
       return;
     }
     inputs.push_back(place.tensor);
-    draft.cut.input_types.push_back(job_.builder.fact(value).type);
+    draft.cut.input_types.push_back(context_.builder.fact(value).type);
     draft.operands.push_back(value);
   }
 
@@ -278,7 +286,7 @@ class PieceImporter {
       for (auto [reader, last] = readers_.equal_range(tensor); reader != last; ++reader) {
         if (vertices_[reader->second].is_chosen) continue;
         const bool can_move = role_at(reader->second) == Role::movable;
-        if (can_move) session_.force(origin_at(reader->second));
+        if (can_move) offloader_.force(origin_at(reader->second));
         (can_move ? draft.will_grow : is_stuck) = true;
       }
       if (is_stuck) {
@@ -293,8 +301,8 @@ class PieceImporter {
 
   ValueIds emit_opaque(Draft& draft, std::string_view reason) {
     Origins origins = origins_of(draft);
-    if (const std::string context = describe(origins.front()) + ": "; reason.starts_with(context)) {
-      reason.remove_prefix(context.size());
+    if (const std::string prefix = describe(origins.front()) + ": "; reason.starts_with(prefix)) {
+      reason.remove_prefix(prefix.size());
     }
     // The first origin is the one that is reported, so it should be the one that the framework speaks of.
     std::ranges::stable_sort(origins, std::greater(), [&](const Origin& origin) {
@@ -303,26 +311,27 @@ class PieceImporter {
     ops::Opaque opaque{
         .type = origins.front().op, .reason = std::string(reason), .blocked = draft.is_guessed || draft.will_grow};
     for (const std::string& tensor : draft.cut.outputs) {
-      opaque.outputs.push_back(job_.translator.declared_type(tensor).value_or(TensorType{}));
+      opaque.outputs.push_back(context_.translator.declared_type(tensor).value_or(TensorType{}));
     }
     if (!opaque.blocked) count_failure();
     draft.is_guessed = true;
-    cutter_.enter({origins.front(), draft.cut.inputs, draft.cut.outputs}, job_.builder.graph());
-    job_.builder.set_origins(std::move(origins));
-    return job_.builder.emit_all(std::move(opaque), draft.operands);
+    cutter_.enter({origins.front(), draft.cut.inputs, draft.cut.outputs}, context_.builder.graph());
+    context_.builder.set_origins(std::move(origins));
+    return context_.builder.emit_all(std::move(opaque), draft.operands);
   }
 
-  const ImportJob& job_;
-  ImportSite& site_;
+  const ImportContext& context_;
+  const NodeOrder& order_;
+  NodeImporter& importer_;
   Cutter& cutter_;
-  offload::Session& session_;
+  Offloader& offloader_;
   std::unordered_map<size_t, size_t> position_of_;
   /// The tensors that are outputs of the graph.
   std::unordered_set<std::string_view> results_;
   /// The positions of the needed nodes that read each computed tensor.
   std::unordered_multimap<std::string_view, size_t> readers_;
   // By position.
-  std::vector<offload::Vertex> vertices_;
+  std::vector<Vertex> vertices_;
   /// It was imported as any node is, and depends only on constants that a piece can copy.
   std::vector<bool> is_constant_;
   /// The tensors of the pieces so far that have no value outside them.
@@ -331,9 +340,8 @@ class PieceImporter {
 
 }  // namespace
 
-void import_with_pieces(const ImportJob& job, ImportSite& site) {
-  if (const std::unique_ptr<Cutter> cutter = job.translator.cutter()) return PieceImporter(job, site, *cutter).run();
-  for (const size_t node : job.order) site.import_node(node, job.is_needed[node], {});
+void import_with_pieces(const ImportContext& context, const NodeOrder& order, NodeImporter& importer, Cutter& cutter) {
+  PieceImporter(context, order, importer, cutter).run();
 }
 
 }  // namespace brink::formats

@@ -9,11 +9,11 @@ ValueId Call::operator[](size_t index) const {
   return inputs[index];
 }
 
-Lowering find_in(Table table, std::string_view name) {
+Translation find_in(Table table, std::string_view name) {
   for (const Entry& entry : table) {
     for (std::string_view rest = entry.names; !rest.empty();) {
       const size_t length = std::min(rest.find(' '), rest.size());
-      if (rest.substr(0, length) == name) return entry.lower;
+      if (rest.substr(0, length) == name) return entry.translate;
       rest.remove_prefix(std::min(length + 1, rest.size()));
     }
   }
@@ -30,9 +30,9 @@ std::vector<std::string> names_in(Table table) {
   return names;
 }
 
-Lowering find_lowering(std::string_view name) {
+Translation find_translation(std::string_view name) {
   for (const Table table : common_tables()) {
-    if (const Lowering lowering = find_in(table, name)) return lowering;
+    if (const Translation translation = find_in(table, name)) return translation;
   }
   return nullptr;
 }

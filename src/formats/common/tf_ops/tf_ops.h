@@ -8,15 +8,15 @@
 #include "graph/operators/build.h"
 #include "ops/layers/window.h"
 
-// Most TFLite builtins are TensorFlow's operators with the attributes stored another way. They are lowered here for
+// Most TFLite builtins are TensorFlow's operators with the attributes stored another way. They are translated here for
 // both readers, under TensorFlow's names for operators and attributes.
 namespace brink::formats::tf_ops {
 
-/// One node that is being lowered.
+/// One node that is being translated.
 class Call {
  public:
-  Call(Builder& builder, BlockLowering& block_lowering, ValueIds operands, size_t outputs)
-      : b(builder), blocks(block_lowering), inputs(std::move(operands)), output_count(outputs) {}
+  Call(Builder& builder, BlockTranslator& block_translator, ValueIds operands, size_t outputs)
+      : b(builder), blocks(block_translator), inputs(std::move(operands)), output_count(outputs) {}
   virtual ~Call() = default;
 
   /// Throws InvalidModel if the input is missing.
@@ -34,16 +34,16 @@ class Call {
   bool flag(std::string_view name, bool fallback = false) const { return integer(name, fallback ? 1 : 0) != 0; }
 
   Builder& b;
-  BlockLowering& blocks;
+  BlockTranslator& blocks;
   ValueIds inputs;
   size_t output_count;
 };
 
-using Lowering = ValueIds (*)(Call&);
+using Translation = ValueIds (*)(Call&);
 struct Entry {
-  /// Operators with one lowering are separated by spaces.
+  /// Operators with one translation are separated by spaces.
   std::string_view names;
-  Lowering lower;
+  Translation translate;
 };
 using Table = std::span<const Entry>;
 
@@ -57,9 +57,9 @@ Table detection_ops();
 std::array<Table, 5> common_tables();
 std::vector<std::string> names_in(Table table);
 /// Null if `name` is not in the table.
-Lowering find_in(Table table, std::string_view name);
+Translation find_in(Table table, std::string_view name);
 /// Searches the common tables.
-Lowering find_lowering(std::string_view name);
+Translation find_translation(std::string_view name);
 
 // Parts of the operators that differ between the two formats.
 

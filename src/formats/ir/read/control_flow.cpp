@@ -16,7 +16,7 @@ using B = Binary::Function;
 using Bindings = std::map<size_t, ValueId>;
 
 /// Reads `body` into the graph that `inner` builds, and returns the values of the given Result layers.
-ValueIds read_into(Builder& inner, const Site& s, const Subnetwork& body, const Bindings& bindings,
+ValueIds read_into(Builder& inner, const NodeReader& n, const Subnetwork& body, const Bindings& bindings,
                    const std::vector<size_t>& results) {
   std::vector<std::pair<size_t, TensorType>> parameters;
   ValueIds arguments;
@@ -24,7 +24,7 @@ ValueIds read_into(Builder& inner, const Site& s, const Subnetwork& body, const 
     parameters.emplace_back(layer, inner.fact(value).type);
     arguments.push_back(value);
   }
-  const Graph graph = s.network.read_body(body, parameters, results);
+  const Graph graph = n.network.read_body(body, parameters, results);
   inner.graph().info.source_nodes = graph.info.source_nodes;
   return inline_graph(graph, inner.graph(), arguments);
 }
@@ -34,39 +34,38 @@ ValueId add_input(Graph& graph, TensorType type) {
 }
 void add_output(Graph& graph, ValueId value) { graph.add_output(format("output {}", graph.outputs().size()), value); }
 
-std::vector<size_t> linked_results(const Site& s, const Subnetwork& body) {
-  if (body.outputs.size() != s.layer.outputs.size()) {
-    throw InvalidModel("it has {} outputs, but its body gives {}", s.layer.outputs.size(), body.outputs.size());
+std::vector<size_t> linked_results(const NodeReader& n, const Subnetwork& body) {
+  if (body.outputs.size() != n.layer.outputs.size()) {
+    throw InvalidModel("it has {} outputs, but its body gives {}", n.layer.outputs.size(), body.outputs.size());
   }
   std::vector<size_t> results;
   for (const PortLink& link : body.outputs) results.push_back(link.body_layer);
   return results;
 }
 
-Body branch(const Site& s, const Subnetwork& body) {
+Body branch(const NodeReader& n, const Subnetwork& body) {
   const auto graph = std::make_shared<Graph>();
-  Builder inner(*graph, s.b.origins());
+  Builder inner(*graph, n.b.origins());
   ValueIds arguments;
-  for (const ValueId input : s.inputs) arguments.push_back(add_input(*graph, s.b.fact(input).type));
+  for (const ValueId input : n.inputs) arguments.push_back(add_input(*graph, n.b.fact(input).type));
   Bindings bindings;
   for (const PortLink& link : body.inputs) bindings[link.body_layer] = arguments[link.port];
-  for (const ValueId output : read_into(inner, s, body, bindings, linked_results(s, body))) add_output(*graph, output);
+  for (const ValueId output : read_into(inner, n, body, bindings, linked_results(n, body))) add_output(*graph, output);
   return graph;
 }
 
-ValueIds if_layer(Site& s) {
+ValueIds if_layer(NodeReader& n) {
   // A body may take the condition too, so it is both that and the first argument.
-  ValueIds inputs = s.inputs;
-  inputs.insert(inputs.begin(), s[0]);
-  return s.b.emit_all(If{branch(s, s.layer.bodies[0]), branch(s, s.layer.bodies[1])}, inputs);
+  ValueIds inputs = n.inputs;
+  inputs.insert(inputs.begin(), n[0]);
+  return n.b.emit_all(If{branch(n, n.layer.bodies[0]), branch(n, n.layer.bodies[1])}, inputs);
 }
 
 /// Loop and TensorIterator. brink's Loop neither slices its inputs nor joins its outputs, so the body gathers each
 /// iteration's part from the whole, and the stacked outputs are rearranged afterwards.
 class LoopReader {
  public:
-  explicit LoopReader(Site& site)
-      : s_(site), b_(site.b), body_(site.layer.bodies[0]), inner_(*graph_, site.b.origins()) {}
+  explicit LoopReader(NodeReader& n) : s_(n), b_(n.b), body_(n.layer.bodies[0]), inner_(*graph_, n.b.origins()) {}
 
   ValueIds read() {
     if (s_.layer.is("Loop")) read_limits();
@@ -207,7 +206,7 @@ class LoopReader {
                    joined_lists(b_, {slice(b_, sizes, 0, 0, axis), length, slice(b_, sizes, 0, axis + 2, INT64_MAX)}));
   }
 
-  Site& s_;
+  NodeReader& s_;
   Builder& b_;
   const Subnetwork& body_;
   std::shared_ptr<Graph> graph_ = std::make_shared<Graph>();
@@ -221,19 +220,19 @@ class LoopReader {
   std::vector<size_t> carried_results_;
 };
 
-ValueIds tensor_iterator(Site& s) {
-  const ValueIds whole = read_iterated_cell(s);
-  return whole.empty() ? LoopReader(s).read() : whole;
+ValueIds tensor_iterator(NodeReader& n) {
+  const ValueIds whole = read_iterated_cell(n);
+  return whole.empty() ? LoopReader(n).read() : whole;
 }
 
 }  // namespace
 
-LayerReaders control_flow_readers() {
+Translations control_flow_translations() {
   return {
-      {"Assign", [](Site& s) { return s.network.variables().assign(s); }},
+      {"Assign", [](NodeReader& n) { return n.network.variables().assign(n); }},
       {"If", if_layer},
-      {"Loop", [](Site& s) { return LoopReader(s).read(); }},
-      {"ReadValue", [](Site& s) { return s.network.variables().read(s); }},
+      {"Loop", [](NodeReader& n) { return LoopReader(n).read(); }},
+      {"ReadValue", [](NodeReader& n) { return n.network.variables().read(n); }},
       {"TensorIterator", tensor_iterator},
   };
 }

@@ -26,35 +26,35 @@ void add_box(PriorBoxes& priors, const PriorBoxes::Box& box) {
   priors.boxes.push_back(box);
 }
 
-PriorBoxes priors_without_boxes(const Site& s) {
-  std::vector<float> variances = s.data.reals("variance");
+PriorBoxes priors_without_boxes(const NodeReader& n) {
+  std::vector<float> variances = n.data.reals("variance");
   if (variances.size() < 2) variances.assign(4, variances.empty() ? 0.1F : float{variances[0]});
   if (variances.size() != 4) throw InvalidModel("it has {} variances, not 1 or 4", variances.size());
-  return {{}, s.data.real("offset"), s.data.flag("clip"), {variances[0], variances[1], variances[2], variances[3]}};
+  return {{}, n.data.real("offset"), n.data.flag("clip"), {variances[0], variances[1], variances[2], variances[3]}};
 }
 
 /// The distinct ratios other than 1.
-std::vector<float> aspect_ratios(const Site& s) {
+std::vector<float> aspect_ratios(const NodeReader& n) {
   std::vector<float> ratios{1};
-  for (const float ratio : s.data.reals("aspect_ratio")) {
+  for (const float ratio : n.data.reals("aspect_ratio")) {
     if (!(ratio > 0)) throw InvalidModel("it has the aspect ratio {}", ratio);
     if (std::any_of(ratios.begin(), ratios.end(), [&](float known) { return std::abs(ratio - known) < 1e-6F; }))
       continue;
     ratios.push_back(ratio);
-    if (s.data.flag("flip")) ratios.push_back(1 / ratio);
+    if (n.data.flag("flip")) ratios.push_back(1 / ratio);
   }
   return {ratios.begin() + 1, ratios.end()};
 }
 
 /// Boxes of a fixed size repeat on a finer grid within the cell, at whole pixels.
-void add_dense_boxes(const Site& s, PriorBoxes& priors) {
-  const std::vector<float> sizes = s.data.reals("fixed_size");
-  const std::vector<float> densities = s.data.reals("density");
+void add_dense_boxes(const NodeReader& n, PriorBoxes& priors) {
+  const std::vector<float> sizes = n.data.reals("fixed_size");
+  const std::vector<float> densities = n.data.reals("density");
   if (densities.size() < sizes.size())
     throw InvalidModel("it has {} fixed sizes but {} densities", sizes.size(), densities.size());
-  std::vector<float> ratios = s.data.reals("fixed_ratio");
+  std::vector<float> ratios = n.data.reals("fixed_ratio");
   if (ratios.empty()) {
-    ratios = aspect_ratios(s);
+    ratios = aspect_ratios(n);
     ratios.insert(ratios.begin(), 1);
   }
   for (size_t i = 0; i < sizes.size(); ++i) {
@@ -73,11 +73,11 @@ void add_dense_boxes(const Site& s, PriorBoxes& priors) {
 }
 
 /// Caffe's boxes, or with `relative` MXNet's: those have other ratios of the first size only, listed last.
-void add_sized_boxes(const Site& s, PriorBoxes& priors, bool relative) {
-  const std::vector<float> smallest = s.data.reals("min_size");
-  const std::vector<float> largest = s.data.reals("max_size");
-  if (relative && !largest.empty()) s.data.refuse("max_size");
-  const bool squares_first = s.data.flag("min_max_aspect_ratios_order", true);
+void add_sized_boxes(const NodeReader& n, PriorBoxes& priors, bool relative) {
+  const std::vector<float> smallest = n.data.reals("min_size");
+  const std::vector<float> largest = n.data.reals("max_size");
+  if (relative && !largest.empty()) n.data.refuse("max_size");
+  const bool squares_first = n.data.flag("min_max_aspect_ratios_order", true);
   const auto add = [&](float size, float ratio) {
     add_box(priors, {size * std::sqrt(ratio), size / std::sqrt(ratio), 0, 0, relative});
   };
@@ -85,7 +85,7 @@ void add_sized_boxes(const Site& s, PriorBoxes& priors, bool relative) {
     add(smallest[i], 1);
     if (i < largest.size() && squares_first) add(std::sqrt(smallest[i] * largest[i]), 1);
     if (!relative || i + 1 == smallest.size()) {
-      for (const float ratio : aspect_ratios(s)) add(smallest[relative ? 0 : i], ratio);
+      for (const float ratio : aspect_ratios(n)) add(smallest[relative ? 0 : i], ratio);
     }
     if (i < largest.size() && !squares_first) add(std::sqrt(smallest[i] * largest[i]), 1);
   }
@@ -93,17 +93,17 @@ void add_sized_boxes(const Site& s, PriorBoxes& priors, bool relative) {
 
 ValueId real_pair(Builder& b, float height, float width) { return b.constant(Tensor::of<float>({2}, {height, width})); }
 
-ValueId prior_box(Site& s) {
-  Builder& b = s.b;
-  const ValueId grid = cast(b, s[0], ElementType::f32);
-  const ValueId image = cast(b, s[1], ElementType::f32);
-  const bool relative = !s.data.flag("scale_all_sizes", true);
-  PriorBoxes priors = priors_without_boxes(s);
-  add_dense_boxes(s, priors);
-  add_sized_boxes(s, priors, relative);
+ValueId prior_box(NodeReader& n) {
+  Builder& b = n.b;
+  const ValueId grid = cast(b, n[0], ElementType::f32);
+  const ValueId image = cast(b, n[1], ElementType::f32);
+  const bool relative = !n.data.flag("scale_all_sizes", true);
+  PriorBoxes priors = priors_without_boxes(n);
+  add_dense_boxes(n, priors);
+  add_sized_boxes(n, priors, relative);
   if (priors.boxes.empty()) throw InvalidModel("it has no sizes");
 
-  const float step = s.data.real("step", 0);
+  const float step = n.data.real("step", 0);
   if (step == 0) {
     priors.offset = 0.5F;
     return prior_boxes(b, priors, grid, image, div(b, image, grid));
@@ -114,44 +114,44 @@ ValueId prior_box(Site& s) {
   return prior_boxes(b, priors, grid, image, gather(b, steps, integers(b, {0, 0})));
 }
 
-ValueId clustered_prior_box(Site& s) {
-  Builder& b = s.b;
-  const ValueId grid = cast(b, s[0], ElementType::f32);
-  const ValueId image = cast(b, s[1], ElementType::f32);
-  const std::vector<float> widths = s.data.reals("width");
-  const std::vector<float> heights = s.data.reals("height");
+ValueId clustered_prior_box(NodeReader& n) {
+  Builder& b = n.b;
+  const ValueId grid = cast(b, n[0], ElementType::f32);
+  const ValueId image = cast(b, n[1], ElementType::f32);
+  const std::vector<float> widths = n.data.reals("width");
+  const std::vector<float> heights = n.data.reals("height");
   if (widths.empty() || widths.size() != heights.size())
     throw InvalidModel("it has {} widths and {} heights", widths.size(), heights.size());
-  PriorBoxes priors = priors_without_boxes(s);
+  PriorBoxes priors = priors_without_boxes(n);
   for (size_t i = 0; i < widths.size(); ++i) add_box(priors, {widths[i], heights[i]});
 
   const auto step = [&](std::string_view name) {
-    return s.data.real(name, 0) != 0 ? s.data.real(name) : s.data.real("step", 0);
+    return n.data.real(name, 0) != 0 ? n.data.real(name) : n.data.real("step", 0);
   };
   const bool even = step("step_h") == 0 && step("step_w") == 0;
   return prior_boxes(b, priors, grid, image, even ? div(b, image, grid) : real_pair(b, step("step_h"), step("step_w")));
 }
 
-ValueId detection_output(Site& s) {
+ValueId detection_output(NodeReader& n) {
   constexpr Spelling<bool> kCentered[] = {{"caffe.priorboxparameter.corner", false},
                                           {"caffe.priorboxparameter.center_size", true}};
   const auto unless_negative = [](int64_t value) { return value >= 0 ? std::optional(value) : std::nullopt; };
-  const Ints kept = s.data.integers("keep_top_k");
-  DetectionOutput op{.background_class = unless_negative(s.data.integer("background_label_id", 0)),
-                     .most_candidates = unless_negative(s.data.integer("top_k", -1)),
+  const Ints kept = n.data.integers("keep_top_k");
+  DetectionOutput op{.background_class = unless_negative(n.data.integer("background_label_id", 0)),
+                     .most_candidates = unless_negative(n.data.integer("top_k", -1)),
                      .most_kept = unless_negative(kept.empty() ? -1 : kept[0]),
-                     .score_threshold = s.data.real("confidence_threshold", 0),
-                     .overlap_threshold = s.data.real("nms_threshold"),
-                     .objectness_threshold = s.data.real("objectness_score", 0),
-                     .centered = s.data.choice("code_type", kCentered, kCentered[0].text),
-                     .classes_share_boxes = s.data.flag("share_location", true),
-                     .offsets_include_variance = s.data.flag("variance_encoded_in_target"),
-                     .clip_before_suppression = s.data.flag("clip_before_nms"),
-                     .clip_after_suppression = s.data.flag("clip_after_nms"),
-                     .best_class_only = s.data.flag("decrease_label_id")};
-  if (!s.data.flag("normalized"))
-    op.pixel_priors = {s.data.integer("input_height", 1), s.data.integer("input_width", 1)};
-  return s.b.emit(op, s.inputs);
+                     .score_threshold = n.data.real("confidence_threshold", 0),
+                     .overlap_threshold = n.data.real("nms_threshold"),
+                     .objectness_threshold = n.data.real("objectness_score", 0),
+                     .centered = n.data.choice("code_type", kCentered, kCentered[0].text),
+                     .classes_share_boxes = n.data.flag("share_location", true),
+                     .offsets_include_variance = n.data.flag("variance_encoded_in_target"),
+                     .clip_before_suppression = n.data.flag("clip_before_nms"),
+                     .clip_after_suppression = n.data.flag("clip_after_nms"),
+                     .best_class_only = n.data.flag("decrease_label_id")};
+  if (!n.data.flag("normalized"))
+    op.pixel_priors = {n.data.integer("input_height", 1), n.data.integer("input_width", 1)};
+  return n.b.emit(op, n.inputs);
 }
 
 /// IR suppresses a box whose overlap equals the threshold, and NonMaxSuppression only one whose overlap is above it.
@@ -161,63 +161,63 @@ ValueId just_below(Builder& b, ValueId threshold) {
   return sub(b, threshold, binary(b, Binary::Function::max, scaled(b, threshold, kLastPlace), least));
 }
 
-ValueIds non_max_suppression(Site& s) {
+ValueIds non_max_suppression(NodeReader& n) {
   constexpr Spelling<bool> kCentered[] = {{"corner", false}, {"center", true}};
-  Builder& b = s.b;
-  if (s.has(5) && single_number(b, s[5]) != 0) throw Unsupported("brink has no soft suppression");
-  const auto threshold = [&](size_t input) { return s.has(input) ? s[input] : scalar_like(b, s[1], 0); };
+  Builder& b = n.b;
+  if (n.has(5) && single_number(b, n[5]) != 0) throw Unsupported("brink has no soft suppression");
+  const auto threshold = [&](size_t input) { return n.has(input) ? n[input] : scalar_like(b, n[1], 0); };
   ValueId rows =
-      b.emit(NonMaxSuppression{s.data.choice("box_encoding", kCentered, "corner")},
-             {s[0], s[1], s.has(2) ? s.list(2) : integers(b, {0}), just_below(b, threshold(3)), threshold(4)});
+      b.emit(NonMaxSuppression{n.data.choice("box_encoding", kCentered, "corner")},
+             {n[0], n[1], n.has(2) ? n.list(2) : integers(b, {0}), just_below(b, threshold(3)), threshold(4)});
   const ValueId count = size_of_axis(b, rows, 0);
-  ValueId scores = b.emit(GatherND{}, {s[1], rows});
-  if (s.data.flag("sort_result_descending", true)) {
+  ValueId scores = b.emit(GatherND{}, {n[1], rows});
+  if (n.data.flag("sort_result_descending", true)) {
     const ValueIds sorted = b.emit_all(TopK{0}, {scores, count});
     scores = sorted[0];
     rows = gather(b, rows, sorted[1]);
   }
   const ValueId scored = concat(b, {cast(b, slice(b, rows, 1, 0, 2), b.element(scores)), unsqueeze(b, scores, {1})}, 1);
-  const ElementType type = s.element("output_type", "i64");
+  const ElementType type = n.element("output_type", "i64");
   return {cast(b, rows, type), scored, cast(b, count, type)};
 }
 
 /// Each region's channels are x, y, sizes, objectness and classes. All but the sizes become probabilities.
-ValueId region_yolo(Site& s) {
-  Builder& b = s.b;
-  const bool is_v2 = s.data.flag("do_softmax", true);
-  const int64_t coordinates = s.data.integer("coords");
-  const int64_t classes = s.data.integer("classes");
-  const int64_t regions = is_v2 ? s.data.integer("num") : std::ssize(s.data.integers("mask"));
+ValueId region_yolo(NodeReader& n) {
+  Builder& b = n.b;
+  const bool is_v2 = n.data.flag("do_softmax", true);
+  const int64_t coordinates = n.data.integer("coords");
+  const int64_t classes = n.data.integer("classes");
+  const int64_t regions = is_v2 ? n.data.integer("num") : std::ssize(n.data.integers("mask"));
   const int64_t entries = checked_add(checked_add(coordinates, classes), 1);
-  const ValueId sizes = shape_of(b, s[0]);
+  const ValueId sizes = shape_of(b, n[0]);
   const ValueId x = reshape(
-      b, s[0], joined_lists(b, {list_element(b, sizes, 0), integers(b, {regions, entries}), slice(b, sizes, 0, 2, 4)}));
+      b, n[0], joined_lists(b, {list_element(b, sizes, 0), integers(b, {regions, entries}), slice(b, sizes, 0, 2, 4)}));
   ValueIds parts = b.emit_all(Split{2, 4}, {x, integers(b, {2, checked_add(coordinates, -2), 1, classes})});
   for (const size_t part : {0, 2}) parts[part] = unary(b, Unary::Function::sigmoid, parts[part]);
   parts[3] = is_v2 ? b.emit(Softmax{2}, {parts[3]}) : unary(b, Unary::Function::sigmoid, parts[3]);
   if (!is_v2) return reshape(b, concat(b, parts, 2), sizes);
 
-  const auto first = static_cast<int64_t>(Axis(s.data.integer("axis")).in(4));
-  const auto last = static_cast<int64_t>(Axis(s.data.integer("end_axis")).in(4));
+  const auto first = static_cast<int64_t>(Axis(n.data.integer("axis")).in(4));
+  const auto last = static_cast<int64_t>(Axis(n.data.integer("end_axis")).in(4));
   return reshape(b, concat(b, parts, 2),
                  joined_lists(b, {slice(b, sizes, 0, 0, first), integers(b, {-1}), slice(b, sizes, 0, last + 1, 4)}));
 }
 
 /// Darknet's reorg is a SpaceToDepth that views its input as a larger image of fewer channels.
-ValueId reorg_yolo(Site& s) {
-  Builder& b = s.b;
-  const Ints strides = s.data.integers("stride");
+ValueId reorg_yolo(NodeReader& n) {
+  Builder& b = n.b;
+  const Ints strides = n.data.integers("stride");
   if (strides.empty() || strides[0] < 1) throw InvalidModel("its stride is {}", strides);
-  const ValueId sizes = shape_of(b, s[0]);
+  const ValueId sizes = shape_of(b, n[0]);
   const ValueId area = integers(b, {1, checked_multiply(strides[0], strides[0]), 1, 1});
   const ValueId sides = integers(b, {1, 1, strides[0], strides[0]});
-  const ValueId blocks = b.emit(SpaceToDepth{strides[0]}, {reshape(b, s[0], div(b, mul(b, sizes, sides), area))});
+  const ValueId blocks = b.emit(SpaceToDepth{strides[0]}, {reshape(b, n[0], div(b, mul(b, sizes, sides), area))});
   return reshape(b, blocks, div(b, mul(b, sizes, area), sides));
 }
 
 }  // namespace
 
-LayerReaders detection_readers() {
+Translations detection_translations() {
   return {
       {"DetectionOutput", detection_output},
       {"NonMaxSuppression", non_max_suppression},

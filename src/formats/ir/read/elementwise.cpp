@@ -17,78 +17,78 @@ using namespace ops;
 using U = Unary::Function;
 using B = Binary::Function;
 
-float parameter(const Site& s, size_t index, std::string_view what) {
-  return static_cast<float>(known_real(s.b, s[index], what));
+float parameter(const NodeReader& n, size_t index, std::string_view what) {
+  return static_cast<float>(known_real(n.b, n[index], what));
 }
 
-ValueId plain_binary(Site& s) { return binary(s.b, function_of(s.layer, kBinaryLayers), s[0], s[1]); }
+ValueId plain_binary(NodeReader& n) { return binary(n.b, function_of(n.layer, kBinaryLayers), n[0], n[1]); }
 
-ValueId divide(Site& s) {
-  Builder& b = s.b;
-  if (is_float(b.element(s[0])) || !s.data.flag("m_pythondiv", true)) return div(b, s[0], s[1]);
+ValueId divide(NodeReader& n) {
+  Builder& b = n.b;
+  if (is_float(b.element(n[0])) || !n.data.flag("m_pythondiv", true)) return div(b, n[0], n[1]);
   // Integers round down. Sizes are never negative, and stay symbolic as a plain quotient.
   const auto is_size = [&](ValueId x) {
     const auto dims = b.fact(x).dims();
     return dims && std::all_of(dims->begin(), dims->end(), [](const Dim& dim) { return provably_at_most(0, dim); });
   };
-  if (is_size(s[0]) && is_size(s[1])) return div(b, s[0], s[1]);
+  if (is_size(n[0]) && is_size(n[1])) return div(b, n[0], n[1]);
   // The two kinds of remainder differ exactly where the two kinds of quotient do.
-  const ValueId agree = binary(b, B::equal, binary(b, B::mod, s[0], s[1]), binary(b, B::fmod, s[0], s[1]));
-  return sub(b, div(b, s[0], s[1]), cast(b, unary(b, U::logical_not, agree), b.element(s[0])));
+  const ValueId agree = binary(b, B::equal, binary(b, B::mod, n[0], n[1]), binary(b, B::fmod, n[0], n[1]));
+  return sub(b, div(b, n[0], n[1]), cast(b, unary(b, U::logical_not, agree), b.element(n[0])));
 }
 
-ValueId squared_difference(Site& s) {
-  const ValueId difference = sub(s.b, s[0], s[1]);
-  return mul(s.b, difference, difference);
+ValueId squared_difference(NodeReader& n) {
+  const ValueId difference = sub(n.b, n[0], n[1]);
+  return mul(n.b, difference, difference);
 }
 
-ValueId prelu(Site& s) {
-  Builder& b = s.b;
-  ValueId slope = s[1];
-  if (const auto number = single_number(b, slope)) return unary(b, U::leaky_relu, s[0], static_cast<float>(*number));
+ValueId prelu(NodeReader& n) {
+  Builder& b = n.b;
+  ValueId slope = n[1];
+  if (const auto number = single_number(b, slope)) return unary(b, U::leaky_relu, n[0], static_cast<float>(*number));
   // A list as long as the channels lies along them. Any other slope broadcasts as usual.
-  if (b.rank(slope) == 1 && b.rank(s[0]) > 2 && !provably_different(b.shape(slope)[0], b.shape(s[0])[1])) {
-    Ints sizes(b.rank(s[0]) - 1, 1);
+  if (b.rank(slope) == 1 && b.rank(n[0]) > 2 && !provably_different(b.shape(slope)[0], b.shape(n[0])[1])) {
+    Ints sizes(b.rank(n[0]) - 1, 1);
     sizes[0] = -1;
     slope = reshape(b, slope, sizes);
   }
-  return binary(b, B::prelu, s[0], slope);
+  return binary(b, B::prelu, n[0], slope);
 }
 
-ValueId gelu(Site& s) {
+ValueId gelu(NodeReader& n) {
   constexpr Spelling<U> kModes[] = {{"erf", U::gelu}, {"tanh", U::gelu_tanh}};
-  return unary(s.b, s.data.choice("approximation_mode", kModes, "erf"), s[0]);
+  return unary(n.b, n.data.choice("approximation_mode", kModes, "erf"), n[0]);
 }
 
-ValueId clamp(Site& s) {
-  const float low = s.data.real("min");
-  const float high = s.data.real("max");
-  if (is_float(s.b.element(s[0]))) return unary(s.b, U::clip, s[0], low, high);
+ValueId clamp(NodeReader& n) {
+  const float low = n.data.real("min");
+  const float high = n.data.real("max");
+  if (is_float(n.b.element(n[0]))) return unary(n.b, U::clip, n[0], low, high);
   // An f32 cannot hold every bound of an integer.
-  const ElementType type = s.b.element(s[0]);
-  const double least = std::ceil(parse_real(s.data.text("min")).value());
-  const double most = std::floor(parse_real(s.data.text("max")).value());
+  const ElementType type = n.b.element(n[0]);
+  const double least = std::ceil(parse_real(n.data.text("min")).value());
+  const double most = std::floor(parse_real(n.data.text("max")).value());
   if (static_cast<float>(least) == least && static_cast<float>(most) == most)
-    return unary(s.b, U::clip, s[0], static_cast<float>(least), static_cast<float>(most));
+    return unary(n.b, U::clip, n[0], static_cast<float>(least), static_cast<float>(most));
   const auto bound = [&](double value) {
-    return scalar(s.b, type, std::clamp(value, real_at(lowest_value(type), 0), real_at(highest_value(type), 0)));
+    return scalar(n.b, type, std::clamp(value, real_at(lowest_value(type), 0), real_at(highest_value(type), 0)));
   };
-  return binary(s.b, B::min, binary(s.b, B::max, s[0], bound(least)), bound(most));
+  return binary(n.b, B::min, binary(n.b, B::max, n[0], bound(least)), bound(most));
 }
 
-ValueId round_to_integer(Site& s) {
+ValueId round_to_integer(NodeReader& n) {
   constexpr Spelling<bool> kToEven[] = {{"half_to_even", true}, {"half_away_from_zero", false}};
-  if (!is_float(s.b.element(s[0]))) return s[0];
-  return s.data.choice("mode", kToEven, "half_to_even") ? unary(s.b, U::round, s[0])
-                                                        : tf_ops::round_half_away(s.b, s[0]);
+  if (!is_float(n.b.element(n[0]))) return n[0];
+  return n.data.choice("mode", kToEven, "half_to_even") ? unary(n.b, U::round, n[0])
+                                                        : tf_ops::round_half_away(n.b, n[0]);
 }
 
-ValueId plain_unary(Site& s) {
-  Builder& b = s.b;
-  const U function = function_of(s.layer, kUnaryLayers);
-  const ElementType type = b.element(s[0]);
-  if (is_float(type) || !rounds_integers(function)) return unary(b, function, s[0]);
-  return cast(b, tf_ops::round_half_away(b, unary(b, function, cast(b, s[0], ElementType::f64))), type);
+ValueId plain_unary(NodeReader& n) {
+  Builder& b = n.b;
+  const U function = function_of(n.layer, kUnaryLayers);
+  const ElementType type = b.element(n[0]);
+  if (is_float(type) || !rounds_integers(function)) return unary(b, function, n[0]);
+  return cast(b, tf_ops::round_half_away(b, unary(b, function, cast(b, n[0], ElementType::f64))), type);
 }
 
 /// On x86, a float that no i32 can hold becomes the lowest i32, and narrower types take the low bits of that.
@@ -106,61 +106,64 @@ ValueId converted_to(Builder& b, ValueId x, ElementType to) {
   return cast(b, x, to);
 }
 
-ValueId is_inf(Site& s) {
-  const bool negative = s.data.flag("detect_negative", true);
-  const bool positive = s.data.flag("detect_positive", true);
+ValueId is_inf(NodeReader& n) {
+  const bool negative = n.data.flag("detect_negative", true);
+  const bool positive = n.data.flag("detect_positive", true);
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (negative && positive) return unary(s.b, U::is_inf, s[0]);
+  if (negative && positive) return unary(n.b, U::is_inf, n[0]);
   // Nothing is less than minus infinity.
-  return binary(s.b, negative || positive ? B::equal : B::less, s[0],
-                scalar_like(s.b, s[0], positive ? kInfinity : -kInfinity));
+  return binary(n.b, negative || positive ? B::equal : B::less, n[0],
+                scalar_like(n.b, n[0], positive ? kInfinity : -kInfinity));
 }
 
-ValueId is_finite(Site& s) {
-  return binary(s.b, B::less, unary(s.b, U::abs, s[0]),
-                scalar_like(s.b, s[0], std::numeric_limits<double>::infinity()));
+ValueId is_finite(NodeReader& n) {
+  return binary(n.b, B::less, unary(n.b, U::abs, n[0]),
+                scalar_like(n.b, n[0], std::numeric_limits<double>::infinity()));
 }
 
-ValueId convert(Site& s) {
-  ValueId x = s[0];
-  const auto asked = parse_type(s.data.text("destination_type"));
+ValueId convert(NodeReader& n) {
+  ValueId x = n[0];
+  const auto asked = parse_type(n.data.text("destination_type"));
   // Narrowing to 16 bits still rounds, except where a whole version 10 model is labelled f16.
-  const bool rounds = asked && is_half(*asked) && s.network.document().version > 10 && size_of(s.b.element(x)) > 1;
-  if (rounds) x = cast(s.b, x, *asked);
-  if (const ValueId integers = integers_behind(s.b, x, s.element("destination_type"))) return integers;
-  return converted_to(s.b, x, s.element("destination_type"));
+  const bool rounds = asked && is_half(*asked) && n.network.document().version > 10 && size_of(n.b.element(x)) > 1;
+  if (rounds) x = cast(n.b, x, *asked);
+  if (const ValueId integers = integers_behind(n.b, x, n.element("destination_type"))) return integers;
+  return converted_to(n.b, x, n.element("destination_type"));
 }
 
-ValueId multiply(Site& s) {
-  const ValueId dequantized = as_dequantization(s);
-  return dequantized ? dequantized : mul(s.b, s[0], s[1]);
+ValueId multiply(NodeReader& n) {
+  const ValueId dequantized = as_dequantization(n);
+  return dequantized ? dequantized : mul(n.b, n[0], n[1]);
 }
 
 }  // namespace
 
-LayerReaders elementwise_readers() {
-  LayerReaders readers = {
+Translations elementwise_translations() {
+  Translations readers = {
       {"Clamp", clamp},
       {"Convert", convert},
-      {"ConvertLike", [](Site& s) { return converted_to(s.b, s[0], s.b.element(s[1])); }},
+      {"ConvertLike", [](NodeReader& n) { return converted_to(n.b, n[0], n.b.element(n[1])); }},
       {"Divide", divide},
-      {"Elu", [](Site& s) { return unary(s.b, U::elu, s[0], s.data.real("alpha")); }},
+      {"Elu", [](NodeReader& n) { return unary(n.b, U::elu, n[0], n.data.real("alpha")); }},
       {"FakeQuantize", fake_quantize},
       {"Gelu", gelu},
       {"HardSigmoid",
-       [](Site& s) { return unary(s.b, U::hard_sigmoid, s[0], parameter(s, 1, "alpha"), parameter(s, 2, "beta")); }},
-      {"HSigmoid", [](Site& s) { return unary(s.b, U::hard_sigmoid, s[0], 1.0F / 6, 0.5F); }},
-      {"Identity", [](Site& s) { return s[0]; }},
+       [](NodeReader& n) {
+         return unary(n.b, U::hard_sigmoid, n[0], parameter(n, 1, "alpha"), parameter(n, 2, "beta"));
+       }},
+      {"HSigmoid", [](NodeReader& n) { return unary(n.b, U::hard_sigmoid, n[0], 1.0F / 6, 0.5F); }},
+      {"Identity", [](NodeReader& n) { return n[0]; }},
       {"IsFinite", is_finite},
       {"IsInf", is_inf},
-      {"NotEqual", [](Site& s) { return unary(s.b, U::logical_not, binary(s.b, B::equal, s[0], s[1])); }},
+      {"NotEqual", [](NodeReader& n) { return unary(n.b, U::logical_not, binary(n.b, B::equal, n[0], n[1])); }},
       {"Multiply", multiply},
       {"PReLU", prelu},
       {"Round", round_to_integer},
-      {"Select", [](Site& s) { return where(s.b, s[0], s[1], s[2]); }},
-      {"Selu", [](Site& s) { return unary(s.b, U::selu, s[0], parameter(s, 1, "alpha"), parameter(s, 2, "lambda")); }},
+      {"Select", [](NodeReader& n) { return where(n.b, n[0], n[1], n[2]); }},
+      {"Selu",
+       [](NodeReader& n) { return unary(n.b, U::selu, n[0], parameter(n, 1, "alpha"), parameter(n, 2, "lambda")); }},
       {"SquaredDifference", squared_difference},
-      {"Swish", [](Site& s) { return unary(s.b, U::swish, s[0], s.has(1) ? parameter(s, 1, "beta") : 1); }},
+      {"Swish", [](NodeReader& n) { return unary(n.b, U::swish, n[0], n.has(1) ? parameter(n, 1, "beta") : 1); }},
   };
   for (const auto& layer : kUnaryLayers) readers.emplace_back(layer.type, plain_unary);
   for (const auto& layer : kBinaryLayers) readers.emplace_back(layer.type, plain_binary);

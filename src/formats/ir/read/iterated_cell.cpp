@@ -11,9 +11,9 @@ using namespace ops;
 
 class IteratedCell {
  public:
-  IteratedCell(Site& site, size_t cell)
-      : s_(site),
-        body_(site.layer.bodies[0]),
+  IteratedCell(NodeReader& n, size_t cell)
+      : s_(n),
+        body_(n.layer.bodies[0]),
         position_(cell),
         cell_(body_.layers[cell]),
         states_(cell_.is("LSTMCell") ? 2 : 1) {}
@@ -40,7 +40,7 @@ class IteratedCell {
     layer.data.add({"direction", parts.stride < 0 ? "reverse" : "forward"});
 
     const ValueId x = transpose(b, s_[frames()->port], batch_first);
-    Site sequence{s_.network, b, layer, layer.data, s_.opset, {x}};
+    NodeReader sequence{s_.network, b, layer, layer.data, s_.opset, {x}};
     for (size_t i = 0; i < states_; ++i)
       sequence.inputs.push_back(unsqueeze(b, s_[link_to(cell_.inputs[1 + i])->port], {1}));
     sequence.inputs.push_back(fill(b, size_of_axis(b, x, 1), size_of_axis(b, x, 0)));
@@ -48,7 +48,7 @@ class IteratedCell {
       const ValueId stored = b.constant(s_.network.weights().read(*constant_behind(cell_.inputs[i])));
       sequence.inputs.push_back(unsqueeze(b, cast(b, stored, b.element(x)), {0}));
     }
-    const ValueIds results = NetworkReader::read_layer(sequence);
+    const ValueIds results = NetworkTranslator::read_layer(sequence);
 
     ValueIds outputs;
     for (const PortLink& link : body_.outputs) {
@@ -117,7 +117,7 @@ class IteratedCell {
            frame[steps.axis] == 1 && frame[2] == cell_.data.integer("hidden_size");
   }
 
-  Site& s_;
+  NodeReader& s_;
   const Subnetwork& body_;
   size_t position_;
   const Layer& cell_;
@@ -126,13 +126,13 @@ class IteratedCell {
 
 }  // namespace
 
-ValueIds read_iterated_cell(Site& site) {
-  const Layers& layers = site.layer.bodies[0].layers;
+ValueIds read_iterated_cell(NodeReader& n) {
+  const Layers& layers = n.layer.bodies[0].layers;
   const auto cell = std::find_if(layers.begin(), layers.end(), [](const Layer& layer) {
     return layer.is("LSTMCell") || layer.is("GRUCell") || layer.is("RNNCell");
   });
   if (cell == layers.end()) return {};
-  const IteratedCell pattern(site, cell - layers.begin());
+  const IteratedCell pattern(n, cell - layers.begin());
   return pattern.matches() ? pattern.read() : ValueIds{};
 }
 

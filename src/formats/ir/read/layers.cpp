@@ -13,22 +13,22 @@ namespace {
 using namespace ops;
 using B = Binary::Function;
 
-Ints list_or(const Site& s, std::string_view name, size_t length, int64_t fallback) {
-  Ints values = s.data.integers(name);
+Ints list_or(const NodeReader& n, std::string_view name, size_t length, int64_t fallback) {
+  Ints values = n.data.integers(name);
   if (values.empty()) values.resize(length, fallback);
   if (values.size() != length) throw InvalidModel("its {} are {}, but it has {} spatial axes", name, values, length);
   return values;
 }
 
-Window window_of(const Site& s, Ints kernel) {
+Window window_of(const NodeReader& n, Ints kernel) {
   const size_t rank = kernel.size();
   Window window = Window::of(std::move(kernel));
-  window.strides = list_or(s, "strides", rank, 1);
-  window.dilations = list_or(s, "dilations", rank, 1);
-  window.padding = s.data.choice("auto_pad", kPaddings, "explicit");
-  if (window.padding == Window::Padding::given && s.data.word("auto_pad", "") != "valid") {
-    window.pads_before = list_or(s, "pads_begin", rank, 0);
-    window.pads_after = list_or(s, "pads_end", rank, 0);
+  window.strides = list_or(n, "strides", rank, 1);
+  window.dilations = list_or(n, "dilations", rank, 1);
+  window.padding = n.data.choice("auto_pad", kPaddings, "explicit");
+  if (window.padding == Window::Padding::given && n.data.word("auto_pad", "") != "valid") {
+    window.pads_before = list_or(n, "pads_begin", rank, 0);
+    window.pads_after = list_or(n, "pads_end", rank, 0);
   }
   return window;
 }
@@ -40,39 +40,39 @@ struct Filter {
 };
 
 /// A grouped layer's weights have a leading axis for the group, which merges with the next.
-Filter filter_of(Site& s, bool grouped) {
-  const Shape& shape = s.b.shape(s[1]);
+Filter filter_of(NodeReader& n, bool grouped) {
+  const Shape& shape = n.b.shape(n[1]);
   const int64_t leading = grouped ? 3 : 2;
   if (std::ssize(shape.dims()) <= leading) throw InvalidModel("its weights {} have no spatial axes", shape);
   Ints kernel = Shape(Dims(shape.dims().begin() + leading, shape.dims().end())).sizes();
-  if (!grouped) return {s[1], window_of(s, kernel)};
+  if (!grouped) return {n[1], window_of(n, kernel)};
   Ints merged{-1, shape[2].value()};
   merged.insert(merged.end(), kernel.begin(), kernel.end());
-  return {reshape(s.b, s[1], merged), window_of(s, kernel), shape[0].value()};
+  return {reshape(n.b, n[1], merged), window_of(n, kernel), shape[0].value()};
 }
 
-ValueId convolution(Site& s) {
-  const Filter filter = filter_of(s, s.layer.is("GroupConvolution"));
-  return s.b.emit(Conv{filter.window, filter.groups}, {s[0], filter.weights});
+ValueId convolution(NodeReader& n) {
+  const Filter filter = filter_of(n, n.layer.is("GroupConvolution"));
+  return n.b.emit(Conv{filter.window, filter.groups}, {n[0], filter.weights});
 }
 
-ValueId transposed_convolution(Site& s) {
-  Builder& b = s.b;
-  auto [weights, window, groups] = filter_of(s, s.layer.is("GroupConvolutionBackpropData"));
+ValueId transposed_convolution(NodeReader& n) {
+  Builder& b = n.b;
+  auto [weights, window, groups] = filter_of(n, n.layer.is("GroupConvolutionBackpropData"));
   const size_t rank = window.rank();
-  const Ints output_padding = list_or(s, "output_padding", rank, 0);
+  const Ints output_padding = list_or(n, "output_padding", rank, 0);
   const Window::Padding padding = std::exchange(window.padding, Window::Padding::given);
-  if (!s.has(2)) {
+  if (!n.has(2)) {
     for (size_t i = 0; i < rank; ++i)
       window.pads_after[i] = checked_add(window.pads_after[i], checked_multiply(output_padding[i], -1));
-    return b.emit(ConvTranspose{window, groups}, {s[0], weights});
+    return b.emit(ConvTranspose{window, groups}, {n[0], weights});
   }
 
   // The output's sizes are given, and what the full result has beyond them is cropped.
   Ints overhang(rank);
   for (size_t i = 0; i < rank; ++i) overhang[i] = checked_add(window.span(i), checked_multiply(window.strides[i], -1));
-  const ValueId sizes = slice(b, shape_of(b, s[0]), 0, 2, INT64_MAX);
-  const ValueId excess = sub(b, add(b, mul(b, sizes, integers(b, window.strides)), integers(b, overhang)), s.list(2));
+  const ValueId sizes = slice(b, shape_of(b, n[0]), 0, 2, INT64_MAX);
+  const ValueId excess = sub(b, add(b, mul(b, sizes, integers(b, window.strides)), integers(b, overhang)), n.list(2));
   ValueId before = integers(b, window.pads_before);
   if (padding != Window::Padding::given) {
     const ValueId total = binary(b, B::max, add(b, excess, integers(b, output_padding)), integers(b, {0}));
@@ -82,24 +82,24 @@ ValueId transposed_convolution(Site& s) {
   if (b.constant_value(before) != nullptr && b.constant_value(after) != nullptr) {
     window.pads_before = to_integers(*b.constant_value(before));
     window.pads_after = to_integers(*b.constant_value(after));
-    return b.emit(ConvTranspose{window, groups}, {s[0], weights});
+    return b.emit(ConvTranspose{window, groups}, {n[0], weights});
   }
   window.pads_before = window.pads_after = Ints(rank, 0);
   const ValueId none = integers(b, {0, 0});
   const ValueId pads = mul(b, joined_lists(b, {none, before, none, after}), integers(b, {-1}));
-  return b.emit(Pad{}, {b.emit(ConvTranspose{window, groups}, {s[0], weights}), pads});
+  return b.emit(Pad{}, {b.emit(ConvTranspose{window, groups}, {n[0], weights}), pads});
 }
 
 enum class PoolRounding : std::uint8_t { floor, ceil, ceil_torch };
 
 /// With `overhang_counts`, what the last window covers beyond the padding must become padding too.
-Window pool_window(const Site& s, bool overhang_counts) {
+Window pool_window(const NodeReader& n, bool overhang_counts) {
   constexpr Spelling<PoolRounding> kRoundings[] = {
       {"floor", PoolRounding::floor}, {"ceil", PoolRounding::ceil}, {"ceil_torch", PoolRounding::ceil_torch}};
-  Window window = window_of(s, s.data.integers("kernel"));
-  const PoolRounding rounding = s.data.choice("rounding_type", kRoundings, "floor");
+  Window window = window_of(n, n.data.integers("kernel"));
+  const PoolRounding rounding = n.data.choice("rounding_type", kRoundings, "floor");
   if (rounding == PoolRounding::floor || window.padding != Window::Padding::given) return window;
-  window.check(s.b.shape(s[0]).is_ranked() ? s.b.shape(s[0]) : Shape::unknown(window.rank() + 2));
+  window.check(n.b.shape(n[0]).is_ranked() ? n.b.shape(n[0]) : Shape::unknown(window.rank() + 2));
 
   const Window padded = with_overhang_as_padding(window, rounding == PoolRounding::ceil_torch);
   if (overhang_counts) return padded;
@@ -114,19 +114,19 @@ ValueId positions_from_axis(Builder& b, ValueId positions, ValueId x, int64_t ax
                 reduce(b, Reduce::Function::prod, slice(b, shape_of(b, x), 0, axis, INT64_MAX), {0}, false));
 }
 
-ValueIds max_pool(Site& s) {
-  const Window window = pool_window(s, false);
-  if (!s.wants(1)) return {s.b.emit(MaxPool{window}, {s[0]})};
-  const ValueIds y = s.b.emit_all(MaxPool{window, MaxPool::Indices::row_major}, {s[0]});
-  const ValueId positions = positions_from_axis(s.b, y[1], s[0], s.data.integer("axis", 0));
-  return {y[0], cast(s.b, positions, s.element("index_element_type", "i64"))};
+ValueIds max_pool(NodeReader& n) {
+  const Window window = pool_window(n, false);
+  if (!n.wants(1)) return {n.b.emit(MaxPool{window}, {n[0]})};
+  const ValueIds y = n.b.emit_all(MaxPool{window, MaxPool::Indices::row_major}, {n[0]});
+  const ValueId positions = positions_from_axis(n.b, y[1], n[0], n.data.integer("axis", 0));
+  return {y[0], cast(n.b, positions, n.element("index_element_type", "i64"))};
 }
 
-ValueId average_pool(Site& s) {
-  const Window given = window_of(s, s.data.integers("kernel"));
+ValueId average_pool(NodeReader& n) {
+  const Window given = window_of(n, n.data.integers("kernel"));
   const bool is_padded = given.padding != Window::Padding::given || has_pads(given);
-  const bool counts_padding = is_padded && !s.data.flag("exclude-pad", s.data.flag("exclude_pad"));
-  return s.b.emit(AveragePool{pool_window(s, counts_padding), counts_padding}, {s[0]});
+  const bool counts_padding = is_padded && !n.data.flag("exclude-pad", n.data.flag("exclude_pad"));
+  return n.b.emit(AveragePool{pool_window(n, counts_padding), counts_padding}, {n[0]});
 }
 
 /// Pools `size` positions of one axis into `bins`, which overlap where the two do not divide.
@@ -142,44 +142,44 @@ ValueId pool_into_bins(Builder& b, Reduce::Function function, ValueId x, int64_t
   return concat(b, parts, axis);
 }
 
-ValueIds adaptive_pool(Site& s) {
-  Builder& b = s.b;
-  const bool is_max = s.layer.is("AdaptiveMaxPool");
+ValueIds adaptive_pool(NodeReader& n) {
+  Builder& b = n.b;
+  const bool is_max = n.layer.is("AdaptiveMaxPool");
   const auto function = is_max ? Reduce::Function::max : Reduce::Function::mean;
-  const Ints bins = known_integers(b, s[1], "output size");
+  const Ints bins = known_integers(b, n[1], "output size");
   if (std::any_of(bins.begin(), bins.end(), [](int64_t count) { return count < 1; }))
     throw InvalidModel("its output size is {}", bins);
   Ints axes = first_integers(bins.size());
   for (int64_t& axis : axes) axis += 2;
-  if (product(bins) == 1 && !s.wants(1)) return {reduce(b, function, s[0], axes, true)};
+  if (product(bins) == 1 && !n.wants(1)) return {reduce(b, function, n[0], axes, true)};
 
   Ints sizes, kernel;
   for (size_t i = 0; i < bins.size(); ++i) {
-    if (!b.shape(s[0])[axes[i]].is_known())
+    if (!b.shape(n[0])[axes[i]].is_known())
       throw Unsupported("it needs an input of fixed size, which --input_shape gives");
-    sizes.push_back(b.shape(s[0])[axes[i]].value());
+    sizes.push_back(b.shape(n[0])[axes[i]].value());
     if (sizes[i] % bins[i] == 0) kernel.push_back(sizes[i] / bins[i]);
   }
   if (kernel.size() == bins.size()) {
     Window window = Window::of(kernel);
     window.strides = kernel;
-    if (!s.wants(1)) return {b.emit(is_max ? Op(MaxPool{window}) : Op(AveragePool{window}), {s[0]})};
-    const ValueIds y = b.emit_all(MaxPool{window, MaxPool::Indices::row_major}, {s[0]});
-    return {y[0], cast(b, positions_from_axis(b, y[1], s[0], 2), s.element("index_element_type", "i64"))};
+    if (!n.wants(1)) return {b.emit(is_max ? Op(MaxPool{window}) : Op(AveragePool{window}), {n[0]})};
+    const ValueIds y = b.emit_all(MaxPool{window, MaxPool::Indices::row_major}, {n[0]});
+    return {y[0], cast(b, positions_from_axis(b, y[1], n[0], 2), n.element("index_element_type", "i64"))};
   }
-  ValueId x = s[0];
+  ValueId x = n[0];
   for (size_t i = 0; i < bins.size(); ++i) x = pool_into_bins(b, function, x, axes[i], sizes[i], bins[i]);
   return {x};
 }
 
-ValueId padded_for_resize(Site& s) {
-  Ints before = s.data.integers("pads_begin");
-  Ints after = s.data.integers("pads_end");
-  if (before == Ints(before.size(), 0) && after == Ints(after.size(), 0)) return s[0];
-  before.resize(s.b.rank(s[0]));
+ValueId padded_for_resize(NodeReader& n) {
+  Ints before = n.data.integers("pads_begin");
+  Ints after = n.data.integers("pads_end");
+  if (before == Ints(before.size(), 0) && after == Ints(after.size(), 0)) return n[0];
+  before.resize(n.b.rank(n[0]));
   after.resize(before.size());
   before.insert(before.end(), after.begin(), after.end());
-  return s.b.emit(Pad{}, {s[0], integers(s.b, before)});
+  return n.b.emit(Pad{}, {n[0], integers(n.b, before)});
 }
 
 /// The rounding "simple" goes up along the axes that shrink, and down along the rest.
@@ -228,23 +228,23 @@ ValueId scaled_sizes(Builder& b, const Ints& axes, ValueId x, ValueId scales) {
   return cast(b, mul(b, cast(b, sizes, b.element(scales)), scales), ElementType::i64);
 }
 
-ValueId interpolate(Site& s) {
+ValueId interpolate(NodeReader& n) {
   constexpr Spelling<bool> kBySizes[] = {{"sizes", true}, {"scales", false}};
-  Builder& b = s.b;
-  const ValueId x = padded_for_resize(s);
-  const std::string mode = s.data.word("mode");
-  Resize op{.mode = s.data.choice("mode", kResizeModes), .cubic_a = s.data.real("cube_coeff", -0.75F)};
+  Builder& b = n.b;
+  const ValueId x = padded_for_resize(n);
+  const std::string mode = n.data.word("mode");
+  Resize op{.mode = n.data.choice("mode", kResizeModes), .cubic_a = n.data.real("cube_coeff", -0.75F)};
   // OpenVINO's CPU device reads this attribute for nothing else.
-  if (mode == "linear" && s.data.flag("antialias") && b.rank(x) > 4) s.data.refuse("antialias");
+  if (mode == "linear" && n.data.flag("antialias") && b.rank(x) > 4) n.data.refuse("antialias");
 
   ValueId scales, sizes;
-  if (s.opset < 4) {
-    op.axes = s.data.integers("axes");
-    sizes = s.list(1);
+  if (n.opset < 4) {
+    op.axes = n.data.integers("axes");
+    sizes = n.list(1);
     const auto is_zero = [&](std::string_view pads) {
-      return s.data.integers(pads) == Ints(s.data.integers(pads).size(), 0);
+      return n.data.integers(pads) == Ints(n.data.integers(pads).size(), 0);
     };
-    if (s.data.flag("align_corners", true)) {
+    if (n.data.flag("align_corners", true)) {
       op.coordinates = Resize::Coordinates::align_corners;
     } else if (mode != "linear" || !is_zero("pads_begin") || !is_zero("pads_end") ||
                (b.rank(x) == 4 && op.axes == Ints{2, 3})) {
@@ -252,58 +252,58 @@ ValueId interpolate(Site& s) {
     }
   } else {
     // Version 4 has an input each for sizes and scales, and version 11 one for either.
-    const size_t scales_at = s.opset < 11 ? 2 : 1;
-    if (s.data.choice("shape_calculation_mode", kBySizes)) {
-      sizes = s.list(1);
+    const size_t scales_at = n.opset < 11 ? 2 : 1;
+    if (n.data.choice("shape_calculation_mode", kBySizes)) {
+      sizes = n.list(1);
     } else {
-      scales = s[scales_at];
+      scales = n[scales_at];
     }
-    if (s.has(scales_at + 1)) op.axes = known_integers(b, s[scales_at + 1], "axes");
+    if (n.has(scales_at + 1)) op.axes = known_integers(b, n[scales_at + 1], "axes");
     op.antialias = op.exclude_outside = mode.ends_with("pillow");
     if (op.antialias) op.cubic_a = kPillowCubic;
     if (scales) scales = effective_scales(b, op.axes, x, scales);
     if (scales && op.antialias) sizes = scaled_sizes(b, op.axes, x, std::exchange(scales, {}));
     if (!op.antialias)
-      op.coordinates = s.data.choice("coordinate_transformation_mode", kResizeCoordinates, "half_pixel");
+      op.coordinates = n.data.choice("coordinate_transformation_mode", kResizeCoordinates, "half_pixel");
   }
   if (op.mode == Resize::Mode::nearest) {
-    if (s.opset < 4 || s.data.word("nearest_mode", "") == "simple") return resize_simply(b, op, x, scales, sizes);
-    op.rounding = s.data.choice("nearest_mode", kResizeRoundings, "round_prefer_floor");
+    if (n.opset < 4 || n.data.word("nearest_mode", "") == "simple") return resize_simply(b, op, x, scales, sizes);
+    op.rounding = n.data.choice("nearest_mode", kResizeRoundings, "round_prefer_floor");
   }
   return b.emit(op, {x, {}, scales, sizes});
 }
 
-ValueId grid_sample(Site& s) {
-  return s.b.emit(GridSample{s.data.choice("mode", kSamplingModes, "bilinear"),
-                             s.data.choice("padding_mode", kSamplingPaddings, "zeros"), s.data.flag("align_corners")},
-                  {s[0], s[1]});
+ValueId grid_sample(NodeReader& n) {
+  return n.b.emit(GridSample{n.data.choice("mode", kSamplingModes, "bilinear"),
+                             n.data.choice("padding_mode", kSamplingPaddings, "zeros"), n.data.flag("align_corners")},
+                  {n[0], n[1]});
 }
 
-ValueId roi_align(Site& s) {
+ValueId roi_align(NodeReader& n) {
   constexpr Spelling<bool> kShifted[] = {{"asymmetric", false}, {"half_pixel_for_nn", true}, {"half_pixel", true}};
   // IR's maximum is that of the blended points, and RoiAlign's is not.
-  if (s.data.word("mode") != "avg") s.data.refuse("mode");
-  const RoiAlign op{.height = s.data.integer("pooled_h"),
-                    .width = s.data.integer("pooled_w"),
-                    .sampling_ratio = s.data.integer("sampling_ratio"),
-                    .spatial_scale = s.data.real("spatial_scale"),
-                    .half_pixel = s.data.choice("aligned_mode", kShifted, "asymmetric")};
-  const bool from_centres = s.data.word("aligned_mode", "") == "half_pixel";
-  return s.b.emit(op, {s[0], from_centres ? add(s.b, s[1], scalar_like(s.b, s[1], 0.5)) : s[1], s.list(2)});
+  if (n.data.word("mode") != "avg") n.data.refuse("mode");
+  const RoiAlign op{.height = n.data.integer("pooled_h"),
+                    .width = n.data.integer("pooled_w"),
+                    .sampling_ratio = n.data.integer("sampling_ratio"),
+                    .spatial_scale = n.data.real("spatial_scale"),
+                    .half_pixel = n.data.choice("aligned_mode", kShifted, "asymmetric")};
+  const bool from_centres = n.data.word("aligned_mode", "") == "half_pixel";
+  return n.b.emit(op, {n[0], from_centres ? add(n.b, n[1], scalar_like(n.b, n[1], 0.5)) : n[1], n.list(2)});
 }
 
 /// Each tap of the patch is a strided slice of the image, and becomes a group of channels.
-ValueId image_patches(Site& s) {
+ValueId image_patches(NodeReader& n) {
   constexpr int64_t kMostTaps = 4096;
-  Builder& b = s.b;
-  Window window = window_of(s, list_or(s, "sizes", 2, 1));
-  window.dilations = list_or(s, "rates", 2, 1);
-  window.check(b.shape(s[0]));
+  Builder& b = n.b;
+  Window window = window_of(n, list_or(n, "sizes", 2, 1));
+  window.dilations = list_or(n, "rates", 2, 1);
+  window.check(b.shape(n[0]));
   if (product(window.kernel) > kMostTaps) throw Unsupported("brink takes patches of at most {} pixels", kMostTaps);
-  const auto given = window.with_given_pads(b.shape(s[0]));
+  const auto given = window.with_given_pads(b.shape(n[0]));
   if (!given) throw Unsupported("it needs an input of fixed size, which --input_shape gives");
   const Ints &before = given->pads_before, &after = given->pads_after;
-  const ValueId x = b.emit(Pad{}, {s[0], integers(b, {0, 0, before[0], before[1], 0, 0, after[0], after[1]})});
+  const ValueId x = b.emit(Pad{}, {n[0], integers(b, {0, 0, before[0], before[1], 0, 0, after[0], after[1]})});
   const auto tap_along = [&](ValueId image, int64_t axis, int64_t tap) {
     const int64_t from_end = (window.kernel[axis] - 1 - tap) * window.dilations[axis];
     return slice(b, image, 2 + axis, tap * window.dilations[axis], from_end == 0 ? INT64_MAX : -from_end,
@@ -319,7 +319,7 @@ ValueId image_patches(Site& s) {
 
 }  // namespace
 
-LayerReaders spatial_readers() {
+Translations layer_translations() {
   return {
       {"AdaptiveAvgPool", adaptive_pool},
       {"AdaptiveMaxPool", adaptive_pool},

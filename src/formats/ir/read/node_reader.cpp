@@ -6,12 +6,12 @@
 
 namespace brink::formats::ir {
 
-ValueId Site::operator[](size_t index) const {
+ValueId NodeReader::operator[](size_t index) const {
   if (!has(index) || !inputs[index]) throw InvalidModel("input {} is missing", index);
   return inputs[index];
 }
 
-Ints Site::axes(size_t index) const {
+Ints NodeReader::axes(size_t index) const {
   Ints axes = known_integers(b, (*this)[index], "axes");
   for (int64_t& axis : axes) axis = static_cast<int64_t>(Axis(axis).in(b.rank((*this)[0])));
   std::sort(axes.begin(), axes.end());
@@ -19,7 +19,7 @@ Ints Site::axes(size_t index) const {
   return axes;
 }
 
-ElementType Site::element(std::string_view attribute, std::optional<std::string_view> fallback) const {
+ElementType NodeReader::element(std::string_view attribute, std::optional<std::string_view> fallback) const {
   const auto type = parse_type(data.text(attribute, fallback));
   if (!type) data.refuse(attribute);
   return is_half(*type) ? ElementType::f32 : *type;

@@ -8,11 +8,11 @@
 
 namespace brink::formats::ir {
 
-class NetworkReader;
+class NetworkTranslator;
 
 /// One layer while it is read. Its inputs are never f16 or bf16: like OpenVINO's CPU device, brink computes in f32.
-struct Site {
-  NetworkReader& network;
+struct NodeReader {
+  NetworkTranslator& network;
   Builder& b;
   const Layer& layer;
   const Attributes& data;
@@ -35,31 +35,33 @@ struct Site {
 };
 
 /// How to read the layers of one type.
-class LayerReader {
+class Translation {
  public:
-  constexpr LayerReader(std::string_view layer_type, ValueId (*read)(Site&)) : type(layer_type), read_one_(read) {}
-  constexpr LayerReader(std::string_view layer_type, ValueIds (*read)(Site&)) : type(layer_type), read_all_(read) {}
+  constexpr Translation(std::string_view layer_type, ValueId (*read)(NodeReader&))
+      : type(layer_type), read_one_(read) {}
+  constexpr Translation(std::string_view layer_type, ValueIds (*read)(NodeReader&))
+      : type(layer_type), read_all_(read) {}
 
-  ValueIds operator()(Site& site) const { return read_one_ != nullptr ? ValueIds{read_one_(site)} : read_all_(site); }
+  ValueIds operator()(NodeReader& n) const { return read_one_ != nullptr ? ValueIds{read_one_(n)} : read_all_(n); }
 
   std::string_view type;
 
  private:
-  ValueId (*read_one_)(Site&) = nullptr;
-  ValueIds (*read_all_)(Site&) = nullptr;
+  ValueId (*read_one_)(NodeReader&) = nullptr;
+  ValueIds (*read_all_)(NodeReader&) = nullptr;
 };
-using LayerReaders = std::vector<LayerReader>;
+using Translations = std::vector<Translation>;
 
 // One list for each file in this folder.
-LayerReaders control_flow_readers();
-LayerReaders detection_readers();
-LayerReaders elementwise_readers();
-LayerReaders indexing_readers();
-LayerReaders reduction_readers();
-LayerReaders sequence_readers();
-LayerReaders shape_readers();
-LayerReaders signal_readers();
-LayerReaders spatial_readers();
+Translations control_flow_translations();
+Translations detection_translations();
+Translations elementwise_translations();
+Translations indexing_translations();
+Translations reduction_translations();
+Translations sequence_translations();
+Translations shape_translations();
+Translations signal_translations();
+Translations layer_translations();
 
 /// The entry for a layer in one of the tables of spellings.h, which must have it.
 template <class Table>

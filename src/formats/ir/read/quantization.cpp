@@ -1,3 +1,6 @@
+// A FakeQuantize rounds floats to levels between two ends. Where the ends are constants and zero is one of the levels,
+// that is a scale and a zero point, so it is read as integers that are dequantised and a device can compute on them.
+// Any other is spelled out in floats. Weights may also come as integers behind Convert, Subtract and Multiply.
 #include "formats/ir/read/quantization.h"
 
 #include <algorithm>
@@ -119,11 +122,11 @@ bool is_known_below(const Builder& b, ValueId low, ValueId high) {
 }
 
 /// The level of each element, from 0 to `levels` - 1, as a float.
-ValueId level_in_floats(Site& s, int64_t levels) {
+ValueId level_in_floats(NodeReader& n, int64_t levels) {
   using namespace ops;
   using B = Binary::Function;
-  Builder& b = s.b;
-  const ValueId x = s[0], low = s[1], high = s[2];
+  Builder& b = n.b;
+  const ValueId x = n[0], low = n[1], high = n[2];
   const ValueId steps = scalar_like(b, x, static_cast<double>(levels - 1));
   ValueId level = mul(b, sub(b, x, low), div(b, steps, sub(b, high, low)));
   if (is_known_below(b, low, high)) {
@@ -149,17 +152,17 @@ bool is_known_ahead_of_time(const Graph& graph, ValueId value) {
 }
 
 /// The FakeQuantize as integers that are dequantised; none if it cannot be put so.
-ValueId through_integers(Site& s, int64_t levels) {
-  Builder& b = s.b;
-  if (levels > kMostLevels || b.element(s[0]) != ElementType::f32) return {};
-  const auto ranges = channel_values(b, b.shape(s[0]), {s[1], s[2], s[3], s[4]});
+ValueId through_integers(NodeReader& n, int64_t levels) {
+  Builder& b = n.b;
+  if (levels > kMostLevels || b.element(n[0]) != ElementType::f32) return {};
+  const auto ranges = channel_values(b, b.shape(n[0]), {n[1], n[2], n[3], n[4]});
   const auto output = ranges ? grid_over(ranges->lists[2], ranges->lists[3], levels) : std::nullopt;
   if (!output) return {};
 
-  if (is_known_ahead_of_time(b.graph(), s[0]) && b.shape(s[0]).is_static()) {
+  if (is_known_ahead_of_time(b.graph(), n[0]) && b.shape(n[0]).is_static()) {
     const Storage storage = storage_for(*output, levels, true);
-    const ValueId offset = ops::scalar_like(b, s[0], static_cast<double>(storage.offset));
-    const ValueId stored = ops::cast(b, ops::sub(b, level_in_floats(s, levels), offset), storage.type);
+    const ValueId offset = ops::scalar_like(b, n[0], static_cast<double>(storage.offset));
+    const ValueId stored = ops::cast(b, ops::sub(b, level_in_floats(n, levels), offset), storage.type);
     return dequantize_channels(b, b.constant(value_ahead_of_time(b.graph(), stored)), storage.of(*output), *ranges);
   }
 
@@ -175,8 +178,8 @@ ValueId through_integers(Site& s, int64_t levels) {
   const auto zero_point = static_cast<double>(stored.zero_points[0]);
   if (zero_point < ops::lowest_level(storage.type) || zero_point > ops::highest_level(storage.type)) return {};
   const ValueId x = fills_type
-                        ? s[0]
-                        : ops::unary(b, ops::Unary::Function::clip, s[0], static_cast<float>(ranges->lists[0][0]),
+                        ? n[0]
+                        : ops::unary(b, ops::Unary::Function::clip, n[0], static_cast<float>(ranges->lists[0][0]),
                                      static_cast<float>(ranges->lists[1][0]));
   const ValueId integers = ops::quantize(b, x, std::make_shared<const Quantization>(stored), storage.type);
   if (gives_levels) return ops::dequantize(b, integers, ops::per_tensor(1, output->zero_points[0] - storage.offset));
@@ -193,13 +196,13 @@ bool has_fake_quantize(const Layers& layers) {
 
 }  // namespace
 
-ValueId fake_quantize(Site& s) {
-  Builder& b = s.b;
-  const int64_t levels = s.data.integer("levels");
+ValueId fake_quantize(NodeReader& n) {
+  Builder& b = n.b;
+  const int64_t levels = n.data.integer("levels");
   if (levels < 2) throw InvalidModel("it has {} levels", levels);
-  if (const ValueId y = through_integers(s, levels)) return y;
-  const ValueId step = ops::div(b, ops::sub(b, s[4], s[3]), ops::scalar_like(b, s[0], static_cast<double>(levels - 1)));
-  return ops::add(b, ops::mul(b, level_in_floats(s, levels), step), s[3]);
+  if (const ValueId y = through_integers(n, levels)) return y;
+  const ValueId step = ops::div(b, ops::sub(b, n[4], n[3]), ops::scalar_like(b, n[0], static_cast<double>(levels - 1)));
+  return ops::add(b, ops::mul(b, level_in_floats(n, levels), step), n[3]);
 }
 
 ValueId integers_behind(const Builder& b, ValueId x, ElementType type) {
@@ -209,9 +212,9 @@ ValueId integers_behind(const Builder& b, ValueId x, ElementType type) {
                                                                                             : ValueId{};
 }
 
-ValueId as_dequantization(Site& s) {
-  Builder& b = s.b;
-  const Node* node = b.graph().producer(s[0]);
+ValueId as_dequantization(NodeReader& n) {
+  Builder& b = n.b;
+  const Node* node = b.graph().producer(n[0]);
   const bool subtracts = node != nullptr && node->op == Op(ops::Binary{ops::Binary::Function::sub});
   const ValueId given_zeros = subtracts ? node->inputs[1] : ValueId{};
   if (subtracts) node = b.graph().producer(node->inputs[0]);
@@ -220,10 +223,10 @@ ValueId as_dequantization(Site& s) {
   const ElementType type = b.element(integers);
   if (is_float(type) || type == ElementType::boolean || size_of(type) > sizeof(std::int16_t)) return {};
   // Elsewhere it is a picture's normalisation or a compressed weight, and is best folded into what follows.
-  if (!has_fake_quantize(s.network.document().layers)) return {};
+  if (!has_fake_quantize(n.network.document().layers)) return {};
 
   const auto values =
-      channel_values(b, b.shape(integers), {s[1], subtracts ? given_zeros : ops::scalar_like(b, s[0], 0)});
+      channel_values(b, b.shape(integers), {n[1], subtracts ? given_zeros : ops::scalar_like(b, n[0], 0)});
   if (!values || (values->end_axis > values->first_axis + 1 && b.constant_value(integers) == nullptr)) return {};
   Quantization quantization;
   for (size_t c = 0; c < values->channels(); ++c) {

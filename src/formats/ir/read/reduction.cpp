@@ -17,54 +17,54 @@ using namespace ops;
 using U = Unary::Function;
 using R = Reduce::Function;
 
-ValueId reduce_layer(Site& s) {
-  return s.b.emit(Reduce{function_of(s.layer, kReduceLayers), s.data.flag("keep_dims")}, {s[0], s.list(1)});
+ValueId reduce_layer(NodeReader& n) {
+  return n.b.emit(Reduce{function_of(n.layer, kReduceLayers), n.data.flag("keep_dims")}, {n[0], n.list(1)});
 }
 
-ValueId cumulative_sum(Site& s) {
-  return s.b.emit(CumSum{s.data.flag("exclusive"), s.data.flag("reverse")},
-                  {s[0], s.has(1) ? s[1] : scalar(s.b, ElementType::i64, 0)});
+ValueId cumulative_sum(NodeReader& n) {
+  return n.b.emit(CumSum{n.data.flag("exclusive"), n.data.flag("reverse")},
+                  {n[0], n.has(1) ? n[1] : scalar(n.b, ElementType::i64, 0)});
 }
 
-ValueIds top_k(Site& s) {
+ValueIds top_k(NodeReader& n) {
   constexpr Spelling<bool> kLargest[] = {{"max", true}, {"min", false}};
-  Builder& b = s.b;
-  const Axis axis = s.data.integer("axis");
-  const bool largest = s.data.choice("mode", kLargest);
-  const ElementType index_type = s.element("index_element_type", "i32");
+  Builder& b = n.b;
+  const Axis axis = n.data.integer("axis");
+  const bool largest = n.data.choice("mode", kLargest);
+  const ElementType index_type = n.element("index_element_type", "i32");
   // This is how IR spells ArgMax.
-  if (single_number(b, s[1]) == 1 && !s.wants(0))
-    return {{}, cast(b, b.emit(ArgReduce{largest, axis}, {s[0]}), index_type)};
+  if (single_number(b, n[1]) == 1 && !n.wants(0))
+    return {{}, cast(b, b.emit(ArgReduce{largest, axis}, {n[0]}), index_type)};
 
-  ValueIds best = b.emit_all(TopK{axis, largest}, {s[0], s.list(1)});
-  if (s.data.word("sort") == "index") {
-    const ValueIds ordered = b.emit_all(TopK{axis, false}, {best[1], s.list(1)});
+  ValueIds best = b.emit_all(TopK{axis, largest}, {n[0], n.list(1)});
+  if (n.data.word("sort") == "index") {
+    const ValueIds ordered = b.emit_all(TopK{axis, false}, {best[1], n.list(1)});
     best = {b.emit(GatherElements{axis}, {best[0], ordered[1]}), ordered[0]};
   }
   return {best[0], cast(b, best[1], index_type)};
 }
 
-ValueId batch_norm(Site& s) {
+ValueId batch_norm(NodeReader& n) {
   // Version 1 is stored in the order of version 5 too.
-  return s.b.emit(BatchNorm{s.data.real("epsilon")}, {s[0], s[1], s[2], s[3], s[4]});
+  return n.b.emit(BatchNorm{n.data.real("epsilon")}, {n[0], n[1], n[2], n[3], n[4]});
 }
 
-Ints mvn_axes(const Site& s) {
-  if (s.has(1)) return s.axes(1);
-  if (Ints axes = s.data.integers("reduction_axes"); !axes.empty()) return axes;
-  Ints axes = first_integers(s.b.rank(s[0]));
-  erase_if(axes, [first = s.data.flag("across_channels") ? 1 : 2](int64_t axis) { return axis < first; });
+Ints mvn_axes(const NodeReader& n) {
+  if (n.has(1)) return n.axes(1);
+  if (Ints axes = n.data.integers("reduction_axes"); !axes.empty()) return axes;
+  Ints axes = first_integers(n.b.rank(n[0]));
+  erase_if(axes, [first = n.data.flag("across_channels") ? 1 : 2](int64_t axis) { return axis < first; });
   return axes;
 }
 
-ValueId mean_variance_norm(Site& s) {
+ValueId mean_variance_norm(NodeReader& n) {
   constexpr Spelling<bool> kInside[] = {{"inside_sqrt", true}, {"outside_sqrt", false}};
-  Builder& b = s.b;
-  const ValueId x = s[0];
-  const float epsilon = s.data.real("eps");
-  const bool scales = s.data.flag("normalize_variance");
-  const bool inside = s.data.choice("eps_mode", kInside, "inside_sqrt");
-  const Ints axes = b.shape(x).is_ranked() ? mvn_axes(s) : known_integers(b, s[1], "axes");
+  Builder& b = n.b;
+  const ValueId x = n[0];
+  const float epsilon = n.data.real("eps");
+  const bool scales = n.data.flag("normalize_variance");
+  const bool inside = n.data.choice("eps_mode", kInside, "inside_sqrt");
+  const Ints axes = b.shape(x).is_ranked() ? mvn_axes(n) : known_integers(b, n[1], "axes");
 
   const int64_t end = b.shape(x).is_ranked() ? static_cast<int64_t>(b.rank(x)) : 0;
   Ints trailing = first_integers(axes.size());
@@ -89,22 +89,22 @@ ValueId unit_length(Builder& b, ValueId x, ValueId axes, Binary::Function guard,
   return div(b, x, unary(b, U::sqrt, binary(b, guard, squares, scalar_like(b, x, epsilon))));
 }
 
-ValueId normalize_l2(Site& s) {
+ValueId normalize_l2(NodeReader& n) {
   constexpr Spelling<Binary::Function> kGuards[] = {{"add", Binary::Function::add}, {"max", Binary::Function::max}};
   // With no axes, each element is divided by itself.
-  if (Builder& b = s.b; b.shape(s[1]) == Shape{0}) {
-    const ValueId zero = scalar_like(b, s[0], 0);
-    return where(b, binary(b, Binary::Function::equal, s[0], zero), zero, scalar_like(b, s[0], 1));
+  if (Builder& b = n.b; b.shape(n[1]) == Shape{0}) {
+    const ValueId zero = scalar_like(b, n[0], 0);
+    return where(b, binary(b, Binary::Function::equal, n[0], zero), zero, scalar_like(b, n[0], 1));
   }
-  return unit_length(s.b, s[0], s.list(1), s.data.choice("eps_mode", kGuards), s.data.real("eps"));
+  return unit_length(n.b, n[0], n.list(1), n.data.choice("eps_mode", kGuards), n.data.real("eps"));
 }
 
-ValueId local_response_norm(Site& s) {
-  Builder& b = s.b;
-  const ValueId x = s[0];
-  const LocalResponseNorm op{s.data.integer("size"), s.data.real("alpha"), s.data.real("beta"), s.data.real("bias")};
-  if (op.size < 1 || op.size % 2 == 0) s.data.refuse("size");
-  const Ints axes = s.axes(1);
+ValueId local_response_norm(NodeReader& n) {
+  Builder& b = n.b;
+  const ValueId x = n[0];
+  const LocalResponseNorm op{n.data.integer("size"), n.data.real("alpha"), n.data.real("beta"), n.data.real("bias")};
+  if (op.size < 1 || op.size % 2 == 0) n.data.refuse("size");
+  const Ints axes = n.axes(1);
   if (axes == Ints{1}) return b.emit(op, {x});
   if (axes.empty() || axes[0] != 2 || axes.size() != b.rank(x) - 2) {
     throw Unsupported("brink normalises across the channels or across all spatial axes, not across {}", axes);
@@ -118,21 +118,23 @@ ValueId local_response_norm(Site& s) {
 
 }  // namespace
 
-LayerReaders reduction_readers() {
-  LayerReaders readers = {
+Translations reduction_translations() {
+  Translations readers = {
       {"BatchNormInference", batch_norm},
       {"CumSum", cumulative_sum},
       {"GRN",
-       [](Site& s) { return unit_length(s.b, s[0], integers(s.b, {1}), Binary::Function::add, s.data.real("bias")); }},
-      {"GroupNormalization",
-       [](Site& s) {
-         return s.b.emit(GroupNorm{s.data.integer("num_groups"), s.data.real("epsilon")}, {s[0], s[1], s[2]});
+       [](NodeReader& n) {
+         return unit_length(n.b, n[0], integers(n.b, {1}), Binary::Function::add, n.data.real("bias"));
        }},
-      {"LogSoftmax", [](Site& s) { return s.b.emit(Softmax{s.data.integer("axis", 1), true}, {s[0]}); }},
+      {"GroupNormalization",
+       [](NodeReader& n) {
+         return n.b.emit(GroupNorm{n.data.integer("num_groups"), n.data.real("epsilon")}, {n[0], n[1], n[2]});
+       }},
+      {"LogSoftmax", [](NodeReader& n) { return n.b.emit(Softmax{n.data.integer("axis", 1), true}, {n[0]}); }},
       {"LRN", local_response_norm},
       {"MVN", mean_variance_norm},
       {"NormalizeL2", normalize_l2},
-      {"SoftMax", [](Site& s) { return s.b.emit(Softmax{s.data.integer("axis", 1)}, {s[0]}); }},
+      {"SoftMax", [](NodeReader& n) { return n.b.emit(Softmax{n.data.integer("axis", 1)}, {n[0]}); }},
       {"TopK", top_k},
   };
   for (const auto& layer : kReduceLayers) readers.emplace_back(layer.type, reduce_layer);

@@ -16,24 +16,24 @@ using namespace ops;
 using B = Binary::Function;
 using Cell = Recurrent::Cell;
 
-ValueId matrix_product(Site& s) {
-  Builder& b = s.b;
-  const ValueId left = s.data.flag("transpose_a") ? transpose_matrices(b, s[0]) : s[0];
-  const bool is_vector = b.shape(s[1]).is_ranked() && b.rank(s[1]) == 1;
-  return b.emit(MatMul{s.data.flag("transpose_b") && !is_vector}, {left, s[1]});
+ValueId matrix_product(NodeReader& n) {
+  Builder& b = n.b;
+  const ValueId left = n.data.flag("transpose_a") ? transpose_matrices(b, n[0]) : n[0];
+  const bool is_vector = b.shape(n[1]).is_ranked() && b.rank(n[1]) == 1;
+  return b.emit(MatMul{n.data.flag("transpose_b") && !is_vector}, {left, n[1]});
 }
 
-ValueId attention(Site& s) {
-  Builder& b = s.b;
-  const ValueId query = s[0], key = s[1];
-  if (s.has(5)) throw Unsupported("brink has no attention sinks");
+ValueId attention(NodeReader& n) {
+  Builder& b = n.b;
+  const ValueId query = n[0], key = n[1];
+  if (n.has(5)) throw Unsupported("brink has no attention sinks");
   const ValueId scaled =
-      s.has(4) ? mul(b, query, s[4])
+      n.has(4) ? mul(b, query, n[4])
                : div(b, query, unary(b, Unary::Function::sqrt, cast(b, size_of_axis(b, query, -1), b.element(query))));
   ValueId scores = b.emit(MatMul{true}, {scaled, key});
 
-  ValueId mask = s.has(3) ? s[3] : ValueId{};
-  if (s.data.flag("causal")) {
+  ValueId mask = n.has(3) ? n[3] : ValueId{};
+  if (n.data.flag("causal")) {
     const ValueId rows = unsqueeze(b, count_up(b, size_of_axis(b, query, -2)), {1});
     mask = binary(b, B::greater_or_equal, rows, count_up(b, size_of_axis(b, key, -2)));
   }
@@ -41,7 +41,7 @@ ValueId attention(Site& s) {
     mask = where(b, mask, scalar_like(b, query, 0), scalar_like(b, query, std::numeric_limits<float>::lowest()));
   }
   if (mask) scores = add(b, scores, mask);
-  return b.emit(MatMul{}, {b.emit(Softmax{-1}, {scores}), s[2]});
+  return b.emit(MatMul{}, {b.emit(Softmax{-1}, {scores}), n[2]});
 }
 
 /// What an Expand repeats, or else `x` itself.
@@ -56,25 +56,25 @@ bool is_all(const Builder& b, ValueId x, const Dim& value) {
   if (const Tensor* constant = b.constant_value(x); constant != nullptr && value.is_known()) {
     const std::vector<double> numbers = to_reals(*constant);
     return std::all_of(numbers.begin(), numbers.end(),
-                       [&](double n) { return n == static_cast<double>(value.value()); });
+                       [&](double number) { return number == static_cast<double>(value.value()); });
   }
   const auto dims = b.fact(x).dims();
   return dims && std::all_of(dims->begin(), dims->end(), [&](const Dim& dim) { return dim == value; });
 }
 
-Recurrent recurrent_of(const Site& s, Cell cell) {
+Recurrent recurrent_of(const NodeReader& n, Cell cell) {
   using enum Unary::Function;
   Recurrent op{.cell = cell,
-               .direction = s.data.choice("direction", kDirections, "forward"),
-               .hidden_size = s.data.integer("hidden_size"),
-               .linear_before_reset = s.data.flag("linear_before_reset")};
-  if (const float clip = s.data.real("clip", 0); clip > 0 && clip < std::numeric_limits<float>::max()) op.clip = clip;
+               .direction = n.data.choice("direction", kDirections, "forward"),
+               .hidden_size = n.data.integer("hidden_size"),
+               .linear_before_reset = n.data.flag("linear_before_reset")};
+  if (const float clip = n.data.real("clip", 0); clip > 0 && clip < std::numeric_limits<float>::max()) op.clip = clip;
 
   std::vector<Unary> usual = {{sigmoid}, {tanh}, {tanh}};
   if (cell == Cell::gru) usual.pop_back();
   if (cell == Cell::rnn) usual = {{tanh}};
   std::vector<Unary> given = usual;
-  const std::vector<std::string> names = s.data.words("activations");
+  const std::vector<std::string> names = n.data.words("activations");
   for (size_t i = 0; i < std::min(names.size(), given.size()); ++i) {
     given[i] = {Attributes{{"activations", names[i]}}.choice("activations", kGateActivations)};
   }
@@ -115,17 +115,17 @@ ValueIds recurrent_weights(Builder& b, const Recurrent& op, ValueId w, ValueId r
 
 /// IR puts the batch first, and Recurrent puts it after time and direction.
 template <Cell kCell>
-ValueIds recurrent_sequence(Site& s) {
-  Builder& b = s.b;
-  const Recurrent op = recurrent_of(s, kCell);
+ValueIds recurrent_sequence(NodeReader& n) {
+  Builder& b = n.b;
+  const Recurrent op = recurrent_of(n, kCell);
   const size_t lengths_at = kCell == Cell::lstm ? 3 : 2;
-  if (s.has(lengths_at + 4)) throw Unsupported("brink does not read the peepholes of the withdrawn first version");
-  const ValueId x = transpose(b, s[0], {1, 0, 2});
-  ValueIds inputs = recurrent_weights(b, op, s[lengths_at + 1], s[lengths_at + 2], s[lengths_at + 3]);
+  if (n.has(lengths_at + 4)) throw Unsupported("brink does not read the peepholes of the withdrawn first version");
+  const ValueId x = transpose(b, n[0], {1, 0, 2});
+  ValueIds inputs = recurrent_weights(b, op, n[lengths_at + 1], n[lengths_at + 2], n[lengths_at + 3]);
   inputs.insert(inputs.begin(), x);
-  inputs.push_back(is_all(b, s[lengths_at], b.shape(x)[0]) ? ValueId{} : cast(b, s[lengths_at], ElementType::i32));
+  inputs.push_back(is_all(b, n[lengths_at], b.shape(x)[0]) ? ValueId{} : cast(b, n[lengths_at], ElementType::i32));
   for (size_t i = 1; i < lengths_at; ++i)
-    inputs.push_back(is_all(b, s[i], 0) ? ValueId{} : transpose(b, s[i], {1, 0, 2}));
+    inputs.push_back(is_all(b, n[i], 0) ? ValueId{} : transpose(b, n[i], {1, 0, 2}));
 
   ValueIds outputs = b.emit_all(op, inputs);
   for (size_t i = 0; i < outputs.size(); ++i)
@@ -135,16 +135,16 @@ ValueIds recurrent_sequence(Site& s) {
 
 /// A sequence of one step.
 template <Cell kCell>
-ValueIds recurrent_cell(Site& s) {
-  Builder& b = s.b;
-  const Recurrent op = recurrent_of(s, kCell);
+ValueIds recurrent_cell(NodeReader& n) {
+  Builder& b = n.b;
+  const Recurrent op = recurrent_of(n, kCell);
   const size_t weights_at = kCell == Cell::lstm ? 3 : 2;
-  if (s.data.word("weights_format", "fico") != "fico") s.data.refuse("weights_format");
-  if (s.data.flag("input_forget")) s.data.refuse("input_forget");
-  if (s.has(weights_at + 3) && !is_all(b, s[weights_at + 3], 0)) throw Unsupported("brink does not read its peepholes");
-  const auto lifted = [&](size_t input) { return unsqueeze(b, s[input], {0}); };
+  if (n.data.word("weights_format", "fico") != "fico") n.data.refuse("weights_format");
+  if (n.data.flag("input_forget")) n.data.refuse("input_forget");
+  if (n.has(weights_at + 3) && !is_all(b, n[weights_at + 3], 0)) throw Unsupported("brink does not read its peepholes");
+  const auto lifted = [&](size_t input) { return unsqueeze(b, n[input], {0}); };
   ValueIds inputs = recurrent_weights(b, op, lifted(weights_at), lifted(weights_at + 1),
-                                      s.has(weights_at + 2) ? lifted(weights_at + 2) : ValueId{});
+                                      n.has(weights_at + 2) ? lifted(weights_at + 2) : ValueId{});
   inputs.insert(inputs.begin(), lifted(0));
   inputs.emplace_back();
   for (size_t i = 1; i < weights_at; ++i) inputs.push_back(lifted(i));
@@ -175,42 +175,42 @@ ValueIds decode_greedily(Builder& b, ValueId scores, ValueId lengths, ValueId bl
   return {slice(b, packed, 1, 0, -1), reduce(b, Reduce::Function::sum, kept, {1}, false)};
 }
 
-ValueId last_class(Site& s) { return sub(s.b, size_of_axis(s.b, s[0], 2), integers(s.b, {1})); }
+ValueId last_class(NodeReader& n) { return sub(n.b, size_of_axis(n.b, n[0], 2), integers(n.b, {1})); }
 
-ValueId ctc_decoder(Site& s) {
-  Builder& b = s.b;
+ValueId ctc_decoder(NodeReader& n) {
+  Builder& b = n.b;
   // A sequence ends at the first zero of its mask.
-  const ValueId zeros = cast(b, binary(b, B::equal, s[1], scalar_like(b, s[1], 0)), ElementType::i64);
+  const ValueId zeros = cast(b, binary(b, B::equal, n[1], scalar_like(b, n[1], 0)), ElementType::i64);
   const ValueId running =
       binary(b, B::equal, b.emit(CumSum{}, {zeros, scalar_like(b, zeros, 0)}), scalar_like(b, zeros, 0));
   const ValueId lengths = reduce(b, Reduce::Function::sum, cast(b, running, ElementType::i64), {0}, false);
-  const ValueIds decoded = decode_greedily(b, transpose(b, s[0], {1, 0, 2}), lengths, last_class(s),
-                                           s.data.flag("ctc_merge_repeated", true));
-  return unsqueeze(b, cast(b, decoded[0], b.element(s[0])), {2, 3});
+  const ValueIds decoded = decode_greedily(b, transpose(b, n[0], {1, 0, 2}), lengths, last_class(n),
+                                           n.data.flag("ctc_merge_repeated", true));
+  return unsqueeze(b, cast(b, decoded[0], b.element(n[0])), {2, 3});
 }
 
-ValueIds ctc_decoder_with_lengths(Site& s) {
+ValueIds ctc_decoder_with_lengths(NodeReader& n) {
   const ValueIds decoded =
-      decode_greedily(s.b, s[0], s[1], s.has(2) ? s.list(2) : last_class(s), s.data.flag("merge_repeated", true));
-  return {cast(s.b, decoded[0], s.element("classes_index_type", "i32")),
-          cast(s.b, decoded[1], s.element("sequence_length_type", "i32"))};
+      decode_greedily(n.b, n[0], n[1], n.has(2) ? n.list(2) : last_class(n), n.data.flag("merge_repeated", true));
+  return {cast(n.b, decoded[0], n.element("classes_index_type", "i32")),
+          cast(n.b, decoded[1], n.element("sequence_length_type", "i32"))};
 }
 
 }  // namespace
 
-LayerReaders sequence_readers() {
+Translations sequence_translations() {
   return {
       {"CTCGreedyDecoder", ctc_decoder},
       {"CTCGreedyDecoderSeqLen", ctc_decoder_with_lengths},
-      {"Einsum", [](Site& s) { return einsum(s.b, s.data.text("equation"), s.inputs); }},
+      {"Einsum", [](NodeReader& n) { return einsum(n.b, n.data.text("equation"), n.inputs); }},
       {"GRUCell", recurrent_cell<Cell::gru>},
       {"GRUSequence", recurrent_sequence<Cell::gru>},
       {"LSTMCell", recurrent_cell<Cell::lstm>},
       {"LSTMSequence", recurrent_sequence<Cell::lstm>},
       {"MatMul", matrix_product},
       {"ReverseSequence",
-       [](Site& s) {
-         return reverse_sequence(s.b, s[0], s[1], s.data.integer("batch_axis"), s.data.integer("seq_axis"));
+       [](NodeReader& n) {
+         return reverse_sequence(n.b, n[0], n[1], n.data.integer("batch_axis"), n.data.integer("seq_axis"));
        }},
       {"RNNCell", recurrent_cell<Cell::rnn>},
       {"RNNSequence", recurrent_sequence<Cell::rnn>},

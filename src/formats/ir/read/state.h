@@ -7,8 +7,8 @@ namespace brink::formats::ir {
 /// Turns pairs of ReadValue and Assign into the graph's states.
 class Variables {
  public:
-  ValueId read(Site& site);
-  ValueId assign(Site& site);
+  ValueId read(NodeReader& n);
+  ValueId assign(NodeReader& n);
   /// Throws Unsupported if a state that `graph` kept is assigned a value of another shape.
   void check(const Graph& graph) const;
 

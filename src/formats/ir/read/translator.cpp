@@ -10,9 +10,9 @@
 namespace brink::formats::ir {
 namespace {
 
-constexpr std::array kFamilies{control_flow_readers, detection_readers, elementwise_readers,
-                               indexing_readers,     reduction_readers, sequence_readers,
-                               shape_readers,        signal_readers,    spatial_readers};
+constexpr std::array kFamilies{control_flow_translations, detection_translations, elementwise_translations,
+                               indexing_translations,     reduction_translations, sequence_translations,
+                               shape_translations,        signal_translations,    layer_translations};
 
 std::optional<int64_t> opset_of(const Layer& layer) {
   constexpr std::string_view kPrefix = "opset";
@@ -37,8 +37,8 @@ TensorType parameter_type(const Layer& layer, int64_t version) {
 
 }  // namespace
 
-NetworkReader::NetworkReader(const Document& document, const WeightsReader& weights, const Layers& layers,
-                             const ReadOptions& options)
+NetworkTranslator::NetworkTranslator(const Document& document, const WeightsReader& weights, const Layers& layers,
+                                     const ReadOptions& options)
     : document_(&document),
       weights_(&weights),
       layers_(&layers),
@@ -48,9 +48,10 @@ NetworkReader::NetworkReader(const Document& document, const WeightsReader& weig
   add_operations();
 }
 
-Graph NetworkReader::read_model(const Document& document, const WeightsReader& weights, const ReadOptions& options) {
+Graph NetworkTranslator::read_model(const Document& document, const WeightsReader& weights,
+                                    const ReadOptions& options) {
   const Layers& layers = document.layers;
-  NetworkReader reader(document, weights, layers, options);
+  NetworkTranslator reader(document, weights, layers, options);
   reader.variables_.emplace();
   reader.order_assignments();
   reader.source_.name = document.name;
@@ -66,9 +67,9 @@ Graph NetworkReader::read_model(const Document& document, const WeightsReader& w
   return graph;
 }
 
-Graph NetworkReader::read_body(const Subnetwork& body, const std::vector<std::pair<size_t, TensorType>>& parameters,
-                               const std::vector<size_t>& results) const {
-  NetworkReader reader(*document_, *weights_, body.layers, body_options_);
+Graph NetworkTranslator::read_body(const Subnetwork& body, const std::vector<std::pair<size_t, TensorType>>& parameters,
+                                   const std::vector<size_t>& results) const {
+  NetworkTranslator reader(*document_, *weights_, body.layers, body_options_);
   for (const auto& [layer, type] : parameters) reader.add_parameter(layer, type);
   for (const size_t layer : results) {
     reader.source_.outputs.emplace_back(format("{}", reader.source_.outputs.size()), reader.add_result(layer));
@@ -76,33 +77,33 @@ Graph NetworkReader::read_body(const Subnetwork& body, const std::vector<std::pa
   return import_graph(reader.source_, reader, body_options_);
 }
 
-ValueIds NetworkReader::read_layer(Site& site) {
+ValueIds NetworkTranslator::read_layer(NodeReader& n) {
   static const auto readers = [] {
-    std::unordered_map<std::string, LayerReader> by_type;
+    std::unordered_map<std::string, Translation> by_type;
     for (const auto family : kFamilies) {
-      for (const LayerReader& reader : family()) by_type.emplace(lower_case(reader.type), reader);
+      for (const Translation& reader : family()) by_type.emplace(lower_case(reader.type), reader);
     }
     return by_type;
   }();
-  const auto reader = readers.find(lower_case(site.layer.type));
+  const auto reader = readers.find(lower_case(n.layer.type));
   if (reader == readers.end()) throw Unsupported("{}", kNoSuchOperator);
-  if (site.data.word("auto_broadcast", "") == "pdpd") site.data.refuse("auto_broadcast");
-  if (!site.data.has(kWorkaround)) return reader->second(site);
-  if (site.data.integer(kWorkaround) != kWorkaroundVersion) site.data.refuse(kWorkaround);
-  return {site[site.layer.is("Select") ? 2 : 0]};
+  if (n.data.word("auto_broadcast", "") == "pdpd") n.data.refuse("auto_broadcast");
+  if (!n.data.has(kWorkaround)) return reader->second(n);
+  if (n.data.integer(kWorkaround) != kWorkaroundVersion) n.data.refuse(kWorkaround);
+  return {n[n.layer.is("Select") ? 2 : 0]};
 }
 
-Variables& NetworkReader::variables() {
+Variables& NetworkTranslator::variables() {
   if (!variables_) throw Unsupported("brink keeps no state inside a body");
   return *variables_;
 }
 
-void NetworkReader::add_parameter(size_t layer, TensorType type) {
+void NetworkTranslator::add_parameter(size_t layer, TensorType type) {
   if ((*layers_)[layer].outputs.size() != 1) throw InvalidModel("input '{}' needs one port", (*layers_)[layer].name);
   source_.inputs.emplace_back(names_[{layer}], std::move(type));
 }
 
-std::string NetworkReader::add_result(size_t layer) {
+std::string NetworkTranslator::add_result(size_t layer) {
   const Layer& result = (*layers_)[layer];
   if (result.inputs.size() != 1) throw InvalidModel("output '{}' needs one port", result.name);
   const Wire wire = result.inputs[0];
@@ -112,7 +113,7 @@ std::string NetworkReader::add_result(size_t layer) {
   return source_.nodes.back().outputs[0];
 }
 
-void NetworkReader::add_operations() {
+void NetworkTranslator::add_operations() {
   for (size_t i = 0; i < layers_->size(); ++i) {
     const Layer& layer = (*layers_)[i];
     read_wires_.insert(layer.inputs.begin(), layer.inputs.end());
@@ -129,7 +130,7 @@ void NetworkReader::add_operations() {
 }
 
 /// No output depends on an Assign. It is imported all the same, and after the ReadValue that opens its variable.
-void NetworkReader::order_assignments() {
+void NetworkTranslator::order_assignments() {
   std::unordered_map<std::string, std::string> values;
   for (size_t i = 0; i < layers_->size(); ++i) {
     const Layer& layer = (*layers_)[i];
@@ -145,7 +146,7 @@ void NetworkReader::order_assignments() {
   }
 }
 
-void NetworkReader::add_node(size_t layer, std::vector<std::string> outputs) {
+void NetworkTranslator::add_node(size_t layer, std::vector<std::string> outputs) {
   const Layer& source = (*layers_)[layer];
   SourceNode node{{source.name, source.type}, {}, std::move(outputs)};
   for (const Wire input : source.inputs) node.inputs.push_back(names_[input]);
@@ -153,7 +154,7 @@ void NetworkReader::add_node(size_t layer, std::vector<std::string> outputs) {
   node_layers_.push_back(layer);
 }
 
-ValueIds NetworkReader::translate(size_t index, Builder& builder, const ValueIds& inputs) {
+ValueIds NetworkTranslator::translate(size_t index, Builder& builder, const ValueIds& inputs) {
   const size_t position = node_layers_[index];
   const Layer& layer = (*layers_)[position];
   if (layer.is("Result")) {
@@ -166,17 +167,17 @@ ValueIds NetworkReader::translate(size_t index, Builder& builder, const ValueIds
   const auto opset = opset_of(layer);
   if (!opset) throw Unsupported("{}: it is a custom layer from '{}'", kNoSuchOperator, layer.version);
 
-  Site site{*this, builder, layer, layer.data, *opset};
-  for (const ValueId input : inputs) site.inputs.push_back(widened(builder, input));
+  NodeReader n{*this, builder, layer, layer.data, *opset};
+  for (const ValueId input : inputs) n.inputs.push_back(widened(builder, input));
   for (size_t port = 0; port < layer.outputs.size(); ++port) {
-    site.wanted.push_back(has_chosen_outputs_ || read_wires_.contains({position, port}));
+    n.wanted.push_back(has_chosen_outputs_ || read_wires_.contains({position, port}));
   }
-  const ValueIds outputs = read_layer(site);
+  const ValueIds outputs = read_layer(n);
   name_outputs(position, builder.graph(), outputs);
   return outputs;
 }
 
-void NetworkReader::name_outputs(size_t layer, Graph& graph, const ValueIds& outputs) const {
+void NetworkTranslator::name_outputs(size_t layer, Graph& graph, const ValueIds& outputs) const {
   for (size_t port = 0; port < std::min(outputs.size(), (*layers_)[layer].outputs.size()); ++port) {
     if (!outputs[port]) continue;
     graph.add_name(outputs[port], {names_[{layer, port}]});
@@ -186,7 +187,7 @@ void NetworkReader::name_outputs(size_t layer, Graph& graph, const ValueIds& out
   }
 }
 
-std::shared_ptr<const ops::SourceOperator> NetworkReader::source_operator(size_t index) {
+std::shared_ptr<const ops::SourceOperator> NetworkTranslator::source_operator(size_t index) {
   const Layer& layer = (*layers_)[node_layers_[index]];
   if (layer.is("Result") || layer.is("ReadValue") || layer.is("Assign")) return nullptr;
   if (!layer.bodies.empty()) throw Unsupported("a custom operator cannot have a body");
@@ -202,7 +203,7 @@ std::shared_ptr<const ops::SourceOperator> NetworkReader::source_operator(size_t
   return std::make_shared<const ops::SourceOperator>(std::move(op));
 }
 
-ValueIds NetworkReader::emit_custom(size_t index, Builder& builder, const ops::Custom& op, const ValueIds& inputs) {
+ValueIds NetworkTranslator::emit_custom(size_t index, Builder& builder, const ops::Custom& op, const ValueIds& inputs) {
   ValueIds operands;
   for (const ValueId input : inputs) operands.push_back(widened(builder, input));
   const ValueIds outputs = builder.emit_all(op, std::move(operands));
@@ -210,7 +211,7 @@ ValueIds NetworkReader::emit_custom(size_t index, Builder& builder, const ops::C
   return outputs;
 }
 
-Tensor NetworkReader::constant(const std::string& name) {
+Tensor NetworkTranslator::constant(const std::string& name) {
   const Layer& layer = (*layers_)[wires_.at(name).layer];
   try {
     return weights_->read(layer);
@@ -219,7 +220,7 @@ Tensor NetworkReader::constant(const std::string& name) {
   }
 }
 
-std::optional<TensorType> NetworkReader::declared_type(const std::string& name) const {
+std::optional<TensorType> NetworkTranslator::declared_type(const std::string& name) const {
   const auto wire = wires_.find(name);
   if (wire == wires_.end()) return std::nullopt;
   const OutputPort& port = (*layers_)[wire->second.layer].outputs[wire->second.port];
@@ -230,7 +231,7 @@ std::optional<TensorType> NetworkReader::declared_type(const std::string& name) 
 std::vector<std::string> operator_names() {
   std::vector<std::string> names{"Parameter", "Const", "Constant", "Result"};
   for (const auto family : kFamilies) {
-    for (const LayerReader& reader : family()) names.emplace_back(reader.type);
+    for (const Translation& reader : family()) names.emplace_back(reader.type);
   }
   return names;
 }

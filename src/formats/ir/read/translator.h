@@ -10,7 +10,7 @@
 namespace brink::formats::ir {
 
 /// Imports the layers of a model, or of one body.
-class NetworkReader final : private Translator {
+class NetworkTranslator final : private Translator {
  public:
   static Graph read_model(const Document& document, const WeightsReader& weights, const ReadOptions& options);
 
@@ -19,7 +19,7 @@ class NetworkReader final : private Translator {
                   const std::vector<size_t>& results) const;
 
   /// Throws Unsupported for a type of layer that brink lacks.
-  static ValueIds read_layer(Site& site);
+  static ValueIds read_layer(NodeReader& n);
 
   const Document& document() const { return *document_; }
   const WeightsReader& weights() const { return *weights_; }
@@ -27,8 +27,8 @@ class NetworkReader final : private Translator {
   Variables& variables();
 
  private:
-  NetworkReader(const Document& document, const WeightsReader& weights, const Layers& layers,
-                const ReadOptions& options);
+  NetworkTranslator(const Document& document, const WeightsReader& weights, const Layers& layers,
+                    const ReadOptions& options);
 
   void add_parameter(size_t layer, TensorType type);
   /// Returns the tensor that the Result gives.

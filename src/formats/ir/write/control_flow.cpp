@@ -9,16 +9,16 @@ namespace {
 
 Wire always(LayerList& w) { return w.constant(filled(ElementType::boolean, {}, 1)); }
 
-Wires add_with_bodies(NodeSite& s, std::string_view type, int opset, Wires inputs, std::vector<Subnetwork> bodies) {
+Wires add_with_bodies(NodeWriter& n, std::string_view type, int opset, Wires inputs, std::vector<Subnetwork> bodies) {
   ElementTypes types;
-  for (size_t i = 0; i < s.node.outputs.size(); ++i) types.push_back(s.output(i).element);
-  const Wires outputs = s.w.add_all(type, opset, std::move(inputs), {}, types);
-  s.w.layer({s.w.size() - 1}).bodies = std::move(bodies);
+  for (size_t i = 0; i < n.node.outputs.size(); ++i) types.push_back(n.output(i).element);
+  const Wires outputs = n.w.add_all(type, opset, std::move(inputs), {}, types);
+  n.w.layer({n.w.size() - 1}).bodies = std::move(bodies);
   return outputs;
 }
 
-Subnetwork branch(const NodeSite& s, const Graph& graph) {
-  NetworkWriter w = s.w.for_body(graph);
+Subnetwork branch(const NodeWriter& n, const Graph& graph) {
+  NetworkWriter w = n.w.for_body(graph);
   for (const Port& input : graph.inputs()) w.add_parameter(input);
   w.add_nodes();
   Wires results;
@@ -31,36 +31,36 @@ Subnetwork branch(const NodeSite& s, const Graph& graph) {
   return body;
 }
 
-Wires write_if(NodeSite& s, const ops::If& op) {
-  Wires inputs{s.scalar(0)};
-  for (size_t i = 1; i < s.in.size(); ++i) inputs.push_back(s[i]);
-  return add_with_bodies(s, "If", 8, inputs, {branch(s, *op.then_body), branch(s, *op.else_body)});
+Wires write_if(NodeWriter& n, const ops::If& op) {
+  Wires inputs{n.scalar(0)};
+  for (size_t i = 1; i < n.in.size(); ++i) inputs.push_back(n[i]);
+  return add_with_bodies(n, "If", 8, inputs, {branch(n, *op.then_body), branch(n, *op.else_body)});
 }
 
 /// To IR a negative count means no limit. A count too large for OpenVINO's 32 bits means the same.
-Wire trip_count(NodeSite& s) {
+Wire trip_count(NodeWriter& n) {
   constexpr int64_t kEndless = 1 << 30;
-  LayerList& w = s.w;
-  if (!s.has(0)) return w.integer(-1);
-  if (const auto limit = s.in.integers(0))
+  LayerList& w = n.w;
+  if (!n.has(0)) return w.integer(-1);
+  if (const auto limit = n.in.integers(0))
     return w.integer(limit->at(0) >= kEndless ? -1 : std::max<int64_t>(limit->at(0), 0));
-  const Wire count = w.convert(s.scalar(0), ElementType::i64);
-  if (const auto size = s.in.dims(0); size && provably_at_most(0, size->at(0))) return count;
+  const Wire count = w.convert(n.scalar(0), ElementType::i64);
+  if (const auto size = n.in.dims(0); size && provably_at_most(0, size->at(0))) return count;
   const Wire is_finite = w.combine("Less", count, w.integer(kEndless), ElementType::boolean);
   return w.select(is_finite, w.combine("Maximum", count, w.integer(0)), w.integer(-1));
 }
 
-Subnetwork loop_body(const NodeSite& s, const ops::Loop& op) {
+Subnetwork loop_body(const NodeWriter& n, const ops::Loop& op) {
   const Graph& graph = *op.body;
   const std::vector<Port>& inputs = graph.inputs();
-  NetworkWriter w = s.w.for_body(graph);
+  NetworkWriter w = n.w.for_body(graph);
   w.bind(inputs[0].value, w.parameter(inputs[0].name, ElementType::i64, {}));
   for (size_t i = 2; i < inputs.size(); ++i) w.add_parameter(inputs[i]);
   // The body runs only while its condition holds.
   w.bind(inputs[1].value, always(w));
   w.add_nodes();
 
-  Wires results{s.has(1) ? w[graph.outputs()[0].value] : always(w)};
+  Wires results{n.has(1) ? w[graph.outputs()[0].value] : always(w)};
   for (size_t i = 1; i < graph.outputs().size(); ++i) {
     const Wire value = w[graph.outputs()[i].value];
     results.push_back(i <= op.carried ? value : w.add("Unsqueeze", 1, {value, w.integers({0})}));
@@ -78,14 +78,14 @@ Subnetwork loop_body(const NodeSite& s, const ops::Loop& op) {
   return body;
 }
 
-Wires write_loop(NodeSite& s, const ops::Loop& op) {
-  Wires inputs{trip_count(s), s.has(1) ? s.scalar(1) : always(s.w)};
-  for (size_t i = 2; i < s.in.size(); ++i) inputs.push_back(s[i]);
-  return add_with_bodies(s, "Loop", 5, inputs, {loop_body(s, op)});
+Wires write_loop(NodeWriter& n, const ops::Loop& op) {
+  Wires inputs{trip_count(n), n.has(1) ? n.scalar(1) : always(n.w)};
+  for (size_t i = 2; i < n.in.size(); ++i) inputs.push_back(n[i]);
+  return add_with_bodies(n, "Loop", 5, inputs, {loop_body(n, op)});
 }
 
 }  // namespace
 
-Wires write_control_flow(NodeSite& site) { return write_with(site, write_if, write_loop); }
+Wires write_control_flow(NodeWriter& n) { return write_with(n, write_if, write_loop); }
 
 }  // namespace brink::formats::ir

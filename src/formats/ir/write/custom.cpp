@@ -33,16 +33,16 @@ void add_attribute(Layer& layer, const ops::CustomAttribute& attribute) {
   blob.constant = attribute.tensor ? attribute.tensor : Tensor::copy_of(ElementType::u8, {std::ssize(bytes)}, bytes);
 }
 
-Wires custom_layer(NodeSite& site, const ops::Custom& op) {
+Wires custom_layer(NodeWriter& n, const ops::Custom& op) {
   Wires inputs;
-  for (size_t i = 0; i < site.in.size(); ++i) {
-    if (!site.has(i)) throw Unsupported("IR cannot leave out its input {}; write ONNX", i);
-    inputs.push_back(site[i]);
+  for (size_t i = 0; i < n.in.size(); ++i) {
+    if (!n.has(i)) throw Unsupported("IR cannot leave out its input {}; write ONNX", i);
+    inputs.push_back(n[i]);
   }
   std::vector<ElementType> elements;
-  for (size_t i = 0; i < site.node.outputs.size(); ++i) elements.push_back(site.output(i).element);
-  Wires outputs = site.w.add_all(op.source->type, 1, std::move(inputs), {}, elements);
-  Layer& layer = site.w.layer(outputs.at(0));
+  for (size_t i = 0; i < n.node.outputs.size(); ++i) elements.push_back(n.output(i).element);
+  Wires outputs = n.w.add_all(op.source->type, 1, std::move(inputs), {}, elements);
+  Layer& layer = n.w.layer(outputs.at(0));
   layer.version = op.source->written_domain();
   for (const ops::CustomAttribute& attribute : op.source->attributes) add_attribute(layer, attribute);
   return outputs;
@@ -50,6 +50,6 @@ Wires custom_layer(NodeSite& site, const ops::Custom& op) {
 
 }  // namespace
 
-Wires write_custom(NodeSite& site) { return write_with(site, custom_layer); }
+Wires write_custom(NodeWriter& n) { return write_with(n, custom_layer); }
 
 }  // namespace brink::formats::ir

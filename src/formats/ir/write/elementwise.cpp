@@ -53,44 +53,44 @@ Wire unary_with_parameters(LayerList& w, const Unary& op, Wire x) {
   }
 }
 
-Wires write_unary(NodeSite& s, const Unary& op) {
+Wires write_unary(NodeWriter& n, const Unary& op) {
   // Among other element-wise layers, OpenVINO's IsNaN and IsInf spoil the tensor that they test. Comparisons do not.
-  if (op.function == Unary::Function::is_nan) return {s.w.combine("NotEqual", s[0], s[0], kBool)};
+  if (op.function == Unary::Function::is_nan) return {n.w.combine("NotEqual", n[0], n[0], kBool)};
   // OpenVINO takes integers through f32 for ReLU, and cannot negate unsigned ones.
-  if (LayerList& w = s.w; !is_float(s.in.element(0))) {
-    if (op.function == Unary::Function::relu) return {w.combine("Maximum", s[0], w.scalar_like(s[0], 0))};
+  if (LayerList& w = n.w; !is_float(n.in.element(0))) {
+    if (op.function == Unary::Function::relu) return {w.combine("Maximum", n[0], w.scalar_like(n[0], 0))};
     if (op.function == Unary::Function::neg) {
-      const Wire x = promoted(w, s[0]);
-      return {demoted(w, w.combine("Subtract", w.scalar_like(x, 0), x), s.output().element)};
+      const Wire x = promoted(w, n[0]);
+      return {demoted(w, w.combine("Subtract", w.scalar_like(x, 0), x), n.output().element)};
     }
     if (rounds_integers(op.function)) {
       const auto* layer = find_layer(kUnaryLayers, op.function);
-      return {w.convert(w.add(layer->type, layer->opset, {w.convert(s[0], ElementType::f32)}), s.output().element)};
+      return {w.convert(w.add(layer->type, layer->opset, {w.convert(n[0], ElementType::f32)}), n.output().element)};
     }
   }
-  if (op.function == Unary::Function::neg) return {s.w.add("Negative", 1, {kept_from_merging(s.w, s[0])})};
+  if (op.function == Unary::Function::neg) return {n.w.add("Negative", 1, {kept_from_merging(n.w, n[0])})};
   if (const auto* layer = find_layer(kUnaryLayers, op.function))
-    return {s.w.add(layer->type, layer->opset, {s[0]}, {}, s.output().element)};
-  return {unary_with_parameters(s.w, op, s[0])};
+    return {n.w.add(layer->type, layer->opset, {n[0]}, {}, n.output().element)};
+  return {unary_with_parameters(n.w, op, n[0])};
 }
 
-Wire prelu(NodeSite& s) {
-  LayerList& w = s.w;
-  const Wire x = s[0];
-  if (!s.in.all_ranked() || s.in.rank(1) > s.in.rank(0) || !compatible(s.in.shape(0), s.output().shape)) {
-    return w.select(w.combine("Less", x, w.scalar_like(x, 0), kBool), w.combine("Multiply", x, s[1]), x);
+Wire prelu(NodeWriter& n) {
+  LayerList& w = n.w;
+  const Wire x = n[0];
+  if (!n.in.all_ranked() || n.in.rank(1) > n.in.rank(0) || !compatible(n.in.shape(0), n.output().shape)) {
+    return w.select(w.combine("Less", x, w.scalar_like(x, 0), kBool), w.combine("Multiply", x, n[1]), x);
   }
   // IR may lay a plain list of slopes along the channels, not along the last axis.
-  if (s.in.rank(1) != 1 || s.in.rank(0) < 3) return w.add("PReLU", 1, {x, s[1]});
-  Ints sizes(s.in.rank(0), 1);
+  if (n.in.rank(1) != 1 || n.in.rank(0) < 3) return w.add("PReLU", 1, {x, n[1]});
+  Ints sizes(n.in.rank(0), 1);
   sizes.back() = -1;
-  return w.add("PReLU", 1, {x, w.reshape(s[1], sizes)});
+  return w.add("PReLU", 1, {x, w.reshape(n[1], sizes)});
 }
 
 template <class Test>
-bool is_constant_with(const NodeSite& s, size_t input, Test test) {
-  if (s.in.constant(input) == nullptr) return false;
-  const std::vector<double> values = to_reals(s.in[input]);
+bool is_constant_with(const NodeWriter& n, size_t input, Test test) {
+  if (n.in.constant(input) == nullptr) return false;
+  const std::vector<double> values = to_reals(n.in[input]);
   return std::all_of(values.begin(), values.end(), test);
 }
 
@@ -100,47 +100,47 @@ Wire plain_binary_layer(LayerList& w, Binary::Function function, Wire a, Wire b,
   return w.add(layer->type, layer->opset, {a, b}, {{"auto_broadcast", "numpy"}}, result);
 }
 
-Wire float_arithmetic(NodeSite& s, Binary::Function function) {
+Wire float_arithmetic(NodeWriter& n, Binary::Function function) {
   using enum Binary::Function;
-  LayerList& w = s.w;
-  const ElementType type = s.output().element;
+  LayerList& w = n.w;
+  const ElementType type = n.output().element;
   if (function == mod || function == fmod) {
     const ElementType wide = is_half(type) ? ElementType::f32 : type;
-    const Wire a = w.convert(s[0], wide), b = w.convert(s[1], wide);
+    const Wire a = w.convert(n[0], wide), b = w.convert(n[1], wide);
     return w.convert(float_remainder(w, a, b, function == mod), type);
   }
-  Wire a = s[0], b = s[1];
+  Wire a = n[0], b = n[1];
   if (w.value(b)) a = kept_from_merging(w, a);
   if (w.value(a)) b = kept_from_merging(w, b);
   if (function != div) return plain_binary_layer(w, function, a, b, type);
   const bool must_be_exact =
-      s.w.is_decisive(s.node.outputs[0]) && !is_half(type) && !has_exact_reciprocals(s.in.constant(1));
+      n.w.is_decisive(n.node.outputs[0]) && !is_half(type) && !has_exact_reciprocals(n.in.constant(1));
   return must_be_exact ? rounded_quotient(w, a, b) : w.combine("Divide", a, b);
 }
 
 /// The exponent may be of another type.
-Wire power_of(NodeSite& s) {
-  LayerList& w = s.w;
-  const ElementType type = s.output().element;
-  const bool is_whole = !is_float(s.in.element(1)) ||
-                        is_constant_with(s, 1, [](double x) { return x >= 0 && x <= INT32_MAX && x == std::floor(x); });
+Wire power_of(NodeWriter& n) {
+  LayerList& w = n.w;
+  const ElementType type = n.output().element;
+  const bool is_whole = !is_float(n.in.element(1)) ||
+                        is_constant_with(n, 1, [](double x) { return x >= 0 && x <= INT32_MAX && x == std::floor(x); });
   if (!is_float(type) && is_whole) {
-    const Wire base = promoted(w, s[0]);
-    return demoted(w, integer_power(w, base, w.convert(s[1], w.element(base))), type);
+    const Wire base = promoted(w, n[0]);
+    return demoted(w, integer_power(w, base, w.convert(n[1], w.element(base))), type);
   }
-  const ElementType common = s.in.element(is_float(type) ? 0 : 1);
-  const Wire base = w.convert(s[0], common), exponent = w.convert(s[1], common);
+  const ElementType common = n.in.element(is_float(type) ? 0 : 1);
+  const Wire base = w.convert(n[0], common), exponent = w.convert(n[1], common);
   return w.convert(w.combine("Power", base, exponent), type);
 }
 
-Wire integer_arithmetic(NodeSite& s, Binary::Function function) {
+Wire integer_arithmetic(NodeWriter& n, Binary::Function function) {
   using enum Binary::Function;
-  LayerList& w = s.w;
-  const ElementType type = s.output().element;
-  const Wire a = promoted(w, s[0]);
-  const Wire b = promoted(w, s[1]);
+  LayerList& w = n.w;
+  const ElementType type = n.output().element;
+  const Wire a = promoted(w, n[0]);
+  const Wire b = promoted(w, n[1]);
   // Sizes are taken to be small, and OpenVINO can follow them only through a plain layer.
-  const bool may_be_long = size_of(type) >= sizeof(std::int32_t) && !s.in.dims(0);
+  const bool may_be_long = size_of(type) >= sizeof(std::int32_t) && !n.in.dims(0);
   if (may_be_long && (function == div || function == mod || function == fmod)) {
     const IntegerDivision division = long_division(w, a, b, function == mod);
     return function == div ? division.quotient : division.remainder;
@@ -150,65 +150,65 @@ Wire integer_arithmetic(NodeSite& s, Binary::Function function) {
 }
 
 /// The processor takes the amount modulo 32, where all the bits should be gone.
-Wire shifted(NodeSite& s, Binary::Function function) {
+Wire shifted(NodeWriter& n, Binary::Function function) {
   constexpr double kLongest = 31;
-  LayerList& w = s.w;
-  const auto by = [&](Wire amount) { return plain_binary_layer(w, function, s[0], amount, s.output().element); };
-  if (is_constant_with(s, 1, [](double amount) { return amount >= 0 && amount <= kLongest; })) return by(s[1]);
-  const Wire longest = w.scalar_like(s[1], kLongest);
-  const Wire fits = w.combine("LogicalAnd", w.combine("GreaterEqual", s[1], w.scalar_like(s[1], 0), kBool),
-                              w.combine("LessEqual", s[1], longest, kBool));
-  if (function == Binary::Function::shift_right) return by(w.select(fits, s[1], longest));
-  return w.select(fits, by(s[1]), w.scalar_like(s[0], 0));
+  LayerList& w = n.w;
+  const auto by = [&](Wire amount) { return plain_binary_layer(w, function, n[0], amount, n.output().element); };
+  if (is_constant_with(n, 1, [](double amount) { return amount >= 0 && amount <= kLongest; })) return by(n[1]);
+  const Wire longest = w.scalar_like(n[1], kLongest);
+  const Wire fits = w.combine("LogicalAnd", w.combine("GreaterEqual", n[1], w.scalar_like(n[1], 0), kBool),
+                              w.combine("LessEqual", n[1], longest, kBool));
+  if (function == Binary::Function::shift_right) return by(w.select(fits, n[1], longest));
+  return w.select(fits, by(n[1]), w.scalar_like(n[0], 0));
 }
 
 /// How attention finds a row that is wholly masked. OpenVINO's maximum of such a row is the lowest finite float.
-bool tests_for_masked_rows(const NodeSite& s) {
-  const Node* source = s.w.graph().producer(s.node.inputs[0]);
+bool tests_for_masked_rows(const NodeWriter& n) {
+  const Node* source = n.w.graph().producer(n.node.inputs[0]);
   const auto* reduction = source != nullptr ? source->op.as<Reduce>() : nullptr;
   return reduction != nullptr && reduction->function == Reduce::Function::max &&
-         is_constant_with(s, 1, [](double x) { return std::isinf(x) && x < 0; });
+         is_constant_with(n, 1, [](double x) { return std::isinf(x) && x < 0; });
 }
 
-Wires write_binary(NodeSite& s, const Binary& op) {
+Wires write_binary(NodeWriter& n, const Binary& op) {
   using enum Binary::Function;
-  LayerList& w = s.w;
+  LayerList& w = n.w;
   const Binary::Function function = op.function;
-  const ElementType type = s.output().element;
-  if (function == prelu) return {ir::prelu(s)};
-  if (function == equal && tests_for_masked_rows(s)) {
-    const Tensor lowest = filled(s.in.element(1), s.in[1].shape(), std::numeric_limits<float>::lowest());
-    return {w.combine("LessEqual", s[0], w.constant(lowest), kBool)};
+  const ElementType type = n.output().element;
+  if (function == prelu) return {ir::prelu(n)};
+  if (function == equal && tests_for_masked_rows(n)) {
+    const Tensor lowest = filled(n.in.element(1), n.in[1].shape(), std::numeric_limits<float>::lowest());
+    return {w.combine("LessEqual", n[0], w.constant(lowest), kBool)};
   }
   // A bound beyond 32 bits bounds the same once it is cut down.
   const bool orders = function == min || function == max || (type == kBool && function != equal);
-  for (size_t input = 0; input < 2 && !orders; ++input) s.require_32_bits(input);
+  for (size_t input = 0; input < 2 && !orders; ++input) n.require_32_bits(input);
 
-  if (function == pow) return {power_of(s)};
+  if (function == pow) return {power_of(n)};
   constexpr Binary::Function kArithmetic[] = {add, sub, mul, div, mod, fmod};
   if (std::ranges::count(kArithmetic, function) != 0)
-    return {is_float(type) ? float_arithmetic(s, function) : integer_arithmetic(s, function)};
-  if (function == shift_left || function == shift_right) return {shifted(s, function)};
-  return {plain_binary_layer(w, function, s[0], s[1], type)};
+    return {is_float(type) ? float_arithmetic(n, function) : integer_arithmetic(n, function)};
+  if (function == shift_left || function == shift_right) return {shifted(n, function)};
+  return {plain_binary_layer(w, function, n[0], n[1], type)};
 }
 
-Wires write_where(NodeSite& s, const Where&) { return {s.w.select(s[0], s[1], s[2])}; }
+Wires write_where(NodeWriter& n, const Where&) { return {n.w.select(n[0], n[1], n[2])}; }
 
-Wires write_cast(NodeSite& s, const Cast& op) {
-  const Tensor* constant = s.in.constant(0);
+Wires write_cast(NodeWriter& n, const Cast& op) {
+  const Tensor* constant = n.in.constant(0);
   if (constant != nullptr && constant->type() == ElementType::f16 && op.to == ElementType::f32)
-    return {s.w.compressed(*constant)};
-  const Graph& graph = s.w.graph();
-  const Node* source = graph.producer(s.node.inputs[0]);
-  if (is_half(s.in.element(0)) && op.to == ElementType::f32 && source != nullptr && source->op.is<Cast>() &&
+    return {n.w.compressed(*constant)};
+  const Graph& graph = n.w.graph();
+  const Node* source = graph.producer(n.node.inputs[0]);
+  if (is_half(n.in.element(0)) && op.to == ElementType::f32 && source != nullptr && source->op.is<Cast>() &&
       graph.element(source->inputs[0]) == op.to && graph.constant(source->inputs[0]) == nullptr) {
-    return {rounded_to_half(s.w, s.w[source->inputs[0]], s.in.element(0))};
+    return {rounded_to_half(n.w, n.w[source->inputs[0]], n.in.element(0))};
   }
-  return {s.w.convert(s[0], op.to)};
+  return {n.w.convert(n[0], op.to)};
 }
 
 }  // namespace
 
-Wires write_elementwise(NodeSite& site) { return write_with(site, write_unary, write_binary, write_where, write_cast); }
+Wires write_elementwise(NodeWriter& n) { return write_with(n, write_unary, write_binary, write_where, write_cast); }
 
 }  // namespace brink::formats::ir

@@ -26,28 +26,28 @@ Attributes window_attributes(const Window& window) {
 }
 
 /// A grouped layer's weights have a leading axis for the group.
-Wire convolve(NodeSite& s, Wire x, std::string_view type, const Window& window, int64_t groups, Attributes data) {
-  if (groups == 1) return s.w.add(type, 1, {x, product_weights(s)}, std::move(data));
-  Ints sizes{groups, -1, s.in.shape(1)[1].value()};
+Wire convolve(NodeWriter& n, Wire x, std::string_view type, const Window& window, int64_t groups, Attributes data) {
+  if (groups == 1) return n.w.add(type, 1, {x, product_weights(n)}, std::move(data));
+  Ints sizes{groups, -1, n.in.shape(1)[1].value()};
   sizes.insert(sizes.end(), window.kernel.begin(), window.kernel.end());
-  return s.w.add(format("Group{}", type), 1, {x, s.w.reshape(product_weights(s), sizes)}, std::move(data));
+  return n.w.add(format("Group{}", type), 1, {x, n.w.reshape(product_weights(n), sizes)}, std::move(data));
 }
 
-Wire with_bias(NodeSite& s, Wire y, size_t spatial_rank) {
-  if (!s.has(2)) return y;
-  s.w.port(y).shape = s.output().shape;
+Wire with_bias(NodeWriter& n, Wire y, size_t spatial_rank) {
+  if (!n.has(2)) return y;
+  n.w.port(y).shape = n.output().shape;
   Ints sizes(spatial_rank + 2, 1);
   sizes[1] = -1;
-  return s.w.combine("Add", y, s.w.reshape(s[2], sizes));
+  return n.w.combine("Add", y, n.w.reshape(n[2], sizes));
 }
 
-Wires write_conv(NodeSite& s, const Conv& op) {
+Wires write_conv(NodeWriter& n, const Conv& op) {
   if (op.window.ceil_mode) throw Unsupported("IR's convolutions do not round their size up");
-  return {with_bias(s, convolve(s, s[0], "Convolution", op.window, op.groups, window_attributes(op.window)),
+  return {with_bias(n, convolve(n, n[0], "Convolution", op.window, op.groups, window_attributes(op.window)),
                     op.window.rank())};
 }
 
-Wires write_conv_transpose(NodeSite& s, const ConvTranspose& op) {
+Wires write_conv_transpose(NodeWriter& n, const ConvTranspose& op) {
   // IR extends the result at the end only, and by less than a stride. Any more takes a Pad.
   Window window = op.with_given_pads();
   const size_t rank = window.rank();
@@ -62,10 +62,10 @@ Wires write_conv_transpose(NodeSite& s, const ConvTranspose& op) {
   Attributes data = window_attributes(window);
   data.add({"output_padding", output_padding});
   // OpenVINO would take a Pad into the layer's own pads, as if the stride were 1.
-  const Wire x = s.w.layer(s.w.behind_views(s[0])).is("Pad") ? s.w.opaque_copy(s[0]) : s[0];
-  Wire y = convolve(s, x, "ConvolutionBackpropData", window, op.groups, data);
-  if (before != Ints(rank + 2) || after != Ints(rank + 2)) y = s.w.zero_padded(y, before, after);
-  return {with_bias(s, y, rank)};
+  const Wire x = n.w.layer(n.w.behind_views(n[0])).is("Pad") ? n.w.opaque_copy(n[0]) : n[0];
+  Wire y = convolve(n, x, "ConvolutionBackpropData", window, op.groups, data);
+  if (before != Ints(rank + 2) || after != Ints(rank + 2)) y = n.w.zero_padded(y, before, after);
+  return {with_bias(n, y, rank)};
 }
 
 /// The window, rounding down if that is known to give the same size.
@@ -101,14 +101,14 @@ Wires max_pool_of(LayerList& w, Wire x, const Window& window, bool gives_positio
 
 /// Along with positions, OpenVINO does not work out SAME padding for open sizes. So the input is padded first, and a
 /// padded copy of its own positions translates those that the pool gives.
-Wires max_pool_of_padded(NodeSite& s, const Window& window) {
-  LayerList& w = s.w;
+Wires max_pool_of_padded(NodeWriter& n, const Window& window) {
+  LayerList& w = n.w;
   Ints strides{1, 1}, spans{1, 1};
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     strides.push_back(window.strides[axis]);
     spans.push_back(window.span(axis));
   }
-  const Wire sizes = w.shape_of(s[0]), one = w.integer(1);
+  const Wire sizes = w.shape_of(n[0]), one = w.integer(1);
   const Wire last = w.combine("Subtract", sizes, one);
   // The last window starts this far before the last element.
   const Wire behind = w.combine("FloorMod", last, w.integers(strides));
@@ -122,7 +122,7 @@ Wires max_pool_of_padded(NodeSite& s, const Window& window) {
   Window plain = Window::of(window.kernel);
   plain.strides = window.strides;
   plain.dilations = window.dilations;
-  const Wires pooled = max_pool_of(w, padded(s[0], w.constant(lowest_value(s.in.element(0)))), plain, true);
+  const Wires pooled = max_pool_of(w, padded(n[0], w.constant(lowest_value(n.in.element(0)))), plain, true);
   const Wire count = w.add("ReduceProd", 1, {sizes, w.integers({0})}, {{"keep_dims", false}});
   const Wire positions =
       w.add("Reshape", 1, {w.add("Range", 4, {w.integer(0), count, one}, {{"output_type", "i64"}}), sizes},
@@ -130,12 +130,12 @@ Wires max_pool_of_padded(NodeSite& s, const Window& window) {
   return {pooled[0], w.gather(w.reshape(padded(positions, w.integer(0)), {-1}), pooled[1], 0)};
 }
 
-Wires write_max_pool(NodeSite& s, const MaxPool& op) {
+Wires write_max_pool(NodeWriter& n, const MaxPool& op) {
   if (op.indices == MaxPool::Indices::column_major) throw Unsupported("IR gives positions in row-major order only");
   const bool gives_positions = op.indices != MaxPool::Indices::none;
-  const auto window = gives_positions ? op.window.with_given_pads(s.in.shape(0)) : op.window;
-  if (!window) return max_pool_of_padded(s, op.window);
-  return max_pool_of(s.w, s[0], simplest(*window, s.in.shape(0)), gives_positions);
+  const auto window = gives_positions ? op.window.with_given_pads(n.in.shape(0)) : op.window;
+  if (!window) return max_pool_of_padded(n, op.window);
+  return max_pool_of(n.w, n[0], simplest(*window, n.in.shape(0)), gives_positions);
 }
 
 Wire average(LayerList& w, Wire x, const Window& window, bool counts_padding) {
@@ -144,11 +144,11 @@ Wire average(LayerList& w, Wire x, const Window& window, bool counts_padding) {
   return w.add("AvgPool", opset, {x}, data);
 }
 
-Wires write_average_pool(NodeSite& s, const AveragePool& op) {
-  LayerList& w = s.w;
-  const Window window = simplest(op.window, s.in.shape(0));
-  if (!op.count_padding || !window.ceil_mode) return {average(w, s[0], window, op.count_padding)};
-  if (!has_pads(window)) return {average(w, s[0], window, false)};
+Wires write_average_pool(NodeWriter& n, const AveragePool& op) {
+  LayerList& w = n.w;
+  const Window window = simplest(op.window, n.in.shape(0));
+  if (!op.count_padding || !window.ceil_mode) return {average(w, n[0], window, op.count_padding)};
+  if (!has_pads(window)) return {average(w, n[0], window, false)};
 
   // Dividing by the share of each window that lies within the padded input takes the overhang out of the count.
   const Window extended = with_overhang_as_padding(window, true);
@@ -160,15 +160,15 @@ Wires write_average_pool(NodeSite& s, const AveragePool& op) {
     overhang.pads_before[i] = 0;
     overhang.pads_after[i] -= window.pads_after[i];
   }
-  const Wire sizes = w.combine("Add", w.take(w.shape_of(s[0]), axes, 0), w.integers(margins));
-  const Wire ones = w.repeat(w.scalar_like(s[0], 1), w.concat({w.integers({1, 1}), sizes}, 0));
-  return {w.combine("Divide", average(w, s[0], extended, true), average(w, ones, overhang, true))};
+  const Wire sizes = w.combine("Add", w.take(w.shape_of(n[0]), axes, 0), w.integers(margins));
+  const Wire ones = w.repeat(w.scalar_like(n[0], 1), w.concat({w.integers({1, 1}), sizes}, 0));
+  return {w.combine("Divide", average(w, n[0], extended, true), average(w, ones, overhang, true))};
 }
 
 /// Resamples one axis as a weighted sum of gathered positions.
-Wire blend(NodeSite& s, const Resize& op, Wire x, size_t axis) {
-  LayerList& w = s.w;
-  const auto taps = op.taps(s.in, axis);
+Wire blend(NodeWriter& n, const Resize& op, Wire x, size_t axis) {
+  LayerList& w = n.w;
+  const auto taps = op.taps(n.in, axis);
   const auto is_copy = [](const std::vector<Resize::Tap>& list) { return list.size() == 1; };
   if (std::all_of(taps.begin(), taps.end(), is_copy)) {
     Ints sources;
@@ -187,7 +187,7 @@ Wire blend(NodeSite& s, const Resize& op, Wire x, size_t axis) {
     }
   }
   const auto along = [&](Ints sizes, const std::vector<double>& values) {
-    sizes.resize(sizes.size() + s.in.rank(0) - axis - 1, 1);
+    sizes.resize(sizes.size() + n.in.rank(0) - axis - 1, 1);
     return w.constant(from_reals(w.element(x), sizes, values));
   };
   const Ints grid{std::ssize(taps), static_cast<int64_t>(width)};
@@ -199,94 +199,94 @@ Wire blend(NodeSite& s, const Resize& op, Wire x, size_t axis) {
 }
 
 /// The axes along which a Resize changes something, or may.
-Ints resized_axes(const NodeSite& s, const Resize& op) {
+Ints resized_axes(const NodeWriter& n, const Resize& op) {
   Ints axes;
-  for (size_t axis = 0; axis < s.in.rank(0); ++axis) {
-    if (!op.carried_axis(s.in, 0, axis)) axes.push_back(static_cast<int64_t>(axis));
+  for (size_t axis = 0; axis < n.in.rank(0); ++axis) {
+    if (!op.carried_axis(n.in, 0, axis)) axes.push_back(static_cast<int64_t>(axis));
   }
   return axes;
 }
 
 /// For what Interpolate lacks. The weights are worked out here, so the resized axes must be of fixed size.
-Wire resized_by_taps(NodeSite& s, const Resize& op, Wire x) {
-  bool fixed = s.in.all_ranked();
-  for (size_t i = 1; i < s.in.size(); ++i) fixed = fixed && (!s.has(i) || s.in.constant(i) != nullptr);
-  for (const int64_t axis : fixed ? resized_axes(s, op) : Ints()) {
-    fixed = fixed && s.in.shape(0)[axis].is_known();
-    if (fixed) x = blend(s, op, x, axis);
+Wire resized_by_taps(NodeWriter& n, const Resize& op, Wire x) {
+  bool fixed = n.in.all_ranked();
+  for (size_t i = 1; i < n.in.size(); ++i) fixed = fixed && (!n.has(i) || n.in.constant(i) != nullptr);
+  for (const int64_t axis : fixed ? resized_axes(n, op) : Ints()) {
+    fixed = fixed && n.in.shape(0)[axis].is_known();
+    if (fixed) x = blend(n, op, x, axis);
   }
   if (fixed) return x;
   throw Unsupported("IR has this kind of resizing only with constant parameters, and sizes that --input_shape fixes");
 }
 
 /// Interpolate resizes the spatial axes, and only the last two cubically.
-int64_t first_resizable_axis(const NodeSite& s, const Resize& op, bool channels_last) {
-  const auto rank = static_cast<int64_t>(s.in.rank(0));
+int64_t first_resizable_axis(const NodeWriter& n, const Resize& op, bool channels_last) {
+  const auto rank = static_cast<int64_t>(n.in.rank(0));
   return channels_last ? 1 : op.mode == Resize::Mode::cubic ? rank - 2 : rank > 3 ? 2 : 0;
 }
 
 /// Whether Interpolate gets the axes right as they lie. It takes at most five, and copies an axis whose size stays,
 /// whatever the scale.
-bool suits_interpolate(const NodeSite& s, const Resize& op, bool by_sizes, bool channels_last) {
-  if (!s.in.all_ranked()) return true;
-  const auto rank = static_cast<int64_t>(s.in.rank(0));
-  const int64_t first = first_resizable_axis(s, op, channels_last);
+bool suits_interpolate(const NodeWriter& n, const Resize& op, bool by_sizes, bool channels_last) {
+  if (!n.in.all_ranked()) return true;
+  const auto rank = static_cast<int64_t>(n.in.rank(0));
+  const int64_t first = first_resizable_axis(n, op, channels_last);
   const int64_t end = channels_last ? 3 : rank;
-  const Ints axes = resized_axes(s, op);
+  const Ints axes = resized_axes(n, op);
   return rank <= 5 && std::all_of(axes.begin(), axes.end(), [&](int64_t axis) {
-           const Dim &from = s.in.shape(0)[axis], &to = s.output().shape[axis];
+           const Dim &from = n.in.shape(0)[axis], &to = n.output().shape[axis];
            if (from == to) return false;
            // A list for all the axes has an entry for the batch too, which may not be known to be its size.
            const bool may_stay =
-               op.axes.empty() && (by_sizes || s.in.constant(2) == nullptr) && !provably_different(from, to);
+               op.axes.empty() && (by_sizes || n.in.constant(2) == nullptr) && !provably_different(from, to);
            return (axis >= first && axis < end) ||
                   (may_stay && axis < (axes.back() + 1 == rank ? std::min<int64_t>(first, 2) : 1));
          });
 }
 
 /// `x`, once OpenVINO has made sure that `amounts` leaves an axis alone, which its Interpolate cannot resize.
-Wire required_to_stay(NodeSite& s, Wire x, Wire amounts, int64_t axis) {
-  LayerList& w = s.w;
+Wire required_to_stay(NodeWriter& n, Wire x, Wire amounts, int64_t axis) {
+  LayerList& w = n.w;
   const Wire amount = w.reshape(w.take(amounts, {axis}, 0), {});
-  const Wire neutral = is_float(w.element(amount)) ? w.scalar_like(amount, 1) : w.reshape(s.size(0, axis), {});
+  const Wire neutral = is_float(w.element(amount)) ? w.scalar_like(amount, 1) : w.reshape(n.size(0, axis), {});
   const Wire changes = w.convert(w.combine("NotEqual", amount, neutral, ElementType::boolean), ElementType::i64);
   // The range is [0, 1], or else too long for the product. OpenVINO does not check the sizes of a Reshape itself.
   const Wire range = w.add("Range", 4, {w.integer(0), w.combine("Add", changes, w.integer(2)), w.integer(1)},
                            {{"output_type", "i64"}});
   const Wire zeros = w.combine("Multiply", range, w.integers({1, 0}));
   w.layer(zeros).name += axis == 0 ? "/cannot_resize_the_batch" : "/cannot_resize_the_channels";
-  Wires sizes(s.in.rank(0), w.integers({0}));
+  Wires sizes(n.in.rank(0), w.integers({0}));
   sizes[axis] = w.add("ReduceSum", 1, {zeros, w.integers({0})}, {{"keep_dims", true}});
   return w.add("Reshape", 1, {x, w.concat(sizes, 0)}, {{"special_zero", true}, {kWorkaround, kWorkaroundVersion}});
 }
 
-Wire interpolated(NodeSite& s, const Resize& op, Wire x) {
-  LayerList& w = s.w;
-  const bool by_sizes = s.has(3) && s.in.shape(3) != Shape{0};
+Wire interpolated(NodeWriter& n, const Resize& op, Wire x) {
+  LayerList& w = n.w;
+  const bool by_sizes = n.has(3) && n.in.shape(3) != Shape{0};
   const size_t target = by_sizes ? 3 : 2;
-  Ints axes = op.axes.empty() ? first_integers(s.in.shape(target).element_count().value()) : op.axes;
-  for (int64_t& axis : axes) axis += axis < 0 ? static_cast<int64_t>(s.in.rank(0)) : 0;
+  Ints axes = op.axes.empty() ? first_integers(n.in.shape(target).element_count().value()) : op.axes;
+  for (int64_t& axis : axes) axis += axis < 0 ? static_cast<int64_t>(n.in.rank(0)) : 0;
   const auto coordinates = spelling_of(op.coordinates, kResizeCoordinates);
   const bool is_cubic = op.mode == Resize::Mode::cubic;
-  const bool is_image = s.in.shape(0).is_ranked() && s.in.rank(0) == 4;
+  const bool is_image = n.in.shape(0).is_ranked() && n.in.rank(0) == 4;
   // Plain linear weights come out the same whether the edge repeats or the outside is excluded.
   const bool filters = op.mode != Resize::Mode::nearest && (op.antialias || (op.exclude_outside && is_cubic));
   const bool like_pillow = filters && op.antialias && op.exclude_outside && by_sizes && is_image &&
                            axes == Ints{2, 3} && op.coordinates == Resize::Coordinates::half_pixel &&
                            (!is_cubic || op.cubic_a == kPillowCubic);
-  const bool turns = !suits_interpolate(s, op, by_sizes, false);
+  const bool transposes = !suits_interpolate(n, op, by_sizes, false);
   if (!coordinates || (filters && !like_pillow) || (by_sizes && op.aspect_ratio != Resize::AspectRatio::stretch) ||
-      (turns && !(is_image && suits_interpolate(s, op, by_sizes, true)))) {
-    return resized_by_taps(s, op, x);
+      (transposes && !(is_image && suits_interpolate(n, op, by_sizes, true)))) {
+    return resized_by_taps(n, op, x);
   }
-  Wire amounts = w.convert(s[target], by_sizes ? ElementType::i64 : ElementType::f32);
-  for (const int64_t axis : s.in.all_ranked() ? resized_axes(s, op) : Ints()) {
-    if (axis < first_resizable_axis(s, op, turns)) x = required_to_stay(s, x, amounts, axis);
+  Wire amounts = w.convert(n[target], by_sizes ? ElementType::i64 : ElementType::f32);
+  for (const int64_t axis : n.in.all_ranked() ? resized_axes(n, op) : Ints()) {
+    if (axis < first_resizable_axis(n, op, transposes)) x = required_to_stay(n, x, amounts, axis);
   }
-  if (turns) {
+  if (transposes) {
     x = w.transpose(x, {0, 3, 1, 2});
     // The entries for the batch if it may change, and for the height and the width, which are the last axes now.
-    Ints entries(op.carried_axis(s.in, 0, 0) ? 0 : 1), moved = entries;
+    Ints entries(op.carried_axis(n.in, 0, 0) ? 0 : 1), moved = entries;
     for (int64_t i = 0; i < std::ssize(axes); ++i) {
       if (axes[i] != 1 && axes[i] != 2) continue;
       entries.push_back(i);
@@ -305,18 +305,18 @@ Wire interpolated(NodeSite& s, const Resize& op, Wire x) {
                         {"pads_begin", 0},
                         {"pads_end", 0},
                         {"cube_coeff", op.cubic_a}});
-  return turns ? w.transpose(y, {0, 2, 3, 1}) : y;
+  return transposes ? w.transpose(y, {0, 2, 3, 1}) : y;
 }
 
 /// OpenVINO resizes few integer types, and does not round them all to the nearest. So integers go through f32.
-Wires write_resize(NodeSite& s, const Resize& op) {
-  LayerList& w = s.w;
-  const ElementType type = s.output().element;
+Wires write_resize(NodeWriter& n, const Resize& op) {
+  LayerList& w = n.w;
+  const ElementType type = n.output().element;
   const bool blends = op.mode != Resize::Mode::nearest;
   const bool is_byte = type == ElementType::i8 || type == ElementType::u8;
   if (is_float(type) || (is_byte && !blends && op.coordinates != Resize::Coordinates::tf_crop_and_resize))
-    return {interpolated(s, op, s[0])};
-  Wire y = interpolated(s, op, w.convert(s[0], ElementType::f32));
+    return {interpolated(n, op, n[0])};
+  Wire y = interpolated(n, op, w.convert(n[0], ElementType::f32));
   if (blends) {
     y = w.add("Clamp", 1, {w.add("Round", 5, {y}, {{"mode", "half_to_even"}})},
               {{"min", real_at(lowest_value(type), 0)}, {"max", real_at(highest_value(type), 0)}});
@@ -324,18 +324,18 @@ Wires write_resize(NodeSite& s, const Resize& op) {
   return {w.convert(y, type)};
 }
 
-Wires write_grid_sample(NodeSite& s, const GridSample& op) {
-  if (s.in.shape(0).is_ranked() && s.in.rank(0) != 4) throw Unsupported("IR samples images of two spatial axes only");
-  return {s.w.add("GridSample", 9, {s[0], s[1]},
+Wires write_grid_sample(NodeWriter& n, const GridSample& op) {
+  if (n.in.shape(0).is_ranked() && n.in.rank(0) != 4) throw Unsupported("IR samples images of two spatial axes only");
+  return {n.w.add("GridSample", 9, {n[0], n[1]},
                   {{"align_corners", op.align_corners},
                    {"mode", *spelling_of(op.mode, kSamplingModes)},
                    {"padding_mode", *spelling_of(op.padding, kSamplingPaddings)}})};
 }
 
-Wires write_roi_align(NodeSite& s, const RoiAlign& op) {
+Wires write_roi_align(NodeWriter& n, const RoiAlign& op) {
   if (op.takes_maximum)
     throw Unsupported("IR takes the maximum of the blended points, not of their weighted neighbours");
-  return {s.w.add("ROIAlign", 9, {s[0], s[1], s[2]},
+  return {n.w.add("ROIAlign", 9, {n[0], n[1], n[2]},
                   {{"pooled_h", op.height},
                    {"pooled_w", op.width},
                    {"sampling_ratio", op.sampling_ratio},
@@ -346,8 +346,8 @@ Wires write_roi_align(NodeSite& s, const RoiAlign& op) {
 
 }  // namespace
 
-Wires write_spatial(NodeSite& site) {
-  return write_with(site, write_conv, write_conv_transpose, write_max_pool, write_average_pool, write_resize,
+Wires write_layers(NodeWriter& n) {
+  return write_with(n, write_conv, write_conv_transpose, write_max_pool, write_average_pool, write_resize,
                     write_grid_sample, write_roi_align);
 }
 

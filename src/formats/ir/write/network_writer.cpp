@@ -42,23 +42,23 @@ Wire in_own_memory(LayerList& w, Wire x) {
 }
 
 /// Constants for the outputs of a node that gives no elements, which some of OpenVINO's layers crash on.
-Wires write_empty(NodeSite& s) {
+Wires write_empty(NodeWriter& n) {
   Wires outputs;
-  for (size_t i = 0; i < s.node.outputs.size(); ++i) {
-    const TensorType& type = s.output(i);
+  for (size_t i = 0; i < n.node.outputs.size(); ++i) {
+    const TensorType& type = n.output(i);
     if (!type.shape.is_static() || type.shape.element_count() != 0) return {};
-    outputs.push_back(s.w.constant(Tensor(type.element, type.shape.sizes())));
+    outputs.push_back(n.w.constant(Tensor(type.element, type.shape.sizes())));
   }
   return outputs;
 }
 
 /// The branches of an If may differ in rank: OpenVINO picks one once its user fixes the inputs' sizes.
-void require_ranks(const NodeSite& s) {
-  if (!s.in.all_ranked() || !ops::bodies_of(s.node.op).empty()) return;
+void require_ranks(const NodeWriter& n) {
+  if (!n.in.all_ranked() || !ops::bodies_of(n.node.op).empty()) return;
   // A reduction is written to lose as many axes as it lists.
-  if (s.node.op.is<ops::Reduce>() && s.has(1) && s.in.shape(1).is_static()) return;
-  for (size_t i = 0; i < s.node.outputs.size(); ++i) {
-    if (s.output(i).shape.is_ranked()) continue;
+  if (n.node.op.is<ops::Reduce>() && n.has(1) && n.in.shape(1).is_static()) return;
+  for (size_t i = 0; i < n.node.outputs.size(); ++i) {
+    if (n.output(i).shape.is_ranked()) continue;
     throw Unsupported("OpenVINO needs the rank of its result, which --input_shape may settle");
   }
 }
@@ -129,13 +129,13 @@ void NetworkWriter::add_nodes() {
 
 Wires NetworkWriter::add_node(const Node& node) {
   node_is_decisive_ = needs_exact_operands(node, decisive_);
-  NodeSite site{*this, node, graph_->facts(node.inputs)};
-  if (Wires outputs = write_custom(site); !outputs.empty()) return outputs;
+  NodeWriter n{*this, node, graph_->facts(node.inputs)};
+  if (Wires outputs = write_custom(n); !outputs.empty()) return outputs;
   if (const auto* opaque = node.op.as<ops::Opaque>()) throw Unsupported("{}", opaque->reason);
-  require_ranks(site);
-  for (const auto family : {write_empty, write_elementwise, write_movement, write_pad, write_quantization,
-                            write_spatial, write_reduction, write_recurrent, write_control_flow}) {
-    if (Wires outputs = family(site); !outputs.empty()) return outputs;
+  require_ranks(n);
+  for (const auto family : {write_empty, write_elementwise, write_movement, write_pad, write_quantization, write_layers,
+                            write_reduction, write_recurrent, write_control_flow}) {
+    if (Wires outputs = family(n); !outputs.empty()) return outputs;
   }
   throw Unsupported("IR has no such layer");
 }
@@ -200,7 +200,7 @@ void NetworkWriter::name_inner_tensors() {
   }
 }
 
-void NodeSite::require_32_bits(size_t input) const {
+void NodeWriter::require_32_bits(size_t input) const {
   // The ends of i64 stand for "no bound", and so do those of i32, which OpenVINO puts in their place.
   constexpr double kUnbounded = 0x1p62;
   const Tensor* tensor = in.constant(input);
@@ -212,7 +212,7 @@ void NodeSite::require_32_bits(size_t input) const {
   }
 }
 
-Wire NodeSite::size(size_t input, int64_t axis) const {
+Wire NodeWriter::size(size_t input, int64_t axis) const {
   const Shape& shape = in.shape(input);
   const auto known = shape.is_ranked() ? shape[Axis(axis).in(shape.rank())].known() : std::nullopt;
   return known ? w.integers({*known}) : w.take(w.shape_of((*this)[input]), {axis}, 0);

@@ -43,7 +43,7 @@ class NetworkWriter : public LayerList {
 };
 
 /// One node while it is written.
-struct NodeSite {
+struct NodeWriter {
   NetworkWriter& w;
   const Node& node;
   Inputs in;
@@ -63,27 +63,27 @@ struct NodeSite {
 
 /// Calls whichever of the functions takes the node's operator. Gives no wires if none does.
 template <class... Operators>
-Wires write_with(NodeSite& site, Wires (*... writers)(NodeSite&, const Operators&)) {
+Wires write_with(NodeWriter& n, Wires (*... writers)(NodeWriter&, const Operators&)) {
   Wires wires;
-  ((site.node.op.is<Operators>() ? void(wires = writers(site, *site.node.op.as<Operators>())) : void()), ...);
+  ((n.node.op.is<Operators>() ? void(wires = writers(n, *n.node.op.as<Operators>())) : void()), ...);
   return wires;
 }
 
 // One for each file in this folder. Each gives the node's outputs, or nothing for an operator of another family, and
 // throws Unsupported for a node that IR cannot express.
-Wires write_control_flow(NodeSite& site);
-Wires write_custom(NodeSite& site);
-Wires write_elementwise(NodeSite& site);
-Wires write_movement(NodeSite& site);
-Wires write_pad(NodeSite& site);
-Wires write_quantization(NodeSite& site);
-Wires write_recurrent(NodeSite& site);
-Wires write_reduction(NodeSite& site);
-Wires write_spatial(NodeSite& site);
+Wires write_control_flow(NodeWriter& n);
+Wires write_custom(NodeWriter& n);
+Wires write_elementwise(NodeWriter& n);
+Wires write_movement(NodeWriter& n);
+Wires write_pad(NodeWriter& n);
+Wires write_quantization(NodeWriter& n);
+Wires write_recurrent(NodeWriter& n);
+Wires write_reduction(NodeWriter& n);
+Wires write_layers(NodeWriter& n);
 
 /// Input 1 of a convolution or a matrix product. Where OpenVINO's integer kernels would be wrong, they are kept from
 /// it.
-Wire product_weights(NodeSite& site);
+Wire product_weights(NodeWriter& n);
 
 /// A layer for a function that one of the tables of spellings.h may have.
 template <class Table, class Function>

@@ -29,26 +29,26 @@ bool is_safe_filler(const Tensor& value) {
 }
 
 /// Whether nothing of the input is left. OpenVINO crashes if more than that is cropped.
-bool crops_all(const NodeSite& s) {
-  const auto pads = s.in.integers(1);
+bool crops_all(const NodeWriter& n) {
+  const auto pads = n.in.integers(1);
   for (size_t i = 0; pads && i < pads->size(); ++i) {
-    if ((*pads)[i] < 0 && provably_at_most(s.in.shape(0)[i % s.in.rank(0)] + (*pads)[i], 0)) return true;
+    if ((*pads)[i] < 0 && provably_at_most(n.in.shape(0)[i % n.in.rank(0)] + (*pads)[i], 0)) return true;
   }
   return false;
 }
 
-Wire padded_with_value(NodeSite& s) {
-  LayerList& w = s.w;
-  const Wire value = s.has(2) ? s.scalar(2) : w.scalar_like(s[0], 0);
-  if (s.output().shape.is_static() && crops_all(s)) return w.repeat(value, w.integers(s.output().shape.sizes()));
-  const Wires pads = halves_of(w, s.integers(1));
+Wire padded_with_value(NodeWriter& n) {
+  LayerList& w = n.w;
+  const Wire value = n.has(2) ? n.scalar(2) : w.scalar_like(n[0], 0);
+  if (n.output().shape.is_static() && crops_all(n)) return w.repeat(value, w.integers(n.output().shape.sizes()));
+  const Wires pads = halves_of(w, n.integers(1));
   const auto padded = [&](Wire x, Wire filler) {
-    return w.add("Pad", may_crop(s.in.dims(1)) ? 12 : 1, {x, pads[0], pads[1], filler}, {{"pad_mode", "constant"}});
+    return w.add("Pad", may_crop(n.in.dims(1)) ? 12 : 1, {x, pads[0], pads[1], filler}, {{"pad_mode", "constant"}});
   };
-  if (is_safe_filler(w.value(value))) return padded(s[0], value);
+  if (is_safe_filler(w.value(value))) return padded(n[0], value);
   const Wire one = w.constant(filled(ElementType::u8, {}, 1));
-  const Wire inside = padded(w.repeat(one, w.shape_of(s[0])), w.scalar_like(one, 0));
-  return w.select(w.convert(inside, ElementType::boolean), padded(s[0], w.scalar_like(s[0], 0)), value);
+  const Wire inside = padded(w.repeat(one, w.shape_of(n[0])), w.scalar_like(one, 0));
+  return w.select(w.convert(inside, ElementType::boolean), padded(n[0], w.scalar_like(n[0], 0)), value);
 }
 
 /// Cropping comes first, so that what it removes is not mirrored.
@@ -60,51 +60,51 @@ Wire cropped_and_extended(LayerList& w, Wire x, const Wires& pads, size_t rank, 
   return w.add("Pad", 1, {x, before, after}, {{"pad_mode", mode}});
 }
 
-Wire wrapped_positions(NodeSite& s, int64_t axis, int64_t before, int64_t after) {
+Wire wrapped_positions(NodeWriter& n, int64_t axis, int64_t before, int64_t after) {
   if (before < 0 || after < 0) throw Unsupported("IR has no wrapping pad that crops an axis of open size");
-  LayerList& w = s.w;
-  const Wire size = w.reshape(s.size(0, axis), {});
+  LayerList& w = n.w;
+  const Wire size = w.reshape(n.size(0, axis), {});
   const Wire end = w.combine("Add", size, w.integer(after));
   const Wire unwrapped = w.add("Range", 4, {w.integer(-before), end, w.integer(1)}, {{"output_type", "i64"}});
   return w.combine("FloorMod", unwrapped, size);
 }
 
 /// IR cannot wrap around, or mirror more than once. Such axes are gathered, and their entries in `pads` cleared.
-Wire gathered_margins(NodeSite& s, const Pad& op, Ints& pads) {
-  Wire y = s[0];
+Wire gathered_margins(NodeWriter& n, const Pad& op, Ints& pads) {
+  Wire y = n[0];
   const int64_t rank = std::ssize(pads) / 2;
   for (int64_t axis = 0; axis < rank; ++axis) {
     const int64_t before = pads[axis], after = pads[rank + axis];
-    const auto size = s.in.shape(0).is_ranked() ? s.in.shape(0)[axis].known() : std::nullopt;
+    const auto size = n.in.shape(0).is_ranked() ? n.in.shape(0)[axis].known() : std::nullopt;
     const bool overreaches =
         op.mode != Pad::Mode::edge && size && std::max(before, after) >= *size + std::min({before, after, int64_t{0}});
     if ((before == 0 && after == 0) || (op.mode != Pad::Mode::wrap && !overreaches)) continue;
     if (size) {
       const std::array operands{integer_list(first_integers(*size)), integer_list({before, after})};
-      y = s.w.take(y, to_integers(Op(op).evaluate(operands)[0]), axis);
+      y = n.w.take(y, to_integers(Op(op).evaluate(operands)[0]), axis);
     } else {
-      y = s.w.gather(y, wrapped_positions(s, axis, before, after), axis);
+      y = n.w.gather(y, wrapped_positions(n, axis, before, after), axis);
     }
     pads[axis] = pads[rank + axis] = 0;
   }
   return y;
 }
 
-Wires write_padding(NodeSite& s, const Pad& op) {
-  if (op.mode == Pad::Mode::constant) return {padded_with_value(s)};
-  LayerList& w = s.w;
-  auto known = s.in.integers(1);
-  const Wire x = known ? gathered_margins(s, op, *known) : s[0];
+Wires write_padding(NodeWriter& n, const Pad& op) {
+  if (op.mode == Pad::Mode::constant) return {padded_with_value(n)};
+  LayerList& w = n.w;
+  auto known = n.in.integers(1);
+  const Wire x = known ? gathered_margins(n, op, *known) : n[0];
   if (known && *known == Ints(known->size())) return {x};
   const auto mode = spelling_of(op.mode, kPadModes);
   if (!mode) throw Unsupported("IR has no wrapping pad, and its amounts are not constant");
-  const Wires pads = halves_of(w, known ? w.integers(*known) : s.integers(1));
-  if (!may_crop(s.in.dims(1))) return {w.add("Pad", 1, {x, pads[0], pads[1]}, {{"pad_mode", *mode}})};
-  return {cropped_and_extended(w, x, pads, s.in.shape(1).element_count().value() / 2, *mode)};
+  const Wires pads = halves_of(w, known ? w.integers(*known) : n.integers(1));
+  if (!may_crop(n.in.dims(1))) return {w.add("Pad", 1, {x, pads[0], pads[1]}, {{"pad_mode", *mode}})};
+  return {cropped_and_extended(w, x, pads, n.in.shape(1).element_count().value() / 2, *mode)};
 }
 
 }  // namespace
 
-Wires write_pad(NodeSite& site) { return write_with(site, write_padding); }
+Wires write_pad(NodeWriter& n) { return write_with(n, write_padding); }
 
 }  // namespace brink::formats::ir

@@ -24,18 +24,18 @@ using namespace ops;
 
 /// A scale or zero point, in a shape that broadcasts against the data.
 template <class Quantizer>
-Wire spread(NodeSite& s, const Quantizer& op, size_t input, ElementType type) {
-  const Wire values = s.w.convert(s[input], type);
-  if (s.in.shape(input).element_count() == 1) return s.w.reshape(values, {});
-  const size_t axis = op.axis.in(s.in.rank(0));
+Wire spread(NodeWriter& n, const Quantizer& op, size_t input, ElementType type) {
+  const Wire values = n.w.convert(n[input], type);
+  if (n.in.shape(input).element_count() == 1) return n.w.reshape(values, {});
+  const size_t axis = op.axis.in(n.in.rank(0));
   if (op.block_size > 0) {
-    Ints blocks = first_integers(s.in.shape(0)[axis].value());
+    Ints blocks = first_integers(n.in.shape(0)[axis].value());
     for (int64_t& block : blocks) block /= op.block_size;
-    return s.w.take(values, blocks, static_cast<int64_t>(axis));
+    return n.w.take(values, blocks, static_cast<int64_t>(axis));
   }
-  Ints sizes(s.in.rank(0), 1);
+  Ints sizes(n.in.rank(0), 1);
   sizes[axis] = -1;
-  return s.w.reshape(values, sizes);
+  return n.w.reshape(values, sizes);
 }
 
 /// The DequantizeLinear that gives a value, but for its shape. Null if there is none.
@@ -55,11 +55,11 @@ bool has_quantized_products(const Graph& graph) {
 }
 
 /// Only from this form does OpenVINO choose integer kernels. It may round a tie the other way.
-Wire as_fake_quantize(NodeSite& s, const Quantization& quantization, ElementType to) {
-  LayerList& w = s.w;
+Wire as_fake_quantize(NodeWriter& n, const Quantization& quantization, ElementType to) {
+  LayerList& w = n.w;
   Ints sizes;
   if (quantization.scales.size() > 1) {
-    sizes.assign(s.in.rank(0), 1);
+    sizes.assign(n.in.rank(0), 1);
     sizes[quantization.axis] = std::ssize(quantization.scales);
   }
   const auto real_end = [&](double level) {
@@ -71,7 +71,7 @@ Wire as_fake_quantize(NodeSite& s, const Quantization& quantization, ElementType
   };
   const double low = lowest_level(to);
   const double high = highest_level(to);
-  Wire x = w.convert(s[0], ElementType::f32);
+  Wire x = w.convert(n[0], ElementType::f32);
   // OpenVINO may drop a FakeQuantize of 16 bits, and with it an activation that only its range implies.
   if (size_of(to) > 1 && sizes.empty())
     x = clamp(w, x, real_at(w.value(real_end(low)), 0), real_at(w.value(real_end(high)), 0));
@@ -81,35 +81,35 @@ Wire as_fake_quantize(NodeSite& s, const Quantization& quantization, ElementType
   return w.convert(levels, to);
 }
 
-Wires write_quantize(NodeSite& s, const QuantizeLinear& op) {
-  const QuantizationPtr quantization = quantization_of(s.w.graph(), s.node);
-  if (quantization && size_of(op.to) <= sizeof(std::int16_t) && has_quantized_products(s.w.graph())) {
-    return {as_fake_quantize(s, *quantization, op.to)};
+Wires write_quantize(NodeWriter& n, const QuantizeLinear& op) {
+  const QuantizationPtr quantization = quantization_of(n.w.graph(), n.node);
+  if (quantization && size_of(op.to) <= sizeof(std::int16_t) && has_quantized_products(n.w.graph())) {
+    return {as_fake_quantize(n, *quantization, op.to)};
   }
-  LayerList& w = s.w;
+  LayerList& w = n.w;
   constexpr ElementType kReal = ElementType::f32;
-  const Wire x = w.convert(s[0], kReal), scale = spread(s, op, 1, kReal);
+  const Wire x = w.convert(n[0], kReal), scale = spread(n, op, 1, kReal);
   Wire y = round_to_even(
-      w, has_exact_reciprocals(s.in.constant(1)) ? w.combine("Divide", x, scale) : rounded_quotient(w, x, scale));
-  if (s.has(2)) y = w.combine("Add", y, spread(s, op, 2, kReal));
+      w, has_exact_reciprocals(n.in.constant(1)) ? w.combine("Divide", x, scale) : rounded_quotient(w, x, scale));
+  if (n.has(2)) y = w.combine("Add", y, spread(n, op, 2, kReal));
   return {w.convert(clamp(w, y, real_at(lowest_value(op.to), 0), real_at(highest_value(op.to), 0)), op.to)};
 }
 
-Wires write_dequantize(NodeSite& s, const DequantizeLinear& op) {
-  LayerList& w = s.w;
+Wires write_dequantize(NodeWriter& n, const DequantizeLinear& op) {
+  LayerList& w = n.w;
   // A layer even for a constant, so that weights stay integers.
-  Wire y = w.add("Convert", 1, {s[0]}, {{"destination_type", "f32"}}, ElementType::f32);
+  Wire y = w.add("Convert", 1, {n[0]}, {{"destination_type", "f32"}}, ElementType::f32);
   const bool is_centred =
-      !s.has(2) || (s.in.constant(2) != nullptr && identical(s.in[2], Tensor(s.in[2].type(), s.in[2].shape())));
-  if (!is_centred) y = w.combine("Subtract", y, spread(s, op, 2, ElementType::f32));
-  return {w.convert(w.combine("Multiply", y, spread(s, op, 1, ElementType::f32)), s.output().element)};
+      !n.has(2) || (n.in.constant(2) != nullptr && identical(n.in[2], Tensor(n.in[2].type(), n.in[2].shape())));
+  if (!is_centred) y = w.combine("Subtract", y, spread(n, op, 2, ElementType::f32));
+  return {w.convert(w.combine("Multiply", y, spread(n, op, 1, ElementType::f32)), n.output().element)};
 }
 
 /// Without VNNI, OpenVINO adds pairs of products of bytes in 16 bits, which saturate unless the weights have 7 bits.
-bool may_saturate(const NodeSite& s, const Tensor& weights) {
+bool may_saturate(const NodeWriter& n, const Tensor& weights) {
   constexpr double kLargestSafe = 64;
-  const auto* conv = s.node.op.as<Conv>();
-  const bool is_depthwise = conv != nullptr && conv->groups > 1 && s.in.shape(1)[1] == 1;
+  const auto* conv = n.node.op.as<Conv>();
+  const bool is_depthwise = conv != nullptr && conv->groups > 1 && n.in.shape(1)[1] == 1;
   if (is_depthwise || size_of(weights.type()) != 1) return false;
   const double centre = weights.type() == ElementType::u8 ? 128 : 0;
   for (int64_t i = 0; i < weights.size(); ++i) {
@@ -119,26 +119,26 @@ bool may_saturate(const NodeSite& s, const Tensor& weights) {
 }
 
 /// On one thread, OpenVINO joins dense layers of integers that follow one another into a kernel that is wrong.
-bool follows_dense_layer(const NodeSite& s) {
-  if (!s.node.op.is<MatMul>() || !s.in.shape(0).is_ranked() || s.in.rank(0) > 2) return false;
-  const Node* node = s.w.graph().producer(s.node.inputs[0]);
+bool follows_dense_layer(const NodeWriter& n) {
+  if (!n.node.op.is<MatMul>() || !n.in.shape(0).is_ranked() || n.in.rank(0) > 2) return false;
+  const Node* node = n.w.graph().producer(n.node.inputs[0]);
   while (node != nullptr && (node->op.is<DequantizeLinear>() || node->op.is<QuantizeLinear>() || node->op.is<Unary>() ||
                              node->op.is<Binary>() || node->op.is<Softmax>())) {
-    node = s.w.graph().producer(node->inputs[0]);
+    node = n.w.graph().producer(node->inputs[0]);
   }
   return node != nullptr && node->op.is<MatMul>();
 }
 
 }  // namespace
 
-Wire product_weights(NodeSite& site) {
-  const Graph& graph = site.w.graph();
-  const Node* source = dequantizer_of(graph, site.node.inputs[1]);
+Wire product_weights(NodeWriter& n) {
+  const Graph& graph = n.w.graph();
+  const Node* source = dequantizer_of(graph, n.node.inputs[1]);
   const Tensor* weights = source != nullptr ? graph.constant(source->inputs[0]) : nullptr;
-  if (weights == nullptr || dequantizer_of(graph, site.node.inputs[0]) == nullptr) return site[1];
-  return may_saturate(site, *weights) || follows_dense_layer(site) ? site.w.opaque_copy(site[1]) : site[1];
+  if (weights == nullptr || dequantizer_of(graph, n.node.inputs[0]) == nullptr) return n[1];
+  return may_saturate(n, *weights) || follows_dense_layer(n) ? n.w.opaque_copy(n[1]) : n[1];
 }
 
-Wires write_quantization(NodeSite& site) { return write_with(site, write_quantize, write_dequantize); }
+Wires write_quantization(NodeWriter& n) { return write_with(n, write_quantize, write_dequantize); }
 
 }  // namespace brink::formats::ir

@@ -26,10 +26,10 @@ std::string activations(const Recurrent& op) {
   return join(names, ",");
 }
 
-void check_expressible(const NodeSite& s, const Recurrent& op) {
+void check_expressible(const NodeWriter& n, const Recurrent& op) {
   if (op.input_forget) throw Unsupported("IR's LSTM cannot couple its input and forget gates");
-  if (!s.has(Recurrent::kPeepholes)) return;
-  const Tensor* peepholes = s.in.constant(Recurrent::kPeepholes);
+  if (!n.has(Recurrent::kPeepholes)) return;
+  const Tensor* peepholes = n.in.constant(Recurrent::kPeepholes);
   if (peepholes == nullptr || to_reals(*peepholes) != std::vector<double>(peepholes->size())) {
     throw Unsupported("IR's LSTM has no peepholes");
   }
@@ -45,13 +45,13 @@ Wire take_gates(LayerList& w, const Recurrent& op, Wire x, const Ints& gates, in
 }
 
 /// IR sums the two biases, except for the part that a GRU's reset gate scales.
-Wire bias(NodeSite& s, const Recurrent& op, const Ints& order) {
-  LayerList& w = s.w;
+Wire bias(NodeWriter& n, const Recurrent& op, const Ints& order) {
+  LayerList& w = n.w;
   const bool has_fourth = op.cell == Cell::gru && op.linear_before_reset;
-  if (!s.has(Recurrent::kBias)) {
-    return w.constant(Tensor(s.in.element(0), {op.directions(), (has_fourth ? 4 : op.gates()) * op.hidden_size}));
+  if (!n.has(Recurrent::kBias)) {
+    return w.constant(Tensor(n.in.element(0), {op.directions(), (has_fourth ? 4 : op.gates()) * op.hidden_size}));
   }
-  const Wire both = s[Recurrent::kBias];
+  const Wire both = n[Recurrent::kBias];
   const Ints summed = has_fourth ? Ints{0, 1} : order;
   const Wire sum = w.combine("Add", take_gates(w, op, both, summed), take_gates(w, op, both, summed, op.gates()));
   return has_fourth ? w.concat({sum, take_gates(w, op, both, {2, 5})}, 1) : sum;
@@ -59,40 +59,40 @@ Wire bias(NodeSite& s, const Recurrent& op, const Ints& order) {
 
 /// Where sizes are open, OpenVINO's fast kernel ignores the lengths. It cannot clip, so a bound that clips nothing
 /// makes OpenVINO run the layer as a loop, which honours them.
-float clip_of(const NodeSite& s, const Recurrent& op) {
-  const bool needs_loop = s.has(Recurrent::kLengths) && !s.in.shape(Recurrent::kX).is_static();
+float clip_of(const NodeWriter& n, const Recurrent& op) {
+  const bool needs_loop = n.has(Recurrent::kLengths) && !n.in.shape(Recurrent::kX).is_static();
   return op.clip.value_or(needs_loop ? std::numeric_limits<float>::max() : 0);
 }
 
 /// IR puts the batch first, and has no optional inputs.
-Wires write_sequence(NodeSite& s, const Recurrent& op) {
-  check_expressible(s, op);
-  LayerList& w = s.w;
+Wires write_sequence(NodeWriter& n, const Recurrent& op) {
+  check_expressible(n, op);
+  LayerList& w = n.w;
   const bool is_lstm = op.cell == Cell::lstm;
-  const Wire batch = s.size(Recurrent::kX, 1);
+  const Wire batch = n.size(Recurrent::kX, 1);
   const auto initial = [&](size_t input) {
-    if (s.has(input)) return w.transpose(s[input], {1, 0, 2});
-    return w.repeat(w.scalar_like(s[0], 0), w.concat({batch, w.integers({op.directions(), op.hidden_size})}, 0));
+    if (n.has(input)) return w.transpose(n[input], {1, 0, 2});
+    return w.repeat(w.scalar_like(n[0], 0), w.concat({batch, w.integers({op.directions(), op.hidden_size})}, 0));
   };
-  Wires inputs{w.transpose(s[Recurrent::kX], {1, 0, 2}), initial(Recurrent::kInitialH)};
+  Wires inputs{w.transpose(n[Recurrent::kX], {1, 0, 2}), initial(Recurrent::kInitialH)};
   if (is_lstm) inputs.push_back(initial(Recurrent::kInitialC));
-  inputs.push_back(s.has(Recurrent::kLengths) ? s[Recurrent::kLengths] : w.repeat(s.size(Recurrent::kX, 0), batch));
+  inputs.push_back(n.has(Recurrent::kLengths) ? n[Recurrent::kLengths] : w.repeat(n.size(Recurrent::kX, 0), batch));
   // IR's LSTM gates are f i c o.
   const Ints order = is_lstm ? Ints{2, 0, 3, 1} : first_integers(op.gates());
   for (const size_t weights : {Recurrent::kWeights, Recurrent::kRecurrence}) {
-    inputs.push_back(is_lstm ? take_gates(w, op, s[weights], order) : s[weights]);
+    inputs.push_back(is_lstm ? take_gates(w, op, n[weights], order) : n[weights]);
   }
-  inputs.push_back(bias(s, op, order));
+  inputs.push_back(bias(n, op, order));
 
   Attributes data{{"direction", *spelling_of(op.direction, kDirections)},
                   {"hidden_size", op.hidden_size},
                   {"activations", activations(op)},
                   {"activations_alpha", ""},
                   {"activations_beta", ""},
-                  {"clip", clip_of(s, op)}};
+                  {"clip", clip_of(n, op)}};
   if (op.cell == Cell::gru) data.add({"linear_before_reset", op.linear_before_reset});
   Wires outputs =
-      w.add_all(format("{}Sequence", op.name()), 5, inputs, data, ElementTypes(is_lstm ? 3 : 2, s.in.element(0)));
+      w.add_all(format("{}Sequence", op.name()), 5, inputs, data, ElementTypes(is_lstm ? 3 : 2, n.in.element(0)));
   for (size_t i = 0; i < outputs.size(); ++i)
     outputs[i] = w.transpose(outputs[i], i == 0 ? Ints{2, 1, 0, 3} : Ints{1, 0, 2});
   return outputs;
@@ -100,6 +100,6 @@ Wires write_sequence(NodeSite& s, const Recurrent& op) {
 
 }  // namespace
 
-Wires write_recurrent(NodeSite& site) { return write_with(site, write_sequence); }
+Wires write_recurrent(NodeWriter& n) { return write_with(n, write_sequence); }
 
 }  // namespace brink::formats::ir

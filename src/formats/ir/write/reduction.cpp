@@ -21,26 +21,26 @@ namespace {
 
 using namespace ops;
 
-Wires write_matmul(NodeSite& s, const MatMul& op) {
-  LayerList& w = s.w;
-  const TensorType& result = s.output();
+Wires write_matmul(NodeWriter& n, const MatMul& op) {
+  LayerList& w = n.w;
+  const TensorType& result = n.output();
   // OpenVINO leaves a sum of no terms unwritten.
-  if (s.in.shape(0).is_ranked() && s.in.shape(0).dims().back() == 0 && result.shape.is_static())
-    return {w.repeat(w.scalar_like(s[0], 0), w.integers(result.shape.sizes()))};
-  const Wire y = w.add("MatMul", 1, {promoted(w, s[0]), promoted(w, product_weights(s))},
+  if (n.in.shape(0).is_ranked() && n.in.shape(0).dims().back() == 0 && result.shape.is_static())
+    return {w.repeat(w.scalar_like(n[0], 0), w.integers(result.shape.sizes()))};
+  const Wire y = w.add("MatMul", 1, {promoted(w, n[0]), promoted(w, product_weights(n))},
                        {{"transpose_a", false}, {"transpose_b", op.transpose_b}});
   return {demoted(w, y, result.element)};
 }
 
 /// The axes of input 0 from `first` on, where a negative one counts from the end.
-Wire axes_from(NodeSite& s, int64_t first) {
-  LayerList& w = s.w;
-  if (first >= 0 && !s.in.shape(0).is_ranked()) {
-    const Wire rank = w.reshape(w.shape_of(w.shape_of(s[0])), {});
+Wire axes_from(NodeWriter& n, int64_t first) {
+  LayerList& w = n.w;
+  if (first >= 0 && !n.in.shape(0).is_ranked()) {
+    const Wire rank = w.reshape(w.shape_of(w.shape_of(n[0])), {});
     return w.add("Range", 4, {w.integer(first), rank, w.integer(1)}, {{"output_type", "i64"}});
   }
   Ints axes;
-  for (int64_t axis = first; axis < (first < 0 ? 0 : static_cast<int64_t>(s.in.rank(0))); ++axis) axes.push_back(axis);
+  for (int64_t axis = first; axis < (first < 0 ? 0 : static_cast<int64_t>(n.in.rank(0))); ++axis) axes.push_back(axis);
   return w.integers(axes);
 }
 
@@ -82,84 +82,84 @@ Wire reduction_of(LayerList& w, Reduce::Function function, Wire x, Wire axes, bo
   return w.combine("Add", w.add("Log", 1, {total}), largest(keep_dims));
 }
 
-Wires write_reduce(NodeSite& s, const Reduce& op) {
-  LayerList& w = s.w;
-  const TensorType& result = s.output();
+Wires write_reduce(NodeWriter& n, const Reduce& op) {
+  LayerList& w = n.w;
+  const TensorType& result = n.output();
   const bool selects = op.function == Reduce::Function::min || op.function == Reduce::Function::max;
-  const Wire axes = s.in.has(1) && s.in.shape(1) == Shape{0} ? w.integers({})
-                    : s.has(1)                               ? s.integers(1)
-                                                             : axes_from(s, 0);
+  const Wire axes = n.in.has(1) && n.in.shape(1) == Shape{0} ? w.integers({})
+                    : n.has(1)                               ? n.integers(1)
+                                                             : axes_from(n, 0);
   // OpenVINO does not find the rank from computed axes, so those are kept at first.
   const bool drops_later =
-      !op.keep_dims && !w.value(axes) && s.has(1) && s.in.all_ranked() && s.in.shape(1).is_static();
-  Wire y = reduction_of(w, op.function, selects ? s[0] : promoted(w, s[0]), axes, op.keep_dims || drops_later);
+      !op.keep_dims && !w.value(axes) && n.has(1) && n.in.all_ranked() && n.in.shape(1).is_static();
+  Wire y = reduction_of(w, op.function, selects ? n[0] : promoted(w, n[0]), axes, op.keep_dims || drops_later);
   // OpenVINO fuses a following constant into a reduction of integers, and then applies it more than once.
-  if (!is_float(result.element) && result.element != ElementType::boolean && !s.in.dims(0)) y = w.opaque_copy(y);
+  if (!is_float(result.element) && result.element != ElementType::boolean && !n.in.dims(0)) y = w.opaque_copy(y);
   if (drops_later) {
     Wire sizes = w.integers({});
-    if (const int64_t rank = std::ssize(s.in.shape(0).dims()) - s.in.shape(1).element_count().value(); rank > 0)
-      sizes = w.gather(w.shape_of(y), top_k(w, w.all_axes_but(axes, s.in.rank(0)), w.integer(rank), 0, true)[1], 0);
+    if (const int64_t rank = std::ssize(n.in.shape(0).dims()) - n.in.shape(1).element_count().value(); rank > 0)
+      sizes = w.gather(w.shape_of(y), top_k(w, w.all_axes_but(axes, n.in.rank(0)), w.integer(rank), 0, true)[1], 0);
     y = w.add("Reshape", 1, {y, sizes}, {{"special_zero", false}});
   }
   return {demoted(w, y, result.element)};
 }
 
-Wires write_top_k(NodeSite& s, const TopK& op) {
-  return top_k(s.w, s[0], s.scalar(1), op.axis.as_written(), op.largest);
+Wires write_top_k(NodeWriter& n, const TopK& op) {
+  return top_k(n.w, n[0], n.scalar(1), op.axis.as_written(), op.largest);
 }
 
-Wires write_arg_reduce(NodeSite& s, const ArgReduce& op) {
-  LayerList& w = s.w;
+Wires write_arg_reduce(NodeWriter& n, const ArgReduce& op) {
+  LayerList& w = n.w;
   const int64_t axis = op.axis.as_written();
-  Wire x = s[0];
+  Wire x = n[0];
   if (op.last)
     x = w.add("Slice", 8, {x, w.integers({-1}), w.integers({INT32_MIN}), w.integers({-1}), w.integers({axis})});
   Wire position = top_k(w, x, w.integer(1), axis, op.largest)[1];
-  if (op.last) position = w.combine("Subtract", w.combine("Subtract", s.size(0, axis), w.integer(1)), position);
+  if (op.last) position = w.combine("Subtract", w.combine("Subtract", n.size(0, axis), w.integer(1)), position);
   return {op.keep_dims ? position : w.add("Squeeze", 1, {position, w.integers({axis})})};
 }
 
-Wires write_cumsum(NodeSite& s, const CumSum& op) {
-  return {s.w.add("CumSum", 3, {s[0], s.scalar(1)}, {{"exclusive", op.exclusive}, {"reverse", op.reverse}})};
+Wires write_cumsum(NodeWriter& n, const CumSum& op) {
+  return {n.w.add("CumSum", 3, {n[0], n.scalar(1)}, {{"exclusive", op.exclusive}, {"reverse", op.reverse}})};
 }
 
-Wires write_unique(NodeSite& s, const Unique& op) {
+Wires write_unique(NodeWriter& n, const Unique& op) {
   ElementTypes types(4, ElementType::i64);
-  types[0] = s.in.element(0);
-  return s.w.add_all("Unique", 10, {s[0], s.w.integer(op.axis.as_written())},
+  types[0] = n.in.element(0);
+  return n.w.add_all("Unique", 10, {n[0], n.w.integer(op.axis.as_written())},
                      {{"sorted", op.sorted}, {"index_element_type", "i64"}, {"count_element_type", "i64"}}, types);
 }
 
 /// The input of a one-sided transform, with zeros up to the length that it reads. OpenVINO reads past the end instead.
-Wire extended_signal(NodeSite& s, const Dft& op) {
-  if (!s.has(1)) return s[0];
-  LayerList& w = s.w;
-  const size_t rank = s.in.rank(0);
+Wire extended_signal(NodeWriter& n, const Dft& op) {
+  if (!n.has(1)) return n[0];
+  LayerList& w = n.w;
+  const size_t rank = n.in.rank(0);
   const size_t axis = op.axis.in(rank);
-  const auto length = s.in.dims(1);
-  if (length && provably_at_most(op.inverse ? floor_div(length->at(0), 2) + 1 : length->at(0), s.in.shape(0)[axis]))
-    return s[0];
-  Wire needed = w.reshape(s.integers(1), {1});
+  const auto length = n.in.dims(1);
+  if (length && provably_at_most(op.inverse ? floor_div(length->at(0), 2) + 1 : length->at(0), n.in.shape(0)[axis]))
+    return n[0];
+  Wire needed = w.reshape(n.integers(1), {1});
   if (op.inverse) needed = w.combine("Add", short_quotient(w, needed, w.integer(2)), w.integer(1));
-  const Wire missing = w.combine("Subtract", needed, s.size(0, static_cast<int64_t>(axis)));
+  const Wire missing = w.combine("Subtract", needed, n.size(0, static_cast<int64_t>(axis)));
   Ints is_axis(rank);
   is_axis[axis] = 1;
   const Wire after = w.combine("Multiply", w.combine("Maximum", missing, w.integer(0)), w.integers(is_axis));
-  return w.add("Pad", 1, {s[0], w.integers(Ints(rank)), after}, {{"pad_mode", "constant"}});
+  return w.add("Pad", 1, {n[0], w.integers(Ints(rank)), after}, {{"pad_mode", "constant"}});
 }
 
 /// IR's real signals have no last axis of one, and its negative axes do not count the last axis of a complex one.
-Wires write_dft(NodeSite& s, const Dft& op) {
-  LayerList& w = s.w;
+Wires write_dft(NodeWriter& n, const Dft& op) {
+  LayerList& w = n.w;
   const int64_t axis = op.axis.as_written();
-  Wires inputs{op.one_sided ? extended_signal(s, op) : s[0], w.integers({axis < 0 ? axis + 1 : axis})};
-  if (s.has(1)) inputs.push_back(w.reshape(s.integers(1), {1}));
+  Wires inputs{op.one_sided ? extended_signal(n, op) : n[0], w.integers({axis < 0 ? axis + 1 : axis})};
+  if (n.has(1)) inputs.push_back(w.reshape(n.integers(1), {1}));
   if (op.one_sided && !op.inverse) {
     inputs[0] = w.add("Squeeze", 1, {inputs[0], w.integers({-1})});
     return {w.add("RDFT", 9, inputs)};
   }
-  if (s.in.shape(0)[Axis(-1).in(s.in.rank(0))].value() == 1) {
-    Ints after(s.in.rank(0));
+  if (n.in.shape(0)[Axis(-1).in(n.in.rank(0))].value() == 1) {
+    Ints after(n.in.rank(0));
     after.back() = 1;
     inputs[0] = w.zero_padded(inputs[0], Ints(after.size()), after);
   }
@@ -167,57 +167,57 @@ Wires write_dft(NodeSite& s, const Dft& op) {
   return {w.add(op.inverse ? "IDFT" : "DFT", 7, inputs)};
 }
 
-Wires write_softmax(NodeSite& s, const Softmax& op) {
-  return {s.w.add(op.log ? "LogSoftmax" : "SoftMax", op.log ? 5 : 8, {s[0]}, {{"axis", op.axis.as_written()}})};
+Wires write_softmax(NodeWriter& n, const Softmax& op) {
+  return {n.w.add(op.log ? "LogSoftmax" : "SoftMax", op.log ? 5 : 8, {n[0]}, {{"axis", op.axis.as_written()}})};
 }
 
 /// All the inputs, in the type of the first.
-Wires uniform_inputs(NodeSite& s) {
+Wires uniform_inputs(NodeWriter& n) {
   Wires inputs;
-  for (size_t i = 0; i < s.in.size(); ++i) inputs.push_back(s.w.convert(s[i], s.in.element(0)));
+  for (size_t i = 0; i < n.in.size(); ++i) inputs.push_back(n.w.convert(n[i], n.in.element(0)));
   return inputs;
 }
 
 /// OpenVINO scales first and shifts once, which cancels digits where the mean is many deviations from zero.
-bool has_distant_mean(const NodeSite& s, const BatchNorm& op) {
+bool has_distant_mean(const NodeWriter& n, const BatchNorm& op) {
   constexpr double kMostDeviations = 16;
-  if (s.in.constant(3) == nullptr || s.in.constant(4) == nullptr) return false;
-  for (int64_t c = 0; c < s.in[3].size(); ++c) {
-    if (std::abs(real_at(s.in[3], c)) > kMostDeviations * std::sqrt(real_at(s.in[4], c) + op.epsilon)) return true;
+  if (n.in.constant(3) == nullptr || n.in.constant(4) == nullptr) return false;
+  for (int64_t c = 0; c < n.in[3].size(); ++c) {
+    if (std::abs(real_at(n.in[3], c)) > kMostDeviations * std::sqrt(real_at(n.in[4], c) + op.epsilon)) return true;
   }
   return false;
 }
 
-Wires write_batch_norm(NodeSite& s, const BatchNorm& op) {
-  LayerList& w = s.w;
-  Wires inputs = uniform_inputs(s);
-  if (s.in.shape(0).is_ranked() && s.in.rank(0) > 1 && has_distant_mean(s, op)) {
-    Ints sizes(s.in.rank(0), 1);
+Wires write_batch_norm(NodeWriter& n, const BatchNorm& op) {
+  LayerList& w = n.w;
+  Wires inputs = uniform_inputs(n);
+  if (n.in.shape(0).is_ranked() && n.in.rank(0) > 1 && has_distant_mean(n, op)) {
+    Ints sizes(n.in.rank(0), 1);
     sizes[1] = -1;
     inputs[0] = w.opaque_copy(w.combine("Subtract", inputs[0], w.reshape(inputs[3], sizes)));
-    inputs[3] = w.constant(Tensor(s.in.element(0), s.in[3].shape()));
+    inputs[3] = w.constant(Tensor(n.in.element(0), n.in[3].shape()));
   }
   inputs[0] = kept_from_merging(w, inputs[0]);
   return {w.add("BatchNormInference", 5, inputs, {{"epsilon", op.epsilon}})};
 }
 
-Wires write_group_norm(NodeSite& s, const GroupNorm& op) {
-  return {s.w.add("GroupNormalization", 12, uniform_inputs(s), {{"num_groups", op.groups}, {"epsilon", op.epsilon}})};
+Wires write_group_norm(NodeWriter& n, const GroupNorm& op) {
+  return {n.w.add("GroupNormalization", 12, uniform_inputs(n), {{"num_groups", op.groups}, {"epsilon", op.epsilon}})};
 }
 
-Wires write_layer_norm(NodeSite& s, const LayerNorm& op) {
-  LayerList& w = s.w;
-  Wire y = w.add("MVN", 6, {s[0], axes_from(s, op.first_axis.as_written())},
+Wires write_layer_norm(NodeWriter& n, const LayerNorm& op) {
+  LayerList& w = n.w;
+  Wire y = w.add("MVN", 6, {n[0], axes_from(n, op.first_axis.as_written())},
                  {{"eps", op.epsilon}, {"normalize_variance", true}, {"eps_mode", "INSIDE_SQRT"}});
-  if (s.has(1)) y = w.combine("Multiply", y, w.convert(s[1], w.element(y)));
-  if (s.has(2)) y = w.combine("Add", y, w.convert(s[2], w.element(y)));
+  if (n.has(1)) y = w.combine("Multiply", y, w.convert(n[1], w.element(y)));
+  if (n.has(2)) y = w.combine("Add", y, w.convert(n[2], w.element(y)));
   return {y};
 }
 
 /// OpenVINO's LRN needs a fixed number of channels. A pool over [N, 1, C, positions] does not.
-Wire normalized_by_pooling(NodeSite& s, const LocalResponseNorm& op) {
-  LayerList& w = s.w;
-  const Wire x = s[0];
+Wire normalized_by_pooling(NodeWriter& n, const LocalResponseNorm& op) {
+  LayerList& w = n.w;
+  const Wire x = n[0];
   const Wire squares =
       w.add("Reshape", 1, {w.combine("Multiply", x, x), w.integers({0, 0, -1})}, {{"special_zero", true}});
   Wire mean = w.add("AvgPool", 1, {w.add("Unsqueeze", 1, {squares, w.integers({1})})},
@@ -232,42 +232,42 @@ Wire normalized_by_pooling(NodeSite& s, const LocalResponseNorm& op) {
   return w.combine("Multiply", x, w.combine("Power", base, w.scalar_like(x, -op.beta)));
 }
 
-Wires write_local_response_norm(NodeSite& s, const LocalResponseNorm& op) {
+Wires write_local_response_norm(NodeWriter& n, const LocalResponseNorm& op) {
   if (op.size % 2 == 0) throw Unsupported("IR's LRN takes only an odd size");
-  if (s.in.shape(0).is_ranked() && !s.in.shape(0)[1].is_known()) return {normalized_by_pooling(s, op)};
+  if (n.in.shape(0).is_ranked() && !n.in.shape(0)[1].is_known()) return {normalized_by_pooling(n, op)};
   // OpenVINO's CPU device drops the fraction of a bias, so such a bias is factored out.
   const float factor = op.bias > 0 && op.bias != std::floor(op.bias) ? op.bias : 1;
   const Wire y =
-      s.w.add("LRN", 1, {s[0], s.w.integers({1})},
+      n.w.add("LRN", 1, {n[0], n.w.integers({1})},
               {{"alpha", op.alpha / factor}, {"beta", op.beta}, {"bias", op.bias / factor}, {"size", op.size}});
-  return {factor == 1 ? y : s.w.combine("Multiply", y, s.w.scalar_like(y, std::pow(factor, -op.beta)))};
+  return {factor == 1 ? y : n.w.combine("Multiply", y, n.w.scalar_like(y, std::pow(factor, -op.beta)))};
 }
 
 /// IR suppresses a box whose overlap equals the threshold, so it gets the next float.
-Wire overlap_threshold(NodeSite& s) {
-  LayerList& w = s.w;
-  const Wire given = s.has(3) ? w.convert(s.scalar(3), ElementType::f32) : w.constant(Tensor(ElementType::f32, {}));
+Wire overlap_threshold(NodeWriter& n) {
+  LayerList& w = n.w;
+  const Wire given = n.has(3) ? w.convert(n.scalar(3), ElementType::f32) : w.constant(Tensor(ElementType::f32, {}));
   const Wire step = w.combine("Multiply", given, w.scalar_like(given, kLastPlace));
   return w.combine("Add", given, w.combine("Maximum", step, w.scalar_like(given, std::numeric_limits<float>::min())));
 }
 
-Wires write_non_max_suppression(NodeSite& s, const NonMaxSuppression& op) {
-  LayerList& w = s.w;
+Wires write_non_max_suppression(NodeWriter& n, const NonMaxSuppression& op) {
+  LayerList& w = n.w;
   // OpenVINO must see that a box has four numbers.
-  const bool is_plain = s.in.shape(0).is_ranked() && s.in.shape(0)[2].is_known();
-  const Wire boxes = is_plain ? s[0] : w.add("Reshape", 1, {s[0], w.integers({0, 0, 4})}, {{"special_zero", true}});
-  const Wires inputs{boxes, s[1], s.has(2) ? s.scalar(2) : w.integer(0), overlap_threshold(s),
-                     s.has(4) ? s.scalar(4) : w.scalar_like(s[1], std::numeric_limits<float>::lowest())};
+  const bool is_plain = n.in.shape(0).is_ranked() && n.in.shape(0)[2].is_known();
+  const Wire boxes = is_plain ? n[0] : w.add("Reshape", 1, {n[0], w.integers({0, 0, 4})}, {{"special_zero", true}});
+  const Wires inputs{boxes, n[1], n.has(2) ? n.scalar(2) : w.integer(0), overlap_threshold(n),
+                     n.has(4) ? n.scalar(4) : w.scalar_like(n[1], std::numeric_limits<float>::lowest())};
   return w.add_all(
       "NonMaxSuppression", 9, inputs,
       {{"box_encoding", op.centered ? "center" : "corner"}, {"sort_result_descending", false}, {"output_type", "i64"}},
       {ElementType::i64, ElementType::f32, ElementType::i64});
 }
 
-Wires write_detection_output(NodeSite& s, const DetectionOutput& op) {
+Wires write_detection_output(NodeWriter& n, const DetectionOutput& op) {
   const DetectionOutput::ImageSize image = op.pixel_priors.value_or(DetectionOutput::ImageSize());
   return {
-      s.w.add("DetectionOutput", 8, uniform_inputs(s),
+      n.w.add("DetectionOutput", 8, uniform_inputs(n),
               {{"background_label_id", op.background_class.value_or(-1)},
                {"top_k", op.most_candidates.value_or(-1)},
                {"keep_top_k", op.most_kept.value_or(-1)},
@@ -287,10 +287,10 @@ Wires write_detection_output(NodeSite& s, const DetectionOutput& op) {
 
 }  // namespace
 
-Wires write_reduction(NodeSite& site) {
-  return write_with(site, write_matmul, write_reduce, write_top_k, write_arg_reduce, write_cumsum, write_unique,
-                    write_dft, write_softmax, write_batch_norm, write_group_norm, write_layer_norm,
-                    write_local_response_norm, write_non_max_suppression, write_detection_output);
+Wires write_reduction(NodeWriter& n) {
+  return write_with(n, write_matmul, write_reduce, write_top_k, write_arg_reduce, write_cumsum, write_unique, write_dft,
+                    write_softmax, write_batch_norm, write_group_norm, write_layer_norm, write_local_response_norm,
+                    write_non_max_suppression, write_detection_output);
 }
 
 }  // namespace brink::formats::ir

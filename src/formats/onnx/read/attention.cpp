@@ -177,8 +177,8 @@ ValueIds rotary_embedding(NodeReader& n) {
   };
   const ValueId cosines = table(1);
   const ValueId sines = table(2);
-  const int64_t turned = n.integer("rotary_embedding_dim", 0);
-  const ValueId front = turned > 0 ? slice(n, x, 3, 0, turned) : x;
+  const int64_t rotated = n.integer("rotary_embedding_dim", 0);
+  const ValueId front = rotated > 0 ? slice(n, x, 3, 0, rotated) : x;
   const bool is_interleaved = n.flag("interleaved");
   const ValueIds pair = is_interleaved
                             ? ValueIds{slice(n, front, 3, 0, INT64_MAX, 2), slice(n, front, 3, 1, INT64_MAX, 2)}
@@ -188,7 +188,7 @@ ValueIds rotary_embedding(NodeReader& n) {
   ValueId y = is_interleaved
                   ? regrouped(n, concat(n, {unsqueeze(n, real, {4}), unsqueeze(n, imaginary, {4})}, 4), {0, 0, 0, -1})
                   : concat(n, {real, imaginary}, 3);
-  if (turned > 0) y = concat(n, {y, slice(n, x, 3, turned, INT64_MAX)}, 3);
+  if (rotated > 0) y = concat(n, {y, slice(n, x, 3, rotated, INT64_MAX)}, 3);
   return {has_merged_heads ? merge_heads(n, y) : y};
 }
 

@@ -1,3 +1,6 @@
+// An ONNX subgraph reads outer tensors by name, and a body of the dialect reads only its inputs. So a BodyBuilder turns
+// each captured tensor into a further input, or copies it if it is a constant. Scan becomes a Loop that takes one slice
+// in each iteration. A loop that carries a sequence is unrolled.
 #include <algorithm>
 #include <cmath>
 

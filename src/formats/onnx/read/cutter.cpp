@@ -29,7 +29,7 @@ bool has_external_tensor(const AttributeProto& attribute) {
          std::ranges::any_of(attribute.graph->nodes, holds_one);
 }
 
-/// Every size is open, under the name by which the worker fixes it to learn the outputs' sizes.
+/// Every size is open, under the name by which the framework's process fixes it to learn the outputs' sizes.
 Encoder piece_input(const std::string& name, size_t index, const TensorType& type) {
   Encoder tensor;
   tensor.integer(1, data_type(type.element));
@@ -50,7 +50,7 @@ class GraphCutter final : public Cutter {
     for (const InitializerProto& initializer : graph.initializers) initializers_[initializer.name] = &initializer;
   }
 
-  const offload::Framework& framework() const override { return offload::kOnnxRuntime; }
+  const Framework& framework() const override { return kOnnxRuntime; }
 
   Role role(size_t index) const override {
     const NodeProto& node = graph_.nodes[index];
@@ -65,7 +65,7 @@ class GraphCutter final : public Cutter {
     return scope_.depth > 0 || initializers_.contains(constant);
   }
 
-  offload::Excerpt excerpt(const Cut& cut) override {
+  Excerpt excerpt(const Cut& cut) override {
     Encoder graph;
     for (const size_t node : cut.nodes) graph.message(1, encode_node(node));
     graph.text(2, "piece");

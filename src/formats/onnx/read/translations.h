@@ -13,6 +13,9 @@ using Translation = ValueIds (*)(NodeReader&);
 /// By operator. One outside the standard has its domain in front, as in "com.microsoft.Gelu".
 using Translations = std::unordered_map<std::string_view, Translation>;
 
+/// Null if brink has no such operator.
+Translation find_translation(const NodeProto& node);
+
 void add_elementwise(Translations& table);
 void add_shapes(Translations& table);
 void add_indexing(Translations& table);

@@ -107,7 +107,7 @@ ElementType working_type(const Op& op, ElementType type) {
   return lacks_bf16 && type == bf16 ? f32 : type;
 }
 
-Lowered in_working_type(Builder& b, const Op& op, ValueIds in) {
+Replacement in_working_type(Builder& b, const Op& op, ValueIds in) {
   const size_t first = op.is<Where>() ? 1 : 0;
   const ElementType type = b.element(in[first]);
   const ElementType working = working_type(op, type);
@@ -140,7 +140,7 @@ ValueId exp_less_one(Builder& b, ValueId x) {
 }
 
 /// The functions that have no kernel for f64, from those that have one.
-Lowered in_f64(Builder& b, const Unary& op, ValueId x) {
+Replacement in_f64(Builder& b, const Unary& op, ValueId x) {
   const auto plus = [&](ValueId y, double amount) { return add(b, y, scalar_like(b, y, amount)); };
   const auto ramp = [&](double slope, double offset) {
     return unary(b, U::clip, plus(scaled(b, x, slope), offset), 0, 1);
@@ -176,7 +176,7 @@ Lowered in_f64(Builder& b, const Unary& op, ValueId x) {
   return std::nullopt;
 }
 
-Lowered on_integers(Builder& b, const Unary& op, ValueId x) {
+Replacement on_integers(Builder& b, const Unary& op, ValueId x) {
   const ElementType type = b.element(x);
   if (is_among(op.function, {U::abs, U::neg, U::sign, U::logical_not, U::bitwise_not})) return std::nullopt;
   if (is_among(op.function, {U::floor, U::ceil, U::round})) return ValueIds{x};
@@ -188,7 +188,7 @@ Lowered on_integers(Builder& b, const Unary& op, ValueId x) {
   return ValueIds{where(b, binary(b, B::equal, y, reals), x, cast(b, y, type))};
 }
 
-Lowered with_operand_types(Builder& b, const Binary& op, const ValueIds& in) {
+Replacement with_operand_types(Builder& b, const Binary& op, const ValueIds& in) {
   if (op.function == B::prelu && !is_among(b.element(in[0]), {f16, f32})) {
     return ValueIds{where_negative(b, in[0], mul(b, in[0], in[1]))};
   }
@@ -204,7 +204,7 @@ ValueIds moved_by_position(Builder& b, const Op& op, ValueIds in, ElementType po
   return {gather(b, elements, cast(b, b.emit(op, in), i64))};
 }
 
-Lowered resized_in_other_type(Builder& b, const Resize& op, ValueIds in) {
+Replacement resized_in_other_type(Builder& b, const Resize& op, ValueIds in) {
   const ElementType type = b.element(in[0]);
   if (type == f32 || type == f16) return std::nullopt;
   if (op.mode == Resize::Mode::nearest && (is_byte(type) || type == i32)) return std::nullopt;
@@ -250,9 +250,9 @@ void convert_indices(Builder& b, const Op& op, ValueIds& in) {
   }
 }
 
-Lowered lower_types(Builder& b, const Op& op, const ValueIds& in) {
+Replacement legalize_types(Builder& b, const Op& op, const ValueIds& in) {
   if (!at(in, op.is<Where>() ? 1 : 0)) return std::nullopt;
-  if (Lowered result = in_working_type(b, op, in)) return result;
+  if (Replacement result = in_working_type(b, op, in)) return result;
   const ElementType type = b.element(in[0]);
   if (const auto* unary = op.as<Unary>()) {
     return type == f64 ? in_f64(b, *unary, in[0]) : is_float(type) ? std::nullopt : on_integers(b, *unary, in[0]);
@@ -260,7 +260,7 @@ Lowered lower_types(Builder& b, const Op& op, const ValueIds& in) {
   if (const auto* binary = op.as<Binary>()) return with_operand_types(b, *binary, in);
   if (const auto* resize = op.as<Resize>()) return resized_in_other_type(b, *resize, in);
   const bool has_kernel = !is_any_of<DepthToSpace, SpaceToDepth>(op) || is_among(type, {f16, f32, f64, i8, u8});
-  return has_kernel ? Lowered() : moved_by_position(b, op, in, f64);
+  return has_kernel ? Replacement() : moved_by_position(b, op, in, f64);
 }
 
 }  // namespace brink::formats::onnx

@@ -1,3 +1,6 @@
+// The graph is copied through a Legalizer, a Builder that offers each node to the rewrites of rewrites.h and of this
+// file. A rewrite emits into the same Legalizer, so it need only bring a node one step nearer to ONNX: what it emits is
+// rewritten in turn. A node that no rewrite takes is copied as it is.
 #include "formats/onnx/write/legalize.h"
 
 #include <algorithm>
@@ -29,13 +32,13 @@ using enum ElementType;
 using B = Binary::Function;
 using U = Unary::Function;
 
-Lowered lower(Builder& b, const Unary& op, const ValueIds& in) {
+Replacement legalize_op(Builder& b, const Unary& op, const ValueIds& in) {
   const ValueId x = in[0];
   if (op.function == U::swish) return ValueIds{mul(b, x, unary(b, U::sigmoid, scaled(b, x, op.alpha)))};
   return std::nullopt;
 }
 
-Lowered lower(Builder& b, const Binary& op, const ValueIds& in) {
+Replacement legalize_op(Builder& b, const Binary& op, const ValueIds& in) {
   const bool has_floats = is_float(b.element(in[0]));
   // ONNX Runtime takes this remainder of integers in f64.
   if (op.function == B::fmod && !has_floats) return ValueIds{sub(b, in[0], mul(b, div(b, in[0], in[1]), in[1]))};
@@ -45,13 +48,13 @@ Lowered lower(Builder& b, const Binary& op, const ValueIds& in) {
   return ValueIds{where(b, has_other_sign, add(b, rest, in[1]), rest)};
 }
 
-Lowered lower(Builder& b, const MatMul& op, const ValueIds& in) {
+Replacement legalize_op(Builder& b, const MatMul& op, const ValueIds& in) {
   const auto is_matrix = [&](ValueId x) { return b.shape(x).is_ranked() && b.rank(x) == 2; };
   if (!op.transpose_b || (is_matrix(in[0]) && is_matrix(in[1]) && is_float(b.element(in[0])))) return std::nullopt;
   return b.emit_all(MatMul{}, {in[0], transpose_matrices(b, in[1])});
 }
 
-Lowered lower(Builder& b, const Pad& op, const ValueIds& in) {
+Replacement legalize_op(Builder& b, const Pad& op, const ValueIds& in) {
   if (op.mode != Pad::Mode::symmetric) return std::nullopt;
   // Each axis is gathered from positions that run 0, 1, ..., n - 1, n - 1, ..., 0 and repeat.
   ValueId x = in[0];
@@ -68,7 +71,7 @@ Lowered lower(Builder& b, const Pad& op, const ValueIds& in) {
   return ValueIds{x};
 }
 
-Lowered lower(Builder& b, const Gather& op, const ValueIds& in) {
+Replacement legalize_op(Builder& b, const Gather& op, const ValueIds& in) {
   if (op.batch_axes == 0) return std::nullopt;
   const auto batch = static_cast<int64_t>(op.batch_axes);
   const auto axis = static_cast<int64_t>(op.axis.in(b.rank(in[0])));
@@ -81,14 +84,14 @@ Lowered lower(Builder& b, const Gather& op, const ValueIds& in) {
   return ValueIds{transpose(b, y, order)};
 }
 
-Lowered lower(Builder& b, const SpaceToDepth& op, const ValueIds& in) {
+Replacement legalize_op(Builder& b, const SpaceToDepth& op, const ValueIds& in) {
   if (op.order == BlockOrder::blocks_first) return std::nullopt;
   const ValueId y = b.emit(SpaceToDepth{op.block}, in);
   const ValueId channels = reshape(b, count_up(b, extent(b, y, 1)), Ints{op.block * op.block, -1});
   return ValueIds{gather(b, y, reshape(b, transpose(b, channels, {1, 0}), Ints{-1}), 1)};
 }
 
-Lowered lower(Builder& b, const GroupNorm& op, const ValueIds& in) {
+Replacement legalize_op(Builder& b, const GroupNorm& op, const ValueIds& in) {
   const ValueId x = in[0];
   if (b.shape(in[1]) == Shape{op.groups} && b.rank(x) > 2) return std::nullopt;
   const ValueId groups = b.emit(Reshape{.zero_copies = true}, {x, integers(b, {0, op.groups, -1})});
@@ -98,7 +101,7 @@ Lowered lower(Builder& b, const GroupNorm& op, const ValueIds& in) {
 }
 
 /// ONNX needs a scale, and ONNX Runtime one of exactly the normalised shape.
-Lowered lower(Builder& b, const LayerNorm& op, const ValueIds& in) {
+Replacement legalize_op(Builder& b, const LayerNorm& op, const ValueIds& in) {
   const Shape& shape = b.shape(in[0]);
   const auto fits = [&](ValueId x) {
     if (!shape.is_ranked() || !b.shape(x).is_ranked()) return true;
@@ -117,7 +120,7 @@ Lowered lower(Builder& b, const LayerNorm& op, const ValueIds& in) {
 }
 
 /// ONNX Runtime takes only images, an odd size, and a positive factor and exponent.
-Lowered lower(Builder& b, const LocalResponseNorm& op, const ValueIds& in) {
+Replacement legalize_op(Builder& b, const LocalResponseNorm& op, const ValueIds& in) {
   const ValueId x = in[0];
   const bool is_image = !b.shape(x).is_ranked() || b.rank(x) == 4;
   if (is_image && op.size % 2 == 1 && op.alpha > 0 && op.beta > 0) return std::nullopt;
@@ -131,14 +134,14 @@ Lowered lower(Builder& b, const LocalResponseNorm& op, const ValueIds& in) {
 }
 
 /// To ONNX an empty list of axes means all of them.
-Lowered lower(Builder& b, const Squeeze&, const ValueIds& in) {
-  return at(in, 1) && b.shape(in[1]) == Shape{0} ? Lowered(ValueIds{in[0]}) : std::nullopt;
+Replacement legalize_op(Builder& b, const Squeeze&, const ValueIds& in) {
+  return at(in, 1) && b.shape(in[1]) == Shape{0} ? Replacement(ValueIds{in[0]}) : std::nullopt;
 }
 
 template <class... Operators>
-Lowered lower_any_of(Builder& b, const Op& op, const ValueIds& in) {
-  Lowered result;
-  ((op.is<Operators>() ? void(result = lower(b, *op.as<Operators>(), in)) : void()), ...);
+Replacement legalize_any_of(Builder& b, const Op& op, const ValueIds& in) {
+  Replacement result;
+  ((op.is<Operators>() ? void(result = legalize_op(b, *op.as<Operators>(), in)) : void()), ...);
   return result;
 }
 
@@ -175,10 +178,10 @@ class Legalizer final : public Builder {
 
   ValueIds emit_all(Op op, ValueIds inputs) override {
     convert_indices(*this, op, inputs);
-    const auto lower_others = lower_any_of<Unary, Binary, MatMul, Pad, Gather, SpaceToDepth, GroupNorm, LayerNorm,
-                                           LocalResponseNorm, Squeeze>;
-    for (const auto rewrite_node : {lower_types, lower_windows, lower_quantized, lower_others}) {
-      if (Lowered result = rewrite_node(*this, op, inputs)) return *result;
+    const auto legalize_others = legalize_any_of<Unary, Binary, MatMul, Pad, Gather, SpaceToDepth, GroupNorm, LayerNorm,
+                                                 LocalResponseNorm, Squeeze>;
+    for (const auto rewrite_node : {legalize_types, legalize_windows, legalize_quantized, legalize_others}) {
+      if (Replacement result = rewrite_node(*this, op, inputs)) return *result;
     }
     if (const auto* branch = op.as<If>()) op = If{legalized_body(branch->then_body), legalized_body(branch->else_body)};
     if (const auto* loop = op.as<Loop>()) op = Loop{legalized_body(loop->body), loop->carried};

@@ -43,7 +43,7 @@ ValueId dequantize_bytes(Builder& b, const StoredBytes& stored) {
 
 /// ONNX Runtime fuses a MatMul with a matrix of dequantised bytes into a kernel that rounds the other operand to 8 bits
 /// too. Unless it is bytes already, the weights get a batch axis, or are transposed for a Gemm.
-Lowered lower_product(Builder& b, const MatMul& op, const ValueIds& in) {
+Replacement legalize_product(Builder& b, const MatMul& op, const ValueIds& in) {
   auto weights = stored_bytes(b.graph(), b.graph().producer(in[1]));
   if (!weights || weights->levels.rank() != 2 || !b.shape(in[0]).is_ranked() || b.rank(in[0]) < 2) return std::nullopt;
   const Node* source = b.graph().producer(in[0]);
@@ -69,7 +69,7 @@ ValueId parameter_for(Builder& b, ValueId x, ValueId parameter, Axis axis, int64
   return lay_along(b, parameter, axis.in(b.rank(x)), b.rank(x));
 }
 
-Lowered lower_quantize(Builder& b, const QuantizeLinear& op, ValueIds in) {
+Replacement legalize_quantize(Builder& b, const QuantizeLinear& op, ValueIds in) {
   const auto parameter = [&](size_t index, ElementType type) {
     return parameter_for(b, in[0], in[index], op.axis, op.block_size, type);
   };
@@ -88,7 +88,7 @@ Lowered lower_quantize(Builder& b, const QuantizeLinear& op, ValueIds in) {
 }
 
 /// ONNX Runtime dequantises i32 only as a bias: constant, and with no zero point.
-Lowered lower_dequantize(Builder& b, const DequantizeLinear& op, ValueIds in) {
+Replacement legalize_dequantize(Builder& b, const DequantizeLinear& op, ValueIds in) {
   const ElementType from = b.element(in[0]);
   const ElementType to = b.element(in[1]);
   const Tensor* zero = at(in, 2) ? b.constant_value(in[2]) : nullptr;
@@ -130,7 +130,7 @@ Tensor as_unsigned(const Tensor& weights) {
   return levels;
 }
 
-Lowered lower_exact_sums(Builder& b, Quantized op, ValueIds in) {
+Replacement legalize_exact_sums(Builder& b, Quantized op, ValueIds in) {
   const Tensor* weights = at(in, 1) ? b.constant_value(in[1]) : nullptr;
   if (weights == nullptr || op.input(1) == nullptr || !may_saturate(*weights)) return std::nullopt;
   op.inputs[1] = std::make_shared<const Quantization>(for_unsigned(*op.inputs[1]));
@@ -199,12 +199,12 @@ struct ByteActivations {
 
 }  // namespace
 
-Lowered lower_quantized(Builder& b, const Op& op, const ValueIds& in) {
-  if (const auto* conversion = op.as<QuantizeLinear>()) return lower_quantize(b, *conversion, in);
-  if (const auto* conversion = op.as<DequantizeLinear>()) return lower_dequantize(b, *conversion, in);
-  if (const auto* wrapper = op.as<Quantized>()) return lower_exact_sums(b, *wrapper, in);
+Replacement legalize_quantized(Builder& b, const Op& op, const ValueIds& in) {
+  if (const auto* conversion = op.as<QuantizeLinear>()) return legalize_quantize(b, *conversion, in);
+  if (const auto* conversion = op.as<DequantizeLinear>()) return legalize_dequantize(b, *conversion, in);
+  if (const auto* wrapper = op.as<Quantized>()) return legalize_exact_sums(b, *wrapper, in);
   const auto* product = op.as<MatMul>();
-  return product != nullptr ? lower_product(b, *product, in) : std::nullopt;
+  return product != nullptr ? legalize_product(b, *product, in) : std::nullopt;
 }
 
 std::optional<Graph> with_unsigned_bytes(const Graph& graph, int64_t opset) {

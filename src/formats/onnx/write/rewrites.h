@@ -10,7 +10,7 @@
 namespace brink::formats::onnx {
 
 /// None where the node can be written as it is.
-using Lowered = std::optional<ValueIds>;
+using Replacement = std::optional<ValueIds>;
 
 /// None for an input that was left out.
 inline ValueId at(const ValueIds& values, size_t index) { return index < values.size() ? values[index] : ValueId{}; }
@@ -25,18 +25,18 @@ bool is_any_of(const Op& op) {
 /// The dialect takes sizes and indices of any integer type, and ONNX does not.
 void convert_indices(Builder& b, const Op& op, ValueIds& in);
 /// For an element type that ONNX Runtime has no kernel for. Throws Unsupported if no other form gives the same.
-Lowered lower_types(Builder& b, const Op& op, const ValueIds& in);
+Replacement legalize_types(Builder& b, const Op& op, const ValueIds& in);
 
 // windows.cpp
 
 /// Whether rounding up could add a window that starts in the padding. ONNX leaves it out only from opset 22 on.
 bool may_drop_last_window(const ops::Window& window);
 /// Convolutions, pools and resizes.
-Lowered lower_windows(Builder& b, const Op& op, const ValueIds& in);
+Replacement legalize_windows(Builder& b, const Op& op, const ValueIds& in);
 
 // quantized.cpp
 
 /// Conversions, and products of dequantised weights.
-Lowered lower_quantized(Builder& b, const Op& op, const ValueIds& in);
+Replacement legalize_quantized(Builder& b, const Op& op, const ValueIds& in);
 
 }  // namespace brink::formats::onnx

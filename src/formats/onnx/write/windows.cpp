@@ -56,7 +56,7 @@ bool is_padded_wrongly(const Window& window) {
 }
 
 /// `op` is a Conv, or a Quantized around one.
-Lowered lower_convolution(Builder& b, const Op& op, ValueIds in) {
+Replacement legalize_convolution(Builder& b, const Op& op, ValueIds in) {
   Conv conv = *unwrapped(op).as<Conv>();
   const auto* wrapper = op.as<Quantized>();
   if (wrapper == nullptr && !is_float(b.element(in[0])))
@@ -85,7 +85,7 @@ Window rounded_down(Window window) {
   return window;
 }
 
-Lowered lower_pool(Builder& b, MaxPool op, const ValueIds& in) {
+Replacement legalize_pool(Builder& b, MaxPool op, const ValueIds& in) {
   const Window given = op.window.with_given_pads(b.shape(in[0])).value_or(op.window);
   if (!is_pooled_wrongly(given) && !may_drop_last_window(given)) return std::nullopt;
   op.window = rounded_down(given);
@@ -98,7 +98,7 @@ Lowered lower_pool(Builder& b, MaxPool op, const ValueIds& in) {
   return b.emit_all(op, {padded});
 }
 
-Lowered lower_pool(Builder& b, const AveragePool& op, const ValueIds& in) {
+Replacement legalize_pool(Builder& b, const AveragePool& op, const ValueIds& in) {
   const ValueId x = in[0];
   const Window given = op.window.with_given_pads(b.shape(x)).value_or(op.window);
   if (!is_pooled_wrongly(given) && (op.count_padding || !may_drop_last_window(given))) return std::nullopt;
@@ -128,7 +128,7 @@ Lowered lower_pool(Builder& b, const AveragePool& op, const ValueIds& in) {
 }
 
 /// ONNX can extend the result only at its end, and by less than the stride.
-Lowered lower_transposed(Builder& b, ConvTranspose op, const ValueIds& in) {
+Replacement legalize_transposed(Builder& b, ConvTranspose op, const ValueIds& in) {
   Window& window = op.window = op.with_given_pads();
   Ints before;
   Ints after;
@@ -160,7 +160,7 @@ Ints changing_axes(const Builder& b, const Resize& op, const ValueIds& in) {
 }
 
 /// ONNX Runtime blends only the axes of pictures and volumes. Any others are done one at a time, as a matrix's rows.
-Lowered lower_resize(Builder& b, const Resize& op, const ValueIds& in) {
+Replacement legalize_resize(Builder& b, const Resize& op, const ValueIds& in) {
   const bool is_separable =
       op.aspect_ratio == Resize::AspectRatio::stretch && op.coordinates != Resize::Coordinates::tf_crop_and_resize;
   if (op.mode == Resize::Mode::nearest || !is_separable || !b.shape(in[0]).is_ranked()) return std::nullopt;
@@ -205,13 +205,13 @@ bool may_drop_last_window(const Window& window) {
   return false;
 }
 
-Lowered lower_windows(Builder& b, const Op& op, const ValueIds& in) {
-  if (unwrapped(op).is<Conv>()) return lower_convolution(b, op, in);
-  if (const auto* conv = op.as<ConvTranspose>()) return lower_transposed(b, *conv, in);
-  if (const auto* pool = op.as<MaxPool>()) return lower_pool(b, *pool, in);
-  if (const auto* pool = op.as<AveragePool>()) return lower_pool(b, *pool, in);
+Replacement legalize_windows(Builder& b, const Op& op, const ValueIds& in) {
+  if (unwrapped(op).is<Conv>()) return legalize_convolution(b, op, in);
+  if (const auto* conv = op.as<ConvTranspose>()) return legalize_transposed(b, *conv, in);
+  if (const auto* pool = op.as<MaxPool>()) return legalize_pool(b, *pool, in);
+  if (const auto* pool = op.as<AveragePool>()) return legalize_pool(b, *pool, in);
   const auto* resize = op.as<Resize>();
-  return resize != nullptr ? lower_resize(b, *resize, in) : std::nullopt;
+  return resize != nullptr ? legalize_resize(b, *resize, in) : std::nullopt;
 }
 
 }  // namespace brink::formats::onnx

@@ -81,18 +81,18 @@ ValueIds cast_elements(Call& n) {
 /// NaN never wins. For ArgReduce it does if it comes first, so a number that cannot win is put before it.
 ValueIds position_of_extreme(Call& n) {
   Builder& b = n.b;
-  const std::string& op = NodeCall::node_of(n).op;
-  const tf_ops::Lowering lower = tf_ops::find_lowering(op);
-  if (!is_float(b.element(n[0]))) return lower(n);
+  const std::string& op = NodeReader::node_of(n).op;
+  const tf_ops::Translation common = tf_ops::find_translation(op);
+  if (!is_float(b.element(n[0]))) return common(n);
   const ValueId loser = scalar_like(b, n[0], op == "ArgMax" ? -HUGE_VAL : HUGE_VAL);
   if (!b.shape(n[0]).is_ranked()) {
     n.inputs[0] = where(b, unary(b, Unary::Function::is_nan, n[0]), loser, n[0]);
-    return lower(n);
+    return common(n);
   }
   Ints pads(2 * b.rank(n[0]));
   pads[Axis(known_integer(b, n[1], "axis")).in(b.rank(n[0]))] = 1;
   n.inputs[0] = b.emit(Pad{}, {n[0], integers(b, pads), loser});
-  const ValueId position = lower(n)[0];
+  const ValueId position = common(n)[0];
   const ValueId one = scalar_like(b, position, 1);
   return {sub(b, binary(b, Binary::Function::max, position, one), one)};
 }

@@ -12,8 +12,6 @@
 namespace brink::formats::tensorflow {
 namespace {
 
-using Definition = SourceIndex::Definition;
-
 bool is_a_check(std::string_view op) {
   return op == "Assert" || op == "EnsureShape" || op.starts_with("CheckNumerics");
 }
@@ -202,8 +200,8 @@ std::vector<bool> Assertions::awaited_nodes(const SourceGraph& source, const Sou
   return is_awaited;
 }
 
-ValueId Assertions::lower_last_node(const SourceGraph& source, Branches& branches, Builder& b,
-                                    const ValueIds& inputs) const {
+ValueId Assertions::translate_last_node(const SourceGraph& source, Branches& branches, Builder& b,
+                                        const ValueIds& inputs) const {
   ValueId result = gives_verdict_ ? ops::scalar(b, ElementType::boolean, 1) : inputs.front();
   if (!result) return result;
   const SourceIndex index(source);

@@ -49,7 +49,7 @@ class Assertions {
 
   /// Notes that the source node requires `condition`, as ops::Assertion takes it.
   void require(size_t node, ValueId condition, std::string failure);
-  ValueId lower_last_node(const SourceGraph& source, Branches& branches, Builder& b, const ValueIds& inputs) const;
+  ValueId translate_last_node(const SourceGraph& source, Branches& branches, Builder& b, const ValueIds& inputs) const;
 
   /// What the last node is called.
   static constexpr std::string_view kLastNode = "^assertions";

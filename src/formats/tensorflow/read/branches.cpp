@@ -1,3 +1,7 @@
+// TensorFlow 1 has no node that holds a branch: a Switch sends a tensor down one of two sides, and whatever reads it is
+// on that side. So the branches form a tree, and each tensor and each emitted node is noted with its place in it. At a
+// Merge, the nodes behind each input that lie in its branch become a body, and what they read from outside it becomes
+// the If's arguments.
 #include "formats/tensorflow/read/branches.h"
 
 #include <algorithm>
@@ -37,7 +41,7 @@ Branches::BranchId Branches::inner_branch(ValueId predicate, bool taken_if) {
   return branches_.size() - 1;
 }
 
-ValueIds Branches::lower_switch(const SourceNode& node, Builder& b, ValueId data, ValueId predicate) {
+ValueIds Branches::translate_switch(const SourceNode& node, Builder& b, ValueId data, ValueId predicate) {
   if (b.constant_value(predicate) != nullptr) {
     return known_integer(b, predicate, "predicate") != 0 ? ValueIds{{}, data} : ValueIds{data, {}};
   }
@@ -101,7 +105,7 @@ ValueId Branches::hoisted(const std::string& tensor, Builder& b, ValueId conditi
   return condition;
 }
 
-ValueIds Branches::lower_merge(const SourceNode& node, Builder& b, const ValueIds& inputs) {
+ValueIds Branches::translate_merge(const SourceNode& node, Builder& b, const ValueIds& inputs) {
   std::vector<size_t> live;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i]) live.push_back(i);

@@ -8,16 +8,17 @@
 
 namespace brink::formats::tensorflow {
 
-/// Lowers Switch and Merge. On a constant predicate the branch that is not taken has no values at all. On any other,
-/// both branches are emitted, and Merge moves them into the bodies of an If, which leaves the first copies unused.
+/// Translates Switch and Merge. On a constant predicate the branch that is not taken has no values at all. On any
+/// other, both branches are emitted, and Merge moves them into the bodies of an If, which leaves the first copies
+/// unused.
 class Branches {
  public:
-  /// Call before each node is lowered: what it emits and gives is inside the innermost branch that it reads from.
+  /// Call before each node is translated: what it emits and gives is inside the innermost branch that it reads from.
   void enter(const SourceNode& node, const Graph& graph);
   bool is_inside_a_branch() const { return current_ != kOutside; }
 
-  ValueIds lower_switch(const SourceNode& node, Builder& b, ValueId data, ValueId predicate);
-  ValueIds lower_merge(const SourceNode& node, Builder& b, const ValueIds& inputs);
+  ValueIds translate_switch(const SourceNode& node, Builder& b, ValueId data, ValueId predicate);
+  ValueIds translate_merge(const SourceNode& node, Builder& b, const ValueIds& inputs);
 
   /// The predicates of the branches that hold the tensor.
   ValueIds predicates_of(const std::string& tensor) const;

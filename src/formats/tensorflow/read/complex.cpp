@@ -11,7 +11,7 @@ namespace {
 
 using namespace ops;
 using tf_ops::Call;
-using tf_ops::find_lowering;
+using tf_ops::find_translation;
 using U = Unary::Function;
 using Parts = std::array<ValueId, 2>;
 
@@ -25,10 +25,10 @@ ValueId joined(Builder& b, ValueId real, ValueId imaginary) {
 
 ValueId zeros_like(Builder& b, ValueId x) { return fill(b, scalar_like(b, x, 0), shape_of(b, x)); }
 
-/// Lowers the real operator `name` with this node's attributes.
-ValueIds lower_real(Call& n, std::string_view name, ValueIds inputs) {
-  NodeCall call(NodeCall::node_of(n), n.b, n.blocks, std::move(inputs), n.output_count);
-  return find_lowering(name)(call);
+/// Translates the real operator `name` with this node's attributes.
+ValueIds translate_real(Call& n, std::string_view name, ValueIds inputs) {
+  NodeReader call(NodeReader::node_of(n), n.b, n.blocks, std::move(inputs), n.output_count);
+  return find_translation(name)(call);
 }
 
 /// The node's own operator on one part of the complex inputs, which are those in [first, end).
@@ -38,7 +38,7 @@ ValueIds on_part(Call& n, size_t part, size_t first, size_t end) {
     const Parts parts = parts_of(n.b, n[i]);
     inputs[i] = parts[part];
   }
-  return lower_real(n, NodeCall::node_of(n).op, std::move(inputs));
+  return translate_real(n, NodeReader::node_of(n).op, std::move(inputs));
 }
 
 /// For operators that only move or add elements.
@@ -65,7 +65,7 @@ ValueId multiply(Builder& b, ValueId left, ValueId right) {
 
 ValueIds divide(Call& n) {
   // Squaring the divisor's parts would overflow or vanish long before the quotient does.
-  const ValueId size = unsqueeze(n.b, lower_real(n, "ComplexAbs", {n[1]})[0], {-1});
+  const ValueId size = unsqueeze(n.b, translate_real(n, "ComplexAbs", {n[1]})[0], {-1});
   const ValueId turn = conjugate(n.b, div(n.b, n[1], size));
   return {div(n.b, multiply(n.b, n[0], turn), size)};
 }
@@ -87,11 +87,11 @@ ValueIds from_parts(Call& n) {
 
 ValueIds angle(Call& n) {
   const auto [real, imaginary] = parts_of(n.b, n[0]);
-  return lower_real(n, "Atan2", {imaginary, real});
+  return translate_real(n, "Atan2", {imaginary, real});
 }
 
 ValueIds convert(Call& n) {
-  const NodeDef& node = NodeCall::node_of(n);
+  const NodeDef& node = NodeReader::node_of(n);
   const DataType to = node.type("DstT");
   if (!is_complex(to)) return {cast(n.b, parts_of(n.b, n[0])[0], supported_type(to))};
   const ValueId x = cast(n.b, n[0], part_type(to));
@@ -109,7 +109,7 @@ ValueIds inverse_real_transform(Call& n) {
 constexpr tf_ops::Entry kComplexOps[] = {
     {"Identity StopGradient Snapshot", [](Call& n) { return ValueIds{n[0]}; }},
     {"IdentityN", [](Call& n) { return n.inputs; }},
-    {"Real Imag ComplexAbs", [](Call& n) { return lower_real(n, NodeCall::node_of(n).op, n.inputs); }},
+    {"Real Imag ComplexAbs", [](Call& n) { return translate_real(n, NodeReader::node_of(n).op, n.inputs); }},
     {"Shape Size Rank", [](Call& n) { return on_part(n, 0, 0, 1); }},
     {"Neg Reshape Squeeze ExpandDims Transpose Slice StridedSlice SplitV Unpack Pad Tile GatherV2 ReverseV2 Sum Mean "
      "ZerosLike",
@@ -131,12 +131,12 @@ constexpr tf_ops::Entry kComplexOps[] = {
 
 }  // namespace
 
-tf_ops::Lowering complex_lowering(const NodeDef& node) {
+tf_ops::Translation complex_translation(const NodeDef& node) {
   bool has_complex_operands = node.op == "Complex" || node.op == "FFT" || node.op == "IFFT" || node.op == "IRFFT";
   for (const std::string_view key : {"T", "Tparams", "SrcT", "DstT"})
     has_complex_operands |= is_complex(node.type(key));
   if (!has_complex_operands) return nullptr;
-  if (const tf_ops::Lowering lowering = tf_ops::find_in(kComplexOps, node.op)) return lowering;
+  if (const tf_ops::Translation translation = tf_ops::find_in(kComplexOps, node.op)) return translation;
   throw Unsupported("brink has no such operator for complex numbers");
 }
 

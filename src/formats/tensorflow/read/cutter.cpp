@@ -18,7 +18,7 @@ bool needs_its_graph(std::string_view op) {
          op.starts_with("TensorArray");
 }
 
-/// Writes the nodes of one piece as a GraphDef, which the worker completes.
+/// Writes the nodes of one piece as a GraphDef, which the framework's process completes.
 class PieceWriter {
  public:
   PieceWriter(const CutterSource& source, const Cut& cut) : source_(source), cut_(cut) {
@@ -74,7 +74,7 @@ class NodeCutter final : public Cutter {
  public:
   explicit NodeCutter(const CutterSource& source) : source_(source) {}
 
-  const offload::Framework& framework() const override { return offload::kTensorFlow; }
+  const Framework& framework() const override { return kTensorFlow; }
 
   Role role(size_t node) const override {
     const std::string& op = source_.nodes[node]->op;
@@ -84,9 +84,7 @@ class NodeCutter final : public Cutter {
   /// The others are the arguments of a function.
   bool can_copy(const std::string& constant) const override { return source_.by_name.contains(constant); }
 
-  offload::Excerpt excerpt(const Cut& cut) override {
-    return {PieceWriter(source_, cut).write(), source_.encoded_library};
-  }
+  Excerpt excerpt(const Cut& cut) override { return {PieceWriter(source_, cut).write(), source_.encoded_library}; }
 
   bool has_dead_branches() const override { return true; }
   void enter(const SourceNode& piece, const Graph& graph) override { source_.branches.enter(piece, graph); }

@@ -1,3 +1,7 @@
+// TensorFlow 1 spells each variable of a loop as a cycle: Enter -> Merge -> Switch -> body -> NextIteration -> Merge,
+// with an Exit on the Switch. The Enters name their loop, and from them the Merges, Switches and Exits are found in
+// that order. The condition is then all that the LoopCond reads, and the body all that the NextIterations read, as far
+// back as the loop's own variables.
 #include "formats/tensorflow/read/flatten.h"
 
 #include <algorithm>
@@ -31,7 +35,7 @@ void redirect(FunctionDef& function, const std::unordered_map<std::string, Edge>
 }
 
 /// One loop. Each Enter brings in a variable, which is an argument of both functions under the Enter's name.
-struct Frame {
+struct LoopFrame {
   std::vector<std::string> variables;
   std::vector<Edge> initial;
   std::vector<Edge> next;
@@ -56,7 +60,7 @@ class LoopGatherer {
 
   void gather(std::deque<FunctionDef>& storage) {
     // All loops become single nodes first, so that the walk through an outer one steps over the inner ones.
-    std::vector<std::pair<const Frame*, size_t>> functions;
+    std::vector<std::pair<const LoopFrame*, size_t>> functions;
     for (auto& [name, frame] : frames_) {
       if (frame.loop == nullptr) continue;
       functions.emplace_back(&frame, storage.size());
@@ -73,7 +77,7 @@ class LoopGatherer {
 
  private:
   struct Variable {
-    Frame* frame;
+    LoopFrame* frame;
     size_t index;
   };
 
@@ -95,7 +99,7 @@ class LoopGatherer {
   void place(NodeDef& node) {
     if (node.op == "Enter") {
       const std::vector<std::string> names = node.attribute("frame_name").texts();
-      Frame& frame = frames_[names.empty() ? "" : names[0]];
+      LoopFrame& frame = frames_[names.empty() ? "" : names[0]];
       frame.variables.push_back(node.name);
       frame.initial.push_back(node.inputs[0]);
       frame.next.push_back({node.name});
@@ -121,7 +125,7 @@ class LoopGatherer {
     }
   }
 
-  FunctionDef function_for(const Frame& frame, const std::vector<Edge>& results) {
+  FunctionDef function_for(const LoopFrame& frame, const std::vector<Edge>& results) {
     FunctionDef function{frame.variables, {}, results};
     std::vector<std::string> pending;
     for (const Edge& result : results) pending.push_back(result.node);
@@ -140,7 +144,7 @@ class LoopGatherer {
   }
 
   std::unordered_map<std::string, NodeDef*> by_name_;
-  std::map<std::string, Frame> frames_;
+  std::map<std::string, LoopFrame> frames_;
   std::unordered_map<const NodeDef*, Variable> variables_;
   size_t copied_ = 0;
 };

@@ -13,7 +13,7 @@ namespace {
 
 using namespace ops;
 using tf_ops::Call;
-using tf_ops::find_lowering;
+using tf_ops::find_translation;
 using U = Unary::Function;
 
 /// Where a node's data_format puts the channels.
@@ -217,16 +217,16 @@ ValueIds global_batch_norm(Call& n) {
   return {batch_norm(n, n[0], {scale, n[3], n[1], n[2]}, n.real("variance_epsilon", 0), false)[0]};
 }
 
-/// Lowers the operator `name` with this node's attributes.
-ValueId lower_as(Call& n, std::string_view name, ValueIds inputs) {
-  NodeCall call(NodeCall::node_of(n), n.b, n.blocks, std::move(inputs), 1);
-  return find_lowering(name)(call)[0];
+/// Translates the operator `name` with this node's attributes.
+ValueId translate_as(Call& n, std::string_view name, ValueIds inputs) {
+  NodeReader call(NodeReader::node_of(n), n.b, n.blocks, std::move(inputs), 1);
+  return find_translation(name)(call)[0];
 }
 
 /// What Grappler merged into a convolution or a matrix product. The extra operands start at input 2.
 ValueIds with_fused_ops(Call& n, ValueId y) {
   size_t next = 2;
-  for (const std::string& op : NodeCall::node_of(n).attribute("fused_ops").texts()) {
+  for (const std::string& op : NodeReader::node_of(n).attribute("fused_ops").texts()) {
     if (op == "BiasAdd") {
       y = add_bias(n, y, n[next++]);
     } else if (op == "Add") {
@@ -239,7 +239,7 @@ ValueIds with_fused_ops(Call& n, ValueId y) {
     } else if (op == "GeluExact" || op == "GeluApproximate") {
       y = unary(n.b, op == "GeluExact" ? U::gelu : U::gelu_tanh, y);
     } else if (op == "Relu" || op == "Relu6" || op == "Elu" || op == "Tanh" || op == "Sigmoid") {
-      y = lower_as(n, op, {y});
+      y = translate_as(n, op, {y});
     } else {
       throw Unsupported("the fused operator {} is not supported", op);
     }
@@ -253,10 +253,10 @@ ValueIds fused_convolution(Call& n) {
 }
 
 ValueIds resize_pad_and_convolve(Call& n) {
-  NodeDef resize = NodeCall::node_of(n);
+  NodeDef resize = NodeReader::node_of(n);
   resize.attributes = {{"align_corners", resize.attribute("resize_align_corners")}};
-  NodeCall call(resize, n.b, n.blocks, {n[0], n[1]}, 1);
-  return {convolution(n, 2, lower_as(n, "MirrorPad", {find_lowering("ResizeBilinear")(call)[0], n[2]}), n[3])};
+  NodeReader call(resize, n.b, n.blocks, {n[0], n[1]}, 1);
+  return {convolution(n, 2, translate_as(n, "MirrorPad", {find_translation("ResizeBilinear")(call)[0], n[2]}), n[3])};
 }
 
 constexpr tf_ops::Entry kLayerOps[] = {
@@ -279,9 +279,9 @@ constexpr tf_ops::Entry kLayerOps[] = {
     {"_FusedConv2D", fused_convolution},
     {"_FusedDepthwiseConv2dNative FusedDepthwiseConv2dNative",
      [](Call& n) { return with_fused_ops(n, depthwise_convolution(n)); }},
-    {"_FusedMatMul", [](Call& n) { return with_fused_ops(n, lower_as(n, "MatMul", {n[0], n[1]})); }},
+    {"_FusedMatMul", [](Call& n) { return with_fused_ops(n, translate_as(n, "MatMul", {n[0], n[1]})); }},
     {"FusedPadConv2D",
-     [](Call& n) { return ValueIds{convolution(n, 2, lower_as(n, "MirrorPad", {n[0], n[1]}), n[2])}; }},
+     [](Call& n) { return ValueIds{convolution(n, 2, translate_as(n, "MirrorPad", {n[0], n[1]}), n[2])}; }},
     {"FusedResizeAndPadConv2D", resize_pad_and_convolve},
 };
 

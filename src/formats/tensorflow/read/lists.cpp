@@ -33,7 +33,7 @@ ValueIds new_array(Call& n) {
 }
 
 ValueIds write_elements(Builder& b, ValueId list, ValueId indices, ValueId elements) {
-  list = list_with_room(b, list, slice(b, shape_of(b, elements), 0, 1, std::numeric_limits<int64_t>::max()));
+  list = list_sized_for(b, list, slice(b, shape_of(b, elements), 0, 1, std::numeric_limits<int64_t>::max()));
   return b.emit_all(ScatterND{}, {list, unsqueeze(b, as_list(b, indices), {1}), elements});
 }
 
@@ -67,7 +67,7 @@ constexpr tf_ops::Entry kListOps[] = {
 
 tf_ops::Table list_ops() { return kListOps; }
 
-ValueId list_with_room(Builder& b, ValueId list, ValueId element_sizes) {
+ValueId list_sized_for(Builder& b, ValueId list, ValueId element_sizes) {
   const int64_t rank = known_length(b, element_sizes, "elements' shape");
   for (auto axis = static_cast<int64_t>(b.rank(list)); axis <= rank; ++axis) list = unsqueeze(b, list, {axis});
   return b.emit(Expand{}, {list, element_sizes});

@@ -5,11 +5,12 @@
 
 namespace brink::formats::tensorflow {
 
-/// A NodeDef that is being lowered.
-class NodeCall final : public tf_ops::Call {
+/// A NodeDef that is being translated.
+class NodeReader final : public tf_ops::Call {
  public:
-  NodeCall(const NodeDef& node, Builder& builder, BlockLowering& block_lowering, ValueIds operands, size_t outputs)
-      : Call(builder, block_lowering, std::move(operands), outputs), node_(node) {}
+  NodeReader(const NodeDef& node, Builder& builder, BlockTranslator& block_translator, ValueIds operands,
+             size_t outputs)
+      : Call(builder, block_translator, std::move(operands), outputs), node_(node) {}
 
   int64_t integer(std::string_view name, int64_t fallback) const override { return first(integers(name), fallback); }
   float real(std::string_view name, float fallback) const override { return first(reals(name), fallback); }
@@ -22,8 +23,8 @@ class NodeCall final : public tf_ops::Call {
     return node_.type(name) == DataType::invalid ? fallback : supported_type(node_.type(name));
   }
 
-  /// For the tables below, whose lowerings are only ever given a NodeCall.
-  static const NodeDef& node_of(const Call& call) { return static_cast<const NodeCall&>(call).node_; }
+  /// For the tables below, whose translations are only ever given a NodeReader.
+  static const NodeDef& node_of(const Call& call) { return static_cast<const NodeReader&>(call).node_; }
 
  private:
   template <class List, class T>
@@ -40,14 +41,14 @@ tf_ops::Table quantization_ops();
 tf_ops::Table list_ops();
 tf_ops::Table dropout_ops();
 tf_ops::Table arithmetic_ops();
-tf_ops::Table speech_ops();
+tf_ops::Table signal_ops();
 tf_ops::Table complex_ops();
-/// Null for a node that has no complex operands. Throws Unsupported for one that has, and that brink cannot lower.
-tf_ops::Lowering complex_lowering(const NodeDef& node);
+/// Null for a node that has no complex operands. Throws Unsupported for one that has, and that brink cannot translate.
+tf_ops::Translation complex_translation(const NodeDef& node);
 
 /// A TensorList or TensorArray is one tensor with its elements along the first axis. Until something is written to it,
 /// the sizes of an element that are not known are 1, and if even their number is not known there are none.
 /// Returns `list` with room for elements of the given sizes.
-ValueId list_with_room(Builder& b, ValueId list, ValueId element_sizes);
+ValueId list_sized_for(Builder& b, ValueId list, ValueId element_sizes);
 
 }  // namespace brink::formats::tensorflow

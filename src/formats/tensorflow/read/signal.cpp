@@ -29,7 +29,7 @@ enum BlockOutput : std::uint8_t { kCell = 1, kH = 6, kOutputs };
 /// `in` starts at the states. `driven` is what x and the bias give the gates.
 ValueIds block_step(Call& n, const ValueIds& in, ValueId driven, ValueId recurrence) {
   Builder& b = n.b;
-  const bool is_v2 = NodeCall::node_of(n).op.ends_with("V2");
+  const bool is_v2 = NodeReader::node_of(n).op.ends_with("V2");
   const ValueIds sums = b.emit_all(Split{-1, 4}, {add(b, driven, b.emit(MatMul{}, {in[kFirstH], recurrence}))});
   const auto gate = [&](ValueId sum, ValueId cell, BlockInput peephole) {
     return unary(b, U::sigmoid, n.flag("use_peephole") ? add(b, sum, mul(b, cell, in[peephole])) : sum);
@@ -104,6 +104,6 @@ constexpr tf_ops::Entry kSpeechOps[] = {
 
 }  // namespace
 
-tf_ops::Table speech_ops() { return kSpeechOps; }
+tf_ops::Table signal_ops() { return kSpeechOps; }
 
 }  // namespace brink::formats::tensorflow

@@ -1,3 +1,7 @@
+// A FunctionTranslator imports the graph, or one call of a function. It first has calls inlined and each loop made into
+// one node (flatten.h), and then describes the nodes as a SourceGraph. A control input becomes an input only where it
+// ties a node to a branch (branches.h) or to an assertion (assertions.h). The functions of a loop, an If or a Case get
+// a translator of their own each time that they are emitted.
 #include "formats/tensorflow/read/translator.h"
 
 #include <algorithm>
@@ -33,14 +37,14 @@ constexpr tf_ops::Entry kPassingOps[] = {
 };
 
 std::array<tf_ops::Table, 7> own_tables() {
-  return {kPassingOps, layer_ops(), quantization_ops(), list_ops(), dropout_ops(), arithmetic_ops(), speech_ops()};
+  return {kPassingOps, layer_ops(), quantization_ops(), list_ops(), dropout_ops(), arithmetic_ops(), signal_ops()};
 }
 
-tf_ops::Lowering lowering_for(std::string_view op) {
+tf_ops::Translation translation_for(std::string_view op) {
   for (const tf_ops::Table table : own_tables()) {
-    if (const tf_ops::Lowering lowering = tf_ops::find_in(table, op)) return lowering;
+    if (const tf_ops::Translation translation = tf_ops::find_in(table, op)) return translation;
   }
-  return tf_ops::find_lowering(op);
+  return tf_ops::find_translation(op);
 }
 
 bool is_placeholder(const NodeDef& node) { return node.op == "Placeholder" || node.op == "PlaceholderV2"; }
@@ -131,15 +135,15 @@ class FunctionTranslator final : public Translator {
     const NodeDef& node = *source_nodes_[index];
     const SourceNode& source = source_.nodes[index];
     branches_.enter(source, b.graph());
-    if (assertions_.is_last_node(index)) return {assertions_.lower_last_node(source_, branches_, b, inputs)};
+    if (assertions_.is_last_node(index)) return {assertions_.translate_last_node(source_, branches_, b, inputs)};
     const ValueIds operands(inputs.begin(), inputs.begin() + static_cast<int64_t>(operand_count(node)));
-    if (is_merge(node)) return branches_.lower_merge(source, b, operands);
+    if (is_merge(node)) return branches_.translate_merge(source, b, operands);
     if (std::find(inputs.begin(), inputs.end(), ValueId{}) != inputs.end()) return ValueIds(source.outputs.size());
 
-    NodeCall call(node, b, blocks_, operands, source.outputs.size());
-    if (is_switch(node)) return branches_.lower_switch(source, b, call[0], call[1]);
+    NodeReader call(node, b, blocks_, operands, source.outputs.size());
+    if (is_switch(node)) return branches_.translate_switch(source, b, call[0], call[1]);
     try {
-      return context_.finder.asserts(node) ? lower_with_assertion(index, call) : lower(node, call);
+      return context_.finder.asserts(node) ? translate_with_assertion(index, call) : translate_node(node, call);
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::unsupported || !branches_.is_inside_a_branch()) throw;
       throw Unsupported("{}; if an input chooses its branch, freeze that input, as in --input 'is_training->false'",
@@ -189,7 +193,7 @@ class FunctionTranslator final : public Translator {
     const NodeDef& node = *found->second;
     if (node.op == "Complex") return std::nullopt;  // Its T is that of its inputs.
     if (context_.finder.is_assert(node)) return TensorType{ElementType::boolean, Shape()};
-    if (node.op != "PlaceholderWithDefault" && lowering_for(node.op) != nullptr) return std::nullopt;
+    if (node.op != "PlaceholderWithDefault" && translation_for(node.op) != nullptr) return std::nullopt;
     return stated_type(node, edge.port, context_.producer_version);
   }
 
@@ -235,7 +239,7 @@ class FunctionTranslator final : public Translator {
     return context_.finder.is_assert(node) ? std::min<size_t>(node.inputs.size(), 1) : node.inputs.size();
   }
 
-  ValueIds lower_with_assertion(size_t index, Call& n) {
+  ValueIds translate_with_assertion(size_t index, Call& n) {
     const NodeDef& node = *source_nodes_[index];
     const auto require = [&](ValueId condition, std::string_view what, const std::string& message) {
       assertions_.require(index, condition, format("{}{}{}", what, message.empty() ? "" : ": ", message));
@@ -265,41 +269,41 @@ class FunctionTranslator final : public Translator {
     }
     // A loop carries the verdict of its functions along, and any other node gives it, after the results.
     if (node.loop_body != nullptr || node.op.ends_with("While")) n.inputs.push_back(passed);
-    ValueIds outputs = lower(node, n);
+    ValueIds outputs = translate_node(node, n);
     require(outputs.back(), "an assertion inside it fails", "");
     if (outputs.size() > 1) outputs.pop_back();
     return outputs;
   }
 
-  ValueIds lower(const NodeDef& node, Call& n) {
+  ValueIds translate_node(const NodeDef& node, Call& n) {
     const std::string_view op = std::string_view(node.op).substr(node.op.starts_with("Stateless") ? 9 : 0);
-    if (node.is_inlined) return n.inputs.empty() ? lowering_for("NoOp")(n) : n.inputs;
+    if (node.is_inlined) return n.inputs.empty() ? translation_for("NoOp")(n) : n.inputs;
     if (node.loop_body != nullptr || op == "While") {
       const bool asserts = context_.finder.asserts(node);
       const Callee condition = op == "While" ? callee(node, "cond") : callee(*node.loop_condition, asserts);
       const Callee body = op == "While" ? callee(node, "body") : callee(*node.loop_body, asserts);
-      return asserts ? lower_loop(n, heeding_verdict(condition), carrying_verdict(body))
-                     : lower_loop(n, condition, body);
+      return asserts ? translate_loop(n, heeding_verdict(condition), carrying_verdict(body))
+                     : translate_loop(n, condition, body);
     }
     if (op == "If" || op == "Case") {
       const ValueId choice = n[0];
       const ValueIds arguments(n.inputs.begin() + 1, n.inputs.end());
-      if (op == "Case") return lower_case_from(0, node, n.b, n.inputs);
+      if (op == "Case") return translate_case_from(0, node, n.b, n.inputs);
       return emit_if(n.b, choice, arguments, callee(node, "then_branch"), callee(node, "else_branch"));
     }
     if (op == "Const") return {n.b.constant(node.attribute("value").tensor(context_.file))};
     if (is_placeholder(node)) supported_type(node.type("dtype"));
 
-    if (const tf_ops::Lowering lowering = complex_lowering(node)) return lowering(n);
-    const tf_ops::Lowering lowering = lowering_for(node.op);
-    if (lowering == nullptr) throw Unsupported(kNoSuchOperator);
-    ValueIds outputs = lowering(n);
+    if (const tf_ops::Translation translation = complex_translation(node)) return translation(n);
+    const tf_ops::Translation translation = translation_for(node.op);
+    if (translation == nullptr) throw Unsupported(kNoSuchOperator);
+    ValueIds outputs = translation(n);
     if (op == "TensorListReserve" || op == "TensorArrayV3") new_lists_.push_back(outputs.back());
     return outputs;
   }
 
   /// `inputs` are the index and then the arguments. An index that is out of range takes the last branch.
-  ValueIds lower_case_from(size_t branch, const NodeDef& node, Builder& b, const ValueIds& inputs) {
+  ValueIds translate_case_from(size_t branch, const NodeDef& node, Builder& b, const ValueIds& inputs) {
     const size_t count = node.attribute("branches").functions().size();
     if (count > limits::kSubgraphDepth) throw Unsupported("it has more than {} branches", limits::kSubgraphDepth);
     const Callee chosen = [&](Builder& inner, const ValueIds& values) {
@@ -307,13 +311,13 @@ class FunctionTranslator final : public Translator {
     };
     if (branch + 1 >= count) return chosen(b, inputs);
     const Callee later = [&](Builder& inner, const ValueIds& values) {
-      return lower_case_from(branch + 1, node, inner, values);
+      return translate_case_from(branch + 1, node, inner, values);
     };
     const ValueId number = ops::scalar_like(b, inputs[0], static_cast<double>(branch));
     return emit_if(b, ops::binary(b, ops::Binary::Function::equal, inputs[0], number), inputs, chosen, later);
   }
 
-  ValueIds lower_loop(Call& n, const Callee& condition, const Callee& body) {
+  ValueIds translate_loop(Call& n, const Callee& condition, const Callee& body) {
     ValueIds values = n.inputs;
     if (std::find_first_of(values.begin(), values.end(), new_lists_.begin(), new_lists_.end()) == values.end()) {
       return emit_while(n.b, values, condition, body);
@@ -335,7 +339,7 @@ class FunctionTranslator final : public Translator {
         continue;
       Ints sizes;
       for (size_t axis = 1; axis < written.rank(); ++axis) sizes.push_back(written[axis].known().value_or(1));
-      values[i] = list_with_room(n.b, values[i], ops::integers(n.b, sizes));
+      values[i] = list_sized_for(n.b, values[i], ops::integers(n.b, sizes));
     }
     return emit_while(n.b, values, condition, body);
   }
@@ -379,13 +383,13 @@ class FunctionTranslator final : public Translator {
   Assertions assertions_;
   std::unordered_set<std::string_view> after_assertions_;
   const NodeDef last_node_{std::string(Assertions::kLastNode), "NoOp"};
-  BlockLowering blocks_;
+  BlockTranslator blocks_;
   ValueIds new_lists_;
 };
 
 }  // namespace
 
-Graph import_graph_def(GraphDef graph, const MappedFile& file, const ReadOptions& options) {
+Graph import_model(GraphDef graph, const MappedFile& file, const ReadOptions& options) {
   const std::vector<Edge> outputs = likely_outputs(graph.nodes);
   if (outputs.empty() && options.outputs.empty()) {
     throw InvalidModel("no node of the graph looks like an output\n  hint: name the outputs with --output");
@@ -400,7 +404,7 @@ Graph import_graph_def(GraphDef graph, const MappedFile& file, const ReadOptions
     return FunctionTranslator(context, std::move(nodes)).import_model(outputs, options, shapes);
   };
   Graph first = import(graph.nodes, {});
-  if (options.offload != nullptr) return first;
+  if (options.offloader != nullptr) return first;
   // The translations are better, and some only possible, where ranks are known. So the graph is read again with them.
   const InputShapes shapes = settled_input_shapes(first);
   if (shapes.empty()) return first;
@@ -409,7 +413,7 @@ Graph import_graph_def(GraphDef graph, const MappedFile& file, const ReadOptions
 }
 
 std::vector<std::string> operator_names() {
-  // These shape the graph, and have no lowering.
+  // These shape the graph, and have no translation.
   std::vector<std::string> names = split(
       "Assert CheckNumerics CheckNumericsV2 EnsureShape Const Placeholder PlaceholderV2 If StatelessIf Case "
       "StatelessCase While StatelessWhile PartitionedCall "

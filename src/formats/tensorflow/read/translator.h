@@ -6,6 +6,6 @@
 namespace brink::formats::tensorflow {
 
 /// Imports a graph whose bytes lie in `file`. Variables become opaque nodes.
-Graph import_graph_def(GraphDef graph, const MappedFile& file, const ReadOptions& options);
+Graph import_model(GraphDef graph, const MappedFile& file, const ReadOptions& options);
 
 }  // namespace brink::formats::tensorflow

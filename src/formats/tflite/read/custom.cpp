@@ -20,7 +20,7 @@ using B = Binary::Function;
 
 class NamedOptions {
  public:
-  explicit NamedOptions(const Call& n) : numbers_(flex_numbers(OperatorCall::operator_of(n).custom_options)) {}
+  explicit NamedOptions(const Call& n) : numbers_(flex_numbers(NodeReader::operator_of(n).custom_options)) {}
 
   float real(std::string_view name, std::optional<double> fallback = {}) const {
     const auto found = numbers_.find(name);
@@ -107,7 +107,7 @@ ValueIds cepstrum(Call& n) {
 /// width and height and the activation.
 template <size_t kCount>
 std::array<std::int32_t, kCount> raw_options(const Call& n) {
-  const std::string_view bytes = OperatorCall::operator_of(n).custom_options;
+  const std::string_view bytes = NodeReader::operator_of(n).custom_options;
   std::array<std::int32_t, kCount> fields{};
   if (bytes.size() < sizeof(fields))
     throw InvalidModel("its options are {} bytes, not {}", bytes.size(), sizeof(fields));

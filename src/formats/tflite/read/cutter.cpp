@@ -7,13 +7,13 @@
 namespace brink::formats::tflite {
 namespace {
 
-/// An operator's options can be copied only by one who has the whole schema. LiteRT comes with it, so the worker cuts
-/// the piece out of the file, and is told just which parts.
+/// An operator's options can be copied only by one who has the whole schema. LiteRT comes with it, so the framework's
+/// process cuts the piece out of the file, and is told just which parts.
 class OperatorCutter final : public Cutter {
  public:
   explicit OperatorCutter(const CutterSource& source) : source_(source) {}
 
-  const offload::Framework& framework() const override { return offload::kLiteRt; }
+  const Framework& framework() const override { return kLiteRt; }
 
   Role role(size_t node) const override {
     const auto found = source_.operators.find(node);
@@ -31,7 +31,7 @@ class OperatorCutter final : public Cutter {
     return std::ranges::find(inputs, source_.tensors.at(constant)) == inputs.end();
   }
 
-  offload::Excerpt excerpt(const Cut& cut) override {
+  Excerpt excerpt(const Cut& cut) override {
     std::string lines = format("{}\n", source_.subgraph_index);
     for (const size_t node : cut.nodes) {
       lines += format("{} ", source_.operators.at(node) - source_.subgraph.operators.data());

@@ -25,7 +25,7 @@ enum Activation : std::uint8_t { kNone, kRelu, kReluMinus1To1, kRelu6, kTanh, kS
 /// Throws if the input is missing.
 const TensorDef& input_tensor(const Call& n, size_t index) {
   n[index];
-  return *OperatorCall::operator_of(n).inputs[index];
+  return *NodeReader::operator_of(n).inputs[index];
 }
 
 Window window_of(const Call& n, size_t spatial_rank) {
@@ -141,7 +141,7 @@ ValueIds look_up_embeddings(Call& n) {
 
 /// Every result that is computed in floats is quantised as the file declares, which leaves nothing to do here.
 ValueIds quantize_result(Call& n) {
-  if (!OperatorCall::operator_of(n).outputs[0]->quantization) throw InvalidModel("its output is not quantised");
+  if (!NodeReader::operator_of(n).outputs[0]->quantization) throw InvalidModel("its output is not quantised");
   return {n[0]};
 }
 

@@ -30,31 +30,31 @@ int64_t integer_option(const OperatorDef& op, std::string_view name, int64_t fal
   return fallback;
 }
 
-int64_t OperatorCall::integer(std::string_view name, int64_t fallback) const {
+int64_t NodeReader::integer(std::string_view name, int64_t fallback) const {
   // TFLite's non-maximum suppression always pads.
   return name == "pad_to_max_output_size" ? 1 : integer_option(op_, name, fallback);
 }
 
-float OperatorCall::real(std::string_view name, float fallback) const {
+float NodeReader::real(std::string_view name, float fallback) const {
   const auto [id, kind] = find_option(op_, name);
   return kind == 'f' ? op_.options.scalar<float>(id) : fallback;
 }
 
-Ints OperatorCall::integers(std::string_view name) const {
+Ints NodeReader::integers(std::string_view name) const {
   const auto [id, kind] = find_option(op_, name);
   return kind == 'I' ? Ints(op_.options.list<std::int32_t>(id)) : Ints();
 }
 
-std::vector<float> OperatorCall::reals(std::string_view name) const {
+std::vector<float> NodeReader::reals(std::string_view name) const {
   const auto [id, kind] = find_option(op_, name);
   return kind == 'F' ? op_.options.list<float, float>(id) : std::vector<float>();
 }
 
-std::string OperatorCall::text(std::string_view name, std::string_view fallback) const {
+std::string NodeReader::text(std::string_view name, std::string_view fallback) const {
   return std::string(name == "mode" && flag("symmetric") ? "SYMMETRIC" : fallback);
 }
 
-ElementType OperatorCall::output_type(std::string_view, ElementType fallback) const {
+ElementType NodeReader::output_type(std::string_view, ElementType fallback) const {
   return op_.outputs.empty() ? fallback : op_.outputs[0]->type().element;
 }
 

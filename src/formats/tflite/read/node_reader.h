@@ -5,11 +5,11 @@
 
 namespace brink::formats::tflite {
 
-/// An operator that is being lowered. Its options go by the names in builtins.cpp.
-class OperatorCall final : public tf_ops::Call {
+/// An operator that is being translated. Its options go by the names in builtins.cpp.
+class NodeReader final : public tf_ops::Call {
  public:
-  OperatorCall(const OperatorDef& op, Builder& builder, BlockLowering& block_lowering, ValueIds operands)
-      : Call(builder, block_lowering, std::move(operands), op.outputs.size()), op_(op) {}
+  NodeReader(const OperatorDef& op, Builder& builder, BlockTranslator& block_translator, ValueIds operands)
+      : Call(builder, block_translator, std::move(operands), op.outputs.size()), op_(op) {}
 
   int64_t integer(std::string_view name, int64_t fallback) const override;
   float real(std::string_view name, float fallback) const override;
@@ -19,8 +19,8 @@ class OperatorCall final : public tf_ops::Call {
   /// The type that the file declares for the first output.
   ElementType output_type(std::string_view name, ElementType fallback) const override;
 
-  /// For the tables below, whose lowerings are only ever given an OperatorCall.
-  static const OperatorDef& operator_of(const Call& call) { return static_cast<const OperatorCall&>(call).op_; }
+  /// For the tables below, whose translations are only ever given a NodeReader.
+  static const OperatorDef& operator_of(const Call& call) { return static_cast<const NodeReader&>(call).op_; }
 
  private:
   const OperatorDef& op_;

@@ -1,3 +1,7 @@
+// An operator on quantised activations has no translation of its own. kIntegerKernels says which of its inputs are
+// activations, weights and bias, and its translation for floats is run on an IntegerBuilder. That lets layout changes
+// through, and wraps the one node that computes in a Quantized with TFLite's arithmetic. Where there is not exactly one
+// such node, the caller dequantises the operands and computes in floats.
 #include "formats/tflite/read/quantization.h"
 
 #include <algorithm>
@@ -30,8 +34,8 @@ struct IntegerKernel {
   std::string_view operands;
   /// It works on the stored levels, as if its input had the scale of its output.
   bool keeps_scale = false;
-  /// Null for the operator's lowering in floats, which must do all its arithmetic in one node.
-  tf_ops::Lowering lower = nullptr;
+  /// Null for the operator's translation in floats, which must do all its arithmetic in one node.
+  tf_ops::Translation translate = nullptr;
 };
 
 template <ops::Composite::Function kFunction>
@@ -94,8 +98,8 @@ bool fuse_activation(ops::Quantized& op, int64_t activation) {
   return true;
 }
 
-/// Runs a lowering that was written for floats on integers. It follows the quantised operands through the layout
-/// changes that the lowering makes, and wraps the node that computes with them in a Quantized.
+/// Runs a translation that was written for floats on integers. It follows the quantised operands through the layout
+/// changes that the translation makes, and wraps the node that computes with them in a Quantized.
 class IntegerBuilder final : public Builder {
  public:
   IntegerBuilder(Builder& outer, ops::Quantized result)
@@ -108,7 +112,7 @@ class IntegerBuilder final : public Builder {
     return x;
   }
   void set_bias(ValueId bias) { bias_ = bias; }
-  /// False if the lowering did more arithmetic than one node, or none.
+  /// False if the translation did more arithmetic than one node, or none.
   bool has_one_kernel() const { return kernels_ == 1; }
 
   ValueIds emit_all(Op op, ValueIds inputs) override {
@@ -175,8 +179,8 @@ std::optional<size_t> scaled_axis(const OperatorDef& op) {
 }
 
 /// Hands the call's operands to `b`. False if one is not what the kernel takes.
-bool add_operands(const IntegerKernel& kernel, OperatorCall& call, IntegerBuilder& b, const QuantizationPtr& output) {
-  const OperatorDef& op = OperatorCall::operator_of(call);
+bool add_operands(const IntegerKernel& kernel, NodeReader& call, IntegerBuilder& b, const QuantizationPtr& output) {
+  const OperatorDef& op = NodeReader::operator_of(call);
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const char role = kernel.operands[std::min(i, kernel.operands.size() - 1)];
     ValueId& input = call.inputs[i];
@@ -229,8 +233,8 @@ QuantizationPtr checked_quantization(const TensorDef& tensor, bool is_weights) {
   return std::make_shared<const Quantization>(std::move(result));
 }
 
-std::optional<ValueId> lower_in_integers(OperatorCall& call, tf_ops::Lowering lowering) {
-  const OperatorDef& op = OperatorCall::operator_of(call);
+std::optional<ValueId> translate_in_integers(NodeReader& call, tf_ops::Translation translation) {
+  const OperatorDef& op = NodeReader::operator_of(call);
   if (op.outputs.size() != 1 || !has_levels(op.outputs[0])) return std::nullopt;
   const auto* kernel = std::find_if(std::begin(kIntegerKernels), std::end(kIntegerKernels),
                                     [&](const IntegerKernel& k) { return is_named_in(op, k.names); });
@@ -238,9 +242,9 @@ std::optional<ValueId> lower_in_integers(OperatorCall& call, tf_ops::Lowering lo
   if (kernel == std::end(kIntegerKernels) || !fuse_activation(result, fused_activation(op))) return std::nullopt;
 
   IntegerBuilder b(call.b, result);
-  OperatorCall on_integers(op, b, call.blocks, call.inputs);
+  NodeReader on_integers(op, b, call.blocks, call.inputs);
   if (!add_operands(*kernel, on_integers, b, result.output)) return std::nullopt;
-  const ValueIds outputs = (kernel->lower != nullptr ? kernel->lower : lowering)(on_integers);
+  const ValueIds outputs = (kernel->translate != nullptr ? kernel->translate : translation)(on_integers);
   return b.has_one_kernel() ? std::optional(outputs.at(0)) : std::nullopt;
 }
 
@@ -253,8 +257,8 @@ bool takes_stored_integers(const OperatorDef& op) {
   return fused_activation(op) == 0 && std::all_of(op.inputs.begin(), op.inputs.end(), is_like_result);
 }
 
-void add_padding_value(OperatorCall& call) {
-  const OperatorDef& op = OperatorCall::operator_of(call);
+void add_padding_value(NodeReader& call) {
+  const OperatorDef& op = NodeReader::operator_of(call);
   const size_t position = op.name == "SPACE_TO_BATCH_ND" ? 3 : 2;
   if (!is_named_in(op, "PAD PADV2 SPACE_TO_BATCH_ND") || !has_levels(op.outputs[0]) || call.optional(position)) return;
   const int64_t zero_point = checked_quantization(*op.outputs[0], false)->zero_points[0];

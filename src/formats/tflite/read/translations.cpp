@@ -14,15 +14,15 @@ bool is_among(const OperatorDef& op, std::initializer_list<std::string_view> nam
   return std::find(names.begin(), names.end(), op.name) != names.end();
 }
 
-tf_ops::Lowering lowering_for(const Builtin& op) {
+tf_ops::Translation translation_for(const Builtin& op) {
   for (const tf_ops::Table table : {layer_ops(), variant_ops(), recurrent_ops()}) {
-    if (const tf_ops::Lowering lowering = tf_ops::find_in(table, op.name)) return lowering;
+    if (const tf_ops::Translation translation = tf_ops::find_in(table, op.name)) return translation;
   }
-  return op.tensorflow_name.empty() ? nullptr : tf_ops::find_lowering(op.tensorflow_name);
+  return op.tensorflow_name.empty() ? nullptr : tf_ops::find_translation(op.tensorflow_name);
 }
 
-tf_ops::Lowering lowering_for(const OperatorDef& op) {
-  return op.builtin != nullptr ? lowering_for(*op.builtin) : tf_ops::find_in(custom_ops(), op.name);
+tf_ops::Translation translation_for(const OperatorDef& op) {
+  return op.builtin != nullptr ? translation_for(*op.builtin) : tf_ops::find_in(custom_ops(), op.name);
 }
 
 bool has_weights(const OperatorDef& op) {
@@ -68,21 +68,21 @@ void check_types(const OperatorDef& op) {
 
 }  // namespace
 
-ValueIds lower_operator(const OperatorDef& op, Builder& b, BlockLowering& blocks, ValueIds inputs) {
-  const tf_ops::Lowering lowering = lowering_for(op);
-  if (lowering == nullptr) throw Unsupported(kNoSuchOperator);
+ValueIds translate_operator(const OperatorDef& op, Builder& b, BlockTranslator& blocks, ValueIds inputs) {
+  const tf_ops::Translation translation = translation_for(op);
+  if (translation == nullptr) throw Unsupported(kNoSuchOperator);
   check_types(op);
-  OperatorCall call(op, b, blocks, std::move(inputs));
+  NodeReader call(op, b, blocks, std::move(inputs));
   const bool computes = !takes_stored_integers(op);
   if (!computes) {
     add_padding_value(call);
-  } else if (const auto result = lower_in_integers(call, lowering)) {
+  } else if (const auto result = translate_in_integers(call, translation)) {
     return {*result};
   } else {
     dequantize_inputs(op, b, call.inputs);
   }
 
-  ValueIds outputs = lowering(call);
+  ValueIds outputs = translation(call);
   for (size_t i = 0; i < std::min(outputs.size(), op.outputs.size()); ++i) {
     outputs[i] = activated(b, outputs[i], fused_activation(op));
     if (computes && stands_for_reals(op.outputs[i], op) && is_float(b.element(outputs[i]))) {
@@ -96,12 +96,12 @@ ValueIds lower_operator(const OperatorDef& op, Builder& b, BlockLowering& blocks
 
 std::vector<std::string> operator_names() {
   std::vector<std::string> names = tf_ops::names_in(custom_ops());
-  // These shape the graph, and have no lowering.
+  // These shape the graph, and have no translation.
   names.insert(names.end(), {"IF", "WHILE", "CALL", "CALL_ONCE", "STABLEHLO_COMPOSITE", "VAR_HANDLE", "READ_VARIABLE",
                              "ASSIGN_VARIABLE"});
   const Builtin& unknown = builtin(-1);
   for (std::int32_t number = 0; &builtin(number) != &unknown; ++number) {
-    if (lowering_for(builtin(number)) != nullptr) names.emplace_back(builtin(number).name);
+    if (translation_for(builtin(number)) != nullptr) names.emplace_back(builtin(number).name);
   }
   return names;
 }

@@ -5,6 +5,6 @@
 namespace brink::formats::tflite {
 
 /// Emits an operator that calls no subgraph, with its weights dequantised and its fused activation applied.
-ValueIds lower_operator(const OperatorDef& op, Builder& b, BlockLowering& blocks, ValueIds inputs);
+ValueIds translate_operator(const OperatorDef& op, Builder& b, BlockTranslator& blocks, ValueIds inputs);
 
 }  // namespace brink::formats::tflite

@@ -1,3 +1,7 @@
+// A SubgraphTranslator imports one use of a subgraph. It describes the operators as a SourceGraph, and keeps beside
+// each node the action that emits it. Resource variables have no edges in the file, so they are followed through the
+// operators in order: a read after an assignment is the assigned tensor, a read before any is a state, and the last
+// assignment writes that state.
 #include "formats/tflite/read/translator.h"
 
 #include <algorithm>
@@ -163,7 +167,7 @@ class SubgraphTranslator final : public Translator {
       if (name == "VAR_HANDLE") handles_[op.outputs[0]] = context_.name_of_variable(op);
       operators_[source_.nodes.size()] = &op;
       add_node({{op.outputs[0]->name, std::string(op.name)}, names_of(op.inputs), names_of(op.outputs)},
-               [this, &op](Builder& b, const ValueIds& inputs) { return lower(op, b, inputs); });
+               [this, &op](Builder& b, const ValueIds& inputs) { return translate_node(op, b, inputs); });
     }
   }
 
@@ -218,11 +222,11 @@ class SubgraphTranslator final : public Translator {
     return zeros_like(read);
   }
 
-  ValueIds lower(const OperatorDef& op, Builder& b, const ValueIds& inputs) {
+  ValueIds translate_node(const OperatorDef& op, Builder& b, const ValueIds& inputs) {
     const std::string_view name = op.builtin != nullptr ? op.name : "";
     if (name == "VAR_HANDLE") throw Unsupported(kNestedVariables);
     if (name != "IF" && name != "WHILE" && name != "CALL" && name != "STABLEHLO_COMPOSITE") {
-      return lower_operator(op, b, blocks_, inputs);
+      return translate_operator(op, b, blocks_, inputs);
     }
     if (name == "WHILE") return emit_while(b, inputs, callee(op, "condition"), callee(op, "body"));
     if (name != "IF") return callee(op, "body")(b, inputs);
@@ -284,7 +288,7 @@ class SubgraphTranslator final : public Translator {
   std::unordered_map<const TensorDef*, std::string> handles_;
   std::map<std::string, Variable> variables_;
   std::vector<const SubgraphDef*> initializers_;
-  BlockLowering blocks_;
+  BlockTranslator blocks_;
 };
 
 }  // namespace

@@ -20,7 +20,7 @@ using B = Binary::Function;
 using U = Unary::Function;
 
 ValueIds as_in_tensorflow(Call& n) {
-  return tf_ops::find_lowering(OperatorCall::operator_of(n).builtin->tensorflow_name)(n);
+  return tf_ops::find_translation(NodeReader::operator_of(n).builtin->tensorflow_name)(n);
 }
 
 /// A float outside the range of an integer type becomes its nearest end, and NaN its highest value.
@@ -68,7 +68,7 @@ ValueId in_256ths(Builder& b, ValueId levels, const Quantization& quantization) 
 
 /// Quantised bytes are compared after that rounding, and so are 16 bits for equality. Other integers are as stored.
 ValueIds compare_levels(Call& n) {
-  const OperatorDef& op = OperatorCall::operator_of(n);
+  const OperatorDef& op = NodeReader::operator_of(n);
   const auto is_rounded = [&](size_t index) {
     const size_t width = size_of(n.b.element(n[index]));
     return op.inputs[index]->quantization &&
