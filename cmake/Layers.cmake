@@ -51,3 +51,20 @@ function(brink_embed layer)
     file(CONFIGURE OUTPUT ${folder}/embedded/${path}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
   endforeach()
 endfunction()
+
+# brink_flatbuffers_schema(LAYER FOLDER/NAME.fbs) lets the layer's code have what flatc makes of that file of its own,
+# with #include <FOLDER/NAME_generated.h>. The header is made while configuring, because the lint builds nothing, and
+# it is a system header, which the lint passes over.
+function(brink_flatbuffers_schema layer path)
+  set(file ${PROJECT_SOURCE_DIR}/src/${layer}/${path})
+  set(folder ${PROJECT_BINARY_DIR}/generated/schemas)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file} ${BRINK_FLATC})
+  cmake_path(GET path PARENT_PATH subfolder)
+  cmake_path(GET path STEM name)
+  execute_process(COMMAND ${BRINK_FLATC} --cpp --cpp-std c++17 --cpp-static-reflection -o ${folder}/new ${file}
+                  COMMAND_ERROR_IS_FATAL ANY)
+  # An unchanged header keeps its time, so that nothing is compiled again.
+  file(MAKE_DIRECTORY ${folder}/${subfolder})
+  file(COPY_FILE ${folder}/new/${name}_generated.h ${folder}/${subfolder}/${name}_generated.h ONLY_IF_DIFFERENT)
+  target_include_directories(brink_${layer} SYSTEM PRIVATE ${folder})
+endfunction()

@@ -1,70 +1,102 @@
 #include "formats/tflite/builtins.h"
 
 #include <iterator>
+#include <utility>
+
+#include "formats/tflite/schema.h"
 
 namespace brink::formats::tflite {
 namespace {
 
-constexpr std::string_view kPool = "padding:b stride_w:i stride_h:i kernel_w:i kernel_h:i activation:b";
-constexpr std::string_view kConv3D =
-    "padding:b stride_d:i stride_w:i stride_h:i activation:b dilation_d:j dilation_w:j dilation_h:j";
+void add_option(Options& fields, std::string_view name, decltype(Option::value) value) {
+  // flatc puts an underscore after a keyword of C++, such as "else".
+  fields.push_back({name.substr(0, name.size() - (name.ends_with('_') ? 1 : 0)), std::move(value)});
+}
+
+template <class Field>
+void add_field(Options& fields, std::string_view name, Field field) {
+  if constexpr (std::is_integral_v<Field>) {
+    add_option(fields, name, int64_t{field});
+  } else if constexpr (std::is_same_v<Field, float>) {
+    add_option(fields, name, field);
+  } else if constexpr (std::is_same_v<Field, const flatbuffers::String*>) {
+    add_option(fields, name, bytes_of(field));
+  } else if constexpr (std::is_same_v<Field, const flatbuffers::Vector<float>*>) {
+    add_option(fields, name, list_of<std::vector<float>>(field));
+  } else {
+    add_option(fields, name, list_of<Ints>(field));
+  }
+}
+
+template <class Table, size_t... kFields>
+Options fields_of(const Table& table, std::index_sequence<kFields...>) {
+  Options fields;
+  (add_field(fields, Table::Traits::field_names[kFields], table.template get_field<kFields>()), ...);
+  return fields;
+}
+
+template <class Table>
+Options options(const schema::AnyTable* stored, flatbuffers::Verifier& verifier) {
+  const auto* table = reinterpret_cast<const Table*>(stored);
+  require_verified(verifier.VerifyTable(table));
+  return fields_of(or_defaults(table), std::make_index_sequence<Table::Traits::fields_number>());
+}
 
 /// In the order of their numbers.
 constexpr Builtin kBuiltins[] = {
-    {"ADD", "Add", "activation:b"},
-    {"AVERAGE_POOL_2D", "", kPool},
-    {"CONCATENATION", "", "axis:i activation:b"},
-    {"CONV_2D", "", "padding:b stride_w:i stride_h:i activation:b dilation_w:j dilation_h:j"},
-    {"DEPTHWISE_CONV_2D", "", "padding:b stride_w:i stride_h:i - activation:b dilation_w:j dilation_h:j"},
-    {"DEPTH_TO_SPACE", "DepthToSpace", "block_size:i"},
+    {"ADD", "Add", options<schema::Activation>},
+    {"AVERAGE_POOL_2D", "", options<schema::Pool>},
+    {"CONCATENATION", "", options<schema::Concatenation>},
+    {"CONV_2D", "", options<schema::Conv2D>},
+    {"DEPTHWISE_CONV_2D", "", options<schema::DepthwiseConv>},
+    {"DEPTH_TO_SPACE", "DepthToSpace", options<schema::BlockSize>},
     {"DEQUANTIZE"},
     {"EMBEDDING_LOOKUP"},
     {"FLOOR", "Floor"},
-    {"FULLY_CONNECTED", "", "activation:b shuffled:b keep_dims:b"},
+    {"FULLY_CONNECTED", "", options<schema::FullyConnected>},
     {"HASHTABLE_LOOKUP"},
-    {"L2_NORMALIZATION", "", "activation:b"},
-    {"L2_POOL_2D", "", kPool},
-    {"LOCAL_RESPONSE_NORMALIZATION", "LRN", "depth_radius:i bias:f alpha:f beta:f"},
+    {"L2_NORMALIZATION", "", options<schema::Activation>},
+    {"L2_POOL_2D", "", options<schema::Pool>},
+    {"LOCAL_RESPONSE_NORMALIZATION", "LRN", options<schema::LocalResponseNorm>},
     {"LOGISTIC", "Sigmoid"},
     {"LSH_PROJECTION"},
-    {"LSTM", "", "cell_activation:b cell_clip:f projection_clip:f basic_kernel:b"},
-    {"MAX_POOL_2D", "", kPool},
-    {"MUL", "Mul", "activation:b"},
+    {"LSTM", "", options<schema::Lstm>},
+    {"MAX_POOL_2D", "", options<schema::Pool>},
+    {"MUL", "Mul", options<schema::Activation>},
     {"RELU", "Relu"},
     {"RELU_N1_TO_1"},
     {"RELU6", "Relu6"},
-    {"RESHAPE", "", "shape:I"},
-    {"RESIZE_BILINEAR", "ResizeBilinear", "- - align_corners:b half_pixel_centers:b"},
-    {"RNN", "", "cell_activation:b"},
-    {"SOFTMAX", "", "beta:f"},
-    {"SPACE_TO_DEPTH", "SpaceToDepth", "block_size:i"},
-    {"SVDF", "", "rank:i activation:b"},
+    {"RESHAPE", "", options<schema::Reshape>},
+    {"RESIZE_BILINEAR", "ResizeBilinear", options<schema::ResizeBilinear>},
+    {"RNN", "", options<schema::Rnn>},
+    {"SOFTMAX", "", options<schema::Softmax>},
+    {"SPACE_TO_DEPTH", "SpaceToDepth", options<schema::BlockSize>},
+    {"SVDF", "", options<schema::Svdf>},
     {"TANH", "Tanh"},
     {"CONCAT_EMBEDDINGS"},
     {"SKIP_GRAM"},
-    {"CALL", "", "body:i"},
+    {"CALL", "", options<schema::Call>},
     {"CUSTOM"},
     {"EMBEDDING_LOOKUP_SPARSE"},
     {"PAD", "Pad"},
-    {"UNIDIRECTIONAL_SEQUENCE_RNN", "", "time_major:b cell_activation:b"},
-    {"GATHER", "Gather", "axis:i batch_dims:i"},
+    {"UNIDIRECTIONAL_SEQUENCE_RNN", "", options<schema::OneWayRnn>},
+    {"GATHER", "Gather", options<schema::Gather>},
     {"BATCH_TO_SPACE_ND", "BatchToSpaceND"},
     {"SPACE_TO_BATCH_ND", "SpaceToBatchND"},
     {"TRANSPOSE", "Transpose"},
-    {"MEAN", "Mean", "keep_dims:b"},
-    {"SUB", "Sub", "activation:b"},
-    {"DIV", "Div", "activation:b"},
-    {"SQUEEZE", "", "squeeze_dims:I"},
-    {"UNIDIRECTIONAL_SEQUENCE_LSTM", "", "cell_activation:b cell_clip:f projection_clip:f time_major:b - diagonal:b"},
-    {"STRIDED_SLICE", "StridedSlice",
-     "begin_mask:i end_mask:i ellipsis_mask:i new_axis_mask:i shrink_axis_mask:i offset:b"},
-    {"BIDIRECTIONAL_SEQUENCE_RNN", "", "time_major:b cell_activation:b merge:b"},
+    {"MEAN", "Mean", options<schema::Reduction>},
+    {"SUB", "Sub", options<schema::Activation>},
+    {"DIV", "Div", options<schema::Activation>},
+    {"SQUEEZE", "", options<schema::Squeeze>},
+    {"UNIDIRECTIONAL_SEQUENCE_LSTM", "", options<schema::OneWayLstm>},
+    {"STRIDED_SLICE", "StridedSlice", options<schema::StridedSlice>},
+    {"BIDIRECTIONAL_SEQUENCE_RNN", "", options<schema::TwoWayRnn>},
     {"EXP", "Exp"},
     {"TOPK_V2", "TopKV2"},
     {"SPLIT", "Split"},
     {"LOG_SOFTMAX", "LogSoftmax"},
     {"DELEGATE"},
-    {"BIDIRECTIONAL_SEQUENCE_LSTM", "", "cell_activation:b cell_clip:f projection_clip:f merge:b time_major:c"},
+    {"BIDIRECTIONAL_SEQUENCE_LSTM", "", options<schema::TwoWayLstm>},
     {"CAST", "Cast"},
     {"PRELU"},
     {"MAXIMUM", "Maximum"},
@@ -79,40 +111,40 @@ constexpr Builtin kBuiltins[] = {
     {"SELECT", "Select"},
     {"SLICE", "Slice"},
     {"SIN", "Sin"},
-    {"TRANSPOSE_CONV", "", "padding:b stride_w:i stride_h:i activation:b"},
+    {"TRANSPOSE_CONV", "", options<schema::TransposeConv>},
     {"SPARSE_TO_DENSE", "SparseToDense"},
     {"TILE", "Tile"},
     {"EXPAND_DIMS", "ExpandDims"},
     {"EQUAL", "Equal"},
     {"NOT_EQUAL", "NotEqual"},
     {"LOG", "Log"},
-    {"SUM", "Sum", "keep_dims:b"},
+    {"SUM", "Sum", options<schema::Reduction>},
     {"SQRT", "Sqrt"},
     {"RSQRT", "Rsqrt"},
     {"SHAPE", "Shape"},
     {"POW", "Pow"},
     {"ARG_MIN", "ArgMin"},
-    {"FAKE_QUANT", "FakeQuantWithMinMaxArgs", "min:f max:f num_bits:i narrow_range:b"},
-    {"REDUCE_PROD", "Prod", "keep_dims:b"},
-    {"REDUCE_MAX", "Max", "keep_dims:b"},
-    {"PACK", "Pack", "- axis:i"},
+    {"FAKE_QUANT", "FakeQuantWithMinMaxArgs", options<schema::FakeQuant>},
+    {"REDUCE_PROD", "Prod", options<schema::Reduction>},
+    {"REDUCE_MAX", "Max", options<schema::Reduction>},
+    {"PACK", "Pack", options<schema::Packing>},
     {"LOGICAL_OR", "LogicalOr"},
-    {"ONE_HOT", "OneHot", "axis:i"},
+    {"ONE_HOT", "OneHot", options<schema::OneHot>},
     {"LOGICAL_AND", "LogicalAnd"},
     {"LOGICAL_NOT", "LogicalNot"},
-    {"UNPACK", "Unpack", "- axis:i"},
-    {"REDUCE_MIN", "Min", "keep_dims:b"},
+    {"UNPACK", "Unpack", options<schema::Packing>},
+    {"REDUCE_MIN", "Min", options<schema::Reduction>},
     {"FLOOR_DIV", "FloorDiv"},
-    {"REDUCE_ANY", "Any", "keep_dims:b"},
+    {"REDUCE_ANY", "Any", options<schema::Reduction>},
     {"SQUARE", "Square"},
     {"ZEROS_LIKE", "ZerosLike"},
     {"FILL", "Fill"},
     {"FLOOR_MOD", "FloorMod"},
     {"RANGE", "Range"},
-    {"RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor", "align_corners:b half_pixel_centers:b"},
-    {"LEAKY_RELU", "LeakyRelu", "alpha:f"},
+    {"RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor", options<schema::ResizeNearest>},
+    {"LEAKY_RELU", "LeakyRelu", options<schema::LeakyRelu>},
     {"SQUARED_DIFFERENCE", "SquaredDifference"},
-    {"MIRROR_PAD", "MirrorPad", "symmetric:b"},
+    {"MIRROR_PAD", "MirrorPad", options<schema::MirrorPad>},
     {"ABS", "Abs"},
     {"SPLIT_V", "SplitV"},
     {"UNIQUE"},
@@ -124,27 +156,27 @@ constexpr Builtin kBuiltins[] = {
     {"WHERE", "Where"},
     {"RANK", "Rank"},
     {"ELU", "Elu"},
-    {"REVERSE_SEQUENCE", "ReverseSequence", "seq_dim:i batch_dim:i"},
+    {"REVERSE_SEQUENCE", "ReverseSequence", options<schema::ReverseSequence>},
     {"MATRIX_DIAG", "MatrixDiag"},
     {"QUANTIZE"},
     {"MATRIX_SET_DIAG", "MatrixSetDiag"},
     {"ROUND", "Round"},
     {"HARD_SWISH"},
-    {"IF", "", "then:i else:i"},
-    {"WHILE", "", "condition:i body:i"},
+    {"IF", "", options<schema::If>},
+    {"WHILE", "", options<schema::While>},
     {"NON_MAX_SUPPRESSION_V4", "NonMaxSuppressionV4"},
     {"NON_MAX_SUPPRESSION_V5", "NonMaxSuppressionV5"},
     {"SCATTER_ND", "ScatterNd"},
     {"SELECT_V2", "SelectV2"},
     {"DENSIFY"},
     {"SEGMENT_SUM", "SegmentSum"},
-    {"BATCH_MATMUL", "BatchMatMul", "adj_x:b adj_y:b"},
+    {"BATCH_MATMUL", "BatchMatMul", options<schema::BatchMatMul>},
     {"PLACEHOLDER_FOR_GREATER_OP_CODES"},
-    {"CUMSUM", "Cumsum", "exclusive:b reverse:b"},
-    {"CALL_ONCE", "", "body:i"},
+    {"CUMSUM", "Cumsum", options<schema::Cumsum>},
+    {"CALL_ONCE", "", options<schema::CallOnce>},
     {"BROADCAST_TO", "BroadcastTo"},
     {"RFFT2D", "RFFT2D"},
-    {"CONV_3D", "", kConv3D},
+    {"CONV_3D", "", options<schema::Conv3D>},
     {"IMAG", "Imag"},
     {"REAL", "Real"},
     {"COMPLEX_ABS", "ComplexAbs"},
@@ -152,17 +184,17 @@ constexpr Builtin kBuiltins[] = {
     {"HASHTABLE_FIND"},
     {"HASHTABLE_IMPORT"},
     {"HASHTABLE_SIZE"},
-    {"REDUCE_ALL", "All", "keep_dims:b"},
-    {"CONV_3D_TRANSPOSE", "", kConv3D},
-    {"VAR_HANDLE"},
+    {"REDUCE_ALL", "All", options<schema::Reduction>},
+    {"CONV_3D_TRANSPOSE", "", options<schema::Conv3D>},
+    {"VAR_HANDLE", "", options<schema::VarHandle>},
     {"READ_VARIABLE"},
     {"ASSIGN_VARIABLE"},
     {"BROADCAST_ARGS", "BroadcastArgs"},
     {"RANDOM_STANDARD_NORMAL"},
-    {"BUCKETIZE", "Bucketize", "boundaries:F"},
+    {"BUCKETIZE", "Bucketize", options<schema::Bucketize>},
     {"RANDOM_UNIFORM"},
     {"MULTINOMIAL"},
-    {"GELU", "", "approximate:b"},
+    {"GELU", "", options<schema::Gelu>},
     {"DYNAMIC_UPDATE_SLICE", "XlaDynamicUpdateSlice"},
     {"RELU_0_TO_1"},
     {"UNSORTED_SEGMENT_PROD", "UnsortedSegmentProd"},
@@ -218,7 +250,7 @@ constexpr Builtin kBuiltins[] = {
     {"DILATE"},
     {"STABLEHLO_RNG_BIT_GENERATOR"},
     {"REDUCE_WINDOW"},
-    {"STABLEHLO_COMPOSITE", "", "- body:i"},
+    {"STABLEHLO_COMPOSITE", "", options<schema::Composite>},
     {"STABLEHLO_SHIFT_LEFT"},
     {"STABLEHLO_CBRT"},
     {"STABLEHLO_CASE"},

@@ -1,3 +1,5 @@
+// FlatBuffers' verifier first checks that every table, vector and string of schema.fbs lies within the file. The parser
+// then checks what they say: the indices of tensors, buffers and codes, and the bytes that follow the tables.
 #include "formats/tflite/model.h"
 
 #include <unordered_set>
@@ -5,58 +7,48 @@
 
 #include "base/errors.h"
 #include "base/limits.h"
+#include "formats/tflite/schema.h"
 
 namespace brink::formats::tflite {
 namespace {
 
-// The field ids of each table.
-enum ModelField : std::uint8_t { kVersion, kOperatorCodes, kSubgraphs, kBuffers = 4 };
-enum CodeField : std::uint8_t { kSmallCode, kCustomCode, kCode = 3 };
-enum BufferField : std::uint8_t { kData, kDataOffset };
-enum SubgraphField : std::uint8_t { kTensors, kGraphInputs, kGraphOutputs, kOperators, kGraphName };
-enum TensorField : std::uint8_t {
-  kShape,
-  kType,
-  kBuffer,
-  kName,
-  kQuantization,
-  kIsVariable,
-  kSparsity,
-  kSignature,
-  kExternalBuffer = 10
-};
-enum QuantizationField : std::uint8_t { kScales = 2, kZeroPoints, kDetailsType, kQuantizedAxis = 6 };
-enum OperatorField : std::uint8_t {
-  kCodeIndex,
-  kInputs,
-  kOutputs,
-  kOptions = 4,
-  kCustomOptions,
-  kCustomOptionsOffset = 9,
-  kLaterOptions = 12
-};
-
 constexpr std::uint32_t kSchemaVersion = 3;
 constexpr std::int32_t kCustomOperator = 32;
 
+flatbuffers::Verifier verifier_for(std::string_view bytes) {
+  // In a larger file the tables all lie at the start, and only buffers follow.
+  const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
+  constexpr flatbuffers::uoffset_t kDepth = 16;
+  // With no more tables than bytes, tables that share their parts cannot make it slow.
+  const auto most_tables = static_cast<flatbuffers::uoffset_t>(size);
+  return {reinterpret_cast<const std::uint8_t*>(bytes.data()), size, kDepth, most_tables};
+}
+
 class Parser {
  public:
-  explicit Parser(std::string_view bytes) : bytes_(bytes), allowance_(64 * bytes.size()) {}
+  explicit Parser(std::string_view bytes)
+      : bytes_(bytes), verifier_(verifier_for(bytes)), allowance_(64 * bytes.size()) {}
 
   std::vector<SubgraphDef> parse() {
-    const FlatTable model = FlatTable::root(bytes_);
-    if (const auto version = model.scalar<std::uint32_t>(kVersion); version != kSchemaVersion) {
+    if (const std::uint32_t version = verified_root<schema::Header>().version(); version != kSchemaVersion) {
       throw Unsupported("it has version {} of TFLite's schema, and brink reads version {}", version, kSchemaVersion);
     }
-    buffers_ = model.tables(kBuffers);
-    codes_ = model.tables(kOperatorCodes);
+    const auto& model = verified_root<schema::Model>();
+    buffers_ = tables_of(model.buffers());
+    codes_ = tables_of(model.codes());
     std::vector<SubgraphDef> subgraphs;
-    for (const FlatTable& table : model.tables(kSubgraphs)) subgraphs.push_back(parse_subgraph(table));
+    for (const schema::Subgraph* table : tables_of(model.subgraphs())) subgraphs.push_back(parse_subgraph(*table));
     if (subgraphs.empty()) throw InvalidModel("it has no subgraph");
     return subgraphs;
   }
 
  private:
+  template <class Root>
+  const Root& verified_root() {
+    require_verified(verifier_.VerifyBuffer<Root>());
+    return *flatbuffers::GetRoot<Root>(bytes_.data());
+  }
+
   /// Tables can share their parts, so a small damaged file could otherwise unfold without bound.
   template <class List>
   List counted(List list) {
@@ -74,11 +66,10 @@ class Parser {
     return items[index];
   }
 
-  /// Bytes that are stored in a table, or else after the tables at the offset and size in two adjacent fields.
-  std::string_view payload(const FlatTable& table, int inline_field, int offset_field) const {
-    const auto offset = table.scalar<std::uint64_t>(offset_field);
-    const auto size = table.scalar<std::uint64_t>(offset_field + 1);
-    if (offset <= 1) return table.bytes(inline_field);
+  /// Bytes that are stored in a table, or else after the tables.
+  std::string_view payload(const flatbuffers::Vector<std::uint8_t>* inside, std::uint64_t offset,
+                           std::uint64_t size) const {
+    if (offset <= 1) return bytes_of(inside);
     if (offset > bytes_.size() || size > bytes_.size() - offset) {
       throw InvalidModel("the file is cut short: it has {} bytes, and a buffer of {} at {}", bytes_.size(), size,
                          offset);
@@ -86,15 +77,16 @@ class Parser {
     return bytes_.substr(offset, size);
   }
 
-  void parse_quantization(const FlatTable& table, TensorDef& tensor) {
-    tensor.has_other_quantization = table.scalar<std::uint8_t>(kDetailsType) != 0;
-    Quantization quantization{counted(table.list<float, float>(kScales)), counted(table.list<int64_t>(kZeroPoints))};
+  void parse_quantization(const schema::Quantization& table, TensorDef& tensor) {
+    tensor.has_other_quantization = table.scheme() != 0;
+    Quantization quantization{counted(list_of<std::vector<float>>(table.scales())),
+                              counted(list_of<std::vector<int64_t>>(table.zero_points()))};
     const size_t count = quantization.scales.size();
     if (count == 0 || !tensor.element() || is_float(*tensor.element())) return;
     Ints& zero_points = quantization.zero_points;
     if (zero_points.size() <= 1) zero_points.resize(count, zero_points.empty() ? 0 : zero_points[0]);
     // Old files give a bias the axis of its weights.
-    if (count > 1 && tensor.sizes.size() > 1) quantization.axis = table.scalar<std::uint32_t>(kQuantizedAxis);
+    if (count > 1 && tensor.sizes.size() > 1) quantization.axis = static_cast<std::uint32_t>(table.axis());
     const bool fits = quantization.axis < tensor.sizes.size() && std::cmp_equal(tensor.sizes[quantization.axis], count);
     if (zero_points.size() != count || (count > 1 && !fits)) {
       throw InvalidModel("the tensor '{}' has the shape {}, but {} scales and {} zero points along axis {}",
@@ -103,46 +95,57 @@ class Parser {
     tensor.quantization = std::make_shared<const Quantization>(std::move(quantization));
   }
 
-  TensorDef parse_tensor(const FlatTable& table) {
-    TensorDef tensor{.name = std::string(counted(table.bytes(kName))),
-                     .stored_type = table.scalar<StoredType>(kType),
-                     .sizes = counted(table.list<std::int32_t>(kShape)),
-                     .signature = counted(table.list<std::int32_t>(kSignature)),
-                     .is_external = table.scalar<std::uint32_t>(kExternalBuffer) != 0,
-                     .is_variable = table.scalar<std::uint8_t>(kIsVariable) != 0,
-                     .sparsity = table.table(kSparsity)};
+  TensorDef parse_tensor(const schema::Tensor& table) {
+    TensorDef tensor{.name = std::string(counted(bytes_of(table.name()))),
+                     .stored_type = StoredType{table.type()},
+                     .sizes = counted(list_of<Ints>(table.sizes())),
+                     .signature = counted(list_of<Ints>(table.signature())),
+                     .is_external = table.external_buffer() != 0,
+                     .is_variable = table.is_variable(),
+                     .sparsity = table.sparsity()};
     if (tensor.name.ends_with(":0")) tensor.name.resize(tensor.name.size() - 2);
     if (tensor.signature.size() != tensor.sizes.size()) tensor.signature = tensor.sizes;
     if (tensor.sizes.size() > limits::kRank) {
       throw Unsupported("the tensor '{}' is past the limit of rank {}", tensor.name, limits::kRank);
     }
-    if (const auto buffer = table.scalar<std::uint32_t>(kBuffer); buffer != 0) {
-      tensor.data = payload(item(buffers_, buffer, "buffer"), kData, kDataOffset);
+    if (table.buffer() != 0) {
+      const schema::Buffer& buffer = *item(buffers_, table.buffer(), "buffer");
+      tensor.data = payload(buffer.data(), buffer.offset(), buffer.size());
     }
-    parse_quantization(table.table(kQuantization), tensor);
+    parse_quantization(or_defaults(table.quantization()), tensor);
     return tensor;
   }
 
-  std::vector<const TensorDef*> tensors_at(const FlatTable& table, int field, const SubgraphDef& subgraph,
-                                           bool optional) {
+  std::vector<const TensorDef*> tensors_at(const flatbuffers::Vector<std::int32_t>* indices,
+                                           const SubgraphDef& subgraph, bool optional) {
     std::vector<const TensorDef*> tensors;
-    for (const int64_t index : counted(table.list<std::int32_t>(field))) {
+    for (const int64_t index : counted(list_of<Ints>(indices))) {
       tensors.push_back(optional && index == -1 ? nullptr : &item(subgraph.tensors, index, "tensor"));
     }
     return tensors;
   }
 
-  OperatorDef parse_operator(const FlatTable& table, const SubgraphDef& subgraph) {
-    const FlatTable& code = item(codes_, table.scalar<std::uint32_t>(kCodeIndex), "operator code");
-    // The first field became too small; newer files fill in both.
-    const auto number = std::max<std::int32_t>(code.scalar<std::int8_t>(kSmallCode), code.scalar<std::int32_t>(kCode));
-    const FlatTable options = table.table(kOptions);
-    return {.name = number == kCustomOperator ? counted(code.bytes(kCustomCode)) : builtin(number).name,
-            .builtin = number == kCustomOperator ? nullptr : &builtin(number),
-            .inputs = tensors_at(table, kInputs, subgraph, true),
-            .outputs = tensors_at(table, kOutputs, subgraph, false),
-            .options = options ? options : table.table(kLaterOptions),
-            .custom_options = payload(table, kCustomOptions, kCustomOptionsOffset)};
+  Options parse_options(const schema::Operator& table, const Builtin& op) {
+    if (op.read_options == nullptr) return {};
+    Options options =
+        counted(op.read_options(table.options() != nullptr ? table.options() : table.later_options(), verifier_));
+    for (Option& option : options) {
+      if (auto* list = std::get_if<Ints>(&option.value)) *list = counted(std::move(*list));
+      if (auto* list = std::get_if<std::vector<float>>(&option.value)) *list = counted(std::move(*list));
+    }
+    return options;
+  }
+
+  OperatorDef parse_operator(const schema::Operator& table, const SubgraphDef& subgraph) {
+    const schema::OperatorCode& code = *item(codes_, table.code(), "operator code");
+    const auto number = std::max<std::int32_t>(code.small_number(), code.number());
+    return {
+        .name = number == kCustomOperator ? counted(bytes_of(code.custom_name())) : builtin(number).name,
+        .builtin = number == kCustomOperator ? nullptr : &builtin(number),
+        .inputs = tensors_at(table.inputs(), subgraph, true),
+        .outputs = tensors_at(table.outputs(), subgraph, false),
+        .options = parse_options(table, builtin(number)),
+        .custom_options = payload(table.custom_options(), table.custom_options_offset(), table.custom_options_size())};
   }
 
   /// Names are optional and may repeat. Inputs and outputs have the first claim on theirs.
@@ -161,21 +164,23 @@ class Parser {
     for (const TensorDef& tensor : subgraph.tensors) claim(&tensor);
   }
 
-  SubgraphDef parse_subgraph(const FlatTable& table) {
-    SubgraphDef subgraph{.name = std::string(counted(table.bytes(kGraphName)))};
-    for (const FlatTable& tensor : counted(table.tables(kTensors))) subgraph.tensors.push_back(parse_tensor(tensor));
-    subgraph.inputs = tensors_at(table, kGraphInputs, subgraph, false);
-    subgraph.outputs = tensors_at(table, kGraphOutputs, subgraph, false);
-    for (const FlatTable& op : counted(table.tables(kOperators)))
-      subgraph.operators.push_back(parse_operator(op, subgraph));
+  SubgraphDef parse_subgraph(const schema::Subgraph& table) {
+    SubgraphDef subgraph{.name = std::string(counted(bytes_of(table.name())))};
+    for (const schema::Tensor* tensor : tables_of(table.tensors())) subgraph.tensors.push_back(parse_tensor(*tensor));
+    subgraph.inputs = tensors_at(table.inputs(), subgraph, false);
+    subgraph.outputs = tensors_at(table.outputs(), subgraph, false);
+    for (const schema::Operator* op : tables_of(table.operators())) {
+      subgraph.operators.push_back(parse_operator(*op, subgraph));
+    }
     make_names_unique(subgraph);
     return subgraph;
   }
 
   std::string_view bytes_;
+  flatbuffers::Verifier verifier_;
   size_t allowance_;
-  std::vector<FlatTable> buffers_;
-  std::vector<FlatTable> codes_;
+  std::vector<const schema::Buffer*> buffers_;
+  std::vector<const schema::OperatorCode*> codes_;
   std::unordered_set<std::string> names_;
 };
 

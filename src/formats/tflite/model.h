@@ -2,11 +2,14 @@
 
 #include "base/files/mapped_file.h"
 #include "formats/tflite/builtins.h"
-#include "formats/tflite/flat_table.h"
 #include "ops/core/fact.h"
 
 // A TFLite file, with every index checked. Views point into the file.
 namespace brink::formats::tflite {
+
+namespace schema {
+struct Sparsity;
+}
 
 /// The numbers of the tensor types that need more than an ElementType.
 enum class StoredType : std::int8_t { string = 5, complex64 = 8, resource = 13, int4 = 17 };
@@ -26,7 +29,8 @@ struct TensorDef {
   /// An operator updates it in place, as LSTM does its state.
   bool is_variable = false;
   std::string_view data;
-  FlatTable sparsity;
+  /// Null for a dense tensor.
+  const schema::Sparsity* sparsity = nullptr;
 
   /// Nothing for strings, complex numbers and handles. 4-bit integers widen to i8.
   std::optional<ElementType> element() const;
@@ -42,8 +46,17 @@ struct OperatorDef {
   /// Null stands for an optional input that was left out.
   std::vector<const TensorDef*> inputs;
   std::vector<const TensorDef*> outputs;
-  FlatTable options;
+  Options options;
   std::string_view custom_options;
+
+  /// `fallback` unless it has an option of that name and of the type T.
+  template <class T>
+  T option(std::string_view option_name, T fallback = {}) const {
+    for (const auto& [known_name, value] : options) {
+      if (known_name == option_name && std::holds_alternative<T>(value)) return std::get<T>(value);
+    }
+    return fallback;
+  }
 };
 
 struct SubgraphDef {

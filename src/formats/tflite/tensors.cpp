@@ -3,27 +3,30 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/tflite/model.h"
+#include "formats/tflite/schema.h"
 
 namespace brink::formats::tflite {
 namespace {
 
-enum SparsityField : std::uint8_t { kTraversalOrder, kBlockMap, kLevels };
-/// Each of the two lists is a union, whose type is the field before it.
-enum LevelField : std::uint8_t { kIsCompressed, kDenseSize, kSegments = 3, kIndices = 5 };
+template <class Table>
+Ints indices_in(const void* table) {
+  return list_of<Ints>(or_defaults(static_cast<const Table*>(table)).values());
+}
 
-Ints index_list(const FlatTable& level, int field) {
-  const FlatTable list = level.table(field);
-  const auto kind = level.scalar<std::uint8_t>(field - 1);
-  return kind == 1 ? list.list<std::int32_t>(0) : kind == 2 ? list.list<std::uint16_t>(0) : list.list<std::uint8_t>(0);
+/// Empty for a type that the verifier does not know, and so has passed over.
+Ints index_list(schema::Indices type, const void* table) {
+  if (type == schema::Indices::WideIndices) return indices_in<schema::WideIndices>(table);
+  if (type == schema::Indices::ShortIndices) return indices_in<schema::ShortIndices>(table);
+  return type == schema::Indices::ByteIndices ? indices_in<schema::ByteIndices>(table) : Ints();
 }
 
 /// A sparse tensor is a tree with a level for each axis, and one more for each axis that is divided into blocks.
 class Densifier {
  public:
-  Densifier(const FlatTable& sparsity, const Tensor& values, Tensor& dense) : values_(values), dense_(dense) {
-    const Ints order = sparsity.list<std::int32_t>(kTraversalOrder);
-    const Ints blocked = sparsity.list<std::int32_t>(kBlockMap);
-    const std::vector<FlatTable> tables = sparsity.tables(kLevels);
+  Densifier(const schema::Sparsity& sparsity, const Tensor& values, Tensor& dense) : values_(values), dense_(dense) {
+    const Ints order = list_of<Ints>(sparsity.traversal_order());
+    const Ints blocked = list_of<Ints>(sparsity.blocked_axes());
+    const std::vector<const schema::SparseLevel*> tables = tables_of(sparsity.levels());
     const size_t rank = dense.rank();
     require(blocked.size() <= rank && order.size() == rank + blocked.size() && tables.size() == order.size() &&
             is_permutation(order));
@@ -33,7 +36,7 @@ class Densifier {
     const Ints level_of = inverse_permutation(order);
     for (size_t i = 0; i < blocked.size(); ++i) {
       const int64_t axis = blocked[i];
-      const int64_t block = tables[level_of[rank + i]].scalar<std::int32_t>(kDenseSize);
+      const int64_t block = tables[level_of[rank + i]]->dense_size();
       require(axis >= 0 && axis < static_cast<int64_t>(rank) && block > 0 && extents[axis] % block == 0);
       extents.push_back(block);
       strides.push_back(int64_t{strides[axis]});
@@ -41,9 +44,10 @@ class Densifier {
       strides[axis] *= block;
     }
     for (size_t i = 0; i < order.size(); ++i) {
-      const Level& level = levels_.emplace_back(
-          Level{extents[order[i]], strides[order[i]], tables[i].scalar<std::uint8_t>(kIsCompressed) != 0,
-                index_list(tables[i], kSegments), index_list(tables[i], kIndices)});
+      const schema::SparseLevel& table = *tables[i];
+      const Level& level = levels_.emplace_back(Level{extents[order[i]], strides[order[i]], table.format() != 0,
+                                                      index_list(table.segments_type(), table.segments()),
+                                                      index_list(table.indices_type(), table.indices())});
       require(std::is_sorted(level.segments.begin(), level.segments.end()));
     }
   }
@@ -113,12 +117,12 @@ Tensor stored_tensor(const TensorDef& tensor, const MappedFile& file) {
   if (tensor.stored_type == StoredType::int4) return unpacked_nibbles(tensor.data, tensor.sizes);
   if (type == ElementType::boolean) return converted(file.tensor(ElementType::u8, tensor.sizes, tensor.data), type);
   if (product(tensor.sizes) == 0) return {type, tensor.sizes};
-  if (!tensor.sparsity) return file.tensor(type, tensor.sizes, tensor.data);
+  if (tensor.sparsity == nullptr) return file.tensor(type, tensor.sizes, tensor.data);
 
   Tensor dense(type, tensor.sizes);
   if (tensor.data.empty()) return dense;
   const Tensor values = file.tensor(type, {static_cast<int64_t>(tensor.data.size() / size_of(type))}, tensor.data);
-  Densifier(tensor.sparsity, values, dense).visit(0, 0, 0);
+  Densifier(*tensor.sparsity, values, dense).visit(0, 0, 0);
   return dense;
 }
 

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 from damaged_copies import assert_survives_damage
-from flat_model import INT4, RESOURCE, FlatModel, byte, dense_model, int32, quantised, real, uint32
+from flat_model import INT4, RESOURCE, FlatModel, byte, dense_model, flatbuffer, int32, quantised, real, uint32
 
 from support import DEVICES, assert_close, assert_outputs_close, noise
 
@@ -217,6 +217,11 @@ def test_indices_are_checked(brink, tmp_path, table, field, value, message):
     model = dense_model(lambda graph: graph.constant(noise(3, 4)))
     getattr(model.main, table)[0][field] = value
     brink.refuses("inspect", model.save(tmp_path), saying=["model.tflite", message])
+
+
+def test_another_version_is_named_whatever_its_tables_are(brink, tmp_path):
+    (tmp_path / "model.tflite").write_bytes(flatbuffer({0: uint32(4), 2: uint32(1 << 30)}))
+    brink.refuses("inspect", tmp_path / "model.tflite", saying="version 4 of TFLite's schema")
 
 
 @pytest.mark.parametrize("make", [sparse_model, running_total_model, control_flow_model])

@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/common/tf_ops/audio.h"
+#include "formats/tflite/read/flex_options.h"
 #include "formats/tflite/read/node_reader.h"
 #include "ops/indexing/scatter.h"
 #include "ops/indexing/top_k.h"

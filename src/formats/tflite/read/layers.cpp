@@ -186,7 +186,7 @@ std::optional<std::pair<float, float>> activation_bounds(int64_t activation) {
 }
 
 int64_t fused_activation(const OperatorDef& op) {
-  const int64_t activation = integer_option(op, "activation", kNone);
+  const int64_t activation = op.option<int64_t>("activation", kNone);
   // The other kernels can only clamp their results, and pass over any other activation.
   const bool applies_any = op.name == "FULLY_CONNECTED" || op.name == "SVDF";
   return applies_any || (activation != kTanh && activation != kSignBit) ? activation : int64_t{kNone};

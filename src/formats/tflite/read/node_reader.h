@@ -5,7 +5,7 @@
 
 namespace brink::formats::tflite {
 
-/// An operator that is being translated. Its options go by the names in builtins.cpp.
+/// An operator that is being translated. Its options go by the names in schema.fbs.
 class NodeReader final : public tf_ops::Call {
  public:
   NodeReader(const OperatorDef& op, Builder& builder, BlockTranslator& block_translator, ValueIds operands)
@@ -25,9 +25,6 @@ class NodeReader final : public tf_ops::Call {
  private:
   const OperatorDef& op_;
 };
-
-/// A builtin's integer option.
-int64_t integer_option(const OperatorDef& op, std::string_view name, int64_t fallback);
 
 // The operators that TensorFlow lacks or defines differently, under TFLite's names.
 tf_ops::Table layer_ops();

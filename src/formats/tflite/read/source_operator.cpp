@@ -1,27 +1,25 @@
 #include "formats/tflite/read/source_operator.h"
 
 #include "base/text.h"
-#include "formats/tflite/read/node_reader.h"
+#include "formats/tflite/read/flex_options.h"
 
 namespace brink::formats::tflite {
 namespace {
 
 using ops::CustomAttribute;
 
+/// The only texts are a variable's names, which are no attributes.
 void add_builtin_options(const OperatorDef& op, std::vector<CustomAttribute>& attributes) {
-  const std::vector<std::string> fields = split(op.builtin->options, ' ');
-  for (int id = 0; id < std::ssize(fields); ++id) {
-    if (fields[id].size() < 3) continue;
-    const std::string name = fields[id].substr(0, fields[id].size() - 2);
-    const char kind = fields[id].back();
-    if (kind == 'f') {
-      attributes.push_back(CustomAttribute::of_reals(name, {op.options.scalar<float>(id)}, false));
-    } else if (kind == 'F') {
-      attributes.push_back(CustomAttribute::of_reals(name, op.options.list<float, double>(id), true));
-    } else if (kind == 'I') {
-      attributes.push_back(CustomAttribute::of_integers(name, op.options.list<std::int32_t>(id), true));
-    } else {
-      attributes.push_back(CustomAttribute::of_integers(name, {integer_option(op, name, 0)}, false));
+  for (const Option& option : op.options) {
+    const std::string name(option.name);
+    if (const auto* integer = std::get_if<int64_t>(&option.value)) {
+      attributes.push_back(CustomAttribute::of_integers(name, {*integer}, false));
+    } else if (const auto* real = std::get_if<float>(&option.value)) {
+      attributes.push_back(CustomAttribute::of_reals(name, {*real}, false));
+    } else if (const auto* integers = std::get_if<Ints>(&option.value)) {
+      attributes.push_back(CustomAttribute::of_integers(name, *integers, true));
+    } else if (const auto* reals = std::get_if<std::vector<float>>(&option.value)) {
+      attributes.push_back(CustomAttribute::of_reals(name, {reals->begin(), reals->end()}, true));
     }
   }
 }

@@ -34,14 +34,14 @@ struct Context {
 
   /// The two parts of a VAR_HANDLE's name, joined. They are kept apart where other parts join to the same.
   std::string name_of_variable(const OperatorDef& handle) {
-    const std::pair parts(handle.options.bytes(0), handle.options.bytes(1));
+    const std::pair parts(handle.option<std::string_view>("container"), handle.option<std::string_view>("shared_name"));
     std::string name = format("{}{}", parts.first, parts.second);
     while (variables.emplace(name, parts).first->second != parts) name.insert(parts.first.size(), "/");
     return name;
   }
 
   const SubgraphDef& called_by(const OperatorDef& op, std::string_view option) const {
-    const int64_t index = integer_option(op, option, 0);
+    const int64_t index = op.option<int64_t>(option);
     if (index < 1 || index >= std::ssize(subgraphs)) {
       throw InvalidModel("{} calls subgraph {}, but there are {}", op.name, index, subgraphs.size());
     }

@@ -1,31 +1,13 @@
-#include "formats/tflite/flat_table.h"
+#include "formats/tflite/read/flex_options.h"
 
 // Only the parsing of numbers from text, which is never reached, would need the compiled part of the library.
 #define FLATBUFFERS_LOCALE_INDEPENDENT 0
-#include <flatbuffers/flatbuffers.h>
 #include <flatbuffers/flexbuffers.h>
 
 #include "base/errors.h"
 
 namespace brink::formats::tflite {
 namespace {
-
-void require(bool verified) {
-  if (!verified) throw InvalidModel("the file is damaged or cut short: one of its tables points outside it");
-}
-
-const std::uint8_t* start_of(std::string_view file) { return reinterpret_cast<const std::uint8_t*>(file.data()); }
-
-/// In a larger file the tables all lie at the start, and only buffers follow.
-flatbuffers::Verifier verifier_for(std::string_view file) {
-  return {start_of(file), std::min<size_t>(file.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1)};
-}
-
-const std::uint8_t* follow_offset(std::string_view file, size_t position) {
-  const flatbuffers::uoffset_t offset = verifier_for(file).VerifyOffset(position);
-  require(offset != 0);
-  return start_of(file) + position + offset;
-}
 
 /// A copy that is aligned, as the verifier demands, with a spare zero that ends any key. Empty unless it holds a map.
 std::vector<std::uint8_t> flex_map_bytes(std::string_view bytes) {
@@ -72,45 +54,6 @@ std::optional<ops::CustomAttribute> flex_attribute(const std::string& name, cons
 }
 
 }  // namespace
-
-FlatTable::FlatTable(std::string_view file, size_t position) : file_(file), table_(follow_offset(file, position)) {
-  flatbuffers::Verifier verifier = verifier_for(file);
-  require(static_cast<const flatbuffers::Table*>(table_)->VerifyTableStart(verifier));
-}
-
-FlatTable FlatTable::root(std::string_view file) { return {file, 0}; }
-
-const std::uint8_t* FlatTable::find_scalar(int id, size_t width) const {
-  if (table_ == nullptr) return nullptr;
-  const auto slot = flatbuffers::FieldIndexToOffset(static_cast<flatbuffers::voffset_t>(id));
-  const std::uint8_t* field = static_cast<const flatbuffers::Table*>(table_)->GetAddressOf(slot);
-  require(field == nullptr || verifier_for(file_).Verify(static_cast<size_t>(field - start_of(file_)), width));
-  return field;
-}
-
-std::string_view FlatTable::bytes(int id, size_t width) const {
-  const std::uint8_t* field = find_scalar(id, sizeof(flatbuffers::uoffset_t));
-  if (field == nullptr) return {};
-  const std::uint8_t* vector = follow_offset(file_, static_cast<size_t>(field - start_of(file_)));
-  size_t end = 0;
-  require(verifier_for(file_).VerifyVectorOrString(vector, width, &end));
-  const size_t first = static_cast<size_t>(vector - start_of(file_)) + sizeof(flatbuffers::uoffset_t);
-  return file_.substr(first, end - first);
-}
-
-FlatTable FlatTable::table(int id) const {
-  const std::uint8_t* field = find_scalar(id, sizeof(flatbuffers::uoffset_t));
-  return field == nullptr ? FlatTable() : FlatTable(file_, static_cast<size_t>(field - start_of(file_)));
-}
-
-std::vector<FlatTable> FlatTable::tables(int id) const {
-  const std::string_view offsets = bytes(id, sizeof(flatbuffers::uoffset_t));
-  std::vector<FlatTable> tables;
-  for (size_t at = 0; at < offsets.size(); at += sizeof(flatbuffers::uoffset_t)) {
-    tables.push_back(FlatTable(file_, static_cast<size_t>(offsets.data() - file_.data()) + at));
-  }
-  return tables;
-}
 
 std::map<std::string, double, std::less<>> flex_numbers(std::string_view bytes) {
   const std::vector<std::uint8_t> buffer = flex_map_bytes(bytes);
