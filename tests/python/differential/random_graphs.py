@@ -13,14 +13,16 @@ from onnx import TensorProto, helper, numpy_helper
 
 OPSET = 17
 MOST_ELEMENTS = 4000
+#: Of the largest value in any tensor of the graph.
+F32_TOLERANCE = 2e-5
 RULES = []
 
 
-def rule(weight, ranks=range(1, 6)):
+def rule(weight, ranks=range(1, 6), among=RULES):
     """Registers a function that extends a graph from a tensor of one of those ranks, and returns the new tensor."""
 
     def register(function):
-        RULES.append((function, weight, ranks))
+        among.append((function, weight, ranks))
         return function
 
     return register
@@ -31,27 +33,38 @@ class MisfitError(Exception):
 
 
 class RandomGraph:
+    rules = RULES
+
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
         self.nodes, self.weights, self.inputs, self.types = [], {}, {}, {}
-        rank = self.random.choice([1, 2, 3, 3, 4, 4, 4, 4, 5])
-        sizes = [self.random.choice([1, 1, 2, 3]), self.random.choice([1, 2, 3, 4, 8, 17])]
-        self.tensors = [self.input([*sizes, *(self.random.randint(1, 9 if rank < 5 else 4) for _ in range(3))][:rank])]
+        self.tensors = [self.input(self.first_shape())]
         for _ in range(self.random.randint(3, 16)):
             self.grow()
         inner = self.random.sample(self.tensors, self.random.randint(0, min(2, len(self.tensors))))
         self.outputs = sorted({self.tensors[-1], *inner})
 
+    def first_shape(self):
+        rank = self.random.choice([1, 2, 3, 3, 4, 4, 4, 4, 5])
+        sizes = [self.random.choice([1, 1, 2, 3]), self.random.choice([1, 2, 3, 4, 8, 17])]
+        return [*sizes, *(self.random.randint(1, 9 if rank < 5 else 4) for _ in range(3))][:rank]
+
     def grow(self):
         x = self.random.choice(self.tensors) if self.random.random() < 0.25 else self.tensors[-1]
-        fitting = [entry for entry in RULES if len(self.shape(x)) in entry[2]]
-        function = self.random.choices(fitting, [entry[1] for entry in fitting])[0][0]
         before = len(self.nodes)
         try:
-            self.tensors.append(function(self, x, self.shape(x)))
+            self.tensors.append(self.apply(self.draw_rule(x), x))
         except MisfitError:
             del self.nodes[before:]
+
+    def draw_rule(self, x):
+        rank = len(self.shape(x))
+        fitting = [entry for entry in self.rules if rank in entry[2]]
+        return self.random.choices(fitting, [entry[1] for entry in fitting])[0][0]
+
+    def apply(self, function, x):
+        return function(self, x, self.shape(x))
 
     def shape(self, name):
         return [dim.dim_value for dim in self.types[name].tensor_type.shape.dim]

@@ -8,11 +8,11 @@ import os
 import numpy as np
 import onnxruntime
 import pytest
-from random_graphs import RandomGraph
+from random_graphs import F32_TOLERANCE, RandomGraph
 
 SEEDS = range(*map(int, os.environ.get("BRINK_SEEDS", "0:60").split(":")))
 #: Of the largest value in any tensor of the graph. FP16 keeps 11 bits, and a graph has some tens of layers.
-F32_TOLERANCE, SIXTEEN_BIT_TOLERANCE = 2e-5, 2e-2
+SIXTEEN_BIT_TOLERANCE = 2e-2
 #: PoCL takes seconds to build the kernels for one graph.
 GPU_PERIOD = 20
 
