@@ -1,7 +1,7 @@
 #pragma once
 
 #include "devices/gpu/machine.h"
-#include "devices/gpu/opencl/program.h"
+#include "devices/gpu/program.h"
 
 namespace brink::gpu {
 

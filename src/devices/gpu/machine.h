@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/gpu/opencl/context.h"
+#include "devices/gpu/context.h"
 #include "plan/device_options.h"
 
 namespace brink::gpu {

@@ -1,4 +1,4 @@
-#include "devices/gpu/opencl/program_cache.h"
+#include "devices/gpu/program_cache.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

@@ -4,8 +4,8 @@
 #include <map>
 #include <mutex>
 
-#include "devices/gpu/opencl/hardware.h"
-#include "devices/gpu/opencl/program_cache.h"
+#include "devices/gpu/hardware.h"
+#include "devices/gpu/program_cache.h"
 
 namespace brink::gpu {
 

@@ -1,4 +1,4 @@
-#include "devices/gpu/opencl/api.h"
+#include "devices/gpu/drivers/opencl/api.h"
 
 #include <dlfcn.h>
 

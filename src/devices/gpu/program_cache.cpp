@@ -1,4 +1,4 @@
-#include "devices/gpu/opencl/program_cache.h"
+#include "devices/gpu/program_cache.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@
 #include "base/files/file_ledger.h"
 #include "base/files/mapped_file.h"
 #include "base/files/output_file.h"
-#include "devices/gpu/opencl/digest.h"
+#include "devices/gpu/digest.h"
 
 namespace brink::gpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/integers.h"
-#include "devices/gpu/opencl/api.h"
+#include "devices/gpu/drivers/opencl/api.h"
 
 namespace brink::gpu {
 

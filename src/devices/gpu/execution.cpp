@@ -2,7 +2,7 @@
 #include <chrono>
 
 #include "devices/common/loops.h"
-#include "devices/gpu/opencl/program.h"
+#include "devices/gpu/program.h"
 
 namespace brink::gpu {
 namespace {

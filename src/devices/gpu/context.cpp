@@ -1,7 +1,7 @@
-#include "devices/gpu/opencl/context.h"
+#include "devices/gpu/context.h"
 
 #include "base/errors.h"
-#include "devices/gpu/opencl/digest.h"
+#include "devices/gpu/digest.h"
 
 namespace brink::gpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <variant>
 
 #include "devices/common/view.h"
-#include "devices/gpu/opencl/context.h"
+#include "devices/gpu/context.h"
 #include "plan/device.h"
 
 namespace brink::gpu {

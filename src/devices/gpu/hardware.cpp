@@ -1,4 +1,4 @@
-#include "devices/gpu/opencl/hardware.h"
+#include "devices/gpu/hardware.h"
 
 #include <algorithm>
 
