@@ -20,6 +20,7 @@ endfunction()
 function(brink_layer name)
   cmake_parse_arguments(ARG "HOT" "" "USES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX /gpu/drivers/[^/]+/[^/]+$)
   if(NOT sources)
     add_library(brink_${name} INTERFACE)
     target_link_libraries(brink_${name} INTERFACE ${ARG_USES})
@@ -34,6 +35,16 @@ function(brink_layer name)
   else()
     brink_compile_by_folder(brink_${name})
   endif()
+endfunction()
+
+# brink_gpu_driver(FOLDER libraries...) builds src/FOLDER, which implements driver.h, as brink_gpu_driver. It is apart
+# from its layer so that no other code depends on the libraries.
+function(brink_gpu_driver folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
+  add_library(brink_gpu_driver STATIC ${sources})
+  set_property(GLOBAL APPEND PROPERTY BRINK_LAYERS brink_gpu_driver)
+  target_link_libraries(brink_gpu_driver PRIVATE brink_base ${ARGN})
+  brink_compile_by_folder(brink_gpu_driver)
 endfunction()
 
 # brink_embed(LAYER files...) lets the layer's code have the text file src/PATH as a string literal, with

@@ -26,6 +26,10 @@ add_test(NAME gpu_tiled_products COMMAND devices_test --gtest_filter=Gpu.*Convol
 add_test(NAME gpu_under_oclgrind COMMAND oclgrind --check-api --data-races --uniform-writes $<TARGET_FILE:devices_test>
                                          --gtest_filter=Gpu.*/tiled:Gpu.Convolutions/direct-*AtOnce*)
 set_tests_properties(gpu_under_oclgrind PROPERTIES FAIL_REGULAR_EXPRESSION "Oclgrind - ;OCLGRIND FATAL;Kernel: ")
+# The linker takes this driver before the library's.
+add_executable(no_driver_test no_driver/no_driver_test.cpp ${PROJECT_SOURCE_DIR}/src/devices/gpu/drivers/none/no_driver.cpp)
+target_link_libraries(no_driver_test PRIVATE brink_devices brink_test_support GTest::gtest_main)
+add_test(NAME gpu_without_a_driver COMMAND no_driver_test)
 
 set_source_files_properties(runtime/operators/operator_table_test.cpp runtime/node_tests/node_tests.cpp PROPERTIES
   COMPILE_DEFINITIONS BRINK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

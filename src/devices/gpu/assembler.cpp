@@ -88,7 +88,7 @@ void Assembler::use(std::int32_t block) {
   if (!memory.first_command) memory.first_command = memory.last_command;
 }
 
-void Assembler::launch(const Kernel& kernel, WorkSizes sizes, std::initializer_list<Address> buffers,
+void Assembler::launch(const KernelVariant& kernel, WorkSizes sizes, std::initializer_list<Address> buffers,
                        std::string parameters) {
   Launch launch{machine_->module_of(kernel), kernel.entry != nullptr ? kernel.entry : kernel.name, std::move(sizes)};
   // Not every driver takes a null buffer.

@@ -32,12 +32,13 @@ class Assembler {
 
   /// Launches one of brink's kernels. A buffer without an address stands for one that the kernel will not use.
   template <class Parameters>
-  void launch(const Kernel& kernel, WorkSizes sizes, std::initializer_list<Address> buffers,
+  void launch(const KernelVariant& kernel, WorkSizes sizes, std::initializer_list<Address> buffers,
               const Parameters& parameters) {
     launch(kernel, std::move(sizes), buffers,
            std::string(reinterpret_cast<const char*>(&parameters), sizeof parameters));
   }
-  void launch(const Kernel& kernel, WorkSizes sizes, std::initializer_list<Address> buffers, std::string parameters);
+  void launch(const KernelVariant& kernel, WorkSizes sizes, std::initializer_list<Address> buffers,
+              std::string parameters);
   /// `label` is what the counters call the kernel.
   void emit(Launch launch, const std::string& label);
   void transfer(Transfer::Direction direction, size_t port, const View& dense);

@@ -30,8 +30,8 @@ bool emit_transpose(Assembler& assembler, const View& from, const View& to) {
   const auto height = static_cast<int>(rows.size);
   rows.size = ceil_div(rows.size, kTile);
   const Walk walk = walk_of(loops, {&to, &from}, kTile);
-  const size_t lines = assembler.machine().group / kTile;
-  assembler.launch({"transpose", format("TILE={}", kTile)}, {{walk.space.items * size_t{kTile}, lines}, {kTile, lines}},
+  const int64_t lines = assembler.machine().group / kTile;
+  assembler.launch({"transpose", format("TILE={}", kTile)}, {{walk.space.items * kTile, lines}, {kTile, lines}},
                    {from.address, to.address}, Transpose{walk.space, height, walk.operands[1], walk.operands[0]});
   return true;
 }
@@ -87,7 +87,7 @@ std::vector<Walk> walks_over(std::initializer_list<const View*> views, int64_t l
 }
 
 WorkSizes work_for(const Machine& machine, int64_t items) {
-  return {{static_cast<size_t>(round_up(items, machine.group))}, {static_cast<size_t>(machine.group)}};
+  return {{round_up(items, machine.group)}, {machine.group}};
 }
 
 parameters::Activation Epilogue::activation_parameters() const { return parameters_of(activation); }
@@ -106,7 +106,7 @@ int Epilogue::functions() const {
 void emit_map(Assembler& assembler, int function, const View& a, const View& b, const Epilogue& epilogue,
               const View& y) {
   const bool is_rare = function == kPow || function == kMod || function == kFmod;
-  const Kernel kernel{"map", format("FUNCTIONS={}", is_rare ? 2 : epilogue.functions()), {"epilogue.cl"}};
+  const KernelVariant kernel{"map", format("FUNCTIONS={}", is_rare ? 2 : epilogue.functions()), {"epilogue.cl"}};
   const View& addend = epilogue.addends.empty() ? y : epilogue.addends.front();
   for (const auto& [space, operands] : walks_over({&y, &a, &b, &addend}, assembler.machine().width, true)) {
     const Ending end{

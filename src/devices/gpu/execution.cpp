@@ -7,16 +7,7 @@
 namespace brink::gpu {
 namespace {
 
-constexpr cl_uint kNoFault = UINT32_MAX;
-
-double seconds_of(cl_event event) {
-  const auto at = [&](cl_profiling_info moment) {
-    return queried<cl_ulong>(cl().GetEventProfilingInfo, event, moment);
-  };
-  const cl_ulong start = at(CL_PROFILING_COMMAND_START);
-  const cl_ulong end = at(CL_PROFILING_COMMAND_END);
-  return start != 0 && end > start ? static_cast<double>(end - start) * 1e-9 : 0;
-}
+constexpr std::uint32_t kNoFault = UINT32_MAX;
 
 /// The elements from the lowest to the highest that a view touches, as a row, and the view's own place in them.
 std::pair<View, int64_t> span_of(const View& view) {
@@ -35,7 +26,7 @@ class GpuExecution final : public Execution {
       : program_(&program),
         queue_(program.context->make_queue(program.is_timed)),
         kernels_(program.commands.size()),
-        events_(program.commands.size()) {
+        seconds_(program.commands.size()) {
     for (const Slot& slot : program.slots) buffers_.push_back(program.context->allocate(slot.bytes, slot.purpose));
     for (const Block& block : program.blocks) {
       memory_.push_back(block.constant                 ? block.constant.get()
@@ -64,11 +55,9 @@ class GpuExecution final : public Execution {
     if (!is_timed) return;
 
     double busy = 0;
-    for (size_t index = 0; index < events_.size(); ++index) {
-      const double seconds = seconds_of(events_[index].get());
-      events_[index].reset();
-      step_seconds[program_->commands[index].step] += seconds;
-      busy += seconds;
+    for (size_t index = 0; index < seconds_.size(); ++index) {
+      step_seconds[program_->commands[index].step] += seconds_[index];
+      busy += seconds_[index];
     }
     const double whole = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     step_seconds.back() += std::max(whole - busy, 0.0);
@@ -105,77 +94,59 @@ class GpuExecution final : public Execution {
 
  private:
   struct Binding {
-    cl_kernel kernel;
-    cl_uint argument;
+    Kernel* kernel;
+    size_t argument;
     std::int32_t block;
   };
 
-  void bind(const Binding& binding) const {
-    check(cl().SetKernelArg(binding.kernel, binding.argument, sizeof(cl_mem), &memory_[binding.block]),
-          "setting a kernel's arguments");
-  }
+  void bind(const Binding& binding) const { binding.kernel->set_buffer(binding.argument, *memory_[binding.block]); }
 
   /// Each launch has a kernel object of its own, so its arguments are set once.
-  Owned<cl_kernel> make_kernel(const Launch& launch, const std::vector<bool>& is_state) {
-    cl_int status = CL_SUCCESS;
-    Owned<cl_kernel> kernel(cl().CreateKernel(launch.module.get(), launch.entry.c_str(), &status));
-    check(status, "making a kernel");
-    cl_uint argument = 0;
+  std::unique_ptr<Kernel> make_kernel(const Launch& launch, const std::vector<bool>& is_state) {
+    std::unique_ptr<Kernel> kernel = launch.module->make_kernel(launch.entry);
+    size_t argument = 0;
     for (const std::int32_t block : launch.blocks) {
       const Binding binding{kernel.get(), argument++, block};
       bind(binding);
       if (is_state[block]) state_bindings_.push_back(binding);
     }
-    if (!launch.parameters.empty()) {
-      check(cl().SetKernelArg(kernel.get(), argument, launch.parameters.size(), launch.parameters.data()),
-            "setting a kernel's arguments");
-    }
+    if (!launch.parameters.empty()) kernel->set_value(argument, launch.parameters);
     return kernel;
   }
 
-  cl_int enqueue(size_t index, std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
-                 cl_event* event) const {
+  void enqueue(size_t index, std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+               bool is_watched) {
     const auto& work = program_->commands[index].work;
-    if (const auto* launch = std::get_if<Launch>(&work)) {
-      const auto& [global, local] = launch->sizes;
-      return cl().EnqueueNDRangeKernel(queue_.get(), kernels_[index].get(), global.size(), nullptr, global.data(),
-                                       local.empty() ? nullptr : local.data(), 0, nullptr, event);
-    }
+    if (const auto* launch = std::get_if<Launch>(&work))
+      return queue_->launch(*kernels_[index], launch->sizes, is_watched);
     const auto& [direction, port, address, bytes] = std::get<Transfer>(work);
-    const cl_mem memory = memory_[address.buffer];
+    const Buffer& buffer = *memory_[address.buffer];
     if (direction == Transfer::Direction::to_device) {
-      return cl().EnqueueWriteBuffer(queue_.get(), memory, CL_FALSE, address.bytes, bytes, inputs[port], 0, nullptr,
-                                     event);
+      queue_->upload(inputs[port], buffer, address.bytes, bytes, is_watched);
+    } else {
+      queue_->download(buffer, address.bytes, outputs[port], bytes, is_watched);
     }
-    return cl().EnqueueReadBuffer(queue_.get(), memory, CL_FALSE, address.bytes, bytes, outputs[port], 0, nullptr,
-                                  event);
   }
 
-  /// Returns when they are done, even if it throws: the driver has the caller's pointers until then.
   void run_commands(size_t begin, size_t end, std::span<const std::byte* const> inputs,
                     std::span<std::byte* const> outputs, bool is_timed) {
     if (begin == end) return;
     for (size_t index = begin; index < end; ++index) {
-      cl_event event = nullptr;
-      // Only an event tells of a command that failed after it was queued.
-      const cl_int status = enqueue(index, inputs, outputs, is_timed || index + 1 == end ? &event : nullptr);
-      if (status != CL_SUCCESS) {
-        cl().Finish(queue_.get());
+      try {
+        enqueue(index, inputs, outputs, is_timed || index + 1 == end);
+      } catch (const Error& error) {
         const StepInfo& step = program_->step_infos[program_->commands[index].step];
-        check(status, "running " + (step.origins.empty() ? "a " + step.op : describe(step.origins.front())));
+        throw with_context(error, step.origins.empty() ? "a " + step.op : describe(step.origins.front()));
       }
-      events_[index].reset(event);
     }
-    const cl_event last = events_[end - 1].get();
-    check(cl().Finish(queue_.get()), "running the model");
-    check(cl().WaitForEvents(1, &last), "running the model");
+    queue_->finish(is_timed ? std::span(seconds_) : std::span<double>());
     if (!program_->fault_messages.empty()) raise_fault();
   }
 
   void clear_fault() { write({program_->fault_block}, sizeof kNoFault, &kNoFault); }
 
   void raise_fault() {
-    cl_uint fault = kNoFault;
+    std::uint32_t fault = kNoFault;
     read({program_->fault_block}, sizeof fault, &fault);
     if (fault == kNoFault) return;
     clear_fault();
@@ -184,16 +155,14 @@ class GpuExecution final : public Execution {
 
   void read(Address from, size_t bytes, void* to) const {
     if (bytes == 0) return;
-    check(
-        cl().EnqueueReadBuffer(queue_.get(), memory_[from.buffer], CL_TRUE, from.bytes, bytes, to, 0, nullptr, nullptr),
-        "reading a tensor");
+    queue_->download(*memory_[from.buffer], from.bytes, to, bytes, true);
+    queue_->finish({});
   }
 
   void write(Address to, size_t bytes, const void* from) {
     if (bytes == 0) return;
-    check(
-        cl().EnqueueWriteBuffer(queue_.get(), memory_[to.buffer], CL_TRUE, to.bytes, bytes, from, 0, nullptr, nullptr),
-        "writing a tensor");
+    queue_->upload(from, *memory_[to.buffer], to.bytes, bytes, true);
+    queue_->finish({});
   }
 
   Tensor fetch(const View& row) const {
@@ -218,14 +187,14 @@ class GpuExecution final : public Execution {
   }
 
   const GpuProgram* program_;
-  Owned<cl_command_queue> queue_;
+  std::unique_ptr<Queue> queue_;
   /// By slot.
-  std::vector<Buffer> buffers_;
+  std::vector<SharedBuffer> buffers_;
   /// By block.
-  std::vector<cl_mem> memory_;
+  std::vector<const Buffer*> memory_;
   // By command.
-  std::vector<Owned<cl_kernel>> kernels_;
-  std::vector<Owned<cl_event>> events_;
+  std::vector<std::unique_ptr<Kernel>> kernels_;
+  std::vector<double> seconds_;
   std::vector<Binding> state_bindings_;
 };
 

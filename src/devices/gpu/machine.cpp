@@ -28,7 +28,7 @@ std::optional<bool> wants_tiles(const DeviceOptions& options) {
   throw InvalidArgument("the setting {} must be auto, tiled or direct, not '{}'", kKernelsKey, given);
 }
 
-std::string source_of(const Kernel& kernel, const std::string& defines) {
+std::string source_of(const KernelVariant& kernel, const std::string& defines) {
   std::string source;
   for (std::string define : split(defines, ' ')) {
     std::replace(define.begin(), define.end(), '=', ' ');
@@ -77,7 +77,7 @@ Machine::Machine(const DeviceOptions& options)
                           kKernelsKey, kLeastTiledGroup, device.name, largest_group);
   }
   is_tiled = tiles.value_or(can_tile && device.fast_local_bytes >= kTiledLocalBytes);
-  is_wide = !is_tiled && device.is_processor();
+  is_wide = !is_tiled && device.runs_on_processor();
   if (is_wide && (device.vector_floats == 8 || device.vector_floats == 16)) width = device.vector_floats;
   // Every GPU keeps its lanes busy with 128 work-items, and can give each of them enough registers.
   group = std::min<int64_t>(is_tiled ? 128 : 64, largest_group);
@@ -89,7 +89,7 @@ Machine::Machine(const DeviceOptions& options)
   }
 }
 
-Module Machine::module_of(const Kernel& kernel) {
+std::shared_ptr<const Module> Machine::module_of(const KernelVariant& kernel) {
   const std::string key = kernel.name + " " + kernel.defines;
   const std::lock_guard lock(mutex_);
   if (const auto known = modules_.find(key); known != modules_.end()) return known->second;
@@ -98,14 +98,13 @@ Module Machine::module_of(const Kernel& kernel) {
   const bool is_exact = hardware().divides_exactly;
   const std::string defines = format("WIDTH={} GROUP={} HALF={} DIVIDES_EXACTLY={} {}", width, group,
                                      real == ElementType::f16 ? 1 : 0, is_exact ? 1 : 0, kernel.defines);
-  const std::string options = is_exact ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2 -w";
-  const Build build = context_->build(source_of(kernel, defines), options, cache_);
+  const Build build = context_->build({source_of(kernel, defines)}, cache_);
   if (!build.module) {
     throw Unsupported(
         "the driver of '{}' cannot build brink's kernel '{}' ({}){}\n  hint: update the driver, or put this node on "
         "the "
         "CPU with -d HETERO:GPU,CPU and --affinity",
-        hardware().name, kernel.name, status_name(build.status), build.log);
+        hardware().name, kernel.name, build.status, build.log);
   }
   return modules_[key] = build.module;
 }

@@ -8,7 +8,7 @@ namespace brink::gpu {
 inline constexpr const char* kDeviceKey = "GPU_DEVICE";
 
 /// One of brink's kernels, as a file of the folder `kernels` and what it is to be built with.
-struct Kernel {
+struct KernelVariant {
   /// The file's name, less ".cl".
   std::string name;
   /// As "ROWS=8 PANEL=64".
@@ -29,7 +29,7 @@ class Machine {
   const Hardware& hardware() const { return context_->hardware(); }
   const ProgramCache& cache() const { return cache_; }
   /// Throws Unsupported, with the compiler's messages, if it does not build.
-  Module module_of(const Kernel& kernel);
+  std::shared_ptr<const Module> module_of(const KernelVariant& kernel);
 
   /// Adds a line to notices(), unless it is there.
   void notify(std::string notice);
@@ -50,7 +50,7 @@ class Machine {
   Context* context_ = nullptr;
   ProgramCache cache_;
   mutable std::mutex mutex_;
-  std::map<std::string, Module> modules_;
+  std::map<std::string, std::shared_ptr<const Module>> modules_;
   std::vector<std::string> notices_;
 };
 

@@ -12,7 +12,7 @@ namespace brink::gpu {
 
 /// What an Address names: weights that all executions share, or one of an execution's own buffers.
 struct Block {
-  Buffer constant;
+  SharedBuffer constant;
   size_t slot = 0;
 };
 
@@ -23,15 +23,8 @@ struct Slot {
   std::string purpose;
 };
 
-/// How many work-items there are along one to three axes.
-struct WorkSizes {
-  std::vector<size_t> global;
-  /// Empty to leave the size of a group to the driver.
-  std::vector<size_t> local;
-};
-
 struct Launch {
-  Module module;
+  std::shared_ptr<const Module> module;
   std::string entry;
   WorkSizes sizes;
   /// The first arguments.

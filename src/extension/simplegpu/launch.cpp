@@ -123,8 +123,8 @@ class LaunchPlanner {
       launch.arguments.push_back(at(buffer.place, [&] { return argument(buffer); }));
     }
     const auto [global, local] = work_sizes();
-    launch.global.assign(global.begin(), global.end());
-    launch.local.assign(local.begin(), local.end());
+    launch.global = global;
+    launch.local = local;
 
     launch.source = "#ifdef cl_khr_fp16\n#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n#endif\n" +
                     array_define("GLOBAL_WORKSIZE", "size_t", global) +

@@ -30,8 +30,8 @@ struct Launch {
   /// In the kernel's order. Every output of the node is among them exactly once.
   std::vector<Argument> arguments;
   /// One to three sizes. `local` is empty, or as long as `global`, which it divides.
-  std::vector<size_t> global;
-  std::vector<size_t> local;
+  Ints global;
+  Ints local;
   /// "layers.xml:12", where the layer is described: what an error starts with.
   std::string place;
 };

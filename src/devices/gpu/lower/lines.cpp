@@ -30,7 +30,7 @@ int64_t team_for(const Machine& machine, const View& x, size_t axis) {
   return x.strides[axis] == 1 || are_few ? machine.group : 1;
 }
 
-void emit_lines(Lowering& l, Kernel kernel, const LineViews& views, parameters::Lines arguments,
+void emit_lines(Lowering& l, KernelVariant kernel, const LineViews& views, parameters::Lines arguments,
                 bool may_share = true) {
   const size_t axis = views.axis;
   const int64_t team = may_share ? team_for(l.machine(), views.x, axis) : 1;

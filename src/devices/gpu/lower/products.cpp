@@ -167,14 +167,14 @@ void emit_product(Lowering& l, Sliding sliding, const View& weights, size_t grou
                               .ending = ending_of(sliding)};
   for (size_t axis = 0; axis < kSpatialAxes; ++axis) product.output[axis] = static_cast<int>(y.shape[view_axis(axis)]);
 
-  Kernel kernel{tiling.kernel,
-                format("FUNCTIONS={} PANEL={} ROWS={}", epilogue.functions(), tiling.panel, tiling.rows),
-                {"epilogue.cl", "product.cl"}};
+  KernelVariant kernel{tiling.kernel,
+                       format("FUNCTIONS={} PANEL={} ROWS={}", epilogue.functions(), tiling.panel, tiling.rows),
+                       {"epilogue.cl", "product.cl"}};
   const int64_t down =
       tiling.rows == 0 ? rows * tiling.group_down : round_up(ceil_div(rows, tiling.rows), tiling.group_down);
   const Ints global{round_up(product.panels * tiling.items_across, tiling.group_across), down, groups};
   const Ints local{tiling.group_across, tiling.group_down, 1};
-  WorkSizes sizes{{global.begin(), global.end()}, {local.begin(), local.end()}};
+  WorkSizes sizes{global, local};
   if (machine.is_tiled) {
     return l.launch(kernel, std::move(sizes),
                     {x.address, panels.address, y.address, epilogue.addend(0), epilogue.addend(1)}, product);

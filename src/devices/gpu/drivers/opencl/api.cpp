@@ -4,8 +4,9 @@
 
 #include "base/errors.h"
 #include "base/shared_library.h"
+#include "devices/gpu/drivers/driver.h"
 
-namespace brink::gpu {
+namespace brink::gpu::opencl {
 namespace {
 
 /// Tools such as Oclgrind and call tracers work by preloading their own OpenCL, so one that is there already wins.
@@ -32,9 +33,6 @@ Api load_api() {
 }
 
 }  // namespace
-
-const char* const kMemoryHint =
-    "\n  hint: use a smaller input or batch, fewer requests, --set GPU_PRECISION=f16, or -d CPU";
 
 const Api& cl() {
   static const Api api = load_api();
@@ -86,4 +84,4 @@ void check(cl_int status, std::string_view action) {
                     status_name(status));
 }
 
-}  // namespace brink::gpu
+}  // namespace brink::gpu::opencl

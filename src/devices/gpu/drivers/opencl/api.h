@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace brink::gpu {
+namespace brink::gpu::opencl {
 
 #define BRINK_OPENCL_FUNCTIONS(X) \
   X(GetPlatformIDs)               \
@@ -53,8 +53,6 @@ const Api& cl();
 std::string status_name(cl_int status);
 /// Throws unless `status` is CL_SUCCESS. `action` completes "while ...".
 void check(cl_int status, std::string_view action);
-/// Ends a message about device memory.
-extern const char* const kMemoryHint;
 
 struct Release {
   void operator()(cl_command_queue queue) const { cl().ReleaseCommandQueue(queue); }
@@ -84,4 +82,4 @@ T queried(Query query, Arguments... arguments) {
   return query(arguments..., sizeof value, &value, nullptr) == CL_SUCCESS ? value : T{};
 }
 
-}  // namespace brink::gpu
+}  // namespace brink::gpu::opencl
