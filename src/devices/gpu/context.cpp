@@ -1,7 +1,6 @@
 #include "devices/gpu/context.h"
 
 #include "base/errors.h"
-#include "devices/gpu/digest.h"
 
 namespace brink::gpu {
 namespace {
@@ -75,7 +74,7 @@ SharedBuffer Context::allocate(int64_t bytes, std::string_view purpose) {
 
 SharedBuffer Context::constant(std::string_view bytes) {
   if (bytes.empty()) return allocate(0, "weights");
-  const std::pair key{bytes.size(), digest(bytes)};
+  const Hash128 key = hash_bytes(bytes);
   const std::lock_guard lock(constants_mutex_);
   if (constants_.size() >= constants_to_sweep_at_) {
     std::erase_if(constants_, [](const auto& entry) { return entry.second.expired(); });

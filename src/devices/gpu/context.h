@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/hash.h"
 #include "devices/gpu/hardware.h"
 #include "devices/gpu/program_cache.h"
 
@@ -39,7 +40,7 @@ class Context {
   std::atomic<int64_t> bytes_in_use_ = 0;
 
   std::mutex constants_mutex_;
-  std::map<std::pair<size_t, std::uint64_t>, SharedBuffer::weak_type> constants_;
+  std::map<Hash128, SharedBuffer::weak_type> constants_;
   size_t constants_to_sweep_at_ = 0;
 
   std::mutex modules_mutex_;

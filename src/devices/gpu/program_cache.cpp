@@ -10,14 +10,14 @@
 #include "base/files/file_ledger.h"
 #include "base/files/mapped_file.h"
 #include "base/files/output_file.h"
-#include "devices/gpu/digest.h"
+#include "base/hash.h"
 
 namespace brink::gpu {
 namespace {
 
 /// A file is this line, the key, and the binary.
 std::string first_line(std::string_view key, std::string_view binary) {
-  return format("brink OpenCL program 1 {:016x} {:016x}\n", key.size(), digest(binary));
+  return format("brink OpenCL program 2 {:016x} {}\n", key.size(), hash_bytes(binary));
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ std::optional<std::string> ProgramCache::make_ready() const {
   return std::nullopt;
 }
 
-std::string ProgramCache::path_of(std::string_view key) const { return format("{}/{:016x}.bin", folder_, digest(key)); }
+std::string ProgramCache::path_of(std::string_view key) const { return format("{}/{}.bin", folder_, hash_bytes(key)); }
 
 std::optional<std::string> ProgramCache::find(std::string_view key) const {
   if (!is_enabled()) return std::nullopt;

@@ -148,7 +148,7 @@ def test_built_programs_are_kept_for_each_device(brink, run, mock):
         lambda kept: b"",
         lambda kept: kept[:-1],
         lambda kept: kept[:-1] + b"?",
-        lambda kept: kept.replace(b"program 1 ", b"program 2 ", 1),
+        lambda kept: kept.replace(b"program 2 ", b"program 3 ", 1),
         lambda kept: kept.replace(b"Mock card", b"Mock cart", 1),
     ],
 )
