@@ -18,6 +18,7 @@ foreach(layer base kernels graph ops offload formats transform plan calibration 
     add_test(NAME ${layer} COMMAND ${layer}_test WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   endif()
 endforeach()
+target_sources(ops_test PRIVATE runtime/allocations.cpp)
 
 # PoCL takes seconds to build each kernel that uses local memory, so it gets only the products among those.
 set_tests_properties(devices PROPERTIES ENVIRONMENT GTEST_FILTER=-Gpu.*/tiled)

@@ -104,10 +104,11 @@ Tensor from_values(ElementType type, Ints shape, std::span<const T> values) {
   return tensor;
 }
 
-template <class T>
-std::vector<T> to_values(const Tensor& tensor) {
-  std::vector<T> values(static_cast<size_t>(tensor.size()));
-  convert_elements(tensor.type(), tensor.data(), element_type_of<T>(), values.data(), values.size());
+template <class List>
+List to_values(const Tensor& tensor) {
+  List values(static_cast<size_t>(tensor.size()));
+  convert_elements(tensor.type(), tensor.data(), element_type_of<typename List::value_type>(), values.data(),
+                   values.size());
   return values;
 }
 
@@ -131,8 +132,8 @@ Tensor converted(const Tensor& tensor, ElementType type) {
   return result;
 }
 
-std::vector<double> to_reals(const Tensor& tensor) { return to_values<double>(tensor); }
-Ints to_integers(const Tensor& tensor) { return to_values<int64_t>(tensor); }
+std::vector<double> to_reals(const Tensor& tensor) { return to_values<std::vector<double>>(tensor); }
+Ints to_integers(const Tensor& tensor) { return to_values<Ints>(tensor); }
 
 double real_at(const Tensor& tensor, int64_t index) {
   if (index < 0 || index >= tensor.size()) throw InvalidModel("{} has no element {}", tensor, index);

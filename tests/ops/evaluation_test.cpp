@@ -15,6 +15,7 @@
 #include "ops/movement/pad.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/slice.h"
+#include "ops/movement/split.h"
 #include "ops/movement/transpose.h"
 #include "ops/reduction/reduce.h"
 #include "ops/vision/resize.h"

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "graph/operators/control_flow.h"
-#include "ops/elementwise/binary.h"
 #include "ops/elementwise/cast.h"
+#include "ops/elementwise/where.h"
 #include "ops/layers/conv.h"
 #include "ops/layers/matmul.h"
 #include "ops/movement/reshape.h"

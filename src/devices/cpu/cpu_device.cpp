@@ -9,7 +9,7 @@
 #include "devices/cpu/peaks.h"
 #include "graph/evaluate.h"
 #include "graph/operators/custom.h"
-#include "ops/elementwise/binary.h"
+#include "ops/elementwise/where.h"
 #include "plan/step.h"
 #include "transform/integer/integer.h"
 

@@ -8,6 +8,7 @@
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/unary.h"
+#include "ops/elementwise/where.h"
 
 namespace brink::cpu {
 namespace {

@@ -11,8 +11,8 @@
 #include "ops/movement/depth_to_space.h"
 #include "ops/movement/pad.h"
 #include "ops/reduction/reduce.h"
+#include "ops/vision/grid_sample.h"
 #include "ops/vision/resize.h"
-#include "ops/vision/sampling.h"
 
 // IR's words for brink's operators and their attributes. Where a value has several, the first is the one written.
 namespace brink::formats::ir {

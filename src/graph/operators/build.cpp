@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "ops/elementwise/cast.h"
+#include "ops/elementwise/where.h"
 #include "ops/indexing/gather.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/expand.h"

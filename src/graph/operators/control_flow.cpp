@@ -5,6 +5,7 @@
 #include "base/threads/cancellation.h"
 #include "graph/copier.h"
 #include "graph/evaluate.h"
+#include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
 #include "ops/movement/reshape.h"
@@ -303,6 +304,8 @@ Dim Loop::flops(const Inputs& in, const Shapes&) const {
   return iteration_count(in, steady) * flops_of(steady);
 }
 
+std::string Loop::attributes() const { return AttributeText().add("carried", carried, 0).text(); }
+
 void Loop::evaluate(const Inputs& in, Outputs& out) const {
   const Loop steady{std::make_shared<const Graph>(steady_body(*this, in)), carried};
   const auto run_body = [&](std::span<const Tensor> arguments) { return brink::evaluate(*steady.body, arguments); };
@@ -328,9 +331,15 @@ Graph steady_body(const Loop& op, const Inputs& in) {
 }
 
 std::vector<const Graph*> bodies_of(const Op& op) {
-  if (const auto* branch = op.as<If>()) return {branch->then_body.get(), branch->else_body.get()};
-  if (const auto* loop = op.as<Loop>()) return {loop->body.get()};
-  return {};
+  std::vector<const Graph*> graphs;
+  for (const Body& body : op.bodies()) graphs.push_back(body.get());
+  return graphs;
+}
+
+Op transform_bodies(const Op& op, const std::function<Graph(const Graph&)>& pass) {
+  Bodies bodies = op.bodies();
+  for (Body& body : bodies) body = std::make_shared<const Graph>(pass(*body));
+  return op.with_bodies(bodies);
 }
 
 }  // namespace brink::ops

@@ -19,6 +19,8 @@ struct If {
   ElementTypes element_types(const Inputs& in) const;
   Shapes shapes(const Inputs& in) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  Bodies bodies() const { return {then_body, else_body}; }
+  void set_bodies(const Bodies& all) { *this = {all.at(0), all.at(1)}; }
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const If&) const = default;
 };
@@ -42,6 +44,9 @@ struct Loop {
   ElementTypes element_types(const Inputs& in) const;
   Shapes shapes(const Inputs& in) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  Bodies bodies() const { return {body}; }
+  void set_bodies(const Bodies& all) { body = all.at(0); }
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const Loop&) const = default;
 };
@@ -49,7 +54,9 @@ struct Loop {
 /// A Loop's body, specialised on what holds in every iteration given the node's inputs.
 Graph steady_body(const Loop& op, const Inputs& in);
 
-/// The bodies of an If or Loop; none for any other operator.
+/// Op::bodies(), which live as long as the operator.
 std::vector<const Graph*> bodies_of(const Op& op);
+/// The operator with `pass` run on each of its bodies.
+Op transform_bodies(const Op& op, const std::function<Graph(const Graph&)>& pass);
 
 }  // namespace brink::ops

@@ -6,6 +6,7 @@
 #include "graph/copier.h"
 #include "graph/evaluate.h"
 #include "graph/operators/control_flow.h"
+#include "ops/core/attribute_text.h"
 
 namespace brink::ops {
 namespace {
@@ -43,30 +44,20 @@ std::vector<TensorType> custom_types(const Custom& op, const Inputs& in) {
   return op.builtin ? builtin_types(op, in) : stated_types(op, in);
 }
 
-std::shared_ptr<const Graph> restored_body(const std::shared_ptr<const Graph>& body) {
-  return std::make_shared<const Graph>(without_gpu_replacements(*body));
-}
-
-Op with_restored_bodies(const Op& op) {
-  if (const auto* original = op.as<If>()) {
-    If branch = *original;
-    branch.then_body = restored_body(branch.then_body);
-    branch.else_body = restored_body(branch.else_body);
-    return branch;
-  }
-  if (const auto* original = op.as<Loop>()) {
-    Loop loop = *original;
-    loop.body = restored_body(loop.body);
-    return loop;
-  }
-  return op;
-}
-
 }  // namespace
 
 std::optional<std::string> Custom::host_objection() const {
   if (host || builtin) return std::nullopt;
   return "it has only a GPU kernel; use -d GPU or -d HETERO:GPU,CPU, or load an extension for it with -l";
+}
+
+std::string Custom::attributes() const {
+  AttributeText text;
+  for (const CustomAttribute& attribute : source->attributes) {
+    if (attribute.kind == CustomAttribute::Kind::tensor) continue;
+    text.add(attribute.name, attribute.is_list ? "[" + attribute.text + "]" : attribute.text);
+  }
+  return text.text();
 }
 
 ElementTypes Custom::element_types(const Inputs& in) const {
@@ -122,7 +113,7 @@ Graph without_gpu_replacements(Graph graph) {
   for (const Node& node : graph.nodes()) {
     const auto* custom = node.op.as<Custom>();
     if (custom == nullptr || !custom->builtin) {
-      copy.copy({with_restored_bodies(node.op), node.inputs, node.outputs, node.origins});
+      copy.copy({transform_bodies(node.op, without_gpu_replacements), node.inputs, node.outputs, node.origins});
       continue;
     }
     ValueIds inputs;

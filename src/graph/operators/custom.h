@@ -31,6 +31,8 @@ struct Custom {
   std::optional<std::string> host_objection() const;
 
   std::string_view name() const { return source->type; }
+  /// As the file has them, less those that are tensors.
+  std::string attributes() const;
   /// Reading a model runs none of the user's kernels.
   bool is_foldable() const { return false; }
   ElementTypes element_types(const Inputs& in) const;

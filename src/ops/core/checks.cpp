@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/numbers.h"
 
 namespace brink::ops {
 
@@ -53,19 +52,32 @@ void require_single(const Inputs& in, size_t input) {
   }
 }
 
+void require_elements_for(const Inputs& in, const Shape& result) {
+  const Dims& sizes = in.shape(0).dims();
+  if (std::find(sizes.begin(), sizes.end(), 0) != sizes.end() && result.is_static() && result.element_count() != 0) {
+    throw InvalidModel("input 0 has the empty shape {}, so it cannot give a result of shape {}", in.shape(0), result);
+  }
+}
+
 Dim agreed(const Dim& a, const Dim& b, std::string_view what) {
   if (provably_different(a, b)) throw InvalidModel("{} differ: {} and {}", what, a, b);
   return b.is_known() ? b : a;
 }
 
+void append_sizes(Dims& dims, const Shape& shape, size_t first, size_t last) {
+  for (size_t axis = first; axis < last; ++axis) dims.push_back(shape[axis]);
+}
+
 Dims dims_between(const Shape& shape, size_t first, size_t last) {
   Dims dims;
-  for (size_t axis = first; axis < last; ++axis) dims.push_back(shape[axis]);
+  append_sizes(dims, shape, first, last);
   return dims;
 }
 
 Dim size_between(const Shape& shape, size_t first, size_t last) {
-  return Shape(dims_between(shape, first, last)).element_count();
+  Dim size = 1;
+  for (size_t axis = first; axis < last; ++axis) size = size * shape[axis];
+  return size;
 }
 
 Shape with_size(const Shape& shape, size_t axis, Dim size) {
@@ -74,8 +86,8 @@ Shape with_size(const Shape& shape, size_t axis, Dim size) {
   return dims;
 }
 
-std::vector<size_t> distinct_axes(const Ints& axes, size_t rank) {
-  std::vector<size_t> result;
+AxisList distinct_axes(const Ints& axes, size_t rank) {
+  AxisList result;
   for (const Axis axis : axes) {
     if (std::find(result.begin(), result.end(), axis.in(rank)) != result.end()) {
       throw InvalidModel("axis {} is listed twice", axis.as_written());
@@ -107,16 +119,21 @@ std::optional<Dims> integer_elements(const Inputs& in, size_t input) {
   return dims;
 }
 
-// Runs the operator on the elements' positions.
-std::optional<Dims> moved_elements(const Op& op, const Inputs& in) {
-  const auto elements = in.dims(0);
-  if (!elements) return std::nullopt;
-  std::vector<Tensor> inputs{from_integers(ElementType::i64, in.shape(0).sizes(), first_integers(elements->size()))};
-  for (size_t i = 1; i < in.size(); ++i) {
-    if (in.has(i) && in.constant(i) == nullptr) return std::nullopt;
-    inputs.push_back(in.has(i) ? in[i] : Tensor());
+std::optional<Dims> listed_sizes(const Inputs& in, size_t input) {
+  auto sizes = integer_elements(in, input);
+  if (!sizes) return std::nullopt;
+  if (!in.has_value(input)) return Shape::unknown(sizes->size()).dims();
+  for (const Dim& size : *sizes) {
+    if (size.known().value_or(0) < 0) throw InvalidModel("{} holds a negative size", *sizes);
   }
-  return permuted(*elements, to_integers(op.evaluate(inputs).at(0)));
+  return sizes;
+}
+
+Dim given_size(const Inputs& in, size_t input) {
+  require_single(in, input);
+  const auto dims = in.dims(input);
+  if (dims && dims->front().known().value_or(1) < 1) throw InvalidModel("its input {} is {}, not a size", input, *dims);
+  return dims ? dims->front() : Dim::unknown();
 }
 
 }  // namespace brink::ops

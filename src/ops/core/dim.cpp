@@ -160,11 +160,8 @@ Dim Dim::symbol(std::string name, int64_t minimum) {
   return DimAlgebra::of({.key = format("<{:08x}>", serial++), .name = std::move(name), .minimum = minimum});
 }
 
-int64_t Dim::value() const {
-  if (!is_known()) {
-    throw Unsupported("the size {} must be known here\n  hint: fix the model's input shapes with --input_shape", *this);
-  }
-  return constant_;
+void Dim::refuse_unknown() const {
+  throw Unsupported("the size {} must be known here\n  hint: fix the model's input shapes with --input_shape", *this);
 }
 
 std::optional<int64_t> Dim::lower_bound() const {
@@ -205,7 +202,7 @@ Dim Dim::substitute(const Dim& symbol, const Dim& replacement) const {
   return total;
 }
 
-Dim operator+(const Dim& a, const Dim& b) {
+Dim Dim::sum(const Dim& a, const Dim& b) {
   if (a.is_known() || b.is_known()) {
     Dim sum = a.is_known() ? b : a;
     sum.constant_ = checked_add(a.constant_, b.constant_);
@@ -216,7 +213,7 @@ Dim operator+(const Dim& a, const Dim& b) {
   return DimAlgebra::sum_of(terms);
 }
 
-Dim operator*(const Dim& a, const Dim& b) {
+Dim Dim::times(const Dim& a, const Dim& b) {
   if (a.is_known() && b.is_known()) return checked_multiply(a.constant_, b.constant_);
   DimAlgebra::Terms terms;
   for (const auto& left : DimAlgebra::terms_of(a)) {
@@ -232,7 +229,7 @@ Dim operator*(const Dim& a, const Dim& b) {
   return DimAlgebra::sum_of(terms);
 }
 
-Dim floor_div(const Dim& a, const Dim& b) {
+Dim Dim::quotient(const Dim& a, const Dim& b) {
   if (!b.is_known()) {
     const auto exact = DimAlgebra::divide_exactly(a, b);
     return exact ? *exact : DimAlgebra::quotient(a, b);
@@ -242,9 +239,8 @@ Dim floor_div(const Dim& a, const Dim& b) {
   return a.is_known() ? Dim(floor_div(a.constant_, b.constant_)) : DimAlgebra::divide_by_positive(a, b.constant_);
 }
 
-bool operator==(const Dim& a, const Dim& b) {
-  if (a.constant_ != b.constant_ || a.is_known() != b.is_known()) return false;
-  return a.terms_ == b.terms_ || DimAlgebra::key_of(a) == DimAlgebra::key_of(b);
+bool Dim::have_equal_terms(const Dim& a, const Dim& b) {
+  return !a.is_known() && !b.is_known() && DimAlgebra::key_of(a) == DimAlgebra::key_of(b);
 }
 
 std::string to_string(const Dim& dim) {
@@ -262,7 +258,7 @@ std::string to_string(const Dim& dim) {
   return text.find('?') == std::string::npos ? text : "?";
 }
 
-bool provably_at_most(const Dim& a, const Dim& b) {
+bool Dim::is_at_most(const Dim& a, const Dim& b) {
   // Comparing with a bound avoids the subtraction, which overflows for the INT64_MAX that slices use as "the end".
   if (a.is_known()) return b.lower_bound().value_or(INT64_MIN) >= a.value();
   if (b.is_known() && (b.value() == INT64_MAX || b.value() < INT64_MIN / 2)) return b.value() > 0;
@@ -270,8 +266,7 @@ bool provably_at_most(const Dim& a, const Dim& b) {
   return (b - a).lower_bound().value_or(-1) >= 0;
 }
 
-bool provably_different(const Dim& a, const Dim& b) {
-  if (a.is_known() && b.is_known()) return a != b;
+bool Dim::differs(const Dim& a, const Dim& b) {
   if (a.is_known()) return provably_different(b, a);
   if (!b.is_known()) return provably_at_most(a + 1, b) || provably_at_most(b + 1, a);
   return b == INT64_MIN || b == INT64_MAX || provably_at_most(a, b - 1) || provably_at_most(b + 1, a);

@@ -106,6 +106,27 @@ void map_elements(const Tensor& a, const Tensor& b, Tensor& y, Function function
   }
 }
 
+/// Lets `change` rewrite each line along an axis.
+template <class Wide, class Change>
+void map_lines(const Tensor& x, size_t axis, Tensor& y, Change change) {
+  std::vector<Wide> all(x.size());
+  load(x, 0, all.data(), x.size());
+  const Lines lines(x.shape(), axis);
+  std::vector<Wide> values(lines.length);
+  for (int64_t line = 0; line < lines.count(); ++line) {
+    Wide* first = &all[lines.at(line, 0)];
+    for (int64_t i = 0; i < lines.length; ++i) values[i] = first[i * lines.inner];
+    change(values);
+    for (int64_t i = 0; i < lines.length; ++i) first[i * lines.inner] = values[i];
+  }
+  store(y, 0, all.data(), y.size());
+}
+
+template <class Wide>
+void add_scaled(Wide factor, const Wide* x, int64_t x_step, Wide* y, int64_t y_step, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) y[i * y_step] += factor * x[i * x_step];
+}
+
 bool is_unsigned(ElementType type);
 /// The ends of a type's range as scalars; infinite for floats.
 Tensor lowest_value(ElementType type);

@@ -17,6 +17,10 @@ Fact Fact::of(Tensor constant) {
 std::optional<Dims> Fact::dims() const {
   if (!constant) return symbolic;
   if (is_float(constant.type()) || constant.size() > kMostSymbolicElements) return std::nullopt;
+  if (constant.type() == ElementType::i64) {
+    const auto* first = reinterpret_cast<const int64_t*>(constant.data());
+    return std::optional<Dims>(std::in_place, first, first + constant.size());
+  }
   const Ints values = to_integers(constant);
   return Dims(values.begin(), values.end());
 }

@@ -19,10 +19,12 @@ bool is_small(const Shape& shape) {
 void check_shape(const Shape& shape) {
   if (!shape.is_ranked()) return;
   if (shape.rank() > limits::kRank) throw Unsupported("rank {} is past the limit of {}", shape.rank(), limits::kRank);
+  bool is_static = true;
   for (const Dim& dim : shape.dims()) {
     if (dim.known().value_or(0) < 0) throw InvalidModel("the result would have the shape {}", shape);
+    is_static = is_static && dim.is_known();
   }
-  if (shape.is_static() && shape.element_count().value() > limits::kTensorBytes) {
+  if (is_static && shape.element_count().value() > limits::kTensorBytes) {
     throw Unsupported("a tensor of shape {} is past the limit of {} GiB", shape, limits::kTensorBytes >> 30);
   }
 }
@@ -40,10 +42,20 @@ Shapes Op::shapes(const Inputs& inputs) const {
   return shapes;
 }
 
+Op Op::with_permuted_axes(AxisPermutation& permutation) const {
+  auto changed = self_->with_permuted_axes(permutation);
+  return changed ? Op(std::move(changed)) : *this;
+}
+
+Op Op::with_bodies(const Bodies& bodies) const {
+  auto changed = self_->with_bodies(bodies);
+  return changed ? Op(std::move(changed)) : *this;
+}
+
 std::vector<TensorType> Op::output_types(const Inputs& inputs) const {
   std::vector<TensorType> types;
   for (const ElementType element : self_->element_types(inputs)) types.push_back({element});
-  if (!inputs.all_ranked() && !self_->takes_unranked()) return types;
+  if (!inputs.all_ranked() && !self_->takes_unranked) return types;
 
   Shapes shapes = this->shapes(inputs);
   if (shapes.size() != types.size()) {
@@ -63,7 +75,7 @@ std::vector<Fact> Op::infer(const Inputs& inputs) const {
   }
   for (TensorType& type : types) facts.push_back({std::move(type)});
   if (!small || facts.size() != 1 || is_float(facts[0].type.element)) return facts;
-  if (!inputs.all_ranked() && !self_->takes_unranked()) return facts;
+  if (!inputs.all_ranked() && !self_->takes_unranked) return facts;
 
   Fact& fact = facts[0];
   auto dims = self_->symbolic_value(inputs);

@@ -7,10 +7,7 @@
 
 namespace brink {
 
-const Fact& Inputs::fact(size_t index) const {
-  if (!has(index)) throw InvalidModel("input {} is missing", index);
-  return *facts_[index];
-}
+void Inputs::refuse_missing(size_t index) { throw InvalidModel("input {} is missing", index); }
 
 const Tensor& Inputs::operator[](size_t index) const {
   const Tensor* tensor = constant(index);

@@ -15,11 +15,16 @@ class Inputs {
 
   size_t size() const { return facts_.size(); }
   bool has(size_t index) const { return index < facts_.size() && facts_[index] != nullptr; }
-  const Fact& fact(size_t index) const;
+  const Fact& fact(size_t index) const {
+    if (!has(index)) refuse_missing(index);
+    return *facts_[index];
+  }
   ElementType element(size_t index) const { return fact(index).type.element; }
   const Shape& shape(size_t index) const { return fact(index).type.shape; }
   size_t rank(size_t index) const { return shape(index).rank(); }
 
+  /// Whether its elements are known, if only as symbols.
+  bool has_value(size_t index) const { return fact(index).constant || fact(index).symbolic; }
   /// The input's value; null if it is not a constant.
   const Tensor* constant(size_t index) const { return fact(index).constant ? &fact(index).constant : nullptr; }
   /// The input's value, in evaluate().
@@ -33,6 +38,8 @@ class Inputs {
   bool all_ranked() const;
 
  private:
+  [[noreturn]] static void refuse_missing(size_t index);
+
   Facts facts_;
 };
 

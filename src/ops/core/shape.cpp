@@ -8,8 +8,8 @@
 namespace brink {
 namespace {
 
+/// For a `b` that is neither `a` nor 1.
 std::optional<Dim> broadcast_dim(const Dim& a, const Dim& b) {
-  if (a == b || b == 1) return a;
   if (a == 1) return b;
   if (a.is_known() && b.is_known()) return std::nullopt;
   if (a.is_known() || b.is_known()) return a.is_known() ? a : b;
@@ -38,21 +38,18 @@ bool Shape::is_static() const {
   return ranked_ && std::all_of(dims_.begin(), dims_.end(), [](const Dim& dim) { return dim.is_known(); });
 }
 
-const Dims& Shape::dims() const {
-  if (!ranked_) {
-    throw Unsupported("a tensor's rank must be known here\n  hint: give the model's input shapes with --input_shape");
-  }
-  return dims_;
+void Shape::refuse_unranked() {
+  throw Unsupported("a tensor's rank must be known here\n  hint: give the model's input shapes with --input_shape");
 }
 
-const Dim& Shape::operator[](size_t axis) const {
-  if (axis >= rank()) throw InvalidModel("the shape {} has no axis {}", *this, axis);
-  return dims_[axis];
-}
+void Shape::refuse_axis(size_t axis) const { throw InvalidModel("the shape {} has no axis {}", *this, axis); }
 
 Dim Shape::element_count() const {
-  Dim count = 1;
-  for (const Dim& dim : dims()) count = count * dim;
+  int64_t known = 1;
+  const Dim* next = dims().begin();
+  for (; next != dims_.end() && next->is_known(); ++next) known = checked_multiply(known, next->value());
+  Dim count = known;
+  for (; next != dims_.end(); ++next) count = count * *next;
   return count;
 }
 
@@ -77,6 +74,7 @@ Shape broadcast(const Shape& a, const Shape& b) {
   Dims dims = (a.rank() < b.rank() ? b : a).dims();
   const size_t lead = dims.size() - shorter.rank();
   for (size_t axis = 0; axis < shorter.rank(); ++axis) {
+    if (shorter[axis] == dims[lead + axis] || shorter[axis] == 1) continue;
     const auto dim = broadcast_dim(dims[lead + axis], shorter[axis]);
     if (!dim) throw InvalidModel("the shapes {} and {} do not broadcast", a, b);
     dims[lead + axis] = *dim;

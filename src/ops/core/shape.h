@@ -11,7 +11,8 @@ class Shape {
  public:
   /// A scalar's shape.
   Shape() = default;
-  Shape(Dims dims) : dims_(std::move(dims)) {}             // NOLINT(google-explicit-constructor)
+  Shape(const Dims& dims) : dims_(dims) {}                 // NOLINT(google-explicit-constructor)
+  Shape(Dims&& dims) : dims_(std::move(dims)) {}           // NOLINT(google-explicit-constructor)
   Shape(std::initializer_list<Dim> dims) : dims_(dims) {}  // NOLINT(google-explicit-constructor)
   Shape(const std::vector<int64_t>& sizes)
       : dims_(sizes.begin(), sizes.end()) {}                       // NOLINT(google-explicit-constructor)
@@ -25,9 +26,15 @@ class Shape {
   bool is_static() const;
 
   // These throw Unsupported for an unranked shape, and operator[] throws InvalidModel past the rank.
-  const Dims& dims() const;
+  const Dims& dims() const {
+    if (!ranked_) refuse_unranked();
+    return dims_;
+  }
   size_t rank() const { return dims().size(); }
-  const Dim& operator[](size_t axis) const;
+  const Dim& operator[](size_t axis) const {
+    if (axis >= rank()) refuse_axis(axis);
+    return dims_[axis];
+  }
   Dim element_count() const;
   /// Throws Unsupported unless the shape is static.
   Ints sizes() const;
@@ -36,6 +43,9 @@ class Shape {
   friend bool operator==(const Shape& a, const Shape& b) { return a.ranked_ && b.ranked_ && a.dims_ == b.dims_; }
 
  private:
+  [[noreturn]] static void refuse_unranked();
+  [[noreturn]] void refuse_axis(size_t axis) const;
+
   Dims dims_;
   bool ranked_ = true;
 };

@@ -1,11 +1,14 @@
 #include "ops/elementwise/binary.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/errors.h"
-#include "base/numbers.h"
+#include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
+#include "ops/core/symbolic.h"
 
 namespace brink::ops {
 namespace {
@@ -140,6 +143,17 @@ Integer apply_to_integers(Function function, Integer a, Integer b) {
   }
 }
 
+/// Whether evaluate() throws for these elements of that type.
+bool is_undefined(Function function, ElementType type, int64_t a, int64_t b) {
+  if (function == Function::pow) return a == 0 && b < 0 && type != ElementType::u64;
+  return b == 0 && (function == Function::div || function == Function::mod || function == Function::fmod);
+}
+
+int64_t apply_to_elements(Function function, ElementType type, int64_t a, int64_t b) {
+  if (type == ElementType::u64) return static_cast<int64_t>(apply_to_integers<uint64_t>(function, a, b));
+  return wrapped_to(type, apply_to_integers(function, a, b));
+}
+
 /// 1 or 0 where a <= b can be decided.
 Dim at_most(const Dim& a, const Dim& b) {
   return provably_at_most(a, b) ? 1 : provably_at_most(b + 1, a) ? 0 : Dim::unknown();
@@ -147,8 +161,8 @@ Dim at_most(const Dim& a, const Dim& b) {
 
 Dim below(const Dim& a, const Dim& b) { return at_most(a + 1, b); }
 
+/// Where at least one of the two is symbolic.
 Dim apply_to_sizes(Function function, const Dim& a, const Dim& b) {
-  if (a.is_known() && b.is_known()) return apply_to_integers(function, a.value(), b.value());
   if (function == Function::min) return min_dim(a, b);
   if (function == Function::max) return max_dim(a, b);
   if (function == Function::equal) return a == b ? 1 : provably_different(a, b) ? 0 : Dim::unknown();
@@ -187,14 +201,6 @@ Dim apply_to_sizes(Function function, const Dim& a, const Dim& b) {
   }
 }
 
-/// The elements of an input that holds sizes, broadcast to a static shape.
-std::optional<Dims> broadcast_elements(const Inputs& in, size_t input, const Shape& shape) {
-  const auto dims = in.dims(input);
-  if (!dims) return std::nullopt;
-  const Tensor positions = from_integers(ElementType::i64, in.shape(input).sizes(), first_integers(dims->size()));
-  return permuted(*dims, to_integers(broadcast_to(positions, shape.sizes())));
-}
-
 }  // namespace
 
 std::string_view Binary::name() const { return kBinaryNames.at(static_cast<size_t>(function)); }
@@ -208,18 +214,25 @@ ElementTypes Binary::element_types(const Inputs& in) const {
   return {is_comparison(function) ? ElementType::boolean : type};
 }
 
-Shapes Binary::shapes(const Inputs& in) const { return {broadcast(in.shape(0), in.shape(1))}; }
+Shapes Binary::shapes(const Inputs& in) const { return one_shape(broadcast(in.shape(0), in.shape(1))); }
 
 std::optional<Dims> Binary::symbolic_value(const Inputs& in) const {
-  const ElementType type = in.element(0);
-  const bool holds_sizes = type == ElementType::i64 || type == ElementType::i32;
-  const bool holds_truths = type == ElementType::boolean && (is_logical(function) || function == Function::equal);
-  if (!holds_sizes && !holds_truths) return std::nullopt;
-  const Shape shape = shapes(in)[0];
+  const Shape shape = broadcast(in.shape(0), in.shape(1));
   auto left = broadcast_elements(in, 0, shape);
   const auto right = broadcast_elements(in, 1, shape);
   if (!left || !right) return std::nullopt;
-  for (size_t i = 0; i < left->size(); ++i) (*left)[i] = apply_to_sizes(function, (*left)[i], (*right)[i]);
+  const ElementType type = in.element(0);
+  const bool is_known = all_known(*left) && all_known(*right);
+  const bool holds_sizes = type == ElementType::i64 || type == ElementType::i32;
+  const bool holds_truths = type == ElementType::boolean && (is_logical(function) || function == Function::equal);
+  if (!is_known && !holds_sizes && !holds_truths) return std::nullopt;
+  for (size_t i = 0; i < left->size(); ++i) {
+    Dim& a = (*left)[i];
+    const Dim& b = (*right)[i];
+    if (is_known && is_undefined(function, type, a.value(), b.value())) return std::nullopt;
+    a = a.is_known() && b.is_known() ? apply_to_elements(function, type, a.value(), b.value())
+                                     : apply_to_sizes(function, a, b);
+  }
   return left;
 }
 
@@ -229,6 +242,29 @@ std::optional<size_t> Binary::carried_axis(const Inputs& in, size_t input, size_
 
 Dim Binary::flops(const Inputs&, const Shapes& out) const { return out[0].element_count(); }
 
+QuantizationRole Binary::quantization_role() const {
+  switch (function) {
+    case Function::add:
+      return {.kind = QuantizationRole::Kind::sum, .operands = 2, .is_elementwise = true};
+    case Function::sub:
+    case Function::mul:
+    case Function::prelu:
+    case Function::min:
+    case Function::max:
+      return {.kind = QuantizationRole::Kind::function, .operands = 2, .is_elementwise = true};
+    default:
+      return {.is_elementwise = true};
+  }
+}
+
+std::string Binary::attributes() const {
+  return AttributeText()
+      .flag("fmod", function == Function::fmod)
+      .flag("left", function == Function::shift_left)
+      .flag("right", function == Function::shift_right)
+      .text();
+}
+
 void Binary::evaluate(const Inputs& in, Outputs& out) const {
   const Function f = function;
   if (is_float(in.element(0)) || is_float(in.element(1))) {
@@ -237,40 +273,6 @@ void Binary::evaluate(const Inputs& in, Outputs& out) const {
     map_elements<uint64_t>(in[0], in[1], out[0], [f](uint64_t a, uint64_t b) { return apply_to_integers(f, a, b); });
   } else {
     map_elements<int64_t>(in[0], in[1], out[0], [f](int64_t a, int64_t b) { return apply_to_integers(f, a, b); });
-  }
-}
-
-ElementTypes Where::element_types(const Inputs& in) const {
-  if (in.element(0) != ElementType::boolean) throw InvalidModel("the condition is {}, not bool", in.element(0));
-  return {common_type(in, {2, 1})};
-}
-
-Shapes Where::shapes(const Inputs& in) const { return {broadcast(in.shape(0), broadcast(in.shape(1), in.shape(2)))}; }
-
-std::optional<Dims> Where::symbolic_value(const Inputs& in) const {
-  const Shape shape = shapes(in)[0];
-  const auto conditions = broadcast_elements(in, 0, shape);
-  const auto chosen = broadcast_elements(in, 1, shape);
-  auto result = broadcast_elements(in, 2, shape);
-  if (!conditions || !chosen || !result) return std::nullopt;
-  for (size_t i = 0; i < result->size(); ++i) {
-    if ((*conditions)[i] == 0 || (*chosen)[i] == (*result)[i]) continue;
-    (*result)[i] = (*conditions)[i].is_known() ? (*chosen)[i] : unknown_integer();
-  }
-  return result;
-}
-
-std::optional<size_t> Where::carried_axis(const Inputs& in, size_t input, size_t axis) const {
-  return aligned_axis(in, input, axis, broadcast_rank(in));
-}
-
-void Where::evaluate(const Inputs& in, Outputs& out) const {
-  Tensor& y = out[0];
-  const Tensor conditions = broadcast_to(in[0], y.shape());
-  const Tensor chosen = broadcast_to(in[1], y.shape());
-  ElementReader(in[2], y.shape()).copy(y.data(), y.size());
-  for (int64_t i = 0; i < y.size(); ++i) {
-    if (conditions.data()[i] != std::byte{0}) copy_elements(chosen, i, y, i);
   }
 }
 

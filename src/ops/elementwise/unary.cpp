@@ -1,13 +1,16 @@
-// The operators of unary.h and cast.h.
 #include "ops/elementwise/unary.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 
 #include "base/errors.h"
+#include "base/numbers.h"
+#include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
-#include "ops/elementwise/cast.h"
+#include "ops/core/symbolic.h"
 
 namespace brink::ops {
 namespace {
@@ -50,13 +53,6 @@ Integer apply_exactly(const Unary& op, Integer x) {
   Integer y = 0;
   convert_elements(ElementType::f64, &result, element_type_of<Integer>(), &y, 1);
   return y;
-}
-
-Dim cast_size(const Dim& size, ElementType to) {
-  if (size.is_known()) return to_integers(from_integers(to, {}, Ints{size.value()}))[0];
-  if (to == ElementType::boolean) return provably_different(size, 0) ? Dim(1) : Dim::unknown();
-  const bool fits = size_of(to) >= sizeof(std::int32_t) && (!is_unsigned(to) || provably_at_most(0, size));
-  return fits ? size : unknown_integer();
 }
 
 }  // namespace
@@ -168,10 +164,13 @@ Shapes Unary::shapes(const Inputs& in) const { return {in.shape(0)}; }
 
 std::optional<Dims> Unary::symbolic_value(const Inputs& in) const {
   auto dims = in.dims(0);
-  if (!dims || (is_unsigned(in.element(0)) && function != logical_not)) return std::nullopt;
+  const ElementType type = in.element(0);
+  if (!dims || (is_unsigned(type) && function != logical_not && !all_known(*dims))) return std::nullopt;
   for (Dim& dim : *dims) {
-    if (dim.is_known()) {
-      dim = apply_exactly(*this, dim.value());
+    if (dim.is_known() && type == ElementType::u64) {
+      dim = static_cast<int64_t>(apply_exactly<std::uint64_t>(*this, dim.value()));
+    } else if (dim.is_known()) {
+      dim = wrapped_to(type, apply_exactly(*this, dim.value()));
     } else if (function == neg) {
       dim = dim * -1;
     } else if (function == logical_not) {
@@ -188,6 +187,28 @@ std::optional<Dims> Unary::symbolic_value(const Inputs& in) const {
 std::optional<size_t> Unary::carried_axis(const Inputs&, size_t, size_t axis) const { return axis; }
 Dim Unary::flops(const Inputs&, const Shapes& out) const { return out[0].element_count(); }
 
+QuantizationRole Unary::quantization_role() const {
+  QuantizationRole role{.kind = QuantizationRole::Kind::function, .is_elementwise = true};
+  const auto between = [&](double lowest, double highest) {
+    role.lowest = lowest;
+    role.highest = highest;
+  };
+  if (function == sigmoid || function == hard_sigmoid) between(0, 1);
+  if (function == Function::tanh) between(-1, 1);
+  if (function == relu) role.lowest = 0;
+  if (function == clip && alpha <= beta) between(alpha, beta);
+  return role;
+}
+
+std::string Unary::attributes() const {
+  if (function == clip) return AttributeText().add("min", alpha, -HUGE_VALF).add("max", beta, HUGE_VALF).text();
+  return AttributeText()
+      .add("alpha", alpha, 0)
+      .add("beta", beta, 0)
+      .flag("approximate=tanh", function == gelu_tanh)
+      .text();
+}
+
 void Unary::evaluate(const Inputs& in, Outputs& out) const {
   if (is_float(in.element(0))) {
     map_elements<double>(in[0], out[0], [&](double x) { return apply(x); });
@@ -197,18 +218,5 @@ void Unary::evaluate(const Inputs& in, Outputs& out) const {
     map_elements<int64_t>(in[0], out[0], [&](int64_t x) { return apply_exactly(*this, x); });
   }
 }
-
-ElementTypes Cast::element_types(const Inputs&) const { return {to}; }
-Shapes Cast::shapes(const Inputs& in) const { return {in.shape(0)}; }
-
-std::optional<Dims> Cast::symbolic_value(const Inputs& in) const {
-  auto dims = in.dims(0);
-  if (!dims) return std::nullopt;
-  for (Dim& dim : *dims) dim = cast_size(dim, to);
-  return dims;
-}
-
-std::optional<size_t> Cast::carried_axis(const Inputs&, size_t, size_t axis) const { return axis; }
-void Cast::evaluate(const Inputs& in, Outputs& out) const { out.set(0, converted(in[0], to)); }
 
 }  // namespace brink::ops

@@ -66,6 +66,9 @@ struct Unary {
   std::optional<Dims> symbolic_value(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  static size_t permutable_inputs(const Inputs&) { return 1; }
+  QuantizationRole quantization_role() const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const Unary&) const = default;
 };

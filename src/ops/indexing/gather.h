@@ -16,6 +16,10 @@ struct Gather {
   Shapes shapes(const Inputs& in) const;
   std::optional<Dims> symbolic_value(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
+  size_t permutable_inputs(const Inputs& in) const;
+  void permute_axes(AxisPermutation& permutation);
+  static QuantizationRole quantization_role() { return {QuantizationRole::Kind::selection}; }
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const Gather&) const = default;
 };
@@ -27,6 +31,8 @@ struct GatherElements {
 
   ElementTypes element_types(const Inputs& in) const;
   Shapes shapes(const Inputs& in) const;
+  static QuantizationRole quantization_role() { return {QuantizationRole::Kind::selection}; }
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const GatherElements&) const = default;
 };
@@ -38,6 +44,8 @@ struct GatherND {
 
   ElementTypes element_types(const Inputs& in) const;
   Shapes shapes(const Inputs& in) const;
+  static QuantizationRole quantization_role() { return {QuantizationRole::Kind::selection}; }
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const GatherND&) const = default;
 };

@@ -9,6 +9,7 @@ struct NonZero {
   static constexpr std::string_view kName = "NonZero";
 
   ElementTypes element_types(const Inputs& in) const;
+  static bool has_data_dependent_size() { return true; }
   Shapes shapes(const Inputs& in) const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const NonZero&) const = default;

@@ -15,6 +15,7 @@ struct ScatterElements {
 
   ElementTypes element_types(const Inputs& in) const;
   Shapes shapes(const Inputs& in) const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const ScatterElements&) const = default;
 };
@@ -26,6 +27,7 @@ struct ScatterND {
 
   ElementTypes element_types(const Inputs& in) const;
   Shapes shapes(const Inputs& in) const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const ScatterND&) const = default;
 };

@@ -14,6 +14,7 @@ struct TopK {
   static bool is_size_input(size_t index) { return index > 0; }
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const TopK&) const = default;
 };

@@ -1,7 +1,10 @@
 #include "ops/indexing/unique.h"
 
+#include <algorithm>
 #include <map>
 
+#include "base/numbers.h"
+#include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
 
@@ -16,6 +19,8 @@ Shapes Unique::shapes(const Inputs& in) const {
   const Dim count = Dim::unknown();
   return {with_size(in.shape(0), along, count), Shape{count}, Shape{in.shape(0)[along]}, Shape{count}};
 }
+
+std::string Unique::attributes() const { return AttributeText().axis(axis).flag("unsorted", !sorted).text(); }
 
 void Unique::evaluate(const Inputs& in, Outputs& out) const {
   const size_t along = axis.in(in.rank(0));

@@ -13,7 +13,9 @@ struct Unique {
   bool sorted = true;
 
   ElementTypes element_types(const Inputs& in) const;
+  static bool has_data_dependent_size() { return true; }
   Shapes shapes(const Inputs& in) const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const Unique&) const = default;
 };

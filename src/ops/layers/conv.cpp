@@ -1,13 +1,12 @@
-// The operators that multiply by weights: those of conv.h and matmul.h.
 #include "ops/layers/conv.h"
 
-#include <numeric>
+#include <algorithm>
 
 #include "base/errors.h"
 #include "base/threads/cancellation.h"
+#include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
-#include "ops/layers/matmul.h"
 
 namespace brink::ops {
 namespace {
@@ -68,11 +67,6 @@ std::vector<Run> runs_of(const Window& window, std::span<const int64_t> coarse, 
 }
 
 template <class Wide>
-void add_scaled(Wide factor, const Wide* x, int64_t x_step, Wide* y, int64_t y_step, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) y[i * y_step] += factor * x[i * x_step];
-}
-
-template <class Wide>
 void convolve_as(const Inputs& in, const Window& window, int64_t groups, bool transposed, Tensor& y) {
   const Lines inputs(in[0].shape(), 1);
   const Lines outputs(y.shape(), 1);
@@ -116,69 +110,6 @@ void convolve(const Inputs& in, const Window& window, int64_t groups, bool trans
   (is_float(y.type()) ? convolve_as<double> : convolve_as<std::uint64_t>)(in, window, groups, transposed, y);
 }
 
-/// A MatMul's sizes, with vectors taken as matrices.
-struct Product {
-  Shape left_batch;
-  Shape right_batch;
-  Dim rows;
-  Dim depth;
-  Dim columns;
-};
-
-Product product_of(const Inputs& in, bool transpose_b) {
-  require_rank_from(in, 0, 1);
-  require_rank_from(in, 1, transpose_b ? 2 : 1);
-  const Shape a = in.rank(0) == 1 ? Shape{1, in.shape(0)[0]} : in.shape(0);
-  const Shape b = in.rank(1) == 1 ? Shape{in.shape(1)[0], 1} : in.shape(1);
-  const Dim& depth = b[b.rank() - (transpose_b ? 1 : 2)];
-  if (provably_different(a.dims().back(), depth)) {
-    throw InvalidModel("matrices of shapes {} and {}{} cannot be multiplied", in.shape(0), in.shape(1),
-                       transpose_b ? " transposed" : "");
-  }
-  return {dims_between(a, 0, a.rank() - 2), dims_between(b, 0, b.rank() - 2), a[a.rank() - 2],
-          depth.is_known() ? depth : a.dims().back(), b[b.rank() - (transpose_b ? 2 : 1)]};
-}
-
-template <class Wide>
-void multiply(const Inputs& in, bool transpose_b, Tensor& y) {
-  // b is widened a row at a time, once for this many rows of a.
-  constexpr int64_t kRowsAtOnce = 32;
-  const Product sizes = product_of(in, transpose_b);
-  const int64_t rows = sizes.rows.value();
-  const int64_t depth = sizes.depth.value();
-  const int64_t columns = sizes.columns.value();
-  const Ints batch = broadcast(sizes.left_batch, sizes.right_batch).sizes();
-  const Ints left_strides = broadcast_strides(sizes.left_batch.sizes(), batch);
-  const Ints right_strides = broadcast_strides(sizes.right_batch.sizes(), batch);
-
-  std::vector<Wide> a(std::min(rows, kRowsAtOnce) * depth);
-  std::vector<Wide> b(transpose_b ? depth : columns);
-  std::vector<Wide> sums;
-  Ints position(batch.size());
-  int64_t written = 0;
-  do {
-    const int64_t right = offset_of(position, right_strides) * depth * columns;
-    for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
-      throw_if_cancelled();
-      const int64_t count = std::min(kRowsAtOnce, rows - first);
-      load(in[0], (offset_of(position, left_strides) * rows + first) * depth, a.data(), count * depth);
-      sums.assign(count * columns, 0);
-      for (int64_t j = 0; j < (transpose_b ? columns : depth); ++j) {
-        load(in[1], right + j * std::ssize(b), b.data(), std::ssize(b));
-        for (int64_t i = 0; i < count; ++i) {
-          if (transpose_b) {
-            sums[i * columns + j] = std::inner_product(b.begin(), b.end(), a.begin() + i * depth, Wide{});
-          } else {
-            add_scaled(a[i * depth + j], b.data(), 1, &sums[i * columns], 1, columns);
-          }
-        }
-      }
-      store(y, written, sums.data(), count * columns);
-      written += count * columns;
-    }
-  } while (brink::advance(position, batch));
-}
-
 }  // namespace
 
 ElementTypes Conv::element_types(const Inputs& in) const { return {common_type(in, {1, 0, 2})}; }
@@ -196,6 +127,8 @@ std::optional<size_t> Conv::carried_axis(const Inputs&, size_t input, size_t axi
 Dim Conv::flops(const Inputs& in, const Shapes& out) const {
   return out[0].element_count() * size_between(in.shape(1), 1, in.rank(1)) * 2;
 }
+
+std::string Conv::attributes() const { return AttributeText(window.attributes()).add("groups", groups, 1).text(); }
 
 void Conv::evaluate(const Inputs& in, Outputs& out) const {
   convolve(in, window.with_given_pads(in.shape(0)).value(), groups, false, out[0]);
@@ -235,35 +168,12 @@ Dim ConvTranspose::flops(const Inputs& in, const Shapes&) const {
   return in.shape(0).element_count() * size_between(in.shape(1), 1, in.rank(1)) * 2;
 }
 
+std::string ConvTranspose::attributes() const {
+  return AttributeText(window.attributes()).add("groups", groups, 1).text();
+}
+
 void ConvTranspose::evaluate(const Inputs& in, Outputs& out) const {
   convolve(in, with_given_pads(), groups, true, out[0]);
-}
-
-ElementTypes MatMul::element_types(const Inputs& in) const { return {common_type(in, {1, 0})}; }
-
-Shapes MatMul::shapes(const Inputs& in) const {
-  const Product sizes = product_of(in, transpose_b);
-  Dims dims = broadcast(sizes.left_batch, sizes.right_batch).dims();
-  if (in.rank(0) > 1) dims.push_back(sizes.rows);
-  if (in.rank(1) > 1) dims.push_back(sizes.columns);
-  return {dims};
-}
-
-std::optional<size_t> MatMul::carried_axis(const Inputs& in, size_t input, size_t axis) const {
-  const size_t rank = in.rank(input);
-  const size_t summed = input == 0 || transpose_b || rank == 1 ? rank - 1 : rank - 2;
-  if (axis == summed) return std::nullopt;
-  const size_t batch_rank = std::max<size_t>(broadcast_rank(in), 2) - 2;
-  if (axis + 2 < rank) return axis + batch_rank + 2 - rank;
-  return batch_rank + (input == 1 && in.rank(0) > 1 ? 1 : 0);
-}
-
-Dim MatMul::flops(const Inputs& in, const Shapes& out) const {
-  return out[0].element_count() * product_of(in, transpose_b).depth * 2;
-}
-
-void MatMul::evaluate(const Inputs& in, Outputs& out) const {
-  (is_float(in.element(0)) ? multiply<double> : multiply<std::uint64_t>)(in, transpose_b, out[0]);
 }
 
 }  // namespace brink::ops

@@ -14,6 +14,8 @@ struct MatMul {
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  static QuantizationRole quantization_role() { return {QuantizationRole::Kind::product}; }
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const MatMul&) const = default;
 };

@@ -1,9 +1,12 @@
 #include "ops/layers/normalization.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "base/errors.h"
+#include "base/numbers.h"
+#include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
 
@@ -73,6 +76,10 @@ std::optional<size_t> BatchNorm::carried_axis(const Inputs&, size_t input, size_
 
 Dim BatchNorm::flops(const Inputs&, const Shapes& out) const { return out[0].element_count() * 2; }
 
+std::string BatchNorm::attributes() const {
+  return AttributeText().add("epsilon", epsilon, BatchNorm{}.epsilon).text();
+}
+
 void BatchNorm::evaluate(const Inputs& in, Outputs& out) const {
   std::vector<double> scale = to_reals(in[1]);
   std::vector<double> bias = to_reals(in[2]);
@@ -103,6 +110,10 @@ std::optional<size_t> LayerNorm::carried_axis(const Inputs& in, size_t input, si
 
 Dim LayerNorm::flops(const Inputs&, const Shapes& out) const { return out[0].element_count() * kFlopsToStandardize; }
 
+std::string LayerNorm::attributes() const {
+  return AttributeText().axis(first_axis, -1).add("epsilon", epsilon, LayerNorm{}.epsilon).text();
+}
+
 void LayerNorm::evaluate(const Inputs& in, Outputs& out) const {
   const Ints& shape = in[0].shape();
   const int64_t length = product(std::span(shape).subspan(first_axis.in(shape.size())));
@@ -128,6 +139,10 @@ std::optional<size_t> GroupNorm::carried_axis(const Inputs&, size_t input, size_
 
 Dim GroupNorm::flops(const Inputs&, const Shapes& out) const { return out[0].element_count() * kFlopsToStandardize; }
 
+std::string GroupNorm::attributes() const {
+  return AttributeText().add("groups", groups, 1).add("epsilon", epsilon, GroupNorm{}.epsilon).text();
+}
+
 void GroupNorm::evaluate(const Inputs& in, Outputs& out) const {
   const int64_t length = in[0].size() / in[0].shape()[0] / groups;
   store_scaled(standardized(in[0], length, epsilon), to_reals(in[1]), to_reals(in[2]), out[0]);
@@ -147,6 +162,16 @@ std::optional<size_t> LocalResponseNorm::carried_axis(const Inputs&, size_t, siz
 
 Dim LocalResponseNorm::flops(const Inputs&, const Shapes& out) const {
   return out[0].element_count() * (Dim(size) * 2 + 4);
+}
+
+std::string LocalResponseNorm::attributes() const {
+  const LocalResponseNorm usual;
+  return AttributeText()
+      .add("size", size)
+      .add("alpha", alpha, usual.alpha)
+      .add("beta", beta, usual.beta)
+      .add("bias", bias, usual.bias)
+      .text();
 }
 
 void LocalResponseNorm::evaluate(const Inputs& in, Outputs& out) const {

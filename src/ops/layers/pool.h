@@ -15,6 +15,8 @@ struct MaxPool {
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  QuantizationRole quantization_role() const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const MaxPool&) const = default;
 };
@@ -29,6 +31,8 @@ struct AveragePool {
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  static QuantizationRole quantization_role() { return {.kind = QuantizationRole::Kind::sum, .operands = 1}; }
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const AveragePool&) const = default;
 };

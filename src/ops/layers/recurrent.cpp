@@ -1,9 +1,12 @@
 #include "ops/layers/recurrent.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/errors.h"
+#include "base/numbers.h"
 #include "base/threads/cancellation.h"
+#include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
 
@@ -134,6 +137,22 @@ std::optional<size_t> Recurrent::carried_axis(const Inputs&, size_t, size_t) con
 
 Dim Recurrent::flops(const Inputs& in, const Shapes& out) const {
   return out[0].element_count() * gates() * (in.shape(kX)[2] + hidden_size) * 2;
+}
+
+std::string Recurrent::attributes() const {
+  std::vector<std::string> functions;
+  for (const Unary& activation : activations) {
+    const std::string parameters = activation.attributes();
+    functions.push_back(format(parameters.empty() ? "{}" : "{}({})", activation.name(), parameters));
+  }
+  return AttributeText()
+      .add("hidden_size", hidden_size)
+      .choice("direction", direction, {"forward", "reverse", "bidirectional"})
+      .add("activations", functions, {})
+      .add("clip", clip)
+      .flag("linear_before_reset", linear_before_reset)
+      .flag("input_forget", input_forget)
+      .text();
 }
 
 void Recurrent::evaluate(const Inputs& in, Outputs& out) const {

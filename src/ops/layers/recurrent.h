@@ -32,6 +32,7 @@ struct Recurrent {
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const Recurrent&) const = default;
 };

@@ -32,6 +32,8 @@ struct Window {
   std::optional<Window> with_given_pads(const Shape& x) const;
   /// Whether output position i reads input position i alone, along that spatial axis.
   bool is_pointwise(size_t axis) const;
+  /// As an operator's attributes() gives them. The pads are those before each axis, then those after.
+  std::string attributes() const;
 
   bool operator==(const Window&) const = default;
 };

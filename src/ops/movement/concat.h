@@ -12,22 +12,14 @@ struct Concat {
   Shapes shapes(const Inputs& in) const;
   std::optional<Dims> symbolic_value(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
+  size_t permutable_inputs(const Inputs& in) const;
+  void permute_axes(AxisPermutation& permutation);
+  static QuantizationRole quantization_role() {
+    return {.kind = QuantizationRole::Kind::function, .operands = QuantizationRole::kAllInputs};
+  }
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const Concat&) const = default;
-};
-
-/// (x, sizes?) into `count` outputs. Without sizes the parts are equal, except that the last may be shorter.
-struct Split {
-  static constexpr std::string_view kName = "Split";
-  Axis axis;
-  size_t count = 1;
-
-  ElementTypes element_types(const Inputs& in) const;
-  static bool is_size_input(size_t index) { return index > 0; }
-  Shapes shapes(const Inputs& in) const;
-  std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
-  void evaluate(const Inputs& in, Outputs& out) const;
-  bool operator==(const Split&) const = default;
 };
 
 }  // namespace brink::ops

@@ -15,6 +15,8 @@ struct DepthToSpace {
 
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
+  static QuantizationRole quantization_role() { return {QuantizationRole::Kind::selection}; }
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const DepthToSpace&) const = default;
 };
@@ -27,6 +29,8 @@ struct SpaceToDepth {
 
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
+  static QuantizationRole quantization_role() { return {QuantizationRole::Kind::selection}; }
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const SpaceToDepth&) const = default;
 };

@@ -14,6 +14,10 @@ struct Pad {
   static bool is_size_input(size_t index) { return index == 1; }
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
+  size_t permutable_inputs(const Inputs& in) const;
+  void permute_axes(AxisPermutation& permutation) const;
+  static QuantizationRole quantization_role() { return {QuantizationRole::Kind::selection}; }
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const Pad&) const = default;
 };

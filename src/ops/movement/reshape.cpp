@@ -1,13 +1,11 @@
-// The operators of reshape.h and shape_of.h.
 #include "ops/movement/reshape.h"
 
 #include <algorithm>
 
 #include "base/errors.h"
 #include "base/limits.h"
-#include "base/numbers.h"
+#include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
-#include "ops/movement/shape_of.h"
 
 namespace brink::ops {
 namespace {
@@ -38,13 +36,13 @@ bool is_literal(const Dim& entry, size_t axis, const Shape& x, bool zero_copies)
 }
 
 /// The axes that a Squeeze drops, if they can be known.
-std::optional<std::vector<size_t>> squeezed_axes(const Inputs& in) {
+std::optional<AxisList> squeezed_axes(const Inputs& in) {
   const Shape& x = in.shape(0);
   if (in.has(1)) {
     const auto axes = in.integers(1);
     return axes ? std::optional(distinct_axes(*axes, x.rank())) : std::nullopt;
   }
-  std::vector<size_t> axes;
+  AxisList axes;
   for (size_t axis = 0; axis < x.rank(); ++axis) {
     if (x[axis] == 1) {
       axes.push_back(axis);
@@ -56,11 +54,11 @@ std::optional<std::vector<size_t>> squeezed_axes(const Inputs& in) {
 }
 
 /// In rising order.
-std::optional<std::vector<size_t>> inserted_axes(const Inputs& in) {
+std::optional<AxisList> inserted_axes(const Inputs& in) {
   const auto listed = in.integers(1);
   if (!listed) return std::nullopt;
   if (listed->size() > limits::kRank) throw InvalidModel("{} axes are listed, far too many", listed->size());
-  std::vector<size_t> axes = distinct_axes(*listed, in.rank(0) + listed->size());
+  AxisList axes = distinct_axes(*listed, in.rank(0) + listed->size());
   std::sort(axes.begin(), axes.end());
   return axes;
 }
@@ -90,7 +88,7 @@ Shapes Reshape::shapes(const Inputs& in) const {
   if (!target) return {Shape::unranked()};
 
   Dims dims = *target;
-  std::vector<size_t> open;
+  AxisList open;
   Dim settled = 1;
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     Dim& dim = dims[axis];
@@ -101,12 +99,15 @@ Shapes Reshape::shapes(const Inputs& in) const {
       dim = x.is_ranked() ? x[axis] : Dim::unknown();
     } else if (dim == -1 || (!dim.is_known() && !is_literal(dim, axis, x, zero_copies))) {
       open.push_back(axis);
-      dim = dim == -1 ? Dim::unknown() : Dim::symbol(to_string(dim));
       continue;
     }
     settled = settled * dim;
   }
-  if (!x.is_ranked() || open.size() > 1) return {dims};
+  const auto left_open = [&] {
+    for (const size_t axis : open) dims[axis] = dims[axis] == -1 ? Dim::unknown() : Dim::symbol(to_string(dims[axis]));
+    return one_shape(dims);
+  };
+  if (!x.is_ranked() || open.size() > 1) return left_open();
 
   const Dim count = x.element_count();
   if (!open.empty()) {
@@ -115,14 +116,15 @@ Shapes Reshape::shapes(const Inputs& in) const {
       dims[open[0]] = rest_beside_empty_axes(x, *target, zero_copies);
       return {dims};
     }
-    if (!takes_rest && !provably_at_most(1, settled)) return {dims};
+    if (!takes_rest && !provably_at_most(1, settled)) return left_open();
     dims[open[0]] = floor_div(count, settled);
     if (!count.is_known() || !settled.is_known()) return {dims};
+    settled = settled * dims[open[0]];
   }
-  if (provably_different(Shape(dims).element_count(), count)) {
+  if (provably_different(settled, count)) {
     throw InvalidModel("a tensor of shape {} cannot be reshaped to {}", x, *target);
   }
-  return {dims};
+  return one_shape(std::move(dims));
 }
 
 std::optional<Dims> Reshape::symbolic_value(const Inputs& in) const { return in.dims(0); }
@@ -130,6 +132,8 @@ std::optional<Dims> Reshape::symbolic_value(const Inputs& in) const { return in.
 std::optional<size_t> Reshape::carried_axis(const Inputs& in, size_t input, size_t axis) const {
   return input == 0 ? matching_axis(in.shape(0), shapes(in)[0], axis) : std::nullopt;
 }
+
+std::string Reshape::attributes() const { return AttributeText().flag("zero_copies", zero_copies).text(); }
 
 void Reshape::evaluate(const Inputs& in, Outputs& out) const { share_elements(in, out); }
 
@@ -140,9 +144,13 @@ Shapes Flatten::shapes(const Inputs& in) const {
   return {Shape{size_between(x, 0, split), size_between(x, split, x.rank())}};
 }
 
+std::optional<Dims> Flatten::symbolic_value(const Inputs& in) const { return in.dims(0); }
+
 std::optional<size_t> Flatten::carried_axis(const Inputs& in, size_t, size_t input_axis) const {
   return matching_axis(in.shape(0), shapes(in)[0], input_axis);
 }
+
+std::string Flatten::attributes() const { return AttributeText().axis(axis, 1).text(); }
 
 void Flatten::evaluate(const Inputs& in, Outputs& out) const { share_elements(in, out); }
 
@@ -160,7 +168,7 @@ Shapes Squeeze::shapes(const Inputs& in) const {
       throw InvalidModel("axis {} of the shape {} cannot be squeezed, since its size is not 1", axis, x);
     }
   }
-  return {dims};
+  return one_shape(std::move(dims));
 }
 
 std::optional<Dims> Squeeze::symbolic_value(const Inputs& in) const { return in.dims(0); }
@@ -179,7 +187,7 @@ Shapes Unsqueeze::shapes(const Inputs& in) const {
   if (!axes) return {listed ? Shape::unknown(in.rank(0) + listed->size()) : Shape::unranked()};
   Dims dims = in.shape(0).dims();
   for (const size_t axis : *axes) dims.insert(dims.begin() + static_cast<std::ptrdiff_t>(axis), 1);
-  return {dims};
+  return one_shape(std::move(dims));
 }
 
 std::optional<Dims> Unsqueeze::symbolic_value(const Inputs& in) const { return in.dims(0); }
@@ -192,18 +200,5 @@ std::optional<size_t> Unsqueeze::carried_axis(const Inputs& in, size_t input, si
 }
 
 void Unsqueeze::evaluate(const Inputs& in, Outputs& out) const { share_elements(in, out); }
-
-bool only_reshapes(const Op& op) {
-  return op.is<Identity>() || op.is<Reshape>() || op.is<Flatten>() || op.is<Squeeze>() || op.is<Unsqueeze>();
-}
-
-ElementTypes ShapeOf::element_types(const Inputs&) const { return {ElementType::i64}; }
-
-Shapes ShapeOf::shapes(const Inputs& in) const {
-  return {in.shape(0).is_ranked() ? Shape{static_cast<int64_t>(in.rank(0))} : Shape::unknown(1)};
-}
-
-std::optional<Dims> ShapeOf::symbolic_value(const Inputs& in) const { return in.shape(0).dims(); }
-void ShapeOf::evaluate(const Inputs& in, Outputs& out) const { out.set(0, integer_list(in[0].shape())); }
 
 }  // namespace brink::ops

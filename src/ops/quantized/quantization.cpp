@@ -43,8 +43,16 @@ bool has_one_zero_point(const Quantization& quantization) {
   return std::equal(zeros.begin() + 1, zeros.end(), zeros.begin());
 }
 
-double lowest_level(ElementType type) { return real_at(lowest_value(type), 0); }
-double highest_level(ElementType type) { return real_at(highest_value(type), 0); }
+double lowest_level(ElementType type) {
+  if (is_float(type)) return -HUGE_VAL;
+  return is_unsigned(type) ? 0 : static_cast<double>(INT64_MIN >> (64 - 8 * size_of(type)));
+}
+
+double highest_level(ElementType type) {
+  if (is_float(type)) return HUGE_VAL;
+  if (type == ElementType::boolean) return 1;
+  return static_cast<double>(UINT64_MAX >> (64 - 8 * size_of(type) + (is_unsigned(type) ? 0 : 1)));
+}
 
 Tensor dequantized(const Tensor& integers, const Quantization& quantization, ElementType to) {
   const Tensor inputs[] = {integers, converted(scale_tensor(quantization), to),

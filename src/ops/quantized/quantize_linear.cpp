@@ -1,8 +1,11 @@
 #include "ops/quantized/quantize_linear.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/errors.h"
+#include "base/numbers.h"
+#include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
 
@@ -70,6 +73,14 @@ std::optional<size_t> QuantizeLinear::carried_axis(const Inputs& in, size_t inpu
 
 Dim QuantizeLinear::flops(const Inputs&, const Shapes& out) const { return out[0].element_count() * 2; }
 
+size_t QuantizeLinear::permutable_inputs(const Inputs& in) const {
+  return in.constant(0) == nullptr && is_per_tensor(in) ? 1 : 0;
+}
+
+std::string QuantizeLinear::attributes() const {
+  return AttributeText().axis(axis, 1).add("block_size", block_size, 0).add("to", to, ElementType::u8).text();
+}
+
 void QuantizeLinear::evaluate(const Inputs& in, Outputs& out) const {
   const double low = real_at(lowest_value(to), 0);
   const double high = real_at(highest_value(to), 0);
@@ -95,6 +106,14 @@ std::optional<size_t> DequantizeLinear::carried_axis(const Inputs& in, size_t in
 }
 
 Dim DequantizeLinear::flops(const Inputs&, const Shapes& out) const { return out[0].element_count() * 2; }
+
+size_t DequantizeLinear::permutable_inputs(const Inputs& in) const {
+  return in.constant(0) == nullptr && is_per_tensor(in) ? 1 : 0;
+}
+
+std::string DequantizeLinear::attributes() const {
+  return AttributeText().axis(axis, 1).add("block_size", block_size, 0).text();
+}
 
 void DequantizeLinear::evaluate(const Inputs& in, Outputs& out) const {
   map_with_parameters(in, axis, block_size, out[0],

@@ -17,6 +17,8 @@ struct QuantizeLinear {
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  size_t permutable_inputs(const Inputs& in) const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const QuantizeLinear&) const = default;
 };
@@ -34,6 +36,8 @@ struct DequantizeLinear {
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  size_t permutable_inputs(const Inputs& in) const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const DequantizeLinear&) const = default;
 };

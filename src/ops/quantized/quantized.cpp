@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "base/errors.h"
+#include "base/numbers.h"
+#include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
 #include "ops/elementwise/binary.h"
@@ -21,6 +23,8 @@ bool adds_bias(const Quantized& op, const Inputs& in) { return op.op.is<MatMul>(
 /// What the inner operator is told: f32 in place of the integers.
 class InnerInputs {
  public:
+  InnerInputs(const InnerInputs&) = delete;
+  InnerInputs& operator=(const InnerInputs&) = delete;
   InnerInputs(const Quantized& op, const Inputs& in) {
     const size_t count = adds_bias(op, in) ? kBiasInput : in.size();
     reals_.reserve(count);
@@ -37,8 +41,8 @@ class InnerInputs {
   Inputs get() const { return Inputs(facts_); }
 
  private:
-  std::vector<Fact> reals_;
-  std::vector<const Fact*> facts_;
+  SmallVector<Fact, 3> reals_;
+  Inputs::Facts facts_;
 };
 
 /// In f64, in which every sum of products of integers is exact.
@@ -94,6 +98,7 @@ ElementTypes Quantized::element_types(const Inputs& in) const {
   for (size_t i = 0; i < in.size(); ++i) {
     if (input(i) != nullptr) require_integer(in, i);
   }
+  op.element_types(InnerInputs(*this, in).get());
   return {to};
 }
 
@@ -106,7 +111,7 @@ Shapes Quantized::shapes(const Inputs& in) const {
                          quantization->scales.size(), quantization->axis);
     }
   }
-  const Shape shape = op.infer(InnerInputs(*this, in).get()).at(0).type.shape;
+  const Shape shape = op.shapes(InnerInputs(*this, in).get()).at(0);
   if (adds_bias(*this, in) && shape.is_ranked() && !compatible(broadcast(shape, in.shape(kBiasInput)), shape)) {
     throw InvalidModel("a bias of shape {} does not fit a product of shape {}", in.shape(kBiasInput), shape);
   }
@@ -121,6 +126,16 @@ std::optional<size_t> Quantized::carried_axis(const Inputs& in, size_t index, si
 }
 
 Dim Quantized::flops(const Inputs& in, const Shapes& out) const { return op.flops(InnerInputs(*this, in).get(), out); }
+
+std::string Quantized::attributes() const {
+  const std::string inner = op.attributes();
+  AttributeText text(format(inner.empty() ? "op={}" : "op={} {}", op.name(), inner));
+  text.add("to", to, ElementType::f32);
+  if (output) text.add("scale", output->scales[0]).add("zero_point", output->zero_points[0], 0);
+  const auto [low, high] = range();
+  text.add("lowest", low, lowest_level(to)).add("highest", high, highest_level(to));
+  return text.choice("arithmetic", arithmetic, {"real", "tflite"}).text();
+}
 
 void Quantized::evaluate(const Inputs& in, Outputs& out) const {
   if (const Tensor levels = arithmetic == Arithmetic::tflite ? tflite::unclamped_result(*this, in) : Tensor()) {
@@ -139,28 +154,6 @@ bool Quantized::operator==(const Quantized& other) const {
          std::equal(inputs.begin(), inputs.end(), other.inputs.begin(), other.inputs.end(), same_quantization);
 }
 
-ElementTypes Lookup::element_types(const Inputs& in) const {
-  require_integer(in, 0);
-  if (size_of(in.element(0)) > sizeof(std::int16_t)) throw InvalidModel("a table cannot cover {}", in.element(0));
-  return {in.element(1)};
-}
-
-Shapes Lookup::shapes(const Inputs& in) const {
-  require_shape(in, 1, {int64_t{1} << (8 * size_of(in.element(0)))});
-  return {in.shape(0)};
-}
-
-std::optional<size_t> Lookup::carried_axis(const Inputs&, size_t input, size_t axis) const {
-  return axis_if(input == 0, axis);
-}
-
-void Lookup::evaluate(const Inputs& in, Outputs& out) const {
-  Ints positions = to_integers(in[0]);
-  const auto first = static_cast<int64_t>(lowest_level(in.element(0)));
-  for (int64_t& position : positions) position -= first;
-  out.set(0, take_along(in[1], 0, positions).reshaped(in[0].shape()));
-}
-
 const Op& unwrapped(const Op& op) {
   const auto* wrapper = op.as<Quantized>();
   return wrapper != nullptr ? wrapper->op : op;
@@ -169,13 +162,6 @@ const Op& unwrapped(const Op& op) {
 Op rewrapped(const Op& op, Op inner) {
   const auto* wrapper = op.as<Quantized>();
   return wrapper != nullptr ? Op(wrapper->around(std::move(inner))) : inner;
-}
-
-Tensor all_levels(ElementType type) {
-  Ints levels = first_integers(size_t{1} << (8 * size_of(type)));
-  const auto first = static_cast<int64_t>(lowest_level(type));
-  for (int64_t& level : levels) level += first;
-  return from_integers(type, {std::ssize(levels)}, levels);
 }
 
 }  // namespace brink::ops

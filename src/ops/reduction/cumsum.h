@@ -14,6 +14,9 @@ struct CumSum {
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  size_t permutable_inputs(const Inputs& in) const;
+  void permute_axes(AxisPermutation& permutation) const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const CumSum&) const = default;
 };

@@ -1,13 +1,16 @@
-// The operators that combine elements along axes: those of reduce.h, cumsum.h and softmax.h.
 #include "ops/reduction/reduce.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/errors.h"
+#include "ops/core/attribute_text.h"
+#include "ops/core/axis_permutation.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
-#include "ops/reduction/cumsum.h"
-#include "ops/reduction/softmax.h"
+#include "ops/core/symbolic.h"
+#include "ops/reduction/log_sum_exp.h"
 
 namespace brink::ops {
 namespace {
@@ -18,21 +21,6 @@ using std::uint64_t;
 constexpr std::array<std::string_view, static_cast<size_t>(Reduce::Function::log_sum_exp) + 1> kReduceNames{
     "ReduceSum", "ReduceMean", "ReduceMax",       "ReduceMin",    "ReduceProd",
     "ReduceL1",  "ReduceL2",   "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp"};
-
-double largest_of(std::span<const double> values) {
-  double largest = -HUGE_VAL;
-  for (const double value : values) largest = value > largest || std::isnan(value) ? value : largest;
-  return largest;
-}
-
-/// The logarithm of the sum of exp(value - largest). The terms that are 1 stay apart, or small ones would vanish in
-/// them.
-double log_sum_exp(std::span<const double> values, double largest) {
-  double ties = 0;
-  double rest = 0;
-  for (const double value : values) (value - largest == 0 ? ties : rest) += std::exp(value - largest);
-  return std::log1p(ties - 1 + rest);
-}
 
 double reduce_reals(Reduce::Function function, std::span<const double> values) {
   if (function == Reduce::Function::max) return largest_of(values);
@@ -103,46 +91,45 @@ void reduce_runs(ElementReader& reader, int64_t length, Reduce::Function functio
   }
 }
 
-/// Lets `change` rewrite each line along an axis.
-template <class Wide, class Change>
-void map_lines(const Tensor& x, size_t axis, Tensor& y, Change change) {
-  std::vector<Wide> all(x.size());
-  load(x, 0, all.data(), x.size());
-  const Lines lines(x.shape(), axis);
-  std::vector<Wide> values(lines.length);
-  for (int64_t line = 0; line < lines.count(); ++line) {
-    Wide* first = &all[lines.at(line, 0)];
-    for (int64_t i = 0; i < lines.length; ++i) values[i] = first[i * lines.inner];
-    change(values);
-    for (int64_t i = 0; i < lines.length; ++i) first[i * lines.inner] = values[i];
-  }
-  store(y, 0, all.data(), y.size());
+bool needs_reals(Reduce::Function function) {
+  return function == Reduce::Function::l2 || function >= Reduce::Function::log_sum;
 }
 
-template <class Wide>
-void running_totals(const CumSum& op, const Tensor& x, size_t axis, Tensor& y) {
-  map_lines<Wide>(x, axis, y, [&](std::vector<Wide>& values) {
-    Wide total{};
-    for (size_t i = 0; i < values.size(); ++i) {
-      Wide& value = values[op.reverse ? values.size() - 1 - i : i];
-      const Wide before = total;
-      total += value;
-      value = op.exclusive ? before : total;
+/// The permutation that puts the elements of each result side by side.
+Ints reduced_axes_last(const AxisFlags& reduced) {
+  Ints order;
+  for (const bool wanted : {false, true}) {
+    for (int64_t axis = 0; axis < std::ssize(reduced); ++axis) {
+      if (reduced[axis] == wanted) order.push_back(axis);
     }
-  });
+  }
+  return order;
 }
 
-std::optional<size_t> summed_axis(const Inputs& in) {
-  require_integer(in, 1);
-  require_single(in, 1);
-  const auto axis = in.integers(1);
-  return axis ? std::optional(Axis(axis->front()).in(in.rank(0))) : std::nullopt;
+/// The exact result for some elements of input 0, all known.
+std::optional<Dims> reduce_known(Reduce::Function function, const Inputs& in, const Dims& elements) {
+  const auto reduced = Reduce::reduced_axes(in);
+  if (!reduced || needs_reals(function)) return std::nullopt;
+  const Ints shape = in.shape(0).sizes();
+  const Ints order = reduced_axes_last(*reduced);
+  const Ints values =
+      *known_values(*strided_elements(elements, permuted(shape, order), permuted(row_major_strides(shape), order)));
+  int64_t length = 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) length *= (*reduced)[axis] ? shape[axis] : 1;
+  const ElementType type = in.element(0);
+  Dims result;
+  for (const int64_t* run = values.begin(); run != values.end(); run += length) {
+    const std::span<const uint64_t> bits(reinterpret_cast<const uint64_t*>(run), length);
+    result.push_back(wrapped_to(type, is_unsigned(type) ? static_cast<int64_t>(reduce_integers(function, bits))
+                                                        : reduce_integers(function, std::span(run, length))));
+  }
+  return result;
 }
 
 }  // namespace
 
 std::optional<AxisFlags> Reduce::reduced_axes(const Inputs& in) {
-  std::vector<bool> reduced(in.rank(0), !in.has(1));
+  AxisFlags reduced(in.rank(0), !in.has(1));
   if (!in.has(1)) return reduced;
   require_integer(in, 1);
   const auto axes = in.shape(1) == Shape{0} ? Ints{} : in.integers(1);
@@ -169,7 +156,9 @@ Shapes Reduce::shapes(const Inputs& in) const {
 
 std::optional<Dims> Reduce::symbolic_value(const Inputs& in) const {
   const auto dims = in.dims(0);
-  if (!dims || dims->empty() || is_unsigned(in.element(0)) || shapes(in)[0].element_count() != 1) return std::nullopt;
+  if (!dims || dims->empty()) return std::nullopt;
+  if (all_known(*dims)) return reduce_known(function, in, *dims);
+  if (is_unsigned(in.element(0)) || shapes(in)[0].element_count() != 1) return std::nullopt;
   Dim result = dims->front();
   for (const Dim& dim : std::span(*dims).subspan(1)) {
     switch (function) {
@@ -198,19 +187,30 @@ std::optional<size_t> Reduce::carried_axis(const Inputs& in, size_t input, size_
 
 Dim Reduce::flops(const Inputs& in, const Shapes&) const { return in.shape(0).element_count(); }
 
+size_t Reduce::permutable_inputs(const Inputs& in) const { return is_constant_or_absent(in, 1) ? 1 : 0; }
+
+void Reduce::permute_axes(AxisPermutation& permutation) const { permutation.move_axes(1); }
+
+QuantizationRole Reduce::quantization_role() const {
+  if (function == Function::max || function == Function::min) return {QuantizationRole::Kind::selection};
+  if (function == Function::mean) return {.kind = QuantizationRole::Kind::sum, .operands = 1};
+  if (function == Function::sum) return {.kind = QuantizationRole::Kind::function, .operands = 1};
+  return {};
+}
+
+std::string Reduce::attributes() const { return AttributeText().flag("keep_dims=false", !keep_dims).text(); }
+
 void Reduce::evaluate(const Inputs& in, Outputs& out) const {
   const Tensor& x = in[0];
   if (x.size() == 0 && (function == Reduce::Function::max || function == Reduce::Function::min)) {
     const Tensor neutral = function == Reduce::Function::max ? lowest_value(x.type()) : highest_value(x.type());
     return out.set(0, broadcast_to(neutral, out.shape(0)));
   }
-  const std::vector<bool> reduced = reduced_axes(in).value();
-  Ints order = first_integers(x.rank());
-  std::stable_partition(order.begin(), order.end(), [&](int64_t axis) { return !reduced[axis]; });
+  const Ints order = reduced_axes_last(reduced_axes(in).value());
   ElementReader reader(x, permuted(x.shape(), order), permuted(row_major_strides(x.shape()), order));
   Tensor& y = out[0];
   const int64_t length = x.size() / y.size();
-  if (is_float(x.type()) || function == Reduce::Function::l2 || function >= Reduce::Function::log_sum) {
+  if (is_float(x.type()) || needs_reals(function)) {
     reduce_runs(reader, length, function, reduce_reals, y);
   } else if (is_unsigned(x.type())) {
     reduce_runs(reader, length, function, reduce_integers<uint64_t>, y);
@@ -224,6 +224,9 @@ ElementTypes ArgReduce::element_types(const Inputs&) const { return {ElementType
 Shapes ArgReduce::shapes(const Inputs& in) const {
   const size_t along = axis.in(in.rank(0));
   Dims dims = with_size(in.shape(0), along, 1).dims();
+  if (in.shape(0)[along] == 0 && all_known(dims) && Shape(dims).element_count() != 0) {
+    throw InvalidModel("{} has no answer for an empty axis", name());
+  }
   if (!keep_dims) dims.erase(dims.begin() + static_cast<std::ptrdiff_t>(along));
   return {dims};
 }
@@ -235,9 +238,14 @@ std::optional<size_t> ArgReduce::carried_axis(const Inputs& in, size_t, size_t i
 
 Dim ArgReduce::flops(const Inputs& in, const Shapes&) const { return in.shape(0).element_count(); }
 
+void ArgReduce::permute_axes(AxisPermutation& permutation) { axis = permutation.moved(axis); }
+
+std::string ArgReduce::attributes() const {
+  return AttributeText().axis(axis).flag("keep_dims=false", !keep_dims).flag("last", last).text();
+}
+
 void ArgReduce::evaluate(const Inputs& in, Outputs& out) const {
   const Lines lines(in[0].shape(), axis.in(in.rank(0)));
-  if (lines.length == 0) throw InvalidModel("{} has no answer for an empty axis", name());
   const Ints keys = order_keys(in[0]);
   const bool has_floats = is_float(in.element(0));
   const auto y = out[0].values<int64_t>();
@@ -251,44 +259,6 @@ void ArgReduce::evaluate(const Inputs& in, Outputs& out) const {
       if (key == best ? last : (key > best) == largest) y[line] = i;
     }
   }
-}
-
-Shapes CumSum::shapes(const Inputs& in) const {
-  summed_axis(in);
-  return {in.shape(0)};
-}
-
-std::optional<size_t> CumSum::carried_axis(const Inputs& in, size_t input, size_t axis) const {
-  return axis_if(input == 0 && summed_axis(in).value_or(axis) != axis, axis);
-}
-
-Dim CumSum::flops(const Inputs&, const Shapes& out) const { return out[0].element_count(); }
-
-void CumSum::evaluate(const Inputs& in, Outputs& out) const {
-  (is_float(in.element(0)) ? running_totals<double> : running_totals<uint64_t>)(*this, in[0], summed_axis(in).value(),
-                                                                                out[0]);
-}
-
-ElementTypes Softmax::element_types(const Inputs& in) const { return {float_type(in)}; }
-
-Shapes Softmax::shapes(const Inputs& in) const {
-  axis.in(in.rank(0));
-  return {in.shape(0)};
-}
-
-std::optional<size_t> Softmax::carried_axis(const Inputs& in, size_t, size_t input_axis) const {
-  return axis_if(input_axis != axis.in(in.rank(0)), input_axis);
-}
-
-// A comparison, a subtraction, an exponential, an addition and a division.
-Dim Softmax::flops(const Inputs&, const Shapes& out) const { return out[0].element_count() * 5; }
-
-void Softmax::evaluate(const Inputs& in, Outputs& out) const {
-  map_lines<double>(in[0], axis.in(in.rank(0)), out[0], [&](std::vector<double>& values) {
-    const double largest = largest_of(values);
-    const double total = log_sum_exp(values, largest);
-    for (double& value : values) value = log ? value - largest - total : std::exp(value - largest - total);
-  });
 }
 
 }  // namespace brink::ops

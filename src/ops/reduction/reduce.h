@@ -20,6 +20,10 @@ struct Reduce {
   std::optional<Dims> symbolic_value(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  size_t permutable_inputs(const Inputs& in) const;
+  void permute_axes(AxisPermutation& permutation) const;
+  QuantizationRole quantization_role() const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const Reduce&) const = default;
 };
@@ -37,6 +41,10 @@ struct ArgReduce {
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  static size_t permutable_inputs(const Inputs&) { return 1; }
+  void permute_axes(AxisPermutation& permutation);
+  static QuantizationRole quantization_role() { return {.reads_only_order = true}; }
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const ArgReduce&) const = default;
 };

@@ -14,6 +14,10 @@ struct Softmax {
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  static size_t permutable_inputs(const Inputs&) { return 1; }
+  void permute_axes(AxisPermutation& permutation);
+  QuantizationRole quantization_role() const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const Softmax&) const = default;
 };

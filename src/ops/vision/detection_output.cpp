@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
+#include "ops/core/attribute_text.h"
 
 namespace brink::ops {
 namespace {
@@ -185,6 +186,24 @@ Shapes DetectionOutput::shapes(const Inputs& in) const {
     rows = classes * *most_candidates;
   }
   return {{1, 1, images * rows, kRowLength}};
+}
+
+std::string DetectionOutput::attributes() const {
+  return AttributeText()
+      .add("background_class", background_class.value_or(-1), 0)
+      .add("most_candidates", most_candidates)
+      .add("most_kept", most_kept)
+      .add("score_threshold", score_threshold, 0)
+      .add("overlap_threshold", overlap_threshold, 0)
+      .add("objectness_threshold", objectness_threshold, 0)
+      .flag("centered", centered)
+      .flag("classes_share_boxes=false", !classes_share_boxes)
+      .flag("offsets_include_variance", offsets_include_variance)
+      .flag("clip_before_suppression", clip_before_suppression)
+      .flag("clip_after_suppression", clip_after_suppression)
+      .flag("best_class_only", best_class_only)
+      .add("pixel_priors", pixel_priors ? Ints{pixel_priors->height, pixel_priors->width} : Ints{}, {})
+      .text();
 }
 
 void DetectionOutput::evaluate(const Inputs& in, Outputs& out) const {

@@ -42,6 +42,7 @@ struct DetectionOutput {
 
   ElementTypes element_types(const Inputs& in) const;
   Shapes shapes(const Inputs& in) const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const DetectionOutput&) const = default;
 };

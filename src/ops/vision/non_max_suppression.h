@@ -12,7 +12,9 @@ struct NonMaxSuppression {
   bool centered = false;
 
   ElementTypes element_types(const Inputs& in) const;
+  static bool has_data_dependent_size() { return true; }
   Shapes shapes(const Inputs& in) const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const NonMaxSuppression&) const = default;
 };

@@ -1,18 +1,23 @@
 #include "ops/vision/resize.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/errors.h"
 #include "base/limits.h"
+#include "base/numbers.h"
+#include "ops/core/attribute_text.h"
+#include "ops/core/axis_permutation.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
+#include "ops/core/symbolic.h"
 
 namespace brink::ops {
 namespace {
 
 enum Input : std::uint8_t { kData, kRoi, kScales, kSizes };
 using Coordinates = Resize::Coordinates;
-using Taps = std::vector<Resize::Tap>;
+using Taps = SmallVector<Resize::Tap, 8>;
 
 /// How one axis is resized.
 struct Stretch {
@@ -42,8 +47,7 @@ Dim scaled_size(const Dim& size, double scale) {
 }
 
 /// The one scale that makes every listed axis fit its size in the way that the policy asks.
-std::optional<double> common_scale(const Resize& op, const Shape& x, const std::vector<size_t>& axes,
-                                   const Dims& sizes) {
+std::optional<double> common_scale(const Resize& op, const Shape& x, const AxisList& axes, const Dims& sizes) {
   std::optional<double> scale;
   for (size_t i = 0; i < axes.size(); ++i) {
     if (!sizes[i].is_known() || !x[axes[i]].is_known()) return std::nullopt;
@@ -53,9 +57,9 @@ std::optional<double> common_scale(const Resize& op, const Shape& x, const std::
   return scale;
 }
 
-std::vector<Stretch> stretches_of(const Resize& op, const Inputs& in) {
+SmallVector<Stretch, 6> stretches_of(const Resize& op, const Inputs& in) {
   const Shape& x = in.shape(kData);
-  const std::vector<size_t> axes = distinct_axes(op.axes.empty() ? first_integers(x.rank()) : op.axes, x.rank());
+  const AxisList axes = distinct_axes(op.axes.empty() ? first_integers(x.rank()) : op.axes, x.rank());
   const auto count = static_cast<int64_t>(axes.size());
   const bool by_sizes = is_given(in, kSizes);
   if (by_sizes ? is_given(in, kScales) && in.shape(kScales).is_static() : !is_given(in, kScales)) {
@@ -69,7 +73,7 @@ std::vector<Stretch> stretches_of(const Resize& op, const Inputs& in) {
   const auto sizes = by_sizes ? in.dims(kSizes) : std::nullopt;
   const bool keeps_ratio = op.aspect_ratio != Resize::AspectRatio::stretch;
   const auto common = sizes && keeps_ratio ? common_scale(op, x, axes, *sizes) : std::nullopt;
-  std::vector<Stretch> stretches;
+  SmallVector<Stretch, 6> stretches;
   for (const Dim& size : x.dims()) stretches.push_back({size});
   for (size_t i = 0; i < axes.size(); ++i) {
     Stretch& stretch = stretches[axes[i]];
@@ -185,7 +189,7 @@ Taps taps_around(const Resize& op, const Mapping& map, double position) {
 }
 
 /// Resizes one axis of a tensor of doubles.
-Tensor blended(const Tensor& x, size_t axis, const std::vector<Taps>& taps, double outside) {
+Tensor blended(const Tensor& x, size_t axis, const std::vector<std::vector<Resize::Tap>>& taps, double outside) {
   Ints shape = x.shape();
   shape[axis] = std::ssize(taps);
   Tensor y(ElementType::f64, shape);
@@ -193,7 +197,7 @@ Tensor blended(const Tensor& x, size_t axis, const std::vector<Taps>& taps, doub
   const double* source = x.values<double>().data();
   double* target = y.values<double>().data();
   for (int64_t outer = 0; outer < lines.outer; ++outer, source += lines.length * lines.inner) {
-    for (const Taps& blend : taps) {
+    for (const auto& blend : taps) {
       if (blend.empty()) std::fill_n(target, lines.inner, outside);
       for (const auto& [index, weight] : blend) {
         for (int64_t i = 0; i < lines.inner; ++i) target[i] += weight * source[index * lines.inner + i];
@@ -206,7 +210,8 @@ Tensor blended(const Tensor& x, size_t axis, const std::vector<Taps>& taps, doub
 
 }  // namespace
 
-std::vector<Taps> Resize::taps(const Inputs& in, size_t axis) const {
+void Resize::visit_taps(const Inputs& in, size_t axis, void (*visit)(void* context, std::span<const Tap> taps),
+                        void* context) const {
   const Stretch stretch = stretches_of(*this, in).at(axis);
   const int64_t input = in.shape(kData)[axis].value();
   const int64_t output = stretch.size.value();
@@ -218,16 +223,27 @@ std::vector<Taps> Resize::taps(const Inputs& in, size_t axis) const {
     map.roi_start = real_at(in[kRoi], entry);
     map.roi_end = real_at(in[kRoi], in[kRoi].size() / 2 + entry);
   }
-  std::vector<Taps> result(output);
   for (int64_t i = 0; i < output; ++i) {
-    result[i] = untouched ? Taps{{i, 1}} : taps_around(*this, map, source_position(*this, map, static_cast<double>(i)));
+    const Taps taps =
+        untouched ? Taps{{i, 1}} : taps_around(*this, map, source_position(*this, map, static_cast<double>(i)));
+    visit(context, taps);
   }
+}
+
+std::vector<std::vector<Resize::Tap>> Resize::taps(const Inputs& in, size_t axis) const {
+  std::vector<std::vector<Tap>> result;
+  for_each_output(in, axis, [&](std::span<const Tap> blend) { result.emplace_back(blend.begin(), blend.end()); });
   return result;
 }
 
 Shapes Resize::shapes(const Inputs& in) const {
   Dims dims;
   for (const Stretch& stretch : stretches_of(*this, in)) dims.push_back(stretch.size);
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (in.shape(kData)[axis] == 0 && all_known(dims) && provably_at_most(1, Shape(dims).element_count())) {
+      throw InvalidModel("an empty axis cannot be resized to {}", dims[axis]);
+    }
+  }
   return {dims};
 }
 
@@ -244,6 +260,38 @@ Dim Resize::flops(const Inputs& in, const Shapes& out) const {
   return total;
 }
 
+size_t Resize::permutable_inputs(const Inputs& in) const {
+  return is_list_or_absent(in, kRoi) && is_list_or_absent(in, kScales) && is_list_or_absent(in, kSizes) ? 1 : 0;
+}
+
+void Resize::permute_axes(AxisPermutation& permutation) {
+  axes = permutation.moved(axes);
+  if (!axes.empty()) return;
+  for (const size_t input : {kRoi, kScales, kSizes}) permutation.reorder(input);
+}
+
+QuantizationRole Resize::quantization_role() const {
+  if (mode == Mode::nearest && coordinates != Coordinates::tf_crop_and_resize)
+    return {QuantizationRole::Kind::selection};
+  return {.kind = QuantizationRole::Kind::function, .operands = 1};
+}
+
+std::string Resize::attributes() const {
+  return AttributeText()
+      .choice("mode", mode, {"nearest", "linear", "cubic"})
+      .choice("coordinates", coordinates,
+              {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
+               "tf_half_pixel_for_nn", "tf_crop_and_resize"})
+      .choice("rounding", rounding, {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})
+      .add("axes", axes, {})
+      .choice("aspect_ratio", aspect_ratio, {"stretch", "not_larger", "not_smaller"})
+      .add("cubic_a", cubic_a, Resize{}.cubic_a)
+      .flag("exclude_outside", exclude_outside)
+      .flag("antialias", antialias)
+      .add("extrapolation_value", extrapolation_value, 0)
+      .text();
+}
+
 void Resize::evaluate(const Inputs& in, Outputs& out) const {
   const ElementType type = in.element(kData);
   Tensor y = mode == Mode::nearest ? in[kData] : converted(in[kData], ElementType::f64);
@@ -254,7 +302,7 @@ void Resize::evaluate(const Inputs& in, Outputs& out) const {
       continue;
     }
     Ints indices;
-    for (const Taps& blend : taps(in, axis)) indices.push_back(blend.empty() ? -1 : blend[0].index);
+    for (const auto& blend : taps(in, axis)) indices.push_back(blend.empty() ? -1 : blend[0].index);
     y = take_along(y, axis, indices, filled(type, {}, extrapolation_value));
   }
   if (mode == Mode::nearest || is_float(type)) return out.set(0, converted(y, type));

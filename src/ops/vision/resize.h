@@ -35,14 +35,26 @@ struct Resize {
     int64_t index;
     double weight;
   };
-  /// For each output position along an axis of x, the input positions that it blends; none where it takes the
-  /// extrapolation value. Needs a static shape and constant parameters.
+  /// Visits each output position along an axis of x, in order, with the input positions that it blends; none where it
+  /// takes the extrapolation value. Needs a static shape and constant parameters. Allocates only from the BlockPool.
+  void visit_taps(const Inputs& in, size_t axis, void (*visit)(void* context, std::span<const Tap> taps),
+                  void* context) const;
+  template <class Visit>
+  void for_each_output(const Inputs& in, size_t axis, Visit visit) const {
+    visit_taps(
+        in, axis, [](void* context, std::span<const Tap> taps) { (*static_cast<Visit*>(context))(taps); }, &visit);
+  }
+  /// The same as a list.
   std::vector<std::vector<Tap>> taps(const Inputs& in, size_t axis) const;
 
   static bool is_size_input(size_t index) { return index > 0; }
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  size_t permutable_inputs(const Inputs& in) const;
+  void permute_axes(AxisPermutation& permutation);
+  QuantizationRole quantization_role() const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const Resize&) const = default;
 };

@@ -9,6 +9,7 @@
 #include "ops/layers/pool.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/reshape.h"
+#include "ops/quantized/lookup.h"
 #include "ops/quantized/quantized.h"
 #include "ops/reduction/reduce.h"
 #include "ops/reduction/softmax.h"

@@ -8,10 +8,11 @@
 #include "ops/indexing/gather.h"
 #include "ops/indexing/scatter.h"
 #include "ops/layers/conv.h"
-#include "ops/movement/concat.h"
 #include "ops/movement/depth_to_space.h"
 #include "ops/movement/expand.h"
 #include "ops/movement/pad.h"
+#include "ops/movement/split.h"
+#include "ops/movement/tile.h"
 
 namespace brink::testing {
 namespace {

@@ -6,8 +6,8 @@
 #include "ops/layers/pool.h"
 #include "ops/layers/recurrent.h"
 #include "ops/movement/pad.h"
+#include "ops/vision/grid_sample.h"
 #include "ops/vision/resize.h"
-#include "ops/vision/sampling.h"
 
 namespace brink::testing {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "ops/movement/concat.h"
-#include "ops/movement/expand.h"
 #include "ops/movement/pad.h"
+#include "ops/movement/split.h"
+#include "ops/movement/tile.h"
 #include "ops/movement/transpose.h"
 #include "ops/reduction/cumsum.h"
 #include "ops/reduction/softmax.h"

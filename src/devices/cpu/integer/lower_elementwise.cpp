@@ -5,6 +5,7 @@
 #include "devices/cpu/lower.h"
 #include "graph/operators/quantization.h"
 #include "ops/movement/reshape.h"
+#include "ops/quantized/lookup.h"
 #include "ops/quantized/quantize_linear.h"
 
 namespace brink::cpu {

@@ -2,6 +2,7 @@
 #include "devices/gpu/lower/recipe.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/cast.h"
+#include "ops/elementwise/where.h"
 #include "ops/quantized/quantize_linear.h"
 
 namespace brink::gpu {

@@ -3,6 +3,7 @@
 #include "devices/gpu/lower/recipe.h"
 #include "graph/operators/custom.h"
 #include "ops/elementwise/binary.h"
+#include "ops/elementwise/where.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/scatter.h"
 #include "ops/movement/concat.h"

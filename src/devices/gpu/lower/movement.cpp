@@ -5,6 +5,8 @@
 #include "ops/movement/expand.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/slice.h"
+#include "ops/movement/split.h"
+#include "ops/movement/tile.h"
 #include "ops/movement/transpose.h"
 
 namespace brink::gpu {

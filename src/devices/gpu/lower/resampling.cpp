@@ -2,8 +2,8 @@
 #include "base/numbers.h"
 #include "devices/gpu/lower/recipe.h"
 #include "ops/movement/pad.h"
+#include "ops/vision/grid_sample.h"
 #include "ops/vision/resize.h"
-#include "ops/vision/sampling.h"
 
 namespace brink::gpu {
 namespace {

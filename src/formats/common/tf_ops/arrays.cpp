@@ -11,6 +11,8 @@
 #include "ops/movement/pad.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/slice.h"
+#include "ops/movement/split.h"
+#include "ops/movement/tile.h"
 
 namespace brink::formats::tf_ops {
 namespace {

@@ -6,10 +6,11 @@
 #include "formats/ir/read/node_reader.h"
 #include "formats/ir/spellings.h"
 #include "ops/indexing/range.h"
-#include "ops/movement/concat.h"
 #include "ops/movement/expand.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/slice.h"
+#include "ops/movement/split.h"
+#include "ops/movement/tile.h"
 
 // Layers that move elements without looking at them.
 namespace brink::formats::ir {

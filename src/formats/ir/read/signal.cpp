@@ -4,7 +4,7 @@
 #include "formats/ir/read/node_reader.h"
 #include "ops/layers/conv.h"
 #include "ops/movement/pad.h"
-#include "ops/reduction/fourier.h"
+#include "ops/reduction/dft.h"
 
 // Fourier transforms. A complex tensor has a last axis of two, which IR's negative axes do not count.
 namespace brink::formats::ir {

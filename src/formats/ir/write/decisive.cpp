@@ -6,6 +6,7 @@
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/unary.h"
+#include "ops/elementwise/where.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/scatter.h"
 #include "ops/indexing/top_k.h"
@@ -17,11 +18,13 @@
 #include "ops/movement/pad.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/slice.h"
+#include "ops/movement/split.h"
+#include "ops/movement/tile.h"
 #include "ops/movement/transpose.h"
 #include "ops/reduction/cumsum.h"
 #include "ops/reduction/reduce.h"
+#include "ops/vision/grid_sample.h"
 #include "ops/vision/resize.h"
-#include "ops/vision/sampling.h"
 
 namespace brink::formats::ir {
 namespace {

@@ -8,6 +8,7 @@
 #include "formats/ir/write/arithmetic.h"
 #include "formats/ir/write/network_writer.h"
 #include "ops/elementwise/cast.h"
+#include "ops/elementwise/where.h"
 
 namespace brink::formats::ir {
 namespace {

@@ -9,6 +9,8 @@
 #include "ops/core/elements.h"
 #include "ops/layers/conv.h"
 #include "ops/layers/pool.h"
+#include "ops/vision/grid_sample.h"
+#include "ops/vision/roi_align.h"
 
 // Convolution, pooling and resampling of [N, C, spatial...].
 namespace brink::formats::ir {

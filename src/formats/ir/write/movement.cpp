@@ -13,6 +13,8 @@
 #include "ops/movement/reshape.h"
 #include "ops/movement/shape_of.h"
 #include "ops/movement/slice.h"
+#include "ops/movement/split.h"
+#include "ops/movement/tile.h"
 #include "ops/movement/transpose.h"
 
 // Operators that move elements, or take and give positions.

@@ -10,7 +10,7 @@
 #include "ops/layers/matmul.h"
 #include "ops/layers/normalization.h"
 #include "ops/reduction/cumsum.h"
-#include "ops/reduction/fourier.h"
+#include "ops/reduction/dft.h"
 #include "ops/reduction/softmax.h"
 #include "ops/vision/detection_output.h"
 #include "ops/vision/non_max_suppression.h"

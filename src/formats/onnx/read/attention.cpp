@@ -3,11 +3,11 @@
 
 #include "formats/onnx/read/translations.h"
 #include "ops/layers/matmul.h"
-#include "ops/movement/concat.h"
 #include "ops/movement/expand.h"
 #include "ops/movement/pad.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/slice.h"
+#include "ops/movement/split.h"
 #include "ops/reduction/softmax.h"
 
 namespace brink::formats::onnx {

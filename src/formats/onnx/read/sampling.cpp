@@ -5,8 +5,9 @@
 #include "ops/layers/conv.h"
 #include "ops/layers/matmul.h"
 #include "ops/movement/expand.h"
+#include "ops/vision/grid_sample.h"
 #include "ops/vision/resize.h"
-#include "ops/vision/sampling.h"
+#include "ops/vision/roi_align.h"
 
 namespace brink::formats::onnx {
 namespace {

@@ -2,6 +2,7 @@
 #include "formats/common/composite/size_lists.h"
 #include "formats/onnx/read/translations.h"
 #include "ops/movement/concat.h"
+#include "ops/movement/split.h"
 
 namespace brink::formats::onnx {
 namespace {

@@ -7,7 +7,8 @@
 #include "ops/indexing/range.h"
 #include "ops/layers/conv.h"
 #include "ops/movement/reshape.h"
-#include "ops/reduction/fourier.h"
+#include "ops/reduction/dft.h"
+#include "ops/reduction/mel_weight_matrix.h"
 
 namespace brink::formats::onnx {
 namespace {

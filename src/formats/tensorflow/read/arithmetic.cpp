@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "formats/tensorflow/read/node_reader.h"
 #include "ops/core/elements.h"
+#include "ops/elementwise/where.h"
 #include "ops/movement/pad.h"
 
 // Arithmetic that TensorFlow spells or defines in its own way.

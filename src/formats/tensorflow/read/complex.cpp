@@ -3,7 +3,7 @@
 #include "base/errors.h"
 #include "formats/tensorflow/read/node_reader.h"
 #include "ops/movement/expand.h"
-#include "ops/reduction/fourier.h"
+#include "ops/reduction/dft.h"
 
 // A complex tensor is a real one with a last axis of two.
 namespace brink::formats::tensorflow {

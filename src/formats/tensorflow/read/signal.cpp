@@ -2,7 +2,7 @@
 #include "formats/common/tf_ops/audio.h"
 #include "formats/tensorflow/read/node_reader.h"
 #include "ops/layers/matmul.h"
-#include "ops/movement/concat.h"
+#include "ops/movement/split.h"
 
 // The fused operators of speech models, such as Speech Commands and DeepSpeech.
 namespace brink::formats::tensorflow {

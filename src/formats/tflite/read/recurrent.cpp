@@ -7,8 +7,8 @@
 #include "graph/operators/control_flow.h"
 #include "ops/layers/matmul.h"
 #include "ops/layers/normalization.h"
-#include "ops/movement/concat.h"
 #include "ops/movement/reshape.h"
+#include "ops/movement/split.h"
 #include "ops/quantized/quantization.h"
 
 // The cells are spelt out, not made into ops::Recurrent, because TFLite's converter has every LSTM clip its cell state.

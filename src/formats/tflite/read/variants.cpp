@@ -8,6 +8,7 @@
 #include "formats/common/composite/strided_slice.h"
 #include "formats/tflite/read/quantization.h"
 #include "ops/core/elements.h"
+#include "ops/quantized/lookup.h"
 #include "ops/quantized/quantized.h"
 #include "ops/quantized/tflite/fixed_point.h"
 

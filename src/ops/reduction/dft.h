@@ -18,20 +18,9 @@ struct Dft {
   Shapes shapes(const Inputs& in) const;
   std::optional<size_t> carried_axis(const Inputs& in, size_t input, size_t axis) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  std::string attributes() const;
   void evaluate(const Inputs& in, Outputs& out) const;
   bool operator==(const Dft&) const = default;
-};
-
-/// ONNX's: (bands, DFT length, sample rate, lowest Hz, highest Hz) gives triangular filters, f32 [length / 2 + 1,
-/// bands].
-struct MelWeightMatrix {
-  static constexpr std::string_view kName = "MelWeightMatrix";
-
-  ElementTypes element_types(const Inputs& in) const;
-  static bool is_size_input(size_t) { return true; }
-  Shapes shapes(const Inputs& in) const;
-  void evaluate(const Inputs& in, Outputs& out) const;
-  bool operator==(const MelWeightMatrix&) const = default;
 };
 
 }  // namespace brink::ops

@@ -1,11 +1,13 @@
-#include "ops/reduction/fourier.h"
+#include "ops/reduction/dft.h"
 
+#include <algorithm>
 #include <bit>
-#include <cmath>
 #include <complex>
 #include <numbers>
 
 #include "base/errors.h"
+#include "base/numbers.h"
+#include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
 
@@ -53,22 +55,11 @@ class Fft {
   std::vector<Complex> column_;
 };
 
-/// A size that an input gives as its one element.
-Dim given_size(const Inputs& in, size_t input) {
-  require_single(in, input);
-  const auto dims = in.dims(input);
-  if (dims && dims->front().known().value_or(1) < 1) throw InvalidModel("its input {} is {}, not a size", input, *dims);
-  return dims ? dims->front() : Dim::unknown();
-}
-
 Dim signal_length(const Dft& op, const Inputs& in) {
   if (in.has(1)) return given_size(in, 1);
   const Dim& size = in.shape(0)[op.axis.in(in.rank(0))];
   return op.inverse && op.one_sided ? (size - 1) * 2 : size;
 }
-
-double to_mel(double hertz) { return 2595 * std::log10(1 + hertz / 700); }
-double to_hertz(double mel) { return 700 * (std::pow(10, mel / 2595) - 1); }
 
 }  // namespace
 
@@ -103,6 +94,10 @@ Dim Dft::flops(const Inputs& in, const Shapes& out) const {
   return signals * length * 5 * static_cast<int64_t>(std::bit_width(static_cast<std::uint64_t>(length.value() - 1)));
 }
 
+std::string Dft::attributes() const {
+  return AttributeText().axis(axis, -2).flag("inverse", inverse).flag("one_sided", one_sided).text();
+}
+
 void Dft::evaluate(const Inputs& in, Outputs& out) const {
   const int64_t length = signal_length(*this, in).value();
   const auto numbers_of = [&](const Ints& shape) {
@@ -134,39 +129,6 @@ void Dft::evaluate(const Inputs& in, Outputs& out) const {
     }
   }
   store(out[0], 0, y.data(), std::ssize(y));
-}
-
-ElementTypes MelWeightMatrix::element_types(const Inputs& in) const {
-  for (const size_t input : {0, 1, 2}) require_integer(in, input);
-  return {ElementType::f32};
-}
-
-Shapes MelWeightMatrix::shapes(const Inputs& in) const {
-  for (const size_t input : {2, 3, 4}) require_single(in, input);
-  return {Shape{floor_div(given_size(in, 1), 2) + 1, given_size(in, 0)}};
-}
-
-void MelWeightMatrix::evaluate(const Inputs& in, Outputs& out) const {
-  const int64_t bins = out.shape(0)[0];
-  const int64_t bands = out.shape(0)[1];
-  const double lowest = to_mel(real_at(in[3], 0));
-  const double step = (to_mel(real_at(in[4], 0)) - lowest) / static_cast<double>(bands + 2);
-  const auto edge = [&](int64_t index) {
-    const double hertz = to_hertz(lowest + step * static_cast<double>(index));
-    const double bin = std::floor((real_at(in[1], 0) + 1) * hertz / real_at(in[2], 0));
-    if (!(bin >= 0 && bin < static_cast<double>(bins))) throw InvalidModel("{} Hz is outside the spectrum", hertz);
-    return static_cast<int64_t>(bin);
-  };
-  const std::span<float> weights = out[0].values<float>();
-  for (int64_t band = 0; band < bands; ++band) {
-    const int64_t centre = edge(band + 1);
-    weights[centre * bands + band] = 1;
-    for (const int64_t foot : {edge(band), edge(band + 2)}) {
-      for (int64_t bin = std::min(foot, centre) + 1; bin < std::max(foot, centre); ++bin) {
-        weights[bin * bands + band] = static_cast<float>(bin - foot) / static_cast<float>(centre - foot);
-      }
-    }
-  }
 }
 
 }  // namespace brink::ops
