@@ -15,13 +15,9 @@ bool contains(const Graph& graph, bool (*is_wanted)(const Op&)) {
 }
 
 ValueIds map_bodies(Patch& patch, const std::function<Graph(Graph)>& pass) {
-  const auto mapped = [&](const ops::Body& body) { return std::make_shared<const Graph>(pass(*body)); };
   const Node& node = patch.node();
-  if (const auto* branch = node.op.as<ops::If>()) {
-    return patch.emit_all(ops::If{mapped(branch->then_body), mapped(branch->else_body)}, node.inputs);
-  }
-  const auto* loop = node.op.as<ops::Loop>();
-  return loop != nullptr ? patch.emit_all(ops::Loop{mapped(loop->body), loop->carried}, node.inputs) : ValueIds{};
+  if (node.op.bodies().empty()) return {};
+  return patch.emit_all(ops::transform_bodies(node.op, pass), node.inputs);
 }
 
 }  // namespace brink::integer

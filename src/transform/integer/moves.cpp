@@ -2,18 +2,9 @@
 
 #include "base/numbers.h"
 #include "graph/operators/quantization.h"
-#include "ops/indexing/gather.h"
-#include "ops/layers/pool.h"
 #include "ops/movement/concat.h"
-#include "ops/movement/depth_to_space.h"
-#include "ops/movement/expand.h"
 #include "ops/movement/pad.h"
-#include "ops/movement/reshape.h"
 #include "ops/movement/shape_of.h"
-#include "ops/movement/slice.h"
-#include "ops/movement/transpose.h"
-#include "ops/reduction/reduce.h"
-#include "ops/vision/resize.h"
 #include "transform/integer/fusion.h"
 
 namespace brink::integer {
@@ -69,19 +60,7 @@ ValueIds concatenate_integers(Patch& patch, const Dequantized& first) {
 
 }  // namespace
 
-bool only_selects(const Op& op) {
-  if (const auto* pool = op.as<ops::MaxPool>()) return pool->indices == ops::MaxPool::Indices::none;
-  if (const auto* resize = op.as<ops::Resize>()) {
-    return resize->mode == ops::Resize::Mode::nearest &&
-           resize->coordinates != ops::Resize::Coordinates::tf_crop_and_resize;
-  }
-  if (const auto* reduce = op.as<ops::Reduce>()) {
-    return reduce->function == ops::Reduce::Function::max || reduce->function == ops::Reduce::Function::min;
-  }
-  return ops::only_reshapes(op) || op.is<ops::Transpose>() || op.is<ops::Slice>() || op.is<ops::Split>() ||
-         op.is<ops::Pad>() || op.is<ops::Gather>() || op.is<ops::GatherElements>() || op.is<ops::GatherND>() ||
-         op.is<ops::Tile>() || op.is<ops::Expand>() || op.is<ops::DepthToSpace>() || op.is<ops::SpaceToDepth>();
-}
+bool only_selects(const Op& op) { return op.quantization_role().kind == QuantizationRole::Kind::selection; }
 
 ValueIds sink_dequantize(Patch& patch) {
   const Op& op = patch.node().op;
@@ -92,7 +71,8 @@ ValueIds sink_dequantize(Patch& patch) {
   ValueIds inputs = patch.node().inputs;
   inputs[0] = x.integers;
   const bool keeps_order = x.is_per_tensor() && is_short_integer(patch.element(x.integers));
-  if (op.is<ops::ShapeOf>() || (op.is<ops::ArgReduce>() && keeps_order)) return patch.emit_all(op, std::move(inputs));
+  if (op.is<ops::ShapeOf>() || (op.quantization_role().reads_only_order && keeps_order))
+    return patch.emit_all(op, std::move(inputs));
   const ops::QuantizationPtr quantization = only_selects(op) ? moved_quantization(patch, x) : nullptr;
   if (!quantization) return {};
   if (const auto* pad = op.as<ops::Pad>()) {

@@ -159,7 +159,7 @@ ValueIds fuse_affine_on_side(Patch& patch, size_t side) {
 
 ValueIds fuse_product(Patch& patch) {
   const Op& inner = patch.node().op;
-  if (!inner.is<ops::Conv>() && !inner.is<ops::ConvTranspose>() && !inner.is<ops::MatMul>()) return {};
+  if (inner.quantization_role().kind != QuantizationRole::Kind::product) return {};
   const Dequantized x = dequantized_from(patch.graph(), patch.input(0));
   const Dequantized w = dequantized_from(patch.graph(), patch.input(kWeights));
   if (!x || !w || !is_short_integer(patch.element(x.integers)) || !is_short_integer(patch.element(w.integers)))

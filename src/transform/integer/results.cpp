@@ -5,14 +5,12 @@
 #include "graph/operators/build.h"
 #include "graph/operators/quantization.h"
 #include "ops/core/elements.h"
-#include "ops/layers/pool.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/pad.h"
 #include "ops/movement/reshape.h"
+#include "ops/quantized/lookup.h"
 #include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/scale_limits.h"
-#include "ops/reduction/softmax.h"
-#include "ops/vision/resize.h"
 #include "transform/integer/fusion.h"
 
 namespace brink::integer {
@@ -20,17 +18,7 @@ namespace {
 
 /// How many of the first inputs are quantised, for an operator besides the products that has an integer form.
 size_t quantized_operand_count(const Node& node) {
-  using enum ops::Binary::Function;
-  const Op& op = node.op;
-  if (const auto* binary = op.as<ops::Binary>()) {
-    const auto f = binary->function;
-    return f == add || f == sub || f == mul || f == prelu || f == min || f == max ? 2 : 0;
-  }
-  if (const auto* reduce = op.as<ops::Reduce>()) {
-    return reduce->function == ops::Reduce::Function::mean || reduce->function == ops::Reduce::Function::sum ? 1 : 0;
-  }
-  if (op.is<ops::Concat>()) return node.inputs.size();
-  return op.is<ops::AveragePool>() || op.is<ops::Softmax>() || (op.is<ops::Resize>() && !only_selects(op)) ? 1 : 0;
+  return std::min(node.op.quantization_role().operands, node.inputs.size());
 }
 
 /// The integers that are wanted of a float value.

@@ -1,8 +1,7 @@
 #include <map>
 
-#include "ops/elementwise/binary.h"
-#include "ops/elementwise/unary.h"
 #include "ops/movement/reshape.h"
+#include "ops/quantized/lookup.h"
 #include "ops/quantized/quantize_linear.h"
 #include "transform/integer/fusion.h"
 
@@ -60,7 +59,7 @@ class Tabulator {
     if (node.op.is<ops::DequantizeLinear>()) return activation_from(graph, result) ? 1 : 0;
     if (!(*may_fuse_)(graph, node)) return 0;
     if (graph.element(result) == ElementType::f32) {
-      return node.op.is<ops::Unary>() ? 1 : node.op.is<ops::Binary>() ? 2 : 0;
+      return node.op.quantization_role().is_elementwise ? node.inputs.size() : 0;
     }
     // Integers that others read are computed anyway, and are the nearest source.
     if (patch_->uses(result) != 1) return 0;

@@ -54,7 +54,8 @@ class Compressor {
         const ValueId halves = result.add_constant(converted(constant, ElementType::f16));
         copier.bind(input, result.add_node(ops::Cast{ElementType::f32}, {halves}).outputs[0]);
       }
-      copier.copy({with_compressed_bodies(node.op), node.inputs, node.outputs, node.origins});
+      copier.copy({ops::transform_bodies(node.op, [&](const Graph& body) { return compress(body); }), node.inputs,
+                   node.outputs, node.origins});
     }
     copier.copy_sinks();
     return result;
@@ -76,15 +77,6 @@ class Compressor {
                                  names.empty() ? "a constant" : "constant '" + names.front().name + "'",
                                  describe(reader), largest, overflows ? "would overflow" : "would lose precision"));
     return false;
-  }
-
-  Op with_compressed_bodies(const Op& op) {
-    const auto compressed = [&](const ops::Body& body) { return std::make_shared<const Graph>(compress(*body)); };
-    if (const auto* branch = op.as<ops::If>()) {
-      return ops::If{compressed(branch->then_body), compressed(branch->else_body)};
-    }
-    if (const auto* loop = op.as<ops::Loop>()) return ops::Loop{compressed(loop->body), loop->carried};
-    return op;
   }
 };
 

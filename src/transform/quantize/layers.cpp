@@ -11,16 +11,10 @@
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/unary.h"
-#include "ops/layers/conv.h"
 #include "ops/layers/matmul.h"
-#include "ops/layers/pool.h"
-#include "ops/movement/concat.h"
 #include "ops/movement/pad.h"
 #include "ops/movement/shape_of.h"
 #include "ops/quantized/quantize_linear.h"
-#include "ops/reduction/reduce.h"
-#include "ops/reduction/softmax.h"
-#include "ops/vision/resize.h"
 #include "transform/integer/fusion.h"
 
 namespace brink::quantizer {
@@ -29,8 +23,9 @@ namespace {
 using Kind = Layer::Kind;
 using Arithmetic = ops::Binary::Function;
 
-bool moves_elements(const Graph& graph, const Node& node) {
-  if (!node.op.is<ops::Pad>() || node.inputs.size() <= 2) return integer::only_selects(node.op);
+/// Zero is the one filler that every format holds exactly.
+bool fills_with_zero(const Graph& graph, const Node& node) {
+  if (!node.op.is<ops::Pad>() || node.inputs.size() <= 2) return true;
   const Tensor* filler = graph.constant(node.inputs[2]);
   return filler != nullptr && real_at(*filler, 0) == 0;
 }
@@ -43,60 +38,43 @@ bool is_source(const Graph& graph, const Node& node) {
   return node.op.is<ops::Cast>() || (quantization && quantization->scales.size() == 1);
 }
 
-bool is_single_constant(const Graph& graph, ValueId value) {
-  return graph.constant(value) != nullptr && graph.constant(value)->size() == 1;
-}
-
-Kind kind_of_binary(const Graph& graph, const Node& node, Arithmetic function) {
-  const bool has_constant = graph.constant(node.inputs[0]) != nullptr || graph.constant(node.inputs[1]) != nullptr;
-  switch (function) {
-    case Arithmetic::add:
-      return has_constant ? Kind::function : Kind::sum;
-    case Arithmetic::sub:
-    case Arithmetic::mul:
-    case Arithmetic::prelu:
-    case Arithmetic::min:
-    case Arithmetic::max:
-      return Kind::function;
-    default:
-      return is_single_constant(graph, node.inputs[0]) || is_single_constant(graph, node.inputs[1]) ? Kind::function
-                                                                                                    : Kind::other;
-  }
+/// Whether the node has a constant input, of one element if `must_be_single`.
+bool has_constant(const Graph& graph, const Node& node, bool must_be_single) {
+  return std::ranges::any_of(node.inputs, [&](ValueId input) {
+    return graph.constant(input) != nullptr && (!must_be_single || graph.constant(input)->size() == 1);
+  });
 }
 
 Kind kind_of(const Graph& graph, const Node& node) {
-  const Op& op = node.op;
-  if (op.is<ops::Conv>() || op.is<ops::ConvTranspose>() || op.is<ops::MatMul>()) return Kind::product;
   if (is_source(graph, node)) return Kind::source;
-  if (moves_elements(graph, node)) return Kind::movement;
-  if (const auto* binary = op.as<ops::Binary>()) return kind_of_binary(graph, node, binary->function);
-  if (const auto* reduce = op.as<ops::Reduce>()) {
-    return reduce->function == ops::Reduce::Function::mean  ? Kind::sum
-           : reduce->function == ops::Reduce::Function::sum ? Kind::function
-                                                            : Kind::other;
+  const QuantizationRole role = node.op.quantization_role();
+  switch (role.kind) {
+    case QuantizationRole::Kind::product:
+      return Kind::product;
+    case QuantizationRole::Kind::selection:
+      return fills_with_zero(graph, node) ? Kind::movement : Kind::other;
+    case QuantizationRole::Kind::sum:
+      return role.is_elementwise && has_constant(graph, node, false) ? Kind::function : Kind::sum;
+    case QuantizationRole::Kind::function:
+      return Kind::function;
+    case QuantizationRole::Kind::none:
+      break;
   }
-  if (op.is<ops::AveragePool>()) return Kind::sum;
-  const bool has_kernel = op.is<ops::Unary>() || op.is<ops::Concat>() || op.is<ops::Resize>() ||
-                          (op.is<ops::Softmax>() && !op.as<ops::Softmax>()->log);
-  return has_kernel ? Kind::function : Kind::other;
+  const bool fits_a_table = role.is_elementwise && has_constant(graph, node, true);
+  return fits_a_table ? Kind::function : Kind::other;
+}
+
+Range bounds_of(const Op& op) {
+  const QuantizationRole role = op.quantization_role();
+  return {role.lowest, role.highest};
 }
 
 /// What a Relu or a Clip lets through.
 std::optional<Range> clamp_of(const Op& op) {
   const auto* unary = op.as<ops::Unary>();
   if (unary == nullptr) return std::nullopt;
-  if (unary->function == ops::Unary::Function::relu) return Range{0, Range::everything().high};
-  if (unary->function != ops::Unary::Function::clip || !(unary->alpha <= unary->beta)) return std::nullopt;
-  return Range{unary->alpha, unary->beta};
-}
-
-Range bounds_of(const Op& op) {
-  using enum ops::Unary::Function;
-  if (const auto* softmax = op.as<ops::Softmax>(); softmax != nullptr && !softmax->log) return {0, 1};
-  const auto* unary = op.as<ops::Unary>();
-  if (unary != nullptr && (unary->function == sigmoid || unary->function == hard_sigmoid)) return {0, 1};
-  if (unary != nullptr && unary->function == tanh) return {-1, 1};
-  return clamp_of(op).value_or(Range::everything());
+  const bool clips = unary->function == ops::Unary::Function::clip && unary->alpha <= unary->beta;
+  return clips || unary->function == ops::Unary::Function::relu ? std::optional(bounds_of(op)) : std::nullopt;
 }
 
 double largest_magnitude(const Tensor& tensor) {
@@ -167,7 +145,7 @@ class LayerFinder {
       layer.bias = node.inputs.size() > 2 ? node.inputs[2] : ValueId{};
     }
     const auto* binary = node.op.as<ops::Binary>();
-    const bool reads_one = layer.weights || layer.kind == Kind::movement || node.op.is<ops::Resize>();
+    const bool reads_one = layer.weights || layer.kind == Kind::movement || node.op.quantization_role().operands == 1;
     // A divisor or an exponent stays exact: it goes into a table.
     const bool rounds_constants =
         layer.kind != Kind::other &&

@@ -12,6 +12,8 @@
 #include "ops/movement/pad.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/slice.h"
+#include "ops/movement/split.h"
+#include "ops/movement/tile.h"
 #include "ops/vision/resize.h"
 #include "transform/simplify/matching.h"
 #include "transform/simplify/rules.h"

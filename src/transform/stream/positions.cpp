@@ -7,6 +7,7 @@
 #include "ops/indexing/range.h"
 #include "ops/movement/expand.h"
 #include "ops/movement/slice.h"
+#include "ops/movement/tile.h"
 #include "transform/stream/rules.h"
 
 namespace brink::stream {
