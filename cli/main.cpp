@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "base/errors.h"
+#include "base/remedies.h"
 #include "brink/devices.h"
 #include "commands/commands.h"
 #include "console.h"
@@ -61,6 +61,7 @@ ExitStatus dispatch(std::vector<std::string> words, const char*& error_prefix) {
 }  // namespace brink::cli
 
 int main(int argc, char** argv) {
+  brink::set_front_end(brink::FrontEnd::tool);
   const char* error_prefix = "brink: ";
   try {
     const auto status = brink::cli::dispatch({argv + std::min(argc, 1), argv + argc}, error_prefix);

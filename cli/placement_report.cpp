@@ -67,7 +67,7 @@ Json::Members placement_json(const PlacementReport& report) {
           {"provisional", report.is_provisional}};
 }
 
-void print_placement(const PlacementReport& report, std::span<const std::string> ways_out) {
+void print_placement(const PlacementReport& report, std::span<const std::string> hints) {
   const bool is_hetero = report.device.starts_with("HETERO:");
   if (is_hetero && !report.pieces.empty()) print_pieces(report);
   print_placed_nodes(report, is_hetero);
@@ -82,8 +82,8 @@ void print_placement(const PlacementReport& report, std::span<const std::string>
   if (rows.empty()) return print("{} can run every node.", report.device);
   print("{} cannot run:", report.device);
   print_table(rows);
-  for (const std::string& way : ways_out) print("  hint: {}", way);
-  if (ways_out.empty()) print("  hint: --input and --output cut the model to a part without them");
+  for (const std::string& hint : hints) print("  hint: {}", hint);
+  if (hints.empty()) print("  hint: --input and --output cut the model to a part without them");
   if (!is_hetero && report.device != "CPU" && report.device != "REFERENCE") {
     print("  hint: -d HETERO:{},CPU gives the processor what only the device lacks", report.device);
   }

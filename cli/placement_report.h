@@ -7,6 +7,6 @@
 namespace brink::cli {
 
 Json::Members placement_json(const PlacementReport& report);
-void print_placement(const PlacementReport& report, std::span<const std::string> ways_out);
+void print_placement(const PlacementReport& report, std::span<const std::string> hints);
 
 }  // namespace brink::cli

@@ -76,8 +76,7 @@ Model tested_model(const Arguments& arguments) {
                                error.kind() == Error::Kind::invalid_argument &&
                                std::ranges::any_of(arguments.values(), is_dropped);
     if (!may_have_them) throw;
-    throw InvalidArgument("{}\n  hint: if the model was converted with these options, add --as_converted",
-                          error.what());
+    throw InvalidArgument("{}\n  hint: if the model was converted with these options, add --as_converted", error);
   }
 }
 
@@ -188,7 +187,12 @@ CheckResult run_comparison(const Arguments& arguments, const CheckSide& tested, 
   }
   const CheckSide reference = reference_side(arguments, tested);
   refuse_kernels_without_reference(arguments, tested, reference);
-  return check(tested, reference, samples_for_check(arguments, tested.model, &reference.model), options);
+  try {
+    return check(tested, reference, samples_for_check(arguments, tested.model, &reference.model), options);
+  } catch (const Error& error) {
+    if (arguments.has("--as_converted") || std::ranges::count(error.remedies(), Remedy{Remedy::mapping}) == 0) throw;
+    throw InvalidArgument("{}\n  hint: add --as_converted if the tested model has those options already", error);
+  }
 }
 
 ExitStatus run_check(const Arguments& given) {

@@ -1,4 +1,5 @@
 // What ONNX Runtime looks for in the library.
+#include "base/remedies.h"
 #include "brink/version.h"
 #include "provider.h"
 
@@ -61,6 +62,7 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(const cha
                                                                        OrtEpFactory** factories, size_t room,
                                                                        size_t* count) {
   using brink::ort::api;
+  brink::set_front_end(brink::FrontEnd::onnxruntime_provider);
   api = base->GetApi(brink::ort::kApiVersion);
   if (api == nullptr) return base->GetApi(1)->CreateStatus(ORT_FAIL, "brink needs ONNX Runtime 1.24 or later");
   if (room == 0) return api->CreateStatus(ORT_INVALID_ARGUMENT, "there is no room for brink's provider");

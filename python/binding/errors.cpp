@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/remedies.h"
 #include "values.h"
 
 namespace brink::python {
@@ -33,6 +34,17 @@ const char* class_of(Error::Kind kind) {
   return "InternalError";
 }
 
+/// A name in a model need not be UTF-8, and a message must be printable.
+nb::object readable(std::string_view text) {
+  return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+nb::object remedy_text(nb::handle api, nb::handle kind, nb::handle values) {
+  const FrontEnd front_end = text_of(api) == "openvino" ? FrontEnd::openvino_drop_in : FrontEnd::onnxruntime_drop_in;
+  const Remedy remedy{remedy_named(text_of(kind)).value(), value_of<std::vector<std::string>>(values)};
+  return readable(in_words_of(front_end, remedy));
+}
+
 }  // namespace
 
 Error in_transit(const nb::python_error& error, Passing passing) {
@@ -51,13 +63,20 @@ nb::object exception_for(const Error& error) {
     cause = nb::steal(std::exchange(last_in_transit.exception, nullptr));
     if (last_in_transit.passing == Passing::as_it_is) return cause;
   }
-  const nb::object text = checked(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
-  nb::object exception = nb::module_::import_("brink._errors").attr(class_of(error.kind()))(text);
+  const nb::module_ errors = nb::module_::import_("brink._errors");
+  nb::object exception = errors.attr(class_of(error.kind()))(readable(message));
+  nb::list remedies;
+  for (const Remedy& remedy : error.remedies()) {
+    remedies.append(errors.attr("Remedy")(py(name_of(remedy.kind)), nb::tuple(py(remedy.values)), readable(to_string(remedy))));
+  }
+  exception.attr("remedies") = nb::tuple(remedies);
   if (cause.is_valid()) PyException_SetCause(exception.ptr(), cause.release().ptr());
   return exception;
 }
 
-void register_errors() {
+void bind_errors(nb::module_& module) {
+  set_front_end(FrontEnd::python);
+  module.def("remedy_text", remedy_text);
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);

@@ -8,7 +8,7 @@
 // Exceptions between Python and C++, in both directions.
 namespace brink::python {
 
-void register_errors();
+void bind_errors(nb::module_& module);
 
 /// The exception of the package that stands for the error.
 nb::object exception_for(const Error& error);

@@ -40,7 +40,7 @@ void write_file(nb::handle path, nb::handle text) {
 void bind_module(nb::module_& module) {
   nb::set_leak_warnings(false);  // A script may well end with its models alive.
   import_numpy();
-  register_errors();
+  bind_errors(module);
   module.def("version", [] { return py(version()); });
   module.def("dtype_of", [](nb::handle type) { return dtype_of(value_of<ElementType>(type)); });
   module.def("read_file", read_file);

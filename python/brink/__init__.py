@@ -17,6 +17,7 @@ from brink._errors import (
     InvalidArgumentError,
     InvalidModelError,
     Notice,
+    Remedy,
     UnsupportedError,
 )
 from brink._model import Model, StreamingModel, compile, convert, load, stream
@@ -40,6 +41,7 @@ __all__ = [
     "LoadOptions",
     "Model",
     "Notice",
+    "Remedy",
     "Request",
     "StatePair",
     "Stream",

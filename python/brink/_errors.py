@@ -2,12 +2,25 @@
 
 import warnings
 from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Remedy(NamedTuple):
+    """An argument or a call that an error points to as the way out."""
+
+    kind: str
+    """Such as "input_shape" or "device"."""
+    values: tuple[str, ...]
+    """Empty if the message suggests none. A word in capitals stands for what only the caller knows."""
+    text: str
+    """As the message has it."""
 
 
 class Error(RuntimeError):
     """Its message names the file, the node or option, the cause and, where there is one, the way out."""
 
     __module__ = "brink"
+    remedies: tuple[Remedy, ...] = ()
 
 
 class InvalidModelError(Error):

@@ -18,6 +18,7 @@ import numpy as np
 
 import brink
 from brink import InvalidArgumentError, TensorInfo, _onnx_header
+from brink._drop_in import errors_in_words_of
 from brink._options import Array, FilePath
 
 # The version of ONNX Runtime whose API this is, since scripts compare it. get_build_info() has brink's.
@@ -297,6 +298,7 @@ def _chosen_providers(providers: Sequence[Any] | None, options: Sequence[Any] | 
 class InferenceSession:
     """Any number of threads may run it at once."""
 
+    @errors_in_words_of("onnxruntime")
     def __init__(
         self,
         path_or_bytes: "FilePath | bytes",
@@ -322,6 +324,7 @@ class InferenceSession:
             self._model.save(options.optimized_model_filepath)
         self.set_providers(providers, provider_options)
 
+    @errors_in_words_of("onnxruntime")
     def set_providers(
         self, providers: Sequence[Any] | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
     ) -> None:

@@ -7,10 +7,10 @@
 
 namespace brink {
 
-/// As it is typed in a shell.
+/// As it is typed in a shell, after the command's name.
 inline std::string shell_word(std::string_view text) {
   const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("_-./:,+@").find(c) != std::string_view::npos;
+    return std::isalnum(c) != 0 || std::string_view("_-./:,+@=").find(c) != std::string_view::npos;
   };
   if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
   std::string word = "'";

@@ -5,7 +5,7 @@
 #include "runtime/in_file.h"
 #include "runtime/model_impl.h"
 #include "runtime/model_summary.h"
-#include "runtime/ways_out.h"
+#include "runtime/unsupported.h"
 
 namespace brink {
 

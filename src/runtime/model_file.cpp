@@ -18,7 +18,7 @@
 #include "runtime/in_file.h"
 #include "runtime/model_access.h"
 #include "runtime/model_impl.h"
-#include "runtime/ways_out.h"
+#include "runtime/unsupported.h"
 #include "transform/integer/integer.h"
 #include "transform/prepare/compress.h"
 #include "transform/simplify/assertions.h"

@@ -8,7 +8,7 @@
 #include "runtime/model_access.h"
 #include "runtime/ports.h"
 #include "runtime/stream_frames.h"
-#include "runtime/ways_out.h"
+#include "runtime/unsupported.h"
 #include "transform/stream/streaming.h"
 
 namespace brink {

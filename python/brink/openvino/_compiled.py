@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import brink
+from brink._drop_in import errors_in_words_of
 from brink._options import FilePath
 from brink.openvino import _config
 from brink.openvino._model import Model, Ports
@@ -31,6 +32,7 @@ class RuntimeModel:
 class CompiledModel(Ports):
     _brink: brink.CompiledModel
 
+    @errors_in_words_of("openvino")
     def __init__(self, model: Model, choice: _config.Choice, config: dict[str, str]):
         options = choice.options
         if choice.device.startswith("HETERO"):

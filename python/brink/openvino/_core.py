@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import brink
+from brink._drop_in import errors_in_words_of
 from brink._options import FilePath
 from brink.openvino import _config
 from brink.openvino._compiled import CompiledModel, RuntimeModel
@@ -59,6 +60,7 @@ class Core:
         else:
             self._extensions.append(str(Path(library_path).absolute()))
 
+    @errors_in_words_of("openvino")
     def read_model(self, model: Any, weights: Any = None) -> Model:
         source, weights = _source(model), _source(weights)
         name = source.stem if isinstance(source, Path) else "model"
@@ -195,6 +197,7 @@ def convert_model(
     return model
 
 
+@errors_in_words_of("openvino")
 def save_model(model: "Model | RuntimeModel", output_model: FilePath, compress_to_fp16: bool = True) -> None:
     if isinstance(model, RuntimeModel):
         return model.serialize(output_model)

@@ -10,7 +10,7 @@
 #include "runtime/in_file.h"
 #include "runtime/model_access.h"
 #include "runtime/placement/device_choice.h"
-#include "runtime/ways_out.h"
+#include "runtime/unsupported.h"
 #include "transform/integer/integer.h"
 #include "transform/prepare/preprocess.h"
 #include "transform/quantize/unrounded.h"

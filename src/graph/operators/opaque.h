@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/errors.h"
 #include "graph/graph.h"
 
 namespace brink::ops {
@@ -20,6 +21,8 @@ struct Opaque {
   bool blocked = false;
   /// The node as the file stores it, if it is an offloaded piece that the user has not allowed to run.
   std::shared_ptr<const SourceOperator> source = {};
+  /// Those that the reason names.
+  std::vector<Remedy> remedies = {};
 
   std::string_view name() const { return type; }
   bool is_foldable() const { return false; }
@@ -32,12 +35,13 @@ struct Opaque {
 struct UnsupportedNode {
   Origin origin;
   std::string reason;
+  std::vector<Remedy> remedies = {};
 };
 
 /// The opaque nodes of a graph and of its bodies, less those that are only blocked.
 std::vector<UnsupportedNode> unsupported_nodes(const Graph& graph);
 /// Throws Unsupported with all of them, grouped by operator and reason, unless there are none.
-/// Without `ways_out`, the hint is to cut the model.
-void refuse(std::span<const UnsupportedNode> nodes, std::span<const std::string> ways_out = {});
+/// Without `hints`, the hint is to cut the model.
+void refuse(std::span<const UnsupportedNode> nodes, std::span<const Hint> hints = {});
 
 }  // namespace brink::ops

@@ -64,7 +64,7 @@ class Survey {
       }
     }
     for (size_t i = 0; i < sites.size(); ++i) add_node(graph.nodes()[i], sites[i], pieces[i]);
-    for (const auto& [origin, reason] : refused) add_refusal(origin, reason);
+    for (const ops::UnsupportedNode& node : refused) add_refusal(node.origin, node.reason);
   }
 
  private:

@@ -4,7 +4,7 @@
 
 namespace brink {
 
-/// Throws Unsupported, with every node that brink cannot run on any device and with Model::ways_out(), if there is one.
+/// Throws Unsupported, with every node that brink cannot run on any device and the hints for them, if there is one.
 void refuse_unsupported(const Model& model);
 
 }  // namespace brink
