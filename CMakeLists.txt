@@ -15,7 +15,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
 # A layer may include only the layers that it uses, directly or through them.
-brink_layer(base USES brink_fmt brink_xxhash Threads::Threads ${CMAKE_DL_LIBS})
+brink_layer(base USES brink_fmt brink_json brink_xxhash Threads::Threads ${CMAKE_DL_LIBS})
 brink_layer(kernels HOT USES brink_base brink_highway)
 brink_layer(ops USES brink_base brink_gemmlowp)
 brink_layer(graph USES brink_ops)

@@ -13,7 +13,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${data_files})
 add_executable(brink ${sources})
 brink_compile_by_folder(brink)
-target_link_libraries(brink PRIVATE brink_analysis brink_cli11 brink_data_files brink_json)
+target_link_libraries(brink PRIVATE brink_analysis brink_cli11 brink_data_files)
 
-# These two hold large header libraries that run once, and optimising them would double the time to compile.
-set_source_files_properties(json.cpp parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# It holds a large header library that runs once, and optimising that would double the time to compile.
+set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/json/json.h"
 #include "brink/model.h"
 #include "command.h"
-#include "json.h"
 
 namespace brink::cli {
 

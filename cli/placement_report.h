@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/json/json.h"
 #include "brink/placement.h"
-#include "json.h"
 
 // What inspect says of the device.
 namespace brink::cli {

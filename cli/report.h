@@ -2,9 +2,9 @@
 
 #include <span>
 
+#include "base/json/json.h"
 #include "brink/model.h"
 #include "data/long_tensors.h"
-#include "json.h"
 
 // How commands describe models and results.
 namespace brink::cli {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/json/json.h"
 #include "console.h"
-#include "json.h"
 #include "model_flags.h"
 
 namespace brink::cli {
@@ -87,7 +87,7 @@ void print_document(const Benchmark& result, const InputSets& sets, const Printi
     for (const Counter& counter : chosen_counters(result, printing)) counters.push_back(counter_json(result, counter));
     members.insert(members.end(), {{"peaks", peaks}, {"counters", counters}});
   }
-  Json::object(members).print();
+  write_result(Json::object(members).text());
 }
 
 std::string name_with_step(const Counter& counter) {

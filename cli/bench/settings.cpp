@@ -5,11 +5,11 @@
 #include "base/errors.h"
 #include "base/files/mapped_file.h"
 #include "base/files/output_file.h"
+#include "base/json/json.h"
 #include "base/threads/thread_pool.h"
 #include "brink/devices.h"
 #include "console.h"
 #include "device_flags.h"
-#include "json.h"
 
 namespace brink::cli {
 namespace {
@@ -80,10 +80,18 @@ void add_config_entry(Arguments& arguments, const std::string& key, const std::s
     arguments = arguments.with(known->second, {lower == "true" ? "YES" : value});
 }
 
+auto config_sections(std::string_view json) {
+  try {
+    return parse_sections(json);
+  } catch (const Error& error) {
+    throw InvalidArgument("{}\n  hint: expected JSON such as {}", error, R"({"CPU": {"NUM_STREAMS": "3"}})");
+  }
+}
+
 void load_config(Arguments& arguments, const std::string& path) {
   const MappedFile file = MappedFile::open(path);
   try {
-    for (const auto& [device, entries] : parse_sections(file.bytes())) {
+    for (const auto& [device, entries] : config_sections(file.bytes())) {
       if (!uses_device(arguments, device)) {
         note("{}: its settings for {} are not used on {}", path, device, device_name(arguments));
         continue;

@@ -167,7 +167,7 @@ ExitStatus save_dump(const Arguments& arguments, const CheckSide& side, const Ch
   print_notices(notices);
   write_dump(path, dump);
   if (arguments.has("--json")) {
-    Json::object({{"dump", path}}).print();
+    write_result(Json::object({{"dump", path}}).text());
   } else {
     print("Dump file path: {}", path);
   }
@@ -208,7 +208,7 @@ ExitStatus run_check(const Arguments& given) {
   print_notices(result.notices);
   for (const std::string& warning : result.warnings) warn("{}", warning);
   if (arguments.has("--json")) {
-    findings_json(result).print();
+    write_result(findings_json(result).text());
   } else if (arguments.has("--verbose")) {
     print_statistics(result);
   } else {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/json/json.h"
 #include "brink/check.h"
-#include "json.h"
 
 namespace brink::cli {
 

@@ -152,7 +152,7 @@ ExitStatus convert(const Arguments& arguments) {
   for (const std::string& constant : report.kept_in_f32) note("kept in f32: {}", constant);
   if (arguments.has("--json")) {
     members.insert(members.end(), {{"files", report.files}, {"kept_in_f32", report.kept_in_f32}});
-    Json::object(members).print();
+    write_result(Json::object(members).text());
   } else {
     print_success(report, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }

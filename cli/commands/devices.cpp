@@ -1,9 +1,9 @@
 #include "brink/devices.h"
 
+#include "base/json/json.h"
 #include "commands/commands.h"
 #include "console.h"
 #include "device_flags.h"
-#include "json.h"
 #include "model_flags.h"
 
 namespace brink::cli {
@@ -25,7 +25,7 @@ ExitStatus list_devices(const Arguments& arguments) {
                                  {"settings", settings}}));
   }
   if (arguments.has("--json")) {
-    Json(list).print();
+    write_result(Json(list).text());
   } else {
     print_table(rows);
     print("HETERO:A,B puts each node on the first of the devices A and B that can run it.");

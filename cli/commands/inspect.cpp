@@ -33,7 +33,7 @@ void print_json(const Model& model, const PlacementReport& placement, const std:
                                  {"offloaded", offloaded_json(model)}});
   for (auto& member : placement_json(placement)) members.push_back(std::move(member));
   for (auto& member : precision ? precision_json(*precision) : Json::Members()) members.push_back(std::move(member));
-  Json::object(members).print();
+  write_result(Json::object(members).text());
 }
 
 void print_text(const Model& model, const PlacementReport& placement) {

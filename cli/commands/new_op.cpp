@@ -5,9 +5,9 @@
 #include <climits>
 
 #include "base/errors.h"
+#include "base/json/json.h"
 #include "commands/commands.h"
 #include "console.h"
-#include "json.h"
 #include "model_flags.h"
 
 namespace brink::cli {
@@ -28,7 +28,7 @@ ExitStatus new_op(const Arguments& arguments) {
       write_operator_project(model, *op, {.folder = arguments.text("-o").value_or(""), .tool = own_path()});
   const std::string folder = files.front().substr(0, files.front().rfind('/'));
   if (arguments.has("--json")) {
-    Json::object({{"folder", folder}, {"files", files}}).print();
+    write_result(Json::object({{"folder", folder}, {"files", files}}).text());
     return kDone;
   }
   for (const std::string& file : files) print("{}", file);

@@ -104,7 +104,7 @@ ExitStatus quantize_command_line(const Arguments& arguments) {
     Json::Members members = precision_json(result.report);
     members.insert(members.end(),
                    {{"widened", result.widened}, {"reaches_target", result.reaches_target}, {"files", saved.files}});
-    Json::object(members).print();
+    write_result(Json::object(members).text());
   } else {
     print_precision(result.report);
     print("Wrote {}", join(saved.files, " and "));

@@ -30,7 +30,7 @@ ExitStatus run(const Arguments& arguments) {
                   needs_rate ? rate_of_like_sound(*target, outputs[0], feed.sounds) : given_rate);
   }
   if (arguments.has("--json")) {
-    Json::object({{"outputs", summary_json(compiled.outputs(), outputs)}}).print();
+    write_result(Json::object({{"outputs", summary_json(compiled.outputs(), outputs)}}).text());
   } else if (!target) {
     print_summary(compiled.outputs(), outputs);
   }

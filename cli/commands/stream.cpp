@@ -427,7 +427,7 @@ class Session {
       members.emplace_back("ok", all_agree(differences));
       members.emplace_back("difference", to_json(differences));
     }
-    Json::object(members).print();
+    write_result(Json::object(members).text());
   }
 
   void print_text(const Runner& runner, std::span<const LongOutput> outputs,

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/json/json.h"
 #include "brink/precision.h"
 #include "command.h"
-#include "json.h"
 
 // How `inspect` and `quantize` show the precision report.
 namespace brink::cli {

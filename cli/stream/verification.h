@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/json/json.h"
 #include "brink/tensor.h"
 #include "brink/tensor_info.h"
-#include "json.h"
 
 namespace brink::cli {
 

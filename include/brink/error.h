@@ -12,43 +12,43 @@ namespace brink {
 struct Remedy {
   /// Each with the values that it may have.
   enum class Kind : unsigned char {
-    input_shape,       ///< An input and its sizes, as "1,128".
-    inputs,            ///< The tensors to start from.
-    outputs,           ///< The tensors to end with.
-    freeze,            ///< An input, the constant to make of it, and perhaps its type.
-    layout,            ///< The model's layout, and perhaps the input that has it.
-    caller_layout,     ///< The caller's layout, and the model's.
-    mean,              ///< What is subtracted from an input.
-    scale,             ///< What an input is divided by.
-    state,             ///< Pairs of tensors that keep state.
-    stream,            ///< The streaming form of the model.
-    chunk,             ///< The frames in one step.
-    window,            ///< A node, and the frames that it slides over.
-    length,            ///< The frames in the whole stream.
-    device,            ///< Its name.
-    setting,           ///< A device's key, and its value.
-    affinity,          ///< The device of each node.
-    plugin,            ///< A device's library.
-    calibration,       ///< Samples to quantise by.
-    counters,          ///< The time of each step.
-    extension,         ///< A library of operators.
-    gpu_layers,        ///< A SimpleGPU file.
-    new_operator,      ///< The model, and the operator to start a project for.
-    project_folder,    ///< Where that project goes.
-    offload,           ///< The nodes to hand to the model's own framework.
-    offload_python,    ///< The Python that has the framework.
-    offload_timeout,   ///< The seconds that it may take.
-    save,              ///< The file to write.
-    save_as_fp16,      ///< The file to write, with f16 weights.
-    input_data,        ///< The tensors of an inference.
-    load_state,        ///< A saved state.
-    check_data,        ///< The tensors that a check runs on.
-    mapping,           ///< The names that pair the two sides of a check.
-    list_devices,      ///< Look at the devices.
-    list_operators,    ///< Look at the model's operators.
-    list_ports,        ///< Look at its inputs and outputs.
-    list_placement,    ///< Look at its nodes, and where each runs.
-    list_precision,    ///< Look at its layers, and what each computes in.
+    input_shape,      ///< An input and its sizes, as "1,128".
+    inputs,           ///< The tensors to start from.
+    outputs,          ///< The tensors to end with.
+    freeze,           ///< An input, the constant to make of it, and perhaps its type.
+    layout,           ///< The model's layout, and perhaps the input that has it.
+    caller_layout,    ///< The caller's layout, and the model's.
+    mean,             ///< What is subtracted from an input.
+    scale,            ///< What an input is divided by.
+    state,            ///< Pairs of tensors that keep state.
+    stream,           ///< The streaming form of the model.
+    chunk,            ///< The frames in one step.
+    window,           ///< A node, and the frames that it slides over.
+    length,           ///< The frames in the whole stream.
+    device,           ///< Its name.
+    setting,          ///< A device's key, and its value.
+    affinity,         ///< The device of each node.
+    plugin,           ///< A device's library.
+    calibration,      ///< Samples to quantise by.
+    counters,         ///< The time of each step.
+    extension,        ///< A library of operators.
+    gpu_layers,       ///< A SimpleGPU file.
+    new_operator,     ///< The model, and the operator to start a project for.
+    project_folder,   ///< Where that project goes.
+    offload,          ///< The nodes to hand to the model's own framework.
+    offload_python,   ///< The Python that has the framework.
+    offload_timeout,  ///< The seconds that it may take.
+    save,             ///< The file to write.
+    save_as_fp16,     ///< The file to write, with f16 weights.
+    input_data,       ///< The tensors of an inference.
+    load_state,       ///< A saved state.
+    check_data,       ///< The tensors that a check runs on.
+    mapping,          ///< The names that pair the two sides of a check.
+    list_devices,     ///< Look at the devices.
+    list_operators,   ///< Look at the model's operators.
+    list_ports,       ///< Look at its inputs and outputs.
+    list_placement,   ///< Look at its nodes, and where each runs.
+    list_precision,   ///< Look at its layers, and what each computes in.
   };
   using enum Kind;
 

@@ -67,7 +67,8 @@ nb::object exception_for(const Error& error) {
   nb::object exception = errors.attr(class_of(error.kind()))(readable(message));
   nb::list remedies;
   for (const Remedy& remedy : error.remedies()) {
-    remedies.append(errors.attr("Remedy")(py(name_of(remedy.kind)), nb::tuple(py(remedy.values)), readable(to_string(remedy))));
+    remedies.append(
+        errors.attr("Remedy")(py(name_of(remedy.kind)), nb::tuple(py(remedy.values)), readable(to_string(remedy))));
   }
   exception.attr("remedies") = nb::tuple(remedies);
   if (cause.is_valid()) PyException_SetCause(exception.ptr(), cause.release().ptr());

@@ -40,8 +40,8 @@ inline std::string to_string(const Error& error) { return error.what(); }
 namespace detail {
 
 template <class T>
-constexpr bool kHasRemedies =
-    std::is_same_v<T, Remedy> || std::is_same_v<T, Remedy::Kind> || std::is_same_v<T, Hint> || std::is_base_of_v<Error, T>;
+constexpr bool kHasRemedies = std::is_same_v<T, Remedy> || std::is_same_v<T, Remedy::Kind> || std::is_same_v<T, Hint> ||
+                              std::is_base_of_v<Error, T>;
 
 /// Most errors have no remedy, and their many throws should stay small.
 template <class... Args>

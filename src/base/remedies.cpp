@@ -107,7 +107,6 @@ constexpr FrontEnd kOrt = FrontEnd::onnxruntime_drop_in;
 constexpr FrontEnd kOpenVino = FrontEnd::openvino_drop_in;
 constexpr FrontEnd kProvider = FrontEnd::onnxruntime_provider;
 constexpr auto kOwnWordings = std::to_array<OwnWording>({
-    {kOrt, Remedy::input_shape, "SessionOptions.add_free_dimension_override_by_name()"},
     {kOrt, Remedy::device, R"(InferenceSession(providers=[("BrinkExecutionProvider", {"device": "$1"})]))"},
     {kOrt, Remedy::setting, "the provider option $1=$2"},
     {kOrt, Remedy::calibration, "the provider option calibration"},
@@ -117,7 +116,6 @@ constexpr auto kOwnWordings = std::to_array<OwnWording>({
     {kOrt, Remedy::gpu_layers, "SessionOptions.register_custom_ops_library()"},
     {kOrt, Remedy::gpu_layers, R"(SessionOptions.register_custom_ops_library("$1"))"},
     {kOrt, Remedy::input_data, "InferenceSession.run()"},
-    {kOpenVino, Remedy::input_shape, "Model.reshape()"},
     {kOpenVino, Remedy::outputs, "convert_model(output=...)"},
     {kOpenVino, Remedy::outputs, R"(convert_model(output=["$*"]))"},
     {kOpenVino, Remedy::device, R"(Core.compile_model(device_name="$1"))"},

@@ -54,7 +54,8 @@ std::optional<Hint> cutting_hint(const Graph& graph, const std::string& path) {
   });
   const auto after = computed_names(graph, read);
   if (after.empty()) return std::nullopt;
-  return Hint("keep the part after, with {} if need be: {}", Remedy::input_shape, as_command("convert", path, {{Remedy::inputs, after}}));
+  return Hint("keep the part after, with {} if need be: {}", Remedy::input_shape,
+              as_command("convert", path, {{Remedy::inputs, after}}));
 }
 
 /// For a node that brink could run if one of the model's inputs were a constant. Such operands come last.
@@ -65,7 +66,8 @@ std::optional<Hint> freezing_hint(const Graph& graph) {
     for (auto input = node.inputs.rbegin(); input != node.inputs.rend(); ++input) {
       const auto port = std::ranges::find(graph.inputs(), *input, &Port::value);
       if (port == graph.inputs().end()) continue;
-      return Hint("give the input a value: {}", Remedy{Remedy::freeze, {port->name, "VALUE", to_string(graph.element(*input))}});
+      return Hint("give the input a value: {}",
+                  Remedy{Remedy::freeze, {port->name, "VALUE", to_string(graph.element(*input))}});
     }
   }
   return std::nullopt;
@@ -98,14 +100,18 @@ std::vector<Hint> hints_for(const Model& model) {
     return is_operator(node) && !mentions(node, framework->name) && !mentions(node, "offloaded");
   };
   if (framework == nullptr) {
-    hints.emplace_back("offload from the model that this one was made from: {}", as_command("convert", "SOURCE", {offload_all}));
+    hints.emplace_back("offload from the model that this one was made from: {}",
+                       as_command("convert", "SOURCE", {offload_all}));
   } else if (has_node(is_untried)) {
     hints.emplace_back("offload to {}: {}", framework->name, as_command("run", path, {offload_all}));
   }
   if (const auto lacked = std::ranges::find_if(nodes, is_operator); lacked != nodes.end()) {
-    hints.emplace_back("write the operator, from a skeleton: {}", Remedy{Remedy::new_operator, {path, lacked->origin.op}});
-    hints.emplace_back("load a CPU extension that has it: {}", as_command("run", path, {{Remedy::extension, {"EXTENSION.so"}}}));
-    hints.emplace_back("load an OpenCL kernel for it: {}", as_command("run", path, {{Remedy::device, {"GPU"}}, {Remedy::gpu_layers, {"LAYERS.xml"}}}));
+    hints.emplace_back("write the operator, from a skeleton: {}",
+                       Remedy{Remedy::new_operator, {path, lacked->origin.op}});
+    hints.emplace_back("load a CPU extension that has it: {}",
+                       as_command("run", path, {{Remedy::extension, {"EXTENSION.so"}}}));
+    hints.emplace_back("load an OpenCL kernel for it: {}",
+                       as_command("run", path, {{Remedy::device, {"GPU"}}, {Remedy::gpu_layers, {"LAYERS.xml"}}}));
   }
   if (auto cut = cutting_hint(graph, path)) hints.push_back(std::move(*cut));
   return hints;

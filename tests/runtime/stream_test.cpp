@@ -58,7 +58,7 @@ TEST(Stream, GivesWhatIsReadyAndTheRestAtTheEnd) {
   Signal s;
   const StreamingModel form = s.streaming(s.sum(s.x, 3, 1, 1), 2);
   EXPECT_EQ(form.info().outputs[0].delay, 1);
-  EXPECT_EQ(form.model().metadata().at("brink.delay"), R"({"y": 1})");
+  EXPECT_EQ(form.model().metadata().at("brink.delay"), R"({"y":1})");
   Stream stream = stream_of(form);
   EXPECT_TRUE(close(stream.push(signal({1}))[0], signal({})));
   EXPECT_TRUE(close(stream.push(signal({2, 3}))[0], signal({3})));

@@ -8,6 +8,7 @@
 #include "base/errors.h"
 #include "base/files/folder.h"
 #include "base/files/output_file.h"
+#include "base/json/json.h"
 
 namespace brink {
 namespace {
@@ -101,16 +102,22 @@ std::string blocks_csv(const std::vector<Block>& blocks) {
   return csv;
 }
 
+/// The same digits as in the CSV file.
+Json number_json(std::string_view digits) {
+  const auto whole = parse_integer(digits);
+  return whole ? Json(*whole) : Json(parse_real(digits));
+}
+
 std::string blocks_json(const std::vector<Block>& blocks) {
-  std::vector<std::string> objects;
+  Json::Members objects;
   for (const Block& block : blocks) {
-    std::vector<std::string> members;
+    Json::Members members;
     for (const Statistic& one : block.statistics) {
-      members.push_back(format("    {}: {}", json_string(one.key), one.is_number ? one.value : json_string(one.value)));
+      members.emplace_back(one.key, one.is_number ? number_json(one.value) : Json(one.value));
     }
-    objects.push_back(format("  \"{}\": {{\n{}\n  }}", block.json_key, join(members, ",\n")));
+    objects.emplace_back(block.json_key, Json::object(members));
   }
-  return format("{{\n{}\n}}\n", join(objects, ",\n"));
+  return Json::object(objects).text() + '\n';
 }
 
 LayerRow layer_row(const Counter& counter, bool names_device) {
@@ -130,39 +137,65 @@ LayerRow layer_row(const Counter& counter, bool names_device) {
   return row;
 }
 
-/// One CSV block, or one JSON object.
-std::string counters_text(const Benchmark& result, const std::vector<Counter>& counters, bool json) {
-  std::vector<std::string> lines;
+struct LayerTable {
+  std::vector<LayerRow> rows;
   double real_ms = 0;
   double cpu_ms = 0;
+};
+
+LayerTable layer_table(const Benchmark& result, const std::vector<Counter>& counters) {
+  LayerTable table;
   for (const Counter& counter : counters) {
-    const LayerRow row = layer_row(counter, result.device.starts_with("HETERO"));
-    real_ms += row.real_ms;
-    cpu_ms += row.cpu_ms;
-    const auto text = json ? json_string : csv_field;
-    lines.push_back(format(
-        json
-            ? R"({{"name": {}, "status": {}, "node_type": {}, "exec_type": {}, "real_time": {:.6f}, "cpu_time": {:.6f}}})"
-            : "{}{}{}{}{:.6f};{:.6f};\n",
-        text(row.name), text(row.status), text(row.layer_type), text(row.exec_type), row.real_ms, row.cpu_ms));
+    const LayerRow& row = table.rows.emplace_back(layer_row(counter, result.device.starts_with("HETERO")));
+    table.real_ms += row.real_ms;
+    table.cpu_ms += row.cpu_ms;
   }
-  return format(
-      json ? "{{\"nodes\": [\n{}\n], \"total_real_time\": {:.6f}, \"total_cpu_time\": {:.6f}}}"
-           : "layerName;execStatus;layerType;execType;realTime (ms);cpuTime (ms);\n{}Total;;;;{:.6f};{:.6f};\n\n",
-      join(lines, json ? ",\n" : ""), real_ms, cpu_ms);
+  return table;
+}
+
+std::string layers_csv(const LayerTable& table) {
+  std::string csv = "layerName;execStatus;layerType;execType;realTime (ms);cpuTime (ms);\n";
+  for (const LayerRow& row : table.rows) {
+    csv += format("{}{}{}{}{:.6f};{:.6f};\n", csv_field(row.name), csv_field(row.status), csv_field(row.layer_type),
+                  csv_field(row.exec_type), row.real_ms, row.cpu_ms);
+  }
+  return csv + format("Total;;;;{:.6f};{:.6f};\n\n", table.real_ms, table.cpu_ms);
+}
+
+Json layers_json(const LayerTable& table) {
+  const auto time = [](double milliseconds) { return number_json(format("{:.6f}", milliseconds)); };
+  std::vector<Json> nodes;
+  for (const LayerRow& row : table.rows) {
+    nodes.push_back(Json::object({{"name", row.name},
+                                  {"status", row.status},
+                                  {"node_type", row.layer_type},
+                                  {"exec_type", row.exec_type},
+                                  {"real_time", time(row.real_ms)},
+                                  {"cpu_time", time(row.cpu_ms)}}));
+  }
+  return Json::object(
+      {{"nodes", nodes}, {"total_real_time", time(table.real_ms)}, {"total_cpu_time", time(table.cpu_ms)}});
 }
 
 std::string counters_file(const Benchmark& result, const StatisticsOptions& wanted) {
   require_counters(result, "a report of counters");
   if (wanted.counters == StatisticsOptions::Counters::average) {
-    const std::string mean = counters_text(result, result.counters, wanted.json);
-    return wanted.json ? format("{{\"report_type\": \"average\", \"avg_performance\": {}}}\n", mean) : mean;
+    const LayerTable mean = layer_table(result, result.counters);
+    if (!wanted.json) return layers_csv(mean);
+    return Json::object({{"report_type", "average"}, {"avg_performance", layers_json(mean)}}).text() + '\n';
   }
-  std::vector<std::string> blocks;
-  for (const auto& counters : result.counters_by_request)
-    blocks.push_back(counters_text(result, counters, wanted.json));
-  if (!wanted.json) return join(blocks, "");
-  return format("{{\"report_type\": \"detailed\", \"detailed_performance\": [{}]}}\n", join(blocks, ",\n"));
+  std::string csv;
+  std::vector<Json> objects;
+  for (const auto& counters : result.counters_by_request) {
+    const LayerTable table = layer_table(result, counters);
+    if (wanted.json) {
+      objects.push_back(layers_json(table));
+    } else {
+      csv += layers_csv(table);
+    }
+  }
+  if (!wanted.json) return csv;
+  return Json::object({{"report_type", "detailed"}, {"detailed_performance", objects}}).text() + '\n';
 }
 
 }  // namespace

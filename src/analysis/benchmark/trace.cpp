@@ -1,51 +1,64 @@
 // Chrome's Trace Event format.
 #include "analysis/benchmark/wording.h"
-#include "analysis/report/escaping.h"
 #include "base/files/output_file.h"
+#include "base/json/json.h"
 #include "base/text.h"
 
 namespace brink {
 namespace {
 
 /// All that an event says of a step, but when and where it ran.
-std::string step_members(const Counter& counter) {
-  std::vector<std::string> origins;
-  for (const std::string& origin : counter.origins) origins.push_back(json_string(origin));
-  return format(R"("name":{},"cat":{},"args":{{"op":{},"device":{},"kernel":{},"precision":"{}","origins":[{}]}})",
-                json_string(counter.name), json_string(counter.op), json_string(counter.op),
-                json_string(counter.device), json_string(counter.kernel), counter.precision.value(),
-                join(origins, ","));
+Json::Members step_members(const Counter& counter) {
+  const Json args = Json::object({{"op", counter.op},
+                                  {"device", counter.device},
+                                  {"kernel", counter.kernel},
+                                  {"precision", to_string(counter.precision.value())},
+                                  {"origins", counter.origins}});
+  return {{"name", counter.name}, {"cat", counter.op}, {"args", args}};
+}
+
+/// Names the process or a thread.
+Json naming_event(const char* what, int thread, const std::string& name) {
+  return Json::object(
+      {{"name", what}, {"ph", "M"}, {"pid", 1}, {"tid", thread}, {"args", Json::object({{"name", name}})}});
+}
+
+Json span_event(int thread, std::int64_t start_ns, std::int64_t duration_ns, const Json::Members& about) {
+  Json::Members members{{"pid", 1},
+                        {"ph", "X"},
+                        {"tid", thread},
+                        {"ts", static_cast<double>(start_ns) / 1000},
+                        {"dur", static_cast<double>(duration_ns) / 1000}};
+  members.insert(members.end(), about.begin(), about.end());
+  return Json::object(members);
 }
 
 }  // namespace
 
 void Benchmark::save_trace(const std::string& path) const {
   require_counters(*this, "a trace");
-  std::vector<std::string> steps;
+  std::vector<Json::Members> steps;
   for (const Counter& counter : counters) {
     if (is_executed(counter)) steps.push_back(step_members(counter));
   }
 
+  // Event by event, since a whole document would take many times the file's size in memory.
   OutputFile file(path);
-  file.write(format(R"({{"displayTimeUnit":"ms","traceEvents":[{{"name":"process_name","ph":"M","pid":1,"tid":0,)"
-                    R"("args":{{"name":{}}}}})",
-                    json_string(format("{} on {}", topology_of(*this), device))));
-  const auto add_event = [&](std::string_view members) { file.write(format(",\n{{\"pid\":1,{}}}", members)); };
+  file.write(R"({"displayTimeUnit":"ms","traceEvents":[)");
+  file.write(naming_event("process_name", 0, format("{} on {}", topology_of(*this), device)).compact());
+  const auto add_event = [&](const Json& event) { file.write(",\n" + event.compact()); };
   for (int request = 0; request < options.requests; ++request) {
-    add_event(format(R"("name":"thread_name","ph":"M","tid":{0},"args":{{"name":"request {0}"}})", request));
+    add_event(naming_event("thread_name", request, format("request {}", request)));
   }
+  const Json::Members whole{{"name", "inference"}, {"cat", "inference"}};
   for (const Inference& inference : timeline) {
     // In whole nanoseconds, so that rounding makes no two steps overlap.
     const auto nanoseconds = [](double microseconds) { return static_cast<std::int64_t>(microseconds * 1000); };
-    const auto add_span = [&](std::string_view members, std::int64_t start, std::int64_t duration) {
-      add_event(format(R"("ph":"X","tid":{},"ts":{}.{:03},"dur":{}.{:03},{})", inference.request, start / 1000,
-                       start % 1000, duration / 1000, duration % 1000, members));
-    };
     std::int64_t now = nanoseconds(inference.start_us);
-    add_span(R"("name":"inference","cat":"inference")", now, nanoseconds(inference.duration_us));
+    add_event(span_event(inference.request, now, nanoseconds(inference.duration_us), whole));
     for (size_t step = 0; step < inference.step_us.size(); ++step) {
       const std::int64_t duration = nanoseconds(inference.step_us[step]);
-      if (duration > 0) add_span(steps.at(step), now, duration);
+      if (duration > 0) add_event(span_event(inference.request, now, duration, steps.at(step)));
       now += duration;
     }
   }

@@ -3,8 +3,6 @@
 #include <array>
 #include <bit>
 
-#include "base/text.h"
-
 namespace brink {
 namespace {
 
@@ -34,19 +32,6 @@ std::string printable_text(std::string_view bytes) {
     bytes.remove_prefix(length == 0 ? 1 : length);
   }
   return text;
-}
-
-std::string json_string(std::string_view bytes) {
-  std::string json = "\"";
-  for (const char byte : printable_text(bytes)) {
-    if (byte == '"' || byte == '\\') json += '\\';
-    if (byte == '<' || byte == '>' || byte == '\t' || byte == '\n') {
-      json += format("\\u{:04x}", int{byte});
-    } else {
-      json += byte;
-    }
-  }
-  return json + '"';
 }
 
 }  // namespace brink

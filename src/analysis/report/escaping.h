@@ -3,12 +3,10 @@
 #include <string>
 #include <string_view>
 
-// A model's names are any bytes. These make them safe to put in a document.
+// A model's names are any bytes. This makes them safe to put in a document.
 namespace brink {
 
 /// Valid UTF-8 without control characters: U+FFFD stands for each byte that is neither, but for a tab or a line feed.
 std::string printable_text(std::string_view bytes);
-/// printable_text() as a JSON string, which can also stand inside an HTML script element.
-std::string json_string(std::string_view bytes);
 
 }  // namespace brink

@@ -5,6 +5,7 @@
 #include "analysis/report/escaping.h"
 #include "base/errors.h"
 #include "base/files/output_file.h"
+#include "base/json/json.h"
 
 namespace brink {
 namespace {
@@ -20,28 +21,30 @@ constexpr std::string_view kPageScript =
     ;
 
 template <class Items, class ToJson>
-std::string json_list(const Items& items, const ToJson& to_json) {
-  std::string json;
-  for (const auto& item : items) json += (json.empty() ? "" : ",") + to_json(item);
-  return "[" + json + "]";
+Json json_list(const Items& items, const ToJson& to_json) {
+  std::vector<Json> list;
+  for (const auto& item : items) list.emplace_back(to_json(item));
+  return list;
 }
 
-std::string cell_json(const Report::Cell& cell) {
-  if (const auto* text = std::get_if<std::string>(&cell)) return json_string(*text);
+Json cell_json(const Report::Cell& cell) {
+  if (const auto* text = std::get_if<std::string>(&cell)) return printable_text(*text);
   const auto* number = std::get_if<double>(&cell);
-  if (number == nullptr) return "null";
-  if (std::isfinite(*number)) return format("{:.9g}", *number);
-  return format(R"({{"number":"{}"}})", std::isnan(*number) ? "NaN" : *number > 0 ? "Infinity" : "-Infinity");
+  if (number == nullptr) return {};
+  if (std::isfinite(*number)) return *number;
+  return Json::object({{"number", std::isnan(*number) ? "NaN" : *number > 0 ? "Infinity" : "-Infinity"}});
 }
 
-std::string column_json(const Report::Column& column) {
+Json column_json(const Report::Column& column) {
   using enum Report::Column::Worse;
   const char* worse = column.worse == higher ? "higher" : column.worse == lower ? "lower" : "neither";
-  return format(R"({{"title":{},"worse":"{}","logarithmic":{},"limit":{}}})", json_string(column.title), worse,
-                column.logarithmic, column.limit ? cell_json(*column.limit) : "null");
+  return Json::object({{"title", printable_text(column.title)},
+                       {"worse", worse},
+                       {"logarithmic", column.logarithmic},
+                       {"limit", column.limit ? cell_json(*column.limit) : Json()}});
 }
 
-std::string row_json(const Report& report, const Report::Row& row) {
+Json row_json(const Report& report, const Report::Row& row) {
   if (row.cells.size() > report.columns.size()) {
     throw InvalidArgument("the report's row '{}' has {} cells for {} columns", row.name, row.cells.size(),
                           report.columns.size());
@@ -51,20 +54,24 @@ std::string row_json(const Report& report, const Report::Row& row) {
     throw InvalidArgument("the report's row '{}' is fed by row {}, but there are {}", row.name, input,
                           report.rows.size());
   }
-  return format(
-      "\n"
-      R"({{"name":{},"op":{},"cells":{},"inputs":{},"alert":{},"tableOnly":{}}})",
-      json_string(row.name), json_string(row.op), json_list(row.cells, cell_json), row.inputs, json_string(row.alert),
-      row.table_only);
+  return Json::object({{"name", printable_text(row.name)},
+                       {"op", printable_text(row.op)},
+                       {"cells", json_list(row.cells, cell_json)},
+                       {"inputs", row.inputs},
+                       {"alert", printable_text(row.alert)},
+                       {"tableOnly", row.table_only}});
 }
 
-std::string report_json(const Report& report) {
+Json report_json(const Report& report) {
   const auto fact_json = [](const auto& fact) {
-    return format("[{},{}]", json_string(fact.first), json_string(fact.second));
+    return std::vector{printable_text(fact.first), printable_text(fact.second)};
   };
-  return format(R"({{"title":{},"summary":{},"facts":{},"columns":{},"rows":{}}})", json_string(report.title),
-                json_string(report.summary), json_list(report.facts, fact_json), json_list(report.columns, column_json),
-                json_list(report.rows, [&](const Report::Row& row) { return row_json(report, row); }));
+  return Json::object(
+      {{"title", printable_text(report.title)},
+       {"summary", printable_text(report.summary)},
+       {"facts", json_list(report.facts, fact_json)},
+       {"columns", json_list(report.columns, column_json)},
+       {"rows", json_list(report.rows, [&](const Report::Row& row) { return row_json(report, row); })}});
 }
 
 }  // namespace
@@ -76,7 +83,7 @@ std::string Report::html() const {
   };
   fill("{{style}}", kPageStyle);
   fill("{{script}}", kPageScript);
-  fill("{{report}}", report_json(*this));  // Last, since it may hold anything.
+  fill("{{report}}", report_json(*this).for_html());  // Last, since it may hold anything.
   return page;
 }
 

@@ -8,7 +8,8 @@ namespace {
 void collect_unsupported(const Graph& graph, std::vector<UnsupportedNode>& found) {
   for (const Node& node : graph.nodes()) {
     if (const auto* opaque = node.op.as<Opaque>(); opaque != nullptr && !opaque->blocked) {
-      found.push_back({node.origins.empty() ? Origin{"", opaque->type} : node.origins.front(), opaque->reason, opaque->remedies});
+      found.push_back(
+          {node.origins.empty() ? Origin{"", opaque->type} : node.origins.front(), opaque->reason, opaque->remedies});
     }
     for (const Graph* body : bodies_of(node.op)) collect_unsupported(*body, found);
   }
@@ -50,9 +51,10 @@ void refuse(std::span<const UnsupportedNode> nodes, std::span<const Hint> hints)
     lines.text +=
         format("\n  {} ({} {}): {}", kind.first, names.size() == 1 ? "node" : "nodes", quoted_list(names), kind.second);
   }
-  const Hint cut("cut the model before {} with {}, or after with {}", nodes.size() == 1 ? "it" : "them", Remedy::outputs, Remedy::inputs);
-  throw Unsupported("{} {} not supported:{}\n  hint: {}", nodes.size(), nodes.size() == 1 ? "node is" : "nodes are", lines,
-                    hints.empty() ? cut : join(hints, "\n  hint: "));
+  const Hint cut("cut the model before {} with {}, or after with {}", nodes.size() == 1 ? "it" : "them",
+                 Remedy::outputs, Remedy::inputs);
+  throw Unsupported("{} {} not supported:{}\n  hint: {}", nodes.size(), nodes.size() == 1 ? "node is" : "nodes are",
+                    lines, hints.empty() ? cut : join(hints, "\n  hint: "));
 }
 
 }  // namespace brink::ops

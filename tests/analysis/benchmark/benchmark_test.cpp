@@ -88,7 +88,6 @@ TEST(Reports, TakeAnyBytesAsText) {
   for (const std::string bytes : {"\x1B", "\xC0\x80", "\xED\xA0\x80", "\xE2\x82"}) {
     EXPECT_EQ(printable_text(bytes), join(std::vector<std::string>(bytes.size(), "\xEF\xBF\xBD"), ""));
   }
-  EXPECT_EQ(json_string("</a>\"\\\n"), R"("\u003c/a\u003e\"\\\u000a")");
 }
 
 }  // namespace

@@ -6,12 +6,13 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
-namespace brink::cli {
+namespace brink {
 
-/// A JSON value to print. Values convert to it, so that a document reads like what it prints.
+/// A JSON value to write. Values convert to it, so that code reads like the document that it makes.
 // NOLINTBEGIN(google-explicit-constructor)
 class Json {
  public:
@@ -25,8 +26,10 @@ class Json {
   Json(T value) : Json(static_cast<std::int64_t>(value)) {}
   /// NaN and infinity become null.
   Json(double value);
-  Json(const std::string& text);
-  Json(const char* text) : Json(std::string(text)) {}
+  /// U+FFFD stands for bytes that are not UTF-8.
+  Json(std::string_view text);
+  Json(const std::string& text) : Json(std::string_view(text)) {}
+  Json(const char* text) : Json(std::string_view(text)) {}
   Json(const std::vector<Json>& items);
   template <class T>
   Json(const std::vector<T>& items) : Json(std::vector<Json>(items.begin(), items.end())) {}
@@ -35,8 +38,12 @@ class Json {
   /// The members keep their order.
   static Json object(const Members& members);
 
+  /// Indented, for people too.
   std::string text() const;
-  void print() const;
+  /// On one line.
+  std::string compact() const;
+  /// On one line and without angle brackets, so that it can stand inside an HTML script element.
+  std::string for_html() const;
 
  private:
   struct Value;
@@ -47,4 +54,4 @@ class Json {
 /// Reads an object of objects, whose values are strings, numbers or truths. Throws InvalidArgument.
 std::map<std::string, std::map<std::string, std::string>> parse_sections(std::string_view json);
 
-}  // namespace brink::cli
+}  // namespace brink

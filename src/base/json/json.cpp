@@ -1,12 +1,11 @@
-// The one file that compiles nlohmann's JSON library.
-#include "json.h"
+// The one file that compiles nlohmann's JSON library, in a folder of its own so that no other waits for it.
+#include "base/json/json.h"
 
 #include <nlohmann/json.hpp>
 
 #include "base/errors.h"
-#include "console.h"
 
-namespace brink::cli {
+namespace brink {
 
 using Document = nlohmann::ordered_json;
 
@@ -18,7 +17,7 @@ Json::Json() : value_(std::make_shared<Value>()) {}
 Json::Json(bool value) : Json() { value_->document = value; }
 Json::Json(std::int64_t value) : Json() { value_->document = value; }
 Json::Json(double value) : Json() { value_->document = value; }
-Json::Json(const std::string& text) : Json() { value_->document = text; }
+Json::Json(std::string_view text) : Json() { value_->document = text; }
 
 Json::Json(const std::vector<Json>& items) : Json() {
   value_->document = Document::array();
@@ -32,17 +31,19 @@ Json Json::object(const Members& members) {
   return result;
 }
 
-std::string Json::text() const {
-  // A name in a model need not be valid UTF-8.
-  return value_->document.dump(2, ' ', false, Document::error_handler_t::replace);
+std::string Json::text() const { return value_->document.dump(2, ' ', false, Document::error_handler_t::replace); }
+std::string Json::compact() const { return value_->document.dump(-1, ' ', false, Document::error_handler_t::replace); }
+
+std::string Json::for_html() const {
+  // Only a string can hold an angle bracket.
+  std::string safe;
+  for (const char c : compact()) safe += c == '<' ? "\\u003c" : c == '>' ? "\\u003e" : std::string_view(&c, 1);
+  return safe;
 }
 
-void Json::print() const { write_result(text()); }
-
 std::map<std::string, std::map<std::string, std::string>> parse_sections(std::string_view json) {
-  constexpr std::string_view kHint = R"(hint: expected JSON such as {"CPU": {"NUM_STREAMS": "3"}})";
   const auto refuse_nesting = [&](int depth, Document::parse_event_t, Document&) {
-    if (depth > 2) throw InvalidArgument("a setting holds a list or an object\n  {}", kHint);
+    if (depth > 2) throw InvalidArgument("a setting holds a list or an object");
     return true;
   };
   Document document;
@@ -50,12 +51,12 @@ std::map<std::string, std::map<std::string, std::string>> parse_sections(std::st
     document = Document::parse(json.begin(), json.end(), refuse_nesting, true, true);
   } catch (const Document::exception& error) {
     const std::string_view cause = error.what();
-    throw InvalidArgument("{}\n  {}", cause.substr(cause.find(' ') + 1), kHint);
+    throw InvalidArgument("{}", cause.substr(cause.find(' ') + 1));
   }
-  if (!document.is_object()) throw InvalidArgument("it does not hold an object\n  {}", kHint);
+  if (!document.is_object()) throw InvalidArgument("it does not hold an object");
   std::map<std::string, std::map<std::string, std::string>> sections;
   for (const auto& [name, section] : document.items()) {
-    if (!section.is_object()) throw InvalidArgument("'{}' does not hold an object\n  {}", name, kHint);
+    if (!section.is_object()) throw InvalidArgument("'{}' does not hold an object", name);
     for (const auto& [key, value] : section.items()) {
       sections[name][key] = value.is_string() ? value.get<std::string>() : value.dump();
     }
@@ -63,4 +64,4 @@ std::map<std::string, std::map<std::string, std::string>> parse_sections(std::st
   return sections;
 }
 
-}  // namespace brink::cli
+}  // namespace brink
