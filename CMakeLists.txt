@@ -16,7 +16,7 @@ include(cmake/Layers.cmake)
 
 # A layer may include only the layers that it uses, directly or through them.
 brink_layer(base USES brink_fmt brink_json brink_xxhash Threads::Threads ${CMAKE_DL_LIBS})
-brink_layer(kernels HOT USES brink_base brink_highway)
+brink_layer(kernels HOT USES brink_base brink_cpuinfo brink_highway)
 brink_layer(ops USES brink_base brink_gemmlowp)
 brink_layer(graph USES brink_ops)
 brink_layer(formats USES brink_graph brink_protozero brink_flatbuffers brink_pugixml)

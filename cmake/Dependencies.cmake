@@ -34,6 +34,8 @@ find_package(Threads REQUIRED)
 brink_dependency(fmt HEADER fmt/core.h PACKAGE libfmt-dev)
 brink_dependency(xxhash HEADER xxhash.h PACKAGE libxxhash-dev)
 brink_dependency(highway HEADER hwy/highway.h PACKAGE libhwy-dev)
+# Debian has it only as a shared library.
+brink_dependency(cpuinfo HEADER cpuinfo.h LIBRARY cpuinfo SHARED PACKAGE libcpuinfo-dev)
 brink_dependency(gemmlowp HEADER gemmlowp/fixedpoint/fixedpoint.h PACKAGE libgemmlowp-dev)
 brink_dependency(protozero HEADER protozero/pbf_reader.hpp PACKAGE libprotozero-dev)
 brink_dependency(flatbuffers HEADER flatbuffers/flatbuffers.h PACKAGE libflatbuffers-dev)

@@ -10,8 +10,10 @@ set_target_properties(brink_library PROPERTIES OUTPUT_NAME brink EXPORT_NAME bri
 target_compile_features(brink_library INTERFACE cxx_std_20)
 target_include_directories(brink_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(brink_library INTERFACE $<BUILD_INTERFACE:${BRINK_pugixml_LIBRARY}>
-                                              $<INSTALL_INTERFACE:pugixml::pugixml> Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(brink_library INTERFACE
+                      $<BUILD_INTERFACE:${BRINK_cpuinfo_LIBRARY}> $<INSTALL_INTERFACE:cpuinfo::cpuinfo>
+                      $<BUILD_INTERFACE:${BRINK_pugixml_LIBRARY}> $<INSTALL_INTERFACE:pugixml::pugixml>
+                      Threads::Threads ${CMAKE_DL_LIBS})
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
@@ -40,6 +42,6 @@ set(CPACK_PACKAGE_DESCRIPTION "The brink command, and the static library and hea
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libpugixml-dev)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcpuinfo-dev, libpugixml-dev")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS ocl-icd-libopencl1)
 include(CPack)

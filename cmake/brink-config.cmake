@@ -1,10 +1,11 @@
 # find_package(brink) reads this, and gets the target brink::brink.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
+find_package(cpuinfo CONFIG QUIET)
 find_package(pugixml 1.11 CONFIG QUIET)
-if(NOT pugixml_FOUND)
+if(NOT cpuinfo_FOUND OR NOT pugixml_FOUND)
   set(brink_FOUND FALSE)
-  set(brink_NOT_FOUND_MESSAGE "brink needs pugixml. On Debian: apt-get install libpugixml-dev")
+  set(brink_NOT_FOUND_MESSAGE "brink needs cpuinfo and pugixml. On Debian: apt-get install libcpuinfo-dev libpugixml-dev")
   return()
 endif()
 include(${CMAKE_CURRENT_LIST_DIR}/brink-targets.cmake)

@@ -1,12 +1,11 @@
 #include "kernels/isa.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 
 #include "base/errors.h"
+#include "kernels/processor.h"
 #include "kernels/targets.h"
 
 #if HWY_ARCH_X86
@@ -22,7 +21,7 @@ constexpr std::array<std::string_view, 8> kNames{"scalar", "sse4",      "neon", 
                                                  "avx2",   "avx2_vnni", "avx512", "avx512_vnni"};
 
 #if HWY_ARCH_X86
-/// Compilers of this age have no name for it in __builtin_cpu_supports.
+/// Neither __builtin_cpu_supports nor cpuinfo has a name for it in Debian 12.
 bool has_avx_vnni() {
   unsigned eax = 0;
   unsigned unused = 0;
@@ -34,6 +33,7 @@ bool has_avx_vnni() {
 
 std::string to_string(Isa isa) { return std::string(kNames[static_cast<size_t>(isa)]); }
 
+// The processor itself is asked, and not cpuinfo, which knows no feature where /proc or /sys is missing.
 std::vector<Isa> supported_isas() {
   std::vector<Isa> isas;
   if ((HWY_TARGETS & (HWY_SCALAR | HWY_EMU128)) != 0) isas.push_back(Isa::scalar);
@@ -76,7 +76,7 @@ int64_t lanes(Isa isa) {
 
 int64_t level2_cache_bytes() {
   static const int64_t bytes = [] {
-    const int64_t reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    const int64_t reported = processor().level2_bytes;
     return reported > 0 ? std::clamp<int64_t>(reported, 256 << 10, 2 << 20) : 512 << 10;
   }();
   return bytes;

@@ -76,7 +76,7 @@ def test_the_wheel(tmp_path, job):
     assert_tool_works("venv/bin/brink", tmp_path, job)
 
     (module,) = tmp_path.glob("venv/lib/*/site-packages/brink/_core*.so")
-    assert libraries_of(tmp_path, module) == {}
+    assert libraries_of(tmp_path, module) == {"libcpuinfo.so.0": module.resolve().with_name("libcpuinfo.so.0")}
     loaded = libraries_of(tmp_path, "venv/bin/brink")
     assert any(name.startswith("libsndfile") for name in loaded)
     assert set(loaded.values()) == set((tmp_path / "venv/libexec/brink").resolve().iterdir())
@@ -85,6 +85,7 @@ def test_the_wheel(tmp_path, job):
     credited = dict(re.findall(r"^(\S+): its notice is (\S+),", (notices / "README").read_text(), re.M))
     assert set(credited) == set(loaded)
     assert all((notices / name).stat().st_size > 0 for name in [*credited.values(), "LGPL-2.1", "libpng-dev"])
+    assert all((notices / name).stat().st_size > 0 for name in ["libcpuinfo0", "libxxhash-dev", "nlohmann-json3-dev"])
 
     run(tmp_path, "venv/bin/pip", "install", "--quiet", "--no-compile", "--no-deps", "--target", "elsewhere", wheel)
     loaded = libraries_of(tmp_path, "elsewhere/bin/brink")
@@ -105,7 +106,7 @@ def test_find_package_after_the_folder_has_moved(tmp_path, job):
 def test_the_deb_and_pkg_config(tmp_path, job):
     package = newest("brink_*.deb")
     depends = run(tmp_path, "dpkg-deb", "--field", package, "Depends")
-    assert all(name in depends for name in ["libstdc++6", "libexif", "libsndfile", "libzip"])
+    assert all(name in depends for name in ["libstdc++6", "libcpuinfo", "libexif", "libsndfile", "libzip"])
     run(tmp_path, "dpkg-deb", "--extract", package, "root")
     assert_tool_works("root/usr/bin/brink", tmp_path, job)
     (tmp_path / "main.cpp").write_text(snippet("cpp"))
