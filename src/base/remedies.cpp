@@ -98,7 +98,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Remedy::mapping, "--mapping", "brink.check(mapping=...)", "CheckSide::mapping"},
     {Remedy::list_devices, "`brink devices`", "brink.available_devices()", "available_devices()"},
     {Remedy::list_operators, "`brink inspect`", "Model.operator_counts", "Model::operator_counts()"},
-    {Remedy::list_ports, "`brink inspect`", "repr() of the Model", "Model::inputs() with Model::outputs()"},
+    {Remedy::list_ports, "`brink inspect`", "Model.inputs", "Model::inputs()"},
     {Remedy::list_placement, "\"placement\" in `brink inspect --json`", "Model.placement()", "query_placement()"},
     {Remedy::list_precision, "`brink inspect -d CPU`", "Model.precision()", "precision_report()"},
 });

@@ -1,6 +1,7 @@
 // Runs the C++ snippets of the manual. tests/python/runtime checks that each stands here word for word.
 #include <filesystem>
 
+#include "ops/layers/conv.h"
 #include "ops/reduction/cumsum.h"
 #include "runtime/models.h"
 
@@ -78,6 +79,30 @@ TEST_F(Manual, RunsAModel) {
   EXPECT_EQ(
       message,
       "classifier.onnx: there is no input 'imgae'; the model's inputs are 'image'\n  hint: did you mean 'image'?");
+}
+
+TEST_F(Manual, FollowsARemedy) {
+  Graph graph;
+  Builder b(graph);
+  const ValueId x = graph.add_input("x", {ElementType::f32, {1, 1, Dim::symbol("time")}});
+  ops::Window window = ops::Window::of({4});
+  window.strides = {4};
+  graph.add_output("y", b.emit(ops::Conv{window}, {x, b.constant(floats({1, 1, 4}, {1, 2, 3, 4}))}));
+  model_of(graph).save("strided.onnx");
+
+  std::string message;
+  std::vector<std::string> chunks;
+  try {
+    const brink::StreamingModel form(brink::Model::read("strided.onnx"), {.axes = {{"", 2}}, .chunk = 6});
+  } catch (const brink::Error& error) {
+    message = error.what();
+    for (const brink::Remedy& remedy : error.remedies()) {
+      if (remedy.kind == brink::Remedy::chunk) chunks.push_back(remedy.values.at(0));  // "4" and "8"
+    }
+  }
+  EXPECT_TRUE(message.ends_with("the nearest that fit are StreamOptions::chunk = 4 and StreamOptions::chunk = 8"))
+      << message;
+  EXPECT_EQ(chunks, (std::vector<std::string>{"4", "8"}));
 }
 
 TEST_F(Manual, ChangesAModel) {

@@ -128,6 +128,7 @@ def test_a_quantised_model_needs_no_frames(open_session, brink):
     ("options", "message"),
     [
         ({"device": "NPU"}, "NPU"),
+        ({"device": "MYRIAD"}, "hint: the provider option device=VPU_SIM imitates"),
         ({"tensor_bits": "16"}, "tensor_bits"),
         ({"device": "DSP_SIM", "tensor_bits": "12"}, r"one of \[8,16\]"),
         ({"device": "DSP_SIM"}, "set the provider option calibration_frames"),
