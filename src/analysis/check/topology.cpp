@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "base/half.h"
+#include "base/hash.h"
 #include "formats/common/encoding/transposed_name.h"
 #include "graph/operators/control_flow.h"
 #include "ops/elementwise/unary.h"
@@ -96,8 +97,7 @@ class Topology::Reader {
       Entry leaf;
       if (const Tensor* constant = frame.graph->constant(value)) {
         leaf.is_constant = true;
-        leaf.fingerprint =
-            std::hash<std::string_view>()({reinterpret_cast<const char*>(constant->data()), constant->size_bytes()});
+        leaf.fingerprint = hash_bytes({reinterpret_cast<const char*>(constant->data()), constant->size_bytes()}).low;
         const size_t bytes =
             is_float(constant->type()) || constant->type() == ElementType::boolean ? 0 : size_of(constant->type());
         leaf.weights = bytes == 1 ? Precision::int8 : bytes == 2 ? Precision::int16 : Precision::full;

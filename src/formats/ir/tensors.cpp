@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/half.h"
+#include "base/hash.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "formats/ir/element_types.h"
@@ -155,7 +156,7 @@ Tensor WeightsReader::read(const Layer& constant) const {
 
 Attributes WeightsWriter::place(const Tensor& tensor) {
   const std::string_view bytes = bytes_of(tensor);
-  const size_t hash = std::hash<std::string_view>()(bytes);
+  const Hash128 hash = hash_bytes(bytes);
   // The lists of axes and sizes that make up most constants are not worth a cache line each.
   const size_t alignment = bytes.size() >= kAlignment ? kAlignment : sizeof(int64_t);
   const auto [first, last] = by_hash_.equal_range(hash);
@@ -165,7 +166,7 @@ Attributes WeightsWriter::place(const Tensor& tensor) {
     same = by_hash_.emplace(hash, placed_.size());
     placed_.push_back({tensor, (end_ + alignment - 1) / alignment * alignment});
     end_ = placed_.back().offset + bytes.size();
-    digest_ = (digest_ ^ hash) * 0x9E3779B97F4A7C15 + end_;
+    digest_ = hash_bytes(format("{} {} {}", digest_, hash, end_));
   }
   return {{"element_type", type_text(tensor.type())},
           {"shape", tensor.shape()},
@@ -173,7 +174,7 @@ Attributes WeightsWriter::place(const Tensor& tensor) {
           {"size", bytes.size()}};
 }
 
-std::string WeightsWriter::stamp() const { return format("{:0{}x}", digest_, kStampDigits); }
+std::string WeightsWriter::stamp() const { return to_string(digest_).substr(0, kStampDigits); }
 
 void WeightsWriter::write(OutputFile& file) const {
   for (const Placed& placed : placed_) {

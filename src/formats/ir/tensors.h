@@ -1,8 +1,9 @@
 #pragma once
 
-#include <unordered_map>
+#include <map>
 
 #include "base/files/mapped_file.h"
+#include "base/hash.h"
 #include "formats/ir/model.h"
 
 // The .bin file. One that brink wrote ends with a stamp of its contents, which the .xml repeats: no two files can be
@@ -39,9 +40,9 @@ class WeightsWriter {
   };
 
   std::vector<Placed> placed_;
-  std::unordered_multimap<size_t, size_t> by_hash_;
+  std::multimap<Hash128, size_t> by_hash_;
   size_t end_ = 0;
-  std::uint64_t digest_ = 0;
+  Hash128 digest_;
 };
 
 }  // namespace brink::formats::ir

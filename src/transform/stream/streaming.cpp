@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/errors.h"
+#include "base/json/json.h"
 #include "graph/liveness.h"
 #include "graph/operators/opaque.h"
 #include "graph/rewrite.h"
@@ -217,19 +218,10 @@ int64_t periods_in(std::optional<int64_t> chunk, int64_t period) {
       *chunk, period, above > period ? format(" are --chunk {} and", above - period) : "s is", above);
 }
 
-std::string json_string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : text) {
-    const bool is_special = c == '"' || c == '\\' || static_cast<unsigned char>(c) < 0x20;
-    quoted += is_special ? format("\\u{:04x}", static_cast<int>(c)) : std::string(1, c);
-  }
-  return quoted + '"';
-}
-
 std::string delays_as_json(const std::vector<StreamPort>& outputs) {
-  std::vector<std::string> entries;
-  for (const StreamPort& output : outputs) entries.push_back(format("{}: {}", json_string(output.name), output.delay));
-  return "{" + join(entries, ", ") + "}";
+  Json::Members delays;
+  for (const StreamPort& output : outputs) delays.emplace_back(output.name, output.delay);
+  return Json::object(delays).compact();
 }
 
 /// Less the nodes and states that no output depends on.

@@ -3,6 +3,7 @@
 #include "base/errors.h"
 #include "base/files/model_pair.h"
 #include "base/files/output_file.h"
+#include "base/hash.h"
 #include "base/memory.h"
 #include "formats/onnx/external_files.h"
 #include "formats/onnx/tensors.h"
@@ -40,11 +41,9 @@ std::string_view elements_of(const Weight& weight) {
 }
 
 std::uint64_t digest_of(const std::vector<Weight>& weights) {
-  std::uint64_t digest = 0;
-  for (const Weight& weight : weights) {
-    digest = (digest ^ std::hash<std::string_view>()(elements_of(weight))) * 0x9E3779B97F4A7C15 + 1;
-  }
-  return digest;
+  std::string hashes;
+  for (const Weight& weight : weights) hashes += to_string(hash_bytes(elements_of(weight)));
+  return hash_bytes(hashes).low;  // The stamp has 64 bits.
 }
 
 std::vector<std::string> write_with_external_data(const std::string& path, Encoder model, Encoder graph,
