@@ -40,8 +40,8 @@ Tensor shaped_as(const Tensor& given, const TensorType& type, bool has_state) {
   if (compatible(batched, type.shape)) return given.reshaped(batched);
   throw InvalidArgument(
       "has the shape {}, where the model takes {}\n  hint: an array of samples has one more axis in front, which may "
-      "stand in for a batch axis of 1; --input_shape and --layout change the model{}",
-      given.shape(), type,
+      "stand in for a batch axis of 1; {} and {} change the model{}",
+      given.shape(), type, Remedy::input_shape, Remedy::layout,
       has_state ? "\n  hint: with state, each sample is one step; or quantise the whole model first, and stream that"
                 : "");
 }
@@ -132,7 +132,7 @@ void CheckedSamples::each_named(std::string_view stage, const NamedVisit& visit)
       try {
         sample.inputs[i] = fitted(sample.inputs[i], inputs_[i].second, has_state_);
       } catch (const Error& error) {
-        throw InvalidArgument("{}: input '{}' {}", name, inputs_[i].first, error.what());
+        throw InvalidArgument("{}: input '{}' {}", name, inputs_[i].first, error);
       }
     }
     try {

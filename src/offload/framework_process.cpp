@@ -26,7 +26,8 @@ std::string interpreter_at(const std::string& path) {
   for (const char* inside : {"/bin/python3", "/bin/python", "/python3", "/python"}) {
     if (access((path + inside).c_str(), X_OK) == 0) return path + inside;
   }
-  throw IoError("the folder {} has no bin/python3\n  hint: --offload_python takes a Python, or its environment", path);
+  throw IoError("the folder {} has no bin/python3\n  hint: {} takes a Python, or its environment", path,
+                Remedy::offload_python);
 }
 
 TensorType parse_type(const std::string& text) {
@@ -75,14 +76,14 @@ void FrameworkProcess::start() {
   forgotten_.clear();
   const std::string python = interpreter_at(options_.python);
   const std::string name(framework_->name);
-  constexpr std::string_view kElsewhere = "hint: or name a Python that has it, with --offload_python PATH";
+  const Hint elsewhere("hint: or name a Python that has it, with {}", Remedy{Remedy::offload_python, {"PATH"}});
   try {
     process_ = std::make_unique<Process>(std::vector<std::string>{python, "-c", kLauncher, name}, kScript);
   } catch (const Error& error) {
     throw IoError(
         "offloading needs Python with {}, but {} cannot be started: {}\n"
         "  hint: install Python 3, and then: python3 -m pip install {}\n  {}",
-        name, python, error.what(), framework_->package, kElsewhere);
+        name, python, error, framework_->package, elsewhere);
   }
   Fields missing;
   try {
@@ -94,7 +95,7 @@ void FrameworkProcess::start() {
   if (missing.empty()) return;
   process_.reset();
   throw IoError("offloading needs {0}, which {1} cannot import: {2}\n  hint: install it: {1} -m pip install {3}\n  {4}",
-                name, missing.front(), missing.back(), framework_->package, kElsewhere);
+                name, missing.front(), missing.back(), framework_->package, elsewhere);
 }
 
 FrameworkProcess::Fields FrameworkProcess::ask(const Request& request) {
@@ -102,8 +103,8 @@ FrameworkProcess::Fields FrameworkProcess::ask(const Request& request) {
   std::unique_ptr<Process> process = std::move(process_);
   Process::Answer answer = process->exchange(request, options_.timeout_seconds);
   if (answer.timed_out) {
-    throw IoError("{} did not answer within {} s, and was stopped{}\n  hint: --offload_timeout SECONDS gives it longer",
-                  framework_->name, options_.timeout_seconds, process->last_words());
+    throw IoError("{} did not answer within {} s, and was stopped{}\n  hint: {} gives it longer", framework_->name,
+                  options_.timeout_seconds, process->last_words(), Remedy::offload_timeout);
   }
   if (answer.fields.empty()) {
     throw IoError("the process of {} ({}) {}{}", framework_->name, interpreter_at(options_.python), answer.fate,

@@ -60,8 +60,7 @@ class OffloadKernel final : public ops::HostKernel {
       return process_->run(model_, inputs, threads);
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::unsupported) throw;
-      throw Error(Error::Kind::invalid_argument,
-                  error.what());  // It took the piece, so it is the values that it minds.
+      throw InvalidArgument("{}", error);  // It took the piece, so it is the values that it minds.
     }
   }
 

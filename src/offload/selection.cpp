@@ -89,12 +89,11 @@ void Selection::require_all_used() const {
                             pattern.text);
     }
     throw InvalidArgument(
-        "'{}' matches no node that can be offloaded, by its {}\n  hint: {}`brink inspect` lists the operators",
-        pattern.text,
+        "'{}' matches no node that can be offloaded, by its {}\n  hint: {}{} lists the operators", pattern.text,
         pattern.kind == Pattern::Kind::loose             ? "type or the start of its name"
         : pattern.kind == Pattern::Kind::name_expression ? "name"
                                                          : "type",
-        near.empty() ? "" : format("the nearest are {}; ", quoted_list(near)));
+        near.empty() ? "" : format("the nearest are {}; ", quoted_list(near)), Remedy::list_operators);
   }
 }
 

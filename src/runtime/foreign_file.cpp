@@ -15,12 +15,14 @@ constexpr std::string_view kExpected = "expected an ONNX, frozen TensorFlow, TFL
 struct Kind {
   std::string_view what;
   std::string_view hint;
+  /// For the hint's placeholder.
+  std::optional<Remedy::Kind> remedy = {};
 };
 
-constexpr std::string_view kIsInput = "the model comes first, and inputs follow -i";
+constexpr std::string_view kIsInput = "the model comes first, and its inputs are given with {}";
 constexpr std::string_view kUnpack = "unpack it first";
 constexpr std::string_view kExport = "export the model to ONNX from the program that made it";
-constexpr Kind kImage{"an image", kIsInput};
+constexpr Kind kImage{"an image", kIsInput, Remedy::input_data};
 constexpr Kind kCompressed{"a compressed archive", kUnpack};
 constexpr Kind kPyTorch{"a PyTorch file", "load it in PyTorch and call torch.onnx.export()"};
 constexpr Kind kKeras{"a Keras or HDF5 file", "load it in Keras and convert it with tf.lite.TFLiteConverter"};
@@ -40,8 +42,8 @@ constexpr Signature kSignatures[] = {
     {0, "\xff\xd8\xff", kImage},
     {0, "GIF8", kImage},
     {8, "WEBP", kImage},
-    {8, "WAVE", {"a sound", kIsInput}},
-    {0, "\x93NUMPY", {"a NumPy array", kIsInput}},
+    {8, "WAVE", {"a sound", kIsInput, Remedy::input_data}},
+    {0, "\x93NUMPY", {"a NumPy array", kIsInput, Remedy::input_data}},
     {0, "\x89HDF", kKeras},
     {0, "\x80\x02\x8a\x0a", kPyTorch},
     {0, "\x1f\x8b", kCompressed},
@@ -56,7 +58,7 @@ constexpr Signature kSignatures[] = {
     {8, "{\"", kWeightsOnly},
     {4, "ORTM", {"in ONNX Runtime's own format", "use the .onnx file that it was made from"}},
     {0, "7767517", {"an ncnn model", kExport}},
-    {0, "BRINKSTA", {"a saved state", "Request::load_state() reads it"}},
+    {0, "BRINKSTA", {"a saved state", "{} reads it", Remedy::load_state}},
     {0,
      "\x7f"
      "ELF",
@@ -129,8 +131,9 @@ Kind kind_of(const MappedFile& file) {
 }  // namespace
 
 void refuse_foreign_file(const MappedFile& file) {
-  const auto [what, hint] = kind_of(file);
-  throw InvalidModel("{}, but the file is {}{}{}", kExpected, what, hint.empty() ? "" : "\n  hint: ", hint);
+  const auto [what, hint, remedy] = kind_of(file);
+  throw InvalidModel("{}, but the file is {}{}{}", kExpected, what,
+                     hint.empty() ? "" : "\n  hint: ", remedy ? Hint(hint, *remedy) : Hint("{}", hint));
 }
 
 void refuse_if_folder(const std::string& path) {

@@ -1,5 +1,6 @@
 #include <sys/stat.h>
 
+#include "base/errors.h"
 #include "base/files/file_ledger.h"
 #include "base/files/steady_reading.h"
 #include "formats/common/import/input_ranks.h"
@@ -125,8 +126,8 @@ void require_input_ranks(const Graph& graph) {
     if (graph.shape(port.value).is_ranked()) continue;
     throw Unsupported(
         "input '{}' may have any of several ranks, and OpenVINO cannot compile such IR\n  hint: give it a shape with "
-        "--input_shape, and -1 for each size that stays open",
-        port.name);
+        "{}, and -1 for each size that stays open",
+        port.name, Remedy::input_shape);
   }
 }
 

@@ -1,4 +1,5 @@
 #include "brink/request.h"
+#include "base/errors.h"
 
 #include <algorithm>
 
@@ -70,7 +71,7 @@ class Request::Impl {
   size_t state_index(std::string_view name) const { return index_of(model->ports.states, name, "state"); }
 
   Profile& required_profile() const {
-    if (!profile) throw InvalidArgument("there are no counters\n  hint: compile with CompileOptions::counters");
+    if (!profile) throw InvalidArgument("there are no counters\n  hint: compile with {}", Remedy::counters);
     return *profile;
   }
 
@@ -103,7 +104,7 @@ class Request::Impl {
         if (!port.static_shape()) given.push_back(format("'{}' as {}", port.name, inputs_[i]));
       }
       if (given.empty() || error.kind() != Error::Kind::invalid_model) throw;
-      throw InvalidArgument("cannot run on {}: {}", join(given, ", "), error.what());
+      throw InvalidArgument("cannot run on {}: {}", join(given, ", "), error);
     }
   }
 

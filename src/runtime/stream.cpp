@@ -238,9 +238,9 @@ class Stream::Impl {
       const int64_t frames = pushed_[alignment.input];
       if (alignment.fits[frames % std::ssize(alignment.fits)]) continue;
       throw InvalidArgument(
-          "{}, but it is {}\n  hint: pad the input to such a length, or give the length before the stream starts, as "
-          "--length or the option `length`",
-          alignment.assumption, frames);
+          "{}, but it is {}\n  hint: pad the input to such a length, or give the length before the stream starts, with "
+          "{}",
+          alignment.assumption, frames, Remedy::length);
     }
     for (const stream::LengthLimit& limit : schedule_.rules.at_least) {
       if (frames_of(limit.length) >= limit.frames) continue;

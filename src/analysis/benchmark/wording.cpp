@@ -21,7 +21,7 @@ std::string openvino_precision(ElementType type) {
 
 void require_counters(const Benchmark& result, std::string_view what) {
   if (!result.counters_by_request.empty()) return;
-  throw InvalidArgument("{} needs counters\n  hint: compile with CompileOptions::counters", what);
+  throw InvalidArgument("{} needs counters\n  hint: compile with {}", what, Remedy::counters);
 }
 
 }  // namespace brink

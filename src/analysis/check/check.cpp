@@ -1,4 +1,5 @@
 #include "brink/check.h"
+#include "base/errors.h"
 
 #include <algorithm>
 
@@ -34,14 +35,14 @@ std::vector<Stored> inputs_for_dump(const DumpContents& dump, size_t step, const
     const auto saved = dump.steps[step].find({Key::Role::tensor, ports[i].name});
     if (saved == dump.steps[step].end()) {
       if (is_given) continue;
-      throw InvalidArgument("the dump does not hold input '{}'\n  hint: give the data that it was made with, with -i",
-                            ports[i].name);
+      throw InvalidArgument("the dump does not hold input '{}'\n  hint: give the data that it was made with, with {}",
+                            ports[i].name, Remedy::check_data);
     }
     Stored input = saved->second;
     if (is_given && !is_float(input.tensor.type()) && !input.quantization) input.quantization = inputs[i].quantization;
     if (is_given && Tally::of(inputs[i], input).deviation().max_abs != 0) {
-      throw InvalidArgument("the dump was made with other data for input '{}'\n  hint: leave out -i, to use the dump's",
-                            ports[i].name);
+      throw InvalidArgument("the dump was made with other data for input '{}'\n  hint: leave out {}, to use the dump's",
+                            ports[i].name, Remedy::check_data);
     }
     inputs[i] = input;
   }

@@ -163,9 +163,9 @@ Pairing::Pairing(const Topology& tested, const Topology& reference) {
   for (const auto source : pair_ports(reference.inputs, tested.inputs, are_paired_reversed, always)) {
     if (!source) {
       throw InvalidArgument(
-          "the reference has the inputs {}, and the tested model has {}\n  hint: give both the same inputs with "
-          "--input or --state (and --as_converted if the tested one has them already), or pair them with mapping files",
-          port_list(reference.inputs), port_list(tested.inputs));
+          "the reference has the inputs {}, and the tested model has {}\n  hint: give both the same inputs with {} or "
+          "{}, or pair them with {}",
+          port_list(reference.inputs), port_list(tested.inputs), Remedy::inputs, Remedy::state, Remedy::mapping);
     }
     input_sources.push_back(*source);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/errors.h"
 #include "base/numbers.h"
 #include "devices/reference/reference.h"
 #include "runtime/model_access.h"
@@ -81,9 +82,8 @@ std::vector<Stored> Subject::fitted(std::span<const Stored> inputs) const {
       if (!result && has_sizes_of(shape, input)) result = aligned(given, shape);
     }
     if (!result) {
-      throw InvalidArgument(
-          "{}: input '{}' is {}, but is given {}\n  hint: give both sides one shape with --input_shape",
-          ModelAccess::path(model_), input.name, input, given.tensor);
+      throw InvalidArgument("{}: input '{}' is {}, but is given {}\n  hint: give both sides one shape with {}",
+                            ModelAccess::path(model_), input.name, input, given.tensor, Remedy::input_shape);
     }
     const Storage storage{input.type, quantization_of(graph(), graph().inputs()[results.size()].value)};
 

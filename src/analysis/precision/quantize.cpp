@@ -1,4 +1,5 @@
 #include "brink/quantize.h"
+#include "base/errors.h"
 
 #include <algorithm>
 #include <cmath>
@@ -54,8 +55,8 @@ quantizer::Scheme scheme_of(const QuantizeOptions& options) {
 Graph simplified_float(const Graph& graph) {
   Graph expanded = expand_quantized(graph);
   if (quantizer::computes_in_integers(fuse_quantized(expanded))) {
-    throw InvalidArgument(
-        "it is quantised already\n  hint: start from the float model; `brink inspect -d CPU` shows this one's scales");
+    throw InvalidArgument("it is quantised already\n  hint: start from the float model; {} shows this one's scales",
+                          Remedy::list_precision);
   }
   return simplify(quantizer::with_float_weights(std::move(expanded)), {.portable = true});
 }
@@ -70,8 +71,8 @@ std::vector<std::string> byte_inputs_of(const Graph& graph, const CheckedSamples
   if (names.empty() && is_required) {
     throw InvalidArgument(
         "no input can become u8, which holds whole numbers from 0 to 255{}\n  hint: if the model takes normalised "
-        "pixels, give the pixels, with --mean_values and --scale_values",
-        join(reasons, ""));
+        "pixels, give the pixels, with {} and {}",
+        join(reasons, ""), Remedy::mean, Remedy::scale);
   }
   return names;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/errors.h"
 #include "extension/device/plugin.h"
 
 namespace brink::extension {
@@ -35,9 +36,10 @@ DevicePlugin open_device_plugin(const std::string& path) {
   const auto entry_point = library.find<const brink_device*()>(kDeviceEntryPoint);
   if (entry_point == nullptr) {
     const bool has_operators = library.find<void()>("brink_get_extension") != nullptr;
-    throw InvalidArgument(
-        "{}: it is not a device plugin: it has no entry point {}\n  hint: {}", path, kDeviceEntryPoint,
-        has_operators ? "it has operators, which -l loads" : "define it as brink/c/device.h declares it");
+    throw InvalidArgument("{}: it is not a device plugin: it has no entry point {}\n  hint: {}", path,
+                          kDeviceEntryPoint,
+                          has_operators ? Hint("it has operators, which {} loads", Remedy::extension)
+                                        : Hint("define it as brink/c/device.h declares it"));
   }
   const brink_device* table = entry_point();
   if (table == nullptr) throw InvalidArgument("{}: its {} returned null", path, kDeviceEntryPoint);

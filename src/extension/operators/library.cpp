@@ -201,13 +201,14 @@ class LibraryKernel final : public UserKernel {
 };
 
 [[noreturn]] void refuse_without_entry_point(const SharedLibrary& library) {
-  std::string hint = "define it with BRINK_EXTENSION(...), or as brink/c/operator.h declares it";
+  Hint hint("define it with BRINK_EXTENSION(...), or as brink/c/operator.h declares it");
   if (library.find<void()>("CreateExtension") != nullptr || library.find<void()>("create_extensions") != nullptr) {
-    hint = "this is an OpenVINO extension, which only its own OpenVINO can load; `brink new-op MODEL OP` starts a port";
+    hint = Hint("this is an OpenVINO extension, which only its own OpenVINO can load; {} starts a port",
+                Remedy::new_operator);
   } else if (library.find<void()>("RegisterCustomOps") != nullptr) {
-    hint = "this is an ONNX Runtime library; `brink new-op MODEL OP` starts a port";
+    hint = Hint("this is an ONNX Runtime library; {} starts a port", Remedy::new_operator);
   } else if (library.find<void()>("_Z19brink_get_extensionv") != nullptr) {
-    hint = "it has a C++ function of that name; include brink/c/operator.h before you define it";
+    hint = Hint("it has a C++ function of that name; include brink/c/operator.h before you define it");
   }
   throw InvalidArgument("{}: it is not a brink extension: it has no entry point {}\n  hint: {}", library.path(),
                         kEntryPoint, hint);

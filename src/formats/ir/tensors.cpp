@@ -118,7 +118,7 @@ WeightsReader::WeightsReader(const std::string& path, const Document& document) 
     throw IoError(
         "its weights are missing: {}\n  hint: an IR model is two files; keep the .bin beside the .xml, with the same "
         "stem",
-        error.what());
+        error);
   }
   if (std::ssize(file_.bytes()) < needed) {
     throw InvalidModel(

@@ -53,8 +53,8 @@ void survey(const Graph& graph, int64_t& opset, std::vector<ops::UnsupportedNode
     } catch (const Error& error) {
       const auto* opaque = node.op.as<ops::Opaque>();
       if (opaque != nullptr && opaque->blocked) continue;
-      refused.push_back(
-          {node.origins.empty() ? Origin{"", std::string(node.op.name())} : node.origins[0], error.what()});
+      refused.push_back({node.origins.empty() ? Origin{"", std::string(node.op.name())} : node.origins[0], error.what(),
+                         Hint("{}", error).remedies});
     }
     for (const Graph* body : ops::bodies_of(node.op)) survey(*body, opset, refused);
   }

@@ -31,8 +31,8 @@ std::vector<TensorType> stated_types(const Custom& op, const Inputs& in) {
     if (!was_stated || (is_final && !type->shape.is_static())) {
       throw Unsupported(
           "it has a GPU kernel, but the model does not declare the shape of its output {}{}; load an extension that "
-          "infers it with -l",
-          types.size(), was_stated ? " for inputs of these shapes" : "");
+          "infers it with {}",
+          types.size(), was_stated ? " for inputs of these shapes" : "", Remedy::extension);
     }
     types.push_back(*type);
   }
@@ -48,7 +48,8 @@ std::vector<TensorType> custom_types(const Custom& op, const Inputs& in) {
 
 std::optional<std::string> Custom::host_objection() const {
   if (host || builtin) return std::nullopt;
-  return "it has only a GPU kernel; use -d GPU or -d HETERO:GPU,CPU, or load an extension for it with -l";
+  return format("it has only a GPU kernel; use {} or {}, or load an extension for it with {}",
+                Remedy{Remedy::device, {"GPU"}}, Remedy{Remedy::device, {"HETERO:GPU,CPU"}}, Remedy::extension);
 }
 
 std::string Custom::attributes() const {

@@ -161,7 +161,8 @@ Dim Dim::symbol(std::string name, int64_t minimum) {
 }
 
 void Dim::refuse_unknown() const {
-  throw Unsupported("the size {} must be known here\n  hint: fix the model's input shapes with --input_shape", *this);
+  throw Unsupported("the size {} must be known here\n  hint: fix the model's input shapes with {}", *this,
+                    Remedy::input_shape);
 }
 
 std::optional<int64_t> Dim::lower_bound() const {

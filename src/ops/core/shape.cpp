@@ -39,7 +39,8 @@ bool Shape::is_static() const {
 }
 
 void Shape::refuse_unranked() {
-  throw Unsupported("a tensor's rank must be known here\n  hint: give the model's input shapes with --input_shape");
+  throw Unsupported("a tensor's rank must be known here\n  hint: give the model's input shapes with {}",
+                    Remedy::input_shape);
 }
 
 void Shape::refuse_axis(size_t axis) const { throw InvalidModel("the shape {} has no axis {}", *this, axis); }

@@ -1,3 +1,4 @@
+#include "base/errors.h"
 #include "extension/operators/catalog.h"
 #include "runtime/extensions/extensions_access.h"
 #include "runtime/in_file.h"
@@ -43,8 +44,8 @@ Model ExtensionsAccess::for_devices(Model model, const DeviceChoice& choice, std
     if (!ModelAccess::recipe(model).remake) {
       throw InvalidArgument(
           "{}: CONFIG_FILE comes too late for a model that was rewritten\n"
-          "  hint: give the file with -c, or in ReadOptions::extensions",
-          ModelAccess::path(model));
+          "  hint: give the file with {}",
+          ModelAccess::path(model), Remedy::gpu_layers);
     }
     for (const std::string& file : files) extensions.load_gpu_layers(file);
     model = ModelAccess::recipe(model).remake(extensions);

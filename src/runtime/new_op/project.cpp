@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "base/errors.h"
 #include "base/files/output_file.h"
 #include "brink/new_op.h"
 #include "formats/onnx/writer.h"
@@ -58,8 +59,8 @@ class ProjectFolder {
   explicit ProjectFolder(std::filesystem::path path) : path_(std::move(path)) {
     std::error_code ignored;
     if (exists(path_, ignored) && !(is_directory(path_, ignored) && is_empty(path_, ignored))) {
-      throw InvalidArgument("{}: it exists, and new-op replaces nothing\n  hint: choose another folder with -o",
-                            path_.string());
+      throw InvalidArgument("{}: it exists, and a new project replaces nothing\n  hint: choose another folder with {}",
+                            path_.string(), Remedy::project_folder);
     }
   }
 

@@ -17,25 +17,26 @@ void refuse_device(std::string_view name, std::span<const std::string> devices) 
   if (is_one_of({"myriad", "hddl", "vpu"})) {
     throw Unsupported(
         "brink has no driver for {}\n"
-        "  hint: -d VPU_SIM imitates its FP16 arithmetic and its list of operators, and -d HETERO:VPU_SIM,CPU its "
-        "fallback\n"
-        "  hint: to run on the hardware, export IR with `brink convert MODEL --data_type FP16 -o model.xml` and load "
-        "that in OpenVINO; 2022.3 is its last release for MYRIAD",
-        name);
+        "  hint: {} imitates its FP16 arithmetic and its list of operators, and {} its fallback\n"
+        "  hint: to run on the hardware, export IR with {} and load that in OpenVINO; 2022.3 is its last release for "
+        "MYRIAD",
+        name, Remedy{Remedy::device, {"VPU_SIM"}}, Remedy{Remedy::device, {"HETERO:VPU_SIM,CPU"}},
+        Remedy{Remedy::save_as_fp16, {"model.xml"}});
   }
   if (is_one_of({"tidl", "c7x", "dsp"})) {
-    throw Unsupported("brink has no driver for {}\n  hint: -d DSP_SIM imitates an integer-only DSP", name);
+    throw Unsupported("brink has no driver for {}\n  hint: {} imitates an integer-only DSP", name,
+                      Remedy{Remedy::device, {"DSP_SIM"}});
   }
   if (is_one_of({"npu", "gna", "fpga"})) {
     throw Unsupported(
-        "brink has no driver for {}\n  hint: export IR with `brink convert MODEL -o model.xml` and load that in "
-        "OpenVINO, or give a device plugin with --plugin",
-        name);
+        "brink has no driver for {}\n  hint: export IR with {} and load that in OpenVINO, or give a device plugin with "
+        "{}",
+        name, Remedy{Remedy::save, {"model.xml"}}, Remedy::plugin);
   }
-  const std::string hint = family == "hetero" ? "HETERO cannot be one of its own devices"
-                           : is_one_of({"auto", "multi"}) || name.find(',') != std::string_view::npos
-                               ? "HETERO:A,B puts each node on the first of A and B that can run it"
-                               : "`brink devices` says what each is, and --plugin adds a vendor's";
+  const Hint hint = family == "hetero" ? Hint("HETERO cannot be one of its own devices")
+                    : is_one_of({"auto", "multi"}) || name.find(',') != std::string_view::npos
+                        ? Hint("HETERO:A,B puts each node on the first of A and B that can run it")
+                        : Hint("{} says what each is, and {} adds a vendor's", Remedy::list_devices, Remedy::plugin);
   throw InvalidArgument("there is no device '{}'; the devices are {}\n  hint: {}", name, quoted_list(devices, 32),
                         hint);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/errors.h"
 #include "base/wildcard.h"
 #include "graph/operators/control_flow.h"
 #include "plan/sites.h"
@@ -27,9 +28,9 @@ size_t target_named(const std::string& device, const std::string& node, std::spa
   const auto tensor = find_value(graph, name);
   const Node* producer = tensor ? graph.producer(*tensor) : nullptr;
   const auto nearest = nearest_names(name, std::vector<std::string>(nodes.begin(), nodes.end()));
-  const std::string hint = producer != nullptr ? format("that is a tensor, which comes from {}", describe(*producer))
-                           : nearest.empty()   ? "`brink inspect --json` lists the nodes under \"placement\""
-                                               : format("the nearest are {}", quoted_list(nearest));
+  const Hint hint = producer != nullptr ? Hint("that is a tensor, which comes from {}", describe(*producer))
+                    : nearest.empty()   ? Hint("{} lists the nodes", Remedy::list_placement)
+                                        : Hint("the nearest are {}", quoted_list(nearest));
   throw InvalidArgument("the affinity names '{}', but the model has no such node\n  hint: {}", name, hint);
 }
 

@@ -121,8 +121,9 @@ void check_axes_agree(const Graph& graph, int64_t batch, std::span<const std::op
       if (!axes[other] || graph.shape(graph.inputs()[other].value)[*axes[other]] == size) continue;
       throw InvalidArgument(
           "cannot set the batch size: axis {} of input {} does not look like a batch\n"
-          "  hint: mark the batch axis with --layout \"{}(?n...)\", or give each shape with --input",
-          *axes[i], describe(graph, graph.inputs()[i].value), graph.inputs()[i].name);
+          "  hint: mark the batch axis with {}, or give each shape with {}",
+          *axes[i], describe(graph, graph.inputs()[i].value), Remedy{Remedy::layout, {"?n...", graph.inputs()[i].name}},
+          Remedy::inputs);
     }
   }
 }
@@ -165,9 +166,8 @@ Graph with_batch(const Graph& graph, int64_t batch, std::span<const std::optiona
   } catch (const Error& error) {
     throw InvalidArgument(
         "the model does not work with a batch of {}: {}\n"
-        "  hint: export it with an open batch, or choose other outputs with --output; --input_shape changes the inputs "
-        "and nothing else",
-        batch, error.what());
+        "  hint: export it with an open batch, or choose other outputs with {}; {} changes the inputs and nothing else",
+        batch, error, Remedy::outputs, Remedy::input_shape);
   }
   return result;
 }

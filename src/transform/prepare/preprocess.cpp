@@ -42,7 +42,8 @@ std::vector<const Request*> by_port(const std::vector<Port>& ports, const std::v
 }
 
 size_t rank_of(const Shape& shape) {
-  if (!shape.is_ranked()) throw InvalidArgument("its shape is not known\n  hint: give one with --input_shape");
+  if (!shape.is_ranked())
+    throw InvalidArgument("its shape is not known\n  hint: give one with {}", Remedy::input_shape);
   return shape.rank();
 }
 
@@ -50,8 +51,8 @@ size_t rank_of(const Shape& shape) {
 Ints towards_caller(const Layout& layout, const Shape& shape) {
   if (layout.model.empty() && layout.caller.empty()) return {};
   if (layout.model.empty()) {
-    throw InvalidArgument("layout '{}' is asked for, but the model's own is not given\n  hint: --layout \"nhwc->nchw\"",
-                          layout.caller);
+    throw InvalidArgument("layout '{}' is asked for, but the model's own is not given\n  hint: give both, as in {}",
+                          layout.caller, Remedy{Remedy::caller_layout, {"nhwc", "nchw"}});
   }
   const AxisNames model(layout.model, rank_of(shape));
   return layout.caller.empty() ? Ints{} : model.permutation_to(AxisNames(layout.caller, shape.rank()));
@@ -73,8 +74,9 @@ size_t channel_axis(const Layout& layout, const Shape& shape, int64_t channels) 
     if (shape[axis] == channels) fitting.push_back(axis);
   }
   if (fitting.size() == 1) return fitting[0];
-  throw InvalidArgument("{} of size {} to be the channels\n  hint: name the axes with --layout, as in --layout nchw",
-                        fitting.empty() ? "it has no axis" : "it has more than one axis", channels);
+  throw InvalidArgument("{} of size {} to be the channels\n  hint: name the axes, as in {}",
+                        fitting.empty() ? "it has no axis" : "it has more than one axis", channels,
+                        Remedy{Remedy::layout, {"nchw"}});
 }
 
 /// A constant that applies `values` along the channels of x.

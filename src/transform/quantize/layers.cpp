@@ -274,9 +274,9 @@ std::vector<size_t> Layers::named(const std::string& pattern) const {
   std::sort(known.begin(), known.end());
   known.erase(std::unique(known.begin(), known.end()), known.end());
   const std::vector<std::string> nearest = nearest_names(pattern, known);
-  throw InvalidArgument(
-      "no layer that computes in float is named '{}'\n  hint: {}", pattern,
-      nearest.empty() ? "`brink inspect -d CPU` lists the layers" : format("the nearest are {}", quoted_list(nearest)));
+  throw InvalidArgument("no layer that computes in float is named '{}'\n  hint: {}", pattern,
+                        nearest.empty() ? Hint("{} lists the layers", Remedy::list_precision)
+                                        : Hint("the nearest are {}", quoted_list(nearest)));
 }
 
 bool means_name(std::string_view pattern, std::string_view name) {

@@ -34,8 +34,8 @@ std::string spelling_of(const Graph& graph, const std::string& name) {
   names.erase(std::unique(names.begin(), names.end()), names.end());
   const std::vector<std::string> nearest = nearest_names(name, names);
   throw InvalidArgument("there is no tensor '{}' to keep state in\n  hint: {}", name,
-                        nearest.empty() ? "brink inspect lists the inputs and outputs"
-                                        : format("did you mean {}?", quoted_list(nearest)));
+                        nearest.empty() ? Hint("{} lists the inputs", Remedy::list_ports)
+                                        : Hint("did you mean {}?", quoted_list(nearest)));
 }
 
 Shape common_shape(const Shape& read, const Shape& write) {
@@ -66,7 +66,8 @@ Pair resolve(const Graph& graph, const StatePair& given) {
   }
   pair.shape = common_shape(to.shape, from.shape);
   if (!pair.shape.is_ranked()) {
-    throw InvalidArgument("the shape of state '{0}' is unknown\n  hint: give it, as in --input '{0}[1,128]'", read);
+    throw InvalidArgument("the shape of state '{}' is unknown\n  hint: give it, as in {}", read,
+                          Remedy{Remedy::input_shape, {read, "1,128"}});
   }
   return pair;
 }
@@ -153,18 +154,17 @@ Graph add_state(const Graph& graph, std::span<const StatePair> given) {
     pairs.push_back(std::move(pair));
   }
 
-  std::string first_failure;
+  Hint first_failure;
   for (const int64_t open_size : open_size_candidates(graph, pairs)) {
     try {
       return with_pairs(graph, pairs, open_size);
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::invalid_model) throw;
-      if (first_failure.empty()) first_failure = error.what();
+      if (first_failure.text.empty()) first_failure = Hint("{}", error);
     }
   }
-  throw InvalidArgument(
-      "the state does not fit the model: {}\n  hint: a state keeps one shape; give it, as in --input '{}[1,128]'",
-      first_failure, given.front().read);
+  throw InvalidArgument("the state does not fit the model: {}\n  hint: a state keeps one shape; give it, as in {}",
+                        first_failure, Remedy{Remedy::input_shape, {given.front().read, "1,128"}});
 }
 
 }  // namespace brink

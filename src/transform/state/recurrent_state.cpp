@@ -75,8 +75,8 @@ std::vector<Carry> carries_of(const Graph& graph, const Node& node) {
 void refuse_recurrence_in_branches(const Graph& graph, const Node* branching = nullptr) {
   for (const Node& node : graph.nodes()) {
     if (branching != nullptr && node.op.is<ops::Recurrent>()) {
-      throw Unsupported("{} cannot keep state, since it is inside {}\n  hint: pair its input and output with --state",
-                        describe(node), describe(*branching));
+      throw Unsupported("{} cannot keep state, since it is inside {}\n  hint: pair its input and output with {}",
+                        describe(node), describe(*branching), Remedy::state);
     }
     if (!node.op.is<ops::If>()) continue;
     for (const Graph* body : ops::bodies_of(node.op)) refuse_recurrence_in_branches(*body, &node);
@@ -147,8 +147,9 @@ Graph add_recurrent_state(const Graph& graph, bool start_from_zeros) {
   copier.copy_sinks();
   if (result.states().empty()) {
     throw InvalidArgument(
-        "the model has no LSTM, GRU, RNN or loop to keep state in\n  hint: pair an input and an output with --state, "
-        "or stream convolutions with --stream");
+        "the model has no LSTM, GRU, RNN or loop to keep state in\n  hint: pair an input and an output with {}, or "
+        "stream convolutions with {}",
+        Remedy::state, Remedy::stream);
   }
   return without_replaced_parts(result, graph);
 }

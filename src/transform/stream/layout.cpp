@@ -63,7 +63,8 @@ Reshaped reshaped_at_any_length(Walk& walk, const Flow& x) {
     const bool is_sole = std::equal(sizes.begin() + axis + 1, sizes.end(), first->begin() + axis + 1);
     return {sizes, is_sole ? std::optional<size_t>(axis) : std::nullopt};
   }
-  throw Blocked{"takes only one length of", true, "give the input the length it was exported with, by --input_shape"};
+  throw Blocked{"takes only one length of", true,
+                Hint("give the input the length it was exported with, by {}", Remedy::input_shape)};
 }
 
 /// The axis that starts where time did.

@@ -40,10 +40,9 @@ Length Length::at_most(const Length& other) const {
 
 void OnlyLength::refuse(int64_t given) const {
   throw InvalidArgument(
-      "{}, and not {}\n  hint: if the model holds for other lengths as it is written, leave time open with -1 in "
-      "--input_shape; or "
-      "else export the model with an open time axis",
-      assumption, given);
+      "{}, and not {}\n  hint: if the model holds for other lengths as it is written, leave time open with -1 in {}; "
+      "or else export the model with an open time axis",
+      assumption, given, Remedy::input_shape);
 }
 
 }  // namespace brink::stream

@@ -156,7 +156,7 @@ Flow stream_table(Walk& walk, size_t input, size_t axis, const Length& length) {
   const Tensor* constant = b.constant_value(table);
   if (constant == nullptr) {
     throw Blocked{format("joins the frames of {}, which does not stream, to those of", describe(b.graph(), table)),
-                  false, "name the time axis of every input that has one"};
+                  false, Hint("name the time axis of every input that has one")};
   }
   const auto progression = progression_of(*constant, axis);
   if (!progression) return looked_up(walk, table, axis, length);

@@ -43,8 +43,8 @@ Walk::Input streamed_input(const Graph& graph, size_t index, int64_t axis) {
   const Port& port = graph.inputs()[index];
   const Shape& shape = graph.shape(port.value);
   if (!shape.is_ranked()) {
-    throw InvalidArgument("input '{}' has no shape\n  hint: give it one with --input_shape, and -1 for time",
-                          port.name);
+    throw InvalidArgument("input '{}' has no shape\n  hint: give it one with {}, and -1 for time", port.name,
+                          Remedy::input_shape);
   }
   if (!has_axis(shape, axis)) {
     throw InvalidArgument("input '{}' is {}, so it has no axis {}", port.name, graph.fact(port.value).type, axis);
@@ -93,9 +93,9 @@ Graph prepared(const Graph& whole, const std::vector<Walk::Input>& streamed) {
         // The batch comes first, or second where time does.
         if (axis != (input != streamed.end() && input->axis == 0 && dims.size() > 2 ? 1 : 0)) {
           throw InvalidArgument(
-              "input '{}' is {}, but only time and the batch may be open in a stream\n  hint: fix the "
-              "other sizes with --input_shape",
-              port.name, type);
+              "input '{}' is {}, but only time and the batch may be open in a stream\n  hint: fix the other sizes with "
+              "{}",
+              port.name, type, Remedy::input_shape);
         }
         dims[axis] = 1;
       }
@@ -214,8 +214,10 @@ int64_t periods_in(std::optional<int64_t> chunk, int64_t period) {
   const int64_t above = round_up(*chunk, period);
   throw InvalidArgument(
       "a chunk of {} frames does not fit the model's strides, which need a multiple of {}\n  hint: the "
-      "nearest that fit{} --chunk {}",
-      *chunk, period, above > period ? format(" are --chunk {} and", above - period) : "s is", above);
+      "nearest that fit{} {}",
+      *chunk, period,
+      above > period ? Hint(" are {} and", Remedy{Remedy::chunk, {std::to_string(above - period)}}) : Hint("s is"),
+      Remedy{Remedy::chunk, {std::to_string(above)}});
 }
 
 std::string delays_as_json(const std::vector<StreamPort>& outputs) {

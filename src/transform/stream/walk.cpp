@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "base/shell_word.h"
 #include "graph/operators/build.h"
 #include "ops/elementwise/assertion.h"
 #include "ops/movement/reshape.h"
@@ -128,7 +127,10 @@ void Walk::visit(const Node& node) {
   } catch (const Error& error) {
     if (error.kind() == Error::Kind::internal || error.kind() == Error::Kind::invalid_argument) throw;
     // After a blocker, this may be the fault of a guess.
-    if (blockers_.empty()) report({format("cannot work on a part ({}) of", error.what())});
+    if (blockers_.empty()) {
+      report({format("cannot work on a part ({}) of", error)});
+      std::ranges::copy(error.remedies(), std::back_inserter(blockers_.back().remedies));
+    }
   }
   guess_outputs();
 }
@@ -227,10 +229,10 @@ void Walk::report(const Blocked& blocked) {
   const Flow* x = flow(input);
   const ValueId tensor = nearest_named(*source_, x != nullptr ? node_->inputs[input] : node_->outputs[0]);
 
-  std::vector<std::string> ways;
+  std::vector<Hint> hints;
   if (const SourceName* name = plain_name(*source_, tensor); name != nullptr && x != nullptr) {
     if (source_->producer(tensor) != nullptr)
-      ways.push_back(format("stream up to it with --output {}", shell_word(name->name)));
+      hints.emplace_back("stream up to it with {}", Remedy{Remedy::outputs, {name->name}});
   }
   const Node* slid = node_;
   // What a fully connected layer mixes must be cut into windows before it is flattened.
@@ -243,13 +245,12 @@ void Walk::report(const Blocked& blocked) {
   if (blocked.could_slide && x != nullptr && !slid->origins.empty()) {
     const std::string frames =
         has_fixed_length() ? std::to_string(x->padded_length()(probe_length(x->length.input()))) : "FRAMES";
-    ways.push_back(format("slide a fixed window with --window {}={}", shell_word(slid->origins.front().name), frames));
+    hints.emplace_back("slide a fixed window with {}", Remedy{Remedy::window, {slid->origins.front().name, frames}});
   }
 
-  std::string text = format("{} {} {}", describe(*node_), blocked.reason, describe(*source_, tensor));
-  const std::string hint = blocked.hint.empty() ? join(ways, ", or ") : blocked.hint;
-  if (!hint.empty()) text += "\n  hint: " + hint;
-  blockers_.push_back(std::move(text));
+  const Hint hint = blocked.hint.text.empty() ? join(hints, ", or ") : blocked.hint;
+  blockers_.emplace_back("{} {} {}{}{}", describe(*node_), blocked.reason, describe(*source_, tensor),
+                         hint.text.empty() ? "" : "\n  hint: ", hint);
 }
 
 /// Stands something in for the outputs of a node that cannot stream, so that the later ones that cannot are found too.
@@ -304,9 +305,9 @@ void Walk::add_outputs() {
     const Node reader{ops::Identity{}, {port.value}, {}, {}};
     node_ = &reader;
     if (follows_length(0)) {
-      blockers_.push_back(format(
-          "output '{}' depends on the length of the whole sequence\n  hint: name the other outputs with --output",
-          port.name));
+      blockers_.emplace_back(
+          "output '{}' depends on the length of the whole sequence\n  hint: name the other outputs with {}", port.name,
+          Remedy::outputs);
     } else {
       target_.add_output(port.name, fixed(0));
       outputs_.emplace_back();

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/errors.h"
 #include "graph/copier.h"
 #include "transform/stream/timeline.h"
 
@@ -16,7 +17,7 @@ struct Blocked {
   /// Whether sliding a window over the node's input would do.
   bool could_slide = false;
   /// Replaces the usual hint.
-  std::string hint = {};
+  Hint hint = {};
 };
 
 /// Thrown when the periods of the streamed inputs must change, and the walk start again.
@@ -74,7 +75,7 @@ class Walk {
   /// For each output, in order; nothing for one that does not stream.
   const std::vector<std::optional<Flow>>& outputs() const { return outputs_; }
   /// Each with its hint. Unless there are none, the target is of no use.
-  const std::vector<std::string>& blockers() const { return blockers_; }
+  const std::vector<Hint>& blockers() const { return blockers_; }
   const std::set<std::string>& windows_used() const { return windows_used_; }
 
   // The node at hand.
@@ -168,7 +169,7 @@ class Walk {
   const Node* node_ = nullptr;
 
   std::vector<std::optional<Flow>> outputs_;
-  std::vector<std::string> blockers_;
+  std::vector<Hint> blockers_;
   std::set<std::string> windows_used_;
 };
 

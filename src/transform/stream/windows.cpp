@@ -292,7 +292,7 @@ Flow stream_resize(Walk& walk, const Flow& input) {
   if (factor == 1) return x.with(upsampler.emit(b, x.value), x.axis);
   if (resize.coordinates == Coordinates::align_corners) {
     throw Blocked{"aligns corners, so that its weights depend on the length of", false,
-                  "export the model with align_corners=False"};
+                  Hint("export the model with align_corners=False")};
   }
   if (resize.mode == ops::Resize::Mode::cubic && (resize.exclude_outside || resize.antialias)) {
     throw Blocked{"weighs the frames differently at the ends of"};

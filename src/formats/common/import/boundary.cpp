@@ -60,8 +60,8 @@ void Boundary::choose_input(const InputChoice& choice) {
   if (choice.name.empty() && source_.inputs.size() != 1) {
     std::vector<std::string> names;
     for (const auto& input : source_.inputs) names.push_back(input.first);
-    throw InvalidArgument("the model has {} inputs ({})\n  hint: say which one is meant with --input NAME",
-                          names.size(), quoted_list(names));
+    throw InvalidArgument("the model has {} inputs ({})\n  hint: say which one is meant with {}", names.size(),
+                          quoted_list(names), Remedy{Remedy::inputs, {"NAME"}});
   }
   Place place = choice.name.empty() ? Place{source_.inputs[0].first} : index_.input_place(choice.name);
   if (supplies(place)) throw InvalidArgument("the input '{}' is given twice", place.tensor);

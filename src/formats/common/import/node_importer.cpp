@@ -121,10 +121,13 @@ void NodeImporter::import_node(size_t node, std::string_view remark) {
     std::string_view reason = error.what();
     if (reason.starts_with(prefix)) reason.remove_prefix(prefix.size());
     if (error.kind() != Error::Kind::unsupported && is_needed && !guessed) {
-      throw Error(error.kind(), prefix + std::string(reason));
+      throw Error(error.kind(), prefix + std::string(reason), error.remedies());
     }
     const bool blocked = guessed && !reason.starts_with(kNoSuchOperator);
-    ops::Opaque opaque{.type = origin.op, .reason = std::string(reason).append(remark), .blocked = blocked};
+    ops::Opaque opaque{.type = origin.op,
+                       .reason = std::string(reason).append(remark),
+                       .blocked = blocked,
+                       .remedies = Hint("{}", error).remedies};
     guessed = !declare_outputs(source, inputs, opaque.outputs);
     outputs = context_.builder.emit_all(std::move(opaque), inputs);
   }

@@ -17,8 +17,8 @@ Graph pruned(const Graph& graph, const Boundary& boundary) {
   for (const ChosenInput& chosen : boundary.inputs()) {
     const bool is_used = is_live(chosen.value) || (chosen.choice->frozen && chosen.is_read);
     if (chosen.is_cut && !is_used) {
-      throw InvalidArgument("no output depends on '{}'\n  hint: leave it out of --input, or choose other outputs",
-                            chosen.name);
+      throw InvalidArgument("no output depends on '{}'\n  hint: leave it out of {}, or choose other outputs",
+                            chosen.name, Remedy::inputs);
     }
     if (chosen.port) copy.bind(chosen.port, result.add_input(chosen.name, graph.fact(chosen.port).type));
   }

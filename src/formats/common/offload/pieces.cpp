@@ -148,7 +148,7 @@ class PieceImporter {
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::unsupported) throw;
       draft.cut.outputs = outputs;
-      values = emit_opaque(draft, error.what());
+      values = emit_opaque(draft, error);
     }
 
     for (const size_t position : own) {
@@ -259,7 +259,7 @@ class PieceImporter {
   }
 
   [[noreturn]] static void refuse_half_cut(const std::string& tensor) {
-    throw Unsupported("its piece would read '{}' both as --input gives it and as the model makes it", tensor);
+    throw Unsupported("its piece would read '{}' both as an input and as the model makes it", tensor);
   }
 
   /// Returns whether there were any.
@@ -299,7 +299,8 @@ class PieceImporter {
     return std::exchange(draft.cut.outputs, outputs).size() > outputs.size();
   }
 
-  ValueIds emit_opaque(Draft& draft, std::string_view reason) {
+  ValueIds emit_opaque(Draft& draft, const Error& error) {
+    std::string_view reason = error.what();
     Origins origins = origins_of(draft);
     if (const std::string prefix = describe(origins.front()) + ": "; reason.starts_with(prefix)) {
       reason.remove_prefix(prefix.size());
@@ -308,8 +309,10 @@ class PieceImporter {
     std::ranges::stable_sort(origins, std::greater(), [&](const Origin& origin) {
       return reason.find(origin.op) == std::string_view::npos ? 0 : origin.op.size();
     });
-    ops::Opaque opaque{
-        .type = origins.front().op, .reason = std::string(reason), .blocked = draft.is_guessed || draft.will_grow};
+    ops::Opaque opaque{.type = origins.front().op,
+                       .reason = std::string(reason),
+                       .blocked = draft.is_guessed || draft.will_grow,
+                       .remedies = Hint("{}", error).remedies};
     for (const std::string& tensor : draft.cut.outputs) {
       opaque.outputs.push_back(context_.translator.declared_type(tensor).value_or(TensorType{}));
     }

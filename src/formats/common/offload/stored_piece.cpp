@@ -1,4 +1,5 @@
 // import_stored_piece() of pieces.h.
+#include "base/errors.h"
 #include "base/text.h"
 #include "formats/common/offload/offload_node.h"
 #include "formats/common/offload/offloader.h"
@@ -15,10 +16,9 @@ std::optional<ValueIds> import_stored_piece(const ImportContext& context, size_t
   if (options.offloader != nullptr)
     return translator.emit_custom(node, builder, options.offloader->revive(stored), inputs);
 
-  ops::Opaque opaque{.type = stored->type,
-                     .reason = format("it is offloaded to {}, which runs only with --offload",
-                                      as_offload_node(*stored).framework->name),
-                     .source = stored};
+  const Hint reason("it is offloaded to {}, which runs only with {}", as_offload_node(*stored).framework->name,
+                    Remedy::offload);
+  ops::Opaque opaque{.type = stored->type, .reason = reason.text, .source = stored, .remedies = reason.remedies};
   for (const std::string& output : source.nodes[node].outputs) {
     opaque.outputs.push_back(translator.declared_type(output).value_or(TensorType{}));
   }

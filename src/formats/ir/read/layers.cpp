@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/errors.h"
 #include "formats/ir/pool_rounding.h"
 #include "formats/ir/read/node_reader.h"
 #include "formats/ir/spellings.h"
@@ -158,7 +159,7 @@ ValueIds adaptive_pool(NodeReader& n) {
   Ints sizes, kernel;
   for (size_t i = 0; i < bins.size(); ++i) {
     if (!b.shape(n[0])[axes[i]].is_known())
-      throw Unsupported("it needs an input of fixed size, which --input_shape gives");
+      throw Unsupported("it needs an input of fixed size, which {} gives", Remedy::input_shape);
     sizes.push_back(b.shape(n[0])[axes[i]].value());
     if (sizes[i] % bins[i] == 0) kernel.push_back(sizes[i] / bins[i]);
   }
@@ -195,7 +196,7 @@ ValueId resize_simply(Builder& b, Resize op, ValueId x, ValueId scales, ValueId 
     const Dim& size = b.shape(x)[Axis(axes[i]).in(b.rank(x))];
     if (sizes ? !provably_at_most(size, (*targets)[i]) && !provably_at_most((*targets)[i], size)
               : b.constant_value(scales) == nullptr) {
-      throw Unsupported("it must be known whether it enlarges or shrinks, which --input_shape may settle");
+      throw Unsupported("it must be known whether it enlarges or shrinks, which {} may settle", Remedy::input_shape);
     }
     const bool grows = sizes ? provably_at_most(size, (*targets)[i])
                              : real_at(*b.constant_value(scales), static_cast<int64_t>(i)) >= 1;
@@ -303,7 +304,7 @@ ValueId image_patches(NodeReader& n) {
   window.check(b.shape(n[0]));
   if (product(window.kernel) > kMostTaps) throw Unsupported("brink takes patches of at most {} pixels", kMostTaps);
   const auto given = window.with_given_pads(b.shape(n[0]));
-  if (!given) throw Unsupported("it needs an input of fixed size, which --input_shape gives");
+  if (!given) throw Unsupported("it needs an input of fixed size, which {} gives", Remedy::input_shape);
   const Ints &before = given->pads_before, &after = given->pads_after;
   const ValueId x = b.emit(Pad{}, {n[0], integers(b, {0, 0, before[0], before[1], 0, 0, after[0], after[1]})});
   const auto tap_along = [&](ValueId image, int64_t axis, int64_t tap) {

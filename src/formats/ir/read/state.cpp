@@ -1,4 +1,5 @@
 #include "formats/ir/read/state.h"
+#include "base/errors.h"
 
 namespace brink::formats::ir {
 
@@ -10,7 +11,8 @@ ValueId Variables::read(NodeReader& n) {
   const TensorType type =
       n.has(0) ? b.fact(n[0]).type : TensorType{n.element("variable_type"), n.data.shape("variable_shape", "...")};
   if (!type.shape.is_static()) {
-    throw Unsupported("a state needs a fixed shape, which --input_shape may give it, but it is {}", type.shape);
+    throw Unsupported("a state needs a fixed shape, which {} may give it, but it is {}", Remedy::input_shape,
+                      type.shape);
   }
   const Tensor initial = n.has(0) ? value_ahead_of_time(b.graph(), n[0]) : Tensor();
   const ValueId state = b.graph().add_state(id, initial ? initial : Tensor(type.element, type.shape.sizes()));

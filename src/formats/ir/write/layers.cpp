@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/ir/pool_rounding.h"
 #include "formats/ir/spellings.h"
@@ -218,7 +219,8 @@ Wire resized_by_taps(NodeWriter& n, const Resize& op, Wire x) {
     if (fixed) x = blend(n, op, x, axis);
   }
   if (fixed) return x;
-  throw Unsupported("IR has this kind of resizing only with constant parameters, and sizes that --input_shape fixes");
+  throw Unsupported("IR has this kind of resizing only with constant parameters, and sizes that {} fixes",
+                    Remedy::input_shape);
 }
 
 /// Interpolate resizes the spatial axes, and only the last two cubically.

@@ -1,4 +1,5 @@
 #include "formats/ir/write/network_writer.h"
+#include "base/errors.h"
 #include "formats/common/encoding/transposed_name.h"
 
 #include <algorithm>
@@ -59,7 +60,7 @@ void require_ranks(const NodeWriter& n) {
   if (n.node.op.is<ops::Reduce>() && n.has(1) && n.in.shape(1).is_static()) return;
   for (size_t i = 0; i < n.node.outputs.size(); ++i) {
     if (n.output(i).shape.is_ranked()) continue;
-    throw Unsupported("OpenVINO needs the rank of its result, which --input_shape may settle");
+    throw Unsupported("OpenVINO needs the rank of its result, which {} may settle", Remedy::input_shape);
   }
 }
 
@@ -118,7 +119,7 @@ void NetworkWriter::add_nodes() {
       outputs = add_node(node);
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::unsupported) throw with_context(error, describe(node));
-      refused_->push_back({origin, error.what()});
+      refused_->push_back({origin, error.what(), Hint("{}", error).remedies});
       // Stand-ins let the rest be checked too.
       for (const ValueId output : node.outputs) outputs.push_back(add("Refused", 1, {}, {}, graph_->element(output)));
     }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/onnx/read/translations.h"
 #include "graph/operators/control_flow.h"
@@ -157,7 +158,8 @@ double known_control(const NodeReader& n, ValueId control) {
   if (known == nullptr || known->size() != 1) {
     throw Unsupported(
         "it carries a sequence, so brink needs to know ahead of time how often it runs; "
-        "fix the input sizes with --input_shape if they decide that");
+        "fix the input sizes with {} if they decide that",
+        Remedy::input_shape);
   }
   return real_at(*known, 0);
 }

@@ -1,5 +1,6 @@
 #include "formats/onnx/read/state.h"
 
+#include "base/errors.h"
 #include "base/numbers.h"
 #include "ops/movement/reshape.h"
 
@@ -32,7 +33,7 @@ TensorType variable_type(NodeReader& n, ValueId initial, const std::optional<Ten
     type.shape = declared->shape;
   }
   if (type.shape.is_static()) return type;
-  throw Unsupported("a state needs a fixed shape\n  hint: give the model's input shapes with --input_shape");
+  throw Unsupported("a state needs a fixed shape\n  hint: give the model's input shapes with {}", Remedy::input_shape);
 }
 
 }  // namespace

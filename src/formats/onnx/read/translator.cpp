@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/errors.h"
 #include "base/limits.h"
 #include "formats/onnx/read/cutter.h"
 #include "formats/onnx/read/source_operator.h"
@@ -126,7 +127,7 @@ class GraphTranslator final : public Translator {
     }
     for (const ValueInfoProto& output : graph_.outputs) source_.outputs.emplace_back(output.name, output.name);
     if (source_.outputs.empty() && options.outputs.empty()) {
-      throw InvalidModel("the model has no outputs\n  hint: choose some with --output");
+      throw InvalidModel("the model has no outputs\n  hint: choose some with {}", Remedy::outputs);
     }
     order_state_accesses(graph_, source_);
     return import_graph(source_, *this, options);

@@ -195,7 +195,7 @@ ValueIds legalize_node(Legalizer& b, const Graph& source, const Node& node, cons
     return b.emit_all(node.op, inputs);
   } catch (const Error& error) {
     if (error.kind() != Error::Kind::unsupported) throw;
-    Opaque opaque{std::string(node.op.name()), error.what()};
+    Opaque opaque{.type = std::string(node.op.name()), .reason = error.what(), .remedies = Hint("{}", error).remedies};
     for (const ValueId output : node.outputs) opaque.outputs.push_back(source.fact(output).type);
     return b.emit_all(std::move(opaque), inputs);
   }

@@ -1,3 +1,4 @@
+#include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/tensorflow/read/node_reader.h"
 #include "graph/operators/opaque.h"
@@ -37,12 +38,15 @@ ValueId sizes_of_uniform(const Builder& b, ValueId x, double offset) {
 }
 
 ValueIds random_uniform(Call& n) {
+  const Hint reason(
+      "brink has no random numbers; if this is dropout, freeze its keep probability or the training flag, as in {} or "
+      "{}",
+      Remedy{Remedy::freeze, {"keep_prob", "1"}}, Remedy{Remedy::freeze, {"is_training", "0"}});
   const Opaque op{
       .type = std::string(kRandomUniform),
-      .reason =
-          "brink has no random numbers; if this is dropout, freeze its keep probability or the training flag, as in "
-          "--input 'keep_prob->1' or --input 'is_training->false'",
-      .outputs = {{n.output_type("dtype", ElementType::f32), n.b.shape(fill(n.b, scalar_like(n.b, n[0], 0), n[0]))}}};
+      .reason = reason.text,
+      .outputs = {{n.output_type("dtype", ElementType::f32), n.b.shape(fill(n.b, scalar_like(n.b, n[0], 0), n[0]))}},
+      .remedies = reason.remedies};
   return n.b.emit_all(op, {n[0]});
 }
 

@@ -146,8 +146,8 @@ class FunctionTranslator final : public Translator {
       return context_.finder.asserts(node) ? translate_with_assertion(index, call) : translate_node(node, call);
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::unsupported || !branches_.is_inside_a_branch()) throw;
-      throw Unsupported("{}; if an input chooses its branch, freeze that input, as in --input 'is_training->false'",
-                        error.what());
+      throw Unsupported("{}; if an input chooses its branch, freeze that input, as in {}", error,
+                        Remedy{Remedy::freeze, {"is_training", "0"}});
     }
   }
 
@@ -392,7 +392,7 @@ class FunctionTranslator final : public Translator {
 Graph import_model(GraphDef graph, const MappedFile& file, const ReadOptions& options) {
   const std::vector<Edge> outputs = likely_outputs(graph.nodes);
   if (outputs.empty() && options.outputs.empty()) {
-    throw InvalidModel("no node of the graph looks like an output\n  hint: name the outputs with --output");
+    throw InvalidModel("no node of the graph looks like an output\n  hint: name the outputs with {}", Remedy::outputs);
   }
   const auto import = [&](std::vector<NodeDef> nodes, const InputShapes& shapes) {
     Context context{file,
