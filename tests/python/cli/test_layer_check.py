@@ -8,7 +8,7 @@ from support import ROOT
     ("file", "header", "allowed"),
     [
         ("src/ops/a.cpp", "base/text.h", True),
-        ("src/graph/a.h", "ops/layers/conv.h", False),
+        ("src/ops/a.h", "graph/graph.h", False),
         ("src/transform/a.cpp", "kernels/gemm.h", False),
         ("src/formats/ir/a.cpp", "formats/common/import/import.h", True),
         ("src/formats/ir/a.cpp", "formats/onnx/reader.h", False),
