@@ -33,7 +33,7 @@ nb::object make_tuple(std::initializer_list<nb::object> items) {
 }
 
 nb::object make_record(const char* type, std::initializer_list<nb::object> fields) {
-  const nb::object maker = nb::module_::import_("brink.results").attr(type);
+  const nb::object maker = nb::module_::import_("brink._records").attr(type);
   return checked(PyObject_CallObject(maker.ptr(), make_tuple(fields).ptr()));
 }
 

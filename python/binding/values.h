@@ -8,7 +8,7 @@
 #include "base/integers.h"
 #include "brink/tensor_info.h"
 
-// Plain values between Python and C++. Structs go out as the records of brink.results, and come in as dicts. A file
+// Plain values between Python and C++. Structs go out as the records of brink._records, and come in as dicts. A file
 // adds a struct by overloading py() or assign() with a last parameter of type Here, by which the templates find it.
 namespace brink::python {
 
@@ -55,7 +55,7 @@ nb::object tuple_of(const Items&... items) {
   return make_tuple({py(items, Here())...});
 }
 
-/// An instance of brink.results.`type`, with its fields in order.
+/// An instance of brink._records.`type`, with its fields in order.
 template <class... Fields>
 nb::object record(const char* type, const Fields&... fields) {
   return make_record(type, {py(fields, Here())...});

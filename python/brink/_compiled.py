@@ -13,7 +13,7 @@ from brink import _core, _display, _samples
 from brink._errors import CancelledError, Error, InvalidArgumentError
 from brink._options import Array, CompileOptions, FilePath, refuse_unknown
 from brink._recipe import Recipe
-from brink.results import Counters, StreamInfo, TensorInfo
+from brink._records import Counters, StreamInfo, TensorInfo
 
 
 def native_options(model: _core.Model, options: CompileOptions) -> dict[str, Any]:
@@ -44,6 +44,14 @@ class Ports:
     @cached_property
     def states(self) -> tuple[TensorInfo, ...]:
         return tuple(self._native.states())
+
+    def _signature(self) -> str:
+        inputs, outputs = (", ".join(f"{port.name}: {port}" for port in ports) for ports in (self.inputs, self.outputs))
+        return f"({inputs}) -> ({outputs})"
+
+    def _card(self, title: str, facts: Iterable[tuple[str, object]]) -> str:
+        kinds = {"Input": self.inputs, "Output": self.outputs, "State": self.states}
+        return _display.card(title, ((kind, port.name, port) for kind, ports in kinds.items() for port in ports), facts)
 
 
 class CompiledModel(Ports):
@@ -131,10 +139,10 @@ class CompiledModel(Ports):
             self.request.set_states(state)
 
     def __repr__(self) -> str:
-        return f"<brink.{type(self).__name__} {self._recipe.path!r} on {self.device} {_display.signature(self)}>"
+        return f"<brink.{type(self).__name__} {self._recipe.path!r} on {self.device} {self._signature()}>"
 
     def _repr_html_(self) -> str:
-        return _display.card(f"{self._recipe.path} on {self.device}", self, (("Note", line) for line in self.notices))
+        return self._card(f"{self._recipe.path} on {self.device}", (("Note", line) for line in self.notices))
 
 
 class Request:

@@ -4,7 +4,7 @@ import os
 
 from brink import _core
 from brink._options import FilePath
-from brink.results import DeviceInfo
+from brink._records import DeviceInfo
 
 
 def available_devices() -> list[DeviceInfo]:

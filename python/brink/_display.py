@@ -1,10 +1,6 @@
 """Text for the prompt and HTML for notebooks. Names from a model stay text."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from brink._compiled import Ports
 
 
 def _escaped(value: object) -> str:
@@ -29,12 +25,5 @@ def frame(page: str) -> str:
     return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{_escaped(page)}"></iframe>'
 
 
-def signature(model: "Ports") -> str:
-    inputs, outputs = (", ".join(f"{port.name}: {port}" for port in ports) for ports in (model.inputs, model.outputs))
-    return f"({inputs}) -> ({outputs})"
-
-
-def card(title: str, model: "Ports", facts: Iterable[tuple[str, object]]) -> str:
-    kinds = {"Input": model.inputs, "Output": model.outputs, "State": model.states}
-    ports = _rows((kind, port.name, port) for kind, ports in kinds.items() for port in ports)
-    return f"<b>{_escaped(title)}</b><table>{ports}</table><table>{_rows(facts)}</table>"
+def card(title: str, *tables: Iterable[Iterable[object]]) -> str:
+    return f"<b>{_escaped(title)}</b>" + "".join(f"<table>{_rows(rows)}</table>" for rows in tables)

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, TypeAlias, Unpack
 
-from brink import _core, _display, _recipe, _samples
+from brink import _core, _recipe, _samples
 from brink._compiled import CompiledModel, CompiledStreamingModel, Ports, Stream, native_options
 from brink._errors import InvalidArgumentError, notify
 from brink._options import CompileOptions, FilePath, LoadOptions, Samples, Shape, StatePair, numbers, sizes
 from brink._recipe import Recipe
-from brink.results import (
+from brink._records import (
     OffloadedPiece,
     PlacementReport,
     PrecisionReport,
@@ -162,7 +162,7 @@ class Model(Ports):
         self._native, self._recipe = Recipe.unpack(packed)
 
     def __repr__(self) -> str:
-        return f"<brink.{type(self).__name__} {self.path!r} {_display.signature(self)}>"
+        return f"<brink.{type(self).__name__} {self.path!r} {self._signature()}>"
 
     def _repr_html_(self) -> str:
         flops = self.flops
@@ -171,7 +171,7 @@ class Model(Ports):
             "Weights": f"{self.weight_bytes:,} bytes",
             "Work": "unknown" if flops is None else f"{flops:,} FLOPs",
         }
-        return _display.card(f"{self.path} ({self.format})", self, facts.items())
+        return self._card(f"{self.path} ({self.format})", facts.items())
 
 
 class StreamingModel(Model):

@@ -1,19 +1,12 @@
-"""What brink reports. Each class has the fields of the C++ struct of that name, whose header explains them.
-
-Precisions are in brink's words, such as "f32" and "i8". A position refers to the list that the record is in.
-"""
+"""The records that the binding makes. brink.results is their public name, and says how to read them."""
 
 import os
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from brink import _display
+import numpy as np
+
+from brink import _core, _display
 from brink._options import FilePath
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from brink import _core
-    from brink._model import Model
 
 
 class TensorQuantization(NamedTuple):
@@ -34,10 +27,8 @@ class TensorInfo(NamedTuple):
     quantization: TensorQuantization | None = None
 
     @property
-    def dtype(self) -> "np.dtype[Any]":
-        from brink._core import dtype_of
-
-        return dtype_of(self.type)
+    def dtype(self) -> np.dtype[Any]:
+        return _core.dtype_of(self.type)
 
     def __str__(self) -> str:
         return f"{self.type}[{'...' if self.shape is None else ','.join(map(str, self.shape))}]"
@@ -123,9 +114,7 @@ class Report(NamedTuple):
     html: str
 
     def save(self, path: FilePath) -> None:
-        from brink._core import write_file
-
-        write_file(os.fspath(path), self.html)
+        _core.write_file(os.fspath(path), self.html)
 
     def __repr__(self) -> str:
         return f"<brink.results.Report {self.title!r}>"
@@ -200,19 +189,6 @@ class PrecisionReport(NamedTuple):
 
     def _repr_html_(self) -> str:
         return self.page._repr_html_()
-
-
-class QuantizeResult(NamedTuple):
-    model: "Model"
-    report: PrecisionReport
-    widened: list[str]
-    reaches_target: bool
-    trials: int
-    warnings: list[str]
-    byte_inputs: list[str]
-
-    def _repr_html_(self) -> str:
-        return self.report._repr_html_()
 
 
 class Deviation(NamedTuple):
@@ -305,7 +281,7 @@ class Benchmark(NamedTuple):
     """One for each counter."""
     page: Report | None
     """None unless the model was compiled with counters."""
-    files: "_core.BenchmarkFiles"
+    files: _core.BenchmarkFiles
     """Writes the trace, the execution graph and benchmark_app's statistics."""
 
     def __repr__(self) -> str:

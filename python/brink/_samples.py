@@ -8,7 +8,7 @@ import numpy as np
 
 from brink._errors import FileError, InvalidArgumentError
 from brink._options import Array, FilePath, Samples
-from brink.results import TensorInfo
+from brink._records import TensorInfo
 
 Reader = tuple[int, Callable[[int], list[Any]]]
 """How many samples there are, and what gives one: an array for each input."""

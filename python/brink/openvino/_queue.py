@@ -8,8 +8,7 @@ from typing import Any
 
 import brink
 from brink._compiled import cancelled_on_interrupt
-from brink.openvino._compiled import CompiledModel
-from brink.openvino._request import InferRequest
+from brink.openvino._compiled import CompiledModel, InferRequest
 
 
 class AsyncInferQueue:

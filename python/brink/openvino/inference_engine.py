@@ -11,7 +11,7 @@ import numpy as np
 import brink
 from brink._compiled import cancelled_on_interrupt
 from brink._options import Array, FilePath
-from brink.openvino import _config, _request
+from brink.openvino import _compiled, _config
 from brink.openvino._compiled import CompiledModel, RuntimeModel
 from brink.openvino._core import Core, Version
 from brink.openvino._network import PRECISIONS, IENetwork, Network, layout_of, precision_of
@@ -73,7 +73,7 @@ def _blob(tensor: Tensor, array: Array) -> Blob:
 
 
 class VariableState:
-    def __init__(self, state: _request.VariableState):
+    def __init__(self, state: _compiled.VariableState):
         self._state, self.name, self.reset = state, state.name, state.reset
 
     @property

@@ -1,10 +1,10 @@
 """The names of `openvino`, which were under `openvino.runtime` until 2023."""
 
-from brink.openvino._compiled import CompiledModel
+from brink.openvino._compiled import CompiledModel, InferRequest
 from brink.openvino._core import Core, compile_model, convert_model, get_version, save_model, serialize
 from brink.openvino._model import Model, Node, Output, get_batch, set_batch
 from brink.openvino._queue import AsyncInferQueue
-from brink.openvino._request import InferRequest, ProfilingInfo
+from brink.openvino._results import ProfilingInfo
 from brink.openvino._values import Dimension, Layout, PartialShape, Shape, Tensor, Type
 
 ConstOutput = Output
