@@ -22,6 +22,8 @@ class Request {
   /// Shares the tensor's elements, which are read by each inference from now on and never written.
   void set_input(std::string_view name, const Tensor& tensor);
   void set_input(std::size_t index, const Tensor& tensor);
+  /// Lets go of every input, so that its memory can be freed. The next inference needs them all anew.
+  void clear_inputs();
 
   /// If it throws, the state is as it was, and there are no outputs.
   void infer();

@@ -139,6 +139,8 @@ class BoundRequest {
     give(inputs, named);
     if (needs_all) signature_.require_every_input(inputs, named);
     without_gil([&] { request_->infer(); });
+    // The next such call brings its own. With state, the caller may go on with the request itself.
+    if (needs_all && signature_.compiled().states().empty()) request_->clear_inputs();
     return by_name ? signature_.by_name(request_->outputs()) : Signature::by_position(request_->outputs());
   }
 

@@ -47,6 +47,8 @@ class Request::Impl {
     inputs_[index] = tensor;
   }
 
+  void clear_inputs() { std::ranges::fill(inputs_, Tensor()); }
+
   void infer() {
     const CancellationScope scope(&is_cancelled);
     has_outputs_ = false;
@@ -166,6 +168,10 @@ void Request::set_input(std::string_view name, const Tensor& tensor) {
 
 void Request::set_input(size_t index, const Tensor& tensor) {
   impl_->when_idle([&] { impl_->set_input(index, tensor); });
+}
+
+void Request::clear_inputs() {
+  impl_->when_idle([&] { impl_->clear_inputs(); });
 }
 
 void Request::infer() {

@@ -1,8 +1,12 @@
 #include "base/files/steady_reading.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <mutex>
 #include <utility>
@@ -46,8 +50,8 @@ void pass_on_bus_error(int number, siginfo_t* info, void* context) {
 
 }  // namespace
 
-FileCapture::FileCapture(size_t copy_limit)
-    : copy_limit_bytes(copy_limit), outer_(std::exchange(current_capture, this)) {}
+FileCapture::FileCapture(size_t copy_limit, size_t memory_limit)
+    : copy_limit_bytes(copy_limit), memory_limit_bytes(memory_limit), outer_(std::exchange(current_capture, this)) {}
 
 FileCapture::~FileCapture() { current_capture = outer_; }
 
@@ -86,6 +90,26 @@ void SteadyReading::on_bus_error(int number, siginfo_t* info, void* context) {
   pass_on_bus_error(number, info, context);
 }
 
+std::optional<MappedFile> SteadyReading::copy_on_disk(const MappedFile& file) {
+  const char* chosen = std::getenv("TMPDIR");
+  const char* folder = chosen != nullptr && *chosen != '\0' ? chosen : "/var/tmp";  // /tmp is often memory.
+  const int source = ::open(file.path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  const int target = ::open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  const auto close_both = [&](const void*) {
+    close(source);
+    close(target);
+  };
+  const std::unique_ptr<const void, decltype(close_both)> closer(&file, close_both);
+  if (sendfile(target, source, nullptr, file.bytes().size()) != std::ssize(file.bytes())) return std::nullopt;
+  try {
+    MappedFile copy = MappedFile::map(format("/proc/self/fd/{}", target));
+    copy.path_ = file.path();
+    return copy;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 MappedFile SteadyReading::open(const std::string& path) {
   if (const auto known = files_.find(path); known != files_.end()) return known->second.content;
   std::error_code ignored;
@@ -94,11 +118,15 @@ MappedFile SteadyReading::open(const std::string& path) {
   has_pipe_ |= !opened.version && !opened.content.is_mapped();
   // A file that came between the two looks at the path has no version to be trusted.
   if (!opened.version && opened.content.is_mapped()) opened.version = FileVersion{};
-  MappedFile& file = files_.emplace(path, std::move(opened)).first->second.content;
-  if (file.is_mapped() && current_capture != nullptr && file.bytes().size() <= current_capture->copy_limit_bytes) {
-    file = MappedFile::from_memory(std::string(file.bytes()), path);
+  File& file = files_.emplace(path, std::move(opened)).first->second;
+  file.is_copy = !file.content.is_mapped();
+  const size_t size = file.content.bytes().size();
+  if (!file.is_copy && current_capture != nullptr && size <= current_capture->copy_limit_bytes) {
+    const auto on_disk = size > current_capture->memory_limit_bytes ? copy_on_disk(file.content) : std::nullopt;
+    file.content = on_disk ? *on_disk : MappedFile::from_memory(std::string(file.content.bytes()), path);
+    file.is_copy = true;
   }
-  return file;
+  return file.content;
 }
 
 std::optional<std::string> SteadyReading::changed_file() const {
@@ -129,11 +157,8 @@ SteadyReading::Files SteadyReading::run(const Files& earlier, const std::functio
     }
     if (failure) std::rethrow_exception(failure);
     for (auto& [path, file] : reading.files_) {
-      if (file.content.is_mapped()) {
-        drop_pages(file.content.bytes());
-      } else {
-        file.version.reset();
-      }
+      if (file.content.is_mapped()) drop_pages(file.content.bytes());
+      if (file.is_copy) file.version.reset();
     }
     if (current_capture != nullptr) current_capture->files = reading.files_;
     return std::move(reading.files_);

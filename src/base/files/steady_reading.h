@@ -24,6 +24,8 @@ class SteadyReading {
     std::string place;
     /// Nothing once the content can no longer change.
     std::optional<FileVersion> version;
+    /// Whether `content` is out of reach of whoever writes to the file.
+    bool is_copy = false;
   };
   /// By path.
   using Files = std::map<std::string, File>;
@@ -43,6 +45,7 @@ class SteadyReading {
 
   static SteadyReading* current();
   static void on_bus_error(int number, siginfo_t* info, void* context);
+  static std::optional<MappedFile> copy_on_disk(const MappedFile& file);
   MappedFile open(const std::string& path);
   std::optional<std::string> changed_file() const;
 
@@ -53,13 +56,15 @@ class SteadyReading {
 };
 
 /// While it lives, it gets the files of this thread's readings, and those of up to `copy_limit_bytes` are copies.
+/// A copy of more than `memory_limit_bytes` is a mapped file without a name, if the scratch folder has room for it.
 struct FileCapture {
-  explicit FileCapture(size_t copy_limit);
+  explicit FileCapture(size_t copy_limit, size_t memory_limit = SIZE_MAX);
   FileCapture(const FileCapture&) = delete;
   FileCapture& operator=(const FileCapture&) = delete;
   ~FileCapture();
 
   size_t copy_limit_bytes;
+  size_t memory_limit_bytes;
   SteadyReading::Files files;
 
  private:

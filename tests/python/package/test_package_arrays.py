@@ -90,6 +90,17 @@ def test_an_input_lives_as_long_as_it_is_needed(tmp_path):
 
 
 @pytest.mark.parametrize("device", ["CPU", "REFERENCE"])
+def test_a_model_lets_go_of_the_inputs_of_a_call(tmp_path, device):
+    model = brink.compile(models.pair(tmp_path), device)
+    a = np.ones(2, np.float32)
+    watch = weakref.ref(a)
+    results = model.infer({"a": a, "b": a})
+    del a
+    assert watch() is None
+    assert results["sum"].tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("device", ["CPU", "REFERENCE"])
 def test_results_are_the_callers_own(tmp_path, device):
     model = brink.compile(models.identity(tmp_path), device)
     x = np.zeros((1, 2), np.float32)
