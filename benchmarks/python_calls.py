@@ -17,10 +17,12 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import brink
+import brink.onnxruntime
 
 ROUNDS = 7
 CALLS = 20_000
 SECONDS = 0.3
+PORTS = 60
 
 
 def product(rows: int, size: int) -> tuple[brink.CompiledModel, np.ndarray]:
@@ -32,8 +34,21 @@ def product(rows: int, size: int) -> tuple[brink.CompiledModel, np.ndarray]:
     return brink.compile(model.SerializeToString(), threads=1), np.ones((rows, size), np.float32)
 
 
-def call_us(call: Callable[[], object]) -> float:
-    return statistics.median(timeit.repeat(call, number=CALLS, repeat=ROUNDS)) / CALLS * 1e6
+def many_ports() -> tuple[bytes, dict[str, np.ndarray]]:
+    """A model that hands on as many small tensors as a decoder's cache has, and its inputs."""
+    xs, ys = (
+        [helper.make_tensor_value_info(f"{n}{i}", TensorProto.FLOAT, [1, 3, "t", 4]) for i in range(PORTS)]
+        for n in "xy"
+    )
+    nodes = [helper.make_node("Identity", [x.name], [y.name]) for x, y in zip(xs, ys, strict=True)]
+    model = helper.make_model(
+        helper.make_graph(nodes, "ports", xs, ys), opset_imports=[helper.make_opsetid("", 17)], ir_version=8
+    )
+    return model.SerializeToString(), {x.name: np.ones((1, 3, 2, 4), np.float32) for x in xs}
+
+
+def call_us(call: Callable[[], object], calls: int = CALLS) -> float:
+    return statistics.median(timeit.repeat(call, number=calls, repeat=ROUNDS)) / calls * 1e6
 
 
 def calls_per_second(model: brink.CompiledModel, x: np.ndarray, threads: int) -> float:
@@ -65,6 +80,11 @@ def main() -> None:
     print(f"C++, infer() alone: {brink.benchmark(model, x, iterations=CALLS).latency_ms.median * 1e3:.2f} µs")
     print(f"model(x): {call_us(lambda: model(x)):.2f} µs")
     print(f"model.infer({{'x': x}}): {call_us(lambda: model.infer({'x': x})):.2f} µs")
+
+    content, feed = many_ports()
+    model, session = brink.compile(content, threads=1), brink.onnxruntime.InferenceSession(content)
+    print(f"{PORTS} inputs and outputs, model.infer(): {call_us(lambda: model.infer(feed), CALLS // PORTS):.1f} µs")
+    print(f"The same, session.run(): {call_us(lambda: session.run(None, feed), CALLS // PORTS):.1f} µs")
 
     model, x = product(256, 512)
     in_cpp = gain(lambda threads: brink.benchmark(model, x, seconds=SECONDS, requests=threads).throughput)

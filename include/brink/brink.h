@@ -13,6 +13,7 @@
 #include "brink/model.h"
 #include "brink/new_op.h"
 #include "brink/offload.h"
+#include "brink/onnx_header.h"
 #include "brink/placement.h"
 #include "brink/precision.h"
 #include "brink/preprocessing.h"

@@ -1,5 +1,6 @@
 #include "base/files/steady_reading.h"
 #include "brink/new_op.h"
+#include "brink/onnx_header.h"
 #include "module.h"
 
 namespace brink::python {
@@ -70,6 +71,13 @@ nb::object py(const UnsupportedOperation& node, Here) {
   return record("UnsupportedOperation", node.name, node.op, node.reason);
 }
 
+nb::object py(const OnnxHeader::Port& port, Here) { return tuple_of(port.name, port.shape); }
+
+nb::object py(const OnnxHeader& header, Here) {
+  return record("OnnxHeader", header.producer_name, header.domain, header.model_version, header.description,
+                header.graph_name, header.graph_description, header.inputs, header.outputs);
+}
+
 nb::object py(const StreamPort& port, Here) {
   return record("StreamPort", port.name, port.axis, port.frames, port.delay, port.is_answer_so_far);
 }
@@ -81,15 +89,17 @@ nb::object py(const StreamInfo& info, Here) {
 namespace {
 
 /// A pickle needs the model's files as they were, and scripts export to the same path again and again. Past this size,
-/// a copy would cost too much memory.
+/// a copy would cost too much.
 constexpr size_t kCopyLimitBytes = size_t{128} << 20;
+/// Past this size the copy is on the disk, since it is seldom read and would double the memory that the weights take.
+constexpr size_t kMemoryLimitBytes = size_t{2} << 20;
 
 /// Gives the model and, by path, each file that it was read from: its bytes, or the FileVersion of a large one.
 nb::object read_model(nb::handle given_path, nb::handle content, nb::handle given_options) {
   const std::string path = path_of(given_path);
   const auto options = value_of<ReadOptions>(given_options);
   const Tensor bytes = content.is_none() ? Tensor() : to_tensor(content, "the content of", path);
-  FileCapture capture(kCopyLimitBytes);
+  FileCapture capture(kCopyLimitBytes, kMemoryLimitBytes);
   BoundModel bound{without_gil([&] {
     return bytes ? Model::read({bytes.data(), bytes.size_bytes()}, path, options) : Model::read(path, options);
   })};
@@ -97,8 +107,9 @@ nb::object read_model(nb::handle given_path, nb::handle content, nb::handle give
   for (const std::string& name : bound.model.files()) {
     const auto found = capture.files.find(name);
     if (found == capture.files.end()) continue;
-    const auto& [bytes_read, place, version] = found->second;
-    files[py(name)] = version ? py(std::vector<int64_t>(version->begin(), version->end())) : bytes_of(bytes_read);
+    const auto& version = found->second.version;
+    files[py(name)] =
+        version ? py(std::vector<int64_t>(version->begin(), version->end())) : bytes_of(found->second.content);
   }
   return tuple_of(nb::cast(std::move(bound)), nb::object(files));
 }
@@ -153,6 +164,7 @@ void bind_model(nb::module_& module) {
   nb::class_<BoundModel>(module, "Model")
       .def("format", get<&Model::format>)
       .def("metadata", get<&Model::metadata>)
+      .def("onnx_header", [](const BoundModel& self) { return py(onnx_header(self.model)); })
       .def("inputs", get<&Model::inputs>)
       .def("outputs", get<&Model::outputs>)
       .def("states", get<&Model::states>)

@@ -17,6 +17,7 @@ struct Here {};
 /// Bytes that are not UTF-8 come back as they were from text_of().
 nb::object py(std::string_view text, Here = {});
 nb::object py(ElementType type, Here = {});
+nb::object py(const Dimension& dimension, Here = {});
 nb::object py(const TensorInfo& info, Here = {});
 inline nb::object py(const std::string& text, Here = {}) { return py(std::string_view(text)); }
 inline nb::object py(const Tensor& tensor, Here = {}) { return to_array(tensor); }

@@ -3,7 +3,6 @@
 import os
 import weakref
 from collections.abc import Sequence
-from typing import Any, cast
 
 import numpy as np
 
@@ -50,29 +49,21 @@ class LargeFile:
         except OSError:
             return False
 
-    def __len__(self) -> int:
-        return self._size
-
     def __bytes__(self) -> bytes:
         return self.read().tobytes()
 
-    def read(self, start: int = 0, stop: int | None = None) -> Array:
-        stop = len(self) if stop is None else stop
-        if self._is_untouched():
-            content = self._read(start, stop)
-            if self._is_untouched():
-                return content
-        first, skipped = divmod(start, _BLOCK_BYTES)
-        content = self._read(start - skipped, min(len(self), stop + -stop % _BLOCK_BYTES))
-        checksums = [_checksum(content[at : at + _BLOCK_BYTES].data) for at in range(0, content.size, _BLOCK_BYTES)]
-        if checksums != self._checksums[first : first + len(checksums)]:
-            raise self._changed()
-        return content[skipped : skipped + stop - start]
+    def read(self) -> Array:
+        content = self._read()
+        if not self._is_untouched():
+            starts = range(0, content.size, _BLOCK_BYTES)
+            if [_checksum(content[at : at + _BLOCK_BYTES].data) for at in starts] != self._checksums:
+                raise self._changed()
+        return content
 
-    def _read(self, start: int, stop: int) -> Array:
-        content = np.empty(stop - start, np.uint8)
+    def _read(self) -> Array:
+        content = np.empty(self._size, np.uint8)
         done = 0
-        while done < content.size and (count := os.preadv(self._descriptor, [content[done:].data], start + done)):
+        while done < content.size and (count := os.preadv(self._descriptor, [content[done:].data], done)):
             done += count
         if done < content.size:
             raise self._changed()
@@ -83,26 +74,3 @@ class LargeFile:
 
     def _changed(self) -> FileError:
         return FileError(f"{self._path}: the file has changed since the model was read\n  hint: load the model again")
-
-
-class FilePart:
-    """Indexed and sliced like a memoryview, but reads only the bytes that are asked for."""
-
-    def __init__(self, file: LargeFile, span: range):
-        self._file, self._span = file, span
-
-    def __len__(self) -> int:
-        return len(self._span)
-
-    def __getitem__(self, index: int | slice) -> Any:
-        if isinstance(index, slice):
-            return FilePart(self._file, self._span[index])
-        return int(self._file.read(self._span[index], self._span[index] + 1)[0])
-
-    def __bytes__(self) -> bytes:
-        return self._file.read(self._span.start, self._span.stop).tobytes()
-
-
-def view_of(file: Any) -> memoryview:
-    """Of a buffer or a LargeFile."""
-    return cast(memoryview, FilePart(file, range(len(file)))) if isinstance(file, LargeFile) else memoryview(file)

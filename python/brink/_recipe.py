@@ -121,9 +121,17 @@ class Recipe(NamedTuple):
         require_version(packed[0])
         _, path, files, options, steps = packed
         model, files = read_files(files, options)
-        for method, argument in steps:
+        recipe = Recipe(path, files, options, steps)
+        return recipe._changed(model), recipe
+
+    def remade(self) -> _core.Model:
+        """The very same model, for one who has not kept it."""
+        return self._changed(read_again(self.source, self.options)[0] if isinstance(self.source, dict) else self.source)
+
+    def _changed(self, model: _core.Model) -> _core.Model:
+        for method, argument in self.steps:
             model = getattr(model, method)(argument)
-        return model, Recipe(path, files, options, steps)
+        return model
 
     def _written(self, model: _core.Model) -> Files:
         import tempfile

@@ -34,6 +34,19 @@ class TensorInfo(NamedTuple):
         return f"{self.type}[{'...' if self.shape is None else ','.join(map(str, self.shape))}]"
 
 
+class OnnxHeader(NamedTuple):
+    """For the drop-ins alone."""
+
+    producer_name: str
+    domain: str
+    model_version: int | None
+    description: str
+    graph_name: str
+    graph_description: str
+    inputs: list[tuple[str, list[int | str]]]
+    outputs: list[tuple[str, list[int | str]]]
+
+
 class DeviceSetting(NamedTuple):
     key: str
     description: str

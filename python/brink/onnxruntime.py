@@ -17,14 +17,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import brink
-from brink import InvalidArgumentError, TensorInfo, _onnx_header
+from brink import InvalidArgumentError, TensorInfo, _core
 from brink._drop_in import errors_in_words_of
+from brink._errors import notify
 from brink._options import Array, FilePath
+from brink._records import OnnxHeader
 
 # The version of ONNX Runtime whose API this is, since scripts compare it. get_build_info() has brink's.
 __version__ = "1.32.0"
 
 _CPU, _BRINK = "CPUExecutionProvider", "BrinkExecutionProvider"
+_PLAIN = frozenset([np.ndarray])
+_NO_VERSION = 2**63 - 1
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 # By their numbers in TensorProto.
 _ONNX_TYPES = {
@@ -157,13 +161,23 @@ def _type_name(dtype: str) -> str:
     return f"tensor({_TYPE_NAMES.get(dtype, dtype)})"
 
 
-def _node_arg(info: TensorInfo, declared: Sequence[int | str | None]) -> NodeArg:
+def _node_arg(info: TensorInfo, declared: Sequence[int | str]) -> NodeArg:
     """Where brink has not worked out a size, scripts expect what the file declares."""
     dtype = "bfloat16" if info.type == "bf16" else info.dtype.name
-    shape = list(declared) if info.shape is None else [None if size == "?" else size for size in info.shape]
+    if info.shape is None:
+        return NodeArg(info.name, _type_name(dtype), [None if size == "" else size for size in declared])
+    shape = [None if size == "?" else size for size in info.shape]
     if len(shape) == len(declared):
         shape = [own if isinstance(own, int) else said or own for own, said in zip(shape, declared, strict=True)]
     return NodeArg(info.name, _type_name(dtype), shape)
+
+
+def _metadata(entries: dict[str, str], header: OnnxHeader | None) -> ModelMetadata:
+    if header is None:
+        return ModelMetadata(entries)
+    version = _NO_VERSION if header.model_version is None else header.model_version
+    about = header.description, header.graph_name, header.graph_description
+    return ModelMetadata(entries, header.producer_name, header.domain, version, *about)
 
 
 def _dtype(element_type: Any) -> "np.dtype[Any]":
@@ -291,7 +305,7 @@ def _chosen_providers(providers: Sequence[Any] | None, options: Sequence[Any] | 
     chosen = {name: dict(given) for name, given in wanted.items() if name in (_BRINK, _CPU)}
     for name in wanted.keys() - chosen.keys():
         text = f"brink has no {name}. To choose a device, give providers=[({_BRINK!r}, {{'device': 'GPU'}})]"
-        warnings.warn(text, brink.Notice, stacklevel=4)
+        warnings.warn(text, brink.Notice, stacklevel=5)
     return chosen | {_CPU: chosen.get(_CPU, {})}
 
 
@@ -308,7 +322,7 @@ class InferenceSession:
         **others: Any,
     ):
         for key in others.keys() - {"disabled_optimizers", "enable_fallback"}:
-            warnings.warn(f"the keyword {key!r} has no effect", brink.Notice, stacklevel=2)
+            warnings.warn(f"the keyword {key!r} has no effect", brink.Notice, stacklevel=3)
         self._options = options = sess_options or SessionOptions()
         model = brink.load(path_or_bytes, extensions=options._libraries)
         shapes = {
@@ -316,18 +330,29 @@ class InferenceSession:
             for info in model.inputs
             if info.shape and options._sizes.keys() & set(info.shape)
         }
-        self._model = model.with_shapes(shapes) if shapes else model
-        self._header = _onnx_header.of(model)
-        self._output_names = self._header.outputs or [info.name for info in model.outputs]
+        header = model._native.onnx_header()
+        self._metadata = _metadata(model.metadata, header)
+        self._declared = dict(header.inputs + header.outputs) if header else {}
+        self._output_names = [name for name, _ in header.outputs] if header else [info.name for info in model.outputs]
+        self._inputs = {info.name: info for info in model.inputs}
         self._scalars = {info.name for info in model.inputs if info.shape == ()}
+        if shapes:
+            model = model.with_shapes(shapes)
         if options.optimized_model_filepath:
-            self._model.save(options.optimized_model_filepath)
-        self.set_providers(providers, provider_options)
+            model.save(options.optimized_model_filepath)
+        self._recipe = model._recipe
+        self._compile(model._native, providers, provider_options)
 
     @errors_in_words_of("onnxruntime")
     def set_providers(
         self, providers: Sequence[Any] | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
     ) -> None:
+        self._compile(self._recipe.remade(), providers, provider_options)
+
+    def _compile(
+        self, model: _core.Model, providers: Sequence[Any] | None, provider_options: Sequence[Mapping[str, Any]] | None
+    ) -> None:
+        """Uses `model` up, so that each weight is freed once it is packed."""
         chosen = _chosen_providers(providers, provider_options)
         settings = dict(chosen[_BRINK]) if next(iter(chosen)) == _BRINK else {}
         device, threads = settings.pop("device", "CPU"), settings.pop("threads", self._options.intra_op_num_threads)
@@ -335,7 +360,9 @@ class InferenceSession:
         if "calibration" in settings:
             options["calibration"] = settings.pop("calibration")
         options["settings"] = settings
-        self._compiled, self._providers = self._model.compile(device, **options), chosen
+        compiled = brink.CompiledModel(model, self._recipe, device, options, last=True)
+        notify(compiled.notices)
+        self._compiled, self._providers = compiled, chosen
 
     def get_providers(self) -> list[str]:
         return list(self._providers)
@@ -347,18 +374,18 @@ class InferenceSession:
         return self._options
 
     def get_inputs(self) -> list[NodeArg]:
-        return [_node_arg(info, self._header.shapes.get(info.name, ())) for info in self._model.inputs]
+        return [_node_arg(info, self._declared.get(info.name, ())) for info in self._compiled.inputs]
 
     def get_outputs(self) -> list[NodeArg]:
-        infos = {info.name: info for info in self._model.outputs}
-        return [_node_arg(infos[name], self._header.shapes.get(name, ())) for name in self._output_names]
+        infos = {info.name: info for info in self._compiled.outputs}
+        return [_node_arg(infos[name], self._declared.get(name, ())) for name in self._output_names]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """brink takes every initializer for a constant."""
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(self._model.metadata, **self._header.about)
+        return self._metadata._replace(custom_metadata_map=dict(self._metadata.custom_metadata_map))
 
     def disable_fallback(self) -> None:
         """brink never changes provider after an error."""
@@ -367,7 +394,7 @@ class InferenceSession:
         if isinstance(value, OrtValue):
             value = value.numpy()
         elif isinstance(value, list):
-            value = np.array(value, next((info.dtype for info in self._model.inputs if info.name == name), None))
+            value = np.array(value, self._inputs[name].dtype if name in self._inputs else None)
         # ONNX Runtime does not check the shape of a scalar, and scripts give np.array([16000]) for one.
         return np.reshape(value, ()) if name in self._scalars and np.size(value) == 1 else value
 
@@ -376,12 +403,15 @@ class InferenceSession:
     ) -> list[Array]:
         if run_options and run_options.terminate:
             raise brink.CancelledError("the run's options say to terminate")
-        outputs = self._compiled.infer({name: self._array(name, value) for name, value in input_feed.items()})
+        # A decoder has dozens of inputs, and they are nearly always plain arrays.
+        if self._scalars or type(input_feed) is not dict or not _PLAIN.issuperset(map(type, input_feed.values())):
+            input_feed = {name: self._array(name, value) for name, value in input_feed.items()}
+        outputs = self._compiled.infer(input_feed)
         try:
             return [outputs[name] for name in output_names or self._output_names]
         except KeyError as error:
             known = ", ".join(map(repr, outputs))
-            raise InvalidArgumentError(f"{self._model.path}: there is no output {error}: it has {known}") from None
+            raise InvalidArgumentError(f"{self._recipe.path}: there is no output {error}: it has {known}") from None
 
     def run_with_ort_values(
         self,

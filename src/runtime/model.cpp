@@ -31,6 +31,7 @@ const std::string& ModelAccess::path(const Model& model) { return model.impl_->p
 Model ModelAccess::with_graph(const Model& model, Graph graph) {
   Model result = from_graph(std::move(graph), path(model), model.format());
   set_weight_files(result, model.impl_->weight_files);
+  set_header(result, header(model));
   set_recipe(result, {recipe(model).extensions});
   return result;
 }
@@ -42,6 +43,12 @@ Model ModelAccess::from_graph(Graph graph, std::string path, std::string format)
 void ModelAccess::set_weight_files(Model& model, std::vector<std::string> paths) {
   model.impl_->weight_files = std::move(paths);
 }
+
+const std::optional<OnnxHeader>& ModelAccess::header(const Model& model) { return model.impl_->header; }
+void ModelAccess::set_header(Model& model, std::optional<OnnxHeader> header) {
+  model.impl_->header = std::move(header);
+}
+std::optional<OnnxHeader> onnx_header(const Model& model) { return ModelAccess::header(model); }
 
 const ModelRecipe& ModelAccess::recipe(const Model& model) { return model.impl_->recipe; }
 void ModelAccess::set_recipe(Model& model, ModelRecipe recipe) { model.impl_->recipe = std::move(recipe); }

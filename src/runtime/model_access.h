@@ -1,6 +1,7 @@
 #pragma once
 
 #include "brink/model.h"
+#include "brink/onnx_header.h"
 #include "graph/graph.h"
 
 namespace brink {
@@ -25,6 +26,9 @@ struct ModelAccess {
   static Model from_graph(Graph graph, std::string path, std::string format);
   /// The other files that a model has just been read from, which save() must not replace.
   static void set_weight_files(Model& model, std::vector<std::string> paths);
+  static const std::optional<OnnxHeader>& header(const Model& model);
+  /// For a model that has just been made.
+  static void set_header(Model& model, std::optional<OnnxHeader> header);
   static const ModelRecipe& recipe(const Model& model);
   /// For a model that has just been made.
   static void set_recipe(Model& model, ModelRecipe recipe);

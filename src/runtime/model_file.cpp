@@ -8,6 +8,7 @@
 #include "formats/ir/tensors.h"
 #include "formats/ir/writer.h"
 #include "formats/onnx/external_files.h"
+#include "formats/onnx/model.h"
 #include "formats/onnx/reader.h"
 #include "formats/onnx/writer.h"
 #include "formats/tensorflow/reader.h"
@@ -33,6 +34,7 @@ struct Reader {
   bool (*recognizes)(std::string_view bytes);
   Graph (*read)(const MappedFile& file, const formats::ReadOptions& options);
   std::vector<std::string> (*weight_files)(const MappedFile& file) = nullptr;
+  OnnxHeader (*header)(std::string_view bytes) = nullptr;
 };
 
 std::vector<std::string> ir_weight_files(const MappedFile& xml) { return {formats::ir::weights_path(xml.path())}; }
@@ -42,7 +44,8 @@ constexpr Reader kReaders[] = {
     {"TFLite", formats::tflite::recognizes, formats::tflite::read},
     {"OpenVINO IR", formats::ir::recognizes, formats::ir::read, ir_weight_files},
     {"TensorFlow", formats::tensorflow::recognizes, formats::tensorflow::read},
-    {"ONNX", formats::onnx::recognizes, formats::onnx::read, formats::onnx::external_files},
+    {"ONNX", formats::onnx::recognizes, formats::onnx::read, formats::onnx::external_files,
+     formats::onnx::parse_header},
 };
 
 formats::ReadOptions reader_options(const ReadOptions& options) {
@@ -69,6 +72,7 @@ Model read_content(const MappedFile& file, const ReadOptions& options) {
     // An operator that a GPU kernel replaces has left its own translation behind.
     if (!ops::custom_nodes(graph).empty()) graph = without_dead_code(graph);
     Model model = ModelAccess::from_graph(std::move(graph), file.path(), reader.format);
+    if (reader.header != nullptr) ModelAccess::set_header(model, reader.header(file.bytes()));
     if (reader.weight_files == nullptr) return model;
     std::vector<std::string> weight_files = reader.weight_files(file);
     for (const std::string& path : weight_files) note_read(path);  // Also those that a cut has left unread.

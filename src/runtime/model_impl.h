@@ -22,6 +22,7 @@ struct Model::Impl {
   std::string format;
   /// The other files that the source keeps weights in.
   std::vector<std::string> weight_files;
+  std::optional<OnnxHeader> header;
   ModelRecipe recipe;
 };
 

@@ -3,14 +3,14 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 import brink
-from brink import InvalidArgumentError
+from brink import InvalidArgumentError, TensorInfo
 from brink._drop_in import errors_in_words_of
 from brink._options import Array, FilePath
 from brink.openvino import _config
@@ -286,6 +286,13 @@ class CompiledModel(Ports):
         self._brink = model._brink.compile(choice.device, **options)
         self._host_steps, self._layouts, self._as_read = dict(model._host_steps), dict(model._layouts), model._as_read
         self._listed = model._listed
+        # Each inference looks up every port, and a compiled model's never change.
+        self._ports = {side: model._infos(side) for side in get_args(Side)}
+        self._positions: dict[tuple[Side, Key], int] = {}
+        for side, infos in self._ports.items():
+            for index, info in enumerate(infos):
+                self._positions[side, index] = index
+                self._positions.setdefault((side, info.name), index)
         self._runtime_model = RuntimeModel(model._brink, choice.device, options)
         self._one_call = threading.Lock()
         self._has_counters = options["counters"]
@@ -299,6 +306,13 @@ class CompiledModel(Ports):
             "NUM_STREAMS": choice.requests,
             "OPTIMAL_NUMBER_OF_INFER_REQUESTS": choice.requests,
         }
+
+    def _infos(self, side: Side) -> Sequence[TensorInfo]:
+        return self._ports[side]
+
+    def _index(self, side: Side, key: Key) -> int:
+        index = self._positions.get((side, key.get_any_name() if isinstance(key, Output) else key))
+        return super()._index(side, key) if index is None else index
 
     @cached_property
     def _request(self) -> InferRequest:

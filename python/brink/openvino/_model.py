@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import brink
-from brink import InvalidArgumentError, TensorInfo, UnsupportedError, _onnx_header
+from brink import InvalidArgumentError, TensorInfo, UnsupportedError
 from brink._options import Array, LoadOptions
 from brink.openvino._ir_ports import layout_in_ir, outputs_in_ir
 from brink.openvino._values import Dimension, Layout, PartialShape, Shape, Type
@@ -196,7 +196,8 @@ class Model(Ports):
         self._brink = self._as_read = model
         self._host_steps = {}
         self._layouts = {}
-        listed = _onnx_header.of(model).outputs or outputs_in_ir(model)
+        header = model._native.onnx_header()
+        listed = [name for name, _ in header.outputs] if header else outputs_in_ir(model)
         self._listed = listed if len(set(listed)) < len(listed) else ()
         self._nodes: dict[str, Node] = {}
 

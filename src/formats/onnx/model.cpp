@@ -162,6 +162,14 @@ FunctionProto parse_function(std::string_view bytes) {
   return function;
 }
 
+OnnxHeader::Port parse_port(std::string_view bytes) {
+  const ValueInfoProto info = parse_value_info(bytes);
+  OnnxHeader::Port port{info.name};
+  if (!info.shape) return port;
+  for (const auto& [value, symbol] : *info.shape) port.shape.push_back({value, std::string(value ? "" : symbol)});
+  return port;
+}
+
 }  // namespace
 
 const AttributeProto* NodeProto::find(std::string_view attribute) const {
@@ -206,6 +214,26 @@ ModelProto parse_model(std::string_view bytes) {
   }
   if (!has_opsets) model.opset = 1;
   return model;
+}
+
+OnnxHeader parse_header(std::string_view bytes) {
+  // A description of the wrong wire type is no reason to refuse a model: protobuf takes it for an unknown field.
+  OnnxHeader header;
+  for (const Field& field : Message(bytes)) {
+    if (field.number() == 5 && field.type() == wire::Type::varint) header.model_version = field.integer();
+    if (field.type() != wire::Type::bytes) continue;
+    if (field.number() == 2) header.producer_name = field.text();
+    if (field.number() == 4) header.domain = field.text();
+    if (field.number() == 6) header.description = field.text();
+  }
+  for (const Field& field : Message(find_bytes(bytes, 7).value_or(""))) {
+    if (field.type() != wire::Type::bytes) continue;
+    if (field.number() == 2) header.graph_name = field.text();
+    if (field.number() == 10) header.graph_description = field.text();
+    if (field.number() == 11) header.inputs.push_back(parse_port(field.bytes()));
+    if (field.number() == 12) header.outputs.push_back(parse_port(field.bytes()));
+  }
+  return header;
 }
 
 }  // namespace brink::formats::onnx

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/integers.h"
+#include "brink/onnx_header.h"
 
 // The parts of onnx.proto that inference needs. Views point into the file, and tensors stay encoded until they are
 // used.
@@ -109,6 +110,8 @@ struct ModelProto {
 };
 
 ModelProto parse_model(std::string_view bytes);
+/// Of a model that parse_model() takes. It looks at no node and no weight.
+OnnxHeader parse_header(std::string_view bytes);
 /// A StringStringEntryProto.
 std::pair<std::string, std::string> parse_entry(std::string_view bytes);
 

@@ -53,22 +53,52 @@ def test_a_misspelt_option_or_output_is_refused():
         ort.InferenceSession("sum.onnx").run(["sum"], FEED)
 
 
-def test_shapes_and_metadata_are_as_the_file_declares():
+@pytest.mark.parametrize("version", [None, 0, 300, -2])
+def test_shapes_and_metadata_are_as_the_file_declares(version):
     nodes = [helper.make_node("NonZero", ["x"], ["found"]), helper.make_node("Squeeze", ["x"], ["rest"])]
     model = onnx.load(save_onnx("declared.onnx", nodes, {"x": ["batch", "?", -1]}, []))
     model.graph.output.append(helper.make_tensor_value_info("found", onnx.TensorProto.INT64, [3, "count"]))
     model.graph.output.append(helper.make_tensor_value_info("rest", onnx.TensorProto.FLOAT, ["rows", 300]))
-    model.producer_name, model.domain, model.model_version, model.doc_string = "maker", "example", 300, "A test"
+    model.producer_name, model.domain, model.doc_string, model.graph.doc_string = "maker", "example", "A test", "é"
+    helper.set_model_props(model, {"labels": "cat,dog"})
+    if version is not None:
+        model.model_version = version
 
     def described(package):
         session = package.InferenceSession(model.SerializeToString())
         about = session.get_modelmeta()
         fields = ["producer_name", "domain", "version", "description", "graph_name", "graph_description"]
+        fields.append("custom_metadata_map")
         return [str(port) for port in session.get_inputs() + session.get_outputs()], [
             getattr(about, one) for one in fields
         ]
 
     assert described(ort) == described(onnxruntime)
+
+
+@pytest.mark.parametrize("package", [ort, onnxruntime])
+def test_an_overridden_size_outlasts_a_change_of_providers(package):
+    path = save_onnx("open.onnx", [helper.make_node("Neg", ["x"], ["y"])], {"x": ["batch", 2]}, ["y"])
+    options = package.SessionOptions()
+    options.add_free_dimension_override_by_name("batch", 1)
+    session = package.InferenceSession(path, options)
+    session.set_providers(["CPUExecutionProvider"])
+    assert session.get_inputs()[0].shape == [1, 2]
+    assert_close(session.run(None, {"x": SUM.tolist()})[0], -SUM)
+
+
+@pytest.mark.parametrize("package", [ort, onnxruntime])
+def test_a_cache_that_is_fed_back_grows_and_its_earlier_values_stay(package):
+    past, present = ([f"{word}{i}" for i in range(60)] for word in ("past", "present"))
+    nodes = [helper.make_node("Concat", [a, "x"], [b], axis=0) for a, b in zip(past, present, strict=True)]
+    inputs = {"x": [1, 2]} | {name: ["length", 2] for name in past}
+    session = package.InferenceSession(save_onnx("cache.onnx", nodes, inputs, present))
+    first, rows = noise(60, 1, 2), noise(5, 2, seed=1)
+    caches = [list(first)]
+    for row in rows:
+        caches.append(session.run(None, {"x": row[None], **dict(zip(past, caches[-1], strict=True))}))
+    for length, cache in enumerate(caches):
+        assert np.array_equal(cache, [np.concatenate([start, rows[:length]]) for start in first])
 
 
 @pytest.mark.parametrize("package", [ort, onnxruntime])

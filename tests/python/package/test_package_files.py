@@ -4,6 +4,7 @@ import os
 import pickle
 import re
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from onnx.helper import make_node
 
 import brink
 import brink.onnxruntime
-from support import PROGRAM, save_onnx
+from support import PROGRAM, noise, save_onnx
 
 #: Two weights of this many floats are past the size up to which the package keeps a copy of the file.
 LARGE = 17 * 2**20
@@ -57,6 +58,40 @@ def test_a_large_file_may_be_written_over_and_is_not_kept_in_memory(tmp_path):
     for one in [*compiled, model.compile()]:
         assert gains_of(one, LARGE, count=3) == {2}
     assert [port.shape for port in session.get_inputs()] == [["n"], ["n"]]
+
+
+@pytest.mark.parametrize("make", ["brink.compile(path, threads=1)", "brink.onnxruntime.InferenceSession(path)"])
+def test_the_weights_are_in_memory_once(tmp_path, make):
+    weights = {f"w{i}": noise(1024, 1024, seed=i) for i in range(12)}
+    nodes = [make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(12)]
+    path = save_onnx(tmp_path / "dense.onnx", nodes, {"x0": [8, 1024]}, ["x12"], weights)
+    script = f"""
+import re, sys, brink.onnxruntime
+def size(key):
+    return 1024 * int(re.findall(key + r":\\s*(\\d+)", open("/proc/self/status").read())[0])
+path, before = sys.argv[1], size("VmRSS")
+model = {make}
+print(size("VmHWM") - before)
+"""
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    peak = int(subprocess.check_output([sys.executable, "-c", script, path], env=environment))
+    assert 0.9 < peak / path.stat().st_size < 1.5
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("scratch", [".", "absent"])
+def test_the_copy_of_a_file_outlasts_it_with_or_without_a_scratch_folder(tmp_path, monkeypatch, scratch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path / scratch))
+    size = 2**20
+    path = gains(tmp_path / "m.onnx", 2, size)
+    compiled, session = brink.compile(path), brink.onnxruntime.InferenceSession(path)
+    assert (f"{tmp_path}/#" in Path("/proc/self/maps").read_text()) == (scratch == ".")
+    gains(path, 3, size)
+    assert gains_of(pickle.loads(pickle.dumps(compiled)), size) == {2}
+    session.set_providers([("BrinkExecutionProvider", {"device": "REFERENCE"})])
+    assert gains_of(lambda x, i: session.run(None, {"x": x, "i": i}), size) == {2}
+    compiled = session = None
+    assert f"{tmp_path}/#" not in Path("/proc/self/maps").read_text()
 
 
 def test_a_large_file_pickles_for_as_long_as_its_content_is_the_same(tmp_path):
