@@ -41,7 +41,10 @@ def test_errors_have_the_messages_of_the_tool(tmp_path):
     ]:
         with pytest.raises(kind) as caught:
             brink.compile(path)
-        assert Brink(tmp_path)("bench", path, status=2).stderr.endswith(f"brink: {caught.value}\n")
+        own, tools = f"brink: {caught.value}\n", Brink(tmp_path)("bench", path, status=2).stderr
+        if caught.value.remedies:  # Each words its hints for its own users.
+            own, tools = (text.partition("  hint:")[0] for text in (own, tools))
+        assert tools.endswith(own)
 
 
 def test_wrong_options_are_named(tmp_path):
