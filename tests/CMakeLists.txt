@@ -9,12 +9,16 @@ target_include_directories(brink_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}
 target_link_libraries(brink_test_support PUBLIC brink_graph GTest::gtest)
 
 # Everything under tests/LAYER becomes the program LAYER_test.
-foreach(layer base kernels graph ops offload formats transform plan calibration extension devices runtime analysis)
+foreach(layer base kernels graph ops offload formats transform execute compile calibration extension devices runtime analysis)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(${layer}_test ${sources})
     brink_compile_by_folder(${layer}_test)
-    target_link_libraries(${layer}_test PRIVATE brink_${layer} brink_test_support GTest::gtest_main)
+    target_link_libraries(${layer}_test PRIVATE brink_${layer} GTest::gtest_main)
+    # The support builds graphs, and the executor's tests are to show that it links without any.
+    if(NOT layer STREQUAL "execute")
+      target_link_libraries(${layer}_test PRIVATE brink_test_support)
+    endif()
     add_test(NAME ${layer} COMMAND ${layer}_test WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   endif()
 endforeach()

@@ -8,6 +8,7 @@
 #include "quantize/sample_files.h"
 #include "report.h"
 #include "stream_flags.h"
+#include "brink/program.h"
 
 namespace brink::cli {
 namespace {
@@ -54,6 +55,13 @@ void print_text(const Model& model, const PlacementReport& placement) {
 ExitStatus inspect(const Arguments& arguments) {
   const Model model = streaming_form(load_model(arguments), arguments);
   const CompileOptions options = compile_options(arguments, model);
+  if (arguments.has("--program")) {
+    for (const char* other : {"--json", "--samples", "--report"}) {
+      if (arguments.has(other)) throw InvalidArgument("--program prints only the program, and cannot go with {}", other);
+    }
+    print("{}", trim(program_text(model, device_name(arguments), options)));
+    return kDone;
+  }
   const PlacementReport placement = query_placement(model, device_name(arguments), options);
   std::optional<PrecisionReport> precision;
   if (arguments.has("--device") || arguments.has("--samples") || arguments.has("--report")) {
@@ -80,6 +88,7 @@ Command inspect_command() {
           .groups = {{"Options",
                       {{"--samples -i", kCalibrationFlag.value,
                         "Measure each layer's error on these; the calibration data by default", true},
+                       {"--program", "", "Print the compiled program instead: its weights, steps and open sizes"},
                        kPrecisionPageFlag,
                        kJsonFlag}},
                      device_flags(),

@@ -17,6 +17,7 @@
 #include "brink/placement.h"
 #include "brink/precision.h"
 #include "brink/preprocessing.h"
+#include "brink/program.h"
 #include "brink/quantize.h"
 #include "brink/report.h"
 #include "brink/request.h"

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/numbers.h"
-#include "plan/planner.h"
+#include "compile/compile.h"
 
 namespace brink::calibration {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "plan/device.h"
-#include "plan/executable.h"
-#include "plan/state_store.h"
+#include "compile/device.h"
+#include "execute/executable.h"
+#include "execute/state_store.h"
 
 namespace brink::calibration {
 

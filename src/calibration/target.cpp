@@ -6,7 +6,7 @@
 
 #include "calibration/host_run.h"
 #include "calibration/search.h"
-#include "plan/step.h"
+#include "compile/graph_steps.h"
 
 namespace brink::calibration {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "calibration/checked_samples.h"
-#include "plan/device.h"
+#include "compile/device.h"
 #include "transform/quantize/quantizer.h"
 
 namespace brink::calibration {

@@ -1,11 +1,12 @@
 #include "devices/reference/reference.h"
-#include "plan/planner.h"
+#include "compile/compile.h"
 #include "runtime/compiled_model_impl.h"
 #include "runtime/extensions/extensions_access.h"
 #include "runtime/in_file.h"
 #include "runtime/model_impl.h"
 #include "runtime/model_summary.h"
 #include "runtime/unsupported.h"
+#include "compile/source_tracer.h"
 
 namespace brink {
 
@@ -20,7 +21,7 @@ CompiledModel Model::compile(std::string_view device, const CompileOptions& opti
   refuse_unsupported(*this);
   const auto compiled = std::make_shared<CompiledModel::Impl>(
       CompiledModel::Impl{impl_->path, choice.name(), impl_->ports, impl_->graph.states()});
-  if (options.counters) compiled->source_flow.emplace(impl_->graph, source_nodes_of(impl_->graph));
+  if (options.counters) compiled->source_flow = trace_sources(impl_->graph, source_nodes_of(impl_->graph));
 
   in_file(compiled->path, [&] {
     Graph graph = Impl::take_graph(std::move(impl_));

@@ -4,8 +4,8 @@
 
 #include "brink/compiled_model.h"
 #include "brink/devices.h"
-#include "plan/device.h"
-#include "plan/device_options.h"
+#include "compile/device.h"
+#include "compile/device_options.h"
 
 namespace brink {
 

@@ -5,8 +5,8 @@
 
 #include "base/limits.h"
 #include "base/threads/cancellation.h"
-#include "plan/profile.h"
-#include "plan/state_store.h"
+#include "execute/counters/profile.h"
+#include "execute/state_store.h"
 #include "runtime/compiled_model_impl.h"
 #include "runtime/in_file.h"
 #include "runtime/request_access.h"
@@ -66,8 +66,19 @@ class Request::Impl {
   }
 
   void observe(Observer* observer) {
+    observer_ = observer;
+    replace_runner();
+  }
+
+  void release_memory() {
+    arena->release();
+    replace_runner();
+    arena->release();  // A model with fixed shapes takes its arena at once.
+  }
+
+  void replace_runner() {
     state.fetch();  // The runner that goes may hold it.
-    runner_ = model->executable->instantiate({&state, observer == nullptr ? profile.get() : nullptr, observer, arena});
+    runner_ = model->executable->instantiate({&state, observer_ == nullptr ? profile.get() : nullptr, observer_, arena});
   }
 
   size_t state_index(std::string_view name) const { return index_of(model->ports.states, name, "state"); }
@@ -114,6 +125,7 @@ class Request::Impl {
   std::vector<const Tensor*> arguments_;
   std::vector<Tensor> outputs_;
   bool has_outputs_ = false;
+  Observer* observer_ = nullptr;
   std::unique_ptr<Runner> runner_;
 };
 
@@ -256,7 +268,7 @@ std::vector<double> Request::last_step_times() const {
 }
 
 void Request::release_memory() {
-  impl_->when_idle([&] { impl_->arena->release(); });
+  impl_->when_idle([&] { impl_->release_memory(); });
 }
 
 void Request::reset_counters() {

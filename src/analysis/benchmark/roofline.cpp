@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "plan/step.h"
+#include "compile/graph_steps.h"
 
 namespace brink {
 

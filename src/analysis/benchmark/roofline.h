@@ -1,7 +1,7 @@
 #pragma once
 
 #include "brink/benchmark.h"
-#include "plan/placement.h"
+#include "compile/placement.h"
 
 namespace brink {
 

@@ -19,7 +19,7 @@ struct Statistic {
   bool is_number = true;
 };
 
-struct Block {
+struct Section {
   std::string_view csv_title;
   std::string_view json_key;
   std::vector<Statistic> statistics = {};
@@ -46,7 +46,7 @@ std::string csv_field(std::string_view bytes) {
   return field + ';';
 }
 
-Block setup_block(const Benchmark& result) {
+Section setup_section(const Benchmark& result) {
   const BenchmarkOptions& options = result.options;
   const std::string precision = result.inputs.empty() ? "UNSPECIFIED" : openvino_precision(result.inputs.front().type);
   return {"Configuration setup",
@@ -82,21 +82,21 @@ std::vector<Statistic> results_of(const Benchmark& result) {
   return results;
 }
 
-std::vector<Block> blocks_of(const Benchmark& result, const StatisticsOptions& wanted) {
-  std::vector<Block> blocks{{"Command line parameters", "cmd_options"}};
-  for (const auto& [flag, value] : wanted.command_line) blocks.back().statistics.push_back({flag, value, false});
-  if (wanted.error.empty()) blocks.push_back(setup_block(result));
-  blocks.push_back(
+std::vector<Section> sections_of(const Benchmark& result, const StatisticsOptions& wanted) {
+  std::vector<Section> sections{{"Command line parameters", "cmd_options"}};
+  for (const auto& [flag, value] : wanted.command_line) sections.back().statistics.push_back({flag, value, false});
+  if (wanted.error.empty()) sections.push_back(setup_section(result));
+  sections.push_back(
       {"Execution results", "execution_results",
        wanted.error.empty() ? results_of(result) : std::vector<Statistic>{{"error", wanted.error, false}}});
-  return blocks;
+  return sections;
 }
 
-std::string blocks_csv(const std::vector<Block>& blocks) {
+std::string sections_csv(const std::vector<Section>& sections) {
   std::string csv;
-  for (const Block& block : blocks) {
-    csv += csv_field(block.csv_title) + '\n';
-    for (const Statistic& one : block.statistics) csv += csv_field(one.key) + csv_field(one.value) + '\n';
+  for (const Section& section : sections) {
+    csv += csv_field(section.csv_title) + '\n';
+    for (const Statistic& one : section.statistics) csv += csv_field(one.key) + csv_field(one.value) + '\n';
     csv += '\n';
   }
   return csv;
@@ -108,14 +108,14 @@ Json number_json(std::string_view digits) {
   return whole ? Json(*whole) : Json(parse_real(digits));
 }
 
-std::string blocks_json(const std::vector<Block>& blocks) {
+std::string sections_json(const std::vector<Section>& sections) {
   Json::Members objects;
-  for (const Block& block : blocks) {
+  for (const Section& section : sections) {
     Json::Members members;
-    for (const Statistic& one : block.statistics) {
+    for (const Statistic& one : section.statistics) {
       members.emplace_back(one.key, one.is_number ? number_json(one.value) : Json(one.value));
     }
-    objects.emplace_back(block.json_key, Json::object(members));
+    objects.emplace_back(section.json_key, Json::object(members));
   }
   return Json::object(objects).text() + '\n';
 }
@@ -201,9 +201,9 @@ std::string counters_file(const Benchmark& result, const StatisticsOptions& want
 }  // namespace
 
 std::vector<std::string> Benchmark::save_statistics(const std::string& folder, const StatisticsOptions& wanted) const {
-  const std::vector<Block> blocks = blocks_of(*this, wanted);
+  const std::vector<Section> sections = sections_of(*this, wanted);
   std::vector<std::pair<std::string, std::string>> contents{
-      {"benchmark_report", wanted.json ? blocks_json(blocks) : blocks_csv(blocks)}};
+      {"benchmark_report", wanted.json ? sections_json(sections) : sections_csv(sections)}};
   if (wanted.counters != StatisticsOptions::Counters::none && wanted.error.empty()) {
     const bool is_average = wanted.counters == StatisticsOptions::Counters::average;
     contents.emplace_back(format("benchmark_{}_counters_report", is_average ? "average" : "detailed"),

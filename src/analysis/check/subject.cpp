@@ -8,6 +8,7 @@
 #include "runtime/model_access.h"
 
 #include "runtime/request_access.h"
+#include "compile/graph_steps.h"
 
 namespace brink::checking {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/check/pairing.h"
-#include "plan/observer.h"
+#include "execute/counters/observer.h"
 
 namespace brink::checking {
 

@@ -12,11 +12,11 @@
 #include "graph/operators/control_flow.h"
 #include "graph/operators/custom.h"
 #include "ops/quantized/quantize_linear.h"
-#include "plan/planner.h"
-#include "plan/profile.h"
-#include "plan/sites.h"
-#include "plan/source_flow.h"
-#include "plan/stages.h"
+#include "compile/compile.h"
+#include "execute/counters/profile.h"
+#include "compile/sites.h"
+#include "compile/source_tracer.h"
+#include "execute/stages/stages.h"
 #include "runtime/extensions/extensions_access.h"
 #include "runtime/in_file.h"
 #include "runtime/model_access.h"
@@ -163,7 +163,7 @@ class Measurement {
     Profile profile;
     profile.count_inference();
     executable.instantiate({.state = &state, .profile = &profile})->run(refs_to(inputs));
-    const std::vector<Counter> counters = profile.report(SourceFlow(graph_, {}));
+    const std::vector<Counter> counters = profile.report(trace_sources(graph_, {}));
     // Of the steps of one source node, the one with the most work speaks for it.
     std::map<std::string, const Counter*> steps;
     for (const Counter& step : counters) {

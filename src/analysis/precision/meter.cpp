@@ -11,6 +11,7 @@
 #include "ops/movement/reshape.h"
 #include "transform/integer/fusion.h"
 #include "transform/quantize/scheme.h"
+#include "compile/graph_steps.h"
 
 namespace brink::precision {
 

@@ -2,7 +2,7 @@
 
 #include "brink/precision.h"
 #include "calibration/host_run.h"
-#include "plan/observer.h"
+#include "execute/counters/observer.h"
 
 namespace brink::precision {
 

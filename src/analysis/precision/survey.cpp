@@ -12,7 +12,7 @@
 #include "ops/movement/transpose.h"
 #include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
-#include "plan/probe.h"
+#include "compile/graph_steps.h"
 #include "transform/quantize/layers.h"
 
 namespace brink::precision {

@@ -26,18 +26,16 @@ bool dequantizes_weights(const Graph& graph, const Node& node) {
   return node.op.is<ops::DequantizeLinear>() && graph.facts(node.inputs).all_constant();
 }
 
-ValueIds dequantize_weights(Patch& patch, WeightCache& cache) {
+ValueIds dequantize_weights(Patch& patch) {
   if (!dequantizes_weights(patch.graph(), patch.node())) return {};
   std::vector<Tensor> inputs;
   for (const ValueId input : patch.node().inputs) inputs.push_back(*patch.constant_value(input));
-  const auto& op = *patch.node().op.as<ops::DequantizeLinear>();
-  return {patch.constant(cache.get(format("dequantize {} {}", op.axis.as_written(), op.block_size), inputs,
-                                   [&] { return evaluate(patch.node(), inputs)[0]; }))};
+  return {patch.constant(evaluate(patch.node(), inputs)[0])};
 }
 
 /// Runs the node in f32. Its results are narrowed again only for readers that need it: the casts that do so have no
 /// origins, and later nodes look through them.
-ValueIds widen_node(Patch& patch, WeightCache& cache) {
+ValueIds widen_node(Patch& patch) {
   if (!has_narrow_input(patch.graph(), patch.node())) return {};
   Builder conversions(patch.graph());
   ValueIds inputs = patch.node().inputs;
@@ -45,7 +43,7 @@ ValueIds widen_node(Patch& patch, WeightCache& cache) {
     if (!input || !is_narrow(patch.element(input))) continue;
     const auto cast = patch.producer<ops::Cast>(input);
     if (const Tensor* tensor = patch.constant_value(input)) {
-      input = patch.constant(cache.get("widen", {*tensor}, [&] { return converted(*tensor, ElementType::f32); }));
+      input = patch.constant(converted(*tensor, ElementType::f32));
     } else {
       input = ops::cast(conversions, cast && cast.node->origins.empty() ? cast.input(0) : input, ElementType::f32);
     }
@@ -60,13 +58,12 @@ ValueIds widen_node(Patch& patch, WeightCache& cache) {
 
 }  // namespace
 
-Graph widened(Graph graph, WeightCache& cache) {
+Graph widened(Graph graph) {
   const auto needs_it = [&](const Node& node) {
     return has_narrow_input(graph, node) || dequantizes_weights(graph, node);
   };
   if (std::none_of(graph.nodes().begin(), graph.nodes().end(), needs_it)) return graph;
-  const std::vector<Rule> rules{[&](Patch& patch) { return dequantize_weights(patch, cache); },
-                                [&](Patch& patch) { return widen_node(patch, cache); }};
+  const Rule rules[] = {dequantize_weights, widen_node};
   return rewrite(std::move(graph), rules, {.most_rounds = 1});
 }
 

@@ -1,17 +1,15 @@
 #include "devices/cpu/cpu_device.h"
 
 #include <cstdio>
-#include <cstring>
 
 #include "devices/common/widen.h"
-#include "devices/cpu/integer/coverage.h"
-#include "devices/cpu/lower.h"
-#include "devices/cpu/peaks.h"
-#include "graph/evaluate.h"
+#include "execute/cpu/peaks.h"
 #include "graph/operators/custom.h"
-#include "ops/elementwise/where.h"
-#include "plan/step.h"
 #include "transform/integer/integer.h"
+#include "devices/cpu/integer_forms.h"
+#include "execute/cpu/coverage.h"
+#include "execute/cpu/execution.h"
+#include "ops/layers/matmul.h"
 
 namespace brink {
 namespace cpu {
@@ -19,57 +17,23 @@ namespace {
 
 constexpr const char* kFlushKey = "CPU_FLUSH_DENORMALS";
 
-/// For whatever has no kernel. This alone allocates as it runs, and the counters call it "reference".
-void lower_to_reference(Lowering& l, const Node& node) {
-  std::vector<View> inputs;
-  std::vector<Address> outputs;
-  for (const ValueId input : node.inputs)
-    inputs.push_back(input ? l.view(input, row_major(l.shape(input).size()), Packing::dense) : View());
-  for (const ValueId output : node.outputs)
-    outputs.push_back(l.output(output, row_major(l.shape(output).size()), Packing::dense).address);
-  std::vector<Address> touched = outputs;
-  for (const View& input : inputs) touched.push_back(input.address);
-  l.emit("reference", touched, [=](const Frame& frame) {
-    std::vector<Tensor> tensors;
-    for (const View& input : inputs)
-      tensors.push_back(input.address ? Tensor::wrap(input.type, input.shape, frame.at<std::byte>(input.address))
-                                      : Tensor());
-    const std::vector<Tensor> results = evaluate(node, tensors);
-    for (size_t i = 0; i < results.size(); ++i)
-      std::memcpy(frame.at<std::byte>(outputs[i]), results[i].data(), results[i].size_bytes());
-  });
+std::optional<size_t> addends_of(FactTable facts, const Node& node) {
+  if (is_tuned_product(facts, node)) return 1;
+  return is_tuned_arithmetic(facts, node) && !activation_of(facts, node) ? std::optional<size_t>(0) : std::nullopt;
 }
 
-void lower(Lowering& l, const Fused& group) {
-  const Node& node = *group.node;
-  const Graph& graph = l.graph();
-  const ValueId operand = group.input(node.op.is<ops::Where>() ? 1 : 0);
-  StepInfo step = step_of(graph, group.nodes, "");
-  if (group.input_scale) {
-    // The step is the convolution's, and covers the scaling too.
-    const Origins& scaling = graph.producer(node.inputs[0])->origins;
-    step.origins.insert(step.origins.end(), scaling.begin(), scaling.end());
-  }
-  step.precision = graph.element(operand ? operand : group.result);
-  l.begin_step(std::move(step));
-
-  if (std::all_of(node.outputs.begin(), node.outputs.end(),
-                  [&](ValueId output) { return graph.shape(output).element_count() == 0; })) {
-    for (const ValueId output : node.outputs) l.output(output, row_major(graph.shape(output).rank()), Packing::any);
-    return;
-  }
-  for (const auto family : {lower_custom, lower_attention, lower_convolution, lower_matmul, lower_vector_elementwise,
-                            lower_scalar_elementwise, lower_movement, lower_indexing, lower_resampling, lower_reduction,
-                            lower_recurrent, lower_integer_elementwise, lower_integer_resampling}) {
-    if (family(l, group)) return;
-  }
-  lower_to_reference(l, node);
+bool applies(FactTable facts, const Node& node, const Node& next) {
+  const auto activation = activation_of(facts, next);
+  const Shape& result = facts.shape(node.outputs[0]);
+  if (!activation || activation->is_cheap() || !is_tuned_product(facts, node) || !result.is_ranked()) return activation.has_value();
+  // A slow activation of a few columns would leave most lanes idle, and is better as a step of its own.
+  return result[node.op.is<ops::MatMul>() ? result.rank() - 1 : 1].known().value_or(8) >= 8;
 }
 
 class CpuDevice final : public Device {
  public:
   CpuDevice(int threads, const CpuTraits& traits, Denormals denormals)
-      : machine_{traits, ThreadPool(threads, denormals)} {}
+      : backend_(threads, traits, denormals) {}
 
   Graph prepare(Graph graph, const NodeFilter& is_offered) override {
     return fuse_quantized(std::move(graph), is_offered);
@@ -86,34 +50,22 @@ class CpuDevice final : public Device {
   ElementType precision_for(ElementType declared) const override {
     return declared == ElementType::f64 ? declared : ElementType::f32;
   }
-  std::optional<double> peak_flops(ElementType precision) override { return measure_arithmetic(machine_, precision); }
-  std::optional<double> peak_bandwidth() override { return measure_bandwidth(machine_); }
+  std::optional<double> peak_flops(ElementType precision) override { return measure_arithmetic(backend_.machine(), precision); }
+  std::optional<double> peak_bandwidth() override { return measure_bandwidth(backend_.machine()); }
 
-  std::unique_ptr<Program> compile(Graph graph) override {
-    graph = widened(for_integer_kernels(std::move(graph)), machine_.weights);
-    Lowering lowering(graph, machine_);
-    auto unread = count_uses(graph);
-    for (const Fused& group : fuse(graph)) {
-      try {
-        lower(lowering, group);
-      } catch (const Error& error) {
-        throw with_context(error, describe(*group.node));
-      }
-      lowering.probe_outputs(*group.nodes.back());
-      // The weights of a product have been packed. Other nodes may hand on a view of a constant.
-      if (!is_tuned_product(graph, *group.node) && !is_integer_product(graph, *group.node)) continue;
-      const ValueId weights = group.input(1);
-      if (--unread[weights.index] == 0 && graph.constant(weights) != nullptr && graph.producer(weights) == nullptr) {
-        lowering.drop_if_unused(lowering.view(weights));
-        graph.release_constant(weights);
-      }
-    }
-    return lowering.finish();
+  bool runs_programs() const override { return true; }
+  bool is_host() const override { return true; }
+  Graph legalize(Graph graph) const override { return widened(for_integer_kernels(std::move(graph))); }
+  Backend* backend() override { return &backend_; }
+
+  Fusion fusion() const override {
+    return {.addends = addends_of, .applies = applies, .has_bias = true, .has_input_scale = true, .has_attention = true};
   }
 
  private:
-  Machine machine_;
+  CpuBackend backend_;
 };
+
 
 std::string processor_name() {
   std::string name = "processor";
@@ -131,12 +83,6 @@ std::string processor_name() {
 }
 
 }  // namespace
-
-bool has_float_work(const Graph& graph, const Node& node) {
-  const auto is_empty = [&](ValueId value) { return graph.shape(value).element_count() == 0; };
-  return !node.inputs.empty() && node.inputs[0] && graph.element(node.inputs[0]) == ElementType::f32 &&
-         !is_empty(node.inputs[0]) && std::none_of(node.outputs.begin(), node.outputs.end(), is_empty);
-}
 
 }  // namespace cpu
 

@@ -2,9 +2,9 @@
 
 #include "base/threads/thread_pool.h"
 #include "brink/devices.h"
-#include "devices/cpu/traits.h"
-#include "plan/device.h"
-#include "plan/device_options.h"
+#include "execute/cpu/traits.h"
+#include "compile/device.h"
+#include "compile/device_options.h"
 
 namespace brink {
 

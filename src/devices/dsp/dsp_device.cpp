@@ -11,7 +11,7 @@
 #include "ops/movement/shape_of.h"
 #include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
-#include "plan/probe.h"
+#include "compile/graph_steps.h"
 
 namespace brink {
 namespace dsp {
@@ -66,7 +66,7 @@ class DspDevice final : public Device {
     return objection(graph, node);
   }
 
-  std::unique_ptr<Program> compile(Graph graph) override { return compile_on(*host_, std::move(graph), traces_.get()); }
+  std::unique_ptr<LoadedBlock> compile(Graph graph) override { return compile_on(*host_, std::move(graph), traces_.get()); }
 
  private:
   void add_notices(const std::vector<std::string>& lines) {

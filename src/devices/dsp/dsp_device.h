@@ -1,8 +1,8 @@
 #pragma once
 
 #include "brink/devices.h"
-#include "plan/device.h"
-#include "plan/device_options.h"
+#include "compile/device.h"
+#include "compile/device_options.h"
 
 namespace brink {
 

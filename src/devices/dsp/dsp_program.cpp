@@ -39,63 +39,61 @@ std::map<std::string, ElementType> integer_types(const Graph& graph) {
   return types;
 }
 
-class DspProgram final : public Program {
+class DspExecution final : public Execution {
  public:
-  DspProgram(Device& host, Graph graph, Traces* traces) : traces_(traces) {
-    const std::map<std::string, ElementType> types = integer_types(graph);
-    inner_ = host.compile(std::move(graph));
+  /// `traces` may be null. With them, its steps are not timed.
+  DspExecution(std::unique_ptr<Execution> inner, const std::map<std::string, ElementType>& types, Traces* traces)
+      : inner_(std::move(inner)), traces_(inner_->probes().empty() ? nullptr : traces) {
     // The processor imitates some integer kernels in float, between two conversions.
     for (StepInfo step : inner_->steps()) {
       const auto found = types.find(step.origins.empty() ? "" : step.origins[0].name);
       if (is_float(step.precision) && found != types.end()) step.precision = found->second;
       steps_.push_back(std::move(step));
     }
-    if (traces != nullptr) trace_numbers_ = traces->add(*inner_);
+    if (traces != nullptr) trace_numbers_ = traces->add(inner_->probes());
   }
 
-  std::span<const StepInfo> steps() const override { return steps_; }
-  std::span<const Probe> probes() const override { return inner_->probes(); }
-  std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& arena) const override {
-    return traces_ == nullptr || probes().empty() ? inner_->instantiate(arena)
-                                                  : std::make_unique<TracedExecution>(*this, arena);
+  std::span<const StepInfo> steps() override { return steps_; }
+  std::span<const Probe> probes() override { return inner_->probes(); }
+
+  void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs, std::span<double> step_seconds) override {
+    traces_ != nullptr ? run_traced(inputs, outputs, nullptr) : inner_->run(inputs, outputs, step_seconds);
+  }
+
+  void run_probed(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs, Prober& prober) override {
+    run_traced(inputs, outputs, &prober);
   }
 
  private:
-  /// Its steps are not timed.
-  class TracedExecution final : public Execution {
-   public:
-    TracedExecution(const DspProgram& program, const std::shared_ptr<Arena>& arena)
-        : program_(&program), inner_(program.inner_->instantiate(arena)) {}
+  void run_traced(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs, Prober* next) {
+    TracingProber prober(probes(), trace_numbers_, traces_, next);
+    inner_->run_probed(inputs, outputs, prober);
+  }
 
-    void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
-             std::span<double>) override {
-      run_traced(inputs, outputs, nullptr);
-    }
-    void run_probed(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
-                    Prober& prober) override {
-      run_traced(inputs, outputs, &prober);
-    }
-
-   private:
-    void run_traced(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs, Prober* next) {
-      TracingProber prober(program_->probes(), program_->trace_numbers_, program_->traces_, next);
-      inner_->run_probed(inputs, outputs, prober);
-    }
-
-    const DspProgram* program_;
-    std::unique_ptr<Execution> inner_;
-  };
-
+  std::unique_ptr<Execution> inner_;
   Traces* traces_;
-  std::unique_ptr<Program> inner_;
   std::vector<StepInfo> steps_;
   std::vector<std::optional<size_t>> trace_numbers_;
 };
 
+class DspBlock final : public LoadedBlock {
+ public:
+  DspBlock(Device& host, Graph graph, Traces* traces) : traces_(traces), types_(integer_types(graph)), inner_(host.compile(std::move(graph))) {}
+
+  std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& arena) const override {
+    return std::make_unique<DspExecution>(inner_->instantiate(arena), types_, traces_);
+  }
+
+ private:
+  Traces* traces_;
+  std::map<std::string, ElementType> types_;
+  std::unique_ptr<LoadedBlock> inner_;
+};
+
 }  // namespace
 
-std::unique_ptr<Program> compile_on(Device& host, Graph graph, Traces* traces) {
-  return std::make_unique<DspProgram>(host, std::move(graph), traces);
+std::unique_ptr<LoadedBlock> compile_on(Device& host, Graph graph, Traces* traces) {
+  return std::make_unique<DspBlock>(host, std::move(graph), traces);
 }
 
 }  // namespace brink::dsp

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "devices/dsp/settings.h"
-#include "plan/device.h"
+#include "compile/device.h"
 
 namespace brink::dsp {
 

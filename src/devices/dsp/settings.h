@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/device_options.h"
+#include "compile/device_options.h"
 #include "transform/quantize/scheme.h"
 
 namespace brink::dsp {

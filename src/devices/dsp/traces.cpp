@@ -33,10 +33,10 @@ Traces::Traces(const std::optional<std::string>& artifacts_folder, bool with_flo
   index_path_ = index_folder + "/dsp_sim.layer_info.txt";
 }
 
-std::vector<std::optional<size_t>> Traces::add(const Program& program) {
+std::vector<std::optional<size_t>> Traces::add(std::span<const Probe> probes) {
   const std::lock_guard lock(mutex_);
   std::vector<std::optional<size_t>> numbers;
-  for (const Probe& probe : program.probes()) {
+  for (const Probe& probe : probes) {
     std::optional<size_t>& number = numbers.emplace_back();
     if (!probe.step || !probe.quantization || probe.names.empty()) continue;
     number = std::find(names_.begin(), names_.end(), probe.names[0].name) - names_.begin();

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "plan/device.h"
+#include "compile/device.h"
 
 namespace brink::dsp {
 
@@ -17,7 +17,7 @@ class Traces {
 
   /// Numbers the program's layers, and brings the index up to date. Returns each probe's number; none for one that is
   /// no layer's integer result.
-  std::vector<std::optional<size_t>> add(const Program& program);
+  std::vector<std::optional<size_t>> add(std::span<const Probe> probes);
   void write(size_t number, const Probe& probe, const Tensor& value);
 
  private:

@@ -78,7 +78,7 @@ std::vector<Walk> walks_over(std::initializer_list<const View*> views, int64_t l
     outer.push_back(*shortest);
     inner.erase(shortest);
   }
-  std::vector<Walk> walks(turns(outer), walk_of(inner, views, lanes));
+  std::vector<Walk> walks(iterations(outer), walk_of(inner, views, lanes));
   for (int64_t turn = 0; turn < std::ssize(walks); ++turn) {
     const Offsets offsets = offsets_at(outer, turn);
     for (size_t i = 0; i < views.size(); ++i) walks[turn].operands[i].offset += static_cast<int>(offsets[i]);

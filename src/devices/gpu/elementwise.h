@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/common/loops.h"
+#include "execute/binding/loops.h"
 #include "devices/gpu/assembler.h"
 #include "devices/gpu/kernels/parameters.h"
 #include "ops/elementwise/unary.h"

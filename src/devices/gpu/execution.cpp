@@ -1,7 +1,7 @@
 // Runs a GpuProgram.
 #include <chrono>
 
-#include "devices/common/loops.h"
+#include "execute/binding/loops.h"
 #include "devices/gpu/program.h"
 
 namespace brink::gpu {
@@ -46,6 +46,9 @@ class GpuExecution final : public Execution {
     }
     if (!program.fault_messages.empty()) clear_fault();
   }
+
+  std::span<const StepInfo> steps() override { return program_->step_infos; }
+  std::span<const Probe> probes() override { return program_->probe_infos; }
 
   void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
            std::span<double> step_seconds) override {

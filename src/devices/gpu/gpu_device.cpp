@@ -34,8 +34,8 @@ class GpuDevice final : public Device {
     return kernel_objection(graph, node);
   }
 
-  std::unique_ptr<Program> compile(Graph graph) override {
-    return lower(widened(std::move(graph), widened_weights_), machine_.value());
+  std::unique_ptr<LoadedBlock> compile(Graph graph) override {
+    return lower(widened(std::move(graph)), machine_.value());
   }
 
   std::optional<double> peak_flops(ElementType precision) override {
@@ -46,7 +46,6 @@ class GpuDevice final : public Device {
  private:
   ElementType real_;
   std::optional<Machine> machine_;
-  WeightCache widened_weights_;
 };
 
 }  // namespace

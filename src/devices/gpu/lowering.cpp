@@ -5,7 +5,7 @@
 #include "base/half.h"
 #include "base/numbers.h"
 #include "ops/movement/concat.h"
-#include "plan/step.h"
+#include "compile/graph_steps.h"
 
 namespace brink::gpu {
 namespace {

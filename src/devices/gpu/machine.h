@@ -1,7 +1,7 @@
 #pragma once
 
 #include "devices/gpu/context.h"
-#include "plan/device_options.h"
+#include "compile/device_options.h"
 
 namespace brink::gpu {
 

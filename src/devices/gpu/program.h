@@ -2,9 +2,9 @@
 
 #include <variant>
 
-#include "devices/common/view.h"
+#include "execute/binding/view.h"
 #include "devices/gpu/context.h"
-#include "plan/device.h"
+#include "compile/device.h"
 
 namespace brink::gpu {
 
@@ -64,9 +64,7 @@ struct ProbePlace {
 };
 
 /// A list of commands for an in-order queue.
-struct GpuProgram final : Program {
-  std::span<const StepInfo> steps() const override { return step_infos; }
-  std::span<const Probe> probes() const override { return probe_infos; }
+struct GpuProgram final : LoadedBlock {
   std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& /*arena*/) const override;
 
   Context* context = nullptr;

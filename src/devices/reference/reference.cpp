@@ -5,10 +5,11 @@
 #include "graph/evaluate.h"
 #include "graph/operators/control_flow.h"
 #include "graph/operators/opaque.h"
-#include "plan/loop.h"
-#include "plan/observer.h"
-#include "plan/profile.h"
-#include "plan/state_store.h"
+#include "devices/reference/loop.h"
+#include "execute/counters/observer.h"
+#include "execute/counters/profile.h"
+#include "execute/state_store.h"
+#include "compile/graph_steps.h"
 
 namespace brink {
 namespace {
@@ -27,7 +28,7 @@ class Interpreter {
       Step& step = steps_.emplace_back(Step{keys[steps_.size()], infos[steps_.size()], result_probes(graph, node)});
       for (const Graph* body : ops::bodies_of(node.op)) {
         Interpreter& inner = step.bodies.emplace_back(*body, context);
-        if (profile_ != nullptr) inner.body_key_ = profile_->add_body(*body, step.key);
+        if (profile_ != nullptr) inner.body_key_ = profile_->add_body(source_node_names(*body), step.key);
       }
     }
   }
@@ -54,10 +55,10 @@ class Interpreter {
 
   std::vector<Tensor> run_node(const Node& node, const Step& step, std::span<const Tensor> inputs) const {
     if (step.bodies.empty()) {
-      const StepTimer timer(profile_, step.key);
+      const StepTimer timer(profile_, step.key, step.info);
       return evaluate(node, inputs);
     }
-    if (profile_ != nullptr) profile_->record(step.key, 0);  // The nodes of the bodies have the time.
+    if (profile_ != nullptr) profile_->record(step.key, step.info, 0);  // The nodes of the bodies have the time.
     try {
       if (node.op.is<ops::Loop>()) {
         const Observer::LoopScope loop(observer_);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "plan/device.h"
-#include "plan/executable.h"
+#include "compile/device.h"
+#include "execute/executable.h"
 
 namespace brink {
 

@@ -4,12 +4,13 @@
 #include "devices/reference/reference.h"
 #include "graph/evaluate.h"
 #include "graph/operators/custom.h"
-#include "plan/profile.h"
+#include "execute/counters/profile.h"
+#include "compile/graph_steps.h"
 
 namespace brink {
 namespace {
 
-class NodeByNodeProgram final : public Program {
+class NodeByNodeProgram final : public LoadedBlock {
  public:
   explicit NodeByNodeProgram(Graph piece) : graph(std::move(piece)) {
     for (const Node& node : graph.nodes()) {
@@ -18,8 +19,8 @@ class NodeByNodeProgram final : public Program {
     }
   }
 
-  std::span<const StepInfo> steps() const override { return steps_; }
-  std::span<const Probe> probes() const override { return probes_; }
+  std::span<const StepInfo> steps() const { return steps_; }
+  std::span<const Probe> probes() const { return probes_; }
   std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& /*arena*/) const override;
 
   Graph graph;
@@ -31,7 +32,10 @@ class NodeByNodeProgram final : public Program {
 
 class NodeByNodeExecution final : public Execution {
  public:
-  explicit NodeByNodeExecution(const Graph& graph) : graph_(&graph) {}
+  explicit NodeByNodeExecution(const NodeByNodeProgram& program) : program_(&program), graph_(&program.graph) {}
+
+  std::span<const StepInfo> steps() override { return program_->steps(); }
+  std::span<const Probe> probes() override { return program_->probes(); }
 
   void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
            std::span<double> step_seconds) override {
@@ -73,11 +77,12 @@ class NodeByNodeExecution final : public Execution {
     for (size_t i = 0; i < outputs.size(); ++i) std::memcpy(outputs[i], results[i].data(), results[i].size_bytes());
   }
 
+  const NodeByNodeProgram* program_;
   const Graph* graph_;
 };
 
 std::unique_ptr<Execution> NodeByNodeProgram::instantiate(const std::shared_ptr<Arena>& /*arena*/) const {
-  return std::make_unique<NodeByNodeExecution>(graph);
+  return std::make_unique<NodeByNodeExecution>(*this);
 }
 
 class ReferenceDevice final : public Device {
@@ -89,7 +94,7 @@ class ReferenceDevice final : public Device {
     const auto* custom = node.op.as<ops::Custom>();
     return custom != nullptr ? custom->host_objection() : std::nullopt;
   }
-  std::unique_ptr<Program> compile(Graph graph) override {
+  std::unique_ptr<LoadedBlock> compile(Graph graph) override {
     return std::make_unique<NodeByNodeProgram>(std::move(graph));
   }
 };

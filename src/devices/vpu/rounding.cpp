@@ -5,7 +5,7 @@
 #include "ops/elementwise/cast.h"
 #include "ops/quantized/quantize_linear.h"
 #include "ops/vision/resize.h"
-#include "plan/step.h"
+#include "compile/graph_steps.h"
 
 namespace brink::vpu {
 namespace {
@@ -33,9 +33,8 @@ std::vector<bool> inner_values(const Graph& graph) {
 
 class Rounder {
  public:
-  Rounder(const Graph& source, WeightCache& weights)
+  explicit Rounder(const Graph& source)
       : source_(&source),
-        weights_(&weights),
         builder_(result_.graph),
         is_inner_(inner_values(source)),
         wide_(source.value_count()) {}
@@ -90,12 +89,10 @@ class Rounder {
     const Tensor* constant = source_->constant(value);
     if (constant == nullptr) return wide_[value.index];
     if (!is_rounded || !is_float(constant->type())) return builder_.constant(*constant);
-    const auto round = [&] { return converted(converted(*constant, ElementType::f16), ElementType::f32); };
-    return builder_.constant(result_.weights.emplace_back(weights_->get("round", {*constant}, round)));
+    return builder_.constant(converted(converted(*constant, ElementType::f16), ElementType::f32));
   }
 
   const Graph* source_;
-  WeightCache* weights_;
   Rounded result_;
   Builder builder_;
   // By the source's value index.
@@ -105,7 +102,7 @@ class Rounder {
 
 }  // namespace
 
-Rounded rounded(const Graph& graph, WeightCache& weights) { return Rounder(graph, weights).run(); }
+Rounded rounded(const Graph& graph) { return Rounder(graph).run(); }
 
 std::optional<size_t> tagged_step(const Origins& origins) {
   for (const Origin& origin : origins) {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "devices/common/weight_cache.h"
-#include "plan/device.h"
+#include "compile/device.h"
 
 namespace brink::vpu {
 
@@ -9,12 +8,10 @@ namespace brink::vpu {
 struct Rounded {
   Graph graph;
   std::vector<StepInfo> steps;
-  /// While these live, the programs for other shapes share them and what is packed from them.
-  std::vector<Tensor> weights;
 };
 
 /// Each tensor is stored as f16, under its source names, and widened for the nodes that read it. Those compute in f32.
-Rounded rounded(const Graph& graph, WeightCache& weights);
+Rounded rounded(const Graph& graph);
 
 /// The index in Rounded::steps of the step that work with these origins belongs to, if they say.
 std::optional<size_t> tagged_step(const Origins& origins);

@@ -12,7 +12,7 @@
 #include "ops/quantized/quantized.h"
 #include "ops/reduction/reduce.h"
 #include "ops/vision/resize.h"
-#include "plan/probe.h"
+#include "compile/graph_steps.h"
 
 namespace brink::vpu {
 namespace {

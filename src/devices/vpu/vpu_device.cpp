@@ -15,10 +15,24 @@ namespace brink {
 namespace vpu {
 namespace {
 
+/// Shows the CPU's kernels, and the roundings between them, as one step for each node and each transfer.
 class VpuExecution final : public Execution {
  public:
-  VpuExecution(std::unique_ptr<Execution> on_cpu, std::span<const size_t> owners)
-      : on_cpu_(std::move(on_cpu)), owners_(owners), seconds_(owners.size()) {}
+  VpuExecution(std::unique_ptr<Execution> on_cpu, std::span<const StepInfo> steps)
+      : on_cpu_(std::move(on_cpu)),
+        steps_(steps),
+        owners_(on_cpu_->steps().size()),
+        seconds_(owners_.size()),
+        probes_(on_cpu_->probes().begin(), on_cpu_->probes().end()) {
+    size_t owner = steps_.size() - 1;  // A change of layout belongs to the step that follows it.
+    for (size_t i = owners_.size(); i-- > 0;) owners_[i] = owner = tagged_step(on_cpu_->steps()[i].origins).value_or(owner);
+    for (Probe& probe : probes_) {
+      if (probe.step) probe.step = owners_[*probe.step];
+    }
+  }
+
+  std::span<const StepInfo> steps() override { return steps_; }
+  std::span<const Probe> probes() override { return probes_; }
 
   void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
            std::span<double> step_seconds) override {
@@ -34,40 +48,24 @@ class VpuExecution final : public Execution {
 
  private:
   std::unique_ptr<Execution> on_cpu_;
-  std::span<const size_t> owners_;
+  std::span<const StepInfo> steps_;
+  /// For each of the CPU's steps, the index of ours.
+  std::vector<size_t> owners_;
   std::vector<double> seconds_;
+  std::vector<Probe> probes_;
 };
 
-/// Shows the CPU's kernels, and the roundings between them, as one step for each node and each transfer.
-class VpuProgram final : public Program {
+class VpuBlock final : public LoadedBlock {
  public:
-  VpuProgram(std::unique_ptr<Program> on_cpu, std::vector<StepInfo> steps, std::vector<Tensor> weights)
-      : on_cpu_(std::move(on_cpu)),
-        steps_(std::move(steps)),
-        weights_(std::move(weights)),
-        owners_(on_cpu_->steps().size()),
-        probes_(on_cpu_->probes().begin(), on_cpu_->probes().end()) {
-    size_t owner = steps_.size() - 1;  // A change of layout belongs to the step that follows it.
-    for (size_t i = owners_.size(); i-- > 0;)
-      owners_[i] = owner = tagged_step(on_cpu_->steps()[i].origins).value_or(owner);
-    for (Probe& probe : probes_) {
-      if (probe.step) probe.step = owners_[*probe.step];
-    }
-  }
+  VpuBlock(std::unique_ptr<LoadedBlock> on_cpu, std::vector<StepInfo> steps) : on_cpu_(std::move(on_cpu)), steps_(std::move(steps)) {}
 
-  std::span<const StepInfo> steps() const override { return steps_; }
-  std::span<const Probe> probes() const override { return probes_; }
   std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& arena) const override {
-    return std::make_unique<VpuExecution>(on_cpu_->instantiate(arena), owners_);
+    return std::make_unique<VpuExecution>(on_cpu_->instantiate(arena), steps_);
   }
 
  private:
-  std::unique_ptr<Program> on_cpu_;
+  std::unique_ptr<LoadedBlock> on_cpu_;
   std::vector<StepInfo> steps_;
-  std::vector<Tensor> weights_;
-  /// For each of the CPU's steps, the index of ours.
-  std::vector<size_t> owners_;
-  std::vector<Probe> probes_;
 };
 
 bool overflows_f16(const Tensor& weights) {
@@ -107,11 +105,10 @@ class VpuDevice final : public Device {
     return vpu::objection(graph, node);
   }
 
-  std::unique_ptr<Program> compile(Graph graph) override {
-    Rounded emulation = rounded(graph, weights_);
+  std::unique_ptr<LoadedBlock> compile(Graph graph) override {
+    Rounded emulation = rounded(graph);
     graph = {};
-    return std::make_unique<VpuProgram>(cpu_->compile(std::move(emulation.graph)), std::move(emulation.steps),
-                                        std::move(emulation.weights));
+    return std::make_unique<VpuBlock>(cpu_->compile(std::move(emulation.graph)), std::move(emulation.steps));
   }
 
  private:
@@ -129,7 +126,6 @@ class VpuDevice final : public Device {
   }
 
   std::unique_ptr<Device> cpu_;
-  WeightCache weights_;
   std::vector<std::string> overflowing_;
 };
 

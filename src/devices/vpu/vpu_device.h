@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/device.h"
+#include "compile/device.h"
 
 namespace brink {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan/sites.h"
+#include "compile/sites.h"
 
 namespace brink::extension {
 

@@ -2,8 +2,8 @@
 
 #include "base/shared_library.h"
 #include "brink/c/device.h"
-#include "plan/device.h"
-#include "plan/device_options.h"
+#include "compile/device.h"
+#include "compile/device_options.h"
 
 namespace brink::extension {
 

@@ -8,7 +8,7 @@
 #include "base/threads/thread_pool.h"
 #include "extension/device/graph_table.h"
 #include "extension/device/plugin.h"
-#include "plan/step.h"
+#include "compile/graph_steps.h"
 
 namespace brink::extension {
 namespace {
@@ -52,7 +52,7 @@ class Connection {
   std::string path_;
 };
 
-class PluginProgram final : public Program {
+class PluginProgram final : public LoadedBlock {
  public:
   PluginProgram(const Connection& to_device, Graph piece)
       : connection_(&to_device), graph_(std::move(piece)), table_(graph_) {
@@ -66,8 +66,8 @@ class PluginProgram final : public Program {
     steps_.push_back({.op = "Dispatch", .kernel = "host"});
   }
 
-  std::span<const StepInfo> steps() const override { return steps_; }
-  std::span<const Probe> probes() const override { return probes_; }
+  std::span<const StepInfo> steps() const { return steps_; }
+  std::span<const Probe> probes() const { return probes_; }
   std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& /*arena*/) const override;
   const brink_graph& view() const { return table_.view(); }
   const Connection& connection() const { return *connection_; }
@@ -130,6 +130,9 @@ class PluginExecution final : public Execution, private brink_run {
     if (connection_->table.create_execution != nullptr)
       connection_->release(connection_->table.destroy_execution, state_);
   }
+
+  std::span<const StepInfo> steps() override { return program_->steps(); }
+  std::span<const Probe> probes() override { return program_->probes(); }
 
   void run(std::span<const std::byte* const> sources, std::span<std::byte* const> targets,
            std::span<double> seconds) override {
@@ -215,7 +218,7 @@ class PluginDevice final : public Device {
     return reason.has_message() ? reason.message() : "it declines without saying why";
   }
 
-  std::unique_ptr<Program> compile(Graph graph) override {
+  std::unique_ptr<LoadedBlock> compile(Graph graph) override {
     return std::make_unique<PluginProgram>(connection_, std::move(graph));
   }
 

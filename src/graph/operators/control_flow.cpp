@@ -1,14 +1,13 @@
 #include "graph/operators/control_flow.h"
 
 #include "base/errors.h"
-#include "base/limits.h"
-#include "base/threads/cancellation.h"
 #include "graph/copier.h"
 #include "graph/evaluate.h"
 #include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
 #include "ops/movement/reshape.h"
+#include "ops/core/loop_control.h"
 
 namespace brink::ops {
 namespace {
@@ -57,11 +56,6 @@ std::vector<Tensor> tensors_from(const Inputs& in, size_t first) {
 
 void set_all(Outputs& out, std::vector<Tensor> tensors) {
   for (size_t i = 0; i < tensors.size(); ++i) out.set(i, std::move(tensors[i]));
-}
-
-bool is_true(const Tensor& condition) {
-  if (condition.size() != 1) throw InvalidModel("the condition is {}, but must be a single value", condition);
-  return real_at(condition, 0) != 0;
 }
 
 /// What is known of a tensor that has one shape or the other.
@@ -150,14 +144,6 @@ Dim iteration_count(const Inputs& in, const Graph& body) {
   return max_dim(limit->front(), 0);
 }
 
-/// The iterations after which a loop counts as a runaway. Exporters give a loop that has no length the largest integer.
-int64_t most_iterations(int64_t trip_count, std::span<const Tensor> inputs) {
-  if (trip_count < INT32_MAX) return trip_count;
-  int64_t most = limits::kLoopIterations;
-  for (const Tensor& input : inputs) most = std::max(most, input.size());
-  return most;
-}
-
 /// Gathers one output of every iteration along a new first axis.
 class LoopStack {
  public:
@@ -167,9 +153,7 @@ class LoopStack {
       shape_ = part.shape();
       room_ = Tensor(part.type(), {expected, part.size()});
     }
-    if (part.shape() != shape_) {
-      throw InvalidModel("a loop's output changes from {}{} to {}, so it cannot be stacked", part.type(), shape_, part);
-    }
+    require_stackable(part, shape_);
     if (count_ == room_.shape()[0]) {
       Tensor larger(part.type(), {2 * count_, part.size()});  // What stays untouched of it takes no memory.
       copy_elements(room_, 0, larger, 0, room_.size());
@@ -228,30 +212,22 @@ void If::evaluate(const Inputs& in, Outputs& out) const {
 
 std::vector<Tensor> Loop::run(std::span<const Tensor> inputs,
                               const std::function<std::vector<Tensor>(std::span<const Tensor>)>& run_body) const {
-  const bool has_limit = !inputs.empty() && inputs[0];
-  const bool has_condition = inputs.size() > 1 && inputs[1];
-  if (has_limit && inputs[0].size() != 1) throw InvalidModel("the limit is {}, but must be a single value", inputs[0]);
-  const int64_t limit = has_limit ? to_integers(inputs[0])[0] : INT64_MAX;
-  bool going = !has_condition || is_true(inputs[1]);
-
   std::vector<Tensor> arguments(inputs.begin(), inputs.end());
   arguments.resize(std::max(arguments.size(), kFirstCarried));
+  int64_t largest = 0;
+  for (const Tensor& input : inputs) largest = std::max(largest, input.size());
+  LoopControl control(arguments[0] ? &arguments.front() : nullptr, arguments[1] ? &arguments[1] : nullptr, largest);
   arguments[1] = filled(ElementType::boolean, {}, 1);
   std::vector<LoopStack> scanned(body->outputs().size() - 1 - carried);
-  const int64_t most = most_iterations(limit, inputs);
-  for (int64_t iteration = 0; going && iteration < limit; ++iteration) {
-    if (iteration == most || (!has_condition && limit > most)) {
-      throw Unsupported("a loop is past the limit of {} iterations\n  hint: check its trip count and its condition",
-                        most);
-    }
-    throw_if_cancelled();
+  while (control.next()) {
+    const int64_t iteration = control.iteration();
     // The body may have handed the last count on as a result.
     if (iteration == 0 || arguments[0].owner().use_count() > 1) arguments[0] = Tensor(ElementType::i64, {});
     arguments[0].values<int64_t>()[0] = iteration;
     std::vector<Tensor> results = run_body(arguments);
-    going = !has_condition || is_true(results[0]);
+    control.set_condition(results[0]);
     for (size_t i = 0; i < carried; ++i) arguments[kFirstCarried + i] = std::move(results[1 + i]);
-    for (size_t i = 0; i < scanned.size(); ++i) scanned[i].push(results[1 + carried + i], has_condition ? 1 : limit);
+    for (size_t i = 0; i < scanned.size(); ++i) scanned[i].push(results[1 + carried + i], control.expected());
   }
 
   std::vector<Tensor> outputs;

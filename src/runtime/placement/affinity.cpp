@@ -6,7 +6,7 @@
 #include "base/errors.h"
 #include "base/wildcard.h"
 #include "graph/operators/control_flow.h"
-#include "plan/sites.h"
+#include "compile/sites.h"
 #include "runtime/model_summary.h"
 
 namespace brink {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/placement.h"
+#include "compile/placement.h"
 
 namespace brink {
 

@@ -6,10 +6,10 @@
 #include "graph/operators/control_flow.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/transpose.h"
-#include "plan/planner.h"
-#include "plan/schedule.h"
-#include "plan/simplify_for.h"
-#include "plan/stages.h"
+#include "compile/compile.h"
+#include "compile/schedule.h"
+#include "compile/simplify_for.h"
+#include "execute/stages/stages.h"
 #include "runtime/extensions/extensions_access.h"
 #include "runtime/in_file.h"
 #include "runtime/model_access.h"
@@ -51,14 +51,14 @@ class Survey {
 
   void add_model(const Graph& graph) {
     std::vector<Site> sites = choose_sites(graph, *placement_);
-    const auto is_open = [](const Site& site) { return site.is_deferred && site.kind == Site::Kind::device; };
+    const auto is_open = [](const Site& site) { return site.is_open && site.kind == Site::Kind::device; };
     report_->is_provisional = std::any_of(sites.begin(), sites.end(), is_open);
 
     std::vector<std::optional<size_t>> pieces(sites.size());
     const std::vector<ops::UnsupportedNode> refused = refused_nodes(graph, *placement_);
     if (refused.empty()) {
-      for (Site& site : sites) site.is_deferred = false;
       for (const std::vector<size_t>& turn : schedule(graph, sites)) {
+        if (std::ranges::all_of(turn, [&](size_t index) { return sites[index].kind == Site::Kind::sizes; })) continue;
         for (const size_t index : turn) pieces[index] = report_->pieces.size();
         report_->pieces.push_back({device_of(sites[turn.front()]), bytes_read_by(graph, turn)});
       }
@@ -87,7 +87,7 @@ class Survey {
   }
 
   void add_node(const Node& node, const Site& site, std::optional<size_t> piece) {
-    if (site.kind == Site::Kind::folded) return;
+    if (site.kind == Site::Kind::folded || site.kind == Site::Kind::sizes) return;
     for (const Origin& origin : node.origins) {
       const auto found = entries_.find({origin.name, origin.op});
       if (found == entries_.end() || found->second.weight >= weight_of(node, site)) continue;

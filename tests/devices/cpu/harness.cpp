@@ -8,10 +8,11 @@
 
 #include "base/numbers.h"
 #include "devices/cpu/cpu_device.h"
-#include "devices/cpu/program.h"
+#include "execute/cpu/execution.h"
 #include "graph/evaluate.h"
 #include "graph/operators/build.h"
 #include "graph/rewrite.h"
+#include "graph/copier.h"
 
 namespace brink::testing {
 namespace {
@@ -89,6 +90,34 @@ struct Inference {
     if (!result) return result << " in result " << i;
   }
   return ::testing::AssertionSuccess();
+}
+
+/// Most of the sizes of the inputs are left open, and now and then a rank.
+Graph with_open_inputs(const Graph& graph, Random& random) {
+  std::vector<Fact> facts;
+  for (const Port& port : graph.inputs()) {
+    TensorType& type = facts.emplace_back(graph.fact(port.value)).type;
+    Dims dims = type.shape.dims();
+    for (Dim& dim : dims) dim = random.chance(0.8F) ? Dim::unknown() : dim;
+    type.shape = random.chance(0.05F) ? Shape::unranked() : Shape(dims);
+  }
+  return specialized(graph, facts);
+}
+
+/// Makes every axis of one size longer. The graph may refuse that, which must leave no trace either.
+void bind_to_other_sizes(Execution& execution, std::vector<Tensor> inputs, Random& random) {
+  const std::vector<int64_t> first = inputs.empty() ? std::vector<int64_t>() : inputs[0].shape();
+  const int64_t changed = first.empty() ? 0 : first[random.integer(0, std::ssize(first) - 1)];
+  for (Tensor& input : inputs) {
+    std::vector<int64_t> shape = input.shape();
+    std::replace(shape.begin(), shape.end(), changed, changed + 2);
+    if (shape != input.shape()) input = Tensor(input.type(), shape);
+  }
+  try {
+    execution.bind(refs_to(inputs));
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), Error::Kind::invalid_model) << error.what();
+  }
 }
 
 }  // namespace
@@ -179,21 +208,34 @@ void Trial::output(ValueId value) {
       traits.isa = isa;
       const auto device = make_cpu_device(threads, traits);
       const auto program = device->compile(folded);
+      const auto execution = program->instantiate(std::make_shared<Arena>());
       steps_.clear();
-      for (const StepInfo& step : program->steps()) {
+      for (const StepInfo& step : execution->steps()) {
         if (step.kernel == "reference")
           return ::testing::AssertionFailure() << step.op << " has no kernel\n" << to_string(graph());
         steps_.push_back(step.op + ":" +
                          step.kernel.substr(0, step.kernel.rfind("_" + to_string(kernels::without_byte_dot(isa)))));
       }
       all_steps_ += join(steps_, "\n") + "\n";
-      chains_ = std::max(chains_, static_cast<const cpu::CpuProgram&>(*program).chains.size());
-      const auto execution = program->instantiate(std::make_shared<Arena>());
+      chains_ = std::max(chains_, static_cast<const cpu::CpuBlock&>(*program).fixed->schedule().chains.size());
       for (const Inference& inference : runs) {
         if (auto result = matches(*execution, inference, outputs, threads == 1, tolerance, *this); !result) {
           return result << format(" on {} with {} threads\n{}\n{}", isa, threads, steps_, graph());
         }
       }
+    }
+  }
+  if (!graph().states().empty()) return ::testing::AssertionSuccess();
+
+  // Weights that were packed before any size was known, and a binding that is left over from other sizes.
+  const auto device = make_cpu_device(random.pick({1, 3}), traits);
+  const auto program = device->compile(with_open_inputs(folded, random));
+  const auto execution = program->instantiate(std::make_shared<Arena>());
+  for (int round = 0; round < 2; ++round) {
+    bind_to_other_sizes(*execution, values_, random);
+    execution->bind(refs_to(runs[0].inputs));
+    if (auto result = matches(*execution, runs[0], outputs, round == 0, tolerance, *this); !result) {
+      return result << format(" with open sizes on {}\n{}", traits.isa, graph());
     }
   }
   return ::testing::AssertionSuccess();

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "base/numbers.h"
-#include "devices/common/weight_cache.h"
 #include "devices/cpu/cpu_device.h"
 #include "devices/cpu/harness.h"
 #include "graph/operators/build.h"
@@ -209,19 +208,6 @@ TEST(CpuState, SurvivesAFailedInference) {
   Tensor state(ElementType::f32, {2});
   execution->read_state(0, state.data());
   EXPECT_TRUE(identical(state, t.graph().states()[0].initial));
-}
-
-TEST(WeightCache, SharesOnlyWhileSourceAndResultLive) {
-  WeightCache cache;
-  int made = 0;
-  const auto make = [&] { return filled(ElementType::f32, {1}, ++made); };
-  const Tensor source(ElementType::f32, {4});
-  Tensor first = cache.get("packed", {source}, make);
-  EXPECT_EQ(cache.get("packed", {source}, make).data(), first.data());
-  EXPECT_EQ(real_at(cache.get("another way", {source}, make), 0), 2);
-  EXPECT_EQ(real_at(cache.get("packed", {source.clone()}, make), 0), 3);
-  first = {};
-  EXPECT_EQ(real_at(cache.get("packed", {source}, make), 0), 4);
 }
 
 }  // namespace

@@ -54,8 +54,9 @@ std::string multiply_on_cpu(const Tensor& x, const Tensor& weights, Tensor& y) {
   y = Tensor(ElementType::f32, {kPairedRows, kPairedColumns});
   const std::byte* const input = x.data();
   std::byte* const output = y.data();
-  program->instantiate(std::make_shared<Arena>())->run({&input, 1}, {&output, 1}, {});
-  const std::string kernel = program->steps()[0].kernel;
+  const auto execution = program->instantiate(std::make_shared<Arena>());
+  execution->run({&input, 1}, {&output, 1}, {});
+  const std::string kernel = execution->steps()[0].kernel;
   return kernel.substr(0, kernel.rfind('_'));
 }
 

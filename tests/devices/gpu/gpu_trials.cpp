@@ -19,8 +19,9 @@ std::unique_ptr<Device> Gpu::device(bool counters) const {
   const auto gpu = device();
   const auto program = gpu->compile(rewrite(graph, {}));
   const size_t earlier = steps.size();
-  for (const StepInfo& step : program->steps()) steps.push_back(step.op + ":" + step.kernel);
   const auto execution = program->instantiate(std::make_shared<Arena>());
+  for (const StepInfo& step : execution->steps()) steps.push_back(step.op + ":" + step.kernel);
+
 
   std::vector<Tensor> arguments = trial.input_values();
   std::vector<const std::byte*> inputs;

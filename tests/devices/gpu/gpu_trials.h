@@ -1,7 +1,7 @@
 #pragma once
 
 #include "devices/cpu/harness.h"
-#include "plan/device_options.h"
+#include "compile/device_options.h"
 
 namespace brink::testing {
 

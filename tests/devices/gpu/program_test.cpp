@@ -90,13 +90,13 @@ TEST_P(Gpu, EveryStepHasATime) {
   const auto gpu = device(true);
   const auto program = gpu->compile(t.graph());
   Tensor y(ElementType::f32, {1, 8, 9, 9});
-  std::vector<double> seconds(program->steps().size());
   const auto execution = program->instantiate(std::make_shared<Arena>());
+  std::vector<double> seconds(execution->steps().size());
   // A clock may be too coarse for one short command.
   for (int run = 0; run < 5; ++run)
     execution->run(std::vector{t.input_values()[0].data()}, std::vector{y.data()}, seconds);
   for (size_t step = 0; step < seconds.size(); ++step) {
-    const std::string& op = program->steps()[step].op;
+    const std::string& op = execution->steps()[step].op;
     if (op == "Conv" || op == "Reorder") {
       EXPECT_GT(seconds[step], 0) << op;
     }
@@ -142,13 +142,13 @@ TEST_P(Gpu, AProbeReadsAndReplacesOnePartOfAConcat) {
   const Tensor expected = evaluate(t.graph(), t.input_values())[0];
   const auto gpu = device();
   const auto program = gpu->compile(t.graph());
-  ASSERT_EQ(program->probes().size(), 1U);
-  EXPECT_EQ(program->steps()[program->probes()[0].step.value()].op, "Conv");
+  const auto execution = program->instantiate(std::make_shared<Arena>());
+  ASSERT_EQ(execution->probes().size(), 1U);
+  EXPECT_EQ(execution->steps()[execution->probes()[0].step.value()].op, "Conv");
 
   Replacer replacer;
   Tensor y(ElementType::f32, expected.shape());
-  program->instantiate(std::make_shared<Arena>())
-      ->run_probed(std::vector{t.input_values()[0].data()}, std::vector{y.data()}, replacer);
+  execution->run_probed(std::vector{t.input_values()[0].data()}, std::vector{y.data()}, replacer);
   for (int64_t i = 0; i < y.size(); ++i) {
     EXPECT_NEAR(i < 8 ? real_at(y, i) : real_at(replacer.seen, i - 8), real_at(expected, i), 1e-5);
     EXPECT_TRUE(i < 8 || real_at(y, i) == 1);

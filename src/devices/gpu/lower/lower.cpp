@@ -8,7 +8,7 @@
 #include "ops/indexing/scatter.h"
 #include "ops/movement/concat.h"
 #include "ops/quantized/quantize_linear.h"
-#include "plan/step.h"
+#include "compile/graph_steps.h"
 
 namespace brink::gpu {
 namespace {
@@ -154,7 +154,7 @@ bool needs_int64(const Graph& graph, const Node& node) {
   }));
 }
 
-std::unique_ptr<Program> lower(const Graph& graph, Machine& machine) {
+std::unique_ptr<LoadedBlock> lower(const Graph& graph, Machine& machine) {
   Lowering l(graph, machine);
   GroupFinder finder(graph);
   for (const Node& node : graph.nodes()) {

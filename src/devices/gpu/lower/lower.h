@@ -1,7 +1,7 @@
 #pragma once
 
 #include "devices/gpu/machine.h"
-#include "plan/device.h"
+#include "compile/device.h"
 
 namespace brink::gpu {
 
@@ -11,6 +11,6 @@ std::optional<std::string> kernel_objection(const Graph& graph, const Node& node
 bool needs_int64(const Graph& graph, const Node& node);
 
 /// Takes a graph whose arithmetic is in f32, and to none of whose nodes there is an objection.
-std::unique_ptr<Program> lower(const Graph& graph, Machine& machine);
+std::unique_ptr<LoadedBlock> lower(const Graph& graph, Machine& machine);
 
 }  // namespace brink::gpu

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "execute/cpu/coverage.h"
+#include "execute/cpu/binder.h"
+#include "kernels/elementwise.h"
+#include "execute/binding/movement.h"
+#include "execute/binding/loops.h"
+#include "base/errors.h"
+
+// Each of these emits the actions for a family of operators and returns true, or emits nothing and returns false.
+// None is called for a node whose outputs are empty.
+namespace brink::cpu {
+
+bool bind_attention(CpuBinder& binder, const Step& step);
+bool bind_convolution(CpuBinder& binder, const Step& step);
+bool bind_custom(CpuBinder& binder, const Step& step);
+bool bind_matmul(CpuBinder& binder, const Step& step);
+bool bind_vector_elementwise(CpuBinder& binder, const Step& step);
+bool bind_scalar_elementwise(CpuBinder& binder, const Step& step);
+bool bind_indexing(CpuBinder& binder, const Step& step);
+bool bind_resampling(CpuBinder& binder, const Step& step);
+bool bind_reduction(CpuBinder& binder, const Step& step);
+bool bind_recurrent(CpuBinder& binder, const Step& step);
+bool bind_integer_elementwise(CpuBinder& binder, const Step& step);
+bool bind_integer_resampling(CpuBinder& binder, const Step& step);
+
+/// An operand in the output's shape, with a stride of 0 or 1 along the innermost axis.
+View broadcast_operand(CpuBinder& binder, ValueId value, const Ints& shape, const Order& order);
+/// The places of a broadcasting operator's two operands and of its result, in the order of the larger operand.
+struct BinaryViews {
+  View a;
+  View b;
+  View y;
+  Planes planes;
+};
+BinaryViews binary_views(CpuBinder& binder, const Step& step);
+/// The order of the largest operand that varies from run to run, as an order for `shape`.
+Order order_of_largest(const CpuBinder& binder, std::span<const View> operands, const Ints& shape);
+
+}  // namespace brink::cpu
