@@ -6,7 +6,6 @@
 #include "base/memory.h"
 
 namespace brink {
-namespace {
 
 struct Extent {
   int64_t begin;
@@ -17,6 +16,8 @@ struct Extent {
 
 /// Sorted, with gaps between them.
 using Extents = SmallVector<Extent, 2>;
+
+namespace {
 
 void add_extent(Extents& extents, Extent added) {
   // Forgetting the lowest gap bounds the work for each block, however many are in use at once.

@@ -30,7 +30,6 @@ struct Matrices {
   /// For kernels::paired_gemm().
   bool paired = false;
 };
-};
 
 /// Packs the matrices one after the other.
 PackJob packing_of(kernels::Isa isa, Matrices matrices);

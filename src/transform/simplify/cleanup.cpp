@@ -58,6 +58,8 @@ ValueId reshape_by_constants(Patch& patch, ValueId x, const Shape& shape) {
   Ints sizes;
   for (const Dim& dim : shape.dims()) sizes.push_back(dim.known().value_or(-1));
   const auto open = std::count(sizes.begin(), sizes.end(), -1);
+  // -1 fits any number of elements, so it must not take the place of a size that might not.
+  if (open > 0 && !(patch.shape(x).is_ranked() && patch.shape(x).element_count() == shape.element_count())) return {};
   if (std::count(sizes.begin(), sizes.end(), 0) > 0) return open == 0 ? ops::reshape(patch, x, sizes) : ValueId{};
   if (open <= 1) return ops::reshape(patch, x, sizes);
 
