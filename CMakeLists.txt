@@ -55,6 +55,10 @@ set_source_files_properties(src/base/text.cpp PROPERTIES COMPILE_DEFINITIONS FMT
 set_source_files_properties(src/runtime/version.cpp PROPERTIES COMPILE_DEFINITIONS BRINK_VERSION="${PROJECT_VERSION}")
 # Reference results must not depend on whether the processor fuses a multiply with an add.
 target_compile_options(brink_ops PRIVATE -ffp-contract=off)
+# Binding runs at every new shape.
+if(NOT BRINK_SANITIZE)
+  target_compile_options(brink_execute PRIVATE ${BRINK_HOT_OPTIONS})
+endif()
 if(BRINK_CHECK_PASSES OR CMAKE_BUILD_TYPE STREQUAL "Debug")
   set_source_files_properties(src/graph/rewrite.cpp PROPERTIES COMPILE_DEFINITIONS BRINK_CHECK_PASSES)
 endif()

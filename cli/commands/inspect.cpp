@@ -1,3 +1,4 @@
+#include "brink/program.h"
 #include "commands/commands.h"
 #include "console.h"
 #include "device_flags.h"
@@ -8,7 +9,6 @@
 #include "quantize/sample_files.h"
 #include "report.h"
 #include "stream_flags.h"
-#include "brink/program.h"
 
 namespace brink::cli {
 namespace {
@@ -57,7 +57,8 @@ ExitStatus inspect(const Arguments& arguments) {
   const CompileOptions options = compile_options(arguments, model);
   if (arguments.has("--program")) {
     for (const char* other : {"--json", "--samples", "--report"}) {
-      if (arguments.has(other)) throw InvalidArgument("--program prints only the program, and cannot go with {}", other);
+      if (arguments.has(other))
+        throw InvalidArgument("--program prints only the program, and cannot go with {}", other);
     }
     print("{}", trim(program_text(model, device_name(arguments), options)));
     return kDone;

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/operators/control_flow.h"
 #include "compile/lower_program.h"
-#include "execute/load.h"
 #include "compile/simplify_for.h"
 #include "compile/sites.h"
+#include "execute/load.h"
+#include "graph/operators/control_flow.h"
 #include "transform/integer/integer.h"
 
 namespace brink {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "graph/operators/opaque.h"
-#include "execute/executable.h"
 #include "compile/placement.h"
+#include "execute/executable.h"
+#include "graph/operators/opaque.h"
 #include "program/program.h"
 
 namespace brink {

@@ -80,10 +80,12 @@ class OpenPieceRunner final : public Runner {
     for (size_t i = 0; i < arguments.size(); ++i) {
       const Tensor& argument = *arguments[i];
       variant->shapes.push_back(argument.shape());
-      variant->inputs.push_back({{argument.type(), argument.shape(), graph.fact(graph.inputs()[i].value).type.quantization},
-                                 piece_->size_inputs[i] ? argument.clone() : Tensor()});
+      variant->inputs.push_back(
+          {{argument.type(), argument.shape(), graph.fact(graph.inputs()[i].value).type.quantization},
+           piece_->size_inputs[i] ? argument.clone() : Tensor()});
     }
-    variant->executable = make_prepared_executable(simplify_for(specialized(graph, variant->inputs), placement), placement);
+    variant->executable =
+        make_prepared_executable(simplify_for(specialized(graph, variant->inputs), placement), placement);
     variant->runner = variant->executable->instantiate(context_);
     return variant;
   }

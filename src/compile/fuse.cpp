@@ -22,7 +22,9 @@ bool is_product(const Op& op) { return op.is<ops::Conv>() || op.is<ops::ConvTran
 
 /// Whether two shapes are equal, or will be unless an open size is 1 in one of them alone.
 bool are_alike(const Shape& a, const Shape& b) {
-  const auto alike = [](const Dim& x, const Dim& y) { return x.is_known() == y.is_known() ? x.known() == y.known() : x != 1 && y != 1; };
+  const auto alike = [](const Dim& x, const Dim& y) {
+    return x.is_known() == y.is_known() ? x.known() == y.known() : x != 1 && y != 1;
+  };
   return a.is_ranked() && b.is_ranked() && std::ranges::equal(a.dims(), b.dims(), alike);
 }
 
@@ -125,7 +127,8 @@ class Fuser {
       extend(step);
     }
     const Node* reader = next(step);
-    step.has_activation = reader != nullptr && reader->inputs[0] == step.result() && fusion_->applies(*graph_, main, *reader);
+    step.has_activation =
+        reader != nullptr && reader->inputs[0] == step.result() && fusion_->applies(*graph_, main, *reader);
     if (step.has_activation) extend(step);
     if (fusion_->has_input_scale && main.op.is<ops::Conv>()) take_input_scale(step);
     step.is_averaged = is_averaged_[step.result().index];
@@ -158,7 +161,9 @@ class Fuser {
 
   /// Heads that share their keys or values are quicker as the rows of one product.
   bool is_product_of_heads(const Node& product, ValueId scores) const {
-    const auto has_matrices = [&](ValueId value) { return shape(value).is_ranked() && shape(value).rank() >= 2 && !FactTable(*graph_).is_empty(value); };
+    const auto has_matrices = [&](ValueId value) {
+      return shape(value).is_ranked() && shape(value).rank() >= 2 && !FactTable(*graph_).is_empty(value);
+    };
     if (!product.op.is<ops::MatMul>() || !addends_of(product) || graph_->constant(product.inputs[1]) != nullptr ||
         !std::ranges::all_of(product.inputs, has_matrices)) {
       return false;
@@ -222,7 +227,8 @@ void add_fallback(Step& step, const Fusion& fusion) {
   for (size_t i = step.main + 1; i + (step.attention ? 1 : 0) < step.nodes.size(); ++i) {
     step.guards.emplace_back(first, step.nodes[i].outputs[0]);
   }
-  for (const ValueId addend : fusion.broadcasts_addends ? ValueIds() : step.addends) step.guards.emplace_back(first, addend);
+  for (const ValueId addend : fusion.broadcasts_addends ? ValueIds() : step.addends)
+    step.guards.emplace_back(first, addend);
 
   if (step.input_scale) {
     step.guards.emplace_back(step.input(0), step.unscaled_input);

@@ -24,7 +24,8 @@ void add_awaited_inputs(const Graph& graph, std::vector<bool>& size_inputs) {
       if (flow.waits_for(node, i)) is_awaited[node.inputs[i].index] = true;
     }
   }
-  for (size_t i = 0; i < size_inputs.size(); ++i) size_inputs[i] = size_inputs[i] || is_awaited[graph.inputs()[i].value.index];
+  for (size_t i = 0; i < size_inputs.size(); ++i)
+    size_inputs[i] = size_inputs[i] || is_awaited[graph.inputs()[i].value.index];
 }
 
 /// By value: whether binding reads its elements.
@@ -40,11 +41,13 @@ std::vector<bool> read_by_binding(const Block& block) {
 }
 
 /// Matches next = Slice(Concat(state, new frames...)), where the slice is the end of the window.
-std::optional<BlockState::Sliding> sliding_form(const Graph& graph, const State& state, std::span<const std::int32_t> uses) {
+std::optional<BlockState::Sliding> sliding_form(const Graph& graph, const State& state,
+                                                std::span<const std::int32_t> uses) {
   const Node* slice = graph.producer(state.write);
   if (slice == nullptr || !slice->op.is<ops::Slice>() || state.initial.size() == 0) return std::nullopt;
   const Node* concat = graph.producer(slice->inputs[0]);
-  if (concat == nullptr || !concat->op.is<ops::Concat>() || concat->inputs[0] != state.read || uses[state.read.index] != 1) {
+  if (concat == nullptr || !concat->op.is<ops::Concat>() || concat->inputs[0] != state.read ||
+      uses[state.read.index] != 1) {
     return std::nullopt;
   }
   const auto ranges = ops::Slice::ranges(graph.facts(slice->inputs));

@@ -32,7 +32,8 @@ std::vector<Stage::Loop::Size> part_shape(const Graph& graph, const Node& loop, 
 class FunctionLowering {
  public:
   /// `size_inputs` marks the inputs that follow from sizes; it may be empty.
-  FunctionLowering(const Graph& graph, const Placement& placement, const std::vector<bool>& size_inputs, WeightTable& weights)
+  FunctionLowering(const Graph& graph, const Placement& placement, const std::vector<bool>& size_inputs,
+                   WeightTable& weights)
       : graph_(&graph),
         placement_(&placement),
         weights_(&weights),
@@ -54,7 +55,8 @@ class FunctionLowering {
   bool is_one_stateful_block(std::span<const Piece> pieces) const {
     return pieces.size() == 1 && !pieces[0].is_on_host && !pieces[0].is_open && !graph_->states().empty() &&
            placement_->targets[pieces[0].target].device->holds_state() &&
-           std::ranges::all_of(graph_->inputs(), [&](const Port& port) { return graph_->shape(port.value).is_static(); });
+           std::ranges::all_of(graph_->inputs(),
+                               [&](const Port& port) { return graph_->shape(port.value).is_static(); });
   }
 
   ValueId new_id(ValueInfo info) {
@@ -120,7 +122,8 @@ class FunctionLowering {
     const Target& target = placement_->targets[piece.target];
     std::vector<bool> size_inputs = size_inputs_among(piece.inputs);
     if (target.device->runs_programs()) {
-      Block block = lower_block(std::move(part), *target.device, std::move(size_inputs), placement_->computes_masks(), *weights_);
+      Block block =
+          lower_block(std::move(part), *target.device, std::move(size_inputs), placement_->computes_masks(), *weights_);
       return {Stage::OnDevice{piece.target, std::move(block), piece.states}};
     }
     Origins origins;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "graph/copier.h"
 #include "compile/schedule.h"
+#include "graph/copier.h"
 
 namespace brink {
 namespace {

@@ -50,7 +50,9 @@ class Scheduler {
   };
 
   bool takes_part(size_t node) const { return sites_[node].kind != Site::Kind::folded; }
-  bool is_on_device(size_t node) const { return sites_[node].kind == Site::Kind::device || sites_[node].kind == Site::Kind::sizes; }
+  bool is_on_device(size_t node) const {
+    return sites_[node].kind == Site::Kind::device || sites_[node].kind == Site::Kind::sizes;
+  }
   bool can_share_turn(size_t node, size_t reader) const {
     return is_on_device(node) && is_on_device(reader) && sites_[node].target == sites_[reader].target &&
            std::ranges::count(sites_[reader].waits_for, node) == 0;
@@ -68,7 +70,8 @@ class Scheduler {
     for (const size_t reader : readers_[node]) {
       if (!takes_part(reader) || --waiting_for_[reader] > 0) continue;
       const auto is_in_this_turn = [&](size_t writer) { return turn_of_[writer] == turn_count_; };
-      std::ranges::any_of(sites_[reader].waits_for, is_in_this_turn) ? held_back_.push_back(reader) : make_ready(reader);
+      std::ranges::any_of(sites_[reader].waits_for, is_in_this_turn) ? held_back_.push_back(reader)
+                                                                     : make_ready(reader);
     }
   }
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "compile/sites.h"
 #include "graph/copier.h"
 #include "graph/operators/control_flow.h"
-#include "compile/sites.h"
 #include "transform/simplify/simplify.h"
 
 namespace brink {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "execute/stages/stages.h"
 #include "graph/operators/control_flow.h"
 #include "graph/operators/custom.h"
 #include "ops/elementwise/assertion.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/shape_of.h"
-#include "execute/stages/stages.h"
 
 namespace brink {
 namespace {
@@ -19,9 +19,9 @@ class SiteChooser {
 
   std::vector<Site> choose() {
     for (const Node& node : graph_->nodes()) {
-      Site site = has_known_results(*graph_, node)            ? Site{Site::Kind::folded}
+      Site site = has_known_results(*graph_, node)           ? Site{Site::Kind::folded}
                   : flow_->is_size_arithmetic(sites_.size()) ? Site{Site::Kind::sizes}
-                                                              : site_of(node);
+                                                             : site_of(node);
       site.is_open = site.kind == Site::Kind::sizes || !are_static(*graph_, node.inputs) ||
                      !are_static(*graph_, node.outputs) || flow_->reads(node, Basis::sizes);
       for (size_t i = 0; site.kind != Site::Kind::host && i < node.inputs.size(); ++i) {
@@ -48,7 +48,8 @@ class SiteChooser {
   std::optional<std::string> objection(size_t target, const Node& node) const {
     const Device& device = *placement_->targets[target].device;
     // What follows from sizes will be a constant by the time that the device has to run the node.
-    return flow_->reads(node, Basis::sizes) ? device.early_objection(*graph_, node) : objection_of(device, *graph_, node);
+    return flow_->reads(node, Basis::sizes) ? device.early_objection(*graph_, node)
+                                            : objection_of(device, *graph_, node);
   }
 
   Site site_of(const Node& node) const {
@@ -61,7 +62,8 @@ class SiteChooser {
         site.kind == Site::Kind::refused && !pinned && custom != nullptr && custom->host) {
       return {Site::Kind::host, 0, "its kernel is for the host"};
     }
-    if (site.kind == Site::Kind::refused || !has_data_dependent_size(node, *placement_->targets[site.target].device)) return site;
+    if (site.kind == Site::Kind::refused || !has_data_dependent_size(node, *placement_->targets[site.target].device))
+      return site;
     return {Site::Kind::host, 0, "the size of its result depends on the data, so it runs on the host"};
   }
 

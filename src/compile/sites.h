@@ -1,8 +1,8 @@
 #pragma once
 
-#include "graph/operators/opaque.h"
 #include "compile/placement.h"
 #include "compile/size_flow.h"
+#include "graph/operators/opaque.h"
 
 namespace brink {
 

@@ -24,14 +24,14 @@ SizeFlow::SizeFlow(const Graph& graph, const std::vector<bool>& size_inputs, boo
   for (size_t index = graph.nodes().size(); index-- > 0;) {
     const Node& node = graph.nodes()[index];
     if (node.outputs.empty() || has_known_results(graph, node)) continue;
-    const bool is_bound =
-        std::ranges::any_of(node.outputs, [&](ValueId output) { return is_needed[output.index]; }) ||
-        (basis(node.outputs[0]) == Basis::sizes && (!computes_masks || is_worth_binding(node)));
+    const bool is_bound = std::ranges::any_of(node.outputs, [&](ValueId output) { return is_needed[output.index]; }) ||
+                          (basis(node.outputs[0]) == Basis::sizes && (!computes_masks || is_worth_binding(node)));
     is_size_arithmetic_[index] = is_bound;
     if (node.op.is<ops::ShapeOf>()) continue;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId input = node.inputs[i];
-      if (input && (is_bound || (node.op.is_size_input(i) && basis(input) == Basis::sizes))) is_needed[input.index] = true;
+      if (input && (is_bound || (node.op.is_size_input(i) && basis(input) == Basis::sizes)))
+        is_needed[input.index] = true;
     }
   }
 }
@@ -50,7 +50,8 @@ Basis SizeFlow::basis_of(const Node& node) const {
 bool SizeFlow::is_worth_binding(const Node& node) const {
   if (node.op.is<ops::ShapeOf>() || node.op.has_data_dependent_size() || waits(node)) return true;
   const TensorType& type = graph_->fact(node.outputs[0]).type;
-  return !is_float(type.element) && type.shape.is_static() && type.shape.element_count().value() <= kMostSymbolicElements;
+  return !is_float(type.element) && type.shape.is_static() &&
+         type.shape.element_count().value() <= kMostSymbolicElements;
 }
 
 bool SizeFlow::reads(const Node& node, Basis basis) const {

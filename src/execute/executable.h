@@ -49,7 +49,8 @@ class Runner {
   virtual void commit_state() {}
 };
 
-/// Something that can be run: a model, a function, or one stage of a function. Shared between threads; it outlives its runners.
+/// Something that can be run: a model, a function, or one stage of a function. Shared between threads; it outlives its
+/// runners.
 class Executable {
  public:
   virtual ~Executable() = default;

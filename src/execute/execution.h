@@ -45,7 +45,6 @@ class Execution {
   virtual void commit_state() {}
 };
 
-
 /// A block with its weights ready for one device. Immutable, and shared between requests; it outlives its executions.
 class LoadedBlock {
  public:

@@ -53,8 +53,9 @@ class Loader {
   std::unique_ptr<Executable> load_stage(const Function& function, Stage& stage) {
     if (auto* own = std::get_if<Stage::OnDevice>(&stage.work)) {
       BlockPorts ports = ports_of(own->block, devices_[own->device], own->states);
-      return make_block_stage(std::move(ports), backends_[own->device]->load(
-          std::move(own->block), std::move(initial_[&stage]), packed_[own->device]));
+      return make_block_stage(
+          std::move(ports),
+          backends_[own->device]->load(std::move(own->block), std::move(initial_[&stage]), packed_[own->device]));
     }
     if (const auto* foreign = std::get_if<Stage::Foreign>(&stage.work)) return foreign->piece->load();
     if (std::holds_alternative<Stage::OnHost>(stage.work)) return make_host_stage(function, stage, host_threads());

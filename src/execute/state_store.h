@@ -1,7 +1,7 @@
 #pragma once
 
-#include "execute/execution.h"
 #include "execute/executable.h"
+#include "execute/execution.h"
 #include "execute/output_buffer.h"
 
 namespace brink {

@@ -11,8 +11,9 @@ class FactTable {
   template <class Source>
     requires(!std::is_same_v<Source, FactTable>)
   FactTable(const Source& source)  // NOLINT(google-explicit-constructor)
-      : source_(&source),
-        look_up_([](const void* erased, ValueId id) -> const Fact& { return static_cast<const Source*>(erased)->fact(id); }) {}
+      : source_(&source), look_up_([](const void* erased, ValueId id) -> const Fact& {
+          return static_cast<const Source*>(erased)->fact(id);
+        }) {}
 
   const Fact& fact(ValueId id) const { return look_up_(source_, id); }
   const Shape& shape(ValueId id) const { return fact(id).type.shape; }
@@ -29,8 +30,8 @@ class FactTable {
   /// Whether it has no elements, whatever the open sizes turn out to be.
   bool is_empty(ValueId id) const {
     const Shape& sizes = shape(id);
-    return sizes.is_ranked() && std::any_of(sizes.dims().begin(), sizes.dims().end(),
-                                            [](const Dim& dim) { return dim.known() == 0; });
+    return sizes.is_ranked() &&
+           std::any_of(sizes.dims().begin(), sizes.dims().end(), [](const Dim& dim) { return dim.known() == 0; });
   }
 
  private:

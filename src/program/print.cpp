@@ -77,8 +77,9 @@ class Printer {
 
   void print_stage(const Stage& stage, const ValueNames& names, size_t depth) {
     const auto head = [&](const std::string& what) {
-      line(depth, format("{}{}{}({}){}{}", names.typed(stage.results), stage.results.empty() ? "" : " = ", what,
-                         names.list(stage.arguments), stage.origins.empty() ? "" : "  # ", origins_text(stage.origins)));
+      line(depth,
+           format("{}{}{}({}){}{}", names.typed(stage.results), stage.results.empty() ? "" : " = ", what,
+                  names.list(stage.arguments), stage.origins.empty() ? "" : "  # ", origins_text(stage.origins)));
     };
     const auto body = [&](const char* title, const Body& inner) {
       line(depth + 1, title);
@@ -143,7 +144,8 @@ class Printer {
     }
     const ValueInfo& result = block.value(step.result());
     if (result.destination) text += format("; into step {}", *result.destination);
-    if (result.last_reader < block.steps.size() && result.last_reader) text += format("; until step {}", *result.last_reader);
+    if (result.last_reader < block.steps.size() && result.last_reader)
+      text += format("; until step {}", *result.last_reader);
     Origins origins;
     for (const Node& node : step.nodes) origins.insert(origins.end(), node.origins.begin(), node.origins.end());
     origins.erase(std::unique(origins.begin(), origins.end()), origins.end());

@@ -1,12 +1,12 @@
-#include "devices/reference/reference.h"
 #include "compile/compile.h"
+#include "compile/source_tracer.h"
+#include "devices/reference/reference.h"
 #include "runtime/compiled_model_impl.h"
 #include "runtime/extensions/extensions_access.h"
 #include "runtime/in_file.h"
 #include "runtime/model_impl.h"
 #include "runtime/model_summary.h"
 #include "runtime/unsupported.h"
-#include "compile/source_tracer.h"
 
 namespace brink {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "brink/compiled_model.h"
-#include "execute/executable.h"
 #include "execute/counters/source_flow.h"
+#include "execute/executable.h"
 #include "runtime/placement/device_choice.h"
 #include "runtime/ports.h"
 

@@ -78,7 +78,8 @@ class Request::Impl {
 
   void replace_runner() {
     state.fetch();  // The runner that goes may hold it.
-    runner_ = model->executable->instantiate({&state, observer_ == nullptr ? profile.get() : nullptr, observer_, arena});
+    runner_ =
+        model->executable->instantiate({&state, observer_ == nullptr ? profile.get() : nullptr, observer_, arena});
   }
 
   size_t state_index(std::string_view name) const { return index_of(model->ports.states, name, "state"); }

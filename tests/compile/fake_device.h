@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "graph/evaluate.h"
 #include "compile/compile.h"
 #include "execute/state_store.h"
+#include "graph/evaluate.h"
 #include "support/sample_graphs.h"
 
 namespace brink::testing {

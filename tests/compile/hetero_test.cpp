@@ -1,9 +1,9 @@
 #include <set>
 
-#include "ops/layers/matmul.h"
-#include "ops/quantized/quantize_linear.h"
 #include "compile/fake_device.h"
 #include "compile/partition.h"
+#include "ops/layers/matmul.h"
+#include "ops/quantized/quantize_linear.h"
 
 namespace brink::testing {
 namespace {

@@ -46,7 +46,8 @@ TEST(MemoryPlan, BlocksInUseTogetherNeverOverlapAsTheyChange) {
       ASSERT_LE(plan.offset(a) + blocks[a].bytes, plan.bytes());
       for (size_t b = 0; b < a; ++b) {
         if (blocks[a].first > blocks[b].last || blocks[b].first > blocks[a].last) continue;
-        ASSERT_TRUE(plan.offset(a) + blocks[a].bytes <= plan.offset(b) || plan.offset(b) + blocks[b].bytes <= plan.offset(a));
+        ASSERT_TRUE(plan.offset(a) + blocks[a].bytes <= plan.offset(b) ||
+                    plan.offset(b) + blocks[b].bytes <= plan.offset(a));
       }
     }
     Lifetime& changed = blocks[random() % blocks.size()];

@@ -23,7 +23,10 @@ Program written_by_hand() {
                     .is_size_input = {false},
                     .outputs = {{3}},
                     .is_open = true};
-  program.main = {.values = {{rows}, {rows}}, .stages = {{Stage::OnDevice{0, block}, {{0}}, {{1}}}}, .inputs = {{0}}, .outputs = {{1}}};
+  program.main = {.values = {{rows}, {rows}},
+                  .stages = {{Stage::OnDevice{0, block}, {{0}}, {{1}}}},
+                  .inputs = {{0}},
+                  .outputs = {{1}}};
   return program;
 }
 

@@ -29,11 +29,14 @@ Graph cached_decoder() {
   Graph graph;
   Builder b(graph);
   Random random(1);
-  const auto dense = [&](ValueId x) { return b.emit(ops::MatMul{}, {x, b.constant(random.floats({kWidth, kWidth}, -0.2F, 0.2F))}); };
+  const auto dense = [&](ValueId x) {
+    return b.emit(ops::MatMul{}, {x, b.constant(random.floats({kWidth, kWidth}, -0.2F, 0.2F))});
+  };
   const ValueId tokens = graph.add_input("tokens", {ElementType::i64, {1, Dim::symbol("new")}});
   ValueIds pasts;
   for (size_t i = 0; i < 2 * kDecoderLayers; ++i) {
-    pasts.push_back(graph.add_input(format("past{}", i), {ElementType::f32, {1, kHeads, Dim::symbol("past"), kHeadSize}}));
+    pasts.push_back(
+        graph.add_input(format("past{}", i), {ElementType::f32, {1, kHeads, Dim::symbol("past"), kHeadSize}}));
   }
   const ValueId length = ops::size_of_axis(b, tokens, 1);
   const ValueId before = ops::squeeze(b, ops::size_of_axis(b, pasts[0], 2), {0});
@@ -43,8 +46,12 @@ Graph cached_decoder() {
   const ValueId all = b.emit(ops::Range{}, {ops::scalar(b, ElementType::i64, 0), total, one});
   const ValueId mask = ops::where(b, ops::binary(b, Arithmetic::greater, all, ops::unsqueeze(b, positions, {1})),
                                   ops::scalar(b, ElementType::f32, -1e9), ops::scalar(b, ElementType::f32, 0));
-  const auto sizes = [&](const Ints& last) { return ops::concat(b, {ops::integers(b, {1}), length, ops::integers(b, last)}, 0); };
-  const auto heads = [&](ValueId x) { return ops::transpose(b, ops::reshape(b, dense(x), sizes({kHeads, kHeadSize})), {0, 2, 1, 3}); };
+  const auto sizes = [&](const Ints& last) {
+    return ops::concat(b, {ops::integers(b, {1}), length, ops::integers(b, last)}, 0);
+  };
+  const auto heads = [&](ValueId x) {
+    return ops::transpose(b, ops::reshape(b, dense(x), sizes({kHeads, kHeadSize})), {0, 2, 1, 3});
+  };
 
   ValueId x = ops::add(b, ops::gather(b, b.constant(random.floats({50, kWidth})), tokens),
                        ops::gather(b, b.constant(random.floats({400, kWidth})), positions));
@@ -52,7 +59,8 @@ Graph cached_decoder() {
     const ValueId normed = b.emit(ops::LayerNorm{}, {x});
     const ValueId keys = ops::concat(b, {pasts[2 * layer], heads(normed)}, 2);
     const ValueId values = ops::concat(b, {pasts[2 * layer + 1], heads(normed)}, 2);
-    const ValueId scores = ops::add(b, b.emit(ops::MatMul{}, {heads(normed), ops::transpose(b, keys, {0, 1, 3, 2})}), mask);
+    const ValueId scores =
+        ops::add(b, b.emit(ops::MatMul{}, {heads(normed), ops::transpose(b, keys, {0, 1, 3, 2})}), mask);
     const ValueId mixed = b.emit(ops::MatMul{}, {b.emit(ops::Softmax{}, {scores}), values});
     x = ops::add(b, x, dense(ops::reshape(b, ops::transpose(b, mixed, {0, 2, 1, 3}), sizes({-1}))));
     graph.add_output(format("keys{}", layer), keys);
@@ -75,10 +83,12 @@ Graph small_u_net() {
   const auto conv = [&](ValueId x, int64_t inputs, int64_t outputs, int64_t groups = 1) {
     ops::Window window = ops::Window::of({3, 3});
     window.pads_before = window.pads_after = {1, 1};
-    const ValueId y = b.emit(ops::Conv{window, groups}, {x, b.constant(random.floats({outputs, inputs / groups, 3, 3}, -0.2F, 0.2F))});
+    const ValueId y = b.emit(ops::Conv{window, groups},
+                             {x, b.constant(random.floats({outputs, inputs / groups, 3, 3}, -0.2F, 0.2F))});
     return ops::unary(b, ops::Unary::Function::relu, y);
   };
-  const ValueId top = conv(graph.add_input("x", {ElementType::f32, {Dim::symbol("N"), 3, Dim::symbol("H"), Dim::symbol("W")}}), 3, 16);
+  const ValueId top =
+      conv(graph.add_input("x", {ElementType::f32, {Dim::symbol("N"), 3, Dim::symbol("H"), Dim::symbol("W")}}), 3, 16);
   ops::Window halving = ops::Window::of({2, 2});
   halving.strides = {2, 2};
   const ValueId pooled = b.emit(ops::MaxPool{halving}, {top});
@@ -92,7 +102,8 @@ Graph small_u_net() {
 Graph growing_loop() {
   Graph body;
   Builder inner(body);
-  const ValueId i = inner.emit(ops::Reshape{}, {body.add_input("i", {ElementType::i64, {}}), ops::integers(inner, {1})});
+  const ValueId i =
+      inner.emit(ops::Reshape{}, {body.add_input("i", {ElementType::i64, {}}), ops::integers(inner, {1})});
   body.add_output("more", body.add_input("go", {ElementType::boolean, {}}));
   const ValueId so_far = body.add_input("so far", {ElementType::f32, Shape::unknown(2)});
   const ValueId rows = body.add_input("rows", {ElementType::f32, Shape::unknown(2)});
@@ -116,7 +127,8 @@ Graph sequence_lstm() {
   Builder b(graph);
   Random random(3);
   const ValueId x = graph.add_input("x", {ElementType::f32, {Dim::symbol("T"), Dim::symbol("N"), 5}});
-  const ValueIds results = b.emit_all(ops::Recurrent{.hidden_size = 6}, {x, b.constant(random.floats({1, 24, 5})), b.constant(random.floats({1, 24, 6}))});
+  const ValueIds results = b.emit_all(ops::Recurrent{.hidden_size = 6}, {x, b.constant(random.floats({1, 24, 5})),
+                                                                         b.constant(random.floats({1, 24, 6}))});
   graph.add_output("y", results[0]);
   graph.add_output("last", results[1]);
   return graph;
@@ -132,7 +144,8 @@ int64_t allocations_after(const Graph& graph, const Feed& largest, const std::ve
       request.infer();
     });
     const std::vector<Tensor> expected = evaluate(graph, feed);
-    for (size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(close(request.output(i), expected[i], 1e-4)) << to_string(feed[0]);
+    for (size_t i = 0; i < expected.size(); ++i)
+      EXPECT_TRUE(close(request.output(i), expected[i], 1e-4)) << to_string(feed[0]);
     return count;
   };
   EXPECT_GT(run_and_count(largest), 0);
@@ -154,7 +167,8 @@ TEST(OpenShapes, AUNetAllocatesNothingAfterItsLargestShape) {
   for (const int threads : {1, 3}) {
     Random random(2);
     std::vector<Feed> others;
-    for (int i = 0; i < 12; ++i) others.push_back({random.floats({random.integer(1, 2), 3, random.integer(2, 40), random.integer(2, 40)})});
+    for (int i = 0; i < 12; ++i)
+      others.push_back({random.floats({random.integer(1, 2), 3, random.integer(2, 40), random.integer(2, 40)})});
     EXPECT_EQ(allocations_after(small_u_net(), {random.floats({2, 3, 80, 80})}, others, threads), 0);
   }
 }
@@ -180,7 +194,8 @@ TEST(OpenShapes, BranchesAndRecurrentLayersAllocateNothingAfterTheirLargestShape
 
 TEST(OpenShapes, EmptyInputsGiveWhatTheOperatorsDefine) {
   Random random(5);
-  allocations_after(sequence_lstm(), {random.floats({3, 2, 5})}, {{random.floats({0, 2, 5})}, {random.floats({2, 0, 5})}});
+  allocations_after(sequence_lstm(), {random.floats({3, 2, 5})},
+                    {{random.floats({0, 2, 5})}, {random.floats({2, 0, 5})}});
   allocations_after(growing_loop(), {random.floats({2, 3})}, {{random.floats({0, 3})}, {random.floats({2, 0})}});
 
   Graph graph;
@@ -188,7 +203,8 @@ TEST(OpenShapes, EmptyInputsGiveWhatTheOperatorsDefine) {
   ops::Window window = ops::Window::of({3, 3});
   window.pads_before = window.pads_after = {2, 2};
   const ValueId x = graph.add_input("x", {ElementType::f32, {1, 16, Dim::unknown(), Dim::unknown()}});
-  graph.add_output("y", b.emit(ops::Conv{window}, {x, b.constant(random.floats({16, 16, 3, 3})), b.constant(random.floats({16}))}));
+  graph.add_output(
+      "y", b.emit(ops::Conv{window}, {x, b.constant(random.floats({16, 16, 3, 3})), b.constant(random.floats({16}))}));
   const ValueId rows = graph.add_input("rows", {ElementType::f32, Shape::unknown(2)});
   const ValueId columns = graph.add_input("columns", {ElementType::f32, {Dim::unknown(), 3}});
   graph.add_output("z", ops::add(b, b.emit(ops::MatMul{}, {rows, columns}), b.constant(random.floats({3}))));
@@ -202,7 +218,8 @@ TEST(OpenShapes, AnAddendMayTurnOutToBeBroadcast) {
   Random random(6);
   const ValueId x = graph.add_input("x", {ElementType::f32, {Dim::unknown(), 4}});
   const ValueId other = graph.add_input("other", {ElementType::f32, {Dim::unknown(), 3}});
-  const ValueId product = ops::add(b, b.emit(ops::MatMul{}, {x, b.constant(random.floats({4, 3}))}), b.constant(random.floats({3})));
+  const ValueId product =
+      ops::add(b, b.emit(ops::MatMul{}, {x, b.constant(random.floats({4, 3}))}), b.constant(random.floats({3})));
   graph.add_output("y", ops::unary(b, ops::Unary::Function::relu, ops::add(b, product, other)));
   std::vector<Feed> others;
   for (const auto& [rows, added] : {std::pair{5, 1}, {1, 5}, {4, 4}, {1, 0}, {0, 1}}) {

@@ -7,8 +7,8 @@
 #include "devices/reference/reference.h"
 #include "runtime/model_access.h"
 
-#include "runtime/request_access.h"
 #include "compile/graph_steps.h"
+#include "runtime/request_access.h"
 
 namespace brink::checking {
 namespace {

@@ -5,13 +5,13 @@
 
 #include "analysis/precision/survey.h"
 #include "base/numbers.h"
+#include "compile/graph_steps.h"
 #include "graph/operators/build.h"
 #include "graph/operators/quantization.h"
 #include "ops/movement/pad.h"
 #include "ops/movement/reshape.h"
 #include "transform/integer/fusion.h"
 #include "transform/quantize/scheme.h"
-#include "compile/graph_steps.h"
 
 namespace brink::precision {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compile/graph_steps.h"
 #include "graph/operators/control_flow.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/where.h"
@@ -12,7 +13,6 @@
 #include "ops/movement/transpose.h"
 #include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
-#include "compile/graph_steps.h"
 #include "transform/quantize/layers.h"
 
 namespace brink::precision {

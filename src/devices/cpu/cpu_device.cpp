@@ -3,13 +3,13 @@
 #include <cstdio>
 
 #include "devices/common/widen.h"
-#include "execute/cpu/peaks.h"
-#include "graph/operators/custom.h"
-#include "transform/integer/integer.h"
 #include "devices/cpu/integer_forms.h"
 #include "execute/cpu/coverage.h"
 #include "execute/cpu/execution.h"
+#include "execute/cpu/peaks.h"
+#include "graph/operators/custom.h"
 #include "ops/layers/matmul.h"
+#include "transform/integer/integer.h"
 
 namespace brink {
 namespace cpu {
@@ -25,15 +25,15 @@ std::optional<size_t> addends_of(FactTable facts, const Node& node) {
 bool applies(FactTable facts, const Node& node, const Node& next) {
   const auto activation = activation_of(facts, next);
   const Shape& result = facts.shape(node.outputs[0]);
-  if (!activation || activation->is_cheap() || !is_tuned_product(facts, node) || !result.is_ranked()) return activation.has_value();
+  if (!activation || activation->is_cheap() || !is_tuned_product(facts, node) || !result.is_ranked())
+    return activation.has_value();
   // A slow activation of a few columns would leave most lanes idle, and is better as a step of its own.
   return result[node.op.is<ops::MatMul>() ? result.rank() - 1 : 1].known().value_or(8) >= 8;
 }
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(int threads, const CpuTraits& traits, Denormals denormals)
-      : backend_(threads, traits, denormals) {}
+  CpuDevice(int threads, const CpuTraits& traits, Denormals denormals) : backend_(threads, traits, denormals) {}
 
   Graph prepare(Graph graph, const NodeFilter& is_offered) override {
     return fuse_quantized(std::move(graph), is_offered);
@@ -50,7 +50,9 @@ class CpuDevice final : public Device {
   ElementType precision_for(ElementType declared) const override {
     return declared == ElementType::f64 ? declared : ElementType::f32;
   }
-  std::optional<double> peak_flops(ElementType precision) override { return measure_arithmetic(backend_.machine(), precision); }
+  std::optional<double> peak_flops(ElementType precision) override {
+    return measure_arithmetic(backend_.machine(), precision);
+  }
   std::optional<double> peak_bandwidth() override { return measure_bandwidth(backend_.machine()); }
 
   bool runs_programs() const override { return true; }
@@ -59,13 +61,13 @@ class CpuDevice final : public Device {
   Backend* backend() override { return &backend_; }
 
   Fusion fusion() const override {
-    return {.addends = addends_of, .applies = applies, .has_bias = true, .has_input_scale = true, .has_attention = true};
+    return {
+        .addends = addends_of, .applies = applies, .has_bias = true, .has_input_scale = true, .has_attention = true};
   }
 
  private:
   CpuBackend backend_;
 };
-
 
 std::string processor_name() {
   std::string name = "processor";

@@ -2,9 +2,9 @@
 
 #include "base/threads/thread_pool.h"
 #include "brink/devices.h"
-#include "execute/cpu/traits.h"
 #include "compile/device.h"
 #include "compile/device_options.h"
+#include "execute/cpu/traits.h"
 
 namespace brink {
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/graph_steps.h"
 #include "devices/cpu/cpu_device.h"
 #include "devices/dsp/dsp_program.h"
 #include "devices/dsp/integer_form.h"
@@ -11,7 +12,6 @@
 #include "ops/movement/shape_of.h"
 #include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
-#include "compile/graph_steps.h"
 
 namespace brink {
 namespace dsp {
@@ -66,7 +66,9 @@ class DspDevice final : public Device {
     return objection(graph, node);
   }
 
-  std::unique_ptr<LoadedBlock> compile(Graph graph) override { return compile_on(*host_, std::move(graph), traces_.get()); }
+  std::unique_ptr<LoadedBlock> compile(Graph graph) override {
+    return compile_on(*host_, std::move(graph), traces_.get());
+  }
 
  private:
   void add_notices(const std::vector<std::string>& lines) {

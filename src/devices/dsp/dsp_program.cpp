@@ -56,11 +56,13 @@ class DspExecution final : public Execution {
   std::span<const StepInfo> steps() override { return steps_; }
   std::span<const Probe> probes() override { return inner_->probes(); }
 
-  void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs, std::span<double> step_seconds) override {
+  void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+           std::span<double> step_seconds) override {
     traces_ != nullptr ? run_traced(inputs, outputs, nullptr) : inner_->run(inputs, outputs, step_seconds);
   }
 
-  void run_probed(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs, Prober& prober) override {
+  void run_probed(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+                  Prober& prober) override {
     run_traced(inputs, outputs, &prober);
   }
 
@@ -78,7 +80,8 @@ class DspExecution final : public Execution {
 
 class DspBlock final : public LoadedBlock {
  public:
-  DspBlock(Device& host, Graph graph, Traces* traces) : traces_(traces), types_(integer_types(graph)), inner_(host.compile(std::move(graph))) {}
+  DspBlock(Device& host, Graph graph, Traces* traces)
+      : traces_(traces), types_(integer_types(graph)), inner_(host.compile(std::move(graph))) {}
 
   std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& arena) const override {
     return std::make_unique<DspExecution>(inner_->instantiate(arena), types_, traces_);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "devices/dsp/settings.h"
 #include "compile/device.h"
+#include "devices/dsp/settings.h"
 
 namespace brink::dsp {
 

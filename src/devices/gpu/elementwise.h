@@ -1,8 +1,8 @@
 #pragma once
 
-#include "execute/binding/loops.h"
 #include "devices/gpu/assembler.h"
 #include "devices/gpu/kernels/parameters.h"
+#include "execute/binding/loops.h"
 #include "ops/elementwise/unary.h"
 
 // Launches over the elements of views: what every family of operators builds on.

@@ -1,8 +1,8 @@
 // Runs a GpuProgram.
 #include <chrono>
 
-#include "execute/binding/loops.h"
 #include "devices/gpu/program.h"
+#include "execute/binding/loops.h"
 
 namespace brink::gpu {
 namespace {

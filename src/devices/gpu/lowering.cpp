@@ -4,8 +4,8 @@
 
 #include "base/half.h"
 #include "base/numbers.h"
-#include "ops/movement/concat.h"
 #include "compile/graph_steps.h"
+#include "ops/movement/concat.h"
 
 namespace brink::gpu {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "devices/gpu/context.h"
 #include "compile/device_options.h"
+#include "devices/gpu/context.h"
 
 namespace brink::gpu {
 

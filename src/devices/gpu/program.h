@@ -2,9 +2,9 @@
 
 #include <variant>
 
-#include "execute/binding/view.h"
-#include "devices/gpu/context.h"
 #include "compile/device.h"
+#include "devices/gpu/context.h"
+#include "execute/binding/view.h"
 
 namespace brink::gpu {
 

@@ -2,14 +2,14 @@
 
 #include "base/numbers.h"
 #include "base/threads/cancellation.h"
-#include "graph/evaluate.h"
-#include "graph/operators/control_flow.h"
-#include "graph/operators/opaque.h"
+#include "compile/graph_steps.h"
 #include "devices/reference/loop.h"
 #include "execute/counters/observer.h"
 #include "execute/counters/profile.h"
 #include "execute/state_store.h"
-#include "compile/graph_steps.h"
+#include "graph/evaluate.h"
+#include "graph/operators/control_flow.h"
+#include "graph/operators/opaque.h"
 
 namespace brink {
 namespace {

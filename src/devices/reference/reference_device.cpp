@@ -1,11 +1,11 @@
 #include <chrono>
 #include <cstring>
 
+#include "compile/graph_steps.h"
 #include "devices/reference/reference.h"
+#include "execute/counters/profile.h"
 #include "graph/evaluate.h"
 #include "graph/operators/custom.h"
-#include "execute/counters/profile.h"
-#include "compile/graph_steps.h"
 
 namespace brink {
 namespace {

@@ -1,11 +1,11 @@
 #include "devices/vpu/rounding.h"
 
 #include "base/numbers.h"
+#include "compile/graph_steps.h"
 #include "graph/builder.h"
 #include "ops/elementwise/cast.h"
 #include "ops/quantized/quantize_linear.h"
 #include "ops/vision/resize.h"
-#include "compile/graph_steps.h"
 
 namespace brink::vpu {
 namespace {
@@ -34,10 +34,7 @@ std::vector<bool> inner_values(const Graph& graph) {
 class Rounder {
  public:
   explicit Rounder(const Graph& source)
-      : source_(&source),
-        builder_(result_.graph),
-        is_inner_(inner_values(source)),
-        wide_(source.value_count()) {}
+      : source_(&source), builder_(result_.graph), is_inner_(inner_values(source)), wide_(source.value_count()) {}
 
   Rounded run() {
     for (const Port& port : source_->inputs()) {

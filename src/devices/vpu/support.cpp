@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "compile/graph_steps.h"
 #include "graph/operators/custom.h"
 #include "ops/layers/conv.h"
 #include "ops/layers/pool.h"
@@ -12,7 +13,6 @@
 #include "ops/quantized/quantized.h"
 #include "ops/reduction/reduce.h"
 #include "ops/vision/resize.h"
-#include "compile/graph_steps.h"
 
 namespace brink::vpu {
 namespace {

@@ -25,7 +25,8 @@ class VpuExecution final : public Execution {
         seconds_(owners_.size()),
         probes_(on_cpu_->probes().begin(), on_cpu_->probes().end()) {
     size_t owner = steps_.size() - 1;  // A change of layout belongs to the step that follows it.
-    for (size_t i = owners_.size(); i-- > 0;) owners_[i] = owner = tagged_step(on_cpu_->steps()[i].origins).value_or(owner);
+    for (size_t i = owners_.size(); i-- > 0;)
+      owners_[i] = owner = tagged_step(on_cpu_->steps()[i].origins).value_or(owner);
     for (Probe& probe : probes_) {
       if (probe.step) probe.step = owners_[*probe.step];
     }
@@ -57,7 +58,8 @@ class VpuExecution final : public Execution {
 
 class VpuBlock final : public LoadedBlock {
  public:
-  VpuBlock(std::unique_ptr<LoadedBlock> on_cpu, std::vector<StepInfo> steps) : on_cpu_(std::move(on_cpu)), steps_(std::move(steps)) {}
+  VpuBlock(std::unique_ptr<LoadedBlock> on_cpu, std::vector<StepInfo> steps)
+      : on_cpu_(std::move(on_cpu)), steps_(std::move(steps)) {}
 
   std::unique_ptr<Execution> instantiate(const std::shared_ptr<Arena>& arena) const override {
     return std::make_unique<VpuExecution>(on_cpu_->instantiate(arena), steps_);

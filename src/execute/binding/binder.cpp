@@ -17,7 +17,8 @@ Binder::Binder(const Block& block, bool slides_states)
   for (size_t i = 0; i < block.outputs.size(); ++i) sinks_.push_back({block.outputs[i], output_buffer(i)});
   for (size_t i = 0; i < block.states.size(); ++i) {
     const BlockState& state = block.states[i];
-    if (state.write != state.read && !(slides_states && state.sliding)) sinks_.push_back({state.write, next_state_buffer(i)});
+    if (state.write != state.read && !(slides_states && state.sliding))
+      sinks_.push_back({state.write, next_state_buffer(i)});
   }
   for (auto sink = sinks_.rbegin(); sink != sinks_.rend(); ++sink) sink_buffers_[sink->value.index] = sink->buffer;
   tasks_.resize(block.steps.size() + sinks_.size());
@@ -75,7 +76,9 @@ void Binder::bind_task(size_t task) {
 }
 
 void Binder::bind_whole_or_parts(const Step& step) {
-  const auto guard_holds = [&](const auto& pair) { return fact(pair.first).type.shape == fact(pair.second).type.shape; };
+  const auto guard_holds = [&](const auto& pair) {
+    return fact(pair.first).type.shape == fact(pair.second).type.shape;
+  };
   if (std::ranges::all_of(step.guards, guard_holds)) {
     pending_ = {&step};
     entry_.reset();

@@ -93,7 +93,9 @@ class Binder {
   View output(ValueId value, const Order& order, Packing packing);
   View dense_output(ValueId value) { return output(value, row_major(rank(value)), Packing::dense); }
   /// Says that a node which moves nothing gives this view of its input.
-  void relabel(const Node& node, size_t output, const View& view) { write(Role::view, node.outputs[output], view, &node); }
+  void relabel(const Node& node, size_t output, const View& view) {
+    write(Role::view, node.outputs[output], view, &node);
+  }
   /// Leaves something that a kernel derived from a value for a later step.
   void set_summary(ValueId value, const View& summary) { write(Role::summary, value, summary); }
   const View* summary(ValueId value) { return read(Role::summary, value); }

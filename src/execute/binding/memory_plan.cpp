@@ -50,8 +50,8 @@ int64_t best_offset(const Extents& taken, int64_t bytes) {
 
 }  // namespace
 
-/// The memory that is taken at each command, as a segment tree. Node 1 stands for all the commands, and node n for those of
-/// nodes 2n and 2n + 1.
+/// The memory that is taken at each command, as a segment tree. Node 1 stands for all the commands, and node n for
+/// those of nodes 2n and 2n + 1.
 class MemoryPlan::Occupancy {
  public:
   void clear(size_t count) {
@@ -101,7 +101,6 @@ class MemoryPlan::Occupancy {
   Extents found_;
 };
 
-
 MemoryPlan::MemoryPlan() : occupancy_(std::make_unique<Occupancy>()) {}
 MemoryPlan::~MemoryPlan() = default;
 
@@ -109,7 +108,8 @@ bool MemoryPlan::fits(std::span<const Lifetime> lifetimes) const {
   for (size_t i = 0; i < lifetimes.size(); ++i) {
     const auto& [bytes, first, last] = lifetimes[i];
     if (bytes == 0) continue;
-    if (i >= places_.size() || bytes > places_[i].bytes || first < places_[i].first || last > places_[i].last) return false;
+    if (i >= places_.size() || bytes > places_[i].bytes || first < places_[i].first || last > places_[i].last)
+      return false;
   }
   return true;
 }
@@ -142,7 +142,8 @@ void MemoryPlan::update(std::span<const Lifetime> lifetimes, int64_t capacity) {
   const bool has_room = std::exchange(is_planned_, false);
   const auto plan = [&](bool leaves_room) {
     places_.assign(lifetimes.begin(), lifetimes.end());
-    for (Lifetime& place : places_) place.bytes += leaves_room ? std::min(place.bytes, kSmallBytes) + place.bytes / 32 : 0;
+    for (Lifetime& place : places_)
+      place.bytes += leaves_room ? std::min(place.bytes, kSmallBytes) + place.bytes / 32 : 0;
     place();
   };
   plan(has_room);

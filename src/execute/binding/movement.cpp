@@ -78,7 +78,8 @@ bool bind_pad(Binder& binder, const Node& node, const ops::Pad& op) {
   const Ints before(pads->begin(), pads->begin() + std::ssize(x.shape));
   const Ints after(pads->begin() + std::ssize(x.shape), pads->end());
   if (op.mode == Mode::constant) {
-    const View value = node.inputs.size() > 2 ? *binder.view(node.inputs[2]).reshaped({}) : binder.filled(x.type, {}, 0);
+    const View value =
+        node.inputs.size() > 2 ? *binder.view(node.inputs[2]).reshaped({}) : binder.filled(x.type, {}, 0);
     copy_with_padding(binder, x, binder.output(node.outputs[0], x.order(), Packing::any), before, value);
     return true;
   }
@@ -166,8 +167,8 @@ bool bind_movement(Binder& binder, const Step& step) {
         as_blocks(x, binder.output(step.result(), x.order(), Packing::any), spread->block, spread->order);
     binder.copy(deep, wide);
   } else if (const auto* gather = op.as<ops::SpaceToDepth>()) {
-    const auto [deep, wide] = as_blocks(binder.output(step.result(), channels_last(4), Packing::any), binder.view(node.inputs[0]),
-                                        gather->block, gather->order);
+    const auto [deep, wide] = as_blocks(binder.output(step.result(), channels_last(4), Packing::any),
+                                        binder.view(node.inputs[0]), gather->block, gather->order);
     binder.copy(wide, deep);
   } else {
     return false;

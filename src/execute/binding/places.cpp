@@ -49,7 +49,8 @@ View Binder::filled(ElementType type, Ints shape, double value) {
   const auto [address, data] = add_constant(type, shape);
   const int64_t bytes = bytes_of(type, shape);
   if (bytes > 0) convert_elements(ElementType::f64, &value, type, data, 1);
-  for (auto done = static_cast<int64_t>(size_of(type)); done < bytes; done *= 2) std::copy_n(data, std::min(done, bytes - done), data + done);
+  for (auto done = static_cast<int64_t>(size_of(type)); done < bytes; done *= 2)
+    std::copy_n(data, std::min(done, bytes - done), data + done);
   const Order order = row_major(shape.size());
   return View::dense(address, type, std::move(shape), order);
 }
@@ -141,7 +142,8 @@ std::optional<View> Binder::reserve(ValueId value, const Order& order, int depth
       tasks_[current_].sizes_read.push_back(*info.destination);
       const Ints sizes = shape(value);
       const auto reshaped = View::dense({}, {}, sizes, order).reshaped(shape(whole));
-      if (const auto outer = reshaped ? reserve(whole, reshaped->order(), depth + 1) : std::nullopt) place = outer->reshaped(sizes);
+      if (const auto outer = reshaped ? reserve(whole, reshaped->order(), depth + 1) : std::nullopt)
+        place = outer->reshaped(sizes);
     }
   }
   if (place && is_concat) write(Role::reservation, value, *place);
@@ -155,7 +157,8 @@ std::optional<View> Binder::reserve_in_concat(ValueId part, const Order& order, 
   const Node& concat = block_->steps[step].node();
   const ValueId whole = concat.outputs[0];
   const Ints sizes = shape(part);
-  if (!block_->fact(whole).type.shape.is_static() && bytes_of(element(part), sizes) < kLeastMovingBytes) return std::nullopt;
+  if (!block_->fact(whole).type.shape.is_static() && bytes_of(element(part), sizes) < kLeastMovingBytes)
+    return std::nullopt;
 
   tasks_[current_].sizes_read.push_back(step);
   std::optional<View> place = reserve(whole, order, depth + 1);

@@ -76,7 +76,8 @@ BindingReport Binder::report() const {
       if (write.slot % kRoles != static_cast<size_t>(Role::view)) continue;
       Origins origins;
       if (const Node* node = write.relabelled_by) {
-        if (const Origins& earlier = relabelled_by[node->inputs[0].index]; earlier.size() < kMostOrigins) origins = earlier;
+        if (const Origins& earlier = relabelled_by[node->inputs[0].index]; earlier.size() < kMostOrigins)
+          origins = earlier;
         origins.insert(origins.end(), node->origins.begin(), node->origins.end());
       }
       relabelled_by[write.slot / kRoles] = std::move(origins);

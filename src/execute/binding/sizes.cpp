@@ -83,7 +83,8 @@ bool Sizes::update(TensorRefs inputs) {
   auto first = variable_inputs_.begin();
   for (const auto [index, inputs_end] : is_new ? std::span(rules_) : std::span<Rule>()) {
     const auto last = variable_inputs_.begin() + inputs_end;
-    if (std::none_of(std::exchange(first, last), last, [&](ValueId id) { return has_changed(id); }) && !is_fresh) continue;
+    if (std::none_of(std::exchange(first, last), last, [&](ValueId id) { return has_changed(id); }) && !is_fresh)
+      continue;
     changed_steps_[index] = 1;
     const Step& step = block_->steps[index];
     for (const Node& node : step.nodes) {

@@ -39,7 +39,8 @@ SmallVector<Group, 4> matching_axes(const Ints& from, const Ints& to) {
 
 Order by_falling_key(const Ints& keys) {
   Order order = first_integers(keys.size());
-  std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return keys[a] != keys[b] ? keys[a] > keys[b] : a < b; });
+  std::sort(order.begin(), order.end(),
+            [&](int64_t a, int64_t b) { return keys[a] != keys[b] ? keys[a] > keys[b] : a < b; });
   return order;
 }
 

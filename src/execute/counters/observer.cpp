@@ -88,9 +88,8 @@ void Observer::show_results(std::span<const Probe> probes, std::span<Tensor> res
   }
 }
 
-void run_observed(Execution& execution, std::span<const std::byte* const> inputs,
-                  std::span<std::byte* const> outputs, std::span<const Probe> output_probes, std::string_view device,
-                  Observer& observer) {
+void run_observed(Execution& execution, std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+                  std::span<const Probe> output_probes, std::string_view device, Observer& observer) {
   if (!execution.probes().empty()) {
     ShowingProber prober(execution.probes(), execution.steps(), device, observer);
     return execution.run_probed(inputs, outputs, prober);

@@ -66,8 +66,7 @@ class Observer {
 };
 
 /// Runs an execution and shows its probes. Of one without probes it shows `output_probes`, one for each output.
-void run_observed(Execution& execution, std::span<const std::byte* const> inputs,
-                  std::span<std::byte* const> outputs, std::span<const Probe> output_probes, std::string_view device,
-                  Observer& observer);
+void run_observed(Execution& execution, std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+                  std::span<const Probe> output_probes, std::string_view device, Observer& observer);
 
 }  // namespace brink

@@ -22,7 +22,6 @@ struct StepInfo {
   std::optional<TensorType> result = {};
 };
 
-
 /// A step that runs `nodes`, the first of which is the main one. Its precision is that of its result, and its work is
 /// what the operators define: correct them where the kernel differs. Where a size is open, it has no work.
 StepInfo step_of(FactTable facts, std::span<const Node* const> nodes, std::string kernel);

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "execute/cpu/coverage.h"
-#include "execute/cpu/binder.h"
-#include "kernels/elementwise.h"
-#include "execute/binding/movement.h"
-#include "execute/binding/loops.h"
 #include "base/errors.h"
+#include "execute/binding/loops.h"
+#include "execute/binding/movement.h"
+#include "execute/cpu/binder.h"
+#include "execute/cpu/coverage.h"
+#include "kernels/elementwise.h"
 
 // Each of these emits the actions for a family of operators and returns true, or emits nothing and returns false.
 // None is called for a node whose outputs are empty.

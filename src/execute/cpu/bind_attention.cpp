@@ -23,7 +23,9 @@ class HeadMatrix {
         columns_(view.shape.back()),
         column_step_(view.strides.back()) {}
 
-  int64_t packed_floats(const CpuBinder& binder) const { return packed_size(binder.isa(), std::ssize(offsets_), columns_); }
+  int64_t packed_floats(const CpuBinder& binder) const {
+    return packed_size(binder.isa(), std::ssize(offsets_), columns_);
+  }
   void pack(kernels::Isa isa, const Frame& frame, int64_t at, float* packed) const {
     kernels::pack_panels(isa, {frame.at(address_) + at, offsets_, columns_, column_step_}, packed);
   }
@@ -72,14 +74,15 @@ bool bind_attention(CpuBinder& binder, const Step& step) {
   // Heads that share their keys or values are quicker as the rows of one product.
   for (const ValueId matrices : {step.input(1), step.nodes.back().inputs[1], step.result()}) {
     const Ints shape = binder.shape(matrices);
-    if (product(shape) == 0 || matrix_count(shape) != matrix_count(scores) || shape.size() > scores.size()) return false;
+    if (product(shape) == 0 || matrix_count(shape) != matrix_count(scores) || shape.size() > scores.size())
+      return false;
   }
   const Order order = row_major(scores.size());
   const Order heads_order = row_major(scores.size() - 2);
   const int64_t length = scores.back();
   const Range rows{0, scores[scores.size() - 2]};
   const View mask = step.attention->mask ? broadcast_operand(binder, step.attention->mask, scores, order)
-                                          : View{{}, ElementType::f32, scores, Ints(scores.size())};
+                                         : View{{}, ElementType::f32, scores, Ints(scores.size())};
   const View q = for_each_head(binder.view(step.input(0)), scores);
   const View k = right_operand(binder, step.node(), scores);
   const View v = right_operand(binder, step.nodes.back(), scores);
@@ -94,11 +97,12 @@ bool bind_attention(CpuBinder& binder, const Step& step) {
 
   const Loops heads = loops_over({&q, &k, &v, &y}, heads_order);
   const Loops masks = loops_over({&mask}, heads_order);
-  const int64_t tasks = binder.tasks_for(product(scores) * (q.shape.back() + v.shape.back()) / kernels::lanes(binder.isa()) / 2);
+  const int64_t tasks =
+      binder.tasks_for(product(scores) * (q.shape.back() + v.shape.back()) / kernels::lanes(binder.isa()) / 2);
   const int64_t parts = std::min(ceil_div(std::min(tasks, binder.threads()), iterations(heads)), rows.size());
   const Range pieces{0, iterations(heads) * parts};
   const auto run_piece = [=, isa = binder.isa(), scale = step.attention->scale](const Frame& frame, int64_t piece,
-                                                                            float* own) {
+                                                                                float* own) {
     const Offsets at = offsets_at(heads, piece / parts);
     keys.pack(isa, frame, at[1], own);
     values.pack(isa, frame, at[2], own + values_at);
@@ -123,13 +127,13 @@ bool bind_attention(CpuBinder& binder, const Step& step) {
     }
   };
   binder.emit(binder.tuned("attention"), {q.address, k.address, v.address, mask.address, y.address, scratch},
-         [=, shares = std::min(tasks, pieces.size())](const Frame& frame) {
-           frame.pool.run(shares, [&](int64_t task, int thread) {
-             const Range some = pieces.part(task, shares);
-             for (int64_t piece = some.begin; piece < some.end; ++piece)
-               run_piece(frame, piece, frame.at(scratch) + thread * own_floats);
-           });
-         });
+              [=, shares = std::min(tasks, pieces.size())](const Frame& frame) {
+                frame.pool.run(shares, [&](int64_t task, int thread) {
+                  const Range some = pieces.part(task, shares);
+                  for (int64_t piece = some.begin; piece < some.end; ++piece)
+                    run_piece(frame, piece, frame.at(scratch) + thread * own_floats);
+                });
+              });
   return true;
 }
 

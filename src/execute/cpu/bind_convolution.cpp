@@ -1,14 +1,15 @@
 #include "execute/cpu/convolution.h"
+#include "execute/cpu/line_sums.h"
 #include "execute/cpu/products.h"
 #include "kernels/depthwise.h"
 #include "kernels/first_layer.h"
-#include "execute/cpu/line_sums.h"
 
 namespace brink::cpu {
 namespace {
 
 /// The input with zeros stored wherever the phases reach outside it. Its address is still that of position 0.
-View padded_input(CpuBinder& binder, const Convolution& conv, const Phases& phases, const Order& order, Packing packing) {
+View padded_input(CpuBinder& binder, const Convolution& conv, const Phases& phases, const Order& order,
+                  Packing packing) {
   Ints before(conv.input.rank());
   Ints shape = conv.input.shape;
   for (size_t axis = 2; axis < shape.size(); ++axis) {
@@ -41,17 +42,22 @@ size_t prepared_index(const PreparedWeights& prepared, const Ints& choice) {
 }
 
 Address packed_weights(CpuBinder& binder, const Convolution& conv, const Phases& phases, const Ints& choice) {
-  if (const PreparedWeights* prepared = binder.prepared()) return binder.weights(prepared->matrices.at(prepared_index(*prepared, choice)));
+  if (const PreparedWeights* prepared = binder.prepared())
+    return binder.weights(prepared->matrices.at(prepared_index(*prepared, choice)));
   if (!conv.integer) return binder.pack_in_each_run(packing_of(binder.isa(), phases.matrices(choice)));
   const auto kernel = conv.is_depthwise ? kernels::PackedFor::depthwise_taps : kernels::PackedFor::gemm;
-  return binder.pack_in_each_run(conv.integer->packing_of(conv.integer->in_words(phases.matrices(choice), phases.run()), kernel));
+  return binder.pack_in_each_run(
+      conv.integer->packing_of(conv.integer->in_words(phases.matrices(choice), phases.run()), kernel));
 }
 
 /// Of a convolution that is not transposed.
-Address packed_weights(CpuBinder& binder, const Convolution& conv) { return packed_weights(binder, conv, Phases(conv), Ints(conv.window.rank())); }
+Address packed_weights(CpuBinder& binder, const Convolution& conv) {
+  return packed_weights(binder, conv, Phases(conv), Ints(conv.window.rank()));
+}
 
 /// One product for one phase of each axis.
-void emit_phase(CpuBinder& binder, const Convolution& conv, const View& input, const Phases& phases, const Ints& choice) {
+void emit_phase(CpuBinder& binder, const Convolution& conv, const View& input, const Phases& phases,
+                const Ints& choice) {
   const int64_t outputs = conv.weights.shape[1];
   Loops loops{{input.shape[0], {input.strides[0], conv.output.strides[0], conv.residual.strides[0]}}};
   View output = conv.output;
@@ -60,10 +66,12 @@ void emit_phase(CpuBinder& binder, const Convolution& conv, const View& input, c
     const Phase& phase = phases.along(axis - 2)[choice[axis - 2]];
     output = output.sliced(axis, phase.first, phase.count, phase.output_step);
     residual = residual.sliced(axis, phase.first, phase.count, phase.output_step);
-    loops.push_back({phase.count, {input.strides[axis] * phase.input_step, output.strides[axis], residual.strides[axis]}});
+    loops.push_back(
+        {phase.count, {input.strides[axis] * phase.input_step, output.strides[axis], residual.strides[axis]}});
   }
   if (!conv.is_depthwise) {
-    loops.push_back({conv.groups, {conv.weights.shape[2] * input.strides[1], outputs, conv.residual.address ? outputs : 0, 1}});
+    loops.push_back(
+        {conv.groups, {conv.weights.shape[2] * input.strides[1], outputs, conv.residual.address ? outputs : 0, 1}});
   }
   const PreparedWeights* prepared = binder.prepared();
   Product product{.input = input.address,
@@ -77,7 +85,8 @@ void emit_phase(CpuBinder& binder, const Convolution& conv, const View& input, c
                   .depthwise = conv.is_depthwise,
                   .paired = prepared != nullptr && prepared->is_paired(prepared_index(*prepared, choice))};
   if (conv.input_scale) {
-    product.weights = with_scaled_rows(binder, product.weights, conv.input_scale, std::ssize(product.offsets), product.columns);
+    product.weights =
+        with_scaled_rows(binder, product.weights, conv.input_scale, std::ssize(product.offsets), product.columns);
   }
   if (!conv.transposed && input.rank() == 4 && (conv.is_depthwise || conv.groups == 1)) {
     product.lines = LineAction{input, output, window_2d(conv.window, input, output).y};
@@ -92,7 +101,8 @@ View direct_input(CpuBinder& binder, const Convolution& conv, const Phases& phas
   const int64_t channels = conv.input.shape[1];
   if (conv.integer) {
     const bool joins_pixels = conv.is_planar || phases.run() > conv.weights.shape[2];
-    return padded_input(binder, conv, phases, conv.is_planar ? row_major(rank) : channels_last(rank), joins_pixels ? Packing::dense : Packing::rows);
+    return padded_input(binder, conv, phases, conv.is_planar ? row_major(rank) : channels_last(rank),
+                        joins_pixels ? Packing::dense : Packing::rows);
   }
   // The product reads any layout. A few planes, as in a colour image, or a few pixels cost no more than channels-last.
   const bool is_paired = binder.prepared() != nullptr && std::ranges::count(binder.prepared()->paired, true) > 0;
@@ -133,7 +143,7 @@ void emit_first_layer(CpuBinder& binder, const Convolution& conv, const kernels:
     kernels::first_layer(isa, call, lines);
   };
   binder.emit_lines(binder.tuned("conv_first_layer"), {input, conv.output, window.y, 1, run}, {packed},
-               conv.output.size() * product(terms) / kernels::lanes(binder.isa()) / 2);
+                    conv.output.size() * product(terms) / kernels::lanes(binder.isa()) / 2);
 }
 
 void emit_depthwise_image(CpuBinder& binder, const Convolution& conv, const kernels::Window2d& window,
@@ -155,8 +165,8 @@ void emit_depthwise_image(CpuBinder& binder, const Convolution& conv, const kern
     }
   };
   binder.emit_lines(binder.tuned(Label("depthwise_", window.y.kernel, "x", window.x.kernel)),
-               {input, conv.output, window.y, 1, run}, {weights, line_sums ? line_sums->sums.address : Address{}},
-               conv.output.size() * window.y.kernel * window.x.kernel / kernels::lanes(binder.isa()));
+                    {input, conv.output, window.y, 1, run}, {weights, line_sums ? line_sums->sums.address : Address{}},
+                    conv.output.size() * window.y.kernel * window.x.kernel / kernels::lanes(binder.isa()));
 }
 
 /// A depthwise convolution with several outputs for each channel runs as one with a single output, on an input in
@@ -180,7 +190,9 @@ void store_padding(CpuBinder& binder, Convolution& conv) {
     conv.window.pads_before[axis] = conv.window.pads_after[axis] = 0;
   }
   conv.input = binder.temporary(conv.input.type, shape, channels_last(shape.size()));
-  binder.copy(binder.filled(conv.input.type, {}, conv.integer ? conv.integer->input_zero_point() : 0).broadcast_to(shape), conv.input);
+  binder.copy(
+      binder.filled(conv.input.type, {}, conv.integer ? conv.integer->input_zero_point() : 0).broadcast_to(shape),
+      conv.input);
 }
 
 /// Whether scaling the weights does the work of scaling the input, and is less.
@@ -196,22 +208,26 @@ bool emit_image_kernel(CpuBinder& binder, const Step& step, const Convolution& c
   const kernels::Window2d window = window_2d(conv.window, conv.input, conv.output);
   const PreparedWeights* prepared = binder.prepared();
   if (conv.integer) {
-    const bool takes_it = conv.is_depthwise && has_integer_image_kernel(conv, window) && (prepared == nullptr || prepared->depthwise_image);
+    const bool takes_it = conv.is_depthwise && has_integer_image_kernel(conv, window) &&
+                          (prepared == nullptr || prepared->depthwise_image);
     if (takes_it) emit_integer_image(binder, conv, window);
     return takes_it;
   }
   if (conv.is_depthwise) {
     if (!kernels::has_depthwise_image_kernel(window)) return false;
     std::optional<LineSums> sums;
-    if (step.is_averaged && conv.output.is_dense(channels_last(4)) && conv.output.size() * int64_t{sizeof(float)} >= binder.traits().cache_bytes / 2) {
+    if (step.is_averaged && conv.output.is_dense(channels_last(4)) &&
+        conv.output.size() * int64_t{sizeof(float)} >= binder.traits().cache_bytes / 2) {
       const Ints& shape = conv.output.shape;
-      sums = {binder.isa(), conv.output, binder.temporary(ElementType::f32, {shape[0], shape[2], shape[1]}, row_major(3))};
+      sums = {binder.isa(), conv.output,
+              binder.temporary(ElementType::f32, {shape[0], shape[2], shape[1]}, row_major(3))};
       binder.set_summary(step.result(), sums->sums);
     }
     emit_depthwise_image(binder, conv, window, sums);
     return true;
   }
-  const bool takes_it = conv.input.rank() == 4 && conv.groups == 1 && !conv.input_scale && kernels::has_first_layer_kernel(window, conv.input.shape[1]);
+  const bool takes_it = conv.input.rank() == 4 && conv.groups == 1 && !conv.input_scale &&
+                        kernels::has_first_layer_kernel(window, conv.input.shape[1]);
   if (takes_it) emit_first_layer(binder, conv, window);
   return takes_it;
 }
@@ -225,12 +241,14 @@ bool bind_convolution(CpuBinder& binder, const Step& step) {
   const View input = binder.view(step.input_scale ? step.unscaled_input : step.input(0));
   const View bias = binder.dense_view(step.input(2));
   const View residual = step.addends.empty() ? View() : binder.view(step.addends[0], order, Packing::rows);
-  Convolution conv = convolution_of(binder.block(), step, binder.dot_isa(), input, weights, bias, binder.output(step.result(), order, Packing::rows));
+  Convolution conv = convolution_of(binder.block(), step, binder.dot_isa(), input, weights, bias,
+                                    binder.output(step.result(), order, Packing::rows));
   if (residual.address) conv.residual = residual;
   conv.activation = activation_of(binder, step);
   conv.input_scale = binder.dense_view(step.input_scale).address;
   if (input.size() == 0 && !conv.transposed) store_padding(binder, conv);
-  if (conv.is_depthwise && conv.groups > input.shape[1]) conv.input = with_repeated_channels(binder, conv.input, conv.groups);
+  if (conv.is_depthwise && conv.groups > input.shape[1])
+    conv.input = with_repeated_channels(binder, conv.input, conv.groups);
 
   if (const PreparedWeights* prepared = binder.prepared(); prepared != nullptr && prepared->winograd_tile != 0) {
     emit_winograd(binder, conv, *prepared);

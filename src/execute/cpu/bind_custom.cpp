@@ -14,8 +14,7 @@ bool bind_custom(CpuBinder& binder, const Step& step) {
   Addresses touched;
   for (const View& view : views) touched.push_back(view.address);
 
-  const auto run = [views, kernel = step.host_kernel.get(), count = node.inputs.size(),
-                    &node](const Frame& frame) {
+  const auto run = [views, kernel = step.host_kernel.get(), count = node.inputs.size(), &node](const Frame& frame) {
     std::vector<Tensor> tensors(views.size());
     for (size_t i = 0; i < views.size(); ++i) {
       const View& view = views[i];

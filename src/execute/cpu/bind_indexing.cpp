@@ -4,8 +4,8 @@
 #include "base/numbers.h"
 #include "execute/cpu/bind.h"
 #include "ops/indexing/gather.h"
-#include "ops/indexing/scatter.h"
 #include "ops/indexing/range.h"
+#include "ops/indexing/scatter.h"
 
 namespace brink::cpu {
 namespace {
@@ -24,7 +24,8 @@ bool relabel_gather(CpuBinder& binder, const Node& node, size_t axis) {
   if (std::adjacent_find(indices.begin(), indices.end(), [&](int64_t a, int64_t b) { return b - a != step; }) !=
       indices.end())
     return false;
-  binder.relabel(node, 0, x.sliced(axis, indices[0], std::ssize(indices), step).reshaped(binder.shape(node.outputs[0])).value());
+  binder.relabel(node, 0,
+                 x.sliced(axis, indices[0], std::ssize(indices), step).reshaped(binder.shape(node.outputs[0])).value());
   return true;
 }
 
@@ -34,37 +35,37 @@ void emit_gather(CpuBinder& binder, const Node& node, size_t axis) {
   const size_t rank = binder.rank(node.inputs[0]);
   const Order order = indices.rank() == 1 ? binder.view(node.inputs[0]).order() : row_major(rank);
   const View x = binder.view(node.inputs[0], order, Packing::dense);
-  const View y =
-      binder.output(node.outputs[0], indices.rank() == 1 ? order : row_major(rank + indices.rank() - 1), Packing::dense);
+  const View y = binder.output(node.outputs[0], indices.rank() == 1 ? order : row_major(rank + indices.rank() - 1),
+                               Packing::dense);
   const int64_t size = x.shape[axis];
   const int64_t count = indices.size();
   const int64_t inner = View::dense({}, x.type, x.shape, order).strides[axis];
   const int64_t outer = y.size() / count / inner;
   const auto bytes = inner * static_cast<int64_t>(size_of(x.type));
-  binder.emit("gather", {x.address, indices.address, y.address},
-         [=, from = x.address, list = indices.address, type = indices.type, to = y.address,
-          &node](const Frame& frame) {
-           constexpr int64_t kBlock = 256;
-           std::array<int64_t, kBlock> block;
-           for (int64_t first = 0; first < count; first += kBlock) {
-             const int64_t length = std::min(kBlock, count - first);
-             convert_elements(type, frame.at<std::byte>(list) + first * size_of(type), ElementType::i64, block.data(),
-                              length);
-             for (int64_t& index : std::span(block).first(length)) {
-               if (index < -size || index >= size)
-                 throw InvalidModel("{}: index {} is outside an axis of size {}", describe(node), index, size);
-               if (index < 0) index += size;
-             }
-             for (int64_t o = 0; o < outer; ++o) {
-               const std::byte* source = frame.at<std::byte>(from) + o * size * bytes;
-               std::byte* target = frame.at<std::byte>(to) + (o * count + first) * bytes;
-               for (int64_t i = 0; i < length; ++i) {
-                 bytes == 4 ? std::memcpy(target + i * 4, source + block[i] * 4, 4)
-                            : std::memcpy(target + i * bytes, source + block[i] * bytes, bytes);
-               }
-             }
-           }
-         });
+  binder.emit(
+      "gather", {x.address, indices.address, y.address},
+      [=, from = x.address, list = indices.address, type = indices.type, to = y.address, &node](const Frame& frame) {
+        constexpr int64_t kBlock = 256;
+        std::array<int64_t, kBlock> block;
+        for (int64_t first = 0; first < count; first += kBlock) {
+          const int64_t length = std::min(kBlock, count - first);
+          convert_elements(type, frame.at<std::byte>(list) + first * size_of(type), ElementType::i64, block.data(),
+                           length);
+          for (int64_t& index : std::span(block).first(length)) {
+            if (index < -size || index >= size)
+              throw InvalidModel("{}: index {} is outside an axis of size {}", describe(node), index, size);
+            if (index < 0) index += size;
+          }
+          for (int64_t o = 0; o < outer; ++o) {
+            const std::byte* source = frame.at<std::byte>(from) + o * size * bytes;
+            std::byte* target = frame.at<std::byte>(to) + (o * count + first) * bytes;
+            for (int64_t i = 0; i < length; ++i) {
+              bytes == 4 ? std::memcpy(target + i * 4, source + block[i] * 4, 4)
+                         : std::memcpy(target + i * bytes, source + block[i] * bytes, bytes);
+            }
+          }
+        }
+      });
 }
 
 /// With constant indices, the reference evaluation of the elements' own numbers tells where each output comes from.
@@ -94,13 +95,13 @@ bool emit_runs(CpuBinder& binder, const Node& node) {
     runs.back().second += size_of(x.type);
   }
   binder.emit("copy_runs", {x.address, updates.address, y.address},
-         [runs = std::move(runs), to = y.address](const Frame& frame) {
-           std::byte* target = frame.at<std::byte>(to);
-           for (const auto& [from, bytes] : runs) {
-             std::memcpy(target, frame.at<std::byte>(from), bytes);
-             target += bytes;
-           }
-         });
+              [runs = std::move(runs), to = y.address](const Frame& frame) {
+                std::byte* target = frame.at<std::byte>(to);
+                for (const auto& [from, bytes] : runs) {
+                  std::memcpy(target, frame.at<std::byte>(from), bytes);
+                  target += bytes;
+                }
+              });
   return true;
 }
 
@@ -108,12 +109,13 @@ template <class T>
 void emit_range(CpuBinder& binder, const Node& node) {
   const View y = binder.dense_output(node.outputs[0]);
   const auto scalar = [&](size_t input) { return binder.constant(node.inputs[input])->template values<T>()[0]; };
-  binder.emit("range", {y.address}, [to = y.address, count = y.size(), start = scalar(0), delta = scalar(2)](const Frame& frame) {
-    // Each sum is rounded, as in the operator's definition.
-    T* elements = frame.at<T>(to);
-    elements[0] = start;
-    for (int64_t i = 1; i < count; ++i) elements[i] = elements[i - 1] + delta;
-  });
+  binder.emit("range", {y.address},
+              [to = y.address, count = y.size(), start = scalar(0), delta = scalar(2)](const Frame& frame) {
+                // Each sum is rounded, as in the operator's definition.
+                T* elements = frame.at<T>(to);
+                elements[0] = start;
+                for (int64_t i = 1; i < count; ++i) elements[i] = elements[i - 1] + delta;
+              });
 }
 
 bool bind_range(CpuBinder& binder, const Node& node) {

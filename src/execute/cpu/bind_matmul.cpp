@@ -16,7 +16,8 @@ View with_one_row(View view) {
 /// Null unless the step is a product that a kernel takes.
 const ops::MatMul* tuned_matmul(FactTable facts, const Step& step) {
   const auto* op = ops::unwrapped(step.node().op).as<ops::MatMul>();
-  return op != nullptr && (is_tuned_product(facts, step.node()) || is_integer_product(facts, step.node())) ? op : nullptr;
+  return op != nullptr && (is_tuned_product(facts, step.node()) || is_integer_product(facts, step.node())) ? op
+                                                                                                           : nullptr;
 }
 
 ValueId bias_of(const Step& step) { return step.node().op.is<ops::Quantized>() ? step.input(2) : step.bias; }
@@ -34,7 +35,8 @@ Matrices matrices_of(const ops::MatMul& op, View b, View bias) {
 /// The rows that each matrix is sure to multiply. An open size may be 1, as it is for a decoder's token.
 int64_t least_rows(const Shape& result, const Matrices& matrices) {
   int64_t rows = 1;
-  for (size_t axis = 0; result.is_ranked() && axis + 1 < result.rank(); ++axis) rows *= result[axis].known().value_or(1);
+  for (size_t axis = 0; result.is_ranked() && axis + 1 < result.rank(); ++axis)
+    rows *= result[axis].known().value_or(1);
   return rows / iterations(matrices.loops);
 }
 
@@ -80,8 +82,9 @@ bool bind_matmul(CpuBinder& binder, const Step& step) {
     weights = binder.weights(prepared->matrices[0]);
   } else {
     Matrices matrices = matrices_of(*op, binder.view(step.input(1)), binder.dense_view(bias_of(step)));
-    weights = binder.pack_in_each_run(integer ? integer->packing_of(integer->in_words(std::move(matrices), depth), kernels::PackedFor::gemm)
-                                              : packing_of(binder.isa(), std::move(matrices)));
+    weights = binder.pack_in_each_run(
+        integer ? integer->packing_of(integer->in_words(std::move(matrices), depth), kernels::PackedFor::gemm)
+                : packing_of(binder.isa(), std::move(matrices)));
   }
 
   View y = binder.output(step.result(), order, Packing::rows);

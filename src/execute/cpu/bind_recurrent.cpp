@@ -37,7 +37,9 @@ bool resets_first(const Recurrent& op) { return op.cell == Cell::gru && !op.line
 Matrices gate_matrices(const Recurrent& op, int64_t direction, Part part, const View& weights, const View& biases) {
   const int64_t all = op.gates() * op.hidden_size;
   const int64_t split = resets_first(op) ? 2 * op.hidden_size : all;
-  const Range columns = part == Part::input ? Range{0, all} : part == Part::recurrence ? Range{0, split} : Range{split, all};
+  const Range columns = part == Part::input        ? Range{0, all}
+                        : part == Part::recurrence ? Range{0, split}
+                                                   : Range{split, all};
   const View source = weights.sliced(0, direction, 1).sliced(1, columns.begin, columns.size());
   const int64_t first_bias = (part == Part::input ? 0 : all) + columns.begin;
   return {.source = source,
@@ -47,7 +49,9 @@ Matrices gate_matrices(const Recurrent& op, int64_t direction, Part part, const 
           .bias = biases.address ? biases.sliced(0, direction, 1).sliced(1, first_bias, columns.size()) : View()};
 }
 
-ValueId weights_of(const Step& step, Part part) { return step.input(part == Part::input ? Recurrent::kWeights : Recurrent::kRecurrence); }
+ValueId weights_of(const Step& step, Part part) {
+  return step.input(part == Part::input ? Recurrent::kWeights : Recurrent::kRecurrence);
+}
 
 /// One direction's walk along time. Every array is dense, with a row for each sequence.
 struct Walk {
@@ -148,7 +152,8 @@ struct Walk {
 PreparedWeights prepare_recurrent(Preparer& preparer, const Step& step) {
   const auto* op = step.node().op.as<Recurrent>();
   const ValueId biases = step.input(Recurrent::kBias);
-  if (op == nullptr || !has_float_work(preparer.block, step.node()) || FactTable(preparer.block).is_empty(weights_of(step, Part::input)) || !has_kernel(preparer.block, step, *op) ||
+  if (op == nullptr || !has_float_work(preparer.block, step.node()) ||
+      FactTable(preparer.block).is_empty(weights_of(step, Part::input)) || !has_kernel(preparer.block, step, *op) ||
       !preparer.are_constant({weights_of(step, Part::input), weights_of(step, Part::recurrence), biases})) {
     return {};
   }
@@ -157,7 +162,8 @@ PreparedWeights prepare_recurrent(Preparer& preparer, const Step& step) {
     for (const Part part : {Part::input, Part::recurrence, Part::candidate}) {
       Tensor& packed = prepared.matrices.emplace_back();
       if (part == Part::candidate && !resets_first(*op)) continue;
-      packed = pack_matrices(preparer, gate_matrices(*op, direction, part, preparer.view(weights_of(step, part)), preparer.view(biases)));
+      packed = pack_matrices(
+          preparer, gate_matrices(*op, direction, part, preparer.view(weights_of(step, part)), preparer.view(biases)));
     }
   }
   for (const Part part : {Part::input, Part::recurrence}) preparer.release(weights_of(step, part));
@@ -178,7 +184,7 @@ bool bind_recurrent(CpuBinder& binder, const Step& step) {
   const int64_t columns = op->gates() * size;
   const auto initial = [&](size_t input) {
     return step.input(input) ? binder.view(step.input(input), row_major(3), Packing::dense)
-                              : binder.filled(ElementType::f32, {op->directions(), batch, size}, 0);
+                             : binder.filled(ElementType::f32, {op->directions(), batch, size}, 0);
   };
   const View first_hidden = initial(Recurrent::kInitialH);
   const View biases = binder.view(step.input(Recurrent::kBias), row_major(2), Packing::dense);
@@ -198,16 +204,18 @@ bool bind_recurrent(CpuBinder& binder, const Step& step) {
       if (const PreparedWeights* prepared = binder.prepared()) {
         return binder.weights(prepared->matrices[direction * kParts + static_cast<size_t>(part)]);
       }
-      return binder.pack_in_each_run(packing_of(binder.isa(), gate_matrices(*op, direction, part, binder.view(weights_of(step, part)), biases)));
+      return binder.pack_in_each_run(
+          packing_of(binder.isa(), gate_matrices(*op, direction, part, binder.view(weights_of(step, part)), biases)));
     };
     const View from_input = binder.scratch(steps * batch * columns);
-    if (steps > 0) emit_product(binder, "gemm",
-                 {.input = x.address,
-                  .offsets = strided_offsets(x.shape[2], x.strides[2]),
-                  .weights = packed(Part::input),
-                  .columns = columns,
-                  .output = from_input.address,
-                  .loops = {{steps, {x.strides[0], batch * columns}}, {batch, {x.strides[1], columns}}}});
+    if (steps > 0)
+      emit_product(binder, "gemm",
+                   {.input = x.address,
+                    .offsets = strided_offsets(x.shape[2], x.strides[2]),
+                    .weights = packed(Part::input),
+                    .columns = columns,
+                    .output = from_input.address,
+                    .loops = {{steps, {x.strides[0], batch * columns}}, {batch, {x.strides[1], columns}}}});
 
     const Walk walk{.isa = binder.isa(),
                     .cell = op->cell,
@@ -230,9 +238,9 @@ bool bind_recurrent(CpuBinder& binder, const Step& step) {
                     .lengths = lengths.address,
                     .node = &node};
     binder.emit(binder.tuned(Label(lower_case(op->name()))),
-           {walk.from_input, walk.recurrence, walk.candidate_recurrence, walk.first_hidden, walk.cell_state,
-            walk.scratch, walk.y, walk.last_hidden, walk.lengths},
-           walk);
+                {walk.from_input, walk.recurrence, walk.candidate_recurrence, walk.first_hidden, walk.cell_state,
+                 walk.scratch, walk.y, walk.last_hidden, walk.lengths},
+                walk);
   }
   return true;
 }

@@ -84,18 +84,18 @@ bool bind_reduce(CpuBinder& binder, const Node& node, const ops::Reduce& op) {
   const int64_t parts =
       std::min(binder.tasks_for(m.x.size() / 4), by_outer ? outer.size() : std::min(lines.size(), binder.threads()));
   binder.emit(binder.tuned("reduce"), {whole, m.x.address, y.address},
-         [=, from = m.x.address, to = y.address, count = y.size(), isa = binder.isa()](const Frame& frame) {
-           kernels::Reduction call = problem;
-           call.input = frame.at(from);
-           call.output = frame.at(to);
-           frame.pool.run(parts, [&](int64_t part, int) {
-             const Range some = by_outer ? lines : lines.part(part, parts);
-             kernels::reduce(isa, call, by_outer ? outer.part(part, parts) : outer,
-                             {some.begin * 16, std::min(some.end * 16, call.inner)});
-           });
-           if (root)
-             kernels::activate(isa, {kernels::Activation::Kind::sqrt}, call.output, 0, call.output, 0, 1, count);
-         });
+              [=, from = m.x.address, to = y.address, count = y.size(), isa = binder.isa()](const Frame& frame) {
+                kernels::Reduction call = problem;
+                call.input = frame.at(from);
+                call.output = frame.at(to);
+                frame.pool.run(parts, [&](int64_t part, int) {
+                  const Range some = by_outer ? lines : lines.part(part, parts);
+                  kernels::reduce(isa, call, by_outer ? outer.part(part, parts) : outer,
+                                  {some.begin * 16, std::min(some.end * 16, call.inner)});
+                });
+                if (root)
+                  kernels::activate(isa, {kernels::Activation::Kind::sqrt}, call.output, 0, call.output, 0, 1, count);
+              });
   return true;
 }
 
@@ -216,8 +216,7 @@ bool bind_layer_norm(CpuBinder& binder, const Step& step, const ops::LayerNorm& 
     if (parameter && broadcast(binder.shape(parameter), row) != row) return false;
   }
   const auto parameter = [&](size_t input, double absent) {
-    const View view =
-        step.input(input) ? binder.view(step.input(input)) : binder.filled(ElementType::f32, {}, absent);
+    const View view = step.input(input) ? binder.view(step.input(input)) : binder.filled(ElementType::f32, {}, absent);
     return binder.packed(view.broadcast_to(row), order, Packing::dense).address;
   };
   const Address scale = parameter(1, 1);
@@ -245,13 +244,14 @@ void bind_group_norm(CpuBinder& binder, const Node& node, const ops::GroupNorm& 
   const int64_t channels = x.shape[1];
   const int64_t image_size = x.size() / x.shape[0];
   const Address scratch = binder.scratch(2 * channels).address;
-  binder.emit(binder.tuned("group_norm"), {x.address, scale, bias, to, scratch}, [=, isa = binder.isa()](const Frame& frame) {
-    for (int64_t at = 0; at < x.shape[0] * image_size; at += image_size) {
-      kernels::group_norm(
-          isa, {frame.at(x.address) + at, frame.at(to) + at, frame.at(scale), frame.at(bias), channels, op.epsilon},
-          image_size / channels, op.groups, frame.at(scratch));
-    }
-  });
+  binder.emit(
+      binder.tuned("group_norm"), {x.address, scale, bias, to, scratch}, [=, isa = binder.isa()](const Frame& frame) {
+        for (int64_t at = 0; at < x.shape[0] * image_size; at += image_size) {
+          kernels::group_norm(
+              isa, {frame.at(x.address) + at, frame.at(to) + at, frame.at(scale), frame.at(bias), channels, op.epsilon},
+              image_size / channels, op.groups, frame.at(scratch));
+        }
+      });
 }
 
 void bind_local_response_norm(CpuBinder& binder, const Node& node, const ops::LocalResponseNorm& op) {
@@ -259,19 +259,19 @@ void bind_local_response_norm(CpuBinder& binder, const Node& node, const ops::Lo
   const View x = binder.view(node.inputs[0], order, Packing::dense);
   const Address to = binder.output(node.outputs[0], order, Packing::dense).address;
   binder.emit("lrn_scalar", {x.address, to},
-         [=, size = x.size(), channels = x.shape[1], from = x.address](const Frame& frame) {
-           for (int64_t at = 0; at < size; at += channels) {
-             const float* pixel = frame.at(from) + at;
-             for (int64_t c = 0; c < channels; ++c) {
-               float squares = 0;
-               for (int64_t k = std::max<int64_t>(0, c - (op.size - 1) / 2);
-                    k <= std::min(channels - 1, c + op.size / 2); ++k)
-                 squares += pixel[k] * pixel[k];
-               frame.at(to)[at + c] =
-                   pixel[c] * std::pow(op.bias + op.alpha / static_cast<float>(op.size) * squares, -op.beta);
-             }
-           }
-         });
+              [=, size = x.size(), channels = x.shape[1], from = x.address](const Frame& frame) {
+                for (int64_t at = 0; at < size; at += channels) {
+                  const float* pixel = frame.at(from) + at;
+                  for (int64_t c = 0; c < channels; ++c) {
+                    float squares = 0;
+                    for (int64_t k = std::max<int64_t>(0, c - (op.size - 1) / 2);
+                         k <= std::min(channels - 1, c + op.size / 2); ++k)
+                      squares += pixel[k] * pixel[k];
+                    frame.at(to)[at + c] =
+                        pixel[c] * std::pow(op.bias + op.alpha / static_cast<float>(op.size) * squares, -op.beta);
+                  }
+                }
+              });
 }
 
 }  // namespace

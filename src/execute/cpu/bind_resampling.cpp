@@ -8,10 +8,11 @@
 namespace brink::cpu {
 namespace {
 
-void emit_pool(CpuBinder& binder, const View& x, const View& y, const ops::Window& window, kernels::Pooling::Kind kind) {
+void emit_pool(CpuBinder& binder, const View& x, const View& y, const ops::Window& window,
+               kernels::Pooling::Kind kind) {
   const kernels::Pooling problem{.kind = kind, .window = window_2d(window, x, y), .channels = x.shape[1]};
   const auto run = [=, from = Image::of(x), to = Image::of(y), isa = binder.isa()](const Frame& frame, int64_t image,
-                                                                              Range lines, int) {
+                                                                                   Range lines, int) {
     kernels::Pooling call = problem;
     call.input = from.rows<const float>(frame, image);
     call.output = to.rows(frame, image);
@@ -29,7 +30,8 @@ ops::Window part_of(ops::Window window, int64_t first, int64_t count) {
 }
 
 /// A box is pooled as each of its planes, and then along its depth. The views are dense and channels-last.
-void emit_pool_3d(CpuBinder& binder, const View& x, const View& y, const ops::Window& window, kernels::Pooling::Kind kind) {
+void emit_pool_3d(CpuBinder& binder, const View& x, const View& y, const ops::Window& window,
+                  kernels::Pooling::Kind kind) {
   const auto planes = [](const View& v) {
     return View::dense(v.address, v.type, {v.shape[0] * v.shape[2], v.shape[1], v.shape[3], v.shape[4]},
                        channels_last(4));
@@ -61,12 +63,12 @@ void emit_pass(CpuBinder& binder, const View& x, const View& y, const Order& ord
   const int64_t parts = std::min(rows, binder.tasks_for(y.size() / 2));
   const int64_t input_rows = x.shape[pass.axis];
   binder.emit(binder.tuned("resize"), {x.address, y.address},
-         [=, pass = std::move(pass), from = x.address, to = y.address, isa = binder.isa()](const Frame& frame) {
-           frame.pool.run(parts, [&](int64_t part, int) {
-             kernels::blend(isa, {frame.at(from), frame.at(to), input_rows, inner, pass.starts, pass.taps.data()},
-                            Range{0, rows}.part(part, parts));
-           });
-         });
+              [=, pass = std::move(pass), from = x.address, to = y.address, isa = binder.isa()](const Frame& frame) {
+                frame.pool.run(parts, [&](int64_t part, int) {
+                  kernels::blend(isa, {frame.at(from), frame.at(to), input_rows, inner, pass.starts, pass.taps.data()},
+                                 Range{0, rows}.part(part, parts));
+                });
+              });
 }
 
 bool bind_resize(CpuBinder& binder, const Node& node, const ops::Resize& op) {
@@ -100,8 +102,8 @@ bool bind_resize(CpuBinder& binder, const Node& node, const ops::Resize& op) {
   for (ResizePass& pass : passes) {
     Ints shape = x.shape;
     shape[pass.axis] = pass.size();
-    const View y =
-        &pass == &passes.back() ? binder.output(node.outputs[0], order, Packing::dense) : binder.temporary(x.type, shape, order);
+    const View y = &pass == &passes.back() ? binder.output(node.outputs[0], order, Packing::dense)
+                                           : binder.temporary(x.type, shape, order);
     emit_pass(binder, x, y, order, std::move(pass));
     x = y;
   }

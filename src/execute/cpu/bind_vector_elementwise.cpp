@@ -20,7 +20,8 @@ View broadcast_operand(CpuBinder& binder, ValueId value, const Ints& shape, cons
 
 BinaryViews binary_views(CpuBinder& binder, const Step& step) {
   const Ints shape = binder.shape(step.result());
-  const Order order = order_of_largest(binder, std::array{binder.view(step.input(0)), binder.view(step.input(1))}, shape);
+  const Order order =
+      order_of_largest(binder, std::array{binder.view(step.input(0)), binder.view(step.input(1))}, shape);
   const View a = broadcast_operand(binder, step.input(0), shape, order);
   const View b = broadcast_operand(binder, step.input(1), shape, order);
   const View y = binder.output(step.result(), order, Packing::rows);
@@ -35,15 +36,15 @@ void emit_activation(CpuBinder& binder, const Step& step, const kernels::Activat
   const View y = binder.output(step.result(), order, Packing::rows);
   const int64_t parts = binder.tasks_for(y.size() / (activation.is_cheap() ? 4 : 1));
   binder.emit(binder.tuned("elementwise"), {x.address, y.address},
-         [=, planes = Planes(merged(loops_over({&x, &y}, order))), from = x.address, to = y.address,
-          isa = binder.isa()](const Frame& frame) {
-           frame.pool.run(parts, [&](int64_t part, int) {
-             planes.for_part(part, parts, [&](const Offsets& at, int64_t rows, int64_t length) {
-               kernels::activate(isa, activation, frame.at(from) + at[0], planes.rows.steps[0], frame.at(to) + at[1],
-                                 planes.rows.steps[1], rows, length);
-             });
-           });
-         });
+              [=, planes = Planes(merged(loops_over({&x, &y}, order))), from = x.address, to = y.address,
+               isa = binder.isa()](const Frame& frame) {
+                frame.pool.run(parts, [&](int64_t part, int) {
+                  planes.for_part(part, parts, [&](const Offsets& at, int64_t rows, int64_t length) {
+                    kernels::activate(isa, activation, frame.at(from) + at[0], planes.rows.steps[0],
+                                      frame.at(to) + at[1], planes.rows.steps[1], rows, length);
+                  });
+                });
+              });
 }
 
 void emit_arithmetic(CpuBinder& binder, const Step& step, Arithmetic arithmetic) {
@@ -55,19 +56,19 @@ void emit_arithmetic(CpuBinder& binder, const Step& step, Arithmetic arithmetic)
                                     .activation = activation_of(binder, step)};
   const int64_t parts = binder.tasks_for(y.size() / (problem.activation.is_cheap() ? 4 : 1));
   binder.emit(binder.tuned("elementwise"), {a.address, b.address, y.address},
-         [=, left = a.address, right = b.address, to = y.address, isa = binder.isa()](const Frame& frame) {
-           frame.pool.run(parts, [&](int64_t part, int) {
-             planes.for_part(part, parts, [&](const Offsets& at, int64_t rows, int64_t length) {
-               kernels::BinaryRows call = problem;
-               call.a.data = frame.at(left) + at[0];
-               call.b.data = frame.at(right) + at[1];
-               call.output = frame.at(to) + at[2];
-               call.rows = rows;
-               call.length = length;
-               kernels::binary(isa, call);
-             });
-           });
-         });
+              [=, left = a.address, right = b.address, to = y.address, isa = binder.isa()](const Frame& frame) {
+                frame.pool.run(parts, [&](int64_t part, int) {
+                  planes.for_part(part, parts, [&](const Offsets& at, int64_t rows, int64_t length) {
+                    kernels::BinaryRows call = problem;
+                    call.a.data = frame.at(left) + at[0];
+                    call.b.data = frame.at(right) + at[1];
+                    call.output = frame.at(to) + at[2];
+                    call.rows = rows;
+                    call.length = length;
+                    kernels::binary(isa, call);
+                  });
+                });
+              });
 }
 
 void emit_bytes_to_floats(CpuBinder& binder, const Step& step) {
@@ -75,9 +76,9 @@ void emit_bytes_to_floats(CpuBinder& binder, const Step& step) {
   const Address from = binder.view(step.input(0), order, Packing::dense).address;
   const View y = binder.output(step.result(), order, Packing::dense);
   binder.emit(binder.tuned("cast"), {from, y.address},
-         [from, to = y.address, count = y.size(), isa = binder.isa()](const Frame& frame) {
-           kernels::bytes_to_floats(isa, frame.at<std::uint8_t>(from), frame.at(to), count);
-         });
+              [from, to = y.address, count = y.size(), isa = binder.isa()](const Frame& frame) {
+                kernels::bytes_to_floats(isa, frame.at<std::uint8_t>(from), frame.at(to), count);
+              });
 }
 
 }  // namespace

@@ -81,7 +81,8 @@ PreparedWeights float_weights(Preparer& preparer, const Convolution& conv, const
     };
     return preparer.pack({conv.weights.address, conv.bias.address, ElementType::f32, count, pack}, form);
   };
-  const Tensor guard = packed("winograd guard", kernels::winograd_guard_size(preparer.isa(), problem), kernels::make_winograd_guard);
+  const Tensor guard =
+      packed("winograd guard", kernels::winograd_guard_size(preparer.isa(), problem), kernels::make_winograd_guard);
   if (!kernels::admits_tiles(guard.values<float>().data())) return {};
   const int64_t count = problem.matrices() * packed_size(preparer.isa(), depth, problem.output_channels);
   return {.matrices = {packed(format("winograd {}", problem.tile), count, kernels::winograd_weights)},
@@ -202,14 +203,16 @@ PreparedWeights prepare_winograd(Preparer& preparer, const Convolution& conv) {
   if (!tile) return {};
   const Winograd problem = problem_of(conv, *tile);
   if (!conv.integer) return float_weights(preparer, conv, problem);
-  return {.matrices = {conv.integer->pack_winograd(preparer, conv.weights, conv.bias, problem)}, .winograd_tile = *tile};
+  return {.matrices = {conv.integer->pack_winograd(preparer, conv.weights, conv.bias, problem)},
+          .winograd_tile = *tile};
 }
 
 void emit_winograd(CpuBinder& binder, const Convolution& conv, const PreparedWeights& prepared) {
   const int64_t tile = prepared.winograd_tile;
   const View input = binder.packed(conv.input, channels_last(4), Packing::rows);
-  const WinogradStages stages = conv.integer ? integer_winograd_stages(binder, conv, input, problem_of(conv, tile), prepared)
-                                             : float_stages(binder, conv, input, problem_of(conv, tile), prepared);
+  const WinogradStages stages = conv.integer
+                                    ? integer_winograd_stages(binder, conv, input, problem_of(conv, tile), prepared)
+                                    : float_stages(binder, conv, input, problem_of(conv, tile), prepared);
   const Winograd problem = in_words(conv, tile);
 
   const int64_t lanes = kernels::lanes(binder.isa());

@@ -20,7 +20,8 @@ void bind_reference(CpuBinder& binder, const Node& node) {
   binder.emit("reference", touched, [inputs, outputs, &node](const Frame& frame) {
     std::vector<Tensor> tensors;
     for (const View& input : inputs) {
-      tensors.push_back(input.address ? Tensor::wrap(input.type, input.shape, frame.at<std::byte>(input.address)) : Tensor());
+      tensors.push_back(input.address ? Tensor::wrap(input.type, input.shape, frame.at<std::byte>(input.address))
+                                      : Tensor());
     }
     const std::vector<Tensor> results = evaluate(node, tensors);
     for (size_t i = 0; i < results.size(); ++i) {
@@ -105,15 +106,20 @@ void CpuBinder::emit_lines(const Label& kernel, LineAction action, const Address
   Addresses touched = others;
   touched.insert(touched.end(), {action.input.address, action.output.address});
   emit(kernel, touched, [=, run = action.run](const Frame& frame) {
-    frame.pool.run(images * parts, [&](int64_t task, int thread) { run(frame, task / parts, lines.part(task % parts, parts), thread); });
+    frame.pool.run(images * parts, [&](int64_t task, int thread) {
+      run(frame, task / parts, lines.part(task % parts, parts), thread);
+    });
   });
   allow_bands(std::move(action), others);
 }
 
 void CpuBinder::emit_copy(const View& from, const View& to) {
   emit("", {from.address, to.address},
-       [copy = StridedCopy(from, to), source = from.address, target = to.address, parts = tasks_for(to.size() / 2)](const Frame& frame) {
-         frame.pool.run(parts, [&](int64_t part, int) { copy.run(frame.at<std::byte>(source), frame.at<std::byte>(target), part, parts); });
+       [copy = StridedCopy(from, to), source = from.address, target = to.address,
+        parts = tasks_for(to.size() / 2)](const Frame& frame) {
+         frame.pool.run(parts, [&](int64_t part, int) {
+           copy.run(frame.at<std::byte>(source), frame.at<std::byte>(target), part, parts);
+         });
        });
 }
 
@@ -152,7 +158,8 @@ void CpuBinder::add_chain(size_t first_call, BandChain chain) {
   for (const Link& link : std::span(links_).subspan(first_call, chain.size())) {
     for (const std::int32_t buffer : link.command->buffers) {
       Lifetime& lifetime = lifetimes()[buffer];
-      lifetime = {lifetime.bytes, std::min(lifetime.first, first_call), std::max(lifetime.last, first_call + chain.size() - 1)};
+      lifetime = {lifetime.bytes, std::min(lifetime.first, first_call),
+                  std::max(lifetime.last, first_call + chain.size() - 1)};
     }
   }
   for (size_t stage = 0; stage + 1 < chain.size(); ++stage) {
@@ -169,7 +176,8 @@ void CpuBinder::find_chains() {
   for (size_t first = 0; first < links_.size(); ++first) {
     if (!continues_chain(first + 1)) continue;
     PooledVector<LineAction> actions{*links_[first].lines};
-    while (actions.size() < kLongest && continues_chain(first + actions.size())) actions.push_back(*links_[first + actions.size()].lines);
+    while (actions.size() < kLongest && continues_chain(first + actions.size()))
+      actions.push_back(*links_[first + actions.size()].lines);
     BandChain chain(actions, threads(), traits().cache_bytes);
     const size_t count = chain.size();
     if (count > 1) add_chain(first, std::move(chain));

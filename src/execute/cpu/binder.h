@@ -1,9 +1,9 @@
 #pragma once
 
+#include <map>
 #include "execute/binding/binder.h"
 #include "execute/cpu/bands.h"
 #include "execute/cpu/prepare.h"
-#include <map>
 
 namespace brink::cpu {
 

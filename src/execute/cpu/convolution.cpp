@@ -48,7 +48,8 @@ bool arrives_in_planes(const Block& block, ValueId picture) {
 View likely_picture(const TensorType& type, size_t rank, int64_t channels, int64_t least_side) {
   Ints shape(rank, std::max(least_side, std::clamp<int64_t>(8192 / channels, 16, 128)));
   shape[0] = 1;
-  for (size_t axis = 0; type.shape.is_ranked() && axis < rank; ++axis) shape[axis] = type.shape[axis].known().value_or(shape[axis]);
+  for (size_t axis = 0; type.shape.is_ranked() && axis < rank; ++axis)
+    shape[axis] = type.shape[axis].known().value_or(shape[axis]);
   shape[1] = channels;
   return View::dense({}, type.element, std::move(shape), channels_last(rank));
 }
@@ -65,8 +66,12 @@ std::optional<Convolution> likely_convolution(const Preparer& preparer, const St
   // Without a rank, nothing has been checked yet.
   if (!output.shape.is_ranked()) {
     window.check(Shape::unknown(weights.rank()));
-    if (groups < 1 || weights.shape[0] % groups != 0 || window.kernel != Ints(weights.shape.begin() + 2, weights.shape.end())) return std::nullopt;
-    if (step.input(2) && preparer.view(step.input(2)).shape != Ints{transposed != nullptr ? weights.shape[1] * groups : weights.shape[0]}) return std::nullopt;
+    if (groups < 1 || weights.shape[0] % groups != 0 ||
+        window.kernel != Ints(weights.shape.begin() + 2, weights.shape.end()))
+      return std::nullopt;
+    if (step.input(2) && preparer.view(step.input(2)).shape !=
+                             Ints{transposed != nullptr ? weights.shape[1] * groups : weights.shape[0]})
+      return std::nullopt;
   }
   int64_t least_side = 1;
   if (transposed != nullptr && !output.shape.is_static()) {
@@ -76,23 +81,26 @@ std::optional<Convolution> likely_convolution(const Preparer& preparer, const St
   Ints channels{weights.shape[1] * groups, weights.shape[0]};
   if (transposed != nullptr) std::swap(channels[0], channels[1]);
   return convolution_of(preparer.block, step, preparer.traits.isa,
-                        likely_picture(preparer.block.fact(step.input(0)).type, weights.rank(), channels[0], 1), weights,
-                        preparer.view(step.input(2)), likely_picture(output, weights.rank(), channels[1], least_side));
+                        likely_picture(preparer.block.fact(step.input(0)).type, weights.rank(), channels[0], 1),
+                        weights, preparer.view(step.input(2)),
+                        likely_picture(output, weights.rank(), channels[1], least_side));
 }
 
 }  // namespace
 
 bool is_tuned_convolution(FactTable facts, const Step& step) {
   const Op& op = ops::unwrapped(step.node().op);
-  return (op.is<ops::Conv>() || op.is<ops::ConvTranspose>()) && (is_tuned_product(facts, step.node()) || is_integer_product(facts, step.node()));
+  return (op.is<ops::Conv>() || op.is<ops::ConvTranspose>()) &&
+         (is_tuned_product(facts, step.node()) || is_integer_product(facts, step.node()));
 }
 
-Convolution convolution_of(const Block& block, const Step& step, kernels::Isa dot_isa, const View& input, const View& weights,
-                           const View& bias, const View& output) {
+Convolution convolution_of(const Block& block, const Step& step, kernels::Isa dot_isa, const View& input,
+                           const View& weights, const View& bias, const View& output) {
   const Op& op = ops::unwrapped(step.node().op);
   const auto* forward = op.as<ops::Conv>();
   const auto* transposed = op.as<ops::ConvTranspose>();
-  Convolution conv{.window = forward != nullptr ? forward->window.with_given_pads(input.shape).value() : transposed->with_given_pads(),
+  Convolution conv{.window = forward != nullptr ? forward->window.with_given_pads(input.shape).value()
+                                                : transposed->with_given_pads(),
                    .groups = forward != nullptr ? forward->groups : transposed->groups,
                    .transposed = transposed != nullptr,
                    .input = input,
@@ -109,7 +117,8 @@ Convolution convolution_of(const Block& block, const Step& step, kernels::Isa do
     grouped[1] = grouped[2] = 1;
   }
   conv.weights = weights.reshaped(grouped).value();
-  if (conv.transposed) conv.weights = conv.weights.transposed(with_outermost(with_outermost(row_major(grouped.size()), 2), 0));
+  if (conv.transposed)
+    conv.weights = conv.weights.transposed(with_outermost(with_outermost(row_major(grouped.size()), 2), 0));
   if (!step.node().op.is<ops::Quantized>()) return conv;
   conv.integer.emplace(block, step.node(), dot_isa, conv.is_depthwise);
   conv.is_planar = input.shape[1] < 4 && input.shape[1] > 1 && conv.groups == 1 && !conv.transposed &&
@@ -118,25 +127,30 @@ Convolution convolution_of(const Block& block, const Step& step, kernels::Isa do
 }
 
 Phases::Phases(const Convolution& conv) : conv_(&conv) {
-  for (size_t axis = 0; axis < conv.window.rank(); ++axis) counts_.push_back(std::ssize(phases_.emplace_back(phases_along(conv, axis))));
+  for (size_t axis = 0; axis < conv.window.rank(); ++axis)
+    counts_.push_back(std::ssize(phases_.emplace_back(phases_along(conv, axis))));
 }
 
 /// By tap and then by channel; for planes, the other way round.
-OffsetTable Phases::offsets(const Ints& choice, Ints Phase::*positions, std::span<const int64_t> steps, int64_t channel_step) const {
+OffsetTable Phases::offsets(const Ints& choice, Ints Phase::* positions, std::span<const int64_t> steps,
+                            int64_t channel_step) const {
   Ints tap_counts;
-  for (size_t axis = 0; axis < choice.size(); ++axis) tap_counts.push_back(std::ssize(phases_[axis][choice[axis]].taps));
+  for (size_t axis = 0; axis < choice.size(); ++axis)
+    tap_counts.push_back(std::ssize(phases_[axis][choice[axis]].taps));
   const int64_t taps = product(tap_counts);
   const int64_t channels = conv_->weights.shape[2];
   OffsetTable table(taps * channels);
   Ints tap(tap_counts.size());
   for (int64_t index = 0; index < taps; ++index, brink::advance(tap, tap_counts)) {
     int64_t first = 0;
-    for (size_t axis = 0; axis < tap.size(); ++axis) first += (phases_[axis][choice[axis]].*positions)[tap[axis]] * steps[axis];
+    for (size_t axis = 0; axis < tap.size(); ++axis)
+      first += (phases_[axis][choice[axis]].*positions)[tap[axis]] * steps[axis];
     table_offset(first);
     table_offset(first + (channels - 1) * channel_step);
     std::int32_t* target = &table[conv_->is_planar ? index : index * channels];
     const int64_t target_step = conv_->is_planar ? taps : 1;
-    for (int64_t channel = 0; channel < channels; ++channel) target[channel * target_step] = static_cast<std::int32_t>(first + channel * channel_step);
+    for (int64_t channel = 0; channel < channels; ++channel)
+      target[channel * target_step] = static_cast<std::int32_t>(first + channel * channel_step);
   }
   return table;
 }
@@ -162,7 +176,8 @@ int64_t Phases::run() const {
   const int64_t channels = conv.weights.shape[2];
   if (conv.is_planar) return conv.window.kernel.back();
   // Channels that do not fill their words share them with those of the next pixel.
-  const bool joins_pixels = channels % conv.integer->per_word() != 0 && conv.groups == 1 && !conv.transposed && conv.window.dilations.back() == 1;
+  const bool joins_pixels = channels % conv.integer->per_word() != 0 && conv.groups == 1 && !conv.transposed &&
+                            conv.window.dilations.back() == 1;
   return joins_pixels ? channels * conv.window.kernel.back() : channels;
 }
 
@@ -207,7 +222,8 @@ PreparedWeights prepare_convolution(Preparer& preparer, const Step& step) {
   if (conv->integer && conv->is_depthwise && !conv->transposed && conv->input.rank() == 4) {
     kernels::Window2d window = window_2d(conv->window, conv->input, conv->output);
     // Open sizes may suit the kernel even if the guess does not.
-    if (preparer.block.is_open) window.x = {.input = 64, .output = 8, .kernel = window.x.kernel, .stride = window.x.stride};
+    if (preparer.block.is_open)
+      window.x = {.input = 64, .output = 8, .kernel = window.x.kernel, .stride = window.x.stride};
     if (has_integer_image_kernel(*conv, window)) prepared.depthwise_image = prepare_integer_image(preparer, *conv);
   }
   // To be paired, each vector of a row's inputs must lie together in any picture.
@@ -219,7 +235,8 @@ PreparedWeights prepare_convolution(Preparer& preparer, const Step& step) {
     Matrices matrices = phases.matrices(choice);
     if (conv->integer) {
       const auto kernel = conv->is_depthwise ? kernels::PackedFor::depthwise_taps : kernels::PackedFor::gemm;
-      prepared.matrices.push_back(conv->integer->pack(preparer, conv->integer->in_words(std::move(matrices), phases.run()), kernel));
+      prepared.matrices.push_back(
+          conv->integer->pack(preparer, conv->integer->in_words(std::move(matrices), phases.run()), kernel));
       continue;
     }
     matrices.paired = can_pair && pays_to_pair(preparer, matrices, rows);

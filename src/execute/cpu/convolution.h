@@ -1,7 +1,7 @@
 #pragma once
 
-#include "execute/cpu/integer/products.h"
 #include "execute/cpu/bind.h"
+#include "execute/cpu/integer/products.h"
 #include "kernels/rows.h"
 #include "ops/layers/window.h"
 
@@ -35,8 +35,8 @@ struct Convolution {
 /// Whether the step is a convolution that a kernel takes.
 bool is_tuned_convolution(FactTable facts, const Step& step);
 /// All but the residual, the activation and the input scale. The weights are dense and row-major.
-Convolution convolution_of(const Block& block, const Step& step, kernels::Isa dot_isa, const View& input, const View& weights,
-                           const View& bias, const View& output);
+Convolution convolution_of(const Block& block, const Step& step, kernels::Isa dot_isa, const View& input,
+                           const View& weights, const View& bias, const View& output);
 
 /// Along one axis, outputs that all use the same taps: output first + i * output_step reads, for each tap, the input
 /// position i * input_step + its offset. A convolution has one such phase; a transposed one, one for each remainder
@@ -65,7 +65,8 @@ class Phases {
   int64_t run() const;
 
  private:
-  OffsetTable offsets(const Ints& choice, Ints Phase::*positions, std::span<const int64_t> steps, int64_t channel_step) const;
+  OffsetTable offsets(const Ints& choice, Ints Phase::* positions, std::span<const int64_t> steps,
+                      int64_t channel_step) const;
 
   const Convolution* conv_;
   SmallVector<PooledVector<Phase>, 3> phases_;

@@ -12,8 +12,8 @@
 namespace brink::cpu {
 namespace {
 
-using kernels::Arithmetic;
 using kernels::Activation;
+using kernels::Arithmetic;
 
 std::optional<Activation> vector_form(const ops::Unary& unary) {
   using Function = ops::Unary::Function;

@@ -13,7 +13,9 @@ namespace brink::cpu {
 namespace {
 
 View row_major_like(const View& view) { return View::dense({}, view.type, view.shape, row_major(view.rank())); }
-int64_t bytes_of(const StateLayout& state) { return state.value.size() * static_cast<int64_t>(size_of(state.value.type)); }
+int64_t bytes_of(const StateLayout& state) {
+  return state.value.size() * static_cast<int64_t>(size_of(state.value.type));
+}
 
 /// A state slides at least its own length before it is moved back, so a move costs no more than the appends did.
 int64_t storage_bytes(const StateLayout& state) {
@@ -22,14 +24,14 @@ int64_t storage_bytes(const StateLayout& state) {
   return value + (state.appended_bytes == 0 ? 0 : round_up(bytes_of(state) + 2 * state.appended_bytes, kAlignment));
 }
 
-
 class CpuExecution final : public Execution {
  public:
   CpuExecution(const CpuBlock& loaded, std::shared_ptr<Arena> arena)
       : loaded_(&loaded),
         pool_(&loaded.machine->pool),
         arena_(std::move(arena)),
-        own_binder_(loaded.fixed ? nullptr : std::make_unique<CpuBinder>(loaded.block, loaded.prepared, *loaded.machine)),
+        own_binder_(loaded.fixed ? nullptr
+                                 : std::make_unique<CpuBinder>(loaded.block, loaded.prepared, *loaded.machine)),
         binder_(loaded.fixed ? loaded.fixed.get() : own_binder_.get()),
         schedule_(&binder_->schedule()) {
     if (!loaded.fixed) return;
@@ -88,7 +90,8 @@ class CpuExecution final : public Execution {
   }
 
   /// Runs the same kernels, but each over its whole picture, so that there is something to look at.
-  void run_probed(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs, Prober& prober) override {
+  void run_probed(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+                  Prober& prober) override {
     frame_for(inputs, outputs);
     std::vector<std::byte*> buffers(buffers_.begin(), buffers_.end());
     for (size_t i = 0; i < schedule_->banded.size(); ++i) {
@@ -158,7 +161,8 @@ class CpuExecution final : public Execution {
   void share_out(double seconds, size_t first_call, size_t count, std::span<double> step_seconds) {
     const double total = std::accumulate(chain_seconds_.begin(), chain_seconds_.end(), 0.0);
     for (size_t i = 0; i < chain_seconds_.size() && total > 0; ++i) {
-      step_seconds[schedule_->calls[first_call + i % count].step] += seconds * std::exchange(chain_seconds_[i], 0) / total;
+      step_seconds[schedule_->calls[first_call + i % count].step] +=
+          seconds * std::exchange(chain_seconds_[i], 0) / total;
     }
   }
 

@@ -23,7 +23,8 @@ class CpuBlock final : public LoadedBlock {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(int threads, const CpuTraits& traits, Denormals denormals) : machine_{traits, ThreadPool(threads, denormals)} {}
+  CpuBackend(int threads, const CpuTraits& traits, Denormals denormals)
+      : machine_{traits, ThreadPool(threads, denormals)} {}
 
   std::unique_ptr<LoadedBlock> load(Block block, std::vector<Tensor> initial, PackedWeights& packed) override {
     return std::make_unique<CpuBlock>(std::move(block), std::move(initial), machine_, packed);

@@ -4,11 +4,11 @@
 
 #include <chrono>
 
+#include <algorithm>
+#include <atomic>
+#include "base/integers.h"
 #include "base/memory.h"
 #include "kernels/peak.h"
-#include "base/integers.h"
-#include <atomic>
-#include <algorithm>
 
 namespace brink::cpu {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "execute/cpu/traits.h"
 #include <optional>
 #include "brink/element_type.h"
+#include "execute/cpu/traits.h"
 
 // The limits of the processor, on all of the machine's threads and with its instruction set.
 namespace brink::cpu {

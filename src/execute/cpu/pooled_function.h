@@ -4,9 +4,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "base/block_pool.h"
 #include <memory>
 #include <tuple>
+#include "base/block_pool.h"
 
 namespace brink::cpu {
 
@@ -38,7 +38,8 @@ class PooledFunction<void(Args...)> {
   PooledFunction(const PooledFunction& other) : shared_(other.shared_), call_(other.call_) {
     if (shared_ != nullptr) ++shared_->copies;
   }
-  PooledFunction(PooledFunction&& other) noexcept : shared_(std::exchange(other.shared_, nullptr)), call_(other.call_) {}
+  PooledFunction(PooledFunction&& other) noexcept
+      : shared_(std::exchange(other.shared_, nullptr)), call_(other.call_) {}
 
   PooledFunction& operator=(PooledFunction other) noexcept {
     std::swap(shared_, other.shared_);

@@ -22,7 +22,8 @@ const std::byte* Preparer::data_at(Address address) const {
 
 Tensor Preparer::pack(const PackJob& job, const std::string& form) {
   std::vector<WeightId> sources;
-  for (const Address source : {job.weights, job.bias}) sources.push_back(source ? block.value({source.buffer}).weight.value() : -1);
+  for (const Address source : {job.weights, job.bias})
+    sources.push_back(source ? block.value({source.buffer}).weight.value() : -1);
   return packed_->get(sources, format("{} {} {}", job.weights.bytes, job.bias.bytes, form), [&] {
     Tensor result = packed_->allocate(job.type, job.count);
     job.pack(data_at(job.weights), data_at(job.bias), result.data());

@@ -1,14 +1,15 @@
 #pragma once
 
+#include "base/text.h"
 #include "execute/binding/view.h"
 #include "execute/cpu/pooled_function.h"
 #include "execute/cpu/traits.h"
 #include "execute/packed_weights.h"
 #include "program/block.h"
-#include "base/text.h"
 
-// Packing weights. It happens once, as a block is loaded and before any open size is known, so each product has one form
-// for all sizes, and its source can be freed. The form follows from the sizes that are fixed, and a guess at the others.
+// Packing weights. It happens once, as a block is loaded and before any open size is known, so each product has one
+// form for all sizes, and its source can be freed. The form follows from the sizes that are fixed, and a guess at the
+// others.
 namespace brink::cpu {
 
 /// The constant weights of one step, as its kernels read them.
@@ -83,7 +84,8 @@ std::vector<PreparedWeights> prepare_weights(Block& block, const CpuTraits& trai
 /// The bytes of a list, for a form.
 template <class List>
 std::string form_of_list(const List& items) {
-  return format(" {}:", items.size()) + std::string(reinterpret_cast<const char*>(items.data()), items.size() * sizeof items[0]);
+  return format(" {}:", items.size()) +
+         std::string(reinterpret_cast<const char*>(items.data()), items.size() * sizeof items[0]);
 }
 
 }  // namespace brink::cpu

@@ -58,13 +58,16 @@ OffsetTable strided_offsets(int64_t count, int64_t step) {
   return offsets;
 }
 
-int64_t packed_size(kernels::Isa isa, int64_t depth, int64_t columns) { return kernels::Panels(isa, columns).packed_size(depth); }
+int64_t packed_size(kernels::Isa isa, int64_t depth, int64_t columns) {
+  return kernels::Panels(isa, columns).packed_size(depth);
+}
 
 bool pays_to_pair(const Preparer& preparer, const Matrices& matrices, int64_t rows) {
   const kernels::Pairing pairing{preparer.isa(), std::ssize(matrices.offsets), matrices.columns};
   // With few rows the time goes to reading the weights.
-  return preparer.traits.has_spare_adders && preparer.isa() >= kernels::Isa::avx2 && rows >= 24 && pairing.depth >= 48 &&
-         pairing.relative_time() < 0.93 && kernels::can_pair_weights(preparer.tensor_of(matrices.source).values<float>()) &&
+  return preparer.traits.has_spare_adders && preparer.isa() >= kernels::Isa::avx2 && rows >= 24 &&
+         pairing.depth >= 48 && pairing.relative_time() < 0.93 &&
+         kernels::can_pair_weights(preparer.tensor_of(matrices.source).values<float>()) &&
          !has_whole_column(preparer, matrices);
 }
 
@@ -72,12 +75,13 @@ PackJob packing_of(kernels::Isa isa, Matrices matrices) {
   const int64_t size = matrix_size(isa, matrices.paired, std::ssize(matrices.offsets), matrices.columns);
   const int64_t count = iterations(matrices.loops);
   PackJob job{matrices.source.address, matrices.bias.address, ElementType::f32, checked_multiply(size, count)};
-  job.pack = [m = std::move(matrices), isa, size, count](const std::byte* source, const std::byte* biases, std::byte* target) {
+  job.pack = [m = std::move(matrices), isa, size, count](const std::byte* source, const std::byte* biases,
+                                                         std::byte* target) {
     const auto* bias = reinterpret_cast<const float*>(biases);
     for (int64_t i = 0; i < count; ++i) {
       const Offsets at = offsets_at(m.loops, i);
-      const kernels::UnpackedMatrix matrix{reinterpret_cast<const float*>(source) + at[0], m.offsets, m.columns, m.column_step,
-                                           bias != nullptr ? bias + at[1] : nullptr};
+      const kernels::UnpackedMatrix matrix{reinterpret_cast<const float*>(source) + at[0], m.offsets, m.columns,
+                                           m.column_step, bias != nullptr ? bias + at[1] : nullptr};
       float* packed = reinterpret_cast<float*>(target) + i * size;
       (m.depthwise ? kernels::pack_depthwise : kernels::pack_panels)(isa, matrix, packed);
       if (m.paired) pair_in_place({isa, std::ssize(m.offsets), m.columns}, packed);
@@ -88,7 +92,8 @@ PackJob packing_of(kernels::Isa isa, Matrices matrices) {
 
 std::string form_of(const Matrices& matrices) {
   return format("{} {} {} {} {}", matrices.depthwise, matrices.paired, matrices.columns, matrices.column_step,
-                iterations(matrices.loops)) + form_of_list(matrices.offsets);
+                iterations(matrices.loops)) +
+         form_of_list(matrices.offsets);
 }
 
 Tensor pack_matrices(Preparer& preparer, Matrices matrices) {
@@ -117,8 +122,8 @@ Address with_scaled_rows(CpuBinder& binder, Address packed, Address factors, int
   return scaled;
 }
 
-ProductSchedule::ProductSchedule(const CpuBinder& binder, Loops loops, int64_t columns, int64_t panels, int64_t row_cycles,
-                                 bool prepares_rows)
+ProductSchedule::ProductSchedule(const CpuBinder& binder, Loops loops, int64_t columns, int64_t panels,
+                                 int64_t row_cycles, bool prepares_rows)
     : panels_(panels) {
   // Loops that keep the weights go innermost, where the kernel takes two of them as its rows.
   const auto moves_weights = [](const Loop& loop) { return loop.steps[Product::kWeights] != 0; };
@@ -151,13 +156,14 @@ void emit_product(CpuBinder& binder, const Label& kernel, Product product) {
                          : product.paired  ? pairing.panels()
                                            : kernels::Panels(binder.isa(), product.columns).count();
   const ProductSchedule schedule(binder, product.loops, product.columns, panels,
-                                 (depth + 4) * ceil_div(product.columns, kernels::lanes(binder.isa())) / 2, product.paired);
+                                 (depth + 4) * ceil_div(product.columns, kernels::lanes(binder.isa())) / 2,
+                                 product.paired);
   const int64_t scratch_floats = pairing.scratch_size(schedule.row.size * schedule.line.size);
   const Address scratch = product.paired ? binder.scratch(scratch_floats * binder.threads()).address : Address{};
   std::optional<LineAction> lines = std::exchange(product.lines, std::nullopt);
   const auto p = std::allocate_shared<const Product>(PoolAllocator<Product>(), std::move(product));
-  const auto multiply = [=, isa = binder.isa()](const Frame& frame, const Offsets& at, const Loop& line, const Loop& row,
-                                           Range rows, Range some_panels, int thread) {
+  const auto multiply = [=, isa = binder.isa()](const Frame& frame, const Offsets& at, const Loop& line,
+                                                const Loop& row, Range rows, Range some_panels, int thread) {
     const kernels::Gemm gemm{.input = {frame.at(p->input) + at[kInput], row.steps[kInput], line.steps[kInput]},
                              .offsets = p->offsets.data(),
                              .depth = depth,
@@ -174,11 +180,11 @@ void emit_product(CpuBinder& binder, const Label& kernel, Product product) {
     p->depthwise ? kernels::depthwise_taps(isa, gemm, rows) : kernels::gemm(isa, gemm, rows, some_panels);
   };
   binder.emit(binder.tuned(Label(kernel, p->paired ? "_paired" : "")),
-         {p->input, p->weights, p->output, p->residual, scratch}, [=](const Frame& frame) {
-           schedule.run(frame.pool, [&](const Offsets& at, Range rows, Range some_panels, int thread) {
-             multiply(frame, at, schedule.line, schedule.row, rows, some_panels, thread);
-           });
-         });
+              {p->input, p->weights, p->output, p->residual, scratch}, [=](const Frame& frame) {
+                schedule.run(frame.pool, [&](const Offsets& at, Range rows, Range some_panels, int thread) {
+                  multiply(frame, at, schedule.line, schedule.row, rows, some_panels, thread);
+                });
+              });
   if (!lines) return;
   lines->run = [=, images = Loops{p->loops[0]}](const Frame& frame, int64_t image, Range some, int thread) {
     const int64_t width = p->loops[2].size;

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/threads/thread_pool.h"
 #include "kernels/isa.h"
 #include "kernels/paired_gemm.h"
-#include "base/threads/thread_pool.h"
 
 namespace brink {
 

@@ -14,7 +14,8 @@ struct ExpectedShape {
   static constexpr int64_t kOpen = -1;
 
   explicit ExpectedShape(const Shape& shape) : is_ranked(shape.is_ranked()) {
-    for (size_t axis = 0; is_ranked && axis < shape.rank(); ++axis) sizes.push_back(shape[axis].known().value_or(kOpen));
+    for (size_t axis = 0; is_ranked && axis < shape.rank(); ++axis)
+      sizes.push_back(shape[axis].known().value_or(kOpen));
   }
 
   bool admits(const Tensor& tensor) const {

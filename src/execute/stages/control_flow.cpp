@@ -28,7 +28,8 @@ class ControlFlowRunner : public Runner {
   ControlFlowRunner(const ControlFlowStage& stage, const RunContext& context)
       : stage_(&stage), context_(context), key_(stage.step.key_in(context.profile)), bodies_(stage.bodies.size()) {
     if (context.profile == nullptr) return;
-    for (const LoadedBody& body : stage.bodies) body_keys_.push_back(context.profile->add_body(body.source_nodes, key_));
+    for (const LoadedBody& body : stage.bodies)
+      body_keys_.push_back(context.profile->add_body(body.source_nodes, key_));
   }
 
   TensorRefs run(TensorRefs arguments) final {
@@ -142,8 +143,10 @@ class LoopRunner final : public ControlFlowRunner {
       const TensorRefs results = run_body(0, body_arguments_);
       control.set_condition(*results[0]);
       // While these are held, the next iteration writes to its buffers' other halves.
-      for (size_t i = 0; i < carried_.size(); ++i) body_arguments_[kFirstCarried + i] = &(carried_[i] = *results[1 + i]);
-      for (size_t i = 0; i < stacks_.size(); ++i) stacks_[i].push(*results[1 + carried_.size() + i], control.expected());
+      for (size_t i = 0; i < carried_.size(); ++i)
+        body_arguments_[kFirstCarried + i] = &(carried_[i] = *results[1 + i]);
+      for (size_t i = 0; i < stacks_.size(); ++i)
+        stacks_[i].push(*results[1 + carried_.size() + i], control.expected());
     }
     std::copy_n(body_arguments_.begin() + kFirstCarried, carried_.size(), results_.begin());
     for (size_t i = 0; i < stacks_.size(); ++i) {

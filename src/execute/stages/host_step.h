@@ -17,7 +17,9 @@ struct HostStep {
   }
 
   /// 0 without counters.
-  size_t key_in(Profile* profile) const { return profile != nullptr ? profile->add_steps({&info, 1}, kHostName)[0] : 0; }
+  size_t key_in(Profile* profile) const {
+    return profile != nullptr ? profile->add_steps({&info, 1}, kHostName)[0] : 0;
+  }
 
   StepInfo info;
   std::vector<Probe> probes;

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "base/threads/thread_pool.h"
+#include "compile/graph_steps.h"
 #include "extension/device/graph_table.h"
 #include "extension/device/plugin.h"
-#include "compile/graph_steps.h"
 
 namespace brink::extension {
 namespace {

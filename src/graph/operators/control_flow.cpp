@@ -6,8 +6,8 @@
 #include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
-#include "ops/movement/reshape.h"
 #include "ops/core/loop_control.h"
+#include "ops/movement/reshape.h"
 
 namespace brink::ops {
 namespace {

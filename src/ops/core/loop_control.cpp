@@ -16,7 +16,8 @@ bool is_true(const Tensor& condition) {
 
 void require_stackable(const Tensor& part, std::span<const int64_t> first_shape) {
   if (std::ranges::equal(part.shape(), first_shape)) return;
-  throw InvalidModel("a loop's output changes from {}{} to {}, so it cannot be stacked", part.type(), first_shape, part);
+  throw InvalidModel("a loop's output changes from {}{} to {}, so it cannot be stacked", part.type(), first_shape,
+                     part);
 }
 
 LoopControl::LoopControl(const Tensor* limit, const Tensor* condition, int64_t largest_input)
@@ -32,7 +33,8 @@ LoopControl::LoopControl(const Tensor* limit, const Tensor* condition, int64_t l
 bool LoopControl::next() {
   if (!is_going_ || ++iteration_ >= limit_) return false;
   if (iteration_ == most_ || (!has_condition_ && limit_ > most_)) {
-    throw Unsupported("a loop is past the limit of {} iterations\n  hint: check its trip count and its condition", most_);
+    throw Unsupported("a loop is past the limit of {} iterations\n  hint: check its trip count and its condition",
+                      most_);
   }
   throw_if_cancelled();
   return true;

@@ -5,8 +5,8 @@
 
 #include "base/errors.h"
 #include "base/wildcard.h"
-#include "graph/operators/control_flow.h"
 #include "compile/sites.h"
+#include "graph/operators/control_flow.h"
 #include "runtime/model_summary.h"
 
 namespace brink {

@@ -9,7 +9,8 @@ namespace brink {
 
 std::string program_text(const Model& model, std::string_view device, const CompileOptions& options) {
   const DeviceChoice choice(device, options);
-  if (choice.is_reference()) throw InvalidArgument("{} has no program: it evaluates the model as it was read", choice.name());
+  if (choice.is_reference())
+    throw InvalidArgument("{} has no program: it evaluates the model as it was read", choice.name());
   std::vector<std::string> unused;
   const Model extended = ExtensionsAccess::for_devices(model, choice, unused);
   return in_file(ModelAccess::path(model), [&] {

@@ -2,14 +2,14 @@
 #include <utility>
 
 #include "brink/placement.h"
-#include "graph/copier.h"
-#include "graph/operators/control_flow.h"
-#include "ops/movement/reshape.h"
-#include "ops/movement/transpose.h"
 #include "compile/compile.h"
 #include "compile/schedule.h"
 #include "compile/simplify_for.h"
 #include "execute/stages/stages.h"
+#include "graph/copier.h"
+#include "graph/operators/control_flow.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/transpose.h"
 #include "runtime/extensions/extensions_access.h"
 #include "runtime/in_file.h"
 #include "runtime/model_access.h"

@@ -9,10 +9,10 @@
 #include "base/numbers.h"
 #include "devices/cpu/cpu_device.h"
 #include "execute/cpu/execution.h"
+#include "graph/copier.h"
 #include "graph/evaluate.h"
 #include "graph/operators/build.h"
 #include "graph/rewrite.h"
-#include "graph/copier.h"
 
 namespace brink::testing {
 namespace {

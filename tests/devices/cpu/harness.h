@@ -1,9 +1,9 @@
 #pragma once
 
+#include "compile/device.h"
 #include "execute/cpu/traits.h"
 #include "graph/builder.h"
 #include "ops/layers/window.h"
-#include "compile/device.h"
 #include "support/tensors.h"
 
 namespace brink::testing {
@@ -37,7 +37,8 @@ class Trial : public Builder {
   void output(ValueId value);
 
   /// On every instruction set, with one thread and with three, for some inferences in a row. Each tensor ends or begins
-  /// at a page that cannot be touched. No step may fall back to the reference. Then once more, compiled with open sizes.
+  /// at a page that cannot be touched. No step may fall back to the reference. Then once more, compiled with open
+  /// sizes.
   ::testing::AssertionResult agrees(double tolerance = 1e-5, int inferences = 1);
   /// After agrees(): the steps on the widest instruction set, as "Conv:winograd_4x4".
   const std::vector<std::string>& steps() const { return steps_; }

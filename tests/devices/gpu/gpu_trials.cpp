@@ -22,7 +22,6 @@ std::unique_ptr<Device> Gpu::device(bool counters) const {
   const auto execution = program->instantiate(std::make_shared<Arena>());
   for (const StepInfo& step : execution->steps()) steps.push_back(step.op + ":" + step.kernel);
 
-
   std::vector<Tensor> arguments = trial.input_values();
   std::vector<const std::byte*> inputs;
   for (const Tensor& input : arguments) inputs.push_back(input.data());

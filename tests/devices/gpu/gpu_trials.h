@@ -1,7 +1,7 @@
 #pragma once
 
-#include "devices/cpu/harness.h"
 #include "compile/device_options.h"
+#include "devices/cpu/harness.h"
 
 namespace brink::testing {
 

@@ -1,5 +1,6 @@
 #include "devices/gpu/lower/lower.h"
 
+#include "compile/graph_steps.h"
 #include "devices/gpu/lower/recipe.h"
 #include "graph/operators/custom.h"
 #include "ops/elementwise/binary.h"
@@ -8,7 +9,6 @@
 #include "ops/indexing/scatter.h"
 #include "ops/movement/concat.h"
 #include "ops/quantized/quantize_linear.h"
-#include "compile/graph_steps.h"
 
 namespace brink::gpu {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "devices/gpu/machine.h"
 #include "compile/device.h"
+#include "devices/gpu/machine.h"
 
 namespace brink::gpu {
 

@@ -1,14 +1,14 @@
 // Integer operators on single elements: arithmetic, tables, and changes of scale.
+#include <cmath>
+#include "base/numbers.h"
+#include "execute/cpu/bind.h"
 #include "execute/cpu/integer/coverage.h"
 #include "execute/cpu/integer/rows.h"
 #include "execute/cpu/integer/scales.h"
-#include "execute/cpu/bind.h"
-#include "ops/quantized/quantized.h"
 #include "ops/movement/reshape.h"
 #include "ops/quantized/lookup.h"
 #include "ops/quantized/quantize_linear.h"
-#include <cmath>
-#include "base/numbers.h"
+#include "ops/quantized/quantized.h"
 
 namespace brink::cpu {
 namespace {
@@ -19,13 +19,15 @@ int64_t in_bytes(const View& view, int64_t elements) { return elements * static_
 void emit_unary(CpuBinder& binder, const Step& step, const Label& name, RowKernel kernel, Address table = {}) {
   const Order order = binder.view(step.input(0)).order();
   const View x = binder.view(step.input(0), order, Packing::rows);
-  emit_rows(binder, binder.tuned(name), x, binder.output(step.result(), order, Packing::rows), std::move(kernel), table);
+  emit_rows(binder, binder.tuned(name), x, binder.output(step.result(), order, Packing::rows), std::move(kernel),
+            table);
 }
 
 void emit_requantize(CpuBinder& binder, const Step& step, kernels::Levels from, kernels::Rounding to) {
-  emit_unary(
-      binder, step, to.type == ElementType::f32 ? "dequantize" : "requantize",
-      [=, isa = binder.isa()](const Frame&, const kernels::RowPairs& data) { kernels::requantize(isa, data, from, to); });
+  emit_unary(binder, step, to.type == ElementType::f32 ? "dequantize" : "requantize",
+             [=, isa = binder.isa()](const Frame&, const kernels::RowPairs& data) {
+               kernels::requantize(isa, data, from, to);
+             });
 }
 
 void emit_integer_arithmetic(CpuBinder& binder, const Step& step, const ops::Quantized& op) {
@@ -40,19 +42,20 @@ void emit_integer_arithmetic(CpuBinder& binder, const Step& step, const ops::Qua
                                        .output_step = in_bytes(y, planes.rows.steps[2]),
                                        .rounding = rounding_of(op)};
   const int64_t parts = binder.tasks_for(y.size() / 3);
-  binder.emit(binder.tuned("integer_elementwise"), {a.address, b.address, y.address}, [=, isa = binder.isa()](const Frame& frame) {
-    frame.pool.run(parts, [&](int64_t part, int) {
-      planes.for_part(part, parts, [&](const Offsets& at, int64_t rows, int64_t length) {
-        kernels::IntegerBinary call = problem;
-        call.a.data = frame.at<std::byte>(a.at(at[0]));
-        call.b.data = frame.at<std::byte>(b.at(at[1]));
-        call.output = frame.at<std::byte>(y.at(at[2]));
-        call.rows = rows;
-        call.length = length;
-        kernels::integer_binary(isa, call);
-      });
-    });
-  });
+  binder.emit(binder.tuned("integer_elementwise"), {a.address, b.address, y.address},
+              [=, isa = binder.isa()](const Frame& frame) {
+                frame.pool.run(parts, [&](int64_t part, int) {
+                  planes.for_part(part, parts, [&](const Offsets& at, int64_t rows, int64_t length) {
+                    kernels::IntegerBinary call = problem;
+                    call.a.data = frame.at<std::byte>(a.at(at[0]));
+                    call.b.data = frame.at<std::byte>(b.at(at[1]));
+                    call.output = frame.at<std::byte>(y.at(at[2]));
+                    call.rows = rows;
+                    call.length = length;
+                    kernels::integer_binary(isa, call);
+                  });
+                });
+              });
 }
 
 /// A QuantizeLinear or DequantizeLinear with one scale.
@@ -78,19 +81,21 @@ bool bind_conversion(CpuBinder& binder, const Step& step, ElementType from, Elem
 
 }  // namespace
 
-void emit_rows(CpuBinder& binder, const Label& name, const View& from, const View& to, RowKernel kernel, Address table) {
+void emit_rows(CpuBinder& binder, const Label& name, const View& from, const View& to, RowKernel kernel,
+               Address table) {
   Loops loops = merged(loops_over({&from, &to}, to.order()));
   if (!loops.empty() && (loops.back().steps[0] != 1 || loops.back().steps[1] != 1)) loops.emplace_back();
   const int64_t parts = binder.tasks_for(to.size() / 6);
   binder.emit(name, {from.address, to.address, table},
-         [=, planes = Planes(std::move(loops)), kernel = std::move(kernel)](const Frame& frame) {
-           frame.pool.run(parts, [&](int64_t part, int) {
-             planes.for_part(part, parts, [&](const Offsets& at, int64_t rows, int64_t length) {
-               kernel(frame, {frame.at<std::byte>(from.at(at[0])), in_bytes(from, planes.rows.steps[0]),
-                              frame.at<std::byte>(to.at(at[1])), in_bytes(to, planes.rows.steps[1]), rows, length});
-             });
-           });
-         });
+              [=, planes = Planes(std::move(loops)), kernel = std::move(kernel)](const Frame& frame) {
+                frame.pool.run(parts, [&](int64_t part, int) {
+                  planes.for_part(part, parts, [&](const Offsets& at, int64_t rows, int64_t length) {
+                    kernel(frame,
+                           {frame.at<std::byte>(from.at(at[0])), in_bytes(from, planes.rows.steps[0]),
+                            frame.at<std::byte>(to.at(at[1])), in_bytes(to, planes.rows.steps[1]), rows, length});
+                  });
+                });
+              });
 }
 
 bool bind_integer_elementwise(CpuBinder& binder, const Step& step) {

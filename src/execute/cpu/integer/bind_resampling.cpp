@@ -82,14 +82,14 @@ void emit_integer_resize(CpuBinder& binder, const Node& node, const ops::Resize&
   const int64_t line_floats = width * pictures.x.shape[1] + kernels::lanes(binder.isa());
   const Address scratch = binder.scratch(line_floats * binder.threads()).address;
   const auto kernel = [=, isa = binder.isa()](const Frame& frame, const kernels::IntegerImages& images, Range lines,
-                                         int thread) {
+                                              int thread) {
     kernels::integer_resize(isa, images, width, {down.starts, down.taps.data()}, {across.starts, across.taps.data()},
                             lines, frame.at(scratch) + thread * line_floats);
   };
   // Any line may read any other.
   const int64_t height = rank == 4 ? pictures.x.shape[2] : 1;
-  pictures.emit(binder, "integer_resize", {.input = height, .output = down.size(), .kernel = height, .stride = 0}, kernel,
-                scratch);
+  pictures.emit(binder, "integer_resize", {.input = height, .output = down.size(), .kernel = height, .stride = 0},
+                kernel, scratch);
 }
 
 /// Whether a kernel takes this operator on bare integers.

@@ -1,13 +1,13 @@
 #include "execute/cpu/integer/coverage.h"
 
-#include "execute/cpu/integer/scales.h"
 #include "execute/cpu/bind.h"
+#include "execute/cpu/integer/scales.h"
 #include "execute/cpu/resize_pass.h"
-#include "ops/quantized/quantized.h"
 #include "ops/layers/conv.h"
 #include "ops/layers/matmul.h"
 #include "ops/layers/pool.h"
 #include "ops/movement/reshape.h"
+#include "ops/quantized/quantized.h"
 #include "ops/reduction/reduce.h"
 
 namespace brink::cpu {
@@ -28,7 +28,8 @@ struct Wrapped {
 };
 
 bool is_column_bias(const Shape& bias, const Dim& columns) {
-  return bias.is_ranked() && (bias.element_count() == 1 || (bias.element_count() == columns && bias.dims().back() == columns));
+  return bias.is_ranked() &&
+         (bias.element_count() == 1 || (bias.element_count() == columns && bias.dims().back() == columns));
 }
 
 bool has_product_kernel(const Wrapped& w) {
@@ -83,7 +84,8 @@ bool has_integer_kernel(FactTable facts, const Node& node) {
   const Wrapped w{facts, node, *op};
   const bool can_write = kernels::is_levels(op->to) || op->to == ElementType::f32;
   if (!w.is_activation(0)) return false;
-  if (is_product(op->op)) return (can_write || op->to == ElementType::i32) && !facts.is_empty(node.outputs[0]) && has_product_kernel(w);
+  if (is_product(op->op))
+    return (can_write || op->to == ElementType::i32) && !facts.is_empty(node.outputs[0]) && has_product_kernel(w);
   if (!can_write || w.is_empty(0)) return false;
 
   if (const auto arithmetic = arithmetic_of(op->op))

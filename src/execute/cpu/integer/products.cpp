@@ -99,12 +99,13 @@ kernels::Summation IntegerProduct::summation(int64_t words) const {
   return {per_word(), words, op_->to == ElementType::i32 ? INT32_MAX : safe_words, !kernels::is_byte(weight_type_)};
 }
 
-View IntegerProduct::staged(CpuBinder& binder, const View& input, const Ints& shape, const Ints& before, const Order& order,
-                            int64_t run, Packing packing) const {
+View IntegerProduct::staged(CpuBinder& binder, const View& input, const Ints& shape, const Ints& before,
+                            const Order& order, int64_t run, Packing packing) const {
   const ElementType type = word_type();
   if (input.type == type && shape == input.shape && run % per_word() == 0) return binder.packed(input, order, packing);
   // A word that is not full reads past its run.
-  const View padded = View::dense(binder.temporary(type, {product(shape) + per_word()}, {0}).address, type, shape, order);
+  const View padded =
+      View::dense(binder.temporary(type, {product(shape) + per_word()}, {0}).address, type, shape, order);
   View middle = input;
   if (input.type != type) {
     middle = padded;
@@ -112,7 +113,9 @@ View IntegerProduct::staged(CpuBinder& binder, const View& input, const Ints& sh
   }
   if (input.type != type && input.size() > 0) {
     emit_rows(binder, "", binder.packed(input, order, Packing::rows), middle,
-              [from = input.type, type, isa = binder.isa()](const Frame&, const kernels::RowPairs& data) { kernels::retype(isa, data, from, type); });
+              [from = input.type, type, isa = binder.isa()](const Frame&, const kernels::RowPairs& data) {
+                kernels::retype(isa, data, from, type);
+              });
   }
   copy_with_padding(binder, middle, padded, before, binder.filled(type, {}, word_zero_point()));
   return padded;
@@ -140,32 +143,42 @@ PackJob IntegerProduct::packing_of(Matrices matrices, kernels::PackedFor kernel)
     for (int64_t i = 0; i < count; ++i) {
       const Offsets at = offsets_at(m.loops, i);
       columns.fill(*op, at[1], m.bias, bias);
-      kernels::pack_integers(isa, sum,
-                             {weights + at[0] * static_cast<int64_t>(size_of(m.source.type)), m.source.type, m.offsets, m.columns,
-                              m.column_step, zero_point, columns.zero_points.data(), columns.multipliers.data(), columns.biases.data()},
-                             kernel, reinterpret_cast<std::int32_t*>(target) + i * size);
+      kernels::pack_integers(
+          isa, sum,
+          {weights + at[0] * static_cast<int64_t>(size_of(m.source.type)), m.source.type, m.offsets, m.columns,
+           m.column_step, zero_point, columns.zero_points.data(), columns.multipliers.data(), columns.biases.data()},
+          kernel, reinterpret_cast<std::int32_t*>(target) + i * size);
     }
   };
   return job;
 }
 
 Tensor IntegerProduct::pack(Preparer& preparer, Matrices matrices, kernels::PackedFor kernel) const {
-  const std::string form = format("integers {} {} {} {} {} {} {}", static_cast<int>(kernel), isa_, per_word(), summation(0).words_in_run,
-                                  word_zero_point(), scales_key(*op_), form_of(matrices));
+  const std::string form = format("integers {} {} {} {} {} {} {}", static_cast<int>(kernel), isa_, per_word(),
+                                  summation(0).words_in_run, word_zero_point(), scales_key(*op_), form_of(matrices));
   return preparer.pack(packing_of(std::move(matrices), kernel), form);
 }
 
-Tensor IntegerProduct::pack_winograd(Preparer& preparer, const View& weights, const View& bias, const kernels::Winograd& problem) const {
+Tensor IntegerProduct::pack_winograd(Preparer& preparer, const View& weights, const View& bias,
+                                     const kernels::Winograd& problem) const {
   const int64_t count = problem.output_channels;
   const int64_t size = kernels::Panels(isa_, count).padded_columns() * kernels::point_summation(problem).packed_rows();
   const auto pack = [&](const std::byte* levels, const std::byte* biases, std::byte* target) {
     Columns columns(count);
     columns.fill(*op_, 0, bias, biases);
-    const kernels::UnpackedIntegers direct{levels, weights.type, {}, count, 9 * problem.input_channels, 0, columns.zero_points.data(),
-                                           columns.multipliers.data(), columns.biases.data()};
+    const kernels::UnpackedIntegers direct{levels,
+                                           weights.type,
+                                           {},
+                                           count,
+                                           9 * problem.input_channels,
+                                           0,
+                                           columns.zero_points.data(),
+                                           columns.multipliers.data(),
+                                           columns.biases.data()};
     kernels::integer_winograd_weights(isa_, problem, direct, reinterpret_cast<std::int32_t*>(target));
   };
-  return preparer.pack({weights.address, bias.address, ElementType::i32, size * problem.points(), pack}, "integer winograd " + scales_key(*op_));
+  return preparer.pack({weights.address, bias.address, ElementType::i32, size * problem.points(), pack},
+                       "integer winograd " + scales_key(*op_));
 }
 
 void IntegerProduct::multiply(CpuBinder& binder, const Label& kernel, Product product, int64_t run) const {
@@ -174,7 +187,8 @@ void IntegerProduct::multiply(CpuBinder& binder, const Label& kernel, Product pr
   const auto input_bytes = static_cast<int64_t>(size_of(word_type()));
   OffsetTable words;
   for (int64_t first = 0; first < std::ssize(product.offsets); first += run) {
-    for (int64_t term = first; term < first + run; term += per_word()) words.push_back(table_offset(product.offsets[term] * input_bytes));
+    for (int64_t term = first; term < first + run; term += per_word())
+      words.push_back(table_offset(product.offsets[term] * input_bytes));
   }
   product.offsets = std::move(words);
   const kernels::Summation sum = summation(std::ssize(product.offsets));
@@ -187,24 +201,25 @@ void IntegerProduct::multiply(CpuBinder& binder, const Label& kernel, Product pr
   const ProductSchedule schedule(binder, std::move(product.loops), product.columns, by_taps_ ? 1 : panels.count(),
                                  (sum.packed_rows() + 4) * panels.padded_columns() / kernels::lanes(isa_) / 2);
   const Addresses touched{product.input, product.weights, product.output};
-  binder.emit(name(kernel), touched, [=, p = std::move(product), rounding = rounding(), isa = isa_](const Frame& frame) {
-    const Loop& row = schedule.row;
-    const Loop& line = schedule.line;
-    schedule.run(frame.pool, [&](const Offsets& at, Range rows, Range some_panels, int) {
-      const kernels::IntegerGemm gemm{
-          .input = {frame.at<std::byte>(p.input) + at[kInput], row.steps[kInput], line.steps[kInput]},
-          .offsets = p.offsets.data(),
-          .run = word_run,
-          .summation = sum,
-          .weights = frame.at<std::int32_t>(p.weights) + at[kWeights],
-          .columns = p.columns,
-          .output = {frame.at<std::byte>(p.output) + at[kOutput], row.steps[kOutput], line.steps[kOutput]},
-          .width = row.size,
-          .rounding = rounding};
-      p.depthwise ? kernels::integer_depthwise_taps(isa, gemm, rows)
-                  : kernels::integer_gemm(isa, gemm, rows, some_panels);
-    });
-  });
+  binder.emit(name(kernel), touched,
+              [=, p = std::move(product), rounding = rounding(), isa = isa_](const Frame& frame) {
+                const Loop& row = schedule.row;
+                const Loop& line = schedule.line;
+                schedule.run(frame.pool, [&](const Offsets& at, Range rows, Range some_panels, int) {
+                  const kernels::IntegerGemm gemm{
+                      .input = {frame.at<std::byte>(p.input) + at[kInput], row.steps[kInput], line.steps[kInput]},
+                      .offsets = p.offsets.data(),
+                      .run = word_run,
+                      .summation = sum,
+                      .weights = frame.at<std::int32_t>(p.weights) + at[kWeights],
+                      .columns = p.columns,
+                      .output = {frame.at<std::byte>(p.output) + at[kOutput], row.steps[kOutput], line.steps[kOutput]},
+                      .width = row.size,
+                      .rounding = rounding};
+                  p.depthwise ? kernels::integer_depthwise_taps(isa, gemm, rows)
+                              : kernels::integer_gemm(isa, gemm, rows, some_panels);
+                });
+              });
 }
 
 namespace {
@@ -212,7 +227,8 @@ namespace {
 /// Its vectors must be full, so a few channels take narrower ones.
 IntegerProduct for_image_kernel(const Convolution& conv) {
   const kernels::Isa isa = conv.integer->isa();
-  const bool is_too_wide = kernels::without_byte_dot(isa) == kernels::Isa::avx512 && conv.groups < kernels::lanes(kernels::Isa::avx512);
+  const bool is_too_wide =
+      kernels::without_byte_dot(isa) == kernels::Isa::avx512 && conv.groups < kernels::lanes(kernels::Isa::avx512);
   return conv.integer->with_full_words(is_too_wide ? kernels::Isa::avx2 : isa);
 }
 
@@ -222,7 +238,8 @@ Matrices image_matrix(const Convolution& conv, int64_t per_word) {
   OffsetTable slots;
   for (int64_t top = 0; top < side; top += per_word) {
     for (int64_t x = 0; x < side; ++x) {
-      for (int64_t y = top; y < top + per_word; ++y) slots.push_back(y < side ? table_offset(y * side + x) : kEmptySlot);
+      for (int64_t y = top; y < top + per_word; ++y)
+        slots.push_back(y < side ? table_offset(y * side + x) : kEmptySlot);
     }
   }
   return depthwise_matrix(conv, std::move(slots));
@@ -231,7 +248,8 @@ Matrices image_matrix(const Convolution& conv, int64_t per_word) {
 }  // namespace
 
 bool has_integer_image_kernel(const Convolution& conv, const kernels::Window2d& window) {
-  return kernels::is_byte(conv.input.type) && kernels::is_byte(conv.weights.type) && kernels::is_byte(conv.output.type) &&
+  return kernels::is_byte(conv.input.type) && kernels::is_byte(conv.weights.type) &&
+         kernels::is_byte(conv.output.type) &&
          kernels::has_integer_depthwise_image_kernel(for_image_kernel(conv).isa(), window, conv.groups);
 }
 
@@ -250,8 +268,10 @@ void emit_integer_image(CpuBinder& binder, const Convolution& conv, const kernel
       .channels = conv.groups,
       .summation = integer.summation(ceil_div(side, integer.per_word()) * side),
       .rounding = integer.rounding()};
-  const Address weights = binder.prepared() != nullptr ? binder.weights(binder.prepared()->depthwise_image)
-      : binder.pack_in_each_run(integer.packing_of(image_matrix(conv, integer.per_word()), kernels::PackedFor::depthwise_image));
+  const Address weights = binder.prepared() != nullptr
+                              ? binder.weights(binder.prepared()->depthwise_image)
+                              : binder.pack_in_each_run(integer.packing_of(image_matrix(conv, integer.per_word()),
+                                                                           kernels::PackedFor::depthwise_image));
   View input = binder.packed(conv.input, channels_last(4), Packing::rows);
   // One line of padding stands for any line, so pixels must be close together and go forwards.
   if (input.strides[3] < 0 || input.strides[3] > 4 * conv.groups)
@@ -268,7 +288,8 @@ void emit_integer_image(CpuBinder& binder, const Convolution& conv, const kernel
     kernels::integer_depthwise_image(isa, call, lines);
   };
   binder.emit_lines(integer.name(Label("depthwise_", side, "x", side)), {input, conv.output, window.y, 1, run},
-               {weights, padding}, conv.output.size() * (problem.summation.words + 4) / kernels::lanes(binder.isa()));
+                    {weights, padding},
+                    conv.output.size() * (problem.summation.words + 4) / kernels::lanes(binder.isa()));
 }
 
 }  // namespace brink::cpu

@@ -19,8 +19,8 @@ class IntegerProduct {
 
   /// The input in the type that the words hold, at the offset `before` in a view of that shape, with the zero point
   /// around it. `packing` is what keeps the inputs of a run side by side.
-  View staged(CpuBinder& binder, const View& input, const Ints& shape, const Ints& before, const Order& order, int64_t run,
-              Packing packing) const;
+  View staged(CpuBinder& binder, const View& input, const Ints& shape, const Ints& before, const Order& order,
+              int64_t run, Packing packing) const;
   /// The matrices with the slots of their words for offsets.
   Matrices in_words(Matrices matrices, int64_t run) const;
   /// As multiply_by_matrices(), on the staged input.
@@ -37,7 +37,8 @@ class IntegerProduct {
   /// The offsets of `matrices` are the slots of the words.
   PackJob packing_of(Matrices matrices, kernels::PackedFor kernel) const;
   Tensor pack(Preparer& preparer, Matrices matrices, kernels::PackedFor kernel) const;
-  Tensor pack_winograd(Preparer& preparer, const View& weights, const View& bias, const kernels::Winograd& problem) const;
+  Tensor pack_winograd(Preparer& preparer, const View& weights, const View& bias,
+                       const kernels::Winograd& problem) const;
   /// The kernel's name in the counters.
   Label name(const Label& kernel) const;
 
