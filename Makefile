@@ -85,18 +85,18 @@ test-real-models: provider
 test-threads:
 	$(call setup,build test)
 	$(call configure,build-threads) -DBRINK_BUILD_TESTS=ON -DBRINK_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug
-	cmake --build build-threads -j $(JOBS) --target runtime_test
-	$(in_venv) scripts/test_threads.sh $(CURDIR)/build-threads/bin/runtime_test
+	cmake --build build-threads -j $(JOBS) --target api_test
+	$(in_venv) scripts/test_threads.sh $(CURDIR)/build-threads/bin/api_test
 
 sanitized:
 	$(call setup,build test sanitizers)
 	$(call configure,build-sanitized) -DCMAKE_CXX_COMPILER=clang++-19 -DBRINK_BUILD_TESTS=ON -DBRINK_FUZZ=ON
-	cmake --build build-sanitized -j $(JOBS) --target fuzzer fuzz_test runtime_test
+	cmake --build build-sanitized -j $(JOBS) --target fuzzer fuzz_test api_test
 
 # AddressSanitizer holds on to freed memory, and the second test left out would take a minute.
 test-sanitized: export GTEST_FILTER = -Memory.*:StreamProperty.*Reference
 test-sanitized: sanitized
-	$(in_venv) ctest --test-dir build-sanitized -j $(JOBS) --output-on-failure --no-tests=error -R 'fuzz|runtime'
+	$(in_venv) ctest --test-dir build-sanitized -j $(JOBS) --output-on-failure --no-tests=error -R 'fuzz|api'
 
 build-sanitized/seeds: | sanitized
 	$(MAKE) test-peers ARGS="-m 'not (install or real_models)' --basetemp=$@.partial $(addprefix tests/python/,$(seed_tests))"

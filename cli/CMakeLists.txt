@@ -6,7 +6,7 @@ list(TRANSFORM data_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 add_library(brink_data_files STATIC ${data_files})
 brink_compile_by_folder(brink_data_files)
 target_include_directories(brink_data_files PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(brink_data_files PUBLIC brink_runtime brink_sndfile
+target_link_libraries(brink_data_files PUBLIC brink_api brink_sndfile
                                        PRIVATE brink_exif brink_gif brink_jpeg brink_png brink_stb brink_z brink_zip)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the concurrent tests of a runtime_test that was built with ThreadSanitizer.
+# Runs the concurrent tests of an api_test that was built with ThreadSanitizer.
 set -euo pipefail
 cd "$(dirname "$0")/../tests"
 

@@ -9,7 +9,7 @@ target_include_directories(brink_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}
 target_link_libraries(brink_test_support PUBLIC brink_graph GTest::gtest)
 
 # Everything under tests/LAYER becomes the program LAYER_test.
-foreach(layer base kernels graph ops offload formats transform execute compile calibration extension devices runtime analysis)
+foreach(layer base kernels graph ops offload formats transform execute compile calibration extension devices api analysis)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(${layer}_test ${sources})
@@ -22,7 +22,7 @@ foreach(layer base kernels graph ops offload formats transform execute compile c
     add_test(NAME ${layer} COMMAND ${layer}_test WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   endif()
 endforeach()
-target_sources(ops_test PRIVATE runtime/allocations.cpp)
+target_sources(ops_test PRIVATE api/allocations.cpp)
 
 # PoCL takes seconds to build each kernel that uses local memory, so it gets only the products among those.
 set_tests_properties(devices PROPERTIES ENVIRONMENT GTEST_FILTER=-Gpu.*/tiled)
@@ -36,17 +36,17 @@ add_executable(no_driver_test no_driver/no_driver_test.cpp ${PROJECT_SOURCE_DIR}
 target_link_libraries(no_driver_test PRIVATE brink_devices brink_test_support GTest::gtest_main)
 add_test(NAME gpu_without_a_driver COMMAND no_driver_test)
 
-set_source_files_properties(runtime/operators/operator_table_test.cpp runtime/node_tests/node_tests.cpp PROPERTIES
+set_source_files_properties(api/operators/operator_table_test.cpp api/node_tests/node_tests.cpp PROPERTIES
   COMPILE_DEFINITIONS BRINK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # It needs a model from outside the repository, so `make test-real-models` runs it and ctest does not.
-add_executable(real_models_test real_models/allocations_test.cpp runtime/allocations.cpp)
-target_link_libraries(real_models_test PRIVATE brink_runtime brink_test_support GTest::gtest_main)
+add_executable(real_models_test real_models/allocations_test.cpp api/allocations.cpp)
+target_link_libraries(real_models_test PRIVATE brink_api brink_test_support GTest::gtest_main)
 
 # The fuzzer's targets are in every build of the tests, which replay the inputs that once made them fail.
-add_library(brink_fuzz_targets OBJECT fuzz/data_targets.cpp fuzz/model_target.cpp fuzz/targets.cpp runtime/allocations.cpp)
+add_library(brink_fuzz_targets OBJECT fuzz/data_targets.cpp fuzz/model_target.cpp fuzz/targets.cpp api/allocations.cpp)
 target_include_directories(brink_fuzz_targets PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(brink_fuzz_targets PUBLIC brink_runtime brink_data_files)
+target_link_libraries(brink_fuzz_targets PUBLIC brink_api brink_data_files)
 add_executable(fuzz_test fuzz/replay_test.cpp)
 target_link_libraries(fuzz_test PRIVATE brink_fuzz_targets GTest::gtest_main)
 add_test(NAME fuzz COMMAND fuzz_test WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

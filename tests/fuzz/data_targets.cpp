@@ -1,3 +1,4 @@
+#include "api/model_access.h"
 #include "brink/model.h"
 #include "data/npy.h"
 #include "data/npz.h"
@@ -6,7 +7,6 @@
 #include "extension/simplegpu/layer.h"
 #include "fuzz/targets.h"
 #include "graph/operators/build.h"
-#include "runtime/model_access.h"
 
 namespace brink::fuzz {
 namespace {

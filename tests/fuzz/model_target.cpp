@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "api/ports.h"
 #include "base/errors.h"
 #include "brink/model.h"
 #include "fuzz/targets.h"
-#include "runtime/ports.h"
 
 namespace brink::fuzz {
 namespace {

@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "api/allocations.h"
 #include "base/errors.h"
 #include "base/files/steady_reading.h"
-#include "runtime/allocations.h"
 
 namespace brink::fuzz {
 namespace {

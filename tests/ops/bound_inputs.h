@@ -1,9 +1,9 @@
 #pragma once
 
+#include "api/allocations.h"
 #include "base/block_pool.h"
 #include "base/numbers.h"
 #include "ops/core/op.h"
-#include "runtime/allocations.h"
 
 namespace brink::testing {
 

@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "runtime/warm_allocations.h"
+#include "api/warm_allocations.h"
 
 namespace brink::testing {
 namespace {

@@ -10,8 +10,8 @@
 
 #include "analysis/benchmark/roofline.h"
 #include "analysis/benchmark/step_sample.h"
+#include "api/compiled_model_access.h"
 #include "base/latencies.h"
-#include "runtime/compiled_model_access.h"
 
 namespace brink {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "analysis/check/dump.h"
 #include "analysis/check/inquiry.h"
+#include "api/model_access.h"
 #include "base/numbers.h"
 #include "extension/operators/catalog.h"
-#include "runtime/model_access.h"
 
 namespace brink {
 namespace {

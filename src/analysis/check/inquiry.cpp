@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/in_file.h"
-#include "runtime/model_access.h"
+#include "api/in_file.h"
+#include "api/model_access.h"
 
 namespace brink::checking {
 namespace {

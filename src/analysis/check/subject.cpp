@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "api/model_access.h"
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "devices/reference/reference.h"
-#include "runtime/model_access.h"
 
+#include "api/request_access.h"
 #include "compile/graph_steps.h"
-#include "runtime/request_access.h"
 
 namespace brink::checking {
 namespace {

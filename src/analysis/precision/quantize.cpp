@@ -5,13 +5,13 @@
 #include <cmath>
 
 #include "analysis/precision/measure.h"
+#include "api/in_file.h"
+#include "api/model_access.h"
+#include "api/placement/device_choice.h"
+#include "api/unsupported.h"
 #include "calibration/calibrate.h"
 #include "calibration/target.h"
 #include "devices/cpu/cpu_device.h"
-#include "runtime/in_file.h"
-#include "runtime/model_access.h"
-#include "runtime/placement/device_choice.h"
-#include "runtime/unsupported.h"
 #include "transform/integer/integer.h"
 #include "transform/prepare/preprocess.h"
 #include "transform/quantize/unrounded.h"

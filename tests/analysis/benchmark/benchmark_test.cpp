@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "analysis/report/escaping.h"
+#include "api/models.h"
 #include "base/text.h"
 #include "ops/indexing/gather.h"
-#include "runtime/models.h"
 
 namespace brink::testing {
 namespace {

@@ -1,7 +1,7 @@
 #include <iostream>
 
+#include "api/models.h"
 #include "ops/elementwise/unary.h"
-#include "runtime/models.h"
 
 namespace brink::testing {
 namespace {

@@ -1,5 +1,5 @@
+#include "api/models.h"
 #include "ops/layers/matmul.h"
-#include "runtime/models.h"
 
 namespace brink::testing {
 namespace {

@@ -28,5 +28,5 @@ def test_the_gpu_layer(brink):
 
 
 def test_the_operator_of_the_program_is_the_one_that_is_tested():
-    program = (ROOT / "tests/runtime/extensions/extensions_test.cpp").read_text()
+    program = (ROOT / "tests/api/extensions/extensions_test.cpp").read_text()
     assert " ".join(blocks("add-an-operator.md", "cpp")[1].split()) in " ".join(program.split())

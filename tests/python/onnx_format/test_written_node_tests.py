@@ -29,7 +29,7 @@ def test_node_tests_survive_the_writer(tmp_path):
     compared, failures, written = 0, [], tmp_path / "written.onnx"
     for folder in node_tests(ROOT / "build/onnx-node-tests"):
         model = folder / "model.onnx"
-        # runtime_test sees to it that brink refuses no more than it should.
+        # api_test sees to it that brink refuses no more than it should.
         try:
             brink.convert(model, written)
         except brink.UnsupportedError:

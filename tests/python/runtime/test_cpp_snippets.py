@@ -5,11 +5,11 @@ import pytest
 from support import ROOT
 
 PROGRAMS = {
-    "offload.md": "runtime/offload/offload_test.cpp",
-    "cpp-api.md": "runtime/manual_test.cpp",
+    "offload.md": "api/offload/offload_test.cpp",
+    "cpp-api.md": "api/manual_test.cpp",
     "profiling.md": "analysis/benchmark/benchmark_test.cpp",
-    "state.md": "runtime/manual_test.cpp",
-    "streaming.md": "runtime/manual_test.cpp",
+    "state.md": "api/manual_test.cpp",
+    "streaming.md": "api/manual_test.cpp",
 }
 
 

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "api/compiled_model_impl.h"
+
+namespace brink {
+
+/// What the layers above the runtime may see of a compiled model.
+struct CompiledModelAccess {
+  static const std::string& path(const CompiledModel& model) { return model.impl_->path; }
+  static bool has_counters(const CompiledModel& model) { return model.impl_->source_flow.has_value(); }
+  static const std::vector<Target>& targets(const CompiledModel& model) {
+    return model.impl_->devices.placement.targets;
+  }
+};
+
+}  // namespace brink

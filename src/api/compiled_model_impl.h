@@ -1,0 +1,23 @@
+#pragma once
+
+#include "api/placement/device_choice.h"
+#include "api/ports.h"
+#include "brink/compiled_model.h"
+#include "execute/counters/source_flow.h"
+#include "execute/executable.h"
+
+namespace brink {
+
+struct CompiledModel::Impl {
+  std::string path;
+  std::string device_name;
+  Ports ports;
+  std::vector<State> states;
+  /// Nothing unless counters were asked for.
+  std::optional<SourceFlow> source_flow = {};
+  std::vector<std::string> notices = {};
+  DeviceSet devices = {};
+  std::unique_ptr<Executable> executable = {};
+};
+
+}  // namespace brink
