@@ -66,7 +66,9 @@ void BlockPool::stock_up() {
   if (!std::exchange(ran_short_, false)) return;
   for (std::size_t index = kSmallestClass; index < kClasses; ++index) {
     Class& sized = classes_[index];
-    const std::size_t wanted = (sized.made + 1) / 2 + (index <= kLargestUsualClass ? 8 : 0);
+    const std::size_t wanted = (sized.made + 1) / 2 + (index <= kLargestUsualClass    ? 8
+                                                       : classes_[index - 1].made > 0 ? 1
+                                                                                      : 0);
     while (sized.spare_count < wanted) keep(make(std::size_t{1} << index));
   }
 }

@@ -12,6 +12,13 @@
 
 #include "base/block_pool.h"
 
+// Copying all the inline room, used or not, is what makes a copy quick.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 namespace brink {
 
 /// A std::vector that holds up to kInline elements within itself, and more in a block of the BlockPool. Shapes and
@@ -253,3 +260,5 @@ class SmallVector {
 };
 
 }  // namespace brink
+
+#pragma GCC diagnostic pop

@@ -100,9 +100,9 @@ ValueInfo value_info(const Graph& graph, ValueId value, WeightTable& weights) {
 
 Block lower_block(Graph graph, const Device& device, std::vector<bool> size_inputs, bool computes_masks,
                   WeightTable& weights) {
-  graph = device.legalize(std::move(graph));
   size_inputs.resize(graph.inputs().size());
   add_awaited_inputs(graph, size_inputs);
+  graph = device.legalize(std::move(graph));
   const Fusion fusion = device.fusion();
 
   Block block{.values = std::vector<ValueInfo>(graph.value_count()),

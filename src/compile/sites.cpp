@@ -55,7 +55,11 @@ class SiteChooser {
   Site site_of(const Node& node) const {
     if (const auto* opaque = node.op.as<ops::Opaque>()) return {Site::Kind::refused, 0, opaque->reason};
     if (!ops::bodies_of(node.op).empty()) return {Site::Kind::host, 0, "control flow runs on the host"};
-    if (node.op.is<ops::Assertion>()) return {Site::Kind::host, 0, "assertions run on the host"};
+    if (node.op.is<ops::Assertion>()) {
+      // Binding checks one on sizes, and it costs nothing afterwards.
+      const bool is_bound = flow_->basis(node.inputs[1]) == Basis::sizes && placement_->targets[0].device->is_host();
+      return is_bound ? Site{} : Site{Site::Kind::host, 0, "assertions run on the host"};
+    }
     const auto pinned = pinned_target(node, *placement_);
     Site site = pinned ? pinned_site(node, *pinned) : first_site(node);
     if (const auto* custom = node.op.as<ops::Custom>();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/operators/control_flow.h"
+#include "ops/elementwise/assertion.h"
 #include "ops/movement/shape_of.h"
 #include "ops/quantized/quantize_linear.h"
 
@@ -60,8 +61,8 @@ bool SizeFlow::reads(const Node& node, Basis basis) const {
 
 bool SizeFlow::waits_for(const Node& node, size_t input) const {
   const ValueId value = node.inputs[input];
-  return value && node.op.is_size_input(input) && basis(value) != Basis::sizes && graph_->constant(value) == nullptr &&
-         !are_static(*graph_, node.outputs);
+  return value && node.op.is_size_input(input) && !node.op.is<ops::Assertion>() && basis(value) != Basis::sizes &&
+         graph_->constant(value) == nullptr && !are_static(*graph_, node.outputs);
 }
 
 bool SizeFlow::waits(const Node& node) const {

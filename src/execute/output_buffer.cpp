@@ -28,7 +28,7 @@ void OutputBuffer::Side::fit(ElementType type, std::span<const int64_t> shape) {
     release(tensor);
     release(block);
     block = Tensor(type, {has_room ? count + count / 4 : count});
-  } else if (std::ranges::equal(shape, tensor.shape())) {
+  } else if (tensor && std::ranges::equal(shape, tensor.shape())) {
     return;
   }
   wrap_again(tensor, block, shape);
@@ -47,6 +47,7 @@ Tensor& OutputBuffer::copy_of(const Tensor& source) {
 }
 
 void wrap_again(Tensor& tensor, const Tensor& block, std::span<const int64_t> shape) {
+  release(tensor);
   // The tensor is not const, and is assigned anew at once.
   std::vector<int64_t> sizes = std::move(const_cast<std::vector<int64_t>&>(tensor.shape()));
   sizes.assign(shape.begin(), shape.end());

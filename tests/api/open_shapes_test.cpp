@@ -8,6 +8,7 @@
 #include "ops/layers/normalization.h"
 #include "ops/layers/pool.h"
 #include "ops/layers/recurrent.h"
+#include "ops/movement/reshape.h"
 #include "ops/movement/slice.h"
 #include "ops/reduction/softmax.h"
 #include "ops/vision/resize.h"
@@ -21,7 +22,7 @@ using Feed = std::vector<Tensor>;
 
 constexpr int64_t kHeads = 4;
 constexpr int64_t kHeadSize = 8;
-constexpr int64_t kWidth = kHeads * kHeadSize;
+constexpr int64_t kModelWidth = kHeads * kHeadSize;
 constexpr size_t kDecoderLayers = 2;
 
 /// With the size arithmetic, causal mask and cache of an exported language model.
@@ -30,7 +31,7 @@ Graph cached_decoder() {
   Builder b(graph);
   Random random(1);
   const auto dense = [&](ValueId x) {
-    return b.emit(ops::MatMul{}, {x, b.constant(random.floats({kWidth, kWidth}, -0.2F, 0.2F))});
+    return b.emit(ops::MatMul{}, {x, b.constant(random.floats({kModelWidth, kModelWidth}, -0.2F, 0.2F))});
   };
   const ValueId tokens = graph.add_input("tokens", {ElementType::i64, {1, Dim::symbol("new")}});
   ValueIds pasts;
@@ -53,8 +54,8 @@ Graph cached_decoder() {
     return ops::transpose(b, ops::reshape(b, dense(x), sizes({kHeads, kHeadSize})), {0, 2, 1, 3});
   };
 
-  ValueId x = ops::add(b, ops::gather(b, b.constant(random.floats({50, kWidth})), tokens),
-                       ops::gather(b, b.constant(random.floats({400, kWidth})), positions));
+  ValueId x = ops::add(b, ops::gather(b, b.constant(random.floats({50, kModelWidth})), tokens),
+                       ops::gather(b, b.constant(random.floats({400, kModelWidth})), positions));
   for (size_t layer = 0; layer < kDecoderLayers; ++layer) {
     const ValueId normed = b.emit(ops::LayerNorm{}, {x});
     const ValueId keys = ops::concat(b, {pasts[2 * layer], heads(normed)}, 2);

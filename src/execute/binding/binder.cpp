@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "ops/elementwise/assertion.h"
 
 namespace brink {
 
@@ -83,7 +84,8 @@ void Binder::bind_whole_or_parts(const Step& step) {
     pending_ = {&step};
     entry_.reset();
     const ValueIds& outputs = step.nodes.back().outputs;
-    if (std::ranges::all_of(outputs, [&](ValueId output) { return FactTable(sizes_).is_empty(output); })) {
+    if (!step.node().op.is<ops::Assertion>() &&
+        std::ranges::all_of(outputs, [&](ValueId output) { return FactTable(sizes_).is_empty(output); })) {
       for (const ValueId value : outputs) output(value, row_major(rank(value)), Packing::any);
       return;
     }

@@ -1,7 +1,9 @@
 #include "execute/binding/movement.h"
 
 // Operators that move elements in a regular pattern. Most only relabel a view; the rest are strided copies.
+#include "base/errors.h"
 #include "base/numbers.h"
+#include "ops/elementwise/assertion.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/depth_to_space.h"
 #include "ops/movement/expand.h"
@@ -28,6 +30,14 @@ void bind_reshape(Binder& binder, const Node& node) {
   const Ints shape = binder.shape(node.outputs[0]);
   if (const auto view = x.reshaped(shape)) return binder.relabel(node, 0, *view);
   copy_reshaped(binder, x, node.outputs[0], x.order_after_reshape(shape));
+}
+
+bool bind_assertion(Binder& binder, const Node& node, const ops::Assertion& op) {
+  const Tensor* condition = binder.constant(node.inputs[1]);
+  if (condition == nullptr) return false;
+  if (!ops::Assertion::holds(*condition)) throw InvalidArgument("{}", op.failure);
+  binder.relabel(node, 0, binder.view(node.inputs[0]));
+  return true;
 }
 
 bool bind_slice(Binder& binder, const Node& node) {
@@ -146,6 +156,7 @@ void copy_with_padding(Binder& binder, View from, const View& to, const Ints& be
 bool bind_movement(Binder& binder, const Step& step) {
   const Node& node = step.node();
   const Op& op = node.op;
+  if (const auto* assertion = op.as<ops::Assertion>()) return bind_assertion(binder, node, *assertion);
   if (op.is<ops::Slice>()) return bind_slice(binder, node);
   if (const auto* pad = op.as<ops::Pad>()) return bind_pad(binder, node, *pad);
 

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "brink/counters.h"
-#include "compile/device.h"
+#include "ops/core/node.h"
 
 namespace brink {
 

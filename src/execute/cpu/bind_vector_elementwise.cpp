@@ -98,7 +98,8 @@ bool bind_vector_elementwise(CpuBinder& binder, const Step& step) {
     emit_activation(binder, step, *activation);
   } else if (is_tuned_arithmetic(binder, step.node())) {
     emit_arithmetic(binder, step, *arithmetic_of(step.node().op));
-  } else if (step.node().op == ops::Cast{ElementType::f32} && binder.element(step.input(0)) == ElementType::u8) {
+  } else if (step.node().op.is<ops::Cast>() && binder.element(step.result()) == ElementType::f32 &&
+             binder.element(step.input(0)) == ElementType::u8) {
     emit_bytes_to_floats(binder, step);
   } else {
     return false;

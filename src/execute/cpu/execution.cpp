@@ -52,11 +52,12 @@ class CpuExecution final : public Execution {
   bool bind(TensorRefs inputs) override {
     if (!own_binder_) return false;
     const BlockPool::Scope scope(arena_->pool());
-    if (!own_binder_->bind(inputs, arena_->capacity()) && placed_at_ != nullptr) return false;
+    if (own_binder_->bind(inputs, arena_->capacity())) is_ready_ = false;
+    if (is_ready_) return false;
     report_.reset();
     find_addresses();
     arena_->pool().stock_up();
-    return true;
+    return is_ready_ = true;
   }
 
   Ints output_shape(size_t index) const override { return binder_->shape(loaded_->block.outputs[index]); }
@@ -205,7 +206,8 @@ class CpuExecution final : public Execution {
   std::unique_ptr<CpuBinder> own_binder_;
   const CpuBinder* binder_;
   const Schedule* schedule_;
-  /// Null until the addresses are whole.
+  /// Whether the rest agrees with the binding. Memory may run out on the way.
+  bool is_ready_ = false;
   const std::byte* placed_at_ = nullptr;
   PooledVector<std::byte*> buffers_;
   PooledVector<std::byte*> thread_buffers_;

@@ -5,7 +5,7 @@
 namespace brink::ops {
 
 /// (x, condition): gives x, unless the condition fails, which is an error. Bools must all be true, and floats finite.
-/// The condition may have any shape. It always runs on the host.
+/// The condition may have any shape. One that depends on data is checked on the host.
 struct Assertion {
   static constexpr std::string_view kName = "Assert";
   static constexpr bool kTakesUnranked = true;
@@ -14,6 +14,7 @@ struct Assertion {
 
   static bool holds(const Tensor& condition);
 
+  static bool is_size_input(size_t index) { return index == 1; }
   bool is_foldable() const { return false; }
   ElementTypes element_types(const Inputs& in) const;
   Shapes shapes(const Inputs& in) const;
