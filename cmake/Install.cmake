@@ -11,7 +11,7 @@ target_compile_features(brink_library INTERFACE cxx_std_20)
 target_include_directories(brink_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(brink_library INTERFACE
-                      $<BUILD_INTERFACE:${BRINK_cpuinfo_LIBRARY}> $<INSTALL_INTERFACE:cpuinfo::cpuinfo>
+                      $<BUILD_INTERFACE:${BRINK_cpuinfo_LIBRARY}>
                       $<BUILD_INTERFACE:${BRINK_pugixml_LIBRARY}> $<INSTALL_INTERFACE:pugixml::pugixml>
                       Threads::Threads ${CMAKE_DL_LIBS})
 if(NOT PROJECT_IS_TOP_LEVEL)

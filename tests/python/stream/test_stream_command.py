@@ -223,6 +223,6 @@ def test_data_that_does_not_fit_is_refused(brink, model, accumulator):
 def test_hints_can_be_pasted_and_a_window_takes_a_tensors_name(brink):
     nodes = [make_node("Relu", ["x"], ["a;b"]), make_node("GlobalMaxPool", ["a;b"], ["y"], "my pool")]
     model = save_onnx(brink.folder / "pool.onnx", nodes, {"x": [1, 1, "time"]}, ["y"])
-    brink.refuses("stream", model, "--axis", 2, "--verify", saying=["--output 'a;b'", "--window 'my pool'=FRAMES"])
+    brink.refuses("stream", model, "--axis", 2, "--verify", saying=["--output 'a;b'", "--window 'my pool=FRAMES'"])
     x = {"x": np.float32([[[1, 3, 2, 0]]])}
     assert brink.run(model, x, "--axis", 2, "--window", "y=2", command="stream")["y"].tolist() == [[[3, 3, 2]]]

@@ -44,7 +44,7 @@ def test_reader_in_a_branch_settles_nothing(tmp_path):
 
 
 def test_rank_that_stays_open_is_refused_for_ir(tmp_path):
-    with pytest.raises(brink.UnsupportedError, match=r"(?s)'x'.*rank.*--input"):
+    with pytest.raises(brink.UnsupportedError, match=r"(?s)'x'.*rank.*inputs="):
         brink.load(convolved(tmp_path, *centred(1, 1, 1, 3))).save(tmp_path / "written.xml")
 
 
