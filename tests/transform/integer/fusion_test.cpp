@@ -12,6 +12,7 @@
 #include "ops/movement/pad.h"
 #include "ops/quantized/quantized.h"
 #include "support/tensors.h"
+#include "transform/flip.h"
 #include "transform/integer/integer.h"
 
 namespace brink::testing {
@@ -168,6 +169,11 @@ TEST(FuseQuantized, NodesThatMayNotFuseStay) {
   const auto all_but_conv = [](const Graph&, const Node& node) { return !node.op.is<ops::Conv>(); };
   EXPECT_EQ(s.fused({s.levels(s.conv(s.input(kPicture)))}, all_but_conv),
             "DequantizeLinear DequantizeLinear Conv QuantizeLinear");
+}
+
+TEST(FuseQuantized, PassesAnOperatorThatOnlyItsMembersDescribe) {
+  QdqSketch s;
+  EXPECT_EQ(s.fused({s.levels(s.conv(s.emit(Flip{1}, {s.input({1, 4, 5, 5})})))}), "Flip QConv");
 }
 
 }  // namespace

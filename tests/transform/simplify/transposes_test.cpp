@@ -7,6 +7,7 @@
 #include "ops/reduction/cumsum.h"
 #include "ops/reduction/softmax.h"
 #include "ops/vision/resize.h"
+#include "transform/flip.h"
 #include "transform/simplify/sketch.h"
 
 namespace brink::testing {
@@ -60,6 +61,12 @@ TEST(Transposes, LeaveNothingBetweenCausalOneDimensionalConvolutions) {
     EXPECT_EQ(s.simplified({layer(layer(s.input({1, time, 3})))}),
               "Transpose Unsqueeze Conv Relu Conv Relu Squeeze Transpose");
   }
+}
+
+TEST(Transposes, CancelAcrossAnOperatorThatOnlyItsMembersDescribe) {
+  Sketch s;
+  const ValueId flipped = s.emit(Flip{-1}, {s.conv_channels_last(s.input({1, 4, 4, 3}), 6)});
+  EXPECT_EQ(s.simplified({s.conv_channels_last(flipped, 2)}), "Transpose Conv Flip Conv Transpose");
 }
 
 TEST(Transposes, AreNotMultipliedBySeveralReaders) {
