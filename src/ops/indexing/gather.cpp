@@ -9,7 +9,7 @@
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
 #include "ops/core/symbolic.h"
-#include "ops/indexing/selection.h"
+#include "ops/indexing/indices.h"
 
 namespace brink::ops {
 namespace {

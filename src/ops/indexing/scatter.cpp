@@ -5,7 +5,7 @@
 #include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
-#include "ops/indexing/selection.h"
+#include "ops/indexing/indices.h"
 
 namespace brink::ops {
 namespace {

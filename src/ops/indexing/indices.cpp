@@ -1,4 +1,4 @@
-#include "ops/indexing/selection.h"
+#include "ops/indexing/indices.h"
 
 #include <utility>
 
