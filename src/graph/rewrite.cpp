@@ -1,3 +1,7 @@
+// A round copies the graph node by node, folds each copy if its results are known, and otherwise offers it to the
+// rules. A replacement is only recorded: later nodes read it instead, and the copy that it replaces is dropped at the
+// end of the round. Counts of uses include the readers that are yet to be copied, so that a rule can tell whether a
+// value is its alone, and a constant is freed after its last reader.
 #include "graph/rewrite.h"
 
 #include <algorithm>

@@ -1,3 +1,6 @@
+// A symbolic size is a polynomial with integer coefficients, whose variables are symbols and floor quotients that do
+// not simplify. It is kept in one canonical form, so that sizes built in different ways compare equal. Order is proved
+// only from the symbols' lower bounds; a comparison that fails says only that no proof was found.
 #include "ops/core/dim.h"
 
 #include <algorithm>

@@ -29,9 +29,9 @@ void for_each_slice(const Gather& op, const Ints& shape, Ints indices, Copy copy
   }
 }
 
-void gather(const Tensor& x, const Selection& selection, Tensor& y) {
-  for (int64_t i = 0; i < std::ssize(selection.offsets); ++i) {
-    copy_elements(x, selection.offsets[i], y, i * selection.length, selection.length);
+void gather(const Tensor& x, const IndexedRuns& runs, Tensor& y) {
+  for (int64_t i = 0; i < std::ssize(runs.offsets); ++i) {
+    copy_elements(x, runs.offsets[i], y, i * runs.length, runs.length);
   }
 }
 

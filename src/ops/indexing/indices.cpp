@@ -47,7 +47,7 @@ Shape selected_shape(const Inputs& in, size_t batch_axes) {
   return dims;
 }
 
-Selection select_elements(const Tensor& x, const Tensor& indices, Axis axis) {
+IndexedRuns select_elements(const Tensor& x, const Tensor& indices, Axis axis) {
   const size_t along = axis.in(x.rank());
   Ints strides = row_major_strides(x.shape());
   const int64_t step = std::exchange(strides[along], 0);
@@ -60,21 +60,21 @@ Selection select_elements(const Tensor& x, const Tensor& indices, Axis axis) {
   return {std::move(offsets)};
 }
 
-Selection select_slices(const Tensor& x, const Tensor& indices, size_t batch_axes) {
+IndexedRuns select_slices(const Tensor& x, const Tensor& indices, size_t batch_axes) {
   const Ints coordinates = to_integers(indices);
   const Ints strides = row_major_strides(x.shape());
   const int64_t depth = indices.shape().back();
   const int64_t count = product(std::span(indices.shape()).first(indices.rank() - 1));
   const int64_t batches = product(std::span(x.shape()).first(batch_axes));
-  Selection selection{{}, product(std::span(x.shape()).subspan(batch_axes + depth))};
+  IndexedRuns runs{{}, product(std::span(x.shape()).subspan(batch_axes + depth))};
   for (int64_t i = 0; i < count; ++i) {
     int64_t offset = i / (count / batches) * (x.size() / batches);
     for (int64_t k = 0; k < depth; ++k) {
       offset += checked_index(coordinates[i * depth + k], x.shape()[batch_axes + k]) * strides[batch_axes + k];
     }
-    selection.offsets.push_back(offset);
+    runs.offsets.push_back(offset);
   }
-  return selection;
+  return runs;
 }
 
 }  // namespace brink::ops

@@ -13,12 +13,12 @@ void check_element_indices(const Inputs& in, Axis axis);
 Shape selected_shape(const Inputs& in, size_t batch_axes);
 
 /// Runs of `length` elements of the data, one for each index or coordinate.
-struct Selection {
+struct IndexedRuns {
   Ints offsets;
   int64_t length = 1;
 };
 
-Selection select_elements(const Tensor& x, const Tensor& indices, Axis axis);
-Selection select_slices(const Tensor& x, const Tensor& indices, size_t batch_axes);
+IndexedRuns select_elements(const Tensor& x, const Tensor& indices, Axis axis);
+IndexedRuns select_slices(const Tensor& x, const Tensor& indices, size_t batch_axes);
 
 }  // namespace brink::ops

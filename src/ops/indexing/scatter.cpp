@@ -30,19 +30,19 @@ void combine(ScatterMode mode, const Tensor& updates, int64_t from, Tensor& y, i
   }
 }
 
-Tensor scatter(const Tensor& x, const Selection& selection, const Tensor& updates, ScatterMode mode) {
+Tensor scatter(const Tensor& x, const IndexedRuns& runs, const Tensor& updates, ScatterMode mode) {
   const auto apply = is_float(x.type())      ? combine<double>
                      : is_unsigned(x.type()) ? combine<std::uint64_t>
                                              : combine<int64_t>;
   Tensor y = x.clone();
   int64_t from = 0;
-  for (const int64_t offset : selection.offsets) {
+  for (const int64_t offset : runs.offsets) {
     if (mode == ScatterMode::replace) {
-      copy_elements(updates, from, y, offset, selection.length);
+      copy_elements(updates, from, y, offset, runs.length);
     } else {
-      apply(mode, updates, from, y, offset, selection.length);
+      apply(mode, updates, from, y, offset, runs.length);
     }
-    from += selection.length;
+    from += runs.length;
   }
   return y;
 }

@@ -1,3 +1,6 @@
+// A product with exact i32 sums, for where there are no integer products. It is cut along its depth into runs so short
+// that f32 rounds nothing, and their sums are added in i32. One that would take too many runs, or has groups to keep
+// apart, is multiplied in i32.
 #include "graph/operators/build.h"
 #include "graph/operators/quantization.h"
 #include "ops/layers/conv.h"

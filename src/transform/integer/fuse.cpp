@@ -1,3 +1,7 @@
+// Turns QDQ into integer operators by rules that each remove a little float work, until none applies. DequantizeLinear
+// sinks past operators that only select elements (moves.cpp). A product of dequantised operands becomes a Quantized
+// with a float result, and takes in the scales, shifts and clips after it (products.cpp). Each QuantizeLinear then
+// absorbs the work before it (results.cpp). What no rule takes stays in float, and is still right.
 #include "graph/operators/build.h"
 #include "graph/operators/quantization.h"
 #include "ops/quantized/quantize_linear.h"

@@ -1,3 +1,7 @@
+// Conv, ConvTranspose and MatMul on integers. All the terms of one sum must share a scale, so weights may have one only
+// for each output channel. The product first gives f32, which leaves it open: a scale for each channel goes into the
+// weights' scales, a shift into the bias, and a clip into its range. The QuantizeLinear that follows, if there is one,
+// closes it in results.cpp.
 #include <algorithm>
 #include <cmath>
 

@@ -1,3 +1,7 @@
+// Works backwards from a QuantizeLinear, asking of each float value for the integers that quantising it would give. A
+// clip narrows the levels that are wanted, and an operator that only selects passes the question on. The search ends at
+// a dequantised value, a product, a table or an operator with an integer form, which is then emitted with the wanted
+// scale as its own.
 #include <algorithm>
 #include <cmath>
 
@@ -22,7 +26,7 @@ size_t quantized_operand_count(const Node& node) {
 }
 
 /// The integers that are wanted of a float value.
-struct Target {
+struct TargetLevels {
   ops::QuantizationPtr quantization;
   ElementType type;
   /// The clamp of the clips that have been passed, in levels.
@@ -40,14 +44,14 @@ struct Target {
   }
 
   /// Quantising keeps order, so a clip before it is a clamp after it.
-  Target before_clip(std::pair<double, double> bounds, const Origins& clip_origins) const {
+  TargetLevels before_clip(std::pair<double, double> bounds, const Origins& clip_origins) const {
     const Tensor ends = levels_of(from_reals(ElementType::f32, {2}, std::array{bounds.first, bounds.second}));
     return {quantization, type, real_at(ends, 0), real_at(ends, 1), joined(clip_origins, origins)};
   }
 };
 
 /// Whether each level becomes itself. Scales that a format stores in two ways differ in their last bits.
-bool keeps_levels(const Quantization& from, const Target& to) {
+bool keeps_levels(const Quantization& from, const TargetLevels& to) {
   const double span = ops::highest_level(to.type) - ops::lowest_level(to.type);
   const double drift = span * std::abs(double{from.scales[0]} / to.quantization->scales[0] - 1);
   return from.zero_points == to.quantization->zero_points && drift < 0.25;
@@ -58,7 +62,7 @@ class ResultFuser {
  public:
   ResultFuser(Patch& patch, const MayFuse& may_fuse) : patch_(&patch), may_fuse_(&may_fuse) {}
 
-  ValueId integers_for(ValueId value, const Target& target, int depth = 0) {
+  ValueId integers_for(ValueId value, const TargetLevels& target, int depth = 0) {
     constexpr int kDeepest = 16;
     if (const Dequantized x = activation_from(graph(), value)) return requantized(value, x, target);
     const Node* node = graph().producer(value);
@@ -69,11 +73,11 @@ class ResultFuser {
     if (patch_->uses(value) != 1) return looked_up(value, target);
 
     if (product != nullptr) {
-      const Target clipped = target.before_clip(product->range(), {});
+      const TargetLevels clipped = target.before_clip(product->range(), {});
       return emit(*product, node->inputs, clipped, node->origins);
     }
     if (const auto bounds = clip_bounds(node->op)) {
-      const Target unclipped = target.before_clip(*bounds, node->origins);
+      const TargetLevels unclipped = target.before_clip(*bounds, node->origins);
       const ValueId result = integers_for(node->inputs[0], unclipped, depth + 1);
       if (result || unclipped.clamps()) return result;
       // Quantising clamps as tightly by itself.
@@ -89,7 +93,7 @@ class ResultFuser {
  private:
   const Graph& graph() const { return patch_->graph(); }
 
-  ValueId emit(ops::Quantized op, ValueIds inputs, const Target& target, const Origins& origins) {
+  ValueId emit(ops::Quantized op, ValueIds inputs, const TargetLevels& target, const Origins& origins) {
     op.output = target.quantization;
     op.to = target.type;
     op.lowest = target.lowest;
@@ -98,14 +102,14 @@ class ResultFuser {
     return ops::emit_quantized(*patch_, op, std::move(inputs));
   }
 
-  ValueId emit_bare(const Op& op, ValueIds inputs, const Target& target, Origins origins) {
+  ValueId emit_bare(const Op& op, ValueIds inputs, const TargetLevels& target, Origins origins) {
     patch_->set_origins(std::move(origins));
     const ValueId result = patch_->emit(op, std::move(inputs));
     patch_->graph().set_quantization(result, target.quantization);
     return result;
   }
 
-  ValueId requantized(ValueId value, const Dequantized& x, Target target) {
+  ValueId requantized(ValueId value, const Dequantized& x, TargetLevels target) {
     const bool is_same = graph().element(x.integers) == target.type && keeps_levels(*x.quantization, target);
     if (is_same && !target.clamps()) return x.integers;
     const bool is_sole = patch_->uses(value) == 1;
@@ -124,14 +128,14 @@ class ResultFuser {
     return emit({.op = ops::Identity{}, .inputs = {x.quantization}, .output = nullptr}, {x.integers}, target, {});
   }
 
-  ValueId looked_up(ValueId value, const Target& target) {
+  ValueId looked_up(ValueId value, const TargetLevels& target) {
     const auto table = tabulate(*patch_, value, *may_fuse_);
     if (!table) return {};
     return emit_bare(ops::Lookup{}, {table->source, patch_->constant(target.levels_of(table->reals))}, target,
                      joined(table->origins, target.origins));
   }
 
-  ValueId wrapped(const Node& node, const Target& target) {
+  ValueId wrapped(const Node& node, const TargetLevels& target) {
     ops::Quantized op{.op = node.op, .inputs = {}, .output = nullptr};
     ValueIds inputs = node.inputs;
     for (ValueId& input : std::span(inputs).first(quantized_operand_count(node))) {
@@ -143,7 +147,7 @@ class ResultFuser {
     return op.inputs.empty() ? ValueId{} : emit(op, std::move(inputs), target, origins_with_operands(*patch_, node));
   }
 
-  ValueId selected(const Node& node, const Target& target, int depth) {
+  ValueId selected(const Node& node, const TargetLevels& target, int depth) {
     ValueIds inputs = node.inputs;
     if (const auto* pad = node.op.as<ops::Pad>()) {
       const bool has_value = inputs.size() > 2 && inputs[2];
@@ -157,7 +161,7 @@ class ResultFuser {
   }
 
   /// Where only some parts have integers behind them, the others are quantised on their own.
-  ValueId concatenated(const Node& node, const Target& target, int depth) {
+  ValueId concatenated(const Node& node, const TargetLevels& target, int depth) {
     if (target.clamps()) return {};
     ValueIds parts;
     for (const ValueId input : node.inputs) parts.push_back(integers_for(input, target, depth + 1));
@@ -201,7 +205,7 @@ ValueIds fuse_quantize(Patch& patch, const MayFuse& may_fuse) {
   if (!quantization) return quantize_in_steps(patch);
   if (!ops::suits_integer_arithmetic(*quantization, false)) return {};
   if (quantization->scales.size() > 1) return quantize_after_dividing(patch, *quantization);
-  const Target target{.quantization = quantization, .type = type, .origins = patch.origins()};
+  const TargetLevels target{.quantization = quantization, .type = type, .origins = patch.origins()};
   const ValueId result = ResultFuser(patch, may_fuse).integers_for(patch.input(0), target);
   return result ? ValueIds{result} : ValueIds{};
 }

@@ -1,3 +1,5 @@
+// A function of single elements of one 8-bit or 16-bit tensor has few possible inputs. So a chain of such operators,
+// however long, is evaluated once on every level, and becomes a Lookup.
 #include <map>
 
 #include "ops/movement/reshape.h"

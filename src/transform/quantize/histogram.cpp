@@ -13,7 +13,7 @@ constexpr std::uint32_t kInfinityBits = 0x7F800000;
 
 }  // namespace
 
-void Histogram::make_room_for(float magnitude) {
+void Histogram::widen_to_cover(float magnitude) {
   const auto key = static_cast<int>(std::bit_cast<std::uint32_t>(magnitude) >> kDroppedBits);
   const int shift = key - (first_key_ + kBins - 1);
   if (shift <= 0) return;
@@ -43,7 +43,7 @@ void Histogram::add(std::span<const float> values) {
   extremes_.high = std::max<double>(extremes_.high, std::bit_cast<float>(most_positive));
   is_whole_ = is_whole_ && std::all_of(values.begin(), values.end(), [](float x) { return x == std::trunc(x); });
 
-  make_room_for(std::bit_cast<float>(largest));
+  widen_to_cover(std::bit_cast<float>(largest));
   total_ += std::ssize(values);
   const std::array<int64_t*, 2> counts{counts_[0].data(), counts_[1].data()};
   const int first_key = first_key_;

@@ -32,7 +32,7 @@ class Histogram {
   static constexpr int kDroppedBits = 16;
   static constexpr int kBins = 24 * 128;
 
-  void make_room_for(float magnitude);
+  void widen_to_cover(float magnitude);
   /// Those of one sign that are not empty, the outermost first, less the bin of zero.
   std::vector<Bin> bins(bool negative) const;
 

@@ -1,3 +1,6 @@
+// Groups nodes as integer kernels will fuse them, so that nothing is rounded in between: a product or a sum takes the
+// bias and the clamp that alone read it. A layer's kind is its operator's QuantizationRole, refined by which of its
+// inputs are constants.
 #include "transform/quantize/layers.h"
 
 #include <algorithm>

@@ -1,3 +1,6 @@
+// Writes the QDQ form of a float graph. Each value is stored at the largest width that any layer asks of it, in a
+// format chosen from its histogram; values that are only moved from another share its format. A reader that wants
+// another width gets a conversion, and one that stays in float gets the dequantised value.
 #include "transform/quantize/quantizer.h"
 
 #include <algorithm>

@@ -1,3 +1,6 @@
+// Rules that recognise a function that an exporter has spelled out in arithmetic, such as GELU or a layer norm.
+// Exporters order and group the constants in many ways, so arithmetic with scalars is first read as scale * x + shift,
+// and patterns compare those two numbers.
 #include <algorithm>
 #include <array>
 #include <cmath>

@@ -1,3 +1,11 @@
+// Removes Transposes by running whole regions of the graph in another layout. A region is a connected set of nodes that
+// can take their data with its axes in any order (Op::permutable_inputs), between nodes that cannot, such as
+// convolutions.
+//
+// The permutations worth trying are those that cancel a Transpose at the region's edge. Each is priced by the
+// Transposes that it would remove and add, and the best is taken if it gains; failing that, single nodes are tried. The
+// graph is then copied with a Transpose on each side of every chosen node, and the usual clean-up cancels those that
+// meet.
 #include <algorithm>
 #include <array>
 #include <set>

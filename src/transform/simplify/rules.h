@@ -33,7 +33,7 @@ ValueIds resize_on_last_axes(Patch& patch);
 
 // unit_axes.cpp
 /// Moves a Transpose to the side of a Squeeze or Unsqueeze that has the lower rank, where it can meet another.
-ValueIds lower_transpose_rank(Patch& patch);
+ValueIds reduce_transpose_rank(Patch& patch);
 /// A Transpose that moves only axes of size 1 moves no element.
 ValueIds transpose_to_reshape(Patch& patch);
 /// f(Squeeze(Conv)) to Squeeze(f(Conv)), so that a bias or an activation meets its convolution.

@@ -1,3 +1,6 @@
+// The order of the passes: gather spelled-out functions, simplify bodies, choose layouts, and then fold arithmetic into
+// weights, which needs the Transposes out of the way. Each stage runs its rules together with the clean-up rules, until
+// none applies.
 #include "transform/simplify/simplify.h"
 
 #include <algorithm>
@@ -27,7 +30,7 @@ Graph normalized(Graph graph, const SimplifyOptions& options) {
     rules = {expand_batch_norm,      square_by_multiplying,      recognize_clip,      recognize_leaky_relu,
              recognize_hard_sigmoid, recognize_gated_activation, recognize_layer_norm};
   }
-  rules.insert(rules.end(), {lower_transpose_rank, sink_transpose});
+  rules.insert(rules.end(), {reduce_transpose_rank, sink_transpose});
   return rewrite_with_cleanup(std::move(graph), rules);
 }
 
@@ -38,7 +41,7 @@ Graph with_fewest_transposes(Graph graph) {
     std::optional<Graph> better = with_better_layouts(graph);
     if (!better) break;
     graph = {};
-    graph = rewrite_with_cleanup(*std::move(better), {lower_transpose_rank});
+    graph = rewrite_with_cleanup(*std::move(better), {reduce_transpose_rank});
   }
   return graph;
 }

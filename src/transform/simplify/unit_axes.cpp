@@ -102,7 +102,7 @@ std::vector<T> realigned(std::span<const T> items, const Shape& from, const Shap
 
 }  // namespace
 
-ValueIds lower_transpose_rank(Patch& patch) {
+ValueIds reduce_transpose_rank(Patch& patch) {
   const auto transpose = current<ops::Transpose>(patch);
   return transpose ? hoist_over_unit_axes(patch, *transpose.op) : sink_below_unit_axes(patch);
 }

@@ -98,13 +98,13 @@ std::vector<bool> follows_state(const Graph& graph) {
 
 /// The value, if it can be computed ahead of time.
 Tensor folded_value(const Graph& graph, ValueId value) {
-  Graph probe;
-  Copier copier(graph, probe);
+  Graph folded;
+  Copier copier(graph, folded);
   copier.copy_sources();
   for (const Node& node : graph.nodes()) copier.copy(node);
-  probe.add_output("", copier(value));
-  probe = rewrite(without_dead_code(probe), {});
-  return probe.fact(probe.outputs().front().value).constant;
+  folded.add_output("", copier(value));
+  folded = rewrite(without_dead_code(folded), {});
+  return folded.fact(folded.outputs().front().value).constant;
 }
 
 Tensor initial_value(const Graph& graph, const Node& node, const Carry& carry, ValueId original) {

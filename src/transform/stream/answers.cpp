@@ -1,3 +1,6 @@
+// Nodes that need all of time, such as a global pool, run on a sliding window instead, and give one answer for each
+// position of it. The node and all that follow it are emitted once for each position in a chunk, and their answers are
+// stacked along a new first axis.
 #include <algorithm>
 
 #include "base/errors.h"
@@ -84,8 +87,8 @@ Flows slide_over(Walk& walk, const Flow& input, int64_t frames, Flow::Kind kind,
 
 Flows stream_windowed(Walk& walk, const Flow& x, int64_t frames) {
   Op op = ops::unwrapped(walk.node().op);
-  const Probe probe = walk.probe(x);
-  const Shape& shape = probe.inputs().shape(0);
+  const InputFacts facts = walk.facts_at(x);
+  const Shape& shape = facts.inputs().shape(0);
   if (const auto* max_pool = op.as<ops::MaxPool>(); max_pool != nullptr && x.axis >= 2) {
     op = covering(*max_pool, shape, x.axis - 2, frames);
   } else if (const auto* average_pool = op.as<ops::AveragePool>(); average_pool != nullptr && x.axis >= 2) {
@@ -108,7 +111,7 @@ Flows stream_answers(Walk& walk) {
     if (walk.flow(input) != nullptr) joined.push_back(&flows[input]);
   }
   // Windows of different sizes go together when they end at the same frame.
-  const auto count = [&](const Flow* x) { return x->length(walk.probe_length(x->length.input())); };
+  const auto count = [&](const Flow* x) { return x->length(walk.trial_length(x->length.input())); };
   int64_t fewest = INT64_MAX;
   for (const Flow* x : joined) {
     walk.require_same_rate(joined[0]->length, x->length);
@@ -146,7 +149,7 @@ Flow answers_as_frames(Walk& walk, const Flow& answers, size_t axis, const Lengt
   for (ValueId& frame : frames) frame = b.part(frame, axis, b.shape(frame)[axis].value() - 1, 1);
   Flow x = along(b, answers, frames, axis);
   // The frames before the first window is full share its answer.
-  const int64_t missing = length(walk.probe_length(length.input())) - x.length(walk.probe_length(x.length.input()));
+  const int64_t missing = length(walk.trial_length(length.input())) - x.length(walk.trial_length(x.length.input()));
   x.pad = {{.mode = Padding::Mode::edge, .before = missing}, x.length + missing};
   return b.padded(x);
 }

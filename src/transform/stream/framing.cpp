@@ -36,7 +36,7 @@ std::optional<Framing> framing_of(const Tensor& indices, size_t axis) {
 /// Time runs along the axis of the indices that grows with the length, or at a fixed length along the longest.
 std::optional<Framing> framing_along_time(Walk& walk, const Flow& x) {
   const size_t input = x.length.input();
-  const int64_t frames = walk.probe_length(input);
+  const int64_t frames = walk.trial_length(input);
   const auto indices = walk.value_at(1, input, 8 * frames);
   if (!indices || indices->rank() == 0) return std::nullopt;
   const Ints& sizes = indices->shape();
@@ -61,9 +61,9 @@ std::optional<Flow> stream_framing(Walk& walk, const Flow& input) {
   // The windows must go on for as long as they fit.
   const Length length = (input.padded_length() + (stride - 1 - framing->highest)).scaled(1, stride);
   const size_t streamed = length.input();
-  const int64_t probe = walk.probe_length(streamed);
-  const int64_t last = walk.has_fixed_length() ? probe : probe + length.period() - 1;
-  for (const int64_t frames : {probe, (probe + last) / 2, last}) {
+  const int64_t facts = walk.trial_length(streamed);
+  const int64_t last = walk.has_fixed_length() ? facts : facts + length.period() - 1;
+  for (const int64_t frames : {facts, (facts + last) / 2, last}) {
     if (walk.value_at(1, streamed, frames)->shape()[framing->axis] != length(frames)) return {};
   }
 

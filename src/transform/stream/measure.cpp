@@ -1,4 +1,6 @@
-// The part of Walk that finds out how sizes depend on the length of the sequence.
+// The part of Walk that finds out how sizes depend on the length of the sequence. It gives the flows their shapes at a
+// trial length, well past the receptive field, and evaluates the model's own size arithmetic on them. One period of
+// such trials gives a Length, and a few longer ones check it.
 #include <algorithm>
 #include <numeric>
 
@@ -13,9 +15,10 @@
 namespace brink::stream {
 namespace {
 
-// How far a probe outlasts the receptive field. It must stay short enough for sizes that a model computes in f32.
-constexpr int64_t kLeastProbeFrames = 1024;
-constexpr int64_t kLeastProbePeriods = 32;
+// How far a trial length outlasts the receptive field. It must stay short enough for sizes that a model computes in
+// f32.
+constexpr int64_t kLeastTrialFrames = 1024;
+constexpr int64_t kLeastTrialPeriods = 32;
 
 /// How many frames the node drops from the end of its first input, if that is all it does there.
 std::optional<int64_t> frames_trimmed(const Node& node, const Inputs& in, size_t axis) {
@@ -32,7 +35,7 @@ std::optional<int64_t> frames_trimmed(const Node& node, const Inputs& in, size_t
 
 }  // namespace
 
-Inputs Probe::inputs() const {
+Inputs InputFacts::inputs() const {
   std::vector<const Fact*> facts;
   for (const auto& fact : facts_) facts.push_back(fact ? &*fact : nullptr);
   return Inputs(std::move(facts));
@@ -60,9 +63,9 @@ int64_t Walk::expected_length(size_t streamed_input) const {
   return setup_->inputs[streamed_input].fixed_length.value_or(0);
 }
 
-int64_t Walk::probe_length(size_t streamed_input) const {
+int64_t Walk::trial_length(size_t streamed_input) const {
   if (const auto frames = setup_->inputs[streamed_input].fixed_length) return *frames;
-  const int64_t periods = receptive_periods_ + std::max(kLeastProbePeriods, ceil_div(kLeastProbeFrames, period(0)));
+  const int64_t periods = receptive_periods_ + std::max(kLeastTrialPeriods, ceil_div(kLeastTrialFrames, period(0)));
   return periods * period(streamed_input) + expected_length(streamed_input) % period(streamed_input);
 }
 
@@ -75,7 +78,7 @@ Ints Walk::lengths_at(size_t streamed_input, int64_t frames) const {
 }
 
 Ints Walk::shape_at(ValueId value, const Ints& lengths) {
-  const Flow& flow = bindings_[value.index].flow;
+  const Flow& flow = translations_[value.index].flow;
   Ints sizes = target_.shape(flow.value).sizes();
   if (flow.kind == Flow::Kind::frames) {
     sizes[flow.axis] = flow.padded_length()(lengths[flow.length.input()]);
@@ -88,7 +91,7 @@ Ints Walk::shape_at(ValueId value, const Ints& lengths) {
 Tensor Walk::evaluate_at(ValueId value, const Ints& lengths) {
   const auto is_sized = [&](ValueId id) { return id && follows_shapes_[id.index]; };
   const auto is_shape_of_flow = [&](const Node& node) {
-    return node.op.is<ops::ShapeOf>() && bindings_[node.inputs[0].index].role == Role::flow;
+    return node.op.is<ops::ShapeOf>() && translations_[node.inputs[0].index].role == Role::flow;
   };
   std::set<size_t> needed;
   for (ValueIds pending{value}; !pending.empty();) {
@@ -119,32 +122,32 @@ Tensor Walk::evaluate_at(ValueId value, const Ints& lengths) {
 std::optional<Tensor> Walk::value_at(size_t input, size_t streamed_input, int64_t frames) {
   const ValueId value = node_->inputs.at(input);
   if (follows_shapes_[value.index]) return evaluate_at(value, lengths_at(streamed_input, frames));
-  const Tensor* constant = bindings_[value.index].role == Role::fixed ? target_.constant(copier_(value)) : nullptr;
+  const Tensor* constant = translations_[value.index].role == Role::fixed ? target_.constant(copier_(value)) : nullptr;
   return constant != nullptr ? std::optional(*constant) : std::nullopt;
 }
 
-Probe Walk::probe(size_t streamed_input, int64_t frames) {
+InputFacts Walk::facts_at(size_t streamed_input, int64_t frames) {
   const Ints lengths = lengths_at(streamed_input, frames);
   std::vector<std::optional<Fact>> facts;
   for (const ValueId input : node_->inputs) {
     std::optional<Fact>& fact = facts.emplace_back();
     if (!input) continue;
-    const Binding& binding = bindings_[input.index];
-    if (binding.role == Role::flow) {
-      fact = Fact{{target_.element(binding.flow.value), shape_at(input, lengths)}};
+    const Translation& translation = translations_[input.index];
+    if (translation.role == Role::flow) {
+      fact = Fact{{target_.element(translation.flow.value), shape_at(input, lengths)}};
     } else {
-      fact = binding.role == Role::sized ? Fact::of(evaluate_at(input, lengths)) : target_.fact(copier_(input));
+      fact = translation.role == Role::sized ? Fact::of(evaluate_at(input, lengths)) : target_.fact(copier_(input));
     }
   }
-  return Probe(std::move(facts));
+  return InputFacts(std::move(facts));
 }
 
 std::optional<size_t> Walk::follows_length(size_t input) {
   if (!has_input(input)) return std::nullopt;
   const ValueId value = node_->inputs[input];
-  if (bindings_[value.index].role != Role::sized) return std::nullopt;
-  const size_t streamed_input = bindings_[value.index].flow.length.input();
-  const int64_t frames = probe_length(streamed_input);
+  if (translations_[value.index].role != Role::sized) return std::nullopt;
+  const size_t streamed_input = translations_[value.index].flow.length.input();
+  const int64_t frames = trial_length(streamed_input);
   const Tensor first = evaluate_at(value, lengths_at(streamed_input, frames));
   for (const int64_t other : {frames + 1, frames + period(streamed_input), 2 * frames - 1}) {
     if (!identical(first, evaluate_at(value, lengths_at(streamed_input, other)))) return streamed_input;
@@ -154,8 +157,8 @@ std::optional<size_t> Walk::follows_length(size_t input) {
 
 Length Walk::measure(size_t streamed_input, int64_t growth, const std::function<int64_t(const Inputs&)>& size) {
   const int64_t step = period(streamed_input);
-  const int64_t periods = probe_length(streamed_input) / step;
-  const auto size_at = [&](int64_t frames) { return size(probe(streamed_input, frames).inputs()); };
+  const int64_t periods = trial_length(streamed_input) / step;
+  const auto size_at = [&](int64_t frames) { return size(facts_at(streamed_input, frames).inputs()); };
   Ints values;
   for (int64_t frames = 0; frames < step; ++frames) {
     values.push_back(size_at(periods * step + frames) - checked_multiply(periods, growth));
@@ -204,7 +207,7 @@ void Walk::require_alignment(size_t streamed_input, std::string_view because,
   const int64_t step = period(streamed_input);
   Alignment alignment{streamed_input};
   for (int64_t remainder = 0; remainder < step; ++remainder) {
-    alignment.fits.push_back(fits(round_up(probe_length(streamed_input), step) + remainder));
+    alignment.fits.push_back(fits(round_up(trial_length(streamed_input), step) + remainder));
   }
   if (std::ranges::all_of(alignment.fits, std::identity())) return;
   const int64_t remainder = expected_length(streamed_input) % step;
@@ -216,7 +219,7 @@ void Walk::require_alignment(size_t streamed_input, std::string_view because,
 
 void Walk::doubt_position(const Flow& x, int64_t position) {
   const size_t input = x.length.input();
-  const int64_t frames = probe_length(input);
+  const int64_t frames = trial_length(input);
   doubts_[node_->outputs[0].index].insert(
       {input, frames,
        format("{} has the position {} baked in, which may count from either end, so the stream is exact when '{}' has "

@@ -1,3 +1,10 @@
+// Operators that move frames about. A reshape that merges or splits frames changes the flow's rate. A Pad along time,
+// or a Concat with zeros, emits nothing and waits on the flow for its reader. A Slice skips frames and shortens the
+// Length, or, if it counts its start from the end, slides a window.
+//
+// A model's bounds are often computed from its length, so they are compared at two lengths to see which end they keep
+// to. In a model of a fixed length they are plain numbers; where those are ambiguous, the stream is held to that
+// length.
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -16,12 +23,12 @@ namespace {
 /// A Slice that ends at or after this means "to the end": exporters write the largest int32 or int64, or 1e9.
 constexpr int64_t kOpenEnd = 1'000'000'000;
 /// How many lengths are tried in search of those that a Reshape can divide.
-constexpr int64_t kMostProbes = 1 << 14;
+constexpr int64_t kMostTrials = 1 << 14;
 
 int64_t size_before(const Ints& sizes, size_t axis) { return product(std::span(sizes).first(axis)); }
 int64_t size_after(const Ints& sizes, size_t axis) { return product(std::span(sizes).subspan(axis + 1)); }
-Ints output_sizes(const Walk& walk, const Probe& probe) {
-  return walk.node().op.infer(probe.inputs()).at(0).type.shape.sizes();
+Ints output_sizes(const Walk& walk, const InputFacts& facts) {
+  return walk.node().op.infer(facts.inputs()).at(0).type.shape.sizes();
 }
 
 /// Frames are gathered into fewer or spread into more, by `more / fewer`. Returns a flow whose chunks hold whole
@@ -50,10 +57,10 @@ struct Reshaped {
 Reshaped reshaped_at_any_length(Walk& walk, const Flow& x) {
   const size_t input = x.length.input();
   std::optional<Ints> first;
-  for (int64_t frames = walk.probe_length(input), end = frames + kMostProbes; frames < end; ++frames) {
+  for (int64_t frames = walk.trial_length(input), end = frames + kMostTrials; frames < end; ++frames) {
     Ints sizes;
     try {
-      sizes = output_sizes(walk, walk.probe(input, frames));
+      sizes = output_sizes(walk, walk.facts_at(input, frames));
     } catch (const Error&) {
       continue;
     }
@@ -69,9 +76,9 @@ Reshaped reshaped_at_any_length(Walk& walk, const Flow& x) {
 
 /// The axis that starts where time did.
 Reshaped reshaped_at_fixed_length(Walk& walk, const Flow& x) {
-  Probe probe = walk.probe(x);
-  const Ints before = probe[0].type.shape.sizes();
-  Reshaped result{output_sizes(walk, probe), std::nullopt};
+  InputFacts facts = walk.facts_at(x);
+  const Ints before = facts[0].type.shape.sizes();
+  Reshaped result{output_sizes(walk, facts), std::nullopt};
   for (size_t axis = 0; axis < result.sizes.size(); ++axis) {
     if (size_before(result.sizes, axis) != size_before(before, x.axis)) continue;
     if (before[x.axis] > 1 ? result.sizes[axis] > 1 : result.sizes[axis] == 1 && result.time_axis != x.axis) {
@@ -131,7 +138,7 @@ Flow take_frames(Walk& walk, Flow x, int64_t start, int64_t step, const Length& 
 SliceBounds baked_bounds(Walk& walk, const Flow& x, SliceBounds bounds, int64_t frames) {
   // A bound that spans the tensor, or leaves as much time as the input has, is that length, as in a Reshape.
   const auto is_whole_duration = [&](int64_t count) {
-    return count * x.length.period() == walk.probe_length(x.length.input()) * x.length.growth();
+    return count * x.length.period() == walk.trial_length(x.length.input()) * x.length.growth();
   };
   const auto check = [&](int64_t position, int64_t reach, int64_t kept) {
     if (reach > frames && reach < kOpenEnd) {
@@ -170,7 +177,7 @@ SliceBounds bounds_along_time(Walk& walk, const Flow& x, const Inputs& in) {
   const int64_t frames = in.shape(0)[x.axis].value();
   if (walk.has_fixed_length()) return baked_bounds(walk, x, bounds, frames);
   const size_t input = x.length.input();
-  const Probe longer = walk.probe(input, walk.probe_length(input) + x.length.period());
+  const InputFacts longer = walk.facts_at(input, walk.trial_length(input) + x.length.period());
   const SliceBounds later = slice_bounds(longer.inputs(), x.axis);
   if (later.start != bounds.start) {
     // A start that keeps pace with the length is a constant one, counted from the other end.
@@ -191,7 +198,7 @@ SliceBounds bounds_along_time(Walk& walk, const Flow& x, const Inputs& in) {
 
   if (!walk.follows_length(1) && !(takes_tail && walk.follows_length(2))) return bounds;
   walk.require_alignment(input, "cuts where another tensor's length puts it", [&](int64_t length) {
-    const Probe other = walk.probe(input, length);
+    const InputFacts other = walk.facts_at(input, length);
     const int64_t size = other.inputs().shape(0)[x.axis].value();
     const SliceBounds there = slice_bounds(other.inputs(), x.axis);
     return from_start(there.start, size) == from_start(bounds.start, size) &&
@@ -208,7 +215,7 @@ Flow stream_reshape(Walk& walk, const Flow& x) {
   const bool names_axes =
       !op.is<ops::Reshape>() && !op.is<ops::Flatten>() && (!op.is<ops::Squeeze>() || walk.has_input(1));
   if (names_axes) {
-    const auto axis = op.carried_axis(walk.probe(x).inputs(), 0, x.axis);
+    const auto axis = op.carried_axis(walk.facts_at(x).inputs(), 0, x.axis);
     if (!axis) throw Blocked{"drops the time axis of", true};
     return x.with(walk.emit_on(op, x.value)[0], *axis);
   }
@@ -234,7 +241,7 @@ Flow stream_blocks(Walk& walk, const Flow& x) {
 Flow stream_expand(Walk& walk, const Flow& x) {
   Timeline& b = walk.timeline();
   if (walk.flow(1) != nullptr) throw Blocked{"takes sizes that change with time for"};
-  Ints sizes = output_sizes(walk, walk.probe(x));
+  Ints sizes = output_sizes(walk, walk.facts_at(x));
   const size_t axis = x.axis + sizes.size() - b.rank(x.value);
   sizes[axis] = b.frames(x);
   return x.with(b.emit(walk.node().op, {x.value, ops::integers(b, sizes)}), axis);
@@ -245,7 +252,7 @@ Flow stream_pad(Walk& walk, const Flow& input) {
   const ops::Pad& pad = *walk.node().op.as<ops::Pad>();
   const size_t first = input.axis;
   const size_t last = input.axis + b.rank(input.value);
-  Ints pads = constant_list(walk.probe(input).inputs(), 1);
+  Ints pads = constant_list(walk.facts_at(input).inputs(), 1);
   const int64_t before = std::exchange(pads.at(first), 0);
   const int64_t after = std::exchange(pads.at(last), 0);
   const bool varies = walk.follows_length(1).has_value();
@@ -298,10 +305,10 @@ ValueId slice_other_axes(Walk& walk, ValueId x, size_t axis, const Inputs& slice
 }
 
 Flow stream_slice(Walk& walk, const Flow& input) {
-  const Probe probe = walk.probe(input);
-  const auto [start, end, step] = bounds_along_time(walk, input, probe.inputs());
+  const InputFacts facts = walk.facts_at(input);
+  const auto [start, end, step] = bounds_along_time(walk, input, facts.inputs());
   if (step < 0) throw Blocked{"reverses time in"};
-  const Flow x = input.with(slice_other_axes(walk, input.value, input.axis, probe.inputs()), input.axis);
+  const Flow x = input.with(slice_other_axes(walk, input.value, input.axis, facts.inputs()), input.axis);
   if (start == 0 && end == INT64_MAX && step == 1) return x;
   if (start < 0) {
     Timeline& b = walk.timeline();
@@ -330,27 +337,27 @@ Flow stream_slice(Walk& walk, const Flow& input) {
 Flow stream_concat_along_time(Walk& walk, size_t input) {
   Timeline& b = walk.timeline();
   Flow x = b.padded(*walk.flow(input));
-  ValueIds pieces[2];
+  ValueIds sides[2];
   bool all_zeros = true;
   for (size_t other = 0; other < walk.node().inputs.size(); ++other) {
     if (other == input) continue;
     if (walk.flow(other) != nullptr) throw Blocked{"puts another stream after the end of"};
-    const ValueId piece = walk.fixed(other);
-    if (b.shape(piece)[x.axis] == 0) continue;
-    pieces[other > input ? 1 : 0].push_back(piece);
-    all_zeros = all_zeros && is_zeros(b.constant_value(piece));
+    const ValueId part = walk.fixed(other);
+    if (b.shape(part)[x.axis] == 0) continue;
+    sides[other > input ? 1 : 0].push_back(part);
+    all_zeros = all_zeros && is_zeros(b.constant_value(part));
   }
   Padding padding{.mode = all_zeros ? Padding::Mode::constant : Padding::Mode::data};
-  const auto join_pieces = [&](const ValueIds& parts, ValueId& joined) -> int64_t {
+  const auto join_parts = [&](const ValueIds& parts, ValueId& joined) -> int64_t {
     if (parts.empty()) return 0;
     joined = ops::concat(b, parts, static_cast<int64_t>(x.axis));
     return b.shape(joined)[x.axis].value();
   };
-  padding.before = join_pieces(pieces[0], padding.head);
-  const int64_t after = join_pieces(pieces[1], padding.tail);
+  padding.before = join_parts(sides[0], padding.head);
+  const int64_t after = join_parts(sides[1], padding.tail);
   x.pad = {padding, x.length + (padding.before + after)};
   x.is_steady = false;
-  // Pieces of data have a layout, so they cannot wait behind a Transpose as other padding can.
+  // Frames of data have a layout, so they cannot wait behind a Transpose as other padding can.
   return all_zeros ? x : b.padded(x);
 }
 

@@ -1,3 +1,6 @@
+// Tensors that have a time axis but come from no streamed input: positions, masks, a repeated embedding. Each becomes
+// the cheapest flow that gives the same frames: one frame repeated, a counter, or a lookup in the table, which then
+// bounds the stream's length.
 #include <algorithm>
 #include <utility>
 
@@ -65,9 +68,9 @@ bool is_repeated(const Graph& graph, ValueId value, size_t axis) {
 /// The sole axis along which `sizes` grows with the length, and the length that it has there.
 std::optional<std::pair<size_t, Length>> growing_axis(Walk& walk, size_t streamed_input,
                                                       const std::function<Ints(const Inputs&)>& sizes) {
-  const int64_t frames = walk.probe_length(streamed_input);
-  const Ints first = sizes(walk.probe(streamed_input, frames).inputs());
-  const Ints later = sizes(walk.probe(streamed_input, frames + walk.period(streamed_input)).inputs());
+  const int64_t frames = walk.trial_length(streamed_input);
+  const Ints first = sizes(walk.facts_at(streamed_input, frames).inputs());
+  const Ints later = sizes(walk.facts_at(streamed_input, frames + walk.period(streamed_input)).inputs());
   std::vector<size_t> axes;
   for (size_t axis = 0; axis < first.size(); ++axis) {
     if (later.at(axis) != first[axis]) axes.push_back(axis);
@@ -92,10 +95,10 @@ std::optional<Flow> stream_table_slice(Walk& walk, size_t streamed_input) {
   });
   if (!grown) return std::nullopt;
   const auto& [axis, length] = *grown;
-  const Probe probe = walk.probe(streamed_input, walk.probe_length(streamed_input));
-  const SliceBounds bounds = slice_bounds(probe.inputs(), axis);
+  const InputFacts facts = walk.facts_at(streamed_input, walk.trial_length(streamed_input));
+  const SliceBounds bounds = slice_bounds(facts.inputs(), axis);
   if (bounds.step != 1 || walk.follows_length(1)) throw Blocked{"needs the length of the whole sequence for"};
-  const ValueId table = slice_other_axes(walk, walk.fixed(0), axis, probe.inputs());
+  const ValueId table = slice_other_axes(walk, walk.fixed(0), axis, facts.inputs());
   return looked_up(walk, ops::slice(walk.timeline(), table, static_cast<int64_t>(axis), bounds.start, INT64_MAX), axis,
                    length);
 }
@@ -138,9 +141,9 @@ std::optional<Flow> stream_generator(Walk& walk) {
   const auto& [axis, length] = *grown;
   if (!repeats) return counting(walk, walk.fixed(0), walk.fixed(2), axis, length);
 
-  const Probe probe = walk.probe(*streamed_input, walk.probe_length(*streamed_input));
+  const InputFacts facts = walk.facts_at(*streamed_input, walk.trial_length(*streamed_input));
   const ValueId x = walk.fixed(0);
-  Ints counts = probe.inputs().integers(1).value();
+  Ints counts = facts.inputs().integers(1).value();
   const size_t rank = std::max(counts.size(), b.rank(x));
   if (op.is<ops::Tile>() && b.shape(x)[axis] != 1) throw Blocked{"repeats several frames along time in"};
   counts.at(axis + counts.size() - rank) = 1;

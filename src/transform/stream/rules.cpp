@@ -1,3 +1,6 @@
+// Chooses the rule for a node. An operator that mixes frames needs one of its own. Any other streams as it is, if
+// carried_axis() says that it carries time: its inputs are brought to one delay and length, and it runs on their
+// chunks.
 #include "transform/stream/rules.h"
 
 #include <algorithm>
@@ -49,8 +52,8 @@ Blocked why_it_mixes_time(const Op& node_op) {
 bool gathers_last_frame(Walk& walk, const Flow& x) {
   const auto* gather = walk.node().op.as<ops::Gather>();
   if (gather == nullptr || gather->batch_axes != 0 || walk.flow(1) != nullptr) return false;
-  const Probe probe = walk.probe(x);
-  const Inputs in = probe.inputs();
+  const InputFacts facts = walk.facts_at(x);
+  const Inputs in = facts.inputs();
   const auto indices = in.integers(1);
   if (gather->axis.in(in.rank(0)) != x.axis || !indices || indices->size() != 1) return false;
   if (indices->front() == -1) return true;
@@ -61,7 +64,7 @@ bool gathers_last_frame(Walk& walk, const Flow& x) {
   }
   if (!walk.follows_length(1)) return false;
   walk.require_alignment(x.length.input(), "picks the frame that another tensor's length says", [&](int64_t length) {
-    const Probe other = walk.probe(x.length.input(), length);
+    const InputFacts other = walk.facts_at(x.length.input(), length);
     return other.inputs().integers(1)->front() + 1 == other.inputs().shape(0)[x.axis];
   });
   return true;
@@ -69,7 +72,7 @@ bool gathers_last_frame(Walk& walk, const Flow& x) {
 
 Flows stream_last_frame(Walk& walk, const Flow& x) {
   Timeline& b = walk.timeline();
-  const ValueId first = b.constant(Tensor(ElementType::i64, walk.probe(x).inputs().shape(1).sizes()));
+  const ValueId first = b.constant(Tensor(ElementType::i64, walk.facts_at(x).inputs().shape(1).sizes()));
   return slide_over(walk, x, 1, Flow::Kind::so_far,
                     [&](ValueId frame) { return b.emit_all(walk.node().op, {frame, first}); });
 }
@@ -78,8 +81,8 @@ Flows stream_last_frame(Walk& walk, const Flow& x) {
 bool normalises_each_frame(Walk& walk, const Flow& x) {
   const auto* norm = walk.node().op.as<ops::GroupNorm>();
   if (norm == nullptr || x.axis != 1) return false;
-  const Probe probe = walk.probe(x);
-  const Inputs in = probe.inputs();
+  const InputFacts facts = walk.facts_at(x);
+  const Inputs in = facts.inputs();
   const auto is_all = [&](size_t input, double value) {
     return in.constant(input) != nullptr && identical(in[input], filled(in.element(input), {norm->groups}, value));
   };
@@ -113,16 +116,16 @@ Flows stream_by_rule(Walk& walk, const Flow& x) {
 
 Flows stream_carried(Walk& walk, size_t first) {
   const Node& node = walk.node();
-  Probe probe = walk.probe(*walk.flow(first));
+  InputFacts facts = walk.facts_at(*walk.flow(first));
   for (size_t input = 0; input < node.inputs.size(); ++input) {
     const Flow* x = walk.flow(input);
     if (x == nullptr || x->kind != Flow::Kind::frames) continue;
     // One frame, at a fixed length, would look like an axis that broadcasts.
-    Dims dims = probe[input].type.shape.dims();
+    Dims dims = facts[input].type.shape.dims();
     if (dims[x->axis] == 1) dims[x->axis] = 2;
-    probe[input].type.shape = dims;
+    facts[input].type.shape = dims;
   }
-  const Inputs in = probe.inputs();
+  const Inputs in = facts.inputs();
   const auto output_axis = node.op.carried_axis(in, first, walk.flow(first)->axis);
   if (!output_axis) throw why_it_mixes_time(node.op);
 
@@ -138,7 +141,7 @@ Flows stream_carried(Walk& walk, size_t first) {
     }
     for (size_t axis = 0; in.has(input) && axis < in.rank(input); ++axis) {
       // A flow's answers are to become frames, so ask what would happen to an axis of them.
-      Probe stretched = probe;
+      InputFacts stretched = facts;
       Dims dims = in.shape(input).dims();
       if (x == nullptr && dims[axis] == 1) continue;
       if (dims[axis] == 1) dims[axis] = in.shape(first)[walk.flow(first)->axis];

@@ -26,7 +26,7 @@ Flow stream_resize(Walk& walk, const Flow& x);
 /// For a Gather along time whose indices cut it into regular windows, as unfold does; nothing for any other.
 std::optional<Flow> stream_framing(Walk& walk, const Flow& x);
 
-// layout.cpp: operators that move frames about.
+// movement.cpp: operators that move frames about.
 Flow stream_reshape(Walk& walk, const Flow& x);
 Flow stream_blocks(Walk& walk, const Flow& x);
 Flow stream_expand(Walk& walk, const Flow& x);

@@ -1,3 +1,6 @@
+// Operators that carry a value from frame to frame. That value becomes a state, and the operator runs on each chunk
+// starting from it. The slots before the first real frame must leave no trace in it: a recurrent node restarts there,
+// and a sum sees zeros.
 #include <algorithm>
 #include <utility>
 
@@ -32,9 +35,9 @@ void check_runs_forward_to_the_end(Walk& walk, const Flow& x, const Recurrent& o
                   true};
   }
   if (!walk.has_input(Recurrent::kLengths)) return;
-  const Probe probe = walk.probe(x);
-  const auto lengths = probe.inputs().integers(Recurrent::kLengths);
-  const Dim frames = probe.inputs().shape(0)[0];
+  const InputFacts facts = walk.facts_at(x);
+  const auto lengths = facts.inputs().integers(Recurrent::kLengths);
+  const Dim frames = facts.inputs().shape(0)[0];
   const bool keeps_pace = walk.has_fixed_length() || walk.follows_length(Recurrent::kLengths);
   if (!lengths || !keeps_pace ||
       std::any_of(lengths->begin(), lengths->end(), [&](int64_t n) { return n != frames; })) {

@@ -1,3 +1,12 @@
+// Turns a graph for a whole sequence into one that takes a chunk of frames at each step, and keeps the past as state.
+//
+// A Walk (walk.h) visits the nodes in order. Each tensor with a time axis becomes a Flow (timeline.h): a chunk of it,
+// which lags the input by a delay, and whose total Length (length.h) is a function of the input's. A rule (rules.h)
+// makes a node's output flows from its input flows, and asks the Timeline for the histories and masks that it needs.
+//
+// The graph is walked several times. The first walks find the period, the fewest input frames that give every tensor a
+// whole number of them: a stride that does not divide it throws Misfit, and the walk starts again with a longer one.
+// Two more use the real chunk: one to learn how deep each history must be, and one to build.
 #include "transform/stream/streaming.h"
 
 #include <algorithm>

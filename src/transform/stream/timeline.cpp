@@ -1,3 +1,10 @@
+// Whatever looks along time comes down to read(): the slots that a kernel needs for one chunk of its result. Those of
+// earlier steps come from a history, a state that holds a tensor's last frames. The result is delayed until the last
+// frame that it reads has arrived.
+//
+// Padding cannot be added ahead of time, since a step does not know where it is in the stream. Two counters tell it:
+// the steps so far locate the first frame, and the filler fed after the end locates the last. Constant tables, indexed
+// by them, give the masks for constant padding and the indices for mirrored padding.
 #include "transform/stream/timeline.h"
 
 #include <algorithm>

@@ -1,3 +1,9 @@
+// The walk sorts each value of the source into a role. What is the same in every step is copied. What follows from the
+// shapes of flows is not emitted, but evaluated when a rule asks (measure.cpp). A node that reads a flow goes to a
+// rule.
+//
+// A rule that cannot stream its node throws Blocked. The walk notes that, guesses the node's outputs and goes on, so
+// that one message lists every such node.
 #include "transform/stream/walk.h"
 
 #include <algorithm>
@@ -42,7 +48,7 @@ Walk::Walk(const Graph& source, Setup& setup)
       setup_(&setup),
       copier_(source, target_),
       timeline_(target_, timeline_inputs(source, setup), setup.history_depths),
-      bindings_(source.value_count()),
+      translations_(source.value_count()),
       follows_shapes_(source.value_count()),
       doubts_(source.value_count()),
       readers_(source.value_count()) {
@@ -71,35 +77,36 @@ void Walk::run() {
     const ValueId value = target_.add_input(port.name, type);
     copier_.bind(port.value, value);
     if (input != streamed.end()) {
-      bindings_[port.value.index] = {Role::flow, {value, input->axis, 0, Length::of_input(position, input->period)}};
+      translations_[port.value.index] = {Role::flow,
+                                         {value, input->axis, 0, Length::of_input(position, input->period)}};
     }
   }
   for (const Node& node : source_->nodes()) visit(node);
   if (blockers_.empty()) add_outputs();
 }
 
-const Walk::Binding* Walk::first_input_in(Role role) const {
+const Walk::Translation* Walk::first_input_in(Role role) const {
   for (const ValueId input : node_->inputs) {
-    if (input && bindings_[input.index].role == role) return &bindings_[input.index];
+    if (input && translations_[input.index].role == role) return &translations_[input.index];
   }
   return nullptr;
 }
 
 const Flow* Walk::flow(size_t input) const {
   if (!has_input(input)) return nullptr;
-  const Binding& binding = bindings_[node_->inputs[input].index];
-  return binding.role == Role::flow ? &binding.flow : nullptr;
+  const Translation& translation = translations_[node_->inputs[input].index];
+  return translation.role == Role::flow ? &translation.flow : nullptr;
 }
 
 ValueId Walk::fixed(size_t input) {
   if (!has_input(input)) return {};
   const ValueId value = node_->inputs[input];
-  const Binding& binding = bindings_[value.index];
-  if (binding.role == Role::fixed) return copier_(value);
-  if (binding.role != Role::sized) throw Blocked{"takes a parameter that changes with time, beside"};
+  const Translation& translation = translations_[value.index];
+  if (translation.role == Role::fixed) return copier_(value);
+  if (translation.role != Role::sized) throw Blocked{"takes a parameter that changes with time, beside"};
   if (follows_length(input)) throw Blocked{"needs the length of the whole sequence for"};
-  const size_t streamed_input = binding.flow.length.input();
-  return target_.add_constant(evaluate_at(value, lengths_at(streamed_input, probe_length(streamed_input))));
+  const size_t streamed_input = translation.flow.length.input();
+  return target_.add_constant(evaluate_at(value, lengths_at(streamed_input, trial_length(streamed_input))));
 }
 
 ValueIds Walk::emit_on(const Op& op, ValueId x) {
@@ -111,7 +118,7 @@ ValueIds Walk::emit_on(const Op& op, ValueId x) {
 bool Walk::has_only_known_inputs() {
   return std::all_of(node_->inputs.begin(), node_->inputs.end(), [&](ValueId input) {
     return !input || follows_shapes_[input.index] ||
-           (bindings_[input.index].role == Role::fixed && target_.constant(copier_(input)) != nullptr);
+           (translations_[input.index].role == Role::fixed && target_.constant(copier_(input)) != nullptr);
   });
 }
 
@@ -165,39 +172,39 @@ void Walk::translate_assertion() {
   Flow x = timeline_.padded(*flow(0));
   x.value = timeline_.emit(node_->op, {x.value, condition});
   x.answers.clear();
-  bind({x});
+  record({x});
 }
 
 void Walk::translate() {
   if (node_->op.is<ops::Assertion>()) return translate_assertion();
-  const Binding* streamed = first_input_in(Role::flow);
-  const Binding* sized = first_input_in(Role::sized);
-  const auto bind_sized = [&](const Flow& like) {
-    for (const ValueId output : node_->outputs) bindings_[output.index] = {Role::sized, {.length = like.length}};
+  const Translation* streamed = first_input_in(Role::flow);
+  const Translation* sized = first_input_in(Role::sized);
+  const auto mark_sized = [&](const Flow& like) {
+    for (const ValueId output : node_->outputs) translations_[output.index] = {Role::sized, {.length = like.length}};
   };
   const bool follows_shapes =
       (streamed != nullptr || sized != nullptr) && (node_->op.is<ops::ShapeOf>() || has_only_known_inputs());
   for (const ValueId output : node_->outputs) follows_shapes_[output.index] = follows_shapes;
   if (streamed != nullptr) {
-    if (node_->op.is<ops::ShapeOf>()) return bind_sized(streamed->flow);
+    if (node_->op.is<ops::ShapeOf>()) return mark_sized(streamed->flow);
     bool has_frames = false;
     for (size_t i = 0; i < node_->inputs.size(); ++i) {
       has_frames = has_frames || (flow(i) != nullptr && flow(i)->kind == Flow::Kind::frames);
     }
-    if (!has_frames) return bind(stream_answers(*this));
+    if (!has_frames) return record(stream_answers(*this));
     if (const auto name = window_name()) {
       windows_used_.insert(*name);
-      return bind(stream_windowed(*this, *flow(0), setup_->windows.at(*name)));
+      return record(stream_windowed(*this, *flow(0), setup_->windows.at(*name)));
     }
-    return bind(stream_node(*this));
+    return record(stream_node(*this));
   }
   if (sized == nullptr) {
     copier_.copy(*node_);
     return;
   }
 
-  if (const auto generated = stream_generator(*this)) return bind({*generated});
-  if (follows_shapes) return bind_sized(sized->flow);
+  if (const auto generated = stream_generator(*this)) return record({*generated});
+  if (follows_shapes) return mark_sized(sized->flow);
   const ValueIds outputs = emit_on(node_->op, fixed(0));
   for (size_t i = 0; i < outputs.size(); ++i) copier_.bind(node_->outputs[i], outputs[i]);
 }
@@ -208,17 +215,17 @@ std::optional<std::string> Walk::window_name() {
   for (const Origin& origin : node_->origins) {
     if (x == nullptr || !setup_->windows.contains(origin.name)) continue;
     const bool flattens = node_->op.is<ops::Reshape>() || node_->op.is<ops::Flatten>();
-    if (flattens || !node_->op.carried_axis(probe(*x).inputs(), 0, x->axis)) return origin.name;
+    if (flattens || !node_->op.carried_axis(facts_at(*x).inputs(), 0, x->axis)) return origin.name;
   }
   return std::nullopt;
 }
 
-void Walk::bind(const Flows& flows) {
+void Walk::record(const Flows& flows) {
   for (size_t i = 0; i < flows.size(); ++i) {
     const Flow& flow = flows[i];
     if (!flow.value) continue;
     receptive_periods_ = std::max(receptive_periods_, ceil_div(1 - flow.length(0), flow.length.growth()));
-    bindings_[node_->outputs.at(i).index] = {Role::flow, flow};
+    translations_[node_->outputs.at(i).index] = {Role::flow, flow};
     if (!flow.pad && flow.kind == Flow::Kind::frames) copier_.bind(node_->outputs[i], flow.value);
   }
 }
@@ -237,14 +244,15 @@ void Walk::report(const Blocked& blocked) {
   const Node* slid = node_;
   // What a fully connected layer mixes must be cut into windows before it is flattened.
   const Node* before = x != nullptr && has_fixed_length() ? source_->producer(node_->inputs[input]) : nullptr;
-  if (before != nullptr && ops::only_reshapes(before->op) && bindings_[before->inputs[0].index].role == Role::flow &&
-      x->axis == 1 && target_.shape(x->value).rank() == 2) {
+  if (before != nullptr && ops::only_reshapes(before->op) &&
+      translations_[before->inputs[0].index].role == Role::flow && x->axis == 1 &&
+      target_.shape(x->value).rank() == 2) {
     slid = before;
-    x = &bindings_[before->inputs[0].index].flow;
+    x = &translations_[before->inputs[0].index].flow;
   }
   if (blocked.could_slide && x != nullptr && !slid->origins.empty()) {
     const std::string frames =
-        has_fixed_length() ? std::to_string(x->padded_length()(probe_length(x->length.input()))) : "FRAMES";
+        has_fixed_length() ? std::to_string(x->padded_length()(trial_length(x->length.input()))) : "FRAMES";
     hints.emplace_back("slide a fixed window with {}", Remedy{Remedy::window, {slid->origins.front().name, frames}});
   }
 
@@ -255,21 +263,21 @@ void Walk::report(const Blocked& blocked) {
 
 /// Stands something in for the outputs of a node that cannot stream, so that the later ones that cannot are found too.
 void Walk::guess_outputs() {
-  const Binding* like = nullptr;
+  const Translation* like = nullptr;
   std::optional<Dim> time;
   for (const ValueId input : node_->inputs) {
-    if (!input || bindings_[input.index].role == Role::fixed || time) continue;
-    like = &bindings_[input.index];
+    if (!input || translations_[input.index].role == Role::fixed || time) continue;
+    like = &translations_[input.index];
     const Shape& shape = source_->shape(input);
     if (like->role == Role::flow && like->flow.kind == Flow::Kind::frames && shape.is_ranked()) {
       time = shape[like->flow.axis];
     }
   }
   const Flow timing = like != nullptr ? like->flow : Flow{.length = Length::of_input(0, period(0))};
-  if (!time && has_fixed_length()) time = timing.length(probe_length(timing.length.input()));
+  if (!time && has_fixed_length()) time = timing.length(trial_length(timing.length.input()));
 
   for (const ValueId output : node_->outputs) {
-    bindings_[output.index] = {Role::lost, {.length = timing.length}};
+    translations_[output.index] = {Role::lost, {.length = timing.length}};
     TensorType type = source_->fact(output).type;
     if (!type.shape.is_ranked()) continue;
     Dims dims = type.shape.dims();
@@ -282,18 +290,19 @@ void Walk::guess_outputs() {
     type.shape = dims;
     const ValueId stand_in = target_.add_input("", type);
     copier_.bind(output, stand_in);
-    bindings_[output.index] = axes.empty() ? Binding{} : Binding{Role::flow, {stand_in, axes[0], 0, timing.length}};
+    translations_[output.index] =
+        axes.empty() ? Translation{} : Translation{Role::flow, {stand_in, axes[0], 0, timing.length}};
   }
 }
 
 void Walk::add_outputs() {
   for (const Port& port : source_->outputs()) {
-    const Binding& binding = bindings_[port.value.index];
+    const Translation& translation = translations_[port.value.index];
     const Node* producer = source_->producer(port.value);
     timeline_.set_origins(producer != nullptr ? producer->origins : Origins{});
     timeline_.rules().only.insert(doubts_[port.value.index].begin(), doubts_[port.value.index].end());
-    if (binding.role == Role::flow) {
-      Flow flow = timeline_.settled(timeline_.padded(binding.flow));
+    if (translation.role == Role::flow) {
+      Flow flow = timeline_.settled(timeline_.padded(translation.flow));
       if (flow.kind != Flow::Kind::frames) flow = answers_as_output(timeline_, flow);
       target_.add_output(port.name, flow.value);
       if (const auto& quantization = source_->fact(port.value).type.quantization) {

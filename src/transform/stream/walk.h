@@ -29,11 +29,11 @@ struct Misfit {
 };
 
 /// A node's inputs as they would be on a sequence of one particular length.
-class Probe {
+class InputFacts {
  public:
-  explicit Probe(std::vector<std::optional<Fact>> facts) : facts_(std::move(facts)) {}
+  explicit InputFacts(std::vector<std::optional<Fact>> facts) : facts_(std::move(facts)) {}
 
-  /// Lasts as long as the probe.
+  /// Points into this object.
   Inputs inputs() const;
   Fact& operator[](size_t input) { return facts_.at(input).value(); }
 
@@ -98,14 +98,14 @@ class Walk {
   /// Whether sizes that depend on the length have become constants.
   bool has_fixed_length() const { return setup_->inputs.front().fixed_length.has_value(); }
   /// The fixed length of a streamed input, or else a long one that lines up as expected_length() does.
-  int64_t probe_length(size_t streamed_input) const;
+  int64_t trial_length(size_t streamed_input) const;
   int64_t expected_length(size_t streamed_input) const;
-  Probe probe(size_t streamed_input, int64_t frames);
-  /// At the probe length of the input that `x` follows.
-  Probe probe(const Flow& x) { return probe(x.length.input(), probe_length(x.length.input())); }
+  InputFacts facts_at(size_t streamed_input, int64_t frames);
+  /// At the trial length of the input that `x` follows.
+  InputFacts facts_at(const Flow& x) { return facts_at(x.length.input(), trial_length(x.length.input())); }
   /// An input's value at that length, if it follows from constants and shapes alone.
   std::optional<Tensor> value_at(size_t input, size_t streamed_input, int64_t frames);
-  /// The length that `size` finds in probes.
+  /// The length that `size` finds in the node's inputs, tried at several lengths.
   Length measure(size_t streamed_input, int64_t growth, const std::function<int64_t(const Inputs&)>& size);
   int64_t period(size_t streamed_input) const { return setup_->inputs[streamed_input].period; }
   int64_t frames_per_step(const Length& length) const;
@@ -122,7 +122,7 @@ class Walk {
 
  private:
   /// What a value of the source has become.
-  struct Binding {
+  struct Translation {
     enum class Role : std::uint8_t {
       fixed,  ///< The same in every step: the copier has it.
       sized,  ///< Computed from constants and the shapes of flows.
@@ -133,16 +133,16 @@ class Walk {
     /// For `sized` and `lost`, a flow that it derives from.
     Flow flow = {};
   };
-  using Role = Binding::Role;
+  using Role = Translation::Role;
 
-  const Binding* first_input_in(Role role) const;
+  const Translation* first_input_in(Role role) const;
   bool has_only_known_inputs();
   void visit(const Node& node);
   void inherit_doubts();
   void translate();
   void translate_assertion();
   std::optional<std::string> window_name();
-  void bind(const Flows& flows);
+  void record(const Flows& flows);
   void report(const Blocked& blocked);
   void guess_outputs();
   void add_outputs();
@@ -155,7 +155,7 @@ class Walk {
   Graph target_;
   Copier copier_;
   Timeline timeline_;
-  std::vector<Binding> bindings_;
+  std::vector<Translation> translations_;
   /// By source value: whether it is computed from constants and the shapes of flows. It may be a flow itself.
   std::vector<bool> follows_shapes_;
   /// By source value: the doubted positions that it depends on.

@@ -1,3 +1,6 @@
+// Convolutions, pools and Resize along time. The operator loses its padding on that axis, and runs on what
+// Timeline::read() gives: the chunk, the earlier frames that its kernel spans, and padding where those lie outside the
+// sequence. Its other axes stay as they are.
 #include <algorithm>
 #include <limits>
 #include <utility>
@@ -63,9 +66,9 @@ Length length_after(const ops::Window& window, size_t axis, const Length& input)
   const int64_t stride = window.strides[axis];
   return input.mapped(input.growth() / stride, [&](int64_t frames) {
     if (window.padding != ops::Window::Padding::given) return ceil_div(frames, stride);
-    const int64_t room = frames + window.pads_before[axis] + window.pads_after[axis] - window.span(axis);
-    if (!window.ceil_mode) return floor_div(room, stride) + 1;
-    const int64_t last = ceil_div(room, stride);
+    const int64_t slack = frames + window.pads_before[axis] + window.pads_after[axis] - window.span(axis);
+    if (!window.ceil_mode) return floor_div(slack, stride) + 1;
+    const int64_t last = ceil_div(slack, stride);
     return last * stride < frames + window.pads_before[axis] ? last + 1 : last;
   });
 }
@@ -153,8 +156,8 @@ Flow stream_average_pool(Walk& walk, const Flow& x, ops::AveragePool pool) {
 class Upsampler {
  public:
   Upsampler(Walk& walk, const Flow& x)
-      : node_op_(walk.node().op), op_(*inner_op<ops::Resize>(walk)), axis_(x.axis), probe_(walk.probe(x)) {
-    const Inputs in = probe_.inputs();
+      : node_op_(walk.node().op), op_(*inner_op<ops::Resize>(walk)), axis_(x.axis), facts_(walk.facts_at(x)) {
+    const Inputs in = facts_.inputs();
     for (size_t input = 1; input < in.size(); ++input) {
       if (in.has(input) && in.constant(input) == nullptr) throw Blocked{"takes sizes that are not constant for"};
     }
@@ -166,7 +169,7 @@ class Upsampler {
   }
 
   int64_t factor() const { return factor_; }
-  bool is_given_sizes() const { return probe_.inputs().has(kSizes) && probe_.inputs()[kSizes].size() != 0; }
+  bool is_given_sizes() const { return facts_.inputs().has(kSizes) && facts_.inputs()[kSizes].size() != 0; }
 
   /// The lowest and highest input frame that each of the outputs for one input frame blends, counted from that frame.
   std::vector<std::pair<int64_t, int64_t>> reach() const {
@@ -186,8 +189,8 @@ class Upsampler {
   }
 
   ValueId emit(Timeline& b, ValueId x) const {
-    const Probe probe = at(b.shape(x)[axis_].value());
-    const Inputs in = probe.inputs();
+    const InputFacts facts = at(b.shape(x)[axis_].value());
+    const Inputs in = facts.inputs();
     ValueIds inputs{x};
     for (size_t input = 1; input < in.size(); ++input)
       inputs.push_back(in.has(input) ? b.constant(in[input]) : ValueId{});
@@ -197,24 +200,24 @@ class Upsampler {
  private:
   static constexpr size_t kSizes = 3;
 
-  Probe at(int64_t frames) const {
-    Probe probe = probe_;
-    Dims dims = probe[0].type.shape.dims();
+  InputFacts at(int64_t frames) const {
+    InputFacts facts = facts_;
+    Dims dims = facts[0].type.shape.dims();
     dims[axis_] = frames;
-    probe[0].type.shape = dims;
-    if (!is_given_sizes()) return probe;
+    facts[0].type.shape = dims;
+    if (!is_given_sizes()) return facts;
     Ints sizes = sizes_;
     sizes[axis_] = frames * factor_;
     Ints listed;
     for (const int64_t axis : op_.axes) listed.push_back(sizes[Axis(axis).in(sizes.size())]);
-    probe[kSizes] = Fact::of(integer_list(op_.axes.empty() ? sizes : listed));
-    return probe;
+    facts[kSizes] = Fact::of(integer_list(op_.axes.empty() ? sizes : listed));
+    return facts;
   }
 
   Op node_op_;
   ops::Resize op_;
   size_t axis_;
-  Probe probe_;
+  InputFacts facts_;
   Ints sizes_;
   int64_t factor_ = 1;
 };
@@ -233,7 +236,7 @@ Flow stream_pool(Walk& walk, const Flow& x) {
   const auto* average_pool = inner_op<ops::AveragePool>(walk);
   const ops::Window& window = max_pool != nullptr ? max_pool->window : average_pool->window;
   if (walk.has_fixed_length()) {
-    const Shape shape = walk.probe(x)[0].type.shape;
+    const Shape shape = walk.facts_at(x)[0].type.shape;
     const int64_t frames = shape[x.axis].value();
     if (frames > kLongestLocalPool && window.span(x.axis - 2) >= frames &&
         window.output_sizes(shape)[x.axis - 2] == 1) {
