@@ -107,11 +107,12 @@ size_t broadcast_rank(const Inputs& in) {
 
 std::optional<Dims> integer_elements(const Inputs& in, size_t input) {
   require_integer(in, input);
-  if (auto dims = in.dims(input)) return dims;
+  const Tensor* constant = in.constant(input);
+  if (constant != nullptr ? constant->size() <= kMostSymbolicElements : in.has_value(input)) return in.dims(input);
   if (!in.shape(input).is_static()) return std::nullopt;
   const int64_t count = in.shape(input).element_count().value();
   if (count > kMostSymbolicElements) {
-    if (in.constant(input) != nullptr) throw InvalidModel("input {} lists {} values, far too many", input, count);
+    if (constant != nullptr) throw InvalidModel("input {} lists {} values, far too many", input, count);
     return std::nullopt;
   }
   Dims dims;

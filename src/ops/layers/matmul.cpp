@@ -12,10 +12,8 @@
 namespace brink::ops {
 namespace {
 
-/// A MatMul's sizes, with vectors taken as matrices.
+/// The sizes of one product of a MatMul's batch, with vectors taken as matrices.
 struct Product {
-  Shape left_batch;
-  Shape right_batch;
   Dim rows;
   Dim depth;
   Dim columns;
@@ -31,11 +29,20 @@ Product product_of(const Inputs& in, bool transpose_b) {
     throw InvalidModel("matrices of shapes {} and {}{} cannot be multiplied", in.shape(0), in.shape(1),
                        transpose_b ? " transposed" : "");
   }
-  const auto batch_of = [](const Dims& dims) {
-    return Dims(dims.begin(), dims.end() - std::min<size_t>(dims.size(), 2));
-  };
-  return {batch_of(a), batch_of(b), a.size() == 1 ? 1 : a[a.size() - 2], depth.is_known() ? depth : a.back(),
+  return {a.size() == 1 ? 1 : a[a.size() - 2], depth.is_known() ? depth : a.back(),
           b.size() == 1 ? 1 : b[b.size() - (transpose_b ? 2 : 1)]};
+}
+
+Dims batch_of(const Shape& matrices) {
+  const Dims& dims = matrices.dims();
+  return {dims.begin(), dims.end() - std::min<size_t>(dims.size(), 2)};
+}
+
+Dims result_batch(const Shape& a, const Shape& b) {
+  const bool is_left =
+      b.rank() <= 2 || (a.rank() == b.rank() && std::equal(b.dims().begin(), b.dims().end() - 2, a.dims().begin()));
+  if (is_left) return batch_of(a);
+  return broadcast(batch_of(a), batch_of(b)).dims();
 }
 
 template <class Wide>
@@ -46,9 +53,9 @@ void multiply(const Inputs& in, bool transpose_b, Tensor& y) {
   const int64_t rows = sizes.rows.value();
   const int64_t depth = sizes.depth.value();
   const int64_t columns = sizes.columns.value();
-  const Ints batch = broadcast(sizes.left_batch, sizes.right_batch).sizes();
-  const Ints left_strides = broadcast_strides(sizes.left_batch.sizes(), batch);
-  const Ints right_strides = broadcast_strides(sizes.right_batch.sizes(), batch);
+  const Ints batch = known_values(result_batch(in.shape(0), in.shape(1))).value();
+  const Ints left_strides = broadcast_strides(known_values(batch_of(in.shape(0))).value(), batch);
+  const Ints right_strides = broadcast_strides(known_values(batch_of(in.shape(1))).value(), batch);
 
   std::vector<Wide> a(std::min(rows, kRowsAtOnce) * depth);
   std::vector<Wide> b(transpose_b ? depth : columns);
@@ -84,7 +91,7 @@ ElementTypes MatMul::element_types(const Inputs& in) const { return {common_type
 
 Shapes MatMul::shapes(const Inputs& in) const {
   const Product sizes = product_of(in, transpose_b);
-  Dims dims = broadcast(sizes.left_batch, sizes.right_batch).dims();
+  Dims dims = result_batch(in.shape(0), in.shape(1));
   if (in.rank(0) > 1) dims.push_back(sizes.rows);
   if (in.rank(1) > 1) dims.push_back(sizes.columns);
   return one_shape(std::move(dims));

@@ -91,13 +91,14 @@ std::optional<Slice::Ranges> Slice::ranges(const Inputs& in) {
 }
 
 Shapes Slice::shapes(const Inputs& in) const {
-  Dims dims = in.shape(kSliced).dims();
+  Dims dims;
   if (const auto known = ranges(in)) {
-    for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] = (*known)[axis].count;
+    for (const Range& range : *known) dims.push_back(range.count);
   } else if (const auto axes = sliced_axes(in)) {
+    dims = in.shape(kSliced).dims();
     for (const size_t axis : *axes) dims[axis] = Dim::unknown();
   } else {
-    return {Shape::unknown(dims.size())};
+    return {Shape::unknown(in.rank(kSliced))};
   }
   return one_shape(std::move(dims));
 }
