@@ -7,9 +7,9 @@
 namespace brink::calibration {
 
 /// What a device throws if it has to calibrate and was given no samples.
-class NeedsSamples : public Error {
+class NeedsSamples : public InvalidArgument {
  public:
-  explicit NeedsSamples(const std::string& message) : Error(Kind::invalid_argument, message) {}
+  using InvalidArgument::InvalidArgument;
 };
 
 /// Runs the float graph on each sample, once.

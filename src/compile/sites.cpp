@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/errors.h"
 #include "execute/stages/stages.h"
 #include "graph/operators/control_flow.h"
 #include "graph/operators/custom.h"
@@ -169,8 +170,8 @@ void refuse_on(const Placement& placement, std::span<const ops::UnsupportedNode>
       if (target.name == kHostName) throw;
       names.push_back(target.name);
     }
-    throw Unsupported("{}\n  hint: -d HETERO:{},CPU runs on the processor what the device cannot", error.what(),
-                      join(names, ","));
+    throw Unsupported("{}\n  hint: {} runs on the processor what the device cannot", error,
+                      Remedy{Remedy::device, {format("HETERO:{},CPU", join(names, ","))}});
   }
 }
 

@@ -1,13 +1,12 @@
 #include "devices/cpu/cpu_device.h"
 
-#include <cstdio>
-
 #include "devices/common/widen.h"
 #include "devices/cpu/integer_forms.h"
 #include "execute/cpu/coverage.h"
 #include "execute/cpu/execution.h"
 #include "execute/cpu/peaks.h"
 #include "graph/operators/custom.h"
+#include "kernels/processor.h"
 #include "ops/layers/matmul.h"
 #include "transform/integer/integer.h"
 
@@ -69,21 +68,6 @@ class CpuDevice final : public Device {
   CpuBackend backend_;
 };
 
-std::string processor_name() {
-  std::string name = "processor";
-  if (std::FILE* info = std::fopen("/proc/cpuinfo", "re")) {
-    std::array<char, 256> line{};
-    while (std::fgets(line.data(), line.size(), info) != nullptr) {
-      const std::vector<std::string> fields = split(line.data(), ':');
-      if (fields.size() < 2 || trim(fields[0]) != "model name") continue;
-      name = trim(fields[1]);
-      break;
-    }
-    std::fclose(info);
-  }
-  return name;
-}
-
 }  // namespace
 
 }  // namespace cpu
@@ -105,7 +89,8 @@ std::vector<DeviceSetting> cpu_settings() {
 
 std::string describe_cpu() {
   const int cores = usable_cores();
-  return format("{}, {} core{}, {} kernels", cpu::processor_name(), cores, cores == 1 ? "" : "s", kernels::best_isa());
+  return format("{}, {} core{}, {} kernels", kernels::processor().name, cores, cores == 1 ? "" : "s",
+                kernels::best_isa());
 }
 
 }  // namespace brink

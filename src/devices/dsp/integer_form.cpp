@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/errors.h"
 #include "calibration/calibrate.h"
 #include "calibration/target.h"
 #include "graph/operators/quantization.h"
@@ -107,7 +108,8 @@ Graph with_own_integers(const Graph& graph, const NodeFilter& is_taken, const Se
   if (!is_quantized && settings.is_prequantized == true) {
     throw InvalidArgument(
         "the settings say that the model is quantised already, but it is a float model\n"
-        "  hint: leave out prequantized_model and quantization_scale_type, and give --calibration");
+        "  hint: leave out prequantized_model and quantization_scale_type, and give {}",
+        Remedy::calibration);
   }
   form.keeps_own_scales = is_quantized && settings.is_prequantized != false;
   if (form.keeps_own_scales) return quantizer::with_float_weights(std::move(fused));
@@ -135,7 +137,8 @@ IntegerForm integer_form(Graph graph, const NodeFilter& is_taken, const Settings
     if (!leaves_floats) {
       ++form.quantized_layers;
     } else if (!layers[index].origins.empty()) {
-      form.obstacles[layers[index].origins[0].name] = "the model leaves it in float, and there is no --calibration";
+      form.obstacles[layers[index].origins[0].name] =
+          format("the model leaves it in float, and there is no {}", Remedy::calibration);
     }
   }
   if (form.quantized_layers == 0) {
@@ -145,7 +148,8 @@ IntegerForm integer_form(Graph graph, const NodeFilter& is_taken, const Settings
   if (!options.calibration && !options.is_query) {
     throw calibration::NeedsSamples(
         "DSP_SIM computes only in integers, and needs calibration data to quantise this model's float layers\n"
-        "  hint: give --calibration with typical inputs, or a model that is quantised already");
+        "  hint: give {} with typical inputs, or a model that is quantised already",
+        Remedy::calibration);
   }
 
   quantizer::Quantizer quantizer(layers, statistics, settings.scheme);

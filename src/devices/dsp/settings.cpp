@@ -70,7 +70,7 @@ std::string tflite_operator(int64_t code) {
 }
 
 int64_t one_of(const DeviceOptions& options, const std::string& key, const Ints& choices, int64_t otherwise,
-               std::string_view hint = "") {
+               const Hint& hint = {}) {
   const auto text = options.text(key);
   const int64_t value = text ? parse_integer(*text).value_or(-1) : otherwise;
   if (std::find(choices.begin(), choices.end(), value) != choices.end()) return value;
@@ -122,7 +122,8 @@ void read_mixed_precision(const DeviceOptions& options, Settings& settings) {
 }  // namespace
 
 Settings::Settings(const DeviceOptions& options)
-    : tensor_bits(static_cast<int>(one_of(options, "tensor_bits", {8, 16}, 8, "\n  hint: float runs on -d CPU"))),
+    : tensor_bits(static_cast<int>(one_of(options, "tensor_bits", {8, 16}, 8,
+                                          Hint("\n  hint: float runs on {}", Remedy{Remedy::device, {"CPU"}})))),
       denied_names(options.list("deny_list:layer_name")),
       allowed_names(options.list("allow_list:layer_name")),
       debug_level(static_cast<int>(options.integer("debug_level", 0, 6).value_or(0))),

@@ -40,7 +40,7 @@ View Assembler::add_memory(Memory::Kind kind, ElementType type, Ints shape, cons
   const int64_t bytes = checked_multiply(count, static_cast<int64_t>(size_of(type)));
   std::string purpose = format("a tensor {}{}", type, shape);
   if (count > INT32_MAX)
-    throw Unsupported("the GPU cannot hold {}: it has 2^31 elements or more{}", purpose, kMemoryHint);
+    throw Unsupported("the GPU cannot hold {}: it has 2^31 elements or more{}", purpose, memory_hint());
   // A constant may be only a source for the host, and never reach the device.
   if (kind != Memory::Kind::constant) machine_->context().require_buffer(bytes, purpose);
   if (kind == Memory::Kind::blank) contents = Tensor(type, shape);

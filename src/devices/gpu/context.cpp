@@ -1,6 +1,7 @@
 #include "devices/gpu/context.h"
 
 #include "base/errors.h"
+#include "base/hash.h"
 
 namespace brink::gpu {
 namespace {
@@ -42,7 +43,7 @@ Context::Context(const Hardware& hardware) : hardware_(&hardware), driver_(hardw
 void Context::require_buffer(int64_t bytes, std::string_view purpose) const {
   if (bytes <= hardware_->largest_buffer_bytes) return;
   throw Unsupported("the GPU has too little memory for {}: it takes {} in one piece, and '{}' allows {}{}", purpose,
-                    megabytes(bytes), hardware_->name, megabytes(hardware_->largest_buffer_bytes), kMemoryHint);
+                    megabytes(bytes), hardware_->name, megabytes(hardware_->largest_buffer_bytes), memory_hint());
 }
 
 SharedBuffer Context::create_buffer(int64_t bytes, const void* contents, std::string_view purpose) {
@@ -52,7 +53,7 @@ SharedBuffer Context::create_buffer(int64_t bytes, const void* contents, std::st
     bytes_in_use_ -= bytes;
     throw Unsupported(
         "the GPU ran out of memory for {}: it takes {} more, and brink already uses {} of the {} of '{}'{}", purpose,
-        megabytes(bytes), megabytes(in_use), megabytes(hardware_->memory_bytes), hardware_->name, kMemoryHint);
+        megabytes(bytes), megabytes(in_use), megabytes(hardware_->memory_bytes), hardware_->name, memory_hint());
   }
   std::unique_ptr<Buffer> buffer;
   try {

@@ -46,8 +46,8 @@ const std::vector<Hardware>& all_hardware() {
 const Hardware& choose_hardware(const std::optional<std::string>& choice) {
   const Hardware& hardware = choice ? named_hardware(*choice) : all_hardware().front();
   if (!hardware.objection.empty()) {
-    throw Unsupported("the OpenCL device '{}' cannot be used: {}\n  hint: install a newer driver, or use -d CPU",
-                      hardware.name, hardware.objection);
+    throw Unsupported("the OpenCL device '{}' cannot be used: {}\n  hint: install a newer driver, or use {}",
+                      hardware.name, hardware.objection, Remedy{Remedy::device, {"CPU"}});
   }
   return hardware;
 }

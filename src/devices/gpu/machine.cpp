@@ -102,9 +102,9 @@ std::shared_ptr<const Module> Machine::module_of(const KernelVariant& kernel) {
   if (!build.module) {
     throw Unsupported(
         "the driver of '{}' cannot build brink's kernel '{}' ({}){}\n  hint: update the driver, or put this node on "
-        "the "
-        "CPU with -d HETERO:GPU,CPU and --affinity",
-        hardware().name, kernel.name, build.status, build.log);
+        "the CPU with {} and {}",
+        hardware().name, kernel.name, build.status, build.log, Remedy{Remedy::device, {"HETERO:GPU,CPU"}},
+        Remedy::affinity);
   }
   return modules_[key] = build.module;
 }

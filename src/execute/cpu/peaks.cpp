@@ -1,7 +1,5 @@
 #include "execute/cpu/peaks.h"
 
-#include <unistd.h>
-
 #include <chrono>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 #include "base/integers.h"
 #include "base/memory.h"
 #include "kernels/peak.h"
+#include "kernels/processor.h"
 
 namespace brink::cpu {
 namespace {
@@ -43,7 +42,7 @@ double measure_bandwidth(Machine& machine) {
   // An odd number of lines in each stream of a part, so that the streams fall in different sets of the cache.
   constexpr int64_t kPartFloats = 512 * 1023;
   constexpr int64_t kPartBytes = kPartFloats * sizeof(float);
-  const int64_t bytes = std::clamp<int64_t>(4 * sysconf(_SC_LEVEL3_CACHE_SIZE), 32 << 20, 256 << 20);
+  const int64_t bytes = std::clamp<int64_t>(4 * kernels::processor().level3_bytes, 32 << 20, 256 << 20);
   const int64_t parts = round_up(bytes / kPartBytes, machine.pool.threads());
   const std::shared_ptr<std::byte> memory = allocate_zeroed(parts * kPartBytes);
   const auto part = [&](int64_t index) { return reinterpret_cast<float*>(memory.get()) + index * kPartFloats; };

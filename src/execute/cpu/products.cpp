@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/errors.h"
 #include "base/whole_numbers.h"
 #include "execute/cpu/bind.h"
 #include "kernels/depthwise.h"
@@ -44,9 +45,8 @@ View with_last_axes_swapped(View view) {
 
 std::int32_t table_offset(int64_t offset) {
   if (offset < INT32_MIN || offset > INT32_MAX) {
-    throw Unsupported(
-        "the CPU device cannot reach {} elements within one window\n  hint: use smaller inputs, or -d REFERENCE",
-        offset);
+    throw Unsupported("the CPU device cannot reach {} elements within one window\n  hint: use smaller inputs, or {}",
+                      offset, Remedy{Remedy::device, {"REFERENCE"}});
   }
   return static_cast<std::int32_t>(offset);
 }

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/errors.h"
 #include "base/integers.h"
 
 // All that brink asks of a GPU's API: allocate, build, launch, copy and time. Each folder here implements it, and the
@@ -15,8 +16,10 @@
 namespace brink::gpu {
 
 /// Ends a message about device memory.
-inline constexpr const char* kMemoryHint =
-    "\n  hint: use a smaller input or batch, fewer requests, --set GPU_PRECISION=f16, or -d CPU";
+inline Hint memory_hint() {
+  return Hint("\n  hint: use a smaller input or batch, fewer requests, {}, or {}",
+              Remedy{Remedy::setting, {"GPU_PRECISION", "f16"}}, Remedy{Remedy::device, {"CPU"}});
+}
 
 /// Memory on the device.
 class Buffer {

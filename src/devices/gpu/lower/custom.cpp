@@ -1,4 +1,5 @@
 // The user's own kernels, from a SimpleGPU file.
+#include "base/errors.h"
 #include "base/numbers.h"
 #include "devices/gpu/lower/recipe.h"
 #include "extension/simplegpu/launch.h"
@@ -10,7 +11,7 @@ using simplegpu::Argument;
 
 Objection custom_objection(const Graph&, const Node& node) {
   if (node.op.as<ops::Custom>()->gpu) return std::nullopt;
-  return "no file given with -c has a GPU kernel for it";
+  return format("no file given with {} has a GPU kernel for it", Remedy::gpu_layers);
 }
 
 Order buffer_order(const Argument& argument) {

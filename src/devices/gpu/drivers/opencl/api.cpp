@@ -27,8 +27,8 @@ Api load_api() {
   } catch (const Error& error) {
     throw Unsupported(
         "the device GPU needs OpenCL 1.2: {}\n  hint: install the OpenCL loader (Debian: ocl-icd-libopencl1) and your "
-        "GPU's OpenCL driver, or use -d CPU",
-        split(error.what(), '\n').front());
+        "GPU's OpenCL driver, or use {}",
+        split(error.what(), '\n').front(), Remedy{Remedy::device, {"CPU"}});
   }
 }
 
@@ -74,14 +74,14 @@ void check(cl_int status, std::string_view action) {
   // Many drivers find memory for a buffer only when it is first used, so any call can be the one that runs out.
   if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY ||
       status == CL_INVALID_BUFFER_SIZE) {
-    throw Unsupported("the GPU ran out of memory while {} ({}){}", action, status_name(status), kMemoryHint);
+    throw Unsupported("the GPU ran out of memory while {} ({}){}", action, status_name(status), memory_hint());
   }
   if (status == CL_OUT_OF_RESOURCES) {
     throw Unsupported("the GPU ran out of memory or of another resource, or a kernel crashed, while {} ({}){}", action,
-                      status_name(status), kMemoryHint);
+                      status_name(status), memory_hint());
   }
-  throw Unsupported("the OpenCL driver failed while {} ({})\n  hint: update the driver, or use -d CPU", action,
-                    status_name(status));
+  throw Unsupported("the OpenCL driver failed while {} ({})\n  hint: update the driver, or use {}", action,
+                    status_name(status), Remedy{Remedy::device, {"CPU"}});
 }
 
 }  // namespace brink::gpu::opencl
