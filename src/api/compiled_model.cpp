@@ -1,7 +1,7 @@
 #include "api/compiled_model_impl.h"
 #include "api/extensions/extensions_access.h"
 #include "api/in_file.h"
-#include "api/model_impl.h"
+#include "api/model/model_impl.h"
 #include "api/model_summary.h"
 #include "api/unsupported.h"
 #include "compile/compile.h"

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "api/in_file.h"
-#include "api/model_impl.h"
+#include "api/model/model_impl.h"
 #include "formats/common/offload/offload_node.h"
 #include "graph/operators/control_flow.h"
 #include "graph/operators/opaque.h"

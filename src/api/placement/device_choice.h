@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/device_registry.h"
+#include "api/placement/device_registry.h"
 #include "compile/placement.h"
 
 namespace brink {

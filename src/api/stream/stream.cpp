@@ -4,7 +4,7 @@
 
 #include "api/model_access.h"
 #include "api/ports.h"
-#include "api/stream_frames.h"
+#include "api/stream/stream_frames.h"
 #include "api/unsupported.h"
 #include "base/errors.h"
 #include "base/frames.h"

@@ -1,8 +1,8 @@
 #include "brink/model.h"
 
 #include "api/in_file.h"
+#include "api/model/model_impl.h"
 #include "api/model_access.h"
-#include "api/model_impl.h"
 #include "graph/copier.h"
 #include "transform/prepare/preprocess.h"
 #include "transform/state/state.h"

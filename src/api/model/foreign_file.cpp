@@ -1,4 +1,4 @@
-#include "api/foreign_file.h"
+#include "api/model/foreign_file.h"
 
 #include <sys/stat.h>
 

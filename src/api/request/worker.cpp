@@ -1,4 +1,4 @@
-#include "api/worker.h"
+#include "api/request/worker.h"
 
 #include <algorithm>
 #include <atomic>

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "api/device_registry.h"
+#include "api/placement/device_registry.h"
 
 namespace brink {
 namespace {

@@ -1,4 +1,4 @@
-#include "api/state_file.h"
+#include "api/request/state_file.h"
 
 #include <algorithm>
 #include <bit>

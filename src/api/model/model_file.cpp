@@ -1,10 +1,10 @@
 #include <sys/stat.h>
 
 #include "api/extensions/extensions_access.h"
-#include "api/foreign_file.h"
 #include "api/in_file.h"
+#include "api/model/foreign_file.h"
+#include "api/model/model_impl.h"
 #include "api/model_access.h"
-#include "api/model_impl.h"
 #include "api/unsupported.h"
 #include "base/errors.h"
 #include "base/files/file_ledger.h"

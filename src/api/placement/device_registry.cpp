@@ -1,4 +1,4 @@
-#include "api/device_registry.h"
+#include "api/placement/device_registry.h"
 
 #include "api/placement/absent_device.h"
 #include "api/placement/plugins.h"

@@ -1,4 +1,4 @@
-#include "api/stream_frames.h"
+#include "api/stream/stream_frames.h"
 
 #include <algorithm>
 #include <cstring>

@@ -5,9 +5,9 @@
 
 #include "api/compiled_model_impl.h"
 #include "api/in_file.h"
+#include "api/request/state_file.h"
+#include "api/request/worker.h"
 #include "api/request_access.h"
-#include "api/state_file.h"
-#include "api/worker.h"
 #include "base/limits.h"
 #include "base/threads/cancellation.h"
 #include "execute/counters/profile.h"
