@@ -25,22 +25,23 @@ std::optional<std::string> plain_objection(const GraphView& graph, const NodeVie
 
 /// A node goes in the first piece that can run it. A refused node runs after the pieces that it reads.
 std::vector<NodeSet> pieces_without(const GraphView& graph, const Refusals& refusals) {
-  std::vector<size_t> turns(graph.nodes.size());
-  std::map<size_t, NodeSet> by_turn;
+  std::vector<size_t> stages(graph.nodes.size());
+  std::map<size_t, NodeSet> by_stage;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const bool is_refused = refusals.contains(index);
     for (const auto* names : {&graph.nodes[index].inputs, &graph.nodes[index].captures}) {
       for (const std::string& name : *names) {
         const auto producer = name.empty() ? std::nullopt : graph.values.at(name).producer;
         if (!producer) continue;
-        turns[index] = std::max(turns[index], turns[*producer] + (is_refused && !refusals.contains(*producer) ? 1 : 0));
+        stages[index] =
+            std::max(stages[index], stages[*producer] + (is_refused && !refusals.contains(*producer) ? 1 : 0));
       }
     }
-    if (!is_refused) by_turn[turns[index]].push_back(index);
+    if (!is_refused) by_stage[stages[index]].push_back(index);
   }
   std::vector<NodeSet> pieces;
-  pieces.reserve(by_turn.size());
-  for (auto& [turn, set] : by_turn) pieces.push_back(std::move(set));
+  pieces.reserve(by_stage.size());
+  for (auto& [stage, set] : by_stage) pieces.push_back(std::move(set));
   return pieces;
 }
 

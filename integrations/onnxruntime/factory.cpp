@@ -8,10 +8,10 @@ namespace {
 
 /// Every tensor that crosses is in the host's memory, whichever device runs, so the provider goes with the processor.
 void offer_processor(OrtEpFactory* factory, std::span<const OrtHardwareDevice* const> hardware, OrtEpDevice** offered,
-                     size_t room, size_t& count) {
+                     size_t capacity, size_t& count) {
   count = 0;
   for (const OrtHardwareDevice* device : hardware) {
-    if (room == 0 || api->HardwareDevice_Type(device) != OrtHardwareDeviceType_CPU) continue;
+    if (capacity == 0 || api->HardwareDevice_Type(device) != OrtHardwareDeviceType_CPU) continue;
     require(api->GetEpApi()->CreateEpDevice(factory, device, nullptr, nullptr, offered));
     count = 1;
     return;
@@ -29,8 +29,8 @@ OrtEpFactory make_factory() {
     return text.c_str();
   };
   factory.GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* hardware, size_t hardware_count,
-                                   OrtEpDevice** offered, size_t room, size_t* count) noexcept {
-    return status_of([&] { offer_processor(self, {hardware, hardware_count}, offered, room, *count); });
+                                   OrtEpDevice** offered, size_t capacity, size_t* count) noexcept {
+    return status_of([&] { offer_processor(self, {hardware, hardware_count}, offered, capacity, *count); });
   };
   factory.CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
                         const OrtSessionOptions* session, const OrtLogger* logger, OrtEp** provider) noexcept {
@@ -59,13 +59,13 @@ OrtEpFactory make_factory() {
 extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(const char* /*registration*/,
                                                                        const OrtApiBase* base,
                                                                        const OrtLogger* /*logger*/,
-                                                                       OrtEpFactory** factories, size_t room,
+                                                                       OrtEpFactory** factories, size_t capacity,
                                                                        size_t* count) {
   using brink::ort::api;
   brink::set_front_end(brink::FrontEnd::onnxruntime_provider);
   api = base->GetApi(brink::ort::kApiVersion);
   if (api == nullptr) return base->GetApi(1)->CreateStatus(ORT_FAIL, "brink needs ONNX Runtime 1.24 or later");
-  if (room == 0) return api->CreateStatus(ORT_INVALID_ARGUMENT, "there is no room for brink's provider");
+  if (capacity == 0) return api->CreateStatus(ORT_INVALID_ARGUMENT, "there is no room for brink's provider");
   return brink::ort::status_of([&] {
     factories[0] = new OrtEpFactory(brink::ort::make_factory());
     *count = 1;

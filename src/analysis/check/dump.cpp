@@ -175,7 +175,7 @@ const Trace& DumpYardstick::trace(size_t step, std::span<const Stored> /*inputs*
   for (const auto& [key, stored] : contents_->steps[step]) {
     const auto name = naming_->find(key.layer());
     if (name != naming_->end())
-      trace_[{key.role, name->second.name, key.iterations}] = turned(stored, name->second.turn);
+      trace_[{key.role, name->second.name, key.iterations}] = transposed(stored, name->second.permutation);
   }
   return trace_;
 }

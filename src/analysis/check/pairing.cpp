@@ -59,7 +59,7 @@ std::optional<std::string> shared_name(const Topology& tested, const Topology::U
 }
 
 /// What the unit's name says about its layout, unless the partner's says the same.
-Ints declared_turn(const Topology::Unit& unit, const Topology::Unit& partner) {
+Ints declared_permutation(const Topology::Unit& unit, const Topology::Unit& partner) {
   for (const std::string& name : unit.claims) {
     const auto source = formats::parse_transposed_name(name);
     if (source && has_claim(partner, source->name)) return has_claim(partner, name) ? Ints() : source->permutation;
@@ -68,13 +68,13 @@ Ints declared_turn(const Topology::Unit& unit, const Topology::Unit& partner) {
 }
 
 /// For each tested unit. Other converters move the channels and keep the name. The shapes show that, except where all
-/// sizes are equal; such a tensor is taken to be turned like one of the nearest two whose shapes tell.
-std::vector<Ints> guessed_turns(const Topology& tested, const Topology& reference, const Partners& partners) {
-  std::vector<Ints> turns(partners.size());
+/// sizes are equal; such a tensor is taken to be transposed like one of the nearest two whose shapes tell.
+std::vector<Ints> guessed_permutations(const Topology& tested, const Topology& reference, const Partners& partners) {
+  std::vector<Ints> permutations(partners.size());
   std::vector<size_t> undecided;
   Ints last;
   const auto settle = [&](const Ints& next) {
-    for (const size_t unit : std::exchange(undecided, {})) turns[unit] = next.empty() ? last : next;
+    for (const size_t unit : std::exchange(undecided, {})) permutations[unit] = next.empty() ? last : next;
     last = next;
   };
   for (size_t unit = 0; unit < partners.size(); ++unit) {
@@ -82,20 +82,20 @@ std::vector<Ints> guessed_turns(const Topology& tested, const Topology& referenc
     const Topology::Unit& partner = reference.units[*partners[unit]];
     const Topology::Entry& entry = tested.entries[tested.units[unit].result];
     const Ints& theirs = reference.entries[partner.result].shape;
-    const bool is_declared =
-        !declared_turn(tested.units[unit], partner).empty() || !declared_turn(partner, tested.units[unit]).empty();
+    const bool is_declared = !declared_permutation(tested.units[unit], partner).empty() ||
+                             !declared_permutation(partner, tested.units[unit]).empty();
     const auto is_this = [&](const auto& port) { return port.second == tested.units[unit].result; };
     const bool is_port = entry.origin.op.empty() || std::any_of(tested.outputs.begin(), tested.outputs.end(), is_this);
     if (entry.shape.size() != 4 || is_port || is_declared) continue;
-    const std::optional<Ints> turn = channel_turn(entry.shape, theirs);
-    if (turn && entry.shape == theirs) {
+    const std::optional<Ints> permutation = channel_permutation(entry.shape, theirs);
+    if (permutation && entry.shape == theirs) {
       undecided.push_back(unit);
     } else {
-      settle(turn.value_or(Ints()));
+      settle(permutation.value_or(Ints()));
     }
   }
   settle({});
-  return turns;
+  return permutations;
 }
 
 void name_unit(Naming& naming, const Topology& topology, const Topology::Unit& unit, const SharedName& shared) {
@@ -139,7 +139,7 @@ std::string port_list(const Topology::Ports& ports) {
 
 Pairing::Pairing(const Topology& tested, const Topology& reference) {
   const Partners partners = pair_units(tested, reference);
-  const std::vector<Ints> guesses = guessed_turns(tested, reference, partners);
+  const std::vector<Ints> guesses = guessed_permutations(tested, reference, partners);
   size_t computed = 0;
   for (size_t index = 0; index < partners.size(); ++index) {
     if (!partners[index]) continue;
@@ -149,8 +149,8 @@ Pairing::Pairing(const Topology& tested, const Topology& reference) {
     if (!name) continue;
     pairs[{Key::Role::tensor, *name}] = {unit.result, partner.result, unit.members.front()};
     name_unit(tested_names, tested, unit,
-              {*name, guesses[index].empty() ? declared_turn(unit, partner) : guesses[index]});
-    name_unit(reference_names, reference, partner, {*name, declared_turn(partner, unit)});
+              {*name, guesses[index].empty() ? declared_permutation(unit, partner) : guesses[index]});
+    name_unit(reference_names, reference, partner, {*name, declared_permutation(partner, unit)});
     computed += static_cast<size_t>(!tested.entries[unit.result].origin.op.empty());
   }
   const auto are_paired = [&](size_t ours, size_t theirs) {

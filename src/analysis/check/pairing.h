@@ -7,7 +7,7 @@ namespace brink::checking {
 struct SharedName {
   std::string name;
   /// The Transpose that brings the tensor into the other side's layout, if one is known to be needed.
-  Ints turn = {};
+  Ints permutation = {};
 };
 /// From what one side calls its tensors, outputs and states to what both do. What it lacks is not compared.
 using Naming = std::map<Key, SharedName>;

@@ -99,7 +99,7 @@ Stored stored_as(const Stored& stored, const Storage& storage) {
   return result;
 }
 
-Stored turned(const Stored& stored, const Ints& permutation) {
+Stored transposed(const Stored& stored, const Ints& permutation) {
   if (permutation.empty() || permutation.size() != stored.tensor.rank()) return stored;
   Stored result = stored;
   result.tensor = Op(ops::Transpose{permutation}).evaluate({&stored.tensor, 1}).front();
@@ -111,7 +111,7 @@ Stored turned(const Stored& stored, const Ints& permutation) {
   return result;
 }
 
-std::optional<Ints> channel_turn(const Ints& from, const Ints& to) {
+std::optional<Ints> channel_permutation(const Ints& from, const Ints& to) {
   if (from.size() < 3) return std::nullopt;
   Ints channels_last = first_integers(from.size());
   std::rotate(channels_last.begin() + 1, channels_last.begin() + 2, channels_last.end());
@@ -124,7 +124,7 @@ std::optional<Ints> channel_turn(const Ints& from, const Ints& to) {
 std::optional<Stored> aligned(const Stored& stored, const Ints& shape) {
   const Ints& own = stored.tensor.shape();
   if (own == shape) return stored;
-  if (const auto turn = channel_turn(own, shape)) return turned(stored, *turn);
+  if (const auto permutation = channel_permutation(own, shape)) return transposed(stored, *permutation);
   if (without_unit_axes(own) != without_unit_axes(shape)) return std::nullopt;
   const bool has_axis = stored.quantization && stored.quantization->scales.size() != 1;
   Stored result = has_axis ? stored_as(stored, {}) : stored;

@@ -61,9 +61,9 @@ void read_reals(const Stored& stored, int64_t first, std::span<double> reals);
 /// The nearest numbers in another storage. A finite number stays finite.
 Stored stored_as(const Stored& stored, const Storage& storage);
 /// Transposes it. An empty permutation leaves it as it is.
-Stored turned(const Stored& stored, const Ints& permutation);
+Stored transposed(const Stored& stored, const Ints& permutation);
 /// The permutation between channels first and channels last, either way, that turns one shape into the other.
-std::optional<Ints> channel_turn(const Ints& from, const Ints& to);
+std::optional<Ints> channel_permutation(const Ints& from, const Ints& to);
 /// The same tensor under `shape`, if that differs only by axes of size 1, or by channels first against channels last.
 std::optional<Stored> aligned(const Stored& stored, const Ints& shape);
 

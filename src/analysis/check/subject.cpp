@@ -110,10 +110,11 @@ Tensor Subject::Lane::see(const Observation& observation) {
   if (step != nullptr && (step->precision == ElementType::f16 || step->precision == ElementType::bf16)) {
     stored.computed_in = step->precision;
   }
-  const auto& [name, turn] = *subject_->shared_name(Key::Role::tensor, observation.name);
+  const auto& [name, permutation] = *subject_->shared_name(Key::Role::tensor, observation.name);
   const Key key{Key::Role::tensor, name, Ints(observation.iterations.begin(), observation.iterations.end())};
-  const Tensor replacement = (*visit_)(key, turned(stored, turn), &observation);
-  return replacement && observation.can_replace ? turned({replacement}, inverse_permutation(turn)).tensor : Tensor();
+  const Tensor replacement = (*visit_)(key, transposed(stored, permutation), &observation);
+  return replacement && observation.can_replace ? transposed({replacement}, inverse_permutation(permutation)).tensor
+                                                : Tensor();
 }
 
 void Subject::Lane::run(std::span<const Stored> inputs, const Visit& visit) {

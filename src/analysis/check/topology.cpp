@@ -62,11 +62,11 @@ class Topology::Reader {
   explicit Reader(Topology& topology) : t_(&topology) {}
 
   void read(const Graph& graph) {
-    Frame frame{&graph, true};
-    for (const Port& port : graph.inputs()) t_->inputs.emplace_back(port.name, entry_of(frame, port.value));
-    add_nodes(frame);
-    for (const Port& port : graph.outputs()) t_->outputs.emplace_back(port.name, entry_of(frame, port.value));
-    for (const State& state : graph.states()) t_->states.emplace_back(state.name, entry_of(frame, state.write));
+    Scope scope{&graph, true};
+    for (const Port& port : graph.inputs()) t_->inputs.emplace_back(port.name, entry_of(scope, port.value));
+    add_nodes(scope);
+    for (const Port& port : graph.outputs()) t_->outputs.emplace_back(port.name, entry_of(scope, port.value));
+    for (const State& state : graph.states()) t_->states.emplace_back(state.name, entry_of(scope, state.write));
     t_->has_nodes = true;
     t_->has_half_weights = half_weights_ > 0 && half_weights_ >= full_weights_;
     index_names();
@@ -74,28 +74,28 @@ class Topology::Reader {
   }
 
  private:
-  struct Frame {
+  struct Scope {
     const Graph* graph;
     bool is_outermost;
     std::map<ValueId, size_t> entries = {};
   };
 
-  size_t add_entry(Frame& frame, ValueId value, Entry entry) {
-    if (frame.is_outermost) entry.value = value;
-    if (frame.graph->shape(value).is_static()) entry.shape = frame.graph->shape(value).sizes();
-    for (const SourceName& source : frame.graph->value(value).names) {
+  size_t add_entry(Scope& scope, ValueId value, Entry entry) {
+    if (scope.is_outermost) entry.value = value;
+    if (scope.graph->shape(value).is_static()) entry.shape = scope.graph->shape(value).sizes();
+    for (const SourceName& source : scope.graph->value(value).names) {
       if (source.permutation.empty() && !entry.is_constant) entry.names.push_back(source.name);
     }
     t_->entries.push_back(std::move(entry));
     uses_.push_back(0);
-    return frame.entries[value] = t_->entries.size() - 1;
+    return scope.entries[value] = t_->entries.size() - 1;
   }
 
   /// Counts as a use.
-  size_t entry_of(Frame& frame, ValueId value) {
-    if (!frame.entries.contains(value)) {
+  size_t entry_of(Scope& scope, ValueId value) {
+    if (!scope.entries.contains(value)) {
       Entry leaf;
-      if (const Tensor* constant = frame.graph->constant(value)) {
+      if (const Tensor* constant = scope.graph->constant(value)) {
         leaf.is_constant = true;
         leaf.fingerprint = hash_bytes({reinterpret_cast<const char*>(constant->data()), constant->size_bytes()}).low;
         const size_t bytes =
@@ -103,22 +103,22 @@ class Topology::Reader {
         leaf.weights = bytes == 1 ? Precision::int8 : bytes == 2 ? Precision::int16 : Precision::full;
         if (const auto is_half = was_rounded_to_half(*constant)) ++(*is_half ? half_weights_ : full_weights_);
       }
-      add_entry(frame, value, std::move(leaf));
+      add_entry(scope, value, std::move(leaf));
     }
-    ++uses_[frame.entries[value]];
-    return frame.entries[value];
+    ++uses_[scope.entries[value]];
+    return scope.entries[value];
   }
 
-  void add_nodes(Frame& frame) {
-    for (const Node& node : frame.graph->nodes()) {
+  void add_nodes(Scope& scope) {
+    for (const Node& node : scope.graph->nodes()) {
       Entry entry{.origin = node.origins.empty() ? Origin{"", std::string(node.op.name())} : node.origins.front(),
                   .is_constant = !node.inputs.empty(),
                   .is_product = is_a_product(node.op),
                   .rounds = rounds_to_levels(node.op)};
       for (const ValueId input : node.inputs) {
-        if (input) entry.inputs.push_back(entry_of(frame, input));
+        if (input) entry.inputs.push_back(entry_of(scope, input));
       }
-      for (const Graph* body : ops::bodies_of(node.op)) add_body(frame, node, *body, entry.inputs);
+      for (const Graph* body : ops::bodies_of(node.op)) add_body(scope, node, *body, entry.inputs);
       for (const size_t input : entry.inputs) {
         entry.is_constant = entry.is_constant && t_->entries[input].is_constant;
         entry.is_decided = entry.is_decided || t_->entries[input].is_decided;
@@ -127,15 +127,15 @@ class Topology::Reader {
       }
       if (!entry.is_constant) entry.weights = Precision::full;
       if (node.op.is<ops::ShapeOf>()) entry.inputs.clear();  // No error passes through it.
-      for (const ValueId output : node.outputs) add_result(frame, node, output, entry);
+      for (const ValueId output : node.outputs) add_result(scope, node, output, entry);
     }
   }
 
-  void add_result(Frame& frame, const Node& node, ValueId output, Entry entry) {
-    entry.is_constant = entry.is_constant || frame.graph->constant(output) != nullptr;
-    entry.is_decided = !entry.is_constant && (entry.is_decided || is_a_decision(*frame.graph, node, output));
+  void add_result(Scope& scope, const Node& node, ValueId output, Entry entry) {
+    entry.is_constant = entry.is_constant || scope.graph->constant(output) != nullptr;
+    entry.is_decided = !entry.is_constant && (entry.is_decided || is_a_decision(*scope.graph, node, output));
     const bool varies = !entry.is_constant;
-    const size_t index = add_entry(frame, output, std::move(entry));
+    const size_t index = add_entry(scope, output, std::move(entry));
     if (varies && node.op.is<ops::QuantizeLinear>()) dequantized_[index];
     if (!varies || !node.op.is<ops::DequantizeLinear>()) return;
     if (const auto found = dequantized_.find(t_->entries[index].inputs[0]); found != dequantized_.end()) {
@@ -144,8 +144,8 @@ class Topology::Reader {
   }
 
   /// The inputs of a body and of its node line up from the end. The body's outputs are added to `results`.
-  void add_body(Frame& outer, const Node& node, const Graph& body, std::vector<size_t>& results) {
-    Frame frame{&body, false};
+  void add_body(Scope& outer, const Node& node, const Graph& body, std::vector<size_t>& results) {
+    Scope scope{&body, false};
     auto argument = node.inputs.rbegin();
     for (auto port = body.inputs().rbegin(); port != body.inputs().rend() && argument != node.inputs.rend();
          ++port, ++argument) {
@@ -154,13 +154,13 @@ class Topology::Reader {
       Entry passed;
       if (*argument) passed.inputs.push_back(entry_of(outer, *argument));
       if (*argument && !changes) {
-        frame.entries[port->value] = passed.inputs[0];
+        scope.entries[port->value] = passed.inputs[0];
       } else {
-        t_->entries[add_entry(frame, port->value, std::move(passed))].names.clear();
+        t_->entries[add_entry(scope, port->value, std::move(passed))].names.clear();
       }
     }
-    add_nodes(frame);
-    for (const Port& port : body.outputs()) results.push_back(entry_of(frame, port.value));
+    add_nodes(scope);
+    for (const Port& port : body.outputs()) results.push_back(entry_of(scope, port.value));
   }
 
   /// Bodies may use a name again. It then stays only with a value of the outermost graph that no body shares it with.
