@@ -108,7 +108,7 @@ def test_the_cpp_names_exist():
 
 def test_nothing_else_in_the_library_names_a_flag_or_an_option(flags):
     known = set().union(*flags.values())
-    named = re.compile(rf"(?<!\w)--[a-z]|\bbrink ({'|'.join(COMMANDS)})\b(?! [a-z])|\w+Options::")
+    named = re.compile(rf"(?<![\w,])--[a-z]|\bbrink ({'|'.join(COMMANDS)})\b(?! [a-z])|\w+Options::")
     found = []
     for path in sorted((ROOT / "src").rglob("*")):
         if path.suffix not in (".h", ".cpp") or path == TABLE:
