@@ -200,6 +200,26 @@ void layer_norm(const Normalization& problem, Range rows) {
   }
 }
 
+void group_norm_planes(const Normalization& problem, int64_t channels) {
+  const Normalization p = problem;
+  const int64_t size = channels * p.length;
+  // From the first element, as in layer_norm().
+  const Vec first = splat(*p.input);
+  const auto offset = [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA { return load(p.input + i, count) - first; };
+  const Vec mean = splat(reduce_row<Kind::sum>(size, offset) / static_cast<float>(size));
+  const auto centered = [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA { return offset(i, count) - mean; };
+  const float deviation =
+      std::sqrt(reduce_row<Kind::sum_of_squares>(size, centered) / static_cast<float>(size) + p.epsilon);
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const Vec factor = splat(p.scale[channel] / deviation);
+    const Vec bias = splat(p.bias[channel]);
+    const int64_t plane = channel * p.length;
+    for_vectors(p.length, [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA {
+      store(fma(centered(plane + i, count), factor, bias), p.output + plane + i, count);
+    });
+  }
+}
+
 /// Replaces each column's total by the mean of its group.
 void average_groups(float* totals, int64_t length, int64_t groups, int64_t rows) {
   const int64_t size = length / groups;
@@ -258,6 +278,10 @@ void layer_norm(Isa isa, const Normalization& problem, Range rows) { BRINK_DISPA
 
 void group_norm(Isa isa, const Normalization& problem, int64_t rows, int64_t groups, float* scratch) {
   BRINK_DISPATCH(isa, group_norm)(problem, rows, groups, scratch);
+}
+
+void group_norm_planes(Isa isa, const Normalization& problem, int64_t channels) {
+  BRINK_DISPATCH(isa, group_norm_planes)(problem, channels);
 }
 
 }  // namespace brink::kernels

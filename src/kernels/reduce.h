@@ -40,4 +40,7 @@ void layer_norm(Isa isa, const Normalization& problem, Range rows);
 /// Normalises each of the equal `groups` of positions over all the rows. `scratch` holds two rows.
 void group_norm(Isa isa, const Normalization& problem, int64_t rows, int64_t groups, float* scratch);
 
+/// One group whose channels are planes of `problem.length` floats, one after the other. Each has one scale and bias.
+void group_norm_planes(Isa isa, const Normalization& problem, int64_t channels);
+
 }  // namespace brink::kernels

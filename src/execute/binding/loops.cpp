@@ -9,6 +9,8 @@ namespace {
 
 /// The target's innermost axis stays so. The source's goes next to it, so that a transposition is one plane.
 Loops copy_loops(const View& from, const View& to) {
+  const Order plain = row_major(to.rank());
+  if (from.is_dense(plain) && to.is_dense(plain)) return {{to.size(), {1, 1}}};
   Loops loops = merged(loops_over({&from, &to}, to.order()));
   if (loops.size() < 3 || std::abs(loops.back().steps[0]) <= 1) return loops;
   const auto contiguous =

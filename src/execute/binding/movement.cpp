@@ -64,15 +64,13 @@ void bind_split(Binder& binder, const Node& node, const ops::Split& op) {
 }
 
 void bind_concat(Binder& binder, const Node& node, const ops::Concat& op) {
-  SmallVector<View, 2> parts;
-  for (const ValueId input : node.inputs) parts.push_back(binder.view(input));
-  const size_t axis = op.axis.in(parts[0].rank());
-  const auto largest =
-      std::max_element(parts.begin(), parts.end(), [](const View& a, const View& b) { return a.size() < b.size(); });
-  const View y = binder.output(node.outputs[0], largest->order(), Packing::any);
+  const auto size_of_part = [&](ValueId part) { return binder.fact(part).type.shape.element_count().value(); };
+  const Order order = binder.view(*std::ranges::max_element(node.inputs, {}, size_of_part)).order();
+  const size_t axis = op.axis.in(order.size());
+  const View y = binder.output(node.outputs[0], order, Packing::any);
   int64_t start = 0;
   for (const ValueId input : node.inputs) {
-    // Asked for again: placing the output may have settled where a sliding state lies.
+    // Asked for only now: placing the output may have settled where a sliding state lies.
     const View part = binder.view(input);
     binder.copy(part, y.sliced(axis, start, part.shape[axis]));
     start += part.shape[axis];

@@ -38,9 +38,13 @@ SmallVector<Group, 4> matching_axes(const Ints& from, const Ints& to) {
 }
 
 Order by_falling_key(const Ints& keys) {
-  Order order = first_integers(keys.size());
-  std::sort(order.begin(), order.end(),
-            [&](int64_t a, int64_t b) { return keys[a] != keys[b] ? keys[a] > keys[b] : a < b; });
+  // By insertion: there are few, mostly in order, and equal keys must stay so.
+  Order order(keys.size());
+  for (size_t axis = 0; axis < keys.size(); ++axis) {
+    size_t place = axis;
+    for (; place > 0 && keys[order[place - 1]] < keys[axis]; --place) order[place] = order[place - 1];
+    order[place] = static_cast<int64_t>(axis);
+  }
   return order;
 }
 
@@ -77,7 +81,13 @@ Order View::order() const {
   return by_falling_key(keys);
 }
 
-bool View::is_dense(const Order& order) const { return coincides_with(dense(address, type, shape, order)); }
+bool View::is_dense(const Order& order) const {
+  int64_t stride = 1;
+  for (size_t i = order.size(); i-- > 0; stride *= shape[order[i]]) {
+    if (shape[order[i]] != 1 && strides[order[i]] != stride) return false;
+  }
+  return true;
+}
 
 bool View::coincides_with(const View& other) const {
   if (address != other.address || shape != other.shape) return false;

@@ -235,7 +235,34 @@ bool bind_layer_norm(CpuBinder& binder, const Step& step, const ops::LayerNorm& 
   return true;
 }
 
+void bind_planar_group_norm(CpuBinder& binder, const Node& node, const ops::GroupNorm& op) {
+  const View x = binder.dense_view(node.inputs[0]);
+  const Address scale = binder.dense_view(node.inputs[1]).address;
+  const Address bias = binder.dense_view(node.inputs[2]).address;
+  const Address to = binder.dense_output(node.outputs[0]).address;
+  const int64_t channels = x.shape[1] / op.groups;
+  const int64_t plane = x.size() / x.shape[0] / x.shape[1];
+  const Range groups{0, x.shape[0] * op.groups};
+  const int64_t parts = std::min(groups.size(), binder.tasks_for(x.size() / 2));
+  binder.emit(binder.tuned("group_norm"), {x.address, scale, bias, to},
+              [=, from = x.address, isa = binder.isa()](const Frame& frame) {
+                frame.pool.run(parts, [&](int64_t part, int) {
+                  const Range some = groups.part(part, parts);
+                  for (int64_t group = some.begin; group < some.end; ++group) {
+                    const int64_t at = group * channels * plane;
+                    const int64_t channel = group % op.groups * channels;
+                    kernels::group_norm_planes(isa,
+                                               {frame.at(from) + at, frame.at(to) + at, frame.at(scale) + channel,
+                                                frame.at(bias) + channel, plane, op.epsilon},
+                                               channels);
+                  }
+                });
+              });
+}
+
 void bind_group_norm(CpuBinder& binder, const Node& node, const ops::GroupNorm& op) {
+  // With the channels innermost, fewer than a vector of them would leave lanes idle.
+  if (binder.shape(node.inputs[0])[1] < kernels::lanes(binder.isa())) return bind_planar_group_norm(binder, node, op);
   const Order order = channels_last(binder.rank(node.inputs[0]));
   const View x = binder.view(node.inputs[0], order, Packing::dense);
   const Address scale = binder.view(node.inputs[1], {0}, Packing::dense).address;

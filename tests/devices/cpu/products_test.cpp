@@ -189,17 +189,17 @@ TEST(CpuMatMul, WeightsThatWereBytes) {
 }
 
 TEST(CpuMatMul, Attention) {
-  const std::string steps = run_trials(80, [](Trial& t) {
+  const std::string steps = run_trials(120, [](Trial& t) {
     const Ints heads = t.sizes(t.random.integer(0, 2), 3);
     const auto with_heads = [&](Ints matrix, float chance_of_all) {
       for (auto size = heads.rbegin(); size != heads.rend(); ++size)
         matrix.insert(matrix.begin(), t.random.chance(chance_of_all) ? *size : 1);
       return matrix;
     };
-    const auto queries = t.random.pick<int64_t>({1, 5, 48, 49, 110});
+    const auto queries = t.random.pick<int64_t>({1, 1, 1, 5, 48, 49, 110});
     const int64_t keys = t.channels();
     const int64_t depth = t.random.integer(1, 20);
-    const bool transpose_b = t.random.chance(0.5F);
+    const bool transpose_b = t.random.chance(0.6F);
     const ValueId q = t.input(with_heads({queries, depth}, 1));
     const ValueId k = t.input(with_heads(transpose_b ? Ints{keys, depth} : Ints{depth, keys}, 1));
     ValueId scores = t.emit(ops::MatMul{transpose_b}, {q, k});
