@@ -32,7 +32,7 @@ add_test(NAME gpu_under_oclgrind COMMAND oclgrind --check-api --data-races --uni
                                          --gtest_filter=Gpu.*/tiled:Gpu.Convolutions/direct-*AtOnce*)
 set_tests_properties(gpu_under_oclgrind PROPERTIES FAIL_REGULAR_EXPRESSION "Oclgrind - ;OCLGRIND FATAL;Kernel: ")
 # The linker takes this driver before the library's.
-add_executable(no_driver_test no_driver/no_driver_test.cpp ${PROJECT_SOURCE_DIR}/src/devices/gpu/drivers/none/no_driver.cpp)
+add_executable(no_driver_test no_driver/no_driver_test.cpp ${PROJECT_SOURCE_DIR}/src/execute/gpu/drivers/none/no_driver.cpp)
 target_link_libraries(no_driver_test PRIVATE brink_devices brink_test_support GTest::gtest_main)
 add_test(NAME gpu_without_a_driver COMMAND no_driver_test)
 

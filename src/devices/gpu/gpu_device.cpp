@@ -1,8 +1,8 @@
 #include "devices/gpu/gpu_device.h"
 
 #include "devices/common/widen.h"
-#include "devices/gpu/lower/lower.h"
-#include "devices/gpu/peaks.h"
+#include "devices/gpu/objections.h"
+#include "execute/gpu/peaks.h"
 #include "transform/integer/integer.h"
 
 namespace brink {

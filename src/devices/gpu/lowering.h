@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "devices/gpu/elementwise.h"
+#include "execute/gpu/elementwise.h"
 
 namespace brink::gpu {
 

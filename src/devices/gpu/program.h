@@ -3,7 +3,7 @@
 #include <variant>
 
 #include "compile/device.h"
-#include "devices/gpu/context.h"
+#include "execute/gpu/context.h"
 #include "execute/binding/view.h"
 
 namespace brink::gpu {

@@ -1,4 +1,4 @@
-#include "devices/gpu/program_cache.h"
+#include "execute/gpu/program_cache.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

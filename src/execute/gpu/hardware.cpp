@@ -1,4 +1,4 @@
-#include "devices/gpu/hardware.h"
+#include "execute/gpu/hardware.h"
 
 #include <algorithm>
 

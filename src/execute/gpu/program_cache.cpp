@@ -1,4 +1,4 @@
-#include "devices/gpu/program_cache.h"
+#include "execute/gpu/program_cache.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compile/device_options.h"
-#include "devices/gpu/context.h"
+#include "execute/gpu/context.h"
 
 namespace brink::gpu {
 

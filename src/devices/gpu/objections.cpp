@@ -1,4 +1,4 @@
-#include "devices/gpu/lower/lower.h"
+#include "devices/gpu/objections.h"
 
 #include "compile/graph_steps.h"
 #include "devices/gpu/lower/recipe.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compile/device.h"
-#include "devices/gpu/machine.h"
+#include "execute/gpu/machine.h"
 
 namespace brink::gpu {
 

@@ -1,6 +1,6 @@
 // For a build without the headers of any GPU API.
 #include "base/errors.h"
-#include "devices/gpu/drivers/driver.h"
+#include "execute/gpu/drivers/driver.h"
 
 namespace brink::gpu {
 

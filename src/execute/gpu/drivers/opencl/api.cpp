@@ -1,10 +1,10 @@
-#include "devices/gpu/drivers/opencl/api.h"
+#include "execute/gpu/drivers/opencl/api.h"
 
 #include <dlfcn.h>
 
 #include "base/errors.h"
 #include "base/shared_library.h"
-#include "devices/gpu/drivers/driver.h"
+#include "execute/gpu/drivers/driver.h"
 
 namespace brink::gpu::opencl {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/gpu/machine.h"
+#include "execute/gpu/machine.h"
 
 namespace brink::gpu {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "devices/gpu/assembler.h"
-#include "devices/gpu/kernels/parameters.h"
+#include "execute/gpu/kernels/parameters.h"
 #include "execute/binding/loops.h"
 #include "ops/elementwise/unary.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "devices/gpu/drivers/driver.h"
-#include "devices/gpu/drivers/opencl/api.h"
+#include "execute/gpu/drivers/driver.h"
+#include "execute/gpu/drivers/opencl/api.h"
 
 namespace brink::gpu::opencl {
 

@@ -1,4 +1,4 @@
-#include "devices/gpu/drivers/opencl/opencl_driver.h"
+#include "execute/gpu/drivers/opencl/opencl_driver.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,11 +1,11 @@
-#include "devices/gpu/machine.h"
+#include "execute/gpu/machine.h"
 
 #include <algorithm>
 #include <bit>
 
 #include "base/errors.h"
 #include "devices/gpu/gpu_device.h"
-#include "devices/gpu/kernels/sources.h"
+#include "execute/gpu/kernels/sources.h"
 
 namespace brink {
 namespace gpu {

@@ -1,4 +1,4 @@
-#include "devices/gpu/context.h"
+#include "execute/gpu/context.h"
 
 #include "base/errors.h"
 #include "base/hash.h"

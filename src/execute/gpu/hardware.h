@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/gpu/drivers/driver.h"
+#include "execute/gpu/drivers/driver.h"
 
 namespace brink::gpu {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/errors.h"
-#include "devices/gpu/drivers/opencl/opencl_driver.h"
+#include "execute/gpu/drivers/opencl/opencl_driver.h"
 
 namespace brink::gpu {
 namespace opencl {

@@ -1,4 +1,4 @@
-#include "devices/gpu/elementwise.h"
+#include "execute/gpu/elementwise.h"
 
 #include "base/numbers.h"
 #include "ops/elementwise/binary.h"

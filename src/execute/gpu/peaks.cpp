@@ -1,9 +1,9 @@
-#include "devices/gpu/peaks.h"
+#include "execute/gpu/peaks.h"
 
 #include <chrono>
 #include <cmath>
 
-#include "devices/gpu/elementwise.h"
+#include "execute/gpu/elementwise.h"
 
 namespace brink::gpu {
 namespace {

@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "base/hash.h"
-#include "devices/gpu/hardware.h"
-#include "devices/gpu/program_cache.h"
+#include "execute/gpu/hardware.h"
+#include "execute/gpu/program_cache.h"
 
 namespace brink::gpu {
 
