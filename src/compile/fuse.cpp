@@ -55,6 +55,10 @@ class Fuser {
   std::vector<Step> run() {
     for (size_t index = 0; fusion_->has_attention && index < steps_.size(); ++index) take_attention(index);
     for (const bool products : {true, false}) {
+      // In a chain such as x * a + b, the first node takes the sum, before the sum takes an activation for itself.
+      for (size_t index = 0; !products && index < steps_.size(); ++index) {
+        if (!is_taken_[index] && addends_of(node(index)) > 0) take_epilogue(index);
+      }
       // Of two convolutions that are added, the later takes the sum: its result is the one that is still in registers.
       for (size_t index = steps_.size(); index-- > 0;) {
         if (!is_taken_[index] && is_product(node(index).op) == products) take_epilogue(index);

@@ -46,6 +46,13 @@ class SiteChooser {
     return are_static(*graph_, node.inputs) && !flow_->reads(node, Basis::sizes);
   }
 
+  /// Devices that run programs need no kernel for a node whose sizes depend on the data.
+  bool is_left_to_host(const Node& node) const {
+    return !are_static(*graph_, node.outputs) && (node.op.has_data_dependent_size() || flow_->waits(node)) &&
+           std::ranges::any_of(placement_->targets,
+                               [](const Target& target) { return target.device->runs_programs(); });
+  }
+
   std::optional<std::string> objection(size_t target, const Node& node) const {
     const Device& device = *placement_->targets[target].device;
     // What follows from sizes will be a constant by the time that the device has to run the node.
@@ -67,8 +74,10 @@ class SiteChooser {
         site.kind == Site::Kind::refused && !pinned && custom != nullptr && custom->host) {
       return {Site::Kind::host, 0, "its kernel is for the host"};
     }
-    if (site.kind == Site::Kind::refused || !has_data_dependent_size(node, *placement_->targets[site.target].device))
-      return site;
+    const bool is_for_host = site.kind == Site::Kind::refused
+                                 ? is_left_to_host(node)
+                                 : has_data_dependent_size(node, *placement_->targets[site.target].device);
+    if (!is_for_host) return site;
     return {Site::Kind::host, 0, "the size of its result depends on the data, so it runs on the host"};
   }
 

@@ -25,6 +25,7 @@ void Arena::release() {
   memory_.reset();
   used_ = capacity_ = 0;
   pool_.release();
+  for (const auto& [device, memory] : device_memory_) memory->release();
 }
 
 }  // namespace brink

@@ -17,6 +17,9 @@ class PackedWeights {
   /// Room for a result. The results of a large model lie together, in huge pages.
   Tensor allocate(ElementType type, int64_t count);
 
+  /// For a backend with memory of its own: its table of the program's weights, which lives on in the blocks.
+  std::shared_ptr<void> on_device;
+
  private:
   std::map<std::pair<std::vector<WeightId>, std::string>, Tensor> forms_;
   std::shared_ptr<std::byte> slab_;

@@ -7,18 +7,20 @@
 
 namespace brink {
 
-Binder::Binder(const Block& block, bool slides_states)
+Binder::Binder(const Block& block, const Traits& traits)
     : block_(&block),
+      real_(traits.real),
       sizes_(block),
       sink_buffers_(block.values.size(), -1),
       part_starts_(block.values.size()),
       slots_(block.values.size() * kRoles),
-      buffers_(next_state_buffer(block.states.size())) {
+      buffers_(next_state_buffer(block.states.size())),
+      memory_(traits.has_whole_buffers) {
   for (size_t i = 0; i < block.values.size(); ++i) buffers_[i].is_constant = block.values[i].weight.has_value();
   for (size_t i = 0; i < block.outputs.size(); ++i) sinks_.push_back({block.outputs[i], output_buffer(i)});
   for (size_t i = 0; i < block.states.size(); ++i) {
     const BlockState& state = block.states[i];
-    if (state.write != state.read && !(slides_states && state.sliding))
+    if (state.write != state.read && !(traits.slides_states && state.sliding))
       sinks_.push_back({state.write, next_state_buffer(i)});
   }
   for (auto sink = sinks_.rbegin(); sink != sinks_.rend(); ++sink) sink_buffers_[sink->value.index] = sink->buffer;
@@ -73,7 +75,7 @@ void Binder::bind_task(size_t task) {
   begin_task(task);
   if (task < block_->steps.size()) return bind_whole_or_parts(block_->steps[task]);
   const auto [value, buffer] = sinks_[task - block_->steps.size()];
-  reorder(view(value), dense_in(buffer, value), value);
+  deliver(value, dense_in(buffer, value));
 }
 
 void Binder::bind_whole_or_parts(const Step& step) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "execute/binding/label.h"
 #include "execute/binding/memory_plan.h"
 #include "execute/binding/sizes.h"
@@ -43,8 +45,16 @@ struct BindingReport {
 /// The part of binding that all devices share. A device derives from it, and turns each step into commands.
 class Binder {
  public:
-  /// `slides_states` says whether the device keeps a sliding state in place, so that its next value needs no buffer.
-  Binder(const Block& block, bool slides_states);
+  struct Traits {
+    /// Whether the device keeps a sliding state in place, so that its next value needs no buffer.
+    bool slides_states = false;
+    /// How it stores the f32 tensors between its steps.
+    ElementType real = ElementType::f32;
+    /// See MemoryPlan.
+    bool has_whole_buffers = false;
+  };
+
+  Binder(const Block& block, const Traits& traits);
   Binder(const Binder&) = delete;
   Binder& operator=(const Binder&) = delete;
   virtual ~Binder() = default;
@@ -63,6 +73,7 @@ class Binder {
   std::int32_t next_state_buffer(size_t index) const { return output_buffer(block_->outputs.size() + index); }
   bool is_used(std::int32_t buffer) const { return lifetimes_[buffer].first != kNever; }
   bool is_temporary(std::int32_t buffer) const { return buffers_[buffer].bytes >= 0; }
+  const Lifetime& lifetime(std::int32_t buffer) const { return lifetimes_[buffer]; }
   /// The elements of a constant or of size arithmetic. Null for any other buffer.
   const std::byte* host_data(std::int32_t buffer) const;
   /// Where the temporaries lie, by buffer.
@@ -74,6 +85,7 @@ class Binder {
   const Fact& fact(ValueId value) const { return sizes_.fact(value); }
   Inputs inputs(const Node& node) const { return FactTable(sizes_).inputs(node); }
   ElementType element(ValueId value) const { return fact(value).type.element; }
+  ElementType stored_type(ValueId value) const { return element(value) == ElementType::f32 ? real_ : element(value); }
   Ints shape(ValueId value) const { return fact(value).type.shape.sizes(); }
   size_t rank(ValueId value) const { return fact(value).type.shape.rank(); }
   /// Null unless the elements are known at these sizes.
@@ -101,7 +113,7 @@ class Binder {
   const View* summary(ValueId value) { return read(Role::summary, value); }
 
   /// Arena memory, held from the first command that names it to the last.
-  View temporary(ElementType type, Ints shape, const Order& order);
+  virtual View temporary(ElementType type, Ints shape, const Order& order);
   /// A constant that the binding holds.
   View filled(ElementType type, Ints shape, double value);
   /// Weights that the loaded block holds.
@@ -131,6 +143,12 @@ class Binder {
   virtual void end_binding() = 0;
   /// The place that the device sets aside for a value, if any. By default, that of an output or a next state.
   virtual std::optional<View> place_of(ValueId value, const Order& order);
+  /// Brings a value to its output or next state, unless it is there.
+  virtual void deliver(ValueId value, const View& sink) { reorder(view(value), sink, value); }
+  /// A dense copy of a constant. By default the host makes it at once.
+  virtual View packed_constant(const View& source, const Order& order);
+  /// Asked only by a device that stores f32 as another type, of an input, a state or a constant.
+  virtual View in_stored_type(ValueId /*value*/, View given) { return given; }
 
   /// What the counters call a step: the block's own, or a change of layout within one.
   struct Entry {
@@ -161,6 +179,19 @@ class Binder {
   std::span<Lifetime> lifetimes() { return lifetimes_; }
   /// Says where a value lies that no step computes.
   void set_view(ValueId value, const View& view) { write(Role::view, value, view); }
+  Entry& entry() { return entry_ ? tasks_[current_].entries[*entry_] : pending_; }
+  /// One of the current task's. With negative bytes it is a constant, and not in the arena.
+  Address add_buffer(int64_t bytes);
+
+  /// Runs copies that the counters show as a step of its own, in the middle of the current one.
+  template <class Copies>
+  void as_reorder(ValueId value, ElementType type, const Ints& shape, const Copies& copies) {
+    Entry interrupted = std::exchange(pending_, {.moved = value, .type = type, .shape = shape});
+    const auto interrupted_entry = std::exchange(entry_, std::nullopt);
+    copies();
+    pending_ = std::move(interrupted);
+    entry_ = interrupted_entry;
+  }
 
  private:
   /// What a view is to its value: where it lies, where it is to be written, or a summary().
@@ -230,9 +261,7 @@ class Binder {
   void bind_whole_or_parts(const Step& step);
   void find_lifetimes();
 
-  Entry& entry() { return entry_ ? tasks_[current_].entries[*entry_] : pending_; }
   void reorder(const View& from, const View& to, ValueId value);
-  Address add_buffer(int64_t bytes);
   /// A constant of the binding's own, to be filled at once.
   std::pair<Address, std::byte*> add_constant(ElementType type, const Ints& shape);
   View dense_in(std::int32_t buffer, ValueId value) const;
@@ -243,6 +272,7 @@ class Binder {
   void add_probes(size_t task, size_t after, size_t first_entry, BindingReport& report) const;
 
   const Block* block_;
+  ElementType real_;
   Sizes sizes_;
   std::vector<Sink> sinks_;
   /// By value: the buffer of its first sink, or -1.

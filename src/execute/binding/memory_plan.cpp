@@ -101,7 +101,8 @@ class MemoryPlan::Occupancy {
   Extents found_;
 };
 
-MemoryPlan::MemoryPlan() : occupancy_(std::make_unique<Occupancy>()) {}
+MemoryPlan::MemoryPlan(bool has_whole_buffers)
+    : has_whole_buffers_(has_whole_buffers), occupancy_(std::make_unique<Occupancy>()) {}
 MemoryPlan::~MemoryPlan() = default;
 
 bool MemoryPlan::fits(std::span<const Lifetime> lifetimes) const {
@@ -127,12 +128,18 @@ void MemoryPlan::place() {
             [&](size_t a, size_t b) { return std::pair(places_[b].bytes, a) < std::pair(places_[a].bytes, b); });
   occupancy_->clear(commands);
   offsets_.assign(places_.size(), 0);
+  buffer_bytes_.clear();
   bytes_ = 0;
   for (const size_t index : order) {
     const Lifetime& lifetime = places_[index];
-    const int64_t offset = offsets_[index] = best_offset(occupancy_->during(lifetime), lifetime.bytes);
-    bytes_ = std::max(bytes_, checked_add(offset, lifetime.bytes));
-    occupancy_->take(lifetime, {offset, offset + lifetime.bytes});
+    const int64_t extent = has_whole_buffers_ ? 1 : lifetime.bytes;
+    const int64_t offset = offsets_[index] = best_offset(occupancy_->during(lifetime), extent);
+    if (!has_whole_buffers_) {
+      bytes_ = std::max(bytes_, checked_add(offset, extent));
+    } else if (offset == std::ssize(buffer_bytes_)) {
+      bytes_ = checked_add(bytes_, buffer_bytes_.emplace_back(lifetime.bytes));
+    }
+    occupancy_->take(lifetime, {offset, offset + extent});
   }
 }
 

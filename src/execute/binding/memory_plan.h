@@ -18,7 +18,8 @@ struct Lifetime {
 /// those that are in use at the same time, which takes time in the logarithm of the commands.
 class MemoryPlan {
  public:
-  MemoryPlan();
+  /// With whole buffers, a tensor starts one of several buffers, and its offset is that buffer's index.
+  explicit MemoryPlan(bool has_whole_buffers = false);
   ~MemoryPlan();
 
   /// Keeps the offsets if each tensor still fits its place. Otherwise it plans again; and from the second time on
@@ -28,6 +29,8 @@ class MemoryPlan {
   /// Aligned to kAlignment.
   int64_t offset(size_t index) const { return index < offsets_.size() ? offsets_[index] : 0; }
   int64_t bytes() const { return bytes_; }
+  /// Of a whole buffer. None is larger than one before it.
+  int64_t buffer_bytes(size_t index) const { return buffer_bytes_[index]; }
 
  private:
   class Occupancy;
@@ -38,7 +41,9 @@ class MemoryPlan {
   /// What each offset is good for.
   PooledVector<Lifetime> places_;
   PooledVector<int64_t> offsets_;
+  PooledVector<int64_t> buffer_bytes_;
   int64_t bytes_ = 0;
+  bool has_whole_buffers_;
   bool is_planned_ = false;
   /// Kept, so that planning again allocates nothing.
   std::unique_ptr<Occupancy> occupancy_;

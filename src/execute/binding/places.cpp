@@ -67,8 +67,9 @@ View Binder::dense_in(std::int32_t buffer, ValueId value) const {
 
 View Binder::view(ValueId value) {
   if (!value) return {};
-  const View* known = read(Role::view, value);
-  return known != nullptr ? *known : dense_in(value.index, value);
+  if (const View* known = read(Role::view, value)) return *known;
+  if (stored_type(value) != element(value)) return in_stored_type(value, dense_in(value.index, value));
+  return dense_in(value.index, value);
 }
 
 View Binder::view(ValueId value, const Order& order, Packing packing) {
@@ -82,11 +83,13 @@ View Binder::view(ValueId value, const Order& order, Packing packing) {
 
 View Binder::packed(const View& source, const Order& order, Packing packing, ValueId value) {
   if (has_packing(source, order, packing) || source.size() == 0) return source;
-  if (!is_constant(source)) {
-    View copy = temporary(source.type, source.shape, order);
-    reorder(source, copy, value);
-    return copy;
-  }
+  if (is_constant(source)) return packed_constant(source, order);
+  View copy = temporary(source.type, source.shape, order);
+  reorder(source, copy, value);
+  return copy;
+}
+
+View Binder::packed_constant(const View& source, const Order& order) {
   const auto [address, data] = add_constant(source.type, source.shape);
   View copy = View::dense(address, source.type, source.shape, order);
   StridedCopy(source, copy).run(host_data(source.address.buffer) + source.address.bytes, data);
@@ -97,23 +100,18 @@ void Binder::copy(const View& from, const View& to) {
   if (to.size() == 0 || from.coincides_with(to)) return;
   const bool is_first = !entry_;
   emit_copy(from, to);
-  if (is_first) entry().kernel = "copy";
+  if (is_first && entry().kernel.text().empty()) entry().kernel = "copy";
   entry().copied_bytes += 2 * static_cast<double>(to.size()) * static_cast<double>(size_of(to.type));
 }
 
-/// A copy that the counters show as a step of its own, in the middle of the current one.
 void Binder::reorder(const View& from, const View& to, ValueId value) {
   if (to.size() == 0 || from.coincides_with(to)) return;
-  Entry interrupted = std::exchange(pending_, {.moved = value, .type = to.type, .shape = to.shape});
-  const auto interrupted_entry = std::exchange(entry_, std::nullopt);
-  copy(from, to);
-  pending_ = std::move(interrupted);
-  entry_ = interrupted_entry;
+  as_reorder(value, to.type, to.shape, [&] { copy(from, to); });
 }
 
 View Binder::output(ValueId value, const Order& order, Packing packing) {
   std::optional<View> place = reserve(value, order, 0);
-  if (!place || !has_packing(*place, order, packing)) place = temporary(element(value), shape(value), order);
+  if (!place || !has_packing(*place, order, packing)) place = temporary(stored_type(value), shape(value), order);
   write(Role::view, value, *place);
   return *std::move(place);
 }
@@ -163,7 +161,7 @@ std::optional<View> Binder::reserve_in_concat(ValueId part, const Order& order, 
   tasks_[current_].sizes_read.push_back(step);
   std::optional<View> place = reserve(whole, order, depth + 1);
   if (!place) {
-    place = temporary(element(whole), shape(whole), order);
+    place = temporary(stored_type(whole), shape(whole), order);
     write(Role::reservation, whole, *place);
   }
   const size_t axis = concat.op.as<ops::Concat>()->axis.in(sizes.size());

@@ -33,7 +33,7 @@ void bind_reference(CpuBinder& binder, const Node& node) {
 }  // namespace
 
 CpuBinder::CpuBinder(const Block& block, std::span<const PreparedWeights> prepared, const Machine& machine)
-    : Binder(block, true), machine_(&machine), prepared_(prepared), actions_(task_count()) {
+    : Binder(block, {.slides_states = true}), machine_(&machine), prepared_(prepared), actions_(task_count()) {
   for (size_t index = 0; index < block.states.size(); ++index) {
     const BlockState& state = block.states[index];
     StateLayout& layout = schedule_.states.emplace_back();

@@ -1,7 +1,6 @@
 #include "execute/gpu/context.h"
 
 #include "base/errors.h"
-#include "base/hash.h"
 
 namespace brink::gpu {
 namespace {
@@ -46,7 +45,8 @@ void Context::require_buffer(int64_t bytes, std::string_view purpose) const {
                     megabytes(bytes), hardware_->name, megabytes(hardware_->largest_buffer_bytes), memory_hint());
 }
 
-SharedBuffer Context::create_buffer(int64_t bytes, const void* contents, std::string_view purpose) {
+SharedBuffer Context::allocate(int64_t bytes, std::string_view purpose, const void* contents) {
+  if (bytes == 0) return allocate(1, purpose);  // No API has empty buffers.
   require_buffer(bytes, purpose);
   // Drivers promise more than they have, and fail later or hang, so brink counts for itself.
   if (const int64_t in_use = bytes_in_use_.fetch_add(bytes); in_use + bytes > hardware_->memory_bytes) {
@@ -66,24 +66,6 @@ SharedBuffer Context::create_buffer(int64_t bytes, const void* contents, std::st
             delete released;
             bytes_in_use_ -= bytes;
           }};
-}
-
-// No API has empty buffers.
-SharedBuffer Context::allocate(int64_t bytes, std::string_view purpose) {
-  return create_buffer(std::max<int64_t>(bytes, 1), nullptr, purpose);
-}
-
-SharedBuffer Context::constant(std::string_view bytes) {
-  if (bytes.empty()) return allocate(0, "weights");
-  const Hash128 key = hash_bytes(bytes);
-  const std::lock_guard lock(constants_mutex_);
-  if (constants_.size() >= constants_to_sweep_at_) {
-    std::erase_if(constants_, [](const auto& entry) { return entry.second.expired(); });
-    constants_to_sweep_at_ = 2 * constants_.size() + 64;
-  }
-  SharedBuffer buffer = constants_[key].lock();
-  if (!buffer) constants_[key] = buffer = create_buffer(std::ssize(bytes), bytes.data(), "weights");
-  return buffer;
 }
 
 Build Context::compile(const Source& source) const {

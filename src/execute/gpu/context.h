@@ -4,7 +4,6 @@
 #include <map>
 #include <mutex>
 
-#include "base/hash.h"
 #include "execute/gpu/hardware.h"
 #include "execute/gpu/program_cache.h"
 
@@ -20,10 +19,10 @@ class Context {
 
   const Hardware& hardware() const { return *hardware_; }
   std::unique_ptr<Queue> make_queue(bool is_timed) const { return driver_->make_queue(is_timed); }
-  /// Throws Unsupported if the device has no room. `purpose` completes "for ...".
-  SharedBuffer allocate(int64_t bytes, std::string_view purpose);
-  /// A read-only copy of `bytes`. Equal contents share one buffer, so plans for several shapes hold their weights once.
-  SharedBuffer constant(std::string_view bytes);
+  /// Throws Unsupported if the device has too little memory. `purpose` completes "for ...". With `contents` it is a
+  /// read-only copy.
+  SharedBuffer allocate(int64_t bytes, std::string_view purpose, const void* contents = nullptr);
+  int64_t bytes_in_use() const { return bytes_in_use_; }
   /// Throws Unsupported unless one buffer can be that large.
   void require_buffer(int64_t bytes, std::string_view purpose) const;
 
@@ -32,16 +31,11 @@ class Context {
 
  private:
   explicit Context(const Hardware& hardware);
-  SharedBuffer create_buffer(int64_t bytes, const void* contents, std::string_view purpose);
   Build compile(const Source& source) const;
 
   const Hardware* hardware_;
   std::unique_ptr<Driver> driver_;
   std::atomic<int64_t> bytes_in_use_ = 0;
-
-  std::mutex constants_mutex_;
-  std::map<Hash128, SharedBuffer::weak_type> constants_;
-  size_t constants_to_sweep_at_ = 0;
 
   std::mutex modules_mutex_;
   std::map<std::string, std::shared_ptr<const Module>> modules_;

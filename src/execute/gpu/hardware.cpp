@@ -47,7 +47,7 @@ const Hardware& choose_hardware(const std::optional<std::string>& choice) {
   const Hardware& hardware = choice ? named_hardware(*choice) : all_hardware().front();
   if (!hardware.objection.empty()) {
     throw Unsupported("the OpenCL device '{}' cannot be used: {}\n  hint: install a newer driver, or use {}",
-                      hardware.name, hardware.objection, Remedy{Remedy::device, {"CPU"}});
+                      hardware.name, hardware.objection, on_the_cpu());
   }
   return hardware;
 }

@@ -1,11 +1,24 @@
 #pragma once
 
-#include "compile/device_options.h"
+#include "brink/element_type.h"
 #include "execute/gpu/context.h"
+#include "execute/gpu/once_table.h"
 
 namespace brink::gpu {
 
 inline constexpr const char* kDeviceKey = "GPU_DEVICE";
+inline constexpr const char* kKernelsKey = "GPU_KERNELS";
+
+struct Settings {
+  /// As choose_hardware() takes it.
+  std::optional<std::string> device;
+  ElementType real = ElementType::f32;
+  /// Nothing leaves it to the hardware.
+  std::optional<bool> is_tiled;
+  /// Nothing for the default one.
+  std::optional<std::string> cache_folder;
+  bool is_timed = false;
+};
 
 /// One of brink's kernels, as a file of the folder `kernels` and what it is to be built with.
 struct KernelVariant {
@@ -19,20 +32,20 @@ struct KernelVariant {
   const char* entry = nullptr;
 };
 
-/// An OpenCL device, and how one model is to use it.
+/// A device, and how one model is to use it. Any number of threads may use it.
 class Machine {
  public:
-  /// Checks the settings, and opens the device.
-  explicit Machine(const DeviceOptions& options);
+  /// Opens the device.
+  explicit Machine(const Settings& settings);
 
   Context& context() const { return *context_; }
   const Hardware& hardware() const { return context_->hardware(); }
   const ProgramCache& cache() const { return cache_; }
   /// Throws Unsupported, with the compiler's messages, if it does not build.
-  std::shared_ptr<const Module> module_of(const KernelVariant& kernel);
+  const std::shared_ptr<const Module>& module_of(const KernelVariant& kernel);
 
   /// Adds a line to notices(), unless it is there.
-  void notify(std::string notice);
+  void notify(const std::string& notice);
   std::vector<std::string> notices() const;
 
   /// How f32 tensors are stored.
@@ -47,16 +60,14 @@ class Machine {
   int64_t group = 1;
 
  private:
+  std::shared_ptr<const Module> build(const KernelVariant& kernel) const;
+
   Context* context_ = nullptr;
   ProgramCache cache_;
+  OnceTable<std::shared_ptr<const Module>> modules_;
+  OnceTable<bool> is_notified_;
   mutable std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<const Module>> modules_;
   std::vector<std::string> notices_;
 };
-
-/// How the settings have f32 tensors stored.
-ElementType stored_type(const DeviceOptions& options);
-/// Throws InvalidArgument for a setting with a bad value, without opening a device.
-void check_settings(const DeviceOptions& options);
 
 }  // namespace brink::gpu

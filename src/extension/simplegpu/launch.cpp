@@ -111,8 +111,8 @@ auto at(const Place& place, const Action& action) {
 
 class LaunchPlanner {
  public:
-  LaunchPlanner(const Graph& graph, const Node& node)
-      : graph_(graph),
+  LaunchPlanner(FactTable facts, const Node& node)
+      : facts_(facts),
         node_(node),
         source_(*node.op.as<ops::Custom>()->source),
         layer_(*node.op.as<ops::Custom>()->gpu) {}
@@ -147,7 +147,7 @@ class LaunchPlanner {
     if (port >= values(kind).size() || !values(kind)[port]) {
       throw InvalidArgument("the node has no {} {}; they count from 0", kind == Kind::input ? "input" : "output", port);
     }
-    return graph_.shape(values(kind)[port]).sizes();
+    return facts_.shape(values(kind)[port]).sizes();
   }
 
   std::vector<const Buffer*> buffers_of(Kind kind, size_t port) const {
@@ -202,7 +202,7 @@ class LaunchPlanner {
       throw InvalidArgument("input {} is listed in two formats", port);
     }
     return tensor_defines(format("{}{}", kind == Kind::input ? "INPUT" : "OUTPUT", port),
-                          graph_.element(values(kind)[port]), four_sizes(shape(kind, port)), layout);
+                          facts_.element(values(kind)[port]), four_sizes(shape(kind, port)), layout);
   }
 
   std::string buffer_defines() const {
@@ -265,7 +265,7 @@ class LaunchPlanner {
     return {global, local};
   }
 
-  const Graph& graph_;
+  FactTable facts_;
   const Node& node_;
   const ops::SourceOperator& source_;
   const Layer& layer_;
@@ -273,6 +273,6 @@ class LaunchPlanner {
 
 }  // namespace
 
-Launch plan_launch(const Graph& graph, const Node& node) { return LaunchPlanner(graph, node).plan(); }
+Launch plan_launch(FactTable facts, const Node& node) { return LaunchPlanner(facts, node).plan(); }
 
 }  // namespace brink::simplegpu

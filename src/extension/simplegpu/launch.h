@@ -1,42 +1,23 @@
 #pragma once
 
+#include "execute/gpu/user_kernel.h"
 #include "graph/operators/custom.h"
 
 namespace brink::simplegpu {
 
-/// One argument of the kernel. Each is a buffer of its own, without padding.
-struct Argument {
-  enum class Kind : std::uint8_t { input, output, data };
-
-  Kind kind = Kind::input;
-  /// Which of the node's inputs or outputs it is.
-  size_t port = 0;
-  /// The tensor's sizes as B, F, Y and X. Giving it this shape moves no element.
-  Ints sizes = {};
-  /// The buffer holds the Transpose of that by these axes. Empty for BFYX, which needs no reordering.
-  Ints permutation = {};
-  /// For Kind::data: what the buffer holds.
-  Tensor data = {};
-};
-
-/// All that OpenCL needs to run one node with static shapes.
-struct Launch {
-  /// The defines and the user's sources. Through #line, the compiler's messages name the user's files and lines.
-  std::string source;
-  std::string compiler_options;
-  /// Further options, with which an #include finds the files beside the sources.
-  std::string include_options = {};
-  std::string entry;
-  /// In the kernel's order. Every output of the node is among them exactly once.
-  std::vector<Argument> arguments;
-  /// One to three sizes. `local` is empty, or as long as `global`, which it divides.
-  Ints global;
-  Ints local;
-  /// "layers.xml:12", where the layer is described: what an error starts with.
-  std::string place;
-};
+using Argument = gpu::UserArgument;
+using Launch = gpu::UserLaunch;
 
 /// For a node whose ops::Custom has `gpu`. Throws if the layer does not fit the node, naming the file and the line.
-Launch plan_launch(const Graph& graph, const Node& node);
+Launch plan_launch(FactTable facts, const Node& node);
+
+/// The layers that SimpleGPU files have given to custom nodes.
+class Kernels final : public gpu::UserKernels {
+ public:
+  bool has_kernel(const Node& node) const override {
+    return node.op.is<ops::Custom>() && node.op.as<ops::Custom>()->gpu;
+  }
+  Launch plan(FactTable facts, const Node& node) const override { return plan_launch(facts, node); }
+};
 
 }  // namespace brink::simplegpu

@@ -92,18 +92,6 @@ struct Inference {
   return ::testing::AssertionSuccess();
 }
 
-/// Most of the sizes of the inputs are left open, and now and then a rank.
-Graph with_open_inputs(const Graph& graph, Random& random) {
-  std::vector<Fact> facts;
-  for (const Port& port : graph.inputs()) {
-    TensorType& type = facts.emplace_back(graph.fact(port.value)).type;
-    Dims dims = type.shape.dims();
-    for (Dim& dim : dims) dim = random.chance(0.8F) ? Dim::unknown() : dim;
-    type.shape = random.chance(0.05F) ? Shape::unranked() : Shape(dims);
-  }
-  return specialized(graph, facts);
-}
-
 /// Makes every axis of one size longer. The graph may refuse that, which must leave no trace either.
 void bind_to_other_sizes(Execution& execution, std::vector<Tensor> inputs, Random& random) {
   const std::vector<int64_t> first = inputs.empty() ? std::vector<int64_t>() : inputs[0].shape();
@@ -121,6 +109,17 @@ void bind_to_other_sizes(Execution& execution, std::vector<Tensor> inputs, Rando
 }
 
 }  // namespace
+
+Graph with_open_inputs(const Graph& graph, Random& random) {
+  std::vector<Fact> facts;
+  for (const Port& port : graph.inputs()) {
+    TensorType& type = facts.emplace_back(graph.fact(port.value)).type;
+    Dims dims = type.shape.dims();
+    for (Dim& dim : dims) dim = random.chance(0.8F) ? Dim::unknown() : dim;
+    type.shape = random.chance(0.05F) ? Shape::unranked() : Shape(dims);
+  }
+  return specialized(graph, facts);
+}
 
 ::testing::AssertionResult Trial::is_close(const Tensor& actual, const Tensor& expected, double tolerance) const {
   if (terms) return within_own_terms(actual, expected, terms, tolerance);

@@ -66,6 +66,9 @@ class Trial : public Builder {
   size_t chains_ = 0;
 };
 
+/// Most of the sizes of the inputs are left open, and now and then a rank.
+Graph with_open_inputs(const Graph& graph, Random& random);
+
 ops::Window random_window(Random& random, size_t rank);
 
 /// Runs `count` trials with the seeds 1, 2 and so on. Returns all the steps that they ran, one on each line.

@@ -10,7 +10,8 @@ namespace brink::testing {
 class Gpu : public ::testing::TestWithParam<const char*> {
  protected:
   std::unique_ptr<Device> device(bool counters = false) const;
-  /// Without a node that the device objects to.
+  /// Without a node that the device objects to. Unless the graph has a state, one execution with open sizes then
+  /// also goes to other sizes and back; on a simulator it stays at the trial's own.
   ::testing::AssertionResult agrees(Trial& trial, double tolerance = 1e-5, int inferences = 1);
   /// With the seeds 1 to `count`, or a part of them on a simulator.
   void trials(int count, const std::function<void(Trial&)>& build, double tolerance = 1e-5, int inferences = 1);
@@ -20,6 +21,12 @@ class Gpu : public ::testing::TestWithParam<const char*> {
   std::string precision = "f32";
   /// All that ran in this test, as "Conv:product_tiled".
   std::vector<std::string> steps;
+
+ private:
+  ::testing::AssertionResult agrees_with_open_sizes(Trial& trial, const Graph& fixed, double tolerance);
+
+  std::unique_ptr<Device> gpu_;
+  std::string gpu_precision_;
 };
 
 /// Sometimes an addend, which may be broadcast, and then sometimes one of the cheap activations.

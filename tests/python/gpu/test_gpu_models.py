@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 from onnx.helper import make_node
 
+import brink as package
 from benchmarks import vision
 from support import PROGRAM, ROOT, all_cases, assert_outputs_close, noise, save_onnx, shared_cases
 
@@ -93,6 +94,35 @@ def test_what_the_gpu_lacks_is_refused_by_name_or_left_to_the_cpu(brink):
     inputs = {"x": noise(3, 3)}
     brink.refuses("run", model, *brink.inputs(inputs), "-d", "GPU", saying=["'volume'", "no kernel", HETERO])
     assert_outputs_close(brink.run(model, inputs, device=HETERO), peer_outputs(model, inputs))
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_one_request_goes_over_many_shapes(small, precision):
+    model, _ = small
+    with pytest.warns(package.Notice):
+        compiled = package.compile(model, "GPU", settings={"GPU_PRECISION": precision}, counters=True)
+    request = compiled.create_request()
+    for height in (10, 2, 31, 10):
+        inputs = {"x": noise(1, 8, height, 12)}
+        assert_outputs_close(request.infer(inputs), peer_outputs(model, inputs), 2e-3 if precision == "f16" else 1e-5)
+        if height == 31:
+            request.release_memory()
+
+
+def test_sizes_that_depend_on_data_need_no_other_device(brink):
+    nodes = [
+        make_node("ArgMax", ["x"], ["best"]),
+        make_node("Slice", ["x", "zero", "best"], ["head"]),
+        make_node("Relu", ["head"], ["positive"]),
+        make_node("NonZero", ["positive"], ["places"]),
+        make_node("Squeeze", ["best"], ["count"]),
+        make_node("Range", ["one", "count", "one"], ["steps"]),
+        make_node("Add", ["steps", "steps"], ["even"]),
+    ]
+    constants = {"zero": np.array([0]), "one": np.array(1)}
+    model = save_onnx(brink.folder / "model.onnx", nodes, {"x": ["n"]}, ["positive", "places", "even"], constants)
+    inputs = {"x": np.array([1, -2, 3, 0, 9, 4], np.float32)}
+    assert_outputs_close(brink.run(model, inputs, device="GPU"), peer_outputs(model, inputs))
 
 
 @pytest.mark.peers

@@ -1,5 +1,5 @@
 // Operators that work element by element.
-#include "devices/gpu/lower/recipe.h"
+#include "execute/gpu/bind/bind.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/where.h"
@@ -9,118 +9,84 @@ namespace brink::gpu {
 namespace {
 
 /// In the order of the largest input that is computed, so that no layout changes here.
-View elementwise_output(Lowering& l, const Fused& group) {
-  const Ints shape = l.shape(group.result());
+View elementwise_output(GpuBinder& binder, const Step& step) {
+  const Ints shape = binder.shape(step.result());
   Order order = row_major(shape.size());
   int64_t largest = 0;
-  for (const ValueId input : group.node().inputs) {
-    if (!input || l.graph().constant(input) != nullptr) continue;
-    const View x = l.view(input);
+  for (const ValueId input : step.node().inputs) {
+    if (!input || binder.constant(input) != nullptr) continue;
+    const View x = binder.view(input);
     if (x.size() > largest) order = x.shape == shape ? x.order() : row_major(shape.size());
     largest = std::max(largest, x.size());
   }
-  return l.output(group.result(), order);
+  return binder.output(step.result(), order);
 }
 
-void lower_to_scalar(Lowering& l, const Fused& group, ScalarCall call) {
-  const View y = elementwise_output(l, group);
-  for (const ValueId input : group.node().inputs) call.operands.push_back(l.beside(y, input));
-  emit_scalar(l, call, y);
+void bind_to_scalar(GpuBinder& binder, const Step& step, ScalarCall call) {
+  const View y = elementwise_output(binder, step);
+  for (const ValueId input : step.node().inputs) call.operands.push_back(binder.beside(step, y, input));
+  launch_scalar(binder, call, y);
 }
 
-bool is_real_to_real(const Graph& graph, const Node& node) {
-  return is_real(graph.element(node.inputs[0])) && is_real(graph.element(node.outputs[0]));
+bool is_real_to_real(FactTable facts, const Node& node) {
+  return is_real(facts.element(node.inputs[0])) && is_real(facts.element(node.outputs[0]));
 }
 
-Objection unary_objection(const Graph& graph, const Node& node) {
-  using enum ops::Unary::Function;
-  if (is_real(graph.element(node.inputs[0]))) return std::nullopt;
-  for (const auto exact : {abs, neg, sign, relu, clip, logical_not, bitwise_not, is_nan, is_inf}) {
-    if (node.op.as<ops::Unary>()->function == exact) return std::nullopt;
-  }
-  return format("the GPU has no kernel for it on {}", graph.element(node.inputs[0]));
+void bind_unary(GpuBinder& binder, const Step& step, const ops::Unary& op) {
+  if (!is_real_to_real(binder, step.node())) return bind_to_scalar(binder, step, {.unary = op});
+  const View x = binder.view(step.input(0));
+  launch_map(binder, parameters::kFirstOperand, x, x, {.activation = op}, elementwise_output(binder, step));
 }
 
-void lower_unary(Lowering& l, const Fused& group) {
-  const auto& op = group.op<ops::Unary>();
-  if (!is_real_to_real(l.graph(), group.node())) return lower_to_scalar(l, group, {.unary = op});
-  const View x = l.view(group.input(0));
-  emit_map(l, parameters::kFirstOperand, x, x, {.activation = op}, elementwise_output(l, group));
-}
-
-Objection binary_objection(const Graph& graph, const Node& node) {
-  const ElementType type = graph.element(node.inputs[0]);
-  if (node.op.as<ops::Binary>()->function != ops::Binary::Function::pow || is_real(type)) return std::nullopt;
-  return format("the GPU has no kernel for it on {}", type);
-}
-
-std::optional<size_t> binary_room(const Graph& graph, const Node& node) {
-  return is_real_to_real(graph, node) ? std::optional<size_t>(1) : std::nullopt;
-}
-
-void lower_binary(Lowering& l, const Fused& group) {
+void bind_binary(GpuBinder& binder, const Step& step, const ops::Binary& op) {
   using namespace parameters;
-  const auto function = static_cast<int>(group.op<ops::Binary>().function);
-  if (!is_real_to_real(l.graph(), group.node())) {
+  const auto function = static_cast<int>(op.function);
+  if (!is_real_to_real(binder, step.node())) {
     const bool divides = function == kDiv || function == kMod || function == kFmod;
-    return lower_to_scalar(l, group, {function, {}, {}, divides ? "an integer is divided by zero" : nullptr});
+    return bind_to_scalar(binder, step, {function, {}, {}, divides ? "an integer is divided by zero" : nullptr});
   }
   // An exponent may be an integer.
-  View b = l.view(group.input(1));
-  const bool is_converted = b.type != l.real();
-  if (is_converted) b = l.reordered(b, b.order(), l.real());
-  const View y = elementwise_output(l, group);
-  emit_map(l, function, l.beside(y, group.input(0)),
-           is_converted ? b.broadcast_to(y.shape) : l.beside(y, group.input(1)), l.epilogue_of(group, y), y);
+  View b = binder.view(step.input(1));
+  const bool is_converted = b.type != binder.real();
+  if (is_converted) b = binder.reordered(b, b.order(), binder.real());
+  const View y = elementwise_output(binder, step);
+  launch_map(binder, function, binder.beside(step, y, step.input(0)),
+             is_converted ? b.broadcast_to(y.shape) : binder.beside(step, y, step.input(1)),
+             epilogue_of(binder, step, y), y);
 }
 
-void lower_where(Lowering& l, const Fused& group) { lower_to_scalar(l, group, {parameters::kWhere}); }
-
-void lower_cast(Lowering& l, const Fused& group) {
-  const View x = l.view(group.input(0));
-  if (x.type == l.stored_type(group.result())) return l.relabel(group.node(), 0, x);
-  emit_scalar(l, {.operands = {x}}, elementwise_output(l, group));
+void bind_where(GpuBinder& binder, const Step& step, const ops::Where&) {
+  bind_to_scalar(binder, step, {parameters::kWhere});
 }
 
-template <class Linear>
-Objection quantization_objection(const Graph& graph, const Node& node) {
-  const bool has_blocks = node.op.as<Linear>()->block_size != 0 && graph.shape(node.inputs[1]).element_count() != 1;
-  return has_blocks ? Objection("the GPU has no kernel for scales by block") : std::nullopt;
+void bind_cast(GpuBinder& binder, const Step& step, const ops::Cast&) {
+  const View x = binder.view(step.input(0));
+  if (x.type == binder.stored_type(step.result())) return binder.relabel(step.node(), 0, x);
+  launch_scalar(binder, {.operands = {x}}, elementwise_output(binder, step));
 }
 
 template <class Linear, int kFunction>
-void lower_quantization(Lowering& l, const Fused& group) {
-  const View y = elementwise_output(l, group);
-  ScalarCall call{.function = kFunction, .operands = {l.view(group.input(0))}};
-  for (const ValueId input : {group.input(1), group.input(2)}) {
+void bind_quantization(GpuBinder& binder, const Step& step, const Linear& op) {
+  const View y = elementwise_output(binder, step);
+  ScalarCall call{.function = kFunction, .operands = {binder.view(step.input(0))}};
+  for (const ValueId input : {step.input(1), step.input(2)}) {
     // A scale keeps all its digits, whatever else is stored as f16.
-    const Tensor* known = input ? l.graph().constant(input) : nullptr;
-    const View parameter = known != nullptr ? l.constant(*known)
-                           : input          ? l.view(input)
-                                            : l.blank(ElementType::i32, {});
+    const View parameter =
+        input ? binder.exact_view(input) : View{binder.zeros(size_of(ElementType::i32)), ElementType::i32};
     Ints shape(y.rank(), 1);
-    if (parameter.size() != 1) shape[group.op<Linear>().axis.in(y.rank())] = parameter.size();
+    if (parameter.size() != 1) shape[op.axis.in(y.rank())] = parameter.size();
     call.operands.push_back(parameter.reshaped(shape).value().broadcast_to(y.shape));
   }
-  emit_scalar(l, call, y);
+  launch_scalar(binder, call, y);
 }
 
 }  // namespace
 
-Recipes arithmetic_recipes() {
-  using ops::DequantizeLinear;
-  using ops::QuantizeLinear;
-  using enum Recipe::Types;
-  return {
-      {is<ops::Unary>, numbers, lower_unary, unary_objection},
-      {is<ops::Binary>, numbers, lower_binary, binary_objection, binary_room},
-      {is<ops::Where>, any, lower_where},
-      {is<ops::Cast>, numbers, lower_cast},
-      {is<QuantizeLinear>, reals, lower_quantization<QuantizeLinear, parameters::kQuantize>,
-       quantization_objection<QuantizeLinear>},
-      {is<DequantizeLinear>, numbers, lower_quantization<DequantizeLinear, parameters::kDequantize>,
-       quantization_objection<DequantizeLinear>},
-  };
+bool bind_arithmetic(GpuBinder& binder, const Step& step) {
+  return bind_as(binder, step, bind_unary) || bind_as(binder, step, bind_binary) || bind_as(binder, step, bind_where) ||
+         bind_as(binder, step, bind_cast) ||
+         bind_as(binder, step, bind_quantization<ops::QuantizeLinear, parameters::kQuantize>) ||
+         bind_as(binder, step, bind_quantization<ops::DequantizeLinear, parameters::kDequantize>);
 }
 
 }  // namespace brink::gpu

@@ -1,6 +1,6 @@
 // Gathers and scatters.
 #include "base/numbers.h"
-#include "devices/gpu/lower/recipe.h"
+#include "execute/gpu/bind/bind.h"
 #include "ops/core/elements.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/scatter.h"
@@ -55,19 +55,20 @@ Selection select_elements(const View& x, const View& indices, Axis along) {
   return selection;
 }
 
-void emit_indexing(Lowering& l, const Fused& group, const Selection& selection, const View& dense, bool scatters) {
+void launch_indexing(GpuBinder& binder, const Step& step, const Selection& selection, const View& dense,
+                     bool scatters) {
   const auto& [indexed, indices, limits, strides, coordinate_stride] = selection;
   if (dense.size() == 0) return;
   // Constant indices are checked now, which spares each run a wait for the kernel's verdict.
   std::pair<int, Address> fault;
-  if (const Tensor* known = l.graph().constant(group.input(1))) {
+  if (const Tensor* known = binder.constant(step.input(1))) {
     size_t position = 0;
     for (const int64_t index : to_integers(*known)) ops::checked_index(index, limits[position++ % limits.size()]);
   } else {
-    fault = l.fault(format("an index is outside {} of size {}", limits.size() == 1 ? "an axis" : "axes",
-                           limits.size() == 1 ? std::to_string(limits[0]) : format("{}", limits)));
+    fault = binder.fault(format("an index is outside {} of size {}", limits.size() == 1 ? "an axis" : "axes",
+                                limits.size() == 1 ? std::to_string(limits[0]) : format("{}", limits)));
   }
-  for (const auto& [space, at] : walks_over({&dense, &indexed, &indices}, 1)) {
+  for (const auto& [space, at] : ranges_over({&dense, &indexed, &indices}, 1)) {
     parameters::Index arguments{.space = space,
                                 .dense = at[0],
                                 .indexed = at[1],
@@ -80,88 +81,79 @@ void emit_indexing(Lowering& l, const Fused& group, const Selection& selection, 
                                 .fault = fault.first};
     std::copy(limits.begin(), limits.end(), arguments.limits);
     std::copy(strides.begin(), strides.end(), arguments.strides);
-    l.launch(
-        {"index", "", {"integers.cl"}, "index_elements"}, work_for(l.machine(), space.items),
+    binder.launch(
+        {"index", "", {"integers.cl"}, "index_elements"}, work_for(binder.machine(), space.items),
         {(scatters ? dense : indexed).address, (scatters ? indexed : dense).address, indices.address, fault.second},
         arguments);
   }
-  l.label_step(scatters ? "scatter" : "gather");
+  binder.name_kernel(scatters ? "scatter" : "gather");
 }
 
-void emit_gather(Lowering& l, const Fused& group, const Selection& selection) {
+void launch_gather(GpuBinder& binder, const Step& step, const Selection& selection) {
   const size_t rank = selection.indexed.rank();
-  const View x = l.view(group.input(0));
-  emit_indexing(l, group, selection, l.output(group.result(), x.rank() == rank ? x.order() : row_major(rank)), false);
+  const View x = binder.view(step.input(0));
+  launch_indexing(binder, step, selection, binder.output(step.result(), x.rank() == rank ? x.order() : row_major(rank)),
+                  false);
 }
 
-void lower_gather(Lowering& l, const Fused& group) {
-  const auto& op = group.op<ops::Gather>();
-  const View x = l.view(group.input(0));
+void bind_gather(GpuBinder& binder, const Step& step, const ops::Gather& op) {
+  const View x = binder.view(step.input(0));
   const size_t axis = op.axis.in(x.rank());
-  if (const Tensor* known = l.graph().constant(group.input(1)); known != nullptr && known->size() == 1) {
+  if (const Tensor* known = binder.constant(step.input(1)); known != nullptr && known->size() == 1) {
     const View slice = x.sliced(axis, ops::checked_index(to_integers(*known)[0], x.shape[axis]), 1);
-    return l.relabel(group.node(), 0, slice.reshaped(l.shape(group.result())).value());
+    return binder.relabel(step.node(), 0, slice.reshaped(binder.shape(step.result())).value());
   }
-  View indices = l.view(group.input(1));
+  View indices = binder.view(step.input(1));
   indices.shape.push_back(1);
   indices.strides.push_back(0);
-  emit_gather(l, group, select_slices(x, indices, op.batch_axes, axis, 1));
+  launch_gather(binder, step, select_slices(x, indices, op.batch_axes, axis, 1));
 }
 
-void lower_gather_elements(Lowering& l, const Fused& group) {
-  emit_gather(l, group,
-              select_elements(l.view(group.input(0)), l.view(group.input(1)), group.op<ops::GatherElements>().axis));
+void bind_gather_elements(GpuBinder& binder, const Step& step, const ops::GatherElements& op) {
+  launch_gather(binder, step, select_elements(binder.view(step.input(0)), binder.view(step.input(1)), op.axis));
 }
 
-Objection coordinates_objection(const Graph& graph, const Node& node) {
-  const int64_t count = graph.shape(node.inputs[1]).sizes().back();
-  if (count >= 1 && count <= parameters::kAxes) return std::nullopt;
-  return format("the GPU takes indices of 1 to {} coordinates, not {}", +parameters::kAxes, count);
+bool takes_coordinates(const GpuBinder& binder, const Step& step) {
+  const int64_t count = binder.shape(step.input(1)).back();
+  return count >= 1 && count <= parameters::kAxes;
 }
 
-void lower_gather_nd(Lowering& l, const Fused& group) {
-  const size_t batch_axes = group.op<ops::GatherND>().batch_axes;
-  const View indices = l.view(group.input(1));
-  emit_gather(l, group, select_slices(l.view(group.input(0)), indices, batch_axes, batch_axes, indices.shape.back()));
-}
-
-template <class Scatter>
-Objection scatter_objection(const Graph& graph, const Node& node) {
-  if (node.op.as<Scatter>()->mode != ops::ScatterMode::replace) return "the GPU scatters only by replacing";
-  return std::is_same_v<Scatter, ops::ScatterND> ? coordinates_objection(graph, node) : std::nullopt;
+bool bind_gather_nd(GpuBinder& binder, const Step& step, const ops::GatherND& op) {
+  if (!takes_coordinates(binder, step)) return false;
+  const size_t batch_axes = op.batch_axes;
+  const View indices = binder.view(step.input(1));
+  launch_gather(binder, step,
+                select_slices(binder.view(step.input(0)), indices, batch_axes, batch_axes, indices.shape.back()));
+  return true;
 }
 
 /// The result, before any update.
-View copy_of_data(Lowering& l, const Fused& group) {
-  const View x = l.view(group.input(0));
-  const View y = l.output(group.result(), x.order());
-  copy(l, x, y);
+View copy_of_data(GpuBinder& binder, const Step& step) {
+  const View x = binder.view(step.input(0));
+  const View y = binder.output(step.result(), x.order());
+  binder.copy(x, y);
   return y;
 }
 
-void lower_scatter_elements(Lowering& l, const Fused& group) {
-  const Selection selection =
-      select_elements(copy_of_data(l, group), l.view(group.input(1)), group.op<ops::ScatterElements>().axis);
-  emit_indexing(l, group, selection, l.view(group.input(2)), true);
+void bind_scatter_elements(GpuBinder& binder, const Step& step, const ops::ScatterElements& op) {
+  const Selection selection = select_elements(copy_of_data(binder, step), binder.view(step.input(1)), op.axis);
+  launch_indexing(binder, step, selection, binder.view(step.input(2)), true);
 }
 
-void lower_scatter_nd(Lowering& l, const Fused& group) {
-  const View indices = l.view(group.input(1));
-  const Selection selection = select_slices(copy_of_data(l, group), indices, 0, 0, indices.shape.back());
-  emit_indexing(l, group, selection, l.view(group.input(2)), true);
+bool bind_scatter_nd(GpuBinder& binder, const Step& step, const ops::ScatterND&) {
+  if (!takes_coordinates(binder, step)) return false;
+  const View indices = binder.view(step.input(1));
+  const Selection selection = select_slices(copy_of_data(binder, step), indices, 0, 0, indices.shape.back());
+  launch_indexing(binder, step, selection, binder.view(step.input(2)), true);
+  return true;
 }
 
 }  // namespace
 
-Recipes indexing_recipes() {
-  using enum Recipe::Types;
-  return {
-      {is<ops::Gather>, any, lower_gather},
-      {is<ops::GatherElements>, any, lower_gather_elements},
-      {is<ops::GatherND>, any, lower_gather_nd, coordinates_objection},
-      {is<ops::ScatterElements>, any, lower_scatter_elements, scatter_objection<ops::ScatterElements>},
-      {is<ops::ScatterND>, any, lower_scatter_nd, scatter_objection<ops::ScatterND>},
-  };
+bool bind_indexing(GpuBinder& binder, const Step& step) {
+  return bind_as(binder, step, bind_gather) || bind_as(binder, step, bind_gather_elements) ||
+         bind_as(binder, step, bind_gather_nd) || bind_as(binder, step, bind_scatter_elements) ||
+         bind_as(binder, step, bind_scatter_nd);
 }
 
 }  // namespace brink::gpu

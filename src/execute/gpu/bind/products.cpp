@@ -1,7 +1,11 @@
 // Operators that slide a window, and matrix products, which are convolutions with a window of one.
+//
+// Every tensor is viewed as [group, image, z, y, x, channel]. A product then has a row for each output pixel and a
+// column for each output channel, and its weights are packed in panels of columns. A Tiling chooses the kernel and the
+// width of a panel. Pooling and depthwise convolutions sum over no channels, and have a kernel of their own.
 #include <numeric>
 
-#include "devices/gpu/lower/recipe.h"
+#include "execute/gpu/bind/bind.h"
 #include "ops/layers/conv.h"
 #include "ops/layers/matmul.h"
 #include "ops/layers/pool.h"
@@ -33,7 +37,7 @@ View as_pixels(const View& view, int64_t groups) {
 }
 
 parameters::Operand operand_of(const View& view) {
-  return walk_of(loops_over({&view}, row_major(view.rank())), {&view}, 1).operands[0];
+  return range_of(loops_over({&view}, row_major(view.rank())), {&view}, 1).operands[0];
 }
 
 parameters::Ending ending_of(const Sliding& sliding) {
@@ -104,25 +108,26 @@ Tiling direct_tiling(const Machine& machine, int64_t rows, int64_t columns) {
   return {"product_direct", panel, item_rows, 1, across, down};
 }
 
-Tiling local_tiling(const Machine& machine, int64_t groups, int64_t rows, int64_t columns) {
+/// Where sizes are open, the panels depend on the columns alone, so that one form of the weights serves all.
+Tiling local_tiling(const Machine& machine, int64_t groups, int64_t rows, int64_t columns, bool is_fixed) {
   const auto tiling = [&](const char* kernel, int64_t panel, int64_t item_rows) {
     const int64_t across = panel / machine.width;
     return Tiling{kernel, panel, item_rows, across, across, machine.group / across};
   };
-  if (rows <= 4) return tiling("product_row", 32, 0);
+  if (rows <= 4) return tiling("product_row", is_fixed || columns > 16 ? 32 : 16, 0);
   if (columns <= 16) return tiling("product_tiled", 16, 4);
   // Sums of 8 x 4 take 12 reads of local memory for 32 multiply-adds. Smaller tiles do worse, but fill more units.
   const auto fills = [&](const Tiling& t) {
     return groups * ceil_div(columns, t.panel) * ceil_div(rows, t.rows * t.group_down) >=
            2 * machine.hardware().compute_units;
   };
-  if (const Tiling large = tiling("product_tiled", 64, 8); columns > 32 && fills(large)) return large;
+  if (const Tiling large = tiling("product_tiled", is_fixed ? 64 : 32, 8); columns > 32 && fills(large)) return large;
   const Tiling medium = tiling("product_tiled", 32, 4);
   return fills(medium) ? medium : tiling("product_tiled", 32, 2);
 }
 
 /// From [groups..., terms..., columns] to [groups..., panels, terms..., columns of a panel].
-View in_panels(Lowering& l, const View& weights, size_t group_axes, int64_t panel) {
+View in_panels(GpuBinder& binder, const View& weights, size_t group_axes, int64_t panel) {
   const size_t axis = weights.rank() - 1;
   const int64_t columns = weights.shape[axis];
   const auto split_into = [&](int64_t panels, int64_t width) {
@@ -133,29 +138,29 @@ View in_panels(Lowering& l, const View& weights, size_t group_axes, int64_t pane
   };
   Order order = row_major(axis + 2);
   std::rotate(order.begin() + static_cast<std::ptrdiff_t>(group_axes), order.end() - 2, order.end() - 1);
-  const View panels = place_for_copy(l, weights, l.real(), split_into(ceil_div(columns, panel), panel), order);
+  const View panels = View::dense({}, binder.real(), split_into(ceil_div(columns, panel), panel), order);
+  std::vector<Copy> copies;
   const auto fill = [&](int64_t first, int64_t count, int64_t width) {
-    copy(l, weights.sliced(axis, first * panel, count * width).reshaped(split_into(count, width)).value(),
-         panels.sliced(axis, first, count).sliced(axis + 1, 0, width));
+    if (count == 0 || width == 0) return;
+    copies.push_back({weights.sliced(axis, first * panel, count * width).reshaped(split_into(count, width)).value(),
+                      panels.sliced(axis, first, count).sliced(axis + 1, 0, width)});
   };
-  l.as_reorder(weights, {}, [&] {
-    fill(0, columns / panel, panel);
-    fill(columns / panel, 1, columns % panel);
-  });
-  return panels;
+  fill(0, columns / panel, panel);
+  fill(columns / panel, 1, columns % panel);
+  return binder.rearranged(panels, copies);
 }
 
 /// The weights are [groups..., taps..., channels, columns], and x has a stride of 1 along its channels.
-void emit_product(Lowering& l, Sliding sliding, const View& weights, size_t group_axes) {
+void launch_product(GpuBinder& binder, const Step& step, Sliding sliding, const View& weights, size_t group_axes) {
   join_pixels(sliding);
   const auto& [window, x, y, epilogue] = sliding;
-  const Machine& machine = l.machine();
+  const Machine& machine = binder.machine();
   const int64_t groups = y.shape[0];
   const int64_t columns = y.shape[kChannelAxis];
   const int64_t rows = y.size() / groups / columns;
-  const Tiling tiling =
-      machine.is_tiled ? local_tiling(machine, groups, rows, columns) : direct_tiling(machine, rows, columns);
-  const View panels = in_panels(l, weights, group_axes, tiling.panel);
+  const Tiling tiling = machine.is_tiled ? local_tiling(machine, groups, rows, columns, binder.has_fixed_sizes(step))
+                                         : direct_tiling(machine, rows, columns);
+  const View panels = in_panels(binder, weights, group_axes, tiling.panel);
 
   parameters::Product product{.window = window,
                               .rows = static_cast<int>(rows),
@@ -176,37 +181,39 @@ void emit_product(Lowering& l, Sliding sliding, const View& weights, size_t grou
   const Ints local{tiling.group_across, tiling.group_down, 1};
   WorkSizes sizes{global, local};
   if (machine.is_tiled) {
-    return l.launch(kernel, std::move(sizes),
-                    {x.address, panels.address, y.address, epilogue.addend(0), epilogue.addend(1)}, product);
+    return binder.launch(kernel, std::move(sizes),
+                         {x.address, panels.address, y.address, epilogue.addend(0), epilogue.addend(1)}, product);
   }
   kernel.defines += format(" GROUP_COLUMNS={} GROUP_ROWS={}", tiling.group_across, tiling.group_down);
-  const View zeros = l.blank(l.real(), {product.channels});
-  l.launch(kernel, std::move(sizes),
-           {x.address, panels.address, y.address, epilogue.addend(0), epilogue.addend(1), zeros.address}, product);
+  // Only a window has padding. The channels of a matrix product may be another number at each binding.
+  const Address zeros =
+      step.node().op.is<ops::MatMul>() ? Address() : binder.zeros(product.channels * size_of(binder.real()));
+  binder.launch(kernel, std::move(sizes),
+                {x.address, panels.address, y.address, epilogue.addend(0), epilogue.addend(1), zeros}, product);
 }
 
 /// For pooling there are no weights. Otherwise they are [z, y, x, channel].
-void emit_channelwise(Lowering& l, const Sliding& sliding, const std::optional<View>& weights,
-                      parameters::Channelwise arguments = {}) {
+void launch_channelwise(GpuBinder& binder, const Sliding& sliding, const std::optional<View>& weights,
+                        parameters::Channelwise arguments = {}) {
   const auto& [window, x, y, epilogue] = sliding;
   const std::optional<View> dense =
-      weights ? std::optional(l.packed(*weights, row_major(4), Packing::dense)) : std::nullopt;
+      weights ? std::optional(binder.packed(*weights, row_major(4), Packing::dense)) : std::nullopt;
   constexpr int64_t kPixels = 4;
   View runs = y;
   arguments.width = static_cast<int>(y.shape[view_axis(0)]);
   runs.shape[view_axis(0)] = ceil_div(arguments.width, kPixels);
-  arguments.space = walk_of(loops_over({&runs}, {1, 2, 3, 4, kChannelAxis}), {}, l.machine().width).space;
+  arguments.space = range_of(loops_over({&runs}, {1, 2, 3, 4, kChannelAxis}), {}, binder.machine().width).space;
   arguments.window = window;
   arguments.x = operand_of(x);
   arguments.weights_offset = dense ? offset_in_buffer(*dense) : 0;
   arguments.ending = ending_of(sliding);
-  l.launch({"channelwise",
-            format("FUNCTIONS={} WEIGHTED={} PIXELS={}", epilogue.functions(), dense ? 1 : 0, kPixels),
-            {"epilogue.cl"}},
-           work_for(l.machine(), arguments.space.items),
-           {x.address, dense ? dense->address : Address(), y.address, epilogue.addend(0), epilogue.addend(1)},
-           arguments);
-  l.label_step(dense ? "depthwise" : "pool");
+  binder.launch({"channelwise",
+                 format("FUNCTIONS={} WEIGHTED={} PIXELS={}", epilogue.functions(), dense ? 1 : 0, kPixels),
+                 {"epilogue.cl"}},
+                work_for(binder.machine(), arguments.space.items),
+                {x.address, dense ? dense->address : Address(), y.address, epilogue.addend(0), epilogue.addend(1)},
+                arguments);
+  binder.name_kernel(dense ? "depthwise" : "pool");
 }
 
 /// The outputs of a transposed convolution that lie a stride apart have the same taps, so each such phase is an
@@ -243,36 +250,34 @@ void for_each_phase(const Sliding& whole, const View& weights, size_t axis,
 }
 
 /// Each channel of [image, channel, spatial...] that many times in a row.
-View with_repeated_channels(Lowering& l, const View& x, int64_t times) {
+View with_repeated_channels(GpuBinder& binder, const View& x, int64_t times) {
   View repeated = x;
   repeated.shape.insert(repeated.shape.begin() + 2, times);
   repeated.strides.insert(repeated.strides.begin() + 2, 0);
   Ints shape = x.shape;
   shape[1] *= times;
-  const View result = l.temporary(x.type, shape, channels_last(x.rank()));
-  l.as_reorder(result, {}, [&] { copy(l, repeated, result.reshaped(repeated.shape).value()); });
-  return result;
+  const View layout = View::dense({}, x.type, shape, channels_last(x.rank()));
+  return binder.rearranged(layout, std::array{Copy{repeated, layout.reshaped(repeated.shape).value()}});
 }
 
 template <class Convolution>
-void lower_convolution(Lowering& l, const Fused& group) {
+void bind_convolution(GpuBinder& binder, const Step& step, const Convolution& op) {
   constexpr bool kIsTransposed = std::is_same_v<Convolution, ops::ConvTranspose>;
-  const auto& op = group.op<Convolution>();
   const Order order = channels_last(op.window.rank() + 2);
-  View x = l.view(group.input(0), order, Packing::rows);
-  const View y = l.output(group.result(), order);
+  View x = binder.view(step.input(0), order, Packing::rows);
+  const View y = binder.output(step.result(), order);
   const int64_t inputs = x.shape[1] / op.groups;
   const int64_t outputs = y.shape[1] / op.groups;
   const bool is_depthwise = inputs == 1 && (outputs == 1 || (op.groups > 1 && outputs < 16));
-  if (is_depthwise && outputs > 1) x = with_repeated_channels(l, x, outputs);
+  if (is_depthwise && outputs > 1) x = with_repeated_channels(binder, x, outputs);
 
   const int64_t groups = is_depthwise ? 1 : op.groups;
-  Sliding sliding{{}, as_pixels(x, groups), as_pixels(y, groups), l.epilogue_of(group, y)};
-  if (group.input(2)) {
+  Sliding sliding{{}, as_pixels(x, groups), as_pixels(y, groups), epilogue_of(binder, step, y)};
+  if (step.input(2)) {
     Ints channels(y.rank(), 1);
     channels[1] = y.shape[1];
     sliding.epilogue.addends.insert(sliding.epilogue.addends.begin(),
-                                    l.view(group.input(2)).reshaped(channels).value().broadcast_to(y.shape));
+                                    binder.view(step.input(2)).reshaped(channels).value().broadcast_to(y.shape));
   }
   for (View& addend : sliding.epilogue.addends) addend = as_pixels(addend, groups);
 
@@ -280,16 +285,16 @@ void lower_convolution(Lowering& l, const Fused& group) {
   Ints stored{op.groups, kIsTransposed ? inputs : outputs, kIsTransposed ? outputs : inputs};
   stored.insert(stored.end(), kSpatialAxes - op.window.rank(), 1);
   stored.insert(stored.end(), op.window.kernel.begin(), op.window.kernel.end());
-  const View weights = l.view(group.input(1))
+  const View weights = binder.view(step.input(1))
                            .reshaped(stored)
                            .value()
                            .transposed({0, 3, 4, 5, kIsTransposed ? 1 : 2, kIsTransposed ? 2 : 1});
 
   const auto emit = [&](const Sliding& part, const View& taps) {
-    if (!is_depthwise) return emit_product(l, part, taps, 1);
+    if (!is_depthwise) return launch_product(binder, step, part, taps, 1);
     const Ints& sizes = taps.shape;
-    emit_channelwise(l, part,
-                     l.reshaped(taps.transposed({1, 2, 3, 4, 0, 5}), {sizes[1], sizes[2], sizes[3], y.shape[1]}));
+    launch_channelwise(
+        binder, part, binder.reshaped(taps.transposed({1, 2, 3, 4, 0, 5}), {sizes[1], sizes[2], sizes[3], y.shape[1]}));
   };
   if constexpr (kIsTransposed) {
     sliding.window = kernel_window(op.with_given_pads(), sliding.x);
@@ -301,13 +306,13 @@ void lower_convolution(Lowering& l, const Fused& group) {
 }
 
 template <class Pool>
-void lower_pool(Lowering& l, const Fused& group) {
-  const auto& op = group.op<Pool>();
+void bind_pool(GpuBinder& binder, const Step& step, const Pool& op) {
   const Order order = channels_last(op.window.rank() + 2);
-  const View x = l.view(group.input(0), order, Packing::rows);
-  const View y = l.output(group.result(), order);
+  const View x = binder.view(step.input(0), order, Packing::rows);
+  const View y = binder.output(step.result(), order);
   const ops::Window window = op.window.with_given_pads(x.shape).value();
-  Sliding sliding{kernel_window(window, as_pixels(x, 1)), as_pixels(x, 1), as_pixels(y, 1), l.epilogue_of(group, y)};
+  Sliding sliding{kernel_window(window, as_pixels(x, 1)), as_pixels(x, 1), as_pixels(y, 1),
+                  epilogue_of(binder, step, y)};
   for (View& addend : sliding.epilogue.addends) addend = as_pixels(addend, 1);
 
   parameters::Channelwise arguments{.pooling = parameters::kMaxPool};
@@ -318,38 +323,16 @@ void lower_pool(Lowering& l, const Fused& group) {
     const int64_t after = axis < window.rank() ? window.pads_after[window.rank() - 1 - axis] : 0;
     arguments.padded_end[axis] = sliding.window.input[axis] + static_cast<int>(after);
   }
-  emit_channelwise(l, sliding, std::nullopt, arguments);
+  launch_channelwise(binder, sliding, std::nullopt, arguments);
 }
 
-template <class Windowed>
-Objection window_objection(const Graph&, const Node& node) {
-  const ops::Window& window = node.op.as<Windowed>()->window;
-  if (window.rank() > kSpatialAxes) return format("the GPU takes up to 3 spatial axes, not {}", window.rank());
-  // So that no position overflows the kernels' 32 bits.
-  constexpr int64_t kFarthest = int64_t{1} << 24;
-  for (size_t axis = 0; axis < window.rank(); ++axis) {
-    if (std::max({window.span(axis), window.dilations[axis], window.strides[axis], std::abs(window.pads_before[axis]),
-                  std::abs(window.pads_after[axis])}) > kFarthest) {
-      return "the window is too large for the GPU";
-    }
-  }
-  if (node.outputs.size() > 1) return "the GPU does not give the positions of the maxima";
-  return std::nullopt;
-}
-
-std::optional<size_t> convolution_room(const Graph&, const Node& node) {
-  return parameters::kMostAddends - (node.inputs.size() > 2 && node.inputs[2] ? 1 : 0);
-}
-
-std::optional<size_t> full_room(const Graph&, const Node&) { return parameters::kMostAddends; }
-
-void lower_matmul(Lowering& l, const Fused& group) {
-  View a = l.view(group.input(0));
-  View b = l.view(group.input(1));
+void bind_matmul(GpuBinder& binder, const Step& step, const ops::MatMul& op) {
+  View a = binder.view(step.input(0));
+  View b = binder.view(step.input(1));
   if (a.rank() == 1) a = a.reshaped({1, a.shape[0]}).value();
   if (b.rank() == 1) {
     b = b.reshaped({b.shape[0], 1}).value();
-  } else if (group.op<ops::MatMul>().transpose_b) {
+  } else if (op.transpose_b) {
     b = b.transposed(with_innermost(row_major(b.rank()), b.rank() - 2));
   }
   const auto batch_of = [](const View& view) { return Ints(view.shape.begin(), view.shape.end() - 2); };
@@ -369,34 +352,31 @@ void lower_matmul(Lowering& l, const Fused& group) {
   }
   const int64_t terms = a.shape.back();
   const Ints flat{groups, a.size() / groups / terms, b.shape.back()};
-  const Order order = row_major(l.shape(group.result()).size());
-  const View y = l.output(group.result(), order, Packing::dense);
-  Epilogue epilogue = l.epilogue_of(group, y);
-  for (View& addend : epilogue.addends) addend = l.reshaped(addend, flat);
-  emit_matrix_product(l, l.reshaped(a, {groups, flat[1], terms}), b, std::move(epilogue), y.reshaped(flat).value());
+  const Order order = row_major(binder.shape(step.result()).size());
+  const View y = binder.output(step.result(), order, Packing::dense);
+  Epilogue epilogue = epilogue_of(binder, step, y);
+  for (View& addend : epilogue.addends) addend = binder.reshaped(addend, flat);
+  launch_matrix_product(binder, step, binder.reshaped(a, {groups, flat[1], terms}), b, std::move(epilogue),
+                        y.reshaped(flat).value());
 }
 
 }  // namespace
 
-void emit_matrix_product(Lowering& l, const View& a, const View& b, Epilogue epilogue, const View& y) {
+void launch_matrix_product(GpuBinder& binder, const Step& step, const View& a, const View& b, Epilogue epilogue,
+                           const View& y) {
   const auto as_line = [](const View& view) {
     return view.reshaped({view.shape[0], 1, 1, 1, view.shape[1], view.shape[2]}).value();
   };
-  const View x = as_line(l.packed(a, row_major(3), Packing::rows));
+  const View x = as_line(binder.packed(a, row_major(3), Packing::rows));
   for (View& addend : epilogue.addends) addend = as_line(addend);
-  emit_product(l, {kernel_window(ops::Window::of({}), x), x, as_line(y), std::move(epilogue)}, b, b.rank() - 2);
+  launch_product(binder, step, {kernel_window(ops::Window::of({}), x), x, as_line(y), std::move(epilogue)}, b,
+                 b.rank() - 2);
 }
 
-Recipes product_recipes() {
-  using enum Recipe::Types;
-  return {
-      {is<ops::Conv>, reals, lower_convolution<ops::Conv>, window_objection<ops::Conv>, convolution_room},
-      {is<ops::ConvTranspose>, reals, lower_convolution<ops::ConvTranspose>, window_objection<ops::ConvTranspose>,
-       convolution_room},
-      {is<ops::MatMul>, reals, lower_matmul, nullptr, full_room},
-      {is<ops::MaxPool>, reals, lower_pool<ops::MaxPool>, window_objection<ops::MaxPool>, full_room},
-      {is<ops::AveragePool>, reals, lower_pool<ops::AveragePool>, window_objection<ops::AveragePool>, full_room},
-  };
+bool bind_products(GpuBinder& binder, const Step& step) {
+  return bind_as(binder, step, bind_convolution<ops::Conv>) ||
+         bind_as(binder, step, bind_convolution<ops::ConvTranspose>) || bind_as(binder, step, bind_matmul) ||
+         bind_as(binder, step, bind_pool<ops::MaxPool>) || bind_as(binder, step, bind_pool<ops::AveragePool>);
 }
 
 }  // namespace brink::gpu

@@ -1,33 +1,25 @@
-// The user's own kernels, from a SimpleGPU file.
+// The user's own kernels. Their sizes are defines, so each is built again for new ones.
 #include "base/errors.h"
-#include "base/numbers.h"
-#include "devices/gpu/lower/recipe.h"
-#include "extension/simplegpu/launch.h"
+#include "execute/gpu/bind/bind.h"
 
 namespace brink::gpu {
 namespace {
 
-using simplegpu::Argument;
-
-Objection custom_objection(const Graph&, const Node& node) {
-  if (node.op.as<ops::Custom>()->gpu) return std::nullopt;
-  return format("no file given with {} has a GPU kernel for it", Remedy::gpu_layers);
-}
-
-Order buffer_order(const Argument& argument) {
+Order buffer_order(const UserArgument& argument) {
   return argument.permutation.empty() ? row_major(argument.sizes.size()) : argument.permutation;
 }
 
 /// Such a kernel knows no offset.
-View input_buffer(Lowering& l, ValueId value, const Argument& argument, ElementType type) {
-  const Tensor* known = l.graph().constant(value);
-  const View x = l.reshaped(known != nullptr ? l.constant(*known) : l.view(value), argument.sizes);
+View input_buffer(GpuBinder& binder, ValueId value, const UserArgument& argument, ElementType type) {
+  // A weight is converted from its own elements in any case.
+  const bool is_weight = binder.block().value(value).weight.has_value();
+  const View x = binder.reshaped(is_weight ? binder.view(value) : binder.exact_view(value), argument.sizes);
   const bool fits = x.type == type && x.address.bytes == 0 && x.is_dense(buffer_order(argument));
-  return fits ? x : l.reordered(x, buffer_order(argument), type, value);
+  return fits ? x : binder.reordered(x, buffer_order(argument), type, value);
 }
 
 /// Refuses what a driver would otherwise refuse at the first inference, with only a number.
-KernelSignature checked_signature(const Hardware& hardware, const simplegpu::Launch& launch, const Module& module) {
+KernelSignature checked_signature(const Hardware& hardware, const UserLaunch& launch, const Module& module) {
   const std::optional<KernelSignature> signature = module.signature(launch.entry);
   if (!signature) {
     throw InvalidArgument("{}: the sources have no kernel '{}'; their kernels are: {}", launch.place, launch.entry,
@@ -53,7 +45,7 @@ KernelSignature checked_signature(const Hardware& hardware, const simplegpu::Lau
 }
 
 /// The group that the kernel's source insists on, if it does. Some drivers do not choose it by themselves.
-Ints required_group(const simplegpu::Launch& launch, const KernelSignature& signature) {
+Ints required_group(const UserLaunch& launch, const KernelSignature& signature) {
   const std::array<int64_t, 3>& sides = signature.required_group;
   if (sides[0] == 0) return launch.local;
   Ints required(sides.begin(), sides.begin() + std::ssize(launch.global));
@@ -72,7 +64,7 @@ ElementType buffer_type(ElementType own, std::string_view pointee) {
   return pointee == "int" && own == ElementType::i64 ? ElementType::i32 : own;
 }
 
-std::shared_ptr<const Module> built(Machine& machine, const simplegpu::Launch& plan, std::string_view more_options,
+std::shared_ptr<const Module> built(Machine& machine, const UserLaunch& plan, std::string_view more_options,
                                     const ProgramCache& cache) {
   const std::string options = format("{} {} {}", plan.compiler_options, plan.include_options, more_options);
   const Build build = machine.context().build({plan.source, options}, cache);
@@ -87,10 +79,13 @@ std::shared_ptr<const Module> built(Machine& machine, const simplegpu::Launch& p
   return build.module;
 }
 
-void lower_custom(Lowering& l, const Fused& group) {
-  const Node& node = group.node();
-  const simplegpu::Launch plan = simplegpu::plan_launch(l.graph(), node);
-  Machine& machine = l.machine();
+}  // namespace
+
+bool bind_user_kernel(GpuBinder& binder, const Step& step) {
+  const Node& node = step.node();
+  if (!binder.user_kernels().has_kernel(node)) return false;
+  const UserLaunch plan = binder.user_kernels().plan(binder, node);
+  Machine& machine = binder.machine();
   const auto module = built(machine, plan, "", machine.cache());
   KernelSignature signature = checked_signature(machine.hardware(), plan, *module);
   // Some drivers keep no types in a binary. The option only makes it another program than the one in memory.
@@ -99,34 +94,32 @@ void lower_custom(Lowering& l, const Fused& group) {
 
   Launch launch{module, plan.entry, {plan.global, required_group(plan, signature)}};
   std::vector<std::pair<ValueId, View>> results;
-  for (const Argument& argument : plan.arguments) {
+  for (const UserArgument& argument : plan.arguments) {
     const auto type_for = [&](ElementType own) {
-      return buffer_type(own, signature.arguments[launch.blocks.size()].pointee);
+      return buffer_type(own, signature.arguments[launch.buffers.size()].pointee);
     };
     View buffer;
-    if (argument.kind == Argument::Kind::data) {
-      buffer = l.constant(converted(argument.data, type_for(argument.data.type())));
-    } else if (argument.kind == Argument::Kind::input) {
+    if (argument.kind == UserArgument::Kind::data) {
+      buffer.address = binder.attribute(node, launch.buffers.size(), argument.data, type_for(argument.data.type()));
+    } else if (argument.kind == UserArgument::Kind::input) {
       const ValueId input = node.inputs[argument.port];
-      buffer = input_buffer(l, input, argument, type_for(l.graph().element(input)));
+      buffer = input_buffer(binder, input, argument, type_for(binder.element(input)));
     } else {
       const ValueId output = node.outputs[argument.port];
-      buffer = l.temporary(type_for(l.graph().element(output)), argument.sizes, buffer_order(argument));
+      buffer = binder.temporary(type_for(binder.element(output)), argument.sizes, buffer_order(argument));
       results.emplace_back(output, buffer);
     }
-    launch.blocks.push_back(buffer.address.buffer);
+    launch.buffers.push_back(buffer.address);
   }
-  l.emit(std::move(launch), plan.entry);
+  binder.launch(std::move(launch), std::string_view(plan.entry));
 
   for (const auto& [output, buffer] : results) {
-    const ElementType type = l.stored_type(output);
-    l.place(output, l.reshaped(buffer.type == type ? buffer : l.reordered(buffer, buffer.order(), type, output),
-                               l.shape(output)));
+    const ElementType type = binder.stored_type(output);
+    binder.set_view(
+        output, binder.reshaped(buffer.type == type ? buffer : binder.reordered(buffer, buffer.order(), type, output),
+                                binder.shape(output)));
   }
+  return true;
 }
-
-}  // namespace
-
-Recipes custom_recipes() { return {{is<ops::Custom>, Recipe::Types::any, lower_custom, custom_objection}}; }
 
 }  // namespace brink::gpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -15,16 +16,24 @@
 // build takes one. Kernels come as OpenCL C 1.2. A call that fails throws Unsupported, with the cause and a hint.
 namespace brink::gpu {
 
+inline Remedy on_the_cpu() { return {Remedy::device, {"CPU"}}; }
+
 /// Ends a message about device memory.
 inline Hint memory_hint() {
   return Hint("\n  hint: use a smaller input or batch, fewer requests, {}, or {}",
-              Remedy{Remedy::setting, {"GPU_PRECISION", "f16"}}, Remedy{Remedy::device, {"CPU"}});
+              Remedy{Remedy::setting, {"GPU_PRECISION", "f16"}}, on_the_cpu());
 }
 
 /// Memory on the device.
 class Buffer {
  public:
   virtual ~Buffer() = default;
+
+  /// Never 0, and unlike its address never that of an earlier buffer.
+  const std::uint64_t id = ++count_;
+
+ private:
+  static inline std::atomic<std::uint64_t> count_ = 0;
 };
 
 /// A function of a module, with arguments that stay until they are set again. Used by one thread at a time.
@@ -88,7 +97,7 @@ struct WorkSizes {
 
 /// Commands that run in the order in which they are given. Used by one thread at a time.
 ///
-/// The host's memory must stay until finish() returns, or until any call throws. Only a command that `is_watched` is
+/// The host's memory must stay until finish() or abandon() has been called. Only a command that `is_watched` is
 /// sure to be reported if it fails after it was queued, so the last one before finish() should be.
 class Queue {
  public:
@@ -99,6 +108,8 @@ class Queue {
   virtual void download(const Buffer& from, int64_t offset, void* to, int64_t bytes, bool is_watched) = 0;
   /// Waits for all commands. A timed queue fills `seconds`, unless that is empty, with the time of each watched one.
   virtual void finish(std::span<double> seconds) = 0;
+  /// The same after a failure, which it adds nothing to.
+  virtual void abandon() noexcept = 0;
 };
 
 /// An open device. Any number of threads may use it.

@@ -11,3 +11,5 @@ KERNEL(GROUP, 1) peak(global float* y, int rounds) {
   UNROLL for (int i = 1; i < 16; ++i) sums[0] += sums[i];
   vstorev(sums[0], get_global_id(0), y);
 }
+
+KERNEL(GROUP, 1) peak_copy(global const floatv* x, global floatv* y) { y[get_global_id(0)] = x[get_global_id(0)]; }

@@ -8,7 +8,7 @@ std::vector<Hardware> find_hardware() {
   throw Unsupported(
       "the device GPU needs OpenCL, and this brink was built without it\n  hint: install OpenCL's headers (Debian: "
       "opencl-c-headers) and build again with -DBRINK_OPENCL=ON, or use {}",
-      Remedy{Remedy::device, {"CPU"}});
+      on_the_cpu());
 }
 
 }  // namespace brink::gpu

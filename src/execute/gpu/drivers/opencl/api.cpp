@@ -28,7 +28,7 @@ Api load_api() {
     throw Unsupported(
         "the device GPU needs OpenCL 1.2: {}\n  hint: install the OpenCL loader (Debian: ocl-icd-libopencl1) and your "
         "GPU's OpenCL driver, or use {}",
-        split(error.what(), '\n').front(), Remedy{Remedy::device, {"CPU"}});
+        split(error.what(), '\n').front(), on_the_cpu());
   }
 }
 
@@ -81,7 +81,7 @@ void check(cl_int status, std::string_view action) {
                       status_name(status), memory_hint());
   }
   throw Unsupported("the OpenCL driver failed while {} ({})\n  hint: update the driver, or use {}", action,
-                    status_name(status), Remedy{Remedy::device, {"CPU"}});
+                    status_name(status), on_the_cpu());
 }
 
 }  // namespace brink::gpu::opencl

@@ -86,13 +86,13 @@ std::vector<Hardware> find_hardware() {
     throw Unsupported(
         "the device GPU needs an OpenCL driver, and none is installed\n  hint: install your GPU's (Debian: "
         "intel-opencl-icd, nvidia-opencl-icd or mesa-opencl-icd; pocl-opencl-icd runs on the processor), or use {}",
-        Remedy{Remedy::device, {"CPU"}});
+        on_the_cpu());
   }
   if (found.empty()) {
     throw Unsupported(
         "the device GPU needs an OpenCL device, and the drivers find none\n  hint: check that you may open the GPU "
         "(on Linux, the group 'render' or 'video'), or use {}",
-        Remedy{Remedy::device, {"CPU"}});
+        on_the_cpu());
   }
   return found;
 }

@@ -129,6 +129,11 @@ class OpenClQueue final : public Queue {
     check(status, "running the model");
   }
 
+  void abandon() noexcept override {
+    cl().Finish(queue_.get());
+    events_.clear();
+  }
+
  private:
   cl_event* event_if(bool is_watched) {
     event_ = nullptr;
@@ -136,12 +141,7 @@ class OpenClQueue final : public Queue {
   }
 
   void queued(cl_int status, std::string_view action) {
-    if (status != CL_SUCCESS) {
-      // The commands before it may still use the host's memory.
-      cl().Finish(queue_.get());
-      events_.clear();
-      check(status, action);
-    }
+    check(status, action);
     if (event_ != nullptr) events_.emplace_back(event_);
   }
 
