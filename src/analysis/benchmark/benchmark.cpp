@@ -105,7 +105,7 @@ class TimedRun {
     for (Lane& lane : lanes_) lane.request.cancel();
   }
 
-  /// Runs each request on each set of shapes, which plans it and touches its memory. Returns the very first latency.
+  /// Runs each request on each set of shapes, which binds it and touches its memory. Returns the very first latency.
   double warm_up() {
     std::optional<double> first_ms;
     for (Lane& lane : lanes_) {

@@ -6,7 +6,7 @@
 
 namespace brink::precision {
 
-/// Compares tensors of the plan that runs with those of the same name in a float model, sample by sample.
+/// Compares tensors of the program that runs with those of the same name in a float model, sample by sample.
 class Meter final : public Observer {
  public:
   /// `reference` is simplified. With `is_unrounded` it is no float model of its own, so it cannot tell what is clipped.

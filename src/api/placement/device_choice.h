@@ -21,7 +21,7 @@ class DeviceChoice {
 
   /// In its proper spelling.
   const std::string& name() const { return name_; }
-  /// REFERENCE by itself runs the model as it was imported, with no plan.
+  /// REFERENCE by itself runs the model as it was imported, with no program.
   bool is_reference() const;
   /// GPU.1 counts as GPU.
   bool includes(std::string_view device) const;
