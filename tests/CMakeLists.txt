@@ -29,7 +29,7 @@ set_tests_properties(devices PROPERTIES ENVIRONMENT GTEST_FILTER=-Gpu.*/tiled)
 add_test(NAME gpu_tiled_products COMMAND devices_test --gtest_filter=Gpu.*Convolutions/tiled:Gpu.*Products*/tiled)
 # All of them run on a simulator, which reports the stray accesses and races that a real device might let pass.
 add_test(NAME gpu_under_oclgrind COMMAND oclgrind --check-api --data-races --uniform-writes $<TARGET_FILE:devices_test>
-                                         --gtest_filter=Gpu.*/tiled:Gpu.Convolutions/direct-*AtOnce*)
+                                         --gtest_filter=Gpu.*/tiled:Gpu.Convolutions/direct-*AtOnce*:*AsLargeAs*)
 set_tests_properties(gpu_under_oclgrind PROPERTIES FAIL_REGULAR_EXPRESSION "Oclgrind - ;OCLGRIND FATAL;Kernel: ")
 # The linker takes this driver before the library's.
 add_executable(no_driver_test no_driver/no_driver_test.cpp ${PROJECT_SOURCE_DIR}/src/execute/gpu/drivers/none/no_driver.cpp)
