@@ -5,6 +5,7 @@
 #include <utility>
 #include "base/integers.h"
 #include "kernels/elementwise.h"
+#include "kernels/narrow_panels.h"
 #include "kernels/pack.h"
 #include "kernels/targets.h"
 
@@ -55,6 +56,18 @@ struct Panel {
   /// The tiles of a panel fetch the next one between them, so that weights stream from memory behind the arithmetic.
   const char* prefetch;
   int64_t prefetch_step;
+  /// What one of the next panel's weights takes.
+  int64_t weight_bytes;
+};
+
+/// The longest slice of narrow weights. Decoded, it takes up to 96 KiB of the stack.
+constexpr int64_t kDecodedTerms = kIsAvx2 ? 768 : 384;
+
+/// For weights that are not floats.
+struct Decoding {
+  const NarrowMatrix& matrix;
+  /// For kDecodedTerms rows of a panel.
+  float* scratch;
 };
 
 /// Adds the term at `offset + kTerm` of each row.
@@ -184,21 +197,22 @@ constexpr std::array<Tiles, 9> tiles_by_rows(std::integer_sequence<int, kRows...
 }
 
 template <int kVectors>
-HWY_INLINE void run_panel(const Gemm& problem, const Block& block, int64_t rows, Panel& panel) {
+HWY_INLINE void run_panel(const Gemm& problem, const Block& block, Range some, Panel& panel) {
   constexpr int kTall = kTileRows[kVectors];
   if constexpr (kTall > 0) {
+    const int64_t rows = some.size();
     static constexpr auto kTiles = tiles_by_rows<kVectors>(std::make_integer_sequence<int, kTall>());
     const int64_t count = (rows + kTall - 1) / kTall;
     // Bytes for each step of depth, rounded up so that the tiles cover the whole of the next panel.
     panel.prefetch_step =
-        std::min<int64_t>(kTall * kVectors > 16 ? 64 : 32, kVectors * kLanes * sizeof(float) / count + 1);
+        std::min<int64_t>(kTall * kVectors > 16 ? 64 : 32, kVectors * kLanes * panel.weight_bytes / count + 1);
     // A thin last tile would waste its pass over the panel, so the last two share their rows.
     const int64_t full = rows % kTall == 0 ? count : std::max<int64_t>(0, count - 2);
     const int64_t rest = rows - full * kTall;
     const int64_t last = rest > kTall ? rest / 2 : rest;
-    if (full > 0) kTiles[kTall](problem, block, 0, full, panel);
-    if (rest > last) kTiles[rest - last](problem, block, full * kTall, 1, panel);
-    if (last > 0) kTiles[last](problem, block, rows - last, 1, panel);
+    if (full > 0) kTiles[kTall](problem, block, some.begin, full, panel);
+    if (rest > last) kTiles[rest - last](problem, block, some.begin + full * kTall, 1, panel);
+    if (last > 0) kTiles[last](problem, block, some.end - last, 1, panel);
   }
 }
 
@@ -230,19 +244,23 @@ int64_t block_rows(int64_t depth, int64_t columns) {
 }
 
 /// Long sums are cut into slices of this many terms, so that a block's inputs stay in L2.
-int64_t slice_depth(int64_t depth, int64_t rows) {
+int64_t slice_depth(int64_t depth, int64_t rows, bool is_decoded) {
   constexpr int64_t kMostWhole = 768;
   constexpr int64_t kMostSlice = 512;
-  if (!kIsAvx2 || depth <= kMostWhole || rows < 24) return depth;
-  return round_up(ceil_div(depth, ceil_div(depth, kMostSlice)), kLanes);
+  const bool is_whole = is_decoded ? depth <= kDecodedTerms : !kIsAvx2 || depth <= kMostWhole || rows < 24;
+  return is_whole ? depth : round_up(ceil_div(depth, ceil_div(depth, std::min(kMostSlice, kDecodedTerms))), kLanes);
 }
 
 /// Each slice after the first adds to what the earlier ones stored, and the last applies the activation.
 void multiply_slice(const Gemm& problem, const Block& block, int64_t rows, const Panels& panels, Range wanted,
-                    Range terms) {
+                    Range terms, const Decoding* decoding) {
   static constexpr std::array<float, 4 * kLanes> kZeros{};
-  const auto row_of = [&](int64_t panel, int64_t row) {
-    return problem.weights + panels.first_column(panel) * (problem.depth + 1) + row * panels.width(panel);
+  const int64_t column_floats = decoding != nullptr ? decoding->matrix.column_floats() : problem.depth + 1;
+  const auto start_of = [&](int64_t panel) { return problem.weights + panels.first_column(panel) * column_floats; };
+  // Where to start fetching for a panel's row: for the first, at the biases.
+  const auto before_row = [&](int64_t panel, int64_t row) -> const void* {
+    if (decoding == nullptr || row == 0) return start_of(panel) + row * panels.width(panel);
+    return NarrowBlock(decoding->matrix, start_of(panel), panels.width(panel), row).weights;
   };
   const bool is_first = terms.begin == 0;
   const bool is_last = terms.end == problem.depth;
@@ -253,36 +271,44 @@ void multiply_slice(const Gemm& problem, const Block& block, int64_t rows, const
               .residual = !is_first                          ? block.output.data()
                           : problem.residual.data != nullptr ? block.residual.data()
                                                              : nullptr,
-              .activation = is_last ? problem.activation : Activation{}};
+              .activation = is_last ? problem.activation : Activation{},
+              .weight_bytes = decoding != nullptr ? bytes_of(decoding->matrix.type) : int64_t{sizeof(float)}};
   for (int64_t index = wanted.begin; index < wanted.end; ++index) {
-    panel.biases = is_first ? row_of(index, 0) : kZeros.data();
-    panel.weights = row_of(index, terms.begin + 1);
+    panel.biases = is_first ? start_of(index) : kZeros.data();
+    panel.weights = decoding != nullptr ? decoding->scratch : start_of(index) + (terms.begin + 1) * panels.width(index);
     panel.first_column = panels.first_column(index);
     panel.last_count = problem.columns - (panel.first_column + panels.width(index) - kLanes);
-    const float* next = index + 1 < wanted.end ? row_of(index + 1, terms.begin)
-                        : is_last              ? row_of(index + 1, 0)
-                                               : row_of(wanted.begin, terms.end);
-    panel.prefetch = reinterpret_cast<const char*>(next);
+    const void* next = index + 1 < wanted.end ? before_row(index + 1, terms.begin)
+                       : is_last              ? before_row(index + 1, 0)
+                                              : before_row(wanted.begin, terms.end);
+    panel.prefetch = static_cast<const char*>(next);
+    const Range rest{decoding != nullptr ? std::min<int64_t>(rows, kDecodingRows) : 0, rows};
+    if (decoding != nullptr) {
+      const NarrowTile first{rest.begin,   block.input.data(), block.output.data(), panel.residual,
+                             panel.biases, panel.first_column, panel.activation};
+      multiply_and_decode(decoding->matrix, problem, first, panels.width(index), terms, decoding->scratch);
+      if (rest.size() == 0) continue;
+    }
     switch (panels.vectors(index)) {
       case 1:
-        run_panel<1>(problem, block, rows, panel);
+        run_panel<1>(problem, block, rest, panel);
         break;
       case 2:
-        run_panel<2>(problem, block, rows, panel);
+        run_panel<2>(problem, block, rest, panel);
         break;
       case 3:
-        run_panel<3>(problem, block, rows, panel);
+        run_panel<3>(problem, block, rest, panel);
         break;
       default:
-        run_panel<4>(problem, block, rows, panel);
+        run_panel<4>(problem, block, rest, panel);
     }
   }
 }
 
-void gemm(Isa isa, const Gemm& problem, Range rows, Range wanted) {
+void multiply_blocks(Isa isa, const Gemm& problem, Range rows, Range wanted, const Decoding* decoding) {
   const Panels panels(kLanes, kHas32Registers, problem.columns);
   const Range columns{panels.first_column(wanted.begin), std::min(panels.first_column(wanted.end), problem.columns)};
-  const int64_t slice = slice_depth(problem.depth, rows.size());
+  const int64_t slice = slice_depth(problem.depth, rows.size(), decoding != nullptr);
   const int64_t usual_rows = rows.size() <= 48 ? 48 : block_rows(slice, columns.size());
   Block block;
   while (rows.size() > 0) {
@@ -295,12 +321,22 @@ void gemm(Isa isa, const Gemm& problem, Range rows, Range wanted) {
     Range terms;
     do {
       terms = {terms.end, std::min(problem.depth, terms.end + slice)};
-      multiply_slice(problem, block, count, panels, wanted, terms);
+      multiply_slice(problem, block, count, panels, wanted, terms, decoding);
     } while (terms.end < problem.depth);
     if (!problem.activation.is_cheap())
       activate_rows(isa, problem.activation, {block.output.data(), static_cast<size_t>(count)}, columns);
     rows.begin += count;
   }
+}
+
+void gemm(Isa isa, const Gemm& problem, Range rows, Range wanted) {
+  multiply_blocks(isa, problem, rows, wanted, nullptr);
+}
+
+void multiply_decoded(const NarrowMatrix& matrix, const Gemm& problem, Range rows, Range wanted) {
+  HWY_ALIGN_MAX float scratch[kDecodedTerms * (kHas32Registers ? 4 : 3) * kLanes];
+  const Decoding decoding{matrix, scratch};
+  multiply_blocks(matrix.isa, problem, rows, wanted, &decoding);
 }
 
 }  // namespace
@@ -320,6 +356,10 @@ int64_t longest_run(std::span<const std::int32_t> offsets, int64_t step) {
 
 void gemm(Isa isa, const Gemm& problem, Range rows, Range panels) {
   BRINK_DISPATCH(isa, gemm)(isa, problem, rows, panels);
+}
+
+void gemm_of_decoded_panels(const NarrowMatrix& matrix, const Gemm& problem, Range rows, Range panels) {
+  BRINK_DISPATCH(matrix.isa, multiply_decoded)(matrix, problem, rows, panels);
 }
 
 }  // namespace brink::kernels
