@@ -9,6 +9,7 @@
 #include "execute/load.h"
 #include "graph/operators/control_flow.h"
 #include "transform/integer/integer.h"
+#include "transform/weights/narrow_weights.h"
 
 namespace brink {
 namespace {
@@ -38,6 +39,9 @@ Graph prepared_for(Graph graph, const Placement& placement) {
   graph.info.source_nodes.clear();  // No program needs them, and each pass would copy them.
   // Opaque nodes are refused even where simplifying would drop them, so that every device takes the same models.
   if (!ops::unsupported_nodes(graph).empty()) return graph;
+  // Other devices look for their weights among the constants.
+  if (placement.targets.size() == 1 && placement.targets[0].device->is_host())
+    graph = with_narrow_weights(std::move(graph));
   graph = simplify_for(expand_quantized(std::move(graph)), placement);
   for (size_t target = 0; target < placement.targets.size(); ++target) {
     graph = placement.targets[target].device->prepare(std::move(graph), [&](const Graph& part, const Node& node) {

@@ -10,6 +10,7 @@
 #include "ops/reduction/reduce.h"
 #include "ops/reduction/softmax.h"
 #include "transform/simplify/bias.h"
+#include "transform/weights/narrow_weights.h"
 
 // Groups nodes into steps, along values that have one reader. Attention is found first, then what follows each product,
 // and then what follows other nodes. With open sizes it fuses what will most likely fit, and leaves a guard.
@@ -168,7 +169,7 @@ class Fuser {
     const auto has_matrices = [&](ValueId value) {
       return shape(value).is_ranked() && shape(value).rank() >= 2 && !FactTable(*graph_).is_empty(value);
     };
-    if (!product.op.is<ops::MatMul>() || !addends_of(product) || graph_->constant(product.inputs[1]) != nullptr ||
+    if (!product.op.is<ops::MatMul>() || !addends_of(product) || is_weight(*graph_, product.inputs[1]) ||
         !std::ranges::all_of(product.inputs, has_matrices)) {
       return false;
     }

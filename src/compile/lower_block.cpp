@@ -11,6 +11,8 @@
 #include "ops/movement/shape_of.h"
 #include "ops/movement/slice.h"
 #include "ops/movement/transpose.h"
+#include "ops/quantized/decode_weights.h"
+#include "transform/weights/narrow_weights.h"
 
 namespace brink {
 namespace {
@@ -92,8 +94,9 @@ void find_destinations(Block& block) {
 
 ValueInfo value_info(const Graph& graph, ValueId value, WeightTable& weights) {
   const Fact& fact = graph.fact(value);
+  Weight weight{fact.constant, encoded_value(graph, value)};
   return {.fact = {{fact.type.element, fact.type.shape, quantization_of(graph, value)}, {}, fact.symbolic},
-          .weight = fact.constant ? std::optional(weights.add(fact.constant)) : std::nullopt,
+          .weight = is_weight(graph, value) ? std::optional(weights.add(std::move(weight))) : std::nullopt,
           .names = graph.value(value).names,
           .label = source_name_of(graph, value)};
 }
@@ -107,7 +110,12 @@ Block lower_block(Graph graph, const Device& device, std::vector<bool> size_inpu
 
   Block block{.values = std::vector<ValueInfo>(graph.value_count()),
               .steps = fuse(graph, SizeFlow(graph, size_inputs, computes_masks), fusion)};
-  const auto uses = count_uses(graph);
+  auto uses = count_uses(graph);
+  // The parts of an encoded weight are not weights of their own.
+  for (const Node& node : graph.nodes()) {
+    if (!node.op.is<ops::DecodeWeights>()) continue;
+    for (const ValueId part : node.inputs) --uses[part.index];
+  }
   for (const Port& port : graph.inputs()) block.inputs.push_back(port.value);
   for (const Port& port : graph.outputs()) block.outputs.push_back(port.value);
   for (const State& state : graph.states()) {

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "compile/schedule.h"
 #include "graph/copier.h"
+#include "transform/weights/narrow_weights.h"
 
 namespace brink {
 namespace {
@@ -60,7 +61,7 @@ void find_boundaries(const Graph& graph, std::vector<Piece>& pieces) {
   for (Piece& piece : pieces) {
     for (const Node* node : piece.nodes) {
       for (const ValueId input : node->inputs) {
-        if (!input || seen_in[input.index] == &piece || graph.constant(input) != nullptr) continue;
+        if (!input || seen_in[input.index] == &piece || is_weight(graph, input)) continue;
         seen_in[input.index] = &piece;
         leaves[input.index] = true;
         piece.inputs.push_back(input);
@@ -104,7 +105,13 @@ Graph extract(const Graph& graph, const Piece& piece) {
     const State& state = graph.states()[index];
     copier.bind(state.read, result.add_state(state.name, state.initial));
   }
-  for (const Node* node : piece.nodes) copier.copy(*node);
+  for (const Node* node : piece.nodes) {
+    // Encoded weights come along with their readers, as constants do.
+    for (const ValueId input : node->inputs) {
+      if (is_encoded(graph, input) && !copier.is_bound(input)) copier.copy(*graph.producer(input));
+    }
+    copier.copy(*node);
+  }
   for (const size_t index : piece.states) {
     result.write_state(copier(graph.states()[index].read), copier(graph.states()[index].write));
   }

@@ -5,6 +5,7 @@
 #include "graph/operators/control_flow.h"
 #include "ops/elementwise/assertion.h"
 #include "ops/movement/shape_of.h"
+#include "ops/quantized/decode_weights.h"
 #include "ops/quantized/quantize_linear.h"
 
 namespace brink {
@@ -38,6 +39,8 @@ SizeFlow::SizeFlow(const Graph& graph, const std::vector<bool>& size_inputs, boo
 }
 
 Basis SizeFlow::basis_of(const Node& node) const {
+  // What reads encoded weights is for a kernel, and not for binding.
+  if (node.op.is<ops::DecodeWeights>()) return Basis::data;
   if (has_known_results(*graph_, node)) return Basis::constants;
   if (node.op.is<ops::ShapeOf>()) return Basis::sizes;
   if (reads(node, Basis::data) || !ops::bodies_of(node.op).empty()) return Basis::data;
@@ -77,7 +80,7 @@ bool are_static(const Graph& graph, const ValueIds& values) {
 }
 
 bool has_known_results(const Graph& graph, const Node& node) {
-  return !node.outputs.empty() && graph.facts(node.outputs).all_constant();
+  return node.op.is<ops::DecodeWeights>() || (!node.outputs.empty() && graph.facts(node.outputs).all_constant());
 }
 
 }  // namespace brink

@@ -1,6 +1,7 @@
 #include "execute/load.h"
 
 #include <map>
+#include <utility>
 
 #include "execute/packed_weights.h"
 #include "execute/stages/stages.h"
@@ -10,7 +11,10 @@ namespace {
 
 void fill_in_weights(std::vector<ValueInfo>& values, const WeightTable& weights) {
   for (ValueInfo& value : values) {
-    if (value.weight) value.fact.constant = weights[*value.weight].data;
+    if (!value.weight) continue;
+    const Weight& weight = weights[*value.weight];
+    value.fact.constant = weight.data;
+    if (weight.encoded) value.encoded = std::make_shared<const EncodedTensor>(*weight.encoded);
   }
 }
 
@@ -34,6 +38,10 @@ class Loader {
   /// Hands each weight to all that read it. The table can then go, and a weight lasts until its last reader packs it.
   void share_weights(Function& function, const WeightTable& weights) {
     fill_in_weights(function.values, weights);
+    // Between stages, tensors are plain.
+    for (ValueInfo& value : function.values) {
+      if (value.encoded) value.fact.constant = std::exchange(value.encoded, nullptr)->decoded();
+    }
     for (Stage& stage : function.stages) {
       for (const Body* body : bodies_of(stage)) share_weights(*body->function, weights);
       if (auto* own = std::get_if<Stage::OnDevice>(&stage.work)) {

@@ -52,8 +52,8 @@ struct NarrowMatrix {
   int64_t column_floats() const { return 1 + (depth + block_rows() - 1) / block_rows() * block_floats(); }
   /// The room that it takes, in floats.
   int64_t packed_size() const { return Panels(isa, columns).padded_columns() * column_floats(); }
-  /// The bytes that a product reads: the packed form without its padding.
-  int64_t read_bytes() const { return columns * column_floats() * 4; }
+  /// What the weights, scales and zero points take of that.
+  int64_t weight_bytes() const { return columns * (column_floats() - 1) * 4; }
 };
 
 void pack_narrow(const NarrowMatrix& matrix, const UnpackedNarrowMatrix& source, float* packed);

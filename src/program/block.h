@@ -13,6 +13,8 @@ struct ValueInfo {
   /// Its type, whose sizes may be expressions in symbols. The constant is filled in only when the program is loaded.
   Fact fact;
   std::optional<WeightId> weight = {};
+  /// In a block, this is filled in instead of the constant if the weight is encoded.
+  std::shared_ptr<const EncodedTensor> encoded = {};
   /// The tensors of the user's model that it equals.
   std::vector<SourceName> names = {};
   /// What counters call it when a step only moves it.

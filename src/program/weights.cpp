@@ -5,10 +5,31 @@
 #include <string_view>
 
 #include "base/numbers.h"
+#include "base/text.h"
 
 namespace brink {
+namespace {
 
-WeightId WeightTable::add(const Tensor& tensor) {
+bool have_same_elements(const Tensor& a, const Tensor& b) {
+  return a.type() == b.type() && a.shape() == b.shape() && (a.data() == b.data() || identical(a, b));
+}
+
+bool are_same(const Weight& a, const Weight& b) {
+  if (!a.encoded || !b.encoded) return !a.encoded && !b.encoded && have_same_elements(a.data, b.data);
+  return a.encoded->block == b.encoded->block && have_same_elements(a.encoded->scales, b.encoded->scales) &&
+         have_same_elements(a.encoded->zero_points, b.encoded->zero_points) &&
+         have_same_elements(a.encoded->stored, b.encoded->stored);
+}
+
+}  // namespace
+
+std::string to_string(const Weight& weight) {
+  if (!weight.encoded) return to_string(weight.data);
+  return format("f32{} held as {}", weight.encoded->stored.shape(), weight.encoded->encoding());
+}
+
+WeightId WeightTable::add(Weight weight) {
+  const Tensor& tensor = weight.encoded ? weight.encoded->stored : weight.data;
   constexpr size_t kSampleBytes = 256;
   // Tensors that differ only outside the sample could otherwise take quadratic time.
   constexpr int kMostCompared = 8;
@@ -20,11 +41,9 @@ WeightId WeightTable::add(const Tensor& tensor) {
   const auto [first, last] = by_sample_.equal_range(key);
   auto candidate = last;
   for (int compared = 0; candidate != first && compared < kMostCompared; ++compared) {
-    const Tensor& known = weights_[(--candidate)->second].data;
-    if (known.type() != tensor.type() || known.shape() != tensor.shape()) continue;
-    if (known.data() == tensor.data() || identical(known, tensor)) return candidate->second;
+    if (are_same(weights_[(--candidate)->second], weight)) return candidate->second;
   }
-  weights_.push_back({tensor});
+  weights_.push_back(std::move(weight));
   return by_sample_.emplace(key, static_cast<WeightId>(weights_.size() - 1))->second;
 }
 

@@ -15,6 +15,7 @@
 #include "graph/operators/control_flow.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/transpose.h"
+#include "transform/weights/narrow_weights.h"
 
 namespace brink {
 namespace {
@@ -26,7 +27,7 @@ std::optional<int64_t> bytes_read_by(const Graph& graph, std::span<const size_t>
   std::map<ValueId, int64_t> bytes;
   for (const size_t index : turn) {
     for (const ValueId input : graph.nodes()[index].inputs) {
-      if (!input || graph.constant(input) != nullptr) continue;
+      if (!input || is_weight(graph, input)) continue;
       const auto writer = graph.value(input).producer;
       if (writer && std::binary_search(turn.begin(), turn.end(), *writer)) continue;
       if (!graph.shape(input).is_static()) return std::nullopt;

@@ -9,7 +9,9 @@
 #include "graph/operators/custom.h"
 #include "graph/rewrite.h"
 #include "ops/elementwise/cast.h"
+#include "ops/quantized/decode_weights.h"
 #include "ops/quantized/quantize_linear.h"
+#include "transform/weights/narrow_weights.h"
 
 namespace brink {
 namespace {
@@ -17,7 +19,7 @@ namespace {
 bool is_narrow(ElementType type) { return type == ElementType::f16 || type == ElementType::bf16; }
 
 bool has_narrow_input(const Graph& graph, const Node& node) {
-  if (node.op.is<ops::Cast>() || node.op.is<ops::Custom>()) return false;
+  if (node.op.is<ops::Cast>() || node.op.is<ops::DecodeWeights>() || node.op.is<ops::Custom>()) return false;
   return std::any_of(node.inputs.begin(), node.inputs.end(),
                      [&](ValueId input) { return input && is_narrow(graph.element(input)); });
 }
@@ -26,8 +28,12 @@ bool dequantizes_weights(const Graph& graph, const Node& node) {
   return node.op.is<ops::DequantizeLinear>() && graph.facts(node.inputs).all_constant();
 }
 
-ValueIds dequantize_weights(Patch& patch) {
+ValueIds dequantize_weights(Patch& patch, bool encodes) {
   if (!dequantizes_weights(patch.graph(), patch.node())) return {};
+  if (const auto weights = encodes ? encoded_result(patch.graph(), patch.node()) : std::nullopt) {
+    Builder conversions(patch.graph());
+    return {ops::cast(conversions, emit_encoded(patch.graph(), *weights), patch.element(patch.output()))};
+  }
   std::vector<Tensor> inputs;
   for (const ValueId input : patch.node().inputs) inputs.push_back(*patch.constant_value(input));
   return {patch.constant(evaluate(patch.node(), inputs)[0])};
@@ -35,7 +41,7 @@ ValueIds dequantize_weights(Patch& patch) {
 
 /// Runs the node in f32. Its results are narrowed again only for readers that need it: the casts that do so have no
 /// origins, and later nodes look through them.
-ValueIds widen_node(Patch& patch) {
+ValueIds widen_node(Patch& patch, bool encodes) {
   if (!has_narrow_input(patch.graph(), patch.node())) return {};
   Builder conversions(patch.graph());
   ValueIds inputs = patch.node().inputs;
@@ -43,7 +49,8 @@ ValueIds widen_node(Patch& patch) {
     if (!input || !is_narrow(patch.element(input))) continue;
     const auto cast = patch.producer<ops::Cast>(input);
     if (const Tensor* tensor = patch.constant_value(input)) {
-      input = patch.constant(converted(*tensor, ElementType::f32));
+      input = encodes && is_worth_keeping_narrow(*tensor) ? emit_encoded(patch.graph(), {*tensor})
+                                                          : patch.constant(converted(*tensor, ElementType::f32));
     } else {
       input = ops::cast(conversions, cast && cast.node->origins.empty() ? cast.input(0) : input, ElementType::f32);
     }
@@ -58,13 +65,17 @@ ValueIds widen_node(Patch& patch) {
 
 }  // namespace
 
-Graph widened(Graph graph) {
+Graph widened(Graph graph, LargeWeights weights) {
+  const bool encodes = weights == LargeWeights::encoded;
   const auto needs_it = [&](const Node& node) {
     return has_narrow_input(graph, node) || dequantizes_weights(graph, node);
   };
-  if (std::none_of(graph.nodes().begin(), graph.nodes().end(), needs_it)) return graph;
-  const Rule rules[] = {dequantize_weights, widen_node};
-  return rewrite(std::move(graph), rules, {.most_rounds = 1});
+  if (std::any_of(graph.nodes().begin(), graph.nodes().end(), needs_it)) {
+    const Rule rules[] = {[&](Patch& patch) { return dequantize_weights(patch, encodes); },
+                          [&](Patch& patch) { return widen_node(patch, encodes); }};
+    graph = rewrite(std::move(graph), rules, {.most_rounds = 1});
+  }
+  return with_settled_weights(std::move(graph));
 }
 
 }  // namespace brink

@@ -56,7 +56,9 @@ class CpuDevice final : public Device {
 
   bool runs_programs() const override { return true; }
   bool is_host() const override { return true; }
-  Graph legalize(Graph graph) const override { return widened(for_integer_kernels(std::move(graph))); }
+  Graph legalize(Graph graph) const override {
+    return widened(for_integer_kernels(std::move(graph)), LargeWeights::encoded);
+  }
   Backend* backend() override { return &backend_; }
 
   Fusion fusion() const override {

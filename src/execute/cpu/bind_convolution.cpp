@@ -84,6 +84,7 @@ void emit_phase(CpuBinder& binder, const Convolution& conv, const View& input, c
                   .activation = conv.activation,
                   .depthwise = conv.is_depthwise,
                   .paired = prepared != nullptr && prepared->is_paired(prepared_index(*prepared, choice))};
+  if (prepared != nullptr) product.narrow = prepared->narrow_form(prepared_index(*prepared, choice));
   if (conv.input_scale) {
     product.weights =
         with_scaled_rows(binder, product.weights, conv.input_scale, std::ssize(product.offsets), product.columns);
@@ -105,8 +106,8 @@ View direct_input(CpuBinder& binder, const Convolution& conv, const Phases& phas
                         joins_pixels ? Packing::dense : Packing::rows);
   }
   // The product reads any layout. A few planes, as in a colour image, or a few pixels cost no more than channels-last.
-  const bool is_paired = binder.prepared() != nullptr && std::ranges::count(binder.prepared()->paired, true) > 0;
-  if (!conv.is_depthwise && !is_paired && (channels <= 4 || conv.input.size() <= 16 * channels)) {
+  const bool needs_rows = binder.prepared() != nullptr && binder.prepared()->needs_rows();
+  if (!conv.is_depthwise && !needs_rows && (channels <= 4 || conv.input.size() <= 16 * channels)) {
     return padded_input(binder, conv, phases, conv.input.order(), Packing::any);
   }
   return padded_input(binder, conv, phases, channels_last(rank), Packing::rows);
@@ -254,6 +255,7 @@ bool bind_convolution(CpuBinder& binder, const Step& step) {
     emit_winograd(binder, conv, *prepared);
   } else if (!emit_image_kernel(binder, step, conv)) {
     emit_direct(binder, conv);
+    charge_for_weights(binder);
   }
   return true;
 }

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "execute/cpu/bind.h"
+#include "execute/cpu/narrow_weights.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/range.h"
 #include "ops/indexing/scatter.h"
@@ -29,43 +30,76 @@ bool relabel_gather(CpuBinder& binder, const Node& node, size_t axis) {
   return true;
 }
 
+/// Calls copy(from, to) for each slice that a Gather picks, with the slices of its input and of its result counted in
+/// the order in which they lie.
+struct PickedSlices {
+  const Node* node;
+  Address indices;
+  ElementType index_type;
+  int64_t count;
+  /// Of the axis, and of those before it.
+  int64_t size;
+  int64_t outer;
+
+  template <class Copy>
+  void for_each(const Frame& frame, const Copy& copy) const {
+    constexpr int64_t kBlock = 256;
+    std::array<int64_t, kBlock> block;
+    for (int64_t first = 0; first < count; first += kBlock) {
+      const int64_t length = std::min(kBlock, count - first);
+      convert_elements(index_type, frame.at<std::byte>(indices) + first * size_of(index_type), ElementType::i64,
+                       block.data(), length);
+      for (int64_t& index : std::span(block).first(length)) {
+        if (index < -size || index >= size)
+          throw InvalidModel("{}: index {} is outside an axis of size {}", describe(*node), index, size);
+        if (index < 0) index += size;
+      }
+      for (int64_t o = 0; o < outer; ++o) {
+        const int64_t from = o * size;
+        const int64_t to = o * count + first;
+        for (int64_t i = 0; i < length; ++i) copy(from + block[i], to + i);
+      }
+    }
+  }
+};
+
 void emit_gather(CpuBinder& binder, const Node& node, size_t axis) {
-  const View indices = binder.view(node.inputs[1], row_major(binder.rank(node.inputs[1])), Packing::dense);
+  const View indices = binder.dense_view(node.inputs[1]);
   // A list of indices leaves the rank alone, and then any order serves.
   const size_t rank = binder.rank(node.inputs[0]);
   const Order order = indices.rank() == 1 ? binder.view(node.inputs[0]).order() : row_major(rank);
   const View x = binder.view(node.inputs[0], order, Packing::dense);
   const View y = binder.output(node.outputs[0], indices.rank() == 1 ? order : row_major(rank + indices.rank() - 1),
                                Packing::dense);
-  const int64_t size = x.shape[axis];
-  const int64_t count = indices.size();
   const int64_t inner = View::dense({}, x.type, x.shape, order).strides[axis];
-  const int64_t outer = y.size() / count / inner;
-  const auto bytes = inner * static_cast<int64_t>(size_of(x.type));
-  binder.emit(
-      "gather", {x.address, indices.address, y.address},
-      [=, from = x.address, list = indices.address, type = indices.type, to = y.address, &node](const Frame& frame) {
-        constexpr int64_t kBlock = 256;
-        std::array<int64_t, kBlock> block;
-        for (int64_t first = 0; first < count; first += kBlock) {
-          const int64_t length = std::min(kBlock, count - first);
-          convert_elements(type, frame.at<std::byte>(list) + first * size_of(type), ElementType::i64, block.data(),
-                           length);
-          for (int64_t& index : std::span(block).first(length)) {
-            if (index < -size || index >= size)
-              throw InvalidModel("{}: index {} is outside an axis of size {}", describe(node), index, size);
-            if (index < 0) index += size;
-          }
-          for (int64_t o = 0; o < outer; ++o) {
-            const std::byte* source = frame.at<std::byte>(from) + o * size * bytes;
-            std::byte* target = frame.at<std::byte>(to) + (o * count + first) * bytes;
-            for (int64_t i = 0; i < length; ++i) {
-              bytes == 4 ? std::memcpy(target + i * 4, source + block[i] * 4, 4)
-                         : std::memcpy(target + i * bytes, source + block[i] * bytes, bytes);
-            }
-          }
-        }
-      });
+  const PickedSlices slices{&node,          indices.address, indices.type,
+                            indices.size(), x.shape[axis],   y.size() / indices.size() / inner};
+  binder.emit("gather", {x.address, indices.address, y.address},
+              [slices, x = x.address, y = y.address,
+               bytes = inner * static_cast<int64_t>(size_of(x.type))](const Frame& frame) {
+                slices.for_each(frame, [source = frame.at<std::byte>(x), target = frame.at<std::byte>(y), bytes](
+                                           int64_t from, int64_t to) {
+                  bytes == 4 ? std::memcpy(target + to * 4, source + from * 4, 4)
+                             : std::memcpy(target + to * bytes, source + from * bytes, bytes);
+                });
+              });
+}
+
+void emit_narrow_gather(CpuBinder& binder, const Node& node, size_t axis, const EncodedTensor& table) {
+  const View indices = binder.dense_view(node.inputs[1]);
+  const View y = binder.dense_output(node.outputs[0]);
+  const std::span<const int64_t> shape = table.stored.shape();
+  const int64_t inner = product(shape.subspan(axis + 1));
+  const PickedSlices slices{&node,          indices.address, indices.type,
+                            indices.size(), shape[axis],     product(shape.first(axis))};
+  binder.emit(binder.tuned(Label("gather", narrow_suffix(table.stored.type()))), {indices.address, y.address},
+              [slices, inner, &table, y = y.address, isa = binder.isa()](const Frame& frame) {
+                slices.for_each(frame, [&](int64_t from, int64_t to) {
+                  decode_elements(isa, table, from * inner, inner, frame.at(y) + to * inner);
+                });
+              });
+  const double element_bytes = static_cast<double>(table.size_bytes()) / static_cast<double>(table.stored.size());
+  binder.work().bytes -= static_cast<double>(y.size()) * (sizeof(float) - element_bytes);
 }
 
 /// With constant indices, the reference evaluation of the elements' own numbers tells where each output comes from.
@@ -131,13 +165,30 @@ bool bind_range(CpuBinder& binder, const Node& node) {
 
 }  // namespace
 
+PreparedWeights prepare_gather(Preparer& preparer, const Step& step) {
+  // A slice of less than a vector is quicker to copy than to decode.
+  constexpr int64_t kLeastSlice = 8;
+  const auto* gather = step.node().op.as<ops::Gather>();
+  const auto table =
+      gather != nullptr && gather->batch_axes == 0 ? preparer.block.value(step.input(0)).encoded : nullptr;
+  if (!table) return {};
+  const std::span<const int64_t> shape = table->stored.shape();
+  if (product(shape.subspan(gather->axis.in(shape.size()) + 1)) < kLeastSlice) return {};
+  preparer.release(step.input(0));
+  return {.table = table};
+}
+
 bool bind_indexing(CpuBinder& binder, const Step& step) {
   const Node& node = step.node();
   const Op& op = node.op;
   if (op.is<ops::Range>()) return bind_range(binder, node);
   if (const auto* gather = op.as<ops::Gather>(); gather != nullptr && gather->batch_axes == 0) {
     const size_t axis = gather->axis.in(binder.rank(node.inputs[0]));
-    if (!relabel_gather(binder, node, axis)) emit_gather(binder, node, axis);
+    if (binder.prepared() != nullptr) {
+      emit_narrow_gather(binder, node, axis, *binder.prepared()->table);
+    } else if (!relabel_gather(binder, node, axis)) {
+      emit_gather(binder, node, axis);
+    }
     return true;
   }
   const auto* elements = op.as<ops::ScatterElements>();

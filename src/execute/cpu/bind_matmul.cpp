@@ -54,11 +54,10 @@ PreparedWeights prepare_matmul(Preparer& preparer, const Step& step) {
   }
   const Shape& result = preparer.block.fact(step.result()).type.shape;
   const int64_t rows = least_rows(result, matrices);
-  if (result.is_static() && rows == 1 && iterations(matrices.loops) == 1) {
-    if (Tensor bytes = pack_as_bytes(preparer, matrices)) return {.matrices = {bytes}, .has_bytes = true};
-  }
-  const bool is_paired = matrices.paired = pays_to_pair(preparer, matrices, rows);
-  return {.matrices = {pack_matrices(preparer, std::move(matrices))}, .paired = {is_paired}};
+  matrices.paired = pays_to_pair(preparer, matrices, rows);
+  PreparedWeights prepared;
+  add_matrices(preparer, std::move(matrices), preparer.keeps_narrow(result.is_static() ? rows : 1), prepared);
+  return prepared;
 }
 
 bool bind_matmul(CpuBinder& binder, const Step& step) {
@@ -67,7 +66,7 @@ bool bind_matmul(CpuBinder& binder, const Step& step) {
   const PreparedWeights* prepared = binder.prepared();
   const size_t result_rank = binder.rank(step.result());
   const Order order = row_major(result_rank);
-  const bool needs_rows = prepared != nullptr && (prepared->is_paired(0) || prepared->has_bytes);
+  const bool needs_rows = prepared != nullptr && prepared->needs_rows();
   View a = binder.view(step.input(0), row_major(binder.rank(step.input(0))), needs_rows ? Packing::rows : Packing::any);
   const int64_t depth = a.shape.back();
   View residual = binder.view(step.addends.empty() ? ValueId{} : step.addends[0], order, Packing::rows);
@@ -105,14 +104,14 @@ bool bind_matmul(CpuBinder& binder, const Step& step) {
                   .residual = residual.address,
                   .loops = loops_over({&rows, &y, &residual, &matrices}, row_major(y.rank() - 1)),
                   .activation = activation_of(binder, step),
-                  .paired = prepared != nullptr && prepared->is_paired(0)};
+                  .paired = prepared != nullptr && prepared->is_paired(0),
+                  .narrow = prepared != nullptr ? prepared->narrow_form(0) : std::nullopt};
   const char* kernel = iterations(product.loops) == 1 ? "gemv" : "gemm";
   if (integer) {
     integer->multiply(binder, kernel, std::move(product), depth);
-  } else if (prepared != nullptr && prepared->has_bytes) {
-    multiply_by_bytes(binder, product);
   } else {
     multiply_by_matrices(binder, kernel, std::move(product));
+    charge_for_weights(binder);
   }
   return true;
 }

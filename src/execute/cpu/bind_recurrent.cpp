@@ -1,5 +1,6 @@
 #include "base/threads/cancellation.h"
 #include "execute/cpu/bind.h"
+#include "execute/cpu/narrow_weights.h"
 #include "execute/cpu/products.h"
 #include "kernels/cells.h"
 #include "kernels/elementwise.h"
@@ -53,6 +54,11 @@ ValueId weights_of(const Step& step, Part part) {
   return step.input(part == Part::input ? Recurrent::kWeights : Recurrent::kRecurrence);
 }
 
+struct PackedPart {
+  Address address;
+  std::optional<kernels::NarrowMatrix> narrow = {};
+};
+
 /// One direction's walk along time. Every array is dense, with a row for each sequence.
 struct Walk {
   kernels::Isa isa;
@@ -66,9 +72,9 @@ struct Walk {
   OffsetTable offsets;
   /// [steps, batch, gates * size]: the input's share of the gates.
   Address from_input;
-  Address recurrence;
+  PackedPart recurrence;
   /// For a GRU that resets first, the weights of the candidate. `recurrence` then has those of z and r alone.
-  Address candidate_recurrence;
+  PackedPart candidate_recurrence;
   Address first_hidden;
   Address cell_state;
   /// Rows of the gates, and of the reset hidden state.
@@ -80,27 +86,29 @@ struct Walk {
   Address lengths;
   const Node* node;
 
-  void multiply(int64_t rows, const float* hidden, const float* weights, int64_t columns, const float* added,
-                float* output, int64_t output_step) const {
+  void multiply(const Frame& frame, int64_t rows, const float* hidden, const PackedPart& weights, int64_t columns,
+                const float* added, float* output, int64_t output_step) const {
     const kernels::Gemm gemm{.input = {hidden, size},
                              .offsets = offsets.data(),
                              .depth = size,
                              .run = size,
-                             .weights = weights,
+                             .weights = frame.at(weights.address),
                              .columns = columns,
                              .output = {output, output_step},
                              .residual = {added, gates * size},
                              .width = rows};
-    kernels::gemm(isa, gemm, {0, rows}, {0, kernels::Panels(isa, columns).count()});
+    const Range panels{0, kernels::Panels(isa, columns).count()};
+    weights.narrow ? kernels::narrow_gemm(*weights.narrow, gemm, {0, rows}, panels)
+                   : kernels::gemm(isa, gemm, {0, rows}, panels);
   }
 
   void step_gru(const Frame& frame, int64_t rows, const float* inputs, const float* hidden, float* next) const {
     float* sums = frame.at(scratch);
-    multiply(rows, hidden, frame.at(recurrence), (reset_after ? 3 : 2) * size, nullptr, sums, 3 * size);
+    multiply(frame, rows, hidden, recurrence, (reset_after ? 3 : 2) * size, nullptr, sums, 3 * size);
     if (!reset_after) {
       float* reset = sums + rows * 3 * size;
       kernels::gru_reset(isa, {inputs, sums, hidden, reset, rows, size});
-      multiply(rows, reset, frame.at(candidate_recurrence), size, nullptr, sums + 2 * size, 3 * size);
+      multiply(frame, rows, reset, candidate_recurrence, size, nullptr, sums + 2 * size, 3 * size);
     }
     kernels::gru_cell(isa, {inputs, sums, hidden, next, rows, size}, reset_after);
   }
@@ -118,10 +126,10 @@ struct Walk {
       if (cell == Cell::gru) {
         step_gru(frame, rows, inputs, hidden, next);
       } else if (cell == Cell::lstm) {
-        multiply(rows, hidden, frame.at(recurrence), 4 * size, inputs, frame.at(scratch), 4 * size);
+        multiply(frame, rows, hidden, recurrence, 4 * size, inputs, frame.at(scratch), 4 * size);
         kernels::lstm_cell(isa, frame.at(scratch), frame.at(cell_state) + first, next, rows, size);
       } else {
-        multiply(rows, hidden, frame.at(recurrence), size, inputs, next, size);
+        multiply(frame, rows, hidden, recurrence, size, inputs, next, size);
         kernels::activate(isa, {kernels::Activation::Kind::tanh}, next, 0, next, 0, 1, rows * size);
       }
       hidden = next;
@@ -158,12 +166,17 @@ PreparedWeights prepare_recurrent(Preparer& preparer, const Step& step) {
     return {};
   }
   PreparedWeights prepared;
+  const Shape& x = preparer.block.fact(step.input(Recurrent::kX)).type.shape;
   for (int64_t direction = 0; direction < op->directions(); ++direction) {
     for (const Part part : {Part::input, Part::recurrence, Part::candidate}) {
-      Tensor& packed = prepared.matrices.emplace_back();
-      if (part == Part::candidate && !resets_first(*op)) continue;
-      packed = pack_matrices(
-          preparer, gate_matrices(*op, direction, part, preparer.view(weights_of(step, part)), preparer.view(biases)));
+      if (part == Part::candidate && !resets_first(*op)) {
+        prepared.matrices.emplace_back();
+        continue;
+      }
+      const Dim rows = !x.is_static() ? Dim(1) : part == Part::input ? x[0] * x[1] : x[1];
+      add_matrices(preparer,
+                   gate_matrices(*op, direction, part, preparer.view(weights_of(step, part)), preparer.view(biases)),
+                   preparer.keeps_narrow(rows.value()), prepared);
     }
   }
   for (const Part part : {Part::input, Part::recurrence}) preparer.release(weights_of(step, part));
@@ -200,22 +213,26 @@ bool bind_recurrent(CpuBinder& binder, const Step& step) {
   const View lengths = binder.view(step.input(Recurrent::kLengths), {0}, Packing::dense);
 
   for (int64_t direction = 0; direction < op->directions(); ++direction) {
-    const auto packed = [&](Part part) {
+    const auto packed = [&](Part part) -> PackedPart {
       if (const PreparedWeights* prepared = binder.prepared()) {
-        return binder.weights(prepared->matrices[direction * kParts + static_cast<size_t>(part)]);
+        const size_t index = direction * kParts + static_cast<size_t>(part);
+        return {binder.weights(prepared->matrices[index]), prepared->narrow_form(index)};
       }
-      return binder.pack_in_each_run(
-          packing_of(binder.isa(), gate_matrices(*op, direction, part, binder.view(weights_of(step, part)), biases)));
+      return {binder.pack_in_each_run(
+          packing_of(binder.isa(), gate_matrices(*op, direction, part, binder.view(weights_of(step, part)), biases)))};
     };
     const View from_input = binder.scratch(steps * batch * columns);
-    if (steps > 0)
+    if (steps > 0) {
+      const PackedPart weights = packed(Part::input);
       emit_product(binder, "gemm",
                    {.input = x.address,
                     .offsets = strided_offsets(x.shape[2], x.strides[2]),
-                    .weights = packed(Part::input),
+                    .weights = weights.address,
                     .columns = columns,
                     .output = from_input.address,
-                    .loops = {{steps, {x.strides[0], batch * columns}}, {batch, {x.strides[1], columns}}}});
+                    .loops = {{steps, {x.strides[0], batch * columns}}, {batch, {x.strides[1], columns}}},
+                    .narrow = weights.narrow});
+    }
 
     const Walk walk{.isa = binder.isa(),
                     .cell = op->cell,
@@ -228,7 +245,7 @@ bool bind_recurrent(CpuBinder& binder, const Step& step) {
                     .offsets = strided_offsets(size, 1),
                     .from_input = from_input.address,
                     .recurrence = packed(Part::recurrence),
-                    .candidate_recurrence = resets_first(*op) ? packed(Part::candidate) : Address(),
+                    .candidate_recurrence = resets_first(*op) ? packed(Part::candidate) : PackedPart(),
                     .first_hidden = first_hidden.at(direction * batch * size),
                     .cell_state = cell_state.at(direction * batch * size),
                     .scratch = binder.scratch(batch * (columns + size)).address,
@@ -237,11 +254,12 @@ bool bind_recurrent(CpuBinder& binder, const Step& step) {
                     .last_hidden = last_hidden.at(direction * batch * size),
                     .lengths = lengths.address,
                     .node = &node};
-    binder.emit(binder.tuned(Label(lower_case(op->name()))),
-                {walk.from_input, walk.recurrence, walk.candidate_recurrence, walk.first_hidden, walk.cell_state,
-                 walk.scratch, walk.y, walk.last_hidden, walk.lengths},
+    binder.emit(binder.tuned(Label(lower_case(op->name()), narrow_suffix(walk.recurrence.narrow))),
+                {walk.from_input, walk.recurrence.address, walk.candidate_recurrence.address, walk.first_hidden,
+                 walk.cell_state, walk.scratch, walk.y, walk.last_hidden, walk.lengths},
                 walk);
   }
+  charge_for_weights(binder);
   return true;
 }
 

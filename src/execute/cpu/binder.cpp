@@ -56,7 +56,7 @@ int64_t CpuBinder::tasks_for(int64_t cycles) const {
 
 const PreparedWeights* CpuBinder::prepared() const {
   const PreparedWeights& weights = prepared_[current_task()];
-  return weights.matrices.empty() ? nullptr : &weights;
+  return weights.is_empty() ? nullptr : &weights;
 }
 
 bool CpuBinder::bind_step(const Step& step) {

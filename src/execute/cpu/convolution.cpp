@@ -230,6 +230,9 @@ PreparedWeights prepare_convolution(Preparer& preparer, const Step& step) {
   const bool has_vectors = conv->weights.shape[2] % 16 == 0 || product(conv->window.kernel) == 1;
   const bool can_pair = has_vectors && !conv->is_depthwise && !step.input_scale;
   const int64_t rows = conv->output.size() / conv->output.shape[1] / product(phases.counts());
+  // The first layer's kernel reads floats, and so does the scaling of weights.
+  const bool keeps_narrow = conv->input.shape[1] > 4 && !step.input_scale &&
+                            preparer.keeps_narrow(preparer.block.fact(step.result()).type.shape.is_static() ? rows : 1);
   Ints choice(phases.counts().size());
   do {
     Matrices matrices = phases.matrices(choice);
@@ -240,8 +243,7 @@ PreparedWeights prepare_convolution(Preparer& preparer, const Step& step) {
       continue;
     }
     matrices.paired = can_pair && pays_to_pair(preparer, matrices, rows);
-    prepared.paired.push_back(matrices.paired);
-    prepared.matrices.push_back(pack_matrices(preparer, std::move(matrices)));
+    add_matrices(preparer, std::move(matrices), keeps_narrow, prepared);
   } while (brink::advance(choice, phases.counts()));
   return prepared;
 }

@@ -3,21 +3,46 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "execute/cpu/narrow_weights.h"
 
 namespace brink::cpu {
+namespace {
+
+Tensor decoded_on(kernels::Isa isa, const EncodedTensor& weights) {
+  Tensor floats(ElementType::f32, weights.stored.shape());
+  decode_elements(isa, weights, 0, floats.size(), floats.values<float>().data());
+  return floats;
+}
+
+}  // namespace
 
 bool Preparer::are_constant(std::initializer_list<ValueId> values) const {
-  return std::ranges::all_of(values, [&](ValueId value) { return !value || block.fact(value).constant; });
+  return std::ranges::all_of(
+      values, [&](ValueId value) { return !value || block.fact(value).constant || block.value(value).encoded; });
 }
 
 View Preparer::view(ValueId value) const {
   if (!value) return {};
-  const Tensor& tensor = block.fact(value).constant;
-  return View::dense({value.index}, tensor.type(), tensor.shape(), row_major(tensor.rank()));
+  const TensorType& type = block.fact(value).type;
+  return View::dense({value.index}, type.element, type.shape.sizes(), row_major(type.shape.rank()));
+}
+
+bool Preparer::keeps_narrow(int64_t rows) const {
+  // For more than one row, decoding is slower than reading floats from the L3 cache. So few take little memory too.
+  const int64_t cached_bytes = 8 * traits.cache_bytes;
+  return rows == 1 || encoded_elements_ * int64_t{sizeof(float)} > cached_bytes;
+}
+
+const Tensor& Preparer::plain(ValueId value) const {
+  const ValueInfo& info = block.value(value);
+  if (!info.encoded) return info.fact.constant;
+  Tensor& floats = decoded_[value];
+  if (!floats) floats = decoded_on(isa(), *info.encoded);
+  return floats;
 }
 
 const std::byte* Preparer::data_at(Address address) const {
-  return address ? block.fact({address.buffer}).constant.data() + address.bytes : nullptr;
+  return address ? plain({address.buffer}).data() + address.bytes : nullptr;
 }
 
 Tensor Preparer::pack(const PackJob& job, const std::string& form) {
@@ -26,7 +51,7 @@ Tensor Preparer::pack(const PackJob& job, const std::string& form) {
     sources.push_back(source ? block.value({source.buffer}).weight.value() : -1);
   return packed_->get(sources, format("{} {} {}", job.weights.bytes, job.bias.bytes, form), [&] {
     Tensor result = packed_->allocate(job.type, job.count);
-    job.pack(data_at(job.weights), data_at(job.bias), result.data());
+    job.pack(job.reads_encoded ? nullptr : data_at(job.weights), data_at(job.bias), result.data());
     return result;
   });
 }
@@ -42,22 +67,32 @@ std::vector<PreparedWeights> prepare_weights(Block& block, const CpuTraits& trai
   }
   for (const ValueId output : block.outputs) ++readers[output.index];
   for (const BlockState& state : block.states) ++readers[state.write.index];
+  int64_t encoded_elements = 0;
+  for (const ValueInfo& value : block.values) encoded_elements += value.encoded ? value.encoded->stored.size() : 0;
 
   std::vector<PreparedWeights> prepared(block.steps.size());
   for (size_t index = 0; index < prepared.size(); ++index) {
     const Step& step = block.steps[index];
     if (step.is_size_arithmetic) continue;
-    Preparer preparer(block, traits, packed);
+    Preparer preparer(block, traits, packed, encoded_elements);
     try {
-      for (const auto family : {prepare_convolution, prepare_matmul, prepare_recurrent}) {
-        if (prepared[index].matrices.empty()) prepared[index] = family(preparer, step);
+      for (const auto family : {prepare_convolution, prepare_matmul, prepare_recurrent, prepare_gather}) {
+        if (prepared[index].is_empty()) prepared[index] = family(preparer, step);
       }
     } catch (const Error& error) {
       throw with_context(error, describe(step.node()));
     }
     for (const ValueId value : preparer.released) {
-      if (--readers[value.index] == 0) block.values[value.index].fact.constant = {};
+      if (--readers[value.index] > 0) continue;
+      block.values[value.index].fact.constant = {};
+      block.values[value.index].encoded = {};
     }
+  }
+  for (ValueInfo& value : block.values) {
+    if (!value.encoded) continue;
+    value.fact.constant =
+        packed.get({*value.weight}, "decoded", [&] { return decoded_on(traits.isa, *value.encoded); });
+    value.encoded = {};
   }
   return prepared;
 }

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "execute/binding/view.h"
 #include "execute/cpu/pooled_function.h"
 #include "execute/cpu/traits.h"
 #include "execute/packed_weights.h"
+#include "kernels/narrow_weights.h"
 #include "program/block.h"
 
 // Packing weights. It happens once, as a block is loaded and before any open size is known, so each product has one
@@ -20,14 +23,24 @@ struct PreparedWeights {
   Ints phase_counts = {};
   /// By matrix: whether it is for kernels::paired_gemm(). It may be empty, for none.
   std::vector<bool> paired = {};
-  /// For kernels::ByteMatrix.
-  bool has_bytes = false;
+  /// By matrix: its form, if it is for kernels::narrow_gemm(). It may stop short.
+  std::vector<std::optional<kernels::NarrowMatrix>> narrow = {};
+  /// How much less those take than floats would.
+  int64_t saved_bytes = 0;
+  /// For a Gather: its table, which is not packed.
+  std::shared_ptr<const EncodedTensor> table = {};
   /// The side of the tile, if they are transformed for Winograd's algorithm; and for floats, its guard.
   int64_t winograd_tile = 0;
   Tensor winograd_guard = {};
   /// For an integer depthwise convolution: the form for the image kernel, which takes only some sizes.
   Tensor depthwise_image = {};
 
+  /// Whether their kernel wants the inputs of each row side by side.
+  bool needs_rows() const { return !narrow.empty() || std::ranges::count(paired, true) > 0; }
+  bool is_empty() const { return matrices.empty() && !table; }
+  std::optional<kernels::NarrowMatrix> narrow_form(size_t matrix) const {
+    return matrix < narrow.size() ? narrow[matrix] : std::nullopt;
+  }
   bool is_paired(size_t matrix) const { return matrix < paired.size() && paired[matrix]; }
 };
 
@@ -40,20 +53,28 @@ struct PackJob {
   ElementType type = ElementType::f32;
   int64_t count = 0;
   PooledFunction<void(const std::byte* weights, const std::byte* bias, std::byte* target)> pack;
+  /// It finds the weights for itself, so they are not decoded for it.
+  bool reads_encoded = false;
 };
 
 /// What a family of products is given to prepare one step with.
 class Preparer {
  public:
-  Preparer(const Block& of_block, const CpuTraits& of_processor, PackedWeights& packed)
-      : block(of_block), traits(of_processor), packed_(&packed) {}
+  /// `encoded_elements` are those of all the block's encoded weights.
+  Preparer(const Block& of_block, const CpuTraits& of_processor, PackedWeights& packed, int64_t encoded_elements)
+      : block(of_block), traits(of_processor), packed_(&packed), encoded_elements_(encoded_elements) {}
 
   kernels::Isa isa() const { return kernels::without_byte_dot(traits.isa); }
   /// Whether each is a constant, or was left out.
   bool are_constant(std::initializer_list<ValueId> values) const;
   /// Of a constant, dense and row-major. No address for an input that was left out.
   View view(ValueId value) const;
-  const Tensor& tensor_of(const View& view) const { return block.fact({view.address.buffer}).constant; }
+  /// Null for a plain constant.
+  const EncodedTensor* encoded(const View& view) const { return block.value({view.address.buffer}).encoded.get(); }
+  /// Whether encoded weights should stay narrow for a product with so many rows, which are 1 if they are open.
+  bool keeps_narrow(int64_t rows) const;
+  // These decode encoded weights, for as long as the step is being prepared.
+  const Tensor& tensor_of(const View& view) const { return plain({view.address.buffer}); }
   const float* floats_of(const View& view) const { return reinterpret_cast<const float*>(data_at(view.address)); }
 
   /// Does the job, unless another step has. `form` tells it from every other job on those weights.
@@ -68,17 +89,22 @@ class Preparer {
   ValueIds released;
 
  private:
+  const Tensor& plain(ValueId value) const;
   const std::byte* data_at(Address address) const;
 
   PackedWeights* packed_;
+  int64_t encoded_elements_;
+  mutable std::map<ValueId, Tensor> decoded_;
 };
 
 // Each of these packs the constant weights of a family of operators, or returns nothing.
 PreparedWeights prepare_convolution(Preparer& preparer, const Step& step);
+PreparedWeights prepare_gather(Preparer& preparer, const Step& step);
 PreparedWeights prepare_matmul(Preparer& preparer, const Step& step);
 PreparedWeights prepare_recurrent(Preparer& preparer, const Step& step);
 
-/// One for each step. A constant that is then read only as it has been packed is taken out of the block.
+/// One for each step. A constant that is then read only as it has been packed is taken out of the block, and
+/// encoded weights that are read in any other way are decoded.
 std::vector<PreparedWeights> prepare_weights(Block& block, const CpuTraits& traits, PackedWeights& packed);
 
 /// The bytes of a list, for a form.

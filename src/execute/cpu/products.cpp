@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/whole_numbers.h"
 #include "execute/cpu/bind.h"
+#include "execute/cpu/narrow_weights.h"
 #include "kernels/depthwise.h"
 #include "kernels/pack.h"
 #include "ops/layers/conv.h"
@@ -96,9 +97,16 @@ std::string form_of(const Matrices& matrices) {
          form_of_list(matrices.offsets);
 }
 
-Tensor pack_matrices(Preparer& preparer, Matrices matrices) {
+void add_matrices(Preparer& preparer, Matrices matrices, bool keeps_narrow, PreparedWeights& prepared) {
+  prepared.paired.resize(prepared.matrices.size());
+  prepared.paired.push_back(matrices.paired);
+  if (keeps_narrow && add_narrow_matrices(preparer, matrices, prepared)) return;
   const std::string form = "floats " + form_of(matrices);
-  return preparer.pack(packing_of(preparer.isa(), std::move(matrices)), form);
+  prepared.matrices.push_back(preparer.pack(packing_of(preparer.isa(), std::move(matrices)), form));
+}
+
+void charge_for_weights(CpuBinder& binder) {
+  if (binder.prepared() != nullptr) binder.work().bytes -= static_cast<double>(binder.prepared()->saved_bytes);
 }
 
 Address with_scaled_rows(CpuBinder& binder, Address packed, Address factors, int64_t depth, int64_t columns) {
@@ -175,11 +183,12 @@ void emit_product(CpuBinder& binder, const Label& kernel, Product product) {
                                           row.steps[kResidual], line.steps[kResidual]},
                              .width = row.size,
                              .activation = p->activation};
+    if (p->narrow) return kernels::narrow_gemm(*p->narrow, gemm, rows, some_panels);
     if (p->paired)
       return kernels::paired_gemm(isa, gemm, rows, some_panels, frame.at(scratch) + thread * scratch_floats);
     p->depthwise ? kernels::depthwise_taps(isa, gemm, rows) : kernels::gemm(isa, gemm, rows, some_panels);
   };
-  binder.emit(binder.tuned(Label(kernel, p->paired ? "_paired" : "")),
+  binder.emit(binder.tuned(Label(kernel, p->paired ? "_paired" : narrow_suffix(p->narrow))),
               {p->input, p->weights, p->output, p->residual, scratch}, [=](const Frame& frame) {
                 schedule.run(frame.pool, [&](const Offsets& at, Range rows, Range some_panels, int thread) {
                   multiply(frame, at, schedule.line, schedule.row, rows, some_panels, thread);
@@ -195,7 +204,9 @@ void emit_product(CpuBinder& binder, const Label& kernel, Product product) {
 }
 
 void multiply_by_matrices(CpuBinder& binder, const Label& kernel, Product product) {
-  const int64_t size = matrix_size(binder.isa(), product.paired, std::ssize(product.offsets), product.columns);
+  const int64_t size = product.narrow
+                           ? product.narrow->packed_size()
+                           : matrix_size(binder.isa(), product.paired, std::ssize(product.offsets), product.columns);
   for (Loop& loop : product.loops) loop.steps[Product::kWeights] *= size;
   emit_product(binder, kernel, std::move(product));
 }

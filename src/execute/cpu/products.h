@@ -33,8 +33,10 @@ struct Matrices {
 
 /// Packs the matrices one after the other.
 PackJob packing_of(kernels::Isa isa, Matrices matrices);
-/// The same for constants, now.
-Tensor pack_matrices(Preparer& preparer, Matrices matrices);
+/// The same for constants, now. They are added to `prepared`, and stay narrow if they are and `keeps_narrow`.
+void add_matrices(Preparer& preparer, Matrices matrices, bool keeps_narrow, PreparedWeights& prepared);
+/// Has the counters charge the step for its prepared weights as they are held, and not as floats.
+void charge_for_weights(CpuBinder& binder);
 /// Tells the matrices from any others in their source.
 std::string form_of(const Matrices& matrices);
 /// The floats that one matrix takes, unless it is paired.
@@ -42,7 +44,7 @@ int64_t packed_size(kernels::Isa isa, int64_t depth, int64_t columns);
 /// Whether kernels::paired_gemm() should be faster for so many rows at a time, and can take the constant matrices.
 bool pays_to_pair(const Preparer& preparer, const Matrices& matrices, int64_t rows);
 
-/// Calls of kernels::gemm(), or of kernels::depthwise_taps().
+/// Calls of kernels::gemm() or its kin, or of kernels::depthwise_taps().
 struct Product {
   enum Operand : std::uint8_t { kInput, kOutput, kResidual, kWeights };
 
@@ -57,6 +59,7 @@ struct Product {
   kernels::Activation activation = {};
   bool depthwise = false;
   bool paired = false;
+  std::optional<kernels::NarrowMatrix> narrow = {};
   /// For a product that can run in bands, without its `run`. The first three loops are over images, lines and pixels.
   std::optional<LineAction> lines = {};
 };
@@ -66,10 +69,6 @@ void emit_product(CpuBinder& binder, const Label& kernel, Product product);
 void multiply_by_matrices(CpuBinder& binder, const Label& kernel, Product product);
 /// A copy of a packed matrix, made in every run, with each row times its factor.
 Address with_scaled_rows(CpuBinder& binder, Address packed, Address factors, int64_t depth, int64_t columns);
-
-/// For one row times a large constant whose elements were once bytes. Nothing for any other.
-Tensor pack_as_bytes(Preparer& preparer, const Matrices& matrices);
-void multiply_by_bytes(CpuBinder& binder, const Product& product);
 
 /// Shares the rows, panels and matrices of a product among threads.
 class ProductSchedule {

@@ -15,6 +15,7 @@
 #include "transform/simplify/bias.h"
 #include "transform/simplify/matching.h"
 #include "transform/simplify/rules.h"
+#include "transform/weights/narrow_weights.h"
 
 namespace brink::simplification {
 namespace {
@@ -132,6 +133,12 @@ Reals applied(const ChannelAffine& affine, Reals values) {
   return values;
 }
 
+/// Of weights that are about to be changed: they do not stay narrow.
+Tensor as_floats(const Patch& patch, ValueId weights) {
+  const auto encoded = encoded_value(patch.graph(), weights);
+  return encoded ? encoded->decoded() : *patch.constant_value(weights);
+}
+
 template <class T>
 ValueIds fold_into_convolution(Patch& patch) {
   const auto found = affine_after<T>(patch, 1);
@@ -140,12 +147,13 @@ ValueIds fold_into_convolution(Patch& patch) {
   const auto bias = values_or(patch, conv.input(2), affine.scales.size(), 0);
   ValueId weights = conv.input(1);
   if (!bias || (affine.has_shift() && !can_be_bias(*bias)) ||
-      (affine.has_scale() && patch.constant_value(weights) == nullptr))
+      (affine.has_scale() && !is_weight(patch.graph(), weights)))
     return {};
   if (affine.has_scale()) {
     const bool by_column = std::is_same_v<T, ops::ConvTranspose>;
-    if (!can_scale(*patch.constant_value(weights), by_column, affine.scales)) return {};
-    weights = patch.constant(scaled(*patch.constant_value(weights), conv.op->groups, by_column, affine.scales));
+    const Tensor floats = as_floats(patch, weights);
+    if (!can_scale(floats, by_column, affine.scales)) return {};
+    weights = patch.constant(scaled(floats, conv.op->groups, by_column, affine.scales));
   }
   patch.absorb(*conv.node);
   const bool has_bias = conv.input(2) || affine.has_shift();
@@ -157,8 +165,9 @@ ValueIds fold_into_convolution(Patch& patch) {
 Match<ops::Conv> conv_with_own_input(const Patch& patch) {
   const auto conv = current<ops::Conv>(patch);
   if (!conv || patch.uses(conv.input(0)) != 1 || !patch.shape(conv.input(0)).is_ranked()) return {};
-  const Tensor* weights = patch.constant_value(conv.input(1));
-  return weights != nullptr && weights->size() > 0 ? conv : Match<ops::Conv>{};
+  return is_weight(patch.graph(), conv.input(1)) && patch.shape(conv.input(1)).element_count() != 0
+             ? conv
+             : Match<ops::Conv>{};
 }
 
 /// If `node` only reorders the channels of its input, which one each channel of its result is.
@@ -272,7 +281,7 @@ ValueIds fold_scale_before_conv(Patch& patch) {
   const auto affine = channel_affine(patch, binary, 1);
   if (!affine || affine->has_shift() || !std::all_of(affine->scales.begin(), affine->scales.end(), is_ordinary_scale))
     return {};
-  const Tensor& weights = *patch.constant_value(conv.input(1));
+  const Tensor weights = as_floats(patch, conv.input(1));
   if (!can_scale(weights, false, affine->scales)) return {};
   ValueIds inputs{affine->x, conv.input(1), conv.input(2)};
   if (affine->has_scale()) inputs[1] = patch.constant(scaled(weights, conv.op->groups, true, affine->scales));
@@ -302,7 +311,7 @@ ValueIds fold_channel_order_before_conv(Patch& patch) {
     patch.set_origins(own);
   }
   absorb_minor(patch, *reorder);
-  const ValueId weights = patch.constant(ops::take_along(*patch.constant_value(conv.input(1)), 1, places));
+  const ValueId weights = patch.constant(ops::take_along(as_floats(patch, conv.input(1)), 1, places));
   return {patch.emit(*conv.op, {x, weights, conv.input(2)})};
 }
 

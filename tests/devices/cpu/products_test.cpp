@@ -161,33 +161,6 @@ TEST(CpuMatMul, BatchesAndLayouts) {
   EXPECT_EQ(steps.find("Add:"), std::string::npos) << "every bias and residual is fused";
 }
 
-TEST(CpuMatMul, WeightsThatWereBytes) {
-  for (int seed = 1; seed <= 24; ++seed) {
-    Trial t(seed);
-    const bool transpose_b = t.random.chance(0.5F);
-    const int64_t depth = t.random.integer(130, 200);
-    const int64_t columns = t.random.integer(130, 200);
-    Tensor weights(ElementType::f32, transpose_b ? Ints{columns, depth} : Ints{depth, columns});
-    const Tensor steps = t.random.floats({seed % 2 == 0 ? columns : 1}, 1e-4F, 1e-2F);
-    for (int64_t column = 0; column < columns; ++column) {
-      const auto most = t.random.pick<int64_t>({0, 1, 90, 127});
-      for (int64_t k = 0; k < depth; ++k) {
-        weights.values<float>()[transpose_b ? column * depth + k : k * columns + column] =
-            steps.values<float>()[column % steps.size()] *
-            static_cast<float>(t.random.integer(-most - most / 127, most));
-      }
-    }
-    const bool is_spoilt = seed % 3 == 0;
-    if (is_spoilt) std::ranges::copy(std::array{0.31415F, 0.27182F, 0.14142F}, weights.values<float>().end() - 3);
-    if (is_spoilt) weights.values<float>()[weights.size() - 1 - columns] = 0.17321F;
-    const ValueId y =
-        t.emit(ops::MatMul{transpose_b}, {t.plain_input(t.random.floats({1, depth})), t.constant(weights)});
-    t.output(t.with_epilogue(ops::add(t, y, t.weights({columns}))));
-    ASSERT_TRUE(t.agrees()) << "seed " << seed;
-    EXPECT_NE(t.ever_ran("gemv_byte_weights"), is_spoilt) << "seed " << seed;
-  }
-}
-
 TEST(CpuMatMul, Attention) {
   const std::string steps = run_trials(120, [](Trial& t) {
     const Ints heads = t.sizes(t.random.integer(0, 2), 3);
