@@ -21,6 +21,8 @@ struct CompileOptions {
   std::map<std::string, std::string> affinity = {};
   /// For a device that has to quantise the model. It is refused if none of the chosen devices takes it.
   Samples calibration = {};
+  /// The most that a growing state may hold along its axis. An inference that would pass it is refused.
+  std::optional<std::int64_t> max_state_length = {};
 };
 
 /// A model made ready for one device. Any number of threads may use it at once, and copies share it.

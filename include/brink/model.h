@@ -49,7 +49,7 @@ struct SaveReport {
   std::vector<std::string> kept_in_f32;
 };
 
-/// `read` takes the value that `write` had one inference earlier, and starts as zeros.
+/// `read` takes the value that `write` had one inference earlier. It starts as zeros or, if it grows, empty.
 struct StatePair {
   /// An input, which then is none any more, or an inner tensor.
   std::string read;
@@ -57,6 +57,8 @@ struct StatePair {
   std::string write;
   /// The state's name. If empty, `read`.
   std::string name = {};
+  /// The axis along which it grows. It need not be given where `write` is `read` with more appended.
+  std::optional<std::int64_t> axis = {};
 };
 
 struct OperatorCount {
@@ -108,8 +110,12 @@ class Model {
   /// Gives the named inputs other shapes, where -1 leaves a size open.
   Model with_shapes(const std::map<std::string, std::vector<std::int64_t>>& shapes) const;
   Model with_preprocessing(const Preprocessing& preprocessing) const;
-  /// Keeps tensors from one inference to the next. An open size in a state follows the other inputs, or else is 1.
+  /// Keeps tensors from one inference to the next. An open size in a state that does not grow follows the other inputs,
+  /// or else is 1.
   Model with_state(const std::vector<StatePair>& pairs) const;
+  /// The inputs and outputs that are the key-value caches of an exported decoder, for with_state(). They are found by
+  /// their names, such as past_key_values.0.key and present.0.key, and their shapes. Throws if there are none.
+  std::vector<StatePair> cache_pairs() const;
   /// Makes every LSTM, GRU, RNN and loop go on where the last inference left off, as OpenVINO's LowLatency2 does. They
   /// start from zeros, or from the model's own constant initial values.
   Model with_recurrent_state(bool start_from_zeros = true) const;

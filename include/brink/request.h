@@ -51,10 +51,19 @@ class Request {
 
   /// A copy of the state's value.
   Tensor state(std::string_view name) const;
-  /// Copies the value, which has the state's type and shape.
+  /// Copies the value, which has the state's type and shape. A growing state takes any sizes that it leaves open.
   void set_state(std::string_view name, const Tensor& value);
   void reset_state(std::string_view name);
   void reset_state();
+  /// How much a growing state holds along its axis. Without a name: the longest of those that inferences append to.
+  std::int64_t state_length(std::string_view name) const;
+  std::int64_t state_length() const;
+  /// Keeps the first `length` positions of a growing state, and copies nothing. Without a name: of all those that
+  /// inferences append to. If one is shorter, it throws and none changes.
+  void truncate_state(std::string_view name, std::int64_t length);
+  void truncate_state(std::int64_t length);
+  /// Gives this request every state of `source`, a request of a model with the same states, on any device.
+  void copy_state_from(const Request& source);
   /// Writes every state to a file, which any request of the same model can load, on any device.
   void save_state(const std::string& path) const;
   /// If the file is damaged or is another model's, it throws and the state is as it was.

@@ -101,10 +101,7 @@ Graph extract(const Graph& graph, const Piece& piece) {
   for (const ValueId input : piece.inputs) {
     copier.bind(input, result.add_input(name_of(graph, input), graph.fact(input).type));
   }
-  for (const size_t index : piece.states) {
-    const State& state = graph.states()[index];
-    copier.bind(state.read, result.add_state(state.name, state.initial));
-  }
+  for (const size_t index : piece.states) copier.copy_state(graph.states()[index]);
   for (const Node* node : piece.nodes) {
     // Encoded weights come along with their readers, as constants do.
     for (const ValueId input : node->inputs) {

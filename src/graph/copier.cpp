@@ -36,12 +36,18 @@ const Node& Copier::copy(const Node& node) {
   return copied;
 }
 
+void Copier::copy_state(const State& state) {
+  bind(state.read, state.growth_axis
+                       ? target_->add_growing_state(state.name, source_->fact(state.read).type, *state.growth_axis)
+                       : target_->add_state(state.name, state.initial));
+}
+
 void Copier::copy_sources() {
   target_->info = source_->info;
   for (const Port& port : source_->inputs()) {
     if (!is_bound(port.value)) bind(port.value, target_->add_input(port.name, source_->fact(port.value).type));
   }
-  for (const State& state : source_->states()) bind(state.read, target_->add_state(state.name, state.initial));
+  for (const State& state : source_->states()) copy_state(state);
 }
 
 void Copier::copy_sinks() {

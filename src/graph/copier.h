@@ -18,6 +18,8 @@ class Copier {
   ValueIds operator()(const ValueIds& from);
 
   const Node& copy(const Node& node);
+  /// Declares the state in the target, without its write.
+  void copy_state(const State& state);
   /// The graph's info, its inputs and its states.
   void copy_sources();
   /// The outputs, and the writes of the states.

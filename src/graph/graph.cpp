@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/limits.h"
+#include "ops/core/checks.h"
 
 namespace brink {
 
@@ -51,10 +52,22 @@ ValueId Graph::add_state(std::string name, Tensor initial) {
   return read;
 }
 
+ValueId Graph::add_growing_state(std::string name, TensorType type, size_t axis) {
+  if (type.shape[axis].is_known()) throw InternalError("state '{}', {}, cannot grow along axis {}", name, type, axis);
+  Ints sizes;
+  for (const Dim& dim : type.shape.dims()) sizes.push_back(sizes.size() == axis ? 0 : dim.known().value_or(1));
+  const ValueId read = add_state(std::move(name), Tensor(type.element, sizes));
+  values_.at(read.index).fact.type = std::move(type);
+  states_.back().growth_axis = axis;
+  return read;
+}
+
 void Graph::write_state(ValueId read, ValueId next) {
   const auto state = std::find_if(states_.begin(), states_.end(), [&](const State& s) { return s.read == read; });
   if (state == states_.end()) throw InternalError("{} is not a state", describe(*this, read));
-  if (element(next) != element(read) || !compatible(shape(next), shape(read))) {
+  const Shape expected =
+      state->growth_axis ? ops::with_size(shape(read), *state->growth_axis, Dim::unknown()) : shape(read);
+  if (element(next) != element(read) || !compatible(shape(next), expected)) {
     throw InvalidModel("state '{}' is {}, but its next value is {}", state->name, fact(read).type,
                        describe(*this, next));
   }

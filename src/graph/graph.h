@@ -25,8 +25,11 @@ struct State {
   std::string name;
   ValueId read;
   ValueId write;
-  /// What `read` holds at first and after a reset. It fixes the state's type and shape.
+  /// What `read` holds at first and after a reset. It fixes the state's type and, unless the state grows, its shape.
   Tensor initial;
+  /// The axis whose size changes from one inference to the next. Such a state has the open shape of `read`, and starts
+  /// empty; graph/growing_state.h says where its other open sizes come from.
+  std::optional<size_t> growth_axis = {};
 };
 
 /// What travels unchanged with a model through every pass.
@@ -48,6 +51,9 @@ class Graph {
   void add_output(std::string name, ValueId value);
   /// Returns the value that reads the state. It keeps its value until write_state() gives it another.
   ValueId add_state(std::string name, Tensor initial);
+  /// The same for a state that starts empty along `axis`, which `type` leaves open. On the CPU a next value of
+  /// Concat(state, ...) along that axis is made in place.
+  ValueId add_growing_state(std::string name, TensorType type, size_t axis);
   void write_state(ValueId read, ValueId next);
   void add_name(ValueId value, SourceName name);
   void set_quantization(ValueId value, std::shared_ptr<const Quantization> quantization);

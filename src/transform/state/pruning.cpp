@@ -30,7 +30,7 @@ Graph without_replaced_parts(const Graph& changed, const Graph& original) {
     if (unread_now.contains(name) && !unread_before.contains(name)) continue;
     copier.bind(value, result.add_input(name, live.fact(value).type));
   }
-  for (const State& state : live.states()) copier.bind(state.read, result.add_state(state.name, state.initial));
+  for (const State& state : live.states()) copier.copy_state(state);
   for (const Node& node : live.nodes()) copier.copy(node);
   copier.copy_sinks();
   return result;

@@ -245,7 +245,7 @@ Graph without_unread_state(const Graph& graph) {
   for (const Port& port : graph.inputs())
     copier.bind(port.value, result.add_input(port.name, graph.fact(port.value).type));
   for (const State& state : graph.states()) {
-    if (needs(state.read)) copier.bind(state.read, result.add_state(state.name, state.initial));
+    if (needs(state.read)) copier.copy_state(state);
   }
   for (const Node& node : graph.nodes()) {
     if (std::any_of(node.outputs.begin(), node.outputs.end(), needs)) copier.copy(node);

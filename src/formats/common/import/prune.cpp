@@ -27,7 +27,7 @@ Graph pruned(const Graph& graph, const Boundary& boundary) {
     copy.bind(port.value, result.add_input(port.name, graph.fact(port.value).type));
   }
   for (const State& state : graph.states()) {
-    if (is_live(state.read)) copy.bind(state.read, result.add_state(state.name, state.initial));
+    if (is_live(state.read)) copy.copy_state(state);
   }
   for (const Node& node : graph.nodes()) {
     if (std::any_of(node.outputs.begin(), node.outputs.end(), is_live)) copy.copy(node);
