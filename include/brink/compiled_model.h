@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <optional>
 
 #include "brink/request.h"
 #include "brink/samples.h"
@@ -23,6 +25,8 @@ struct CompileOptions {
   Samples calibration = {};
   /// The most that a growing state may hold along its axis. An inference that would pass it is refused.
   std::optional<std::int64_t> max_state_length = {};
+  /// What each new request starts with, as by Request::set_seed().
+  std::optional<std::uint64_t> seed = {};
 };
 
 /// A model made ready for one device. Any number of threads may use it at once, and copies share it.

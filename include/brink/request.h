@@ -28,6 +28,10 @@ class Request {
   /// If it throws, the state is as it was, and there are no outputs.
   void infer();
 
+  /// Starts the model's random numbers anew. Each inference draws others, and one seed gives the same series of them on
+  /// every device. Without a seed, only the nodes that have their own repeat their series.
+  void set_seed(std::uint64_t seed);
+
   /// The results of the last inference. The references last until the next one starts. To keep a result, copy the
   /// Tensor, which copies no elements: no inference overwrites a tensor that the caller still holds.
   const std::vector<Tensor>& outputs() const;

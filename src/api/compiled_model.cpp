@@ -21,6 +21,7 @@ CompiledModel Model::compile(std::string_view device, const CompileOptions& opti
   refuse_unsupported(*this);
   const auto compiled = std::make_shared<CompiledModel::Impl>(
       CompiledModel::Impl{impl_->path, choice.name(), impl_->ports, impl_->graph.states()});
+  compiled->seed = options.seed;
   if (options.counters) compiled->source_flow = trace_sources(impl_->graph, source_nodes_of(impl_->graph));
 
   in_file(compiled->path, [&] {

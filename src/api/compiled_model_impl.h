@@ -16,6 +16,7 @@ struct CompiledModel::Impl {
   /// Nothing unless counters were asked for.
   std::optional<SourceFlow> source_flow = {};
   std::vector<std::string> notices = {};
+  std::optional<std::uint64_t> seed = {};
   DeviceSet devices = {};
   std::unique_ptr<Executable> executable = {};
 };

@@ -15,6 +15,7 @@ HostRun::HostRun(Graph graph, Device& host, const ValueIds& taps) : states_(grap
 
 void HostRun::restart() {
   for (size_t index = 0; index < states_.size(); ++index) state_.reset(index);
+  random_ = ops::RandomGenerator(kSeed);
 }
 
 void Noise::add(const Tensor& reference, const Tensor& result) {

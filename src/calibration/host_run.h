@@ -3,8 +3,12 @@
 #include "compile/device.h"
 #include "execute/executable.h"
 #include "execute/state_store.h"
+#include "ops/random/generator.h"
 
 namespace brink::calibration {
+
+/// Runs that are compared have to draw the same random numbers.
+inline constexpr std::uint64_t kSeed = 0;
 
 /// A graph that is compiled for the device that calibration runs on, with one line of inferences.
 class HostRun {
@@ -13,13 +17,16 @@ class HostRun {
   HostRun(Graph graph, Device& host, const ValueIds& taps = {});
 
   /// They last until the next call.
-  TensorRefs run(const std::vector<Tensor>& inputs) { return runner_->run(refs_to(inputs)); }
+  TensorRefs run(const std::vector<Tensor>& inputs) {
+    return random_.during([&] { return runner_->run(refs_to(inputs)); });
+  }
   /// Back to the initial state, for another pass.
   void restart();
 
  private:
   std::vector<State> states_;
   StateStore state_;
+  ops::RandomGenerator random_{kSeed};
   std::unique_ptr<Executable> executable_;
   std::unique_ptr<Runner> runner_;
 };

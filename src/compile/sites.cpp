@@ -9,6 +9,7 @@
 #include "ops/elementwise/assertion.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/shape_of.h"
+#include "ops/random/random.h"
 
 namespace brink {
 namespace {
@@ -63,6 +64,7 @@ class SiteChooser {
   Site site_of(const Node& node) const {
     if (const auto* opaque = node.op.as<ops::Opaque>()) return {Site::Kind::refused, 0, opaque->reason};
     if (!ops::bodies_of(node.op).empty()) return {Site::Kind::host, 0, "control flow runs on the host"};
+    if (ops::random_source(node.op) != nullptr) return {Site::Kind::host, 0, "random numbers are drawn on the host"};
     if (node.op.is<ops::Assertion>()) {
       // Binding checks one on sizes, and it costs nothing afterwards.
       const bool is_bound = flow_->basis(node.inputs[1]) == Basis::sizes && placement_->targets[0].device->is_host();

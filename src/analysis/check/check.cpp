@@ -51,8 +51,10 @@ std::vector<Stored> inputs_for_dump(const DumpContents& dump, size_t step, const
 
 }  // namespace
 
-CheckResult check(const CheckSide& tested, const CheckSide& reference, const Samples& samples,
+CheckResult check(const CheckSide& tested, const CheckSide& given_reference, const Samples& samples,
                   const CheckOptions& options) {
+  CheckSide reference = given_reference;
+  reference.options.seed = tested.options.seed;
   const bool by_nodes = !tested.mapping.empty() || !reference.mapping.empty();
   const Graph& graph = ModelAccess::graph(tested.model);
   const Graph& reference_graph = ModelAccess::graph(reference.model);

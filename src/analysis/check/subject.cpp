@@ -41,12 +41,13 @@ bool has_sizes_of(const Ints& shape, const TensorInfo& input) {
 }  // namespace
 
 CheckSide on_reference_device(const CheckSide& side) {
-  return {side.model, std::string(kReferenceName), {.threads = side.options.threads}};
+  return {side.model, std::string(kReferenceName), {.threads = side.options.threads, .seed = side.options.seed}};
 }
 
 Subject::Subject(const CheckSide& side, const Naming& naming, const std::set<ValueId>& exposed)
     : model_(side.model),
       naming_(&naming),
+      seed_(side.options.seed.value_or(0)),
       compiled_(with_outputs(side.model, exposed).compile(side.device, side.options)) {}
 
 const Graph& Subject::graph() const { return ModelAccess::graph(model_); }
@@ -120,6 +121,7 @@ Tensor Subject::Lane::see(const Observation& observation) {
 void Subject::Lane::run(std::span<const Stored> inputs, const Visit& visit) {
   visit_ = &visit;
   for (size_t i = 0; i < inputs.size(); ++i) request_.set_input(i, inputs[i].tensor);
+  request_.set_seed(subject_->seed_);  // Some lanes skip steps, and all must draw the same numbers.
   request_.infer();
 
   const Graph& graph = subject_->graph();

@@ -58,6 +58,7 @@ class Subject {
 
   Model model_;
   const Naming* naming_;
+  std::uint64_t seed_;
   CompiledModel compiled_;
 };
 

@@ -11,6 +11,7 @@
 #include "api/model_access.h"
 #include "api/placement/device_choice.h"
 #include "calibration/calibrate.h"
+#include "calibration/host_run.h"
 #include "compile/compile.h"
 #include "compile/sites.h"
 #include "compile/source_tracer.h"
@@ -100,10 +101,11 @@ class Measurement {
     const std::unique_ptr<Executable> executable = compile();
     StateStore state(graph_.states());
     const std::unique_ptr<Runner> runner = executable->instantiate({.state = &state, .observer = &meter});
+    ops::RandomGenerator random(calibration::kSeed);
     samples.each("measuring", [&](const std::vector<Tensor>& inputs) {
       if (!report_.has_run) read_kernels(*executable, inputs);
       meter.begin_sample(inputs);
-      meter.end_sample(runner->run(refs_to(inputs)));
+      meter.end_sample(random.during([&] { return runner->run(refs_to(inputs)); }));
     });
     meter.finish();
     report_.samples = samples.size();
@@ -162,7 +164,8 @@ class Measurement {
     StateStore state(graph_.states());
     Profile profile;
     profile.count_inference();
-    executable.instantiate({.state = &state, .profile = &profile})->run(refs_to(inputs));
+    const std::unique_ptr<Runner> runner = executable.instantiate({.state = &state, .profile = &profile});
+    ops::RandomGenerator(calibration::kSeed).during([&] { return runner->run(refs_to(inputs)); });
     const std::vector<Counter> counters = profile.report(trace_sources(graph_, {}));
     // Of the steps of one source node, the one with the most work speaks for it.
     std::map<std::string, const Counter*> steps;

@@ -12,6 +12,7 @@
 #include "base/threads/cancellation.h"
 #include "execute/counters/profile.h"
 #include "execute/state_store.h"
+#include "ops/random/generator.h"
 
 namespace brink {
 
@@ -21,6 +22,7 @@ class Request::Impl {
       : model(std::move(compiled)),
         state(model->states),
         profile(model->source_flow ? std::make_unique<Profile>() : nullptr),
+        random(model->seed),
         inputs_(model->ports.inputs.size()),
         arguments_(refs_to(inputs_)),
         outputs_(model->ports.outputs.size()),
@@ -55,7 +57,7 @@ class Request::Impl {
     for (Tensor& output : outputs_) release(output);  // Those that the caller does not hold are free to be reused.
     require_inputs();
     if (profile) profile->count_inference();
-    const TensorRefs results = run();
+    const TensorRefs results = random.during([&] { return run(); });
     for (size_t i = 0; i < outputs_.size(); ++i) outputs_[i] = *results[i];
     has_outputs_ = true;
   }
@@ -92,6 +94,7 @@ class Request::Impl {
   std::shared_ptr<const CompiledModel::Impl> model;
   StateStore state;
   std::unique_ptr<Profile> profile;
+  ops::RandomGenerator random;
   std::shared_ptr<Arena> arena = std::make_shared<Arena>();
   std::atomic<bool> is_cancelled = false;
   /// Made by the first start().
@@ -192,6 +195,10 @@ void Request::infer() {
     impl_->is_cancelled.store(false, std::memory_order_relaxed);
     impl_->infer();
   });
+}
+
+void Request::set_seed(std::uint64_t seed) {
+  impl_->when_idle([&] { impl_->random = ops::RandomGenerator(seed); });
 }
 
 const std::vector<Tensor>& Request::outputs() const {

@@ -8,6 +8,7 @@
 #include "ops/core/elements.h"
 #include "ops/core/loop_control.h"
 #include "ops/movement/reshape.h"
+#include "ops/random/random.h"
 
 namespace brink::ops {
 namespace {
@@ -179,6 +180,14 @@ class LoopStack {
 };
 
 }  // namespace
+
+bool draws_random_numbers(const Op& op) {
+  return random_source(op) != nullptr || ((op.is<If>() || op.is<Loop>()) && !op.is_foldable());
+}
+
+bool draws_random_numbers(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node& node) { return draws_random_numbers(node.op); });
+}
 
 ElementTypes If::element_types(const Inputs& in) const {
   if (in.element(0) != ElementType::boolean) throw InvalidModel("the condition is {}, not bool", in.element(0));

@@ -9,6 +9,10 @@ namespace brink::ops {
 // A body has no state and captures nothing: what it needs from outside is a constant of its own, or an input.
 using Body = std::shared_ptr<const Graph>;
 
+/// Whether the operator does, or a node in one of its bodies.
+bool draws_random_numbers(const Op& op);
+bool draws_random_numbers(const Graph& graph);
+
 /// (condition, arguments...). Both bodies take all the arguments, and give the node's outputs.
 struct If {
   static constexpr std::string_view kName = "If";
@@ -19,6 +23,7 @@ struct If {
   ElementTypes element_types(const Inputs& in) const;
   Shapes shapes(const Inputs& in) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  bool is_foldable() const { return !draws_random_numbers(*then_body) && !draws_random_numbers(*else_body); }
   Bodies bodies() const { return {then_body, else_body}; }
   void set_bodies(const Bodies& all) { *this = {all.at(0), all.at(1)}; }
   void evaluate(const Inputs& in, Outputs& out) const;
@@ -44,6 +49,7 @@ struct Loop {
   ElementTypes element_types(const Inputs& in) const;
   Shapes shapes(const Inputs& in) const;
   Dim flops(const Inputs& in, const Shapes& out) const;
+  bool is_foldable() const { return !draws_random_numbers(*body); }
   Bodies bodies() const { return {body}; }
   void set_bodies(const Bodies& all) { body = all.at(0); }
   std::string attributes() const;
