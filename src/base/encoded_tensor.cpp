@@ -7,14 +7,19 @@
 
 namespace brink {
 
+EncodedTensor EncodedTensor::unpacked() const {
+  return {nibbles ? nibbles->unpacked(stored) : stored, scales, zero_points, block};
+}
+
 EncodedTensor::Run EncodedTensor::run_at(int64_t element) const {
-  Run run{stored.size() - element};
+  const std::span<const int64_t> sizes = shape();
+  Run run{(nibbles ? size() : stored.size()) - element};
   if (!scales) return run;
   int64_t inner = 1;
   int64_t scale_stride = 1;
-  for (size_t axis = stored.rank(); axis-- > 0; inner *= stored.shape()[axis]) {
+  for (size_t axis = sizes.size(); axis-- > 0; inner *= sizes[axis]) {
     if (scales.shape()[axis] == 1) continue;
-    const int64_t size = stored.shape()[axis];
+    const int64_t size = sizes[axis];
     const int64_t position = element / inner % size;
     const int64_t index = position / block[axis];
     if (scale_stride == 1) {
@@ -33,7 +38,7 @@ int64_t EncodedTensor::size_bytes() const {
 }
 
 Tensor EncodedTensor::decoded() const {
-  Tensor result = converted(stored, ElementType::f32);
+  Tensor result = converted(unpacked().stored, ElementType::f32);
   if (!scales) return result;
   float* values = result.values<float>().data();
   const float* factors = scales.values<float>().data();
@@ -50,7 +55,8 @@ Tensor EncodedTensor::decoded() const {
 
 std::string EncodedTensor::encoding() const {
   if (!scales) return to_string(stored.type());
-  std::string text = format("{} with a scale{}", stored.type(), zero_points ? " and zero point" : "");
+  const std::string type = !nibbles ? to_string(stored.type()) : nibbles->type() == ElementType::u8 ? "u4" : "i4";
+  std::string text = format("{} with a scale{}", type, zero_points ? " and zero point" : "");
   for (size_t axis = 0; scales.size() > 1 && axis < block.size(); ++axis)
     text += format("{}{}", axis == 0 ? " for each " : "x", block[axis]);
   return text;

@@ -127,6 +127,8 @@ class Binder {
     double bytes = 0;
     /// They are not differences, but all of the work.
     bool is_total = false;
+    /// What it computes in, if it rounds its first operand to that.
+    std::optional<ElementType> precision = {};
   };
   WorkChange& work() { return entry().work; }
 

@@ -16,7 +16,7 @@ StepInfo Binder::describe_entry(const Entry& entry, std::span<const Origins> rel
       info.origins.insert(info.origins.end(), node.origins.begin(), node.origins.end());
     }
     const ValueId operand = step->input(step->node().op.is<ops::Where>() ? 1 : 0);
-    info.precision = element(operand ? operand : step->result());
+    info.precision = entry.work.precision.value_or(element(operand ? operand : step->result()));
   } else {
     info = move_step(kReorderOp, {entry.type, entry.shape}, entry.moved ? block_->value(entry.moved).label : "", "");
     if (entry.moved) info.origins = relabelled_by[entry.moved.index];

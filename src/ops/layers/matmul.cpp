@@ -110,7 +110,9 @@ Dim MatMul::flops(const Inputs& in, const Shapes& out) const {
   return out[0].element_count() * product_of(in, transpose_b).depth * 2;
 }
 
-std::string MatMul::attributes() const { return AttributeText().flag("transpose_b", transpose_b).text(); }
+std::string MatMul::attributes() const {
+  return AttributeText().flag("transpose_b", transpose_b).add("rounding_block", rounding_block, 0).text();
+}
 
 void MatMul::evaluate(const Inputs& in, Outputs& out) const {
   (is_float(in.element(0)) ? multiply<double> : multiply<std::uint64_t>)(in, transpose_b, out[0]);

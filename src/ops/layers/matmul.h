@@ -9,6 +9,8 @@ struct MatMul {
   static constexpr std::string_view kName = "MatMul";
   /// b's last two axes are swapped, as in the weights of a fully connected layer.
   bool transpose_b = false;
+  /// If it is not 0, a device may round a to 8 bits, with a scale for each block of so many terms. evaluate() does not.
+  int64_t rounding_block = 0;
 
   ElementTypes element_types(const Inputs& in) const;
   Shapes shapes(const Inputs& in) const;

@@ -10,15 +10,16 @@ namespace brink::ops {
 struct DecodeWeights {
   static constexpr std::string_view kName = "DecodeWeights";
   Ints block = {};
+  std::optional<Nibbles> nibbles = {};
 
   /// For constant inputs.
   EncodedTensor encoded(const Inputs& in) const {
-    return {in[0], in.has(1) ? in[1] : Tensor(), in.has(2) ? in[2] : Tensor(), block};
+    return {in[0], in.has(1) ? in[1] : Tensor(), in.has(2) ? in[2] : Tensor(), block, nibbles};
   }
 
   bool is_foldable() const { return false; }
   ElementTypes element_types(const Inputs&) const { return {ElementType::f32}; }
-  Shapes shapes(const Inputs& in) const { return {in.shape(0)}; }
+  Shapes shapes(const Inputs& in) const { return {nibbles ? Shape(nibbles->shape) : in.shape(0)}; }
   void evaluate(const Inputs& in, Outputs& out) const { out.set(0, encoded(in).decoded()); }
   bool operator==(const DecodeWeights&) const = default;
 };
