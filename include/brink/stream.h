@@ -17,6 +17,7 @@ class StreamingModel {
 
  private:
   friend class Stream;
+  friend class StreamBatch;
   struct Impl;
 
   std::shared_ptr<const Impl> impl_;
