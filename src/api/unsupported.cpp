@@ -49,7 +49,7 @@ std::optional<Hint> cutting_hint(const Graph& graph, const std::string& path) {
     const auto reader = std::ranges::find_if(graph.nodes(), reads_it);
     read = reader != graph.nodes().end() ? reader->outputs : ValueIds{};
   }
-  std::erase_if(read, [&](ValueId value) {
+  erase_if(read, [&](ValueId value) {
     return uses[value.index] == 0 || std::ranges::count(graph.outputs(), value, &Port::value) > 0;
   });
   const auto after = computed_names(graph, read);

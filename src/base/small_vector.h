@@ -34,7 +34,7 @@ class SmallVector {
   using iterator = T*;
   using const_iterator = const T*;
 
-  SmallVector() {}  // NOLINT(modernize-use-equals-default): that would fill the room with zeros.
+  SmallVector() {}  // NOLINT(modernize-use-equals-default): that would fill the storage with zeros.
   explicit SmallVector(size_type count) { resize(count); }
   SmallVector(size_type count, const T& value) { resize(count, value); }
   template <std::forward_iterator Iterator>
@@ -162,7 +162,7 @@ class SmallVector {
   }
 
   friend auto operator<=>(const SmallVector& a, const SmallVector& b)
-    requires std::is_arithmetic_v<T>
+    requires std::three_way_comparable<T>
   {
     return std::lexicographical_compare_three_way(a.begin(), a.end(), b.begin(), b.end());
   }
@@ -170,7 +170,7 @@ class SmallVector {
  private:
   static constexpr bool kIsPlain = std::is_trivially_copyable_v<T>;
 
-  T* room() { return reinterpret_cast<T*>(room_); }
+  T* storage() { return reinterpret_cast<T*>(storage_); }
   bool is_inline() const { return capacity_ == kInline; }
 
   size_type checked(size_type index) const {
@@ -191,7 +191,7 @@ class SmallVector {
   }
 
   [[gnu::noinline]] void grow(size_type count) {
-    if (count > PTRDIFF_MAX / (sizeof room_ / kInline)) throw std::length_error("a list is too long");
+    if (count > PTRDIFF_MAX / (sizeof storage_ / kInline)) throw std::length_error("a list is too long");
     const size_type capacity = std::max(count, 2 * capacity_);
     T* const larger = PoolAllocator<T>().allocate(capacity);
     const size_type size = size_;
@@ -221,7 +221,7 @@ class SmallVector {
   void copy(const SmallVector& other) {
     if constexpr (kIsPlain) {
       if (other.is_inline()) {
-        std::memcpy(static_cast<void*>(data_), other.data_, sizeof room_);
+        std::memcpy(static_cast<void*>(data_), other.data_, sizeof storage_);
         size_ = other.size_;
         return;
       }
@@ -232,13 +232,13 @@ class SmallVector {
   /// Into a vector that has neither elements nor a block.
   void take(SmallVector& other) {
     if (!other.is_inline()) {
-      data_ = std::exchange(other.data_, other.room());
+      data_ = std::exchange(other.data_, other.storage());
       capacity_ = std::exchange(other.capacity_, kInline);
       size_ = std::exchange(other.size_, 0);
       return;
     }
     if constexpr (kIsPlain) {
-      std::memcpy(room_, other.room_, sizeof room_);
+      std::memcpy(storage_, other.storage_, sizeof storage_);
     } else {
       std::uninitialized_move(other.begin(), other.end(), data_);
     }
@@ -249,14 +249,14 @@ class SmallVector {
   void drop() {
     clear();
     if (is_inline()) return;
-    BlockPool::free(std::exchange(data_, room()));
+    BlockPool::free(std::exchange(data_, storage()));
     capacity_ = kInline;
   }
 
-  T* data_ = room();
+  T* data_ = storage();
   size_type size_ = 0;
   size_type capacity_ = kInline;
-  alignas(T) std::byte room_[kInline * sizeof(T)];  // NOLINT(bugprone-sizeof-expression): T may be a pointer.
+  alignas(T) std::byte storage_[kInline * sizeof(T)];  // NOLINT(bugprone-sizeof-expression): T may be a pointer.
 };
 
 }  // namespace brink

@@ -1,6 +1,7 @@
 #include "compile/schedule.h"
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 
 namespace brink {

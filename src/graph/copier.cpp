@@ -6,10 +6,20 @@
 
 namespace brink {
 
+Copier Copier::moving(Graph& source, Graph& target) {
+  Copier copier(source, target);
+  copier.emptied_ = &source;
+  return copier;
+}
+
 void Copier::bind(ValueId from, ValueId to) {
-  bound_.at(from.index) = to;
+  const ValueId earlier = std::exchange(bound_.at(from.index), to);
   const Value& value = source_->value(from);
-  for (const SourceName& name : value.names) target_->add_name(to, name);
+  if (emptied_ == nullptr) {
+    target_->add_names(to, value.names);
+  } else {
+    target_->add_names(to, earlier ? target_->value(earlier).names : emptied_->take_names(from));
+  }
   if (value.fact.type.quantization) target_->set_quantization(to, value.fact.type.quantization);
 }
 
@@ -30,8 +40,13 @@ ValueIds Copier::operator()(const ValueIds& from) {
   return to;
 }
 
+Origins Copier::origins_of(const Node& node) {
+  if (emptied_ == nullptr || node.outputs.empty()) return node.origins;
+  return emptied_->take_origins(source_->value(node.outputs[0]).producer.value());
+}
+
 const Node& Copier::copy(const Node& node) {
-  const Node& copied = target_->add_node(node.op, (*this)(node.inputs), node.origins);
+  const Node& copied = target_->add_node(node.op, (*this)(node.inputs), origins_of(node));
   for (size_t i = 0; i < node.outputs.size(); ++i) bind(node.outputs[i], copied.outputs.at(i));
   return copied;
 }
@@ -84,7 +99,7 @@ ValueIds inline_graph(const Graph& body, Graph& target, std::span<const ValueId>
   return outputs;
 }
 
-Graph without_dead_code(const Graph& graph) {
+Graph without_dead_code(Graph graph) {
   std::vector<bool> needed(graph.value_count());
   for (const Port& port : graph.outputs()) needed[port.value.index] = true;
   for (const State& state : graph.states()) needed[state.write.index] = true;
@@ -99,7 +114,7 @@ Graph without_dead_code(const Graph& graph) {
   }
 
   Graph result;
-  Copier copier(graph, result);
+  Copier copier = Copier::moving(graph, result);
   copier.copy_sources();
   for (const Node& node : graph.nodes()) {
     if (is_needed(node)) copier.copy(node);

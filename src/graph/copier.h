@@ -9,6 +9,8 @@ namespace brink {
 class Copier {
  public:
   Copier(const Graph& source, Graph& target) : source_(&source), target_(&target), bound_(source.value_count()) {}
+  /// Moves the names and origins out of `source`, which is of no more use afterwards.
+  static Copier moving(Graph& source, Graph& target);
 
   /// Says that `to` in the target stands for `from` in the source, and gives it the names of `from`.
   void bind(ValueId from, ValueId to);
@@ -26,7 +28,11 @@ class Copier {
   void copy_sinks();
 
  private:
+  Origins origins_of(const Node& node);
+
   const Graph* source_;
+  /// The source again, if its names may be taken.
+  Graph* emptied_ = nullptr;
   Graph* target_;
   ValueIds bound_;
 };
@@ -39,6 +45,6 @@ Graph specialized(const Graph& graph, std::span<const Fact> inputs);
 ValueIds inline_graph(const Graph& body, Graph& target, std::span<const ValueId> inputs);
 
 /// `graph` less the nodes and constants that no output or state depends on.
-Graph without_dead_code(const Graph& graph);
+Graph without_dead_code(Graph graph);
 
 }  // namespace brink

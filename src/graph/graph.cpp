@@ -35,7 +35,7 @@ const Node& Graph::add_node(Op op, ValueIds inputs, Origins origins) {
   } catch (const Error& error) {
     throw with_context(error, describe(node));
   }
-  return nodes_.emplace_back(std::move(node));
+  return nodes_.push_back(std::move(node));
 }
 
 void Graph::add_output(std::string name, ValueId value) {
@@ -78,6 +78,14 @@ void Graph::add_name(ValueId value, SourceName name) {
   auto& names = values_.at(value.index).names;
   const bool named = std::any_of(names.begin(), names.end(), [&](const SourceName& n) { return n.name == name.name; });
   if (!named) names.push_back(std::move(name));
+}
+
+void Graph::add_names(ValueId value, std::vector<SourceName> names) {
+  if (auto& held = values_.at(value.index).names; held.empty()) {
+    held = std::move(names);
+    return;
+  }
+  for (SourceName& name : names) add_name(value, std::move(name));
 }
 
 void Graph::set_quantization(ValueId value, std::shared_ptr<const Quantization> quantization) {

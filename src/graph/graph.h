@@ -1,8 +1,9 @@
 #pragma once
 
-#include <deque>
 #include <map>
+#include <utility>
 
+#include "base/stable_vector.h"
 #include "ops/core/node.h"
 
 namespace brink {
@@ -56,11 +57,15 @@ class Graph {
   ValueId add_growing_state(std::string name, TensorType type, size_t axis);
   void write_state(ValueId read, ValueId next);
   void add_name(ValueId value, SourceName name);
+  void add_names(ValueId value, std::vector<SourceName> names);
   void set_quantization(ValueId value, std::shared_ptr<const Quantization> quantization);
   /// Lets go of a constant that will not be read again, so that converting weights does not hold them all twice.
   void release_constant(ValueId value) { values_.at(value.index).fact.constant = {}; }
+  /// These empty a graph that is being copied for the last time.
+  Origins take_origins(size_t node) { return std::exchange(nodes_.at(node).origins, {}); }
+  std::vector<SourceName> take_names(ValueId value) { return std::exchange(values_.at(value.index).names, {}); }
 
-  const std::deque<Node>& nodes() const { return nodes_; }
+  const StableVector<Node>& nodes() const { return nodes_; }
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
   const std::vector<State>& states() const { return states_; }
@@ -83,8 +88,8 @@ class Graph {
  private:
   ValueId add_value(Value value);
 
-  std::deque<Value> values_;
-  std::deque<Node> nodes_;
+  StableVector<Value> values_;
+  StableVector<Node> nodes_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::vector<State> states_;

@@ -21,7 +21,7 @@ class Rewriter {
       : source_(std::move(source)),
         source_uses_(count_uses(source_)),
         unread_(source_uses_),
-        copier_(source_, target_),
+        copier_(Copier::moving(source_, target_)),
         rules_(rules),
         fold_constants_(fold_constants) {}
 
@@ -36,7 +36,7 @@ class Rewriter {
     copier_.copy_sinks();
     // Every run ends with a round that changes nothing, and that one need not copy the graph twice.
     const bool all_alive = !changed_ && std::find(released_.begin(), released_.end(), true) == released_.end();
-    return all_alive ? std::move(target_) : without_dead_code(target_);
+    return all_alive ? std::move(target_) : without_dead_code(std::move(target_));
   }
 
   bool changed() const { return changed_; }
@@ -72,15 +72,12 @@ class Rewriter {
   void visit(const Node& original) {
     for (const ValueId input : original.inputs) bring_constant(input);
     const size_t first_value = target_.value_count();
-    const Node& node = target_.add_node(original.op, copier_(original.inputs), original.origins);
+    const Node& node = copier_.copy(original);
     counted_nodes_ = target_.nodes().size();  // Its inputs' uses were counted while they were expected.
     for (const ValueId input : original.inputs) {
       if (input && --unread_[input.index] == 0) source_.release_constant(input);
     }
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      copier_.bind(original.outputs[i], node.outputs[i]);
-      expect_uses(original.outputs[i], node.outputs[i]);
-    }
+    for (size_t i = 0; i < node.outputs.size(); ++i) expect_uses(original.outputs[i], node.outputs[i]);
 
     ValueIds replacements = folded(node);
     for (auto rule = rules_.begin(); replacements.empty() && rule != rules_.end(); ++rule) {

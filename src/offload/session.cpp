@@ -15,7 +15,7 @@ Graph Session::read(const std::function<Graph()>& read_once) {
     has_grown_ = false;
     Graph graph = read_once();
     // Pieces take copies of the nodes that make their constants.
-    if (!cuts_.empty()) graph = without_dead_code(graph);
+    if (!cuts_.empty()) graph = without_dead_code(std::move(graph));
     if (selection_.has_auto()) force_unsupported(graph);
     if (has_grown_) continue;
     // The patterns that made a converted model's pieces are the natural way to allow them, and match nothing now.

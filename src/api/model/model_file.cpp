@@ -70,7 +70,7 @@ Model read_content(const MappedFile& file, const ReadOptions& options) {
     if (!reader.recognizes(file.bytes())) continue;
     Graph graph = read_graph(reader, file, options);
     // An operator that a GPU kernel replaces has left its own translation behind.
-    if (!ops::custom_nodes(graph).empty()) graph = without_dead_code(graph);
+    if (!ops::custom_nodes(graph).empty()) graph = without_dead_code(std::move(graph));
     Model model = ModelAccess::from_graph(std::move(graph), file.path(), reader.format);
     if (reader.header != nullptr) ModelAccess::set_header(model, reader.header(file.bytes()));
     if (reader.weight_files == nullptr) return model;

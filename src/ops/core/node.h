@@ -15,7 +15,7 @@ struct ValueId {
   explicit operator bool() const { return index >= 0; }
   auto operator<=>(const ValueId&) const = default;
 };
-using ValueIds = std::vector<ValueId>;
+using ValueIds = SmallVector<ValueId, 4>;
 
 /// A node of the user's model, in that model's own words.
 struct Origin {

@@ -14,8 +14,8 @@ class Shape {
   Shape(const Dims& dims) : dims_(dims) {}                 // NOLINT(google-explicit-constructor)
   Shape(Dims&& dims) : dims_(std::move(dims)) {}           // NOLINT(google-explicit-constructor)
   Shape(std::initializer_list<Dim> dims) : dims_(dims) {}  // NOLINT(google-explicit-constructor)
-  Shape(const std::vector<int64_t>& sizes)
-      : dims_(sizes.begin(), sizes.end()) {}                       // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Shape(const std::vector<int64_t>& sizes) : dims_(sizes.begin(), sizes.end()) {}
   Shape(const Ints& sizes) : dims_(sizes.begin(), sizes.end()) {}  // NOLINT(google-explicit-constructor)
   static Shape unranked();
   /// `rank` new unknown sizes.

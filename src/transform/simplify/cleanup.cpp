@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <cmath>
-#include <unordered_map>
+#include <utility>
 
 #include "base/numbers.h"
 #include "graph/operators/build.h"
@@ -107,24 +107,44 @@ class CommonSubexpressions {
     if (!node.op.is_foldable() || node.outputs.empty()) return {};
     const Graph& graph = patch.graph();
     const size_t index = graph.nodes().size() - 1;
-    if (index <= last_index_) seen_.clear();  // Another round has begun.
-    last_index_ = index;
+    if (!seen_.empty() && index <= seen_.back().node) {  // Another round has begun.
+      seen_.clear();
+      buckets_.clear();
+    }
+    if (seen_.size() >= buckets_.size()) rehash();
 
     const size_t hash = hash_of(graph, node);
     const auto is_read = [&](ValueId output) { return patch.uses(output) > 0; };
-    for (auto [entry, end] = seen_.equal_range(hash); entry != end; ++entry) {
-      const Node& earlier = graph.nodes()[entry->second];
+    for (std::int32_t entry = bucket(hash); entry >= 0; entry = seen_[entry].next) {
+      if (seen_[entry].hash != hash) continue;
+      const Node& earlier = graph.nodes()[seen_[entry].node];
       const bool alive = &earlier != &node && std::any_of(earlier.outputs.begin(), earlier.outputs.end(), is_read);
       if (alive && computes_the_same(graph, earlier, node)) return earlier.outputs;
     }
-    seen_.emplace(hash, index);
+    seen_.push_back({hash, index});
+    link(seen_.size() - 1);
     return {};
   }
 
  private:
-  /// Node indices by hash.
-  std::unordered_multimap<size_t, size_t> seen_;
-  size_t last_index_ = 0;
+  struct Entry {
+    size_t hash = 0;
+    size_t node = 0;
+    std::int32_t next = -1;
+  };
+
+  std::int32_t& bucket(size_t hash) { return buckets_[hash % buckets_.size()]; }
+  void link(size_t entry) {
+    seen_[entry].next = std::exchange(bucket(seen_[entry].hash), static_cast<std::int32_t>(entry));
+  }
+  void rehash() {
+    buckets_.assign(4 * seen_.size() + 61, -1);
+    for (size_t entry = 0; entry < seen_.size(); ++entry) link(entry);
+  }
+
+  // A hash table in two arrays. The standard one allocates each entry, and on a large graph spends its time on misses.
+  std::vector<Entry> seen_;
+  std::vector<std::int32_t> buckets_;
 };
 
 }  // namespace
@@ -149,7 +169,8 @@ ValueIds remove_empty_parts(Patch& patch) {
   if (!concat || !patch.inputs().all_ranked()) return {};
   const size_t axis = concat.op->axis.in(patch.rank(patch.output()));
   ValueIds parts = patch.node().inputs;
-  if (std::erase_if(parts, [&](ValueId part) { return patch.shape(part)[axis] == 0; }) == 0 || parts.empty()) return {};
+  erase_if(parts, [&](ValueId part) { return patch.shape(part)[axis] == 0; });
+  if (parts.size() == patch.node().inputs.size() || parts.empty()) return {};
   return {ops::concat(patch, std::move(parts), concat.op->axis)};
 }
 

@@ -103,7 +103,7 @@ Tensor folded_value(const Graph& graph, ValueId value) {
   copier.copy_sources();
   for (const Node& node : graph.nodes()) copier.copy(node);
   folded.add_output("", copier(value));
-  folded = rewrite(without_dead_code(folded), {});
+  folded = rewrite(without_dead_code(std::move(folded)), {});
   return folded.fact(folded.outputs().front().value).constant;
 }
 

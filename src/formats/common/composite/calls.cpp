@@ -24,7 +24,7 @@ ValueId add_argument(Graph& body, TensorType type) {
 
 ops::Body finished(Graph& body, const ValueIds& results) {
   for (const ValueId result : results) body.add_output(format("result{}", body.outputs().size()), result);
-  return std::make_shared<const Graph>(without_dead_code(body));
+  return std::make_shared<const Graph>(without_dead_code(std::move(body)));
 }
 
 ops::Body branch_body(const Builder& outer, const ValueIds& arguments, const Callee& callee) {

@@ -116,7 +116,7 @@ class PieceImporter {
   }
 
   void import_other(size_t position) {
-    const std::deque<Node>& emitted = context_.builder.graph().nodes();
+    const auto& emitted = context_.builder.graph().nodes();
     const auto first_new = std::ssize(emitted);
     const size_t failures = offloader_.failures_in_bodies;
     const bool was_tried =

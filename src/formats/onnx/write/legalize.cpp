@@ -243,7 +243,7 @@ Graph legalized(const Graph& given) {
   for (const Port& port : graph.outputs()) result.add_output(port.name, copy(port.value));
   for (const State& state : graph.states()) result.add_output(state.name + ".out", copy(state.write));
   if (started) result.add_output("brink.started.out", b.constant(filled(f32, {1}, 1)));
-  return without_dead_code(result);
+  return without_dead_code(std::move(result));
 }
 
 }  // namespace brink::formats::onnx
