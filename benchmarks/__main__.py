@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks import cold_start, machine, report, sequences, vision
 from benchmarks.measure import ColdStart, Workload
-from benchmarks.peers import PEERS
-from benchmarks.sessions import Runtimes, ScriptError, package_beside
+from benchmarks.peers import PEERS, OpenVino
+from benchmarks.sessions import MODULES, Runtimes, ScriptError, package_beside
 from benchmarks.suite import NoPeerError, Suite, generate, read_cases
 from benchmarks.tool import Brink, BrinkError
 
@@ -34,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--threads", type=int, default=1, metavar="N", help="threads, and cores to pin to (default: 1)")
     add("--seconds", type=float, default=3, metavar="S", help="time for each model in each runtime (default: 3)")
     add("--rounds", type=int, default=6, metavar="N", help="turns that this time is split into (default: 6)")
+    add("--no-openvino", action="store_true", help="leave it out of the sequence models, for a quicker run")
     add("--markdown", action="store_true", help="print Markdown tables")
     add("--brink", type=Path, default=_BUILD / "bin/brink", metavar="PROGRAM", help="default: build/bin/brink")
     add("--folder", type=Path, default=_BUILD / "benchmarks", help="for generated models (default: build/benchmarks)")
@@ -93,6 +94,7 @@ def main() -> int:
     starts: dict[str, dict[str, ColdStart]] = {}
     passes: list[report.SequenceComparison] = []
     failures = []
+    contestants = [name for name in MODULES if name != OpenVino.NAME or not options.no_openvino]
     for index, name in enumerate(names, 1):
         print(f"[{index}/{len(names)}] {name}", file=sys.stderr)
         try:
@@ -100,7 +102,7 @@ def main() -> int:
                 steps = suite.tcn_steps()
                 continue
             if runtimes and name in tasks:
-                passes.append(sequences.compare(name, tasks[name], runtimes))
+                passes.append(sequences.compare(name, tasks[name], runtimes, contestants))
                 continue
             workload = cases.get(name) or generate(name, vision.MODELS[name], options.folder)
             if options.cold:
@@ -125,7 +127,8 @@ def main() -> int:
     if passes:
         paragraphs.append(
             "Seconds for one pass over shapes that are all new, minimum / median, and megabytes at the peak.\n"
-            "Speed-up is ONNX Runtime's time over brink's. Memory is brink's peak over ONNX Runtime's."
+            "Speed-up is the peer's median over brink's, and Memory is brink's peak over the peer's.\n"
+            "A peer with a * is further off than the limit."
         )
         paragraphs.append(report.render(report.sequence_table(passes), markdown=options.markdown))
     print("\n\n".join(paragraphs + failures))

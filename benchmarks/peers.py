@@ -107,6 +107,10 @@ class OpenVino(Peer):
     SUFFIXES = (".onnx", ".xml", ".pb", ".tflite")
 
     @staticmethod
+    def settings(threads: int) -> dict[str, Any]:
+        return {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+
+    @staticmethod
     def _compile(workload: Workload, threads: int) -> Any:
         import openvino
 
@@ -117,8 +121,7 @@ class OpenVino(Peer):
                 port.get_tensor().set_names({name.removesuffix(":0") for name in port.names})
         if model.is_dynamic():
             model.reshape({name: openvino.PartialShape(array.shape) for name, array in workload.inputs.items()})
-        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
-        return core.compile_model(model, "CPU", settings)
+        return core.compile_model(model, "CPU", OpenVino.settings(threads))
 
     @classmethod
     def first_result(cls, workload: Workload, threads: int) -> None:

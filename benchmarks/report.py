@@ -1,7 +1,8 @@
 """Results, and the tables that show them."""
 
+import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from benchmarks.measure import ColdStart, Pass, Timing
@@ -43,18 +44,23 @@ class Step:
 
 @dataclass(frozen=True)
 class SequenceComparison:
-    """The rounds of one sequence model, in brink and in ONNX Runtime."""
+    """The rounds of one sequence model, by runtime. One that refused it has no rounds and no error."""
 
     name: str
-    ours: Sequence[Pass]
-    theirs: Sequence[Pass]
-    difference: float
+    passes: Mapping[str, Sequence[Pass]]
+    errors: Mapping[str, float]
     tolerance: float
 
-    def ratios(self) -> tuple[float, float, float]:
-        """The speed-up by minimum and by median, and brink's peak of memory over ONNX Runtime's."""
-        ours, theirs = _summary(self.ours), _summary(self.theirs)
-        return theirs[0] / ours[0], theirs[1] / ours[1], ours[2] / theirs[2]
+    @property
+    def difference(self) -> float:
+        return self.errors.get(Brink.NAME, math.inf)
+
+    def ratios(self, peer: str) -> tuple[float, float] | None:
+        """The speed-up by median, and brink's peak of memory over the peer's. The time of a wrong answer has none."""
+        if not agrees(self) or not self.passes[peer]:
+            return None
+        ours, theirs = _summary(self.passes[Brink.NAME]), _summary(self.passes[peer])
+        return theirs[1] / ours[1], ours[2] / theirs[2]
 
 
 @dataclass(frozen=True)
@@ -119,19 +125,32 @@ def cold_start_table(starts: Mapping[str, Mapping[str, ColdStart]]) -> Table:
 
 
 def sequence_table(results: Sequence[SequenceComparison]) -> Table:
-    def cells(by_minimum: float, by_median: float, memory: float) -> list[str]:
-        return [f"{by_minimum:.2f} / {by_median:.2f}", f"{memory:.2f}"]
+    def own_cells(result: SequenceComparison, runtime: str) -> list[str]:
+        if not result.passes[runtime]:
+            return ["refused", ""]
+        least, median, peak = _summary(result.passes[runtime])
+        mark = "*" if runtime != Brink.NAME and result.errors[runtime] > result.tolerance else ""
+        return [f"{_figure(least)} / {_figure(median)}{mark}", _figure(peak)]
 
-    table = [["Model", Brink.NAME, "MB", "ONNX Runtime", "MB", "Speed-up", "Memory", "Difference"]]
-    for result in results:
-        row = [result.name]
-        for least, median, peak in map(_summary, (result.ours, result.theirs)):
-            row += [f"{_figure(least)} / {_figure(median)}", _figure(peak)]
-        table.append([*row, *(cells(*result.ratios()) if agrees(result) else ["", ""]), _difference(result)])
-    if right := [result.ratios() for result in results if agrees(result)]:
-        means = map(statistics.geometric_mean, zip(*right, strict=True))
-        table.append([f"Geometric mean of {len(right)}", *[""] * 4, *cells(*means), ""])
-    return table
+    def ratio_cells(ratios: Iterable[float] | None) -> list[str]:
+        return [f"{ratio:.2f}" for ratio in ratios] if ratios else ["", ""]
+
+    peers = [runtime for runtime in results[0].passes if runtime != Brink.NAME]
+    table = [["Model", Brink.NAME, "MB"]]
+    table += [[result.name, *own_cells(result, Brink.NAME)] for result in results]
+    right = [result for result in results if agrees(result)]
+    means = [f"Geometric mean of {len(right)}", "", ""]
+    for peer in peers:
+        table[0] += [peer, "MB", "Speed-up", "Memory"]
+        for row, result in zip(table[1:], results, strict=True):
+            row += [*own_cells(result, peer), *ratio_cells(result.ratios(peer))]
+        ratios = [pair for result in right if (pair := result.ratios(peer))]
+        count = f"of {len(ratios)}" if len(ratios) < len(right) else ""
+        means += [count, "", *ratio_cells([statistics.geometric_mean(one) for one in zip(*ratios, strict=True)])]
+    table[0] += ["Difference", "Limit"]
+    for row, result in zip(table[1:], results, strict=True):
+        row += [_difference(result) if result.passes[Brink.NAME] else "", f"{result.tolerance:.1e}"]
+    return [*table, [*means, "", ""]] if right else table
 
 
 def ratio_table(results: Sequence[Ratio]) -> Table:

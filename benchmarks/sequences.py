@@ -4,28 +4,28 @@ Tokens are seeded noise. A decoder is given its next token and does not choose i
 even where two logits are a rounding apart.
 """
 
-import os
-import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import Arrays, Pass, Workload, difference
+from benchmarks import published
+from benchmarks.measure import Arrays, Pass, Workload, difference, distance
 from benchmarks.network import Array
 from benchmarks.peers import OnnxRuntime
 from benchmarks.report import SequenceComparison
-from benchmarks.sessions import Runtime, Runtimes, ScriptError, Session
-from benchmarks.tool import Brink
+from benchmarks.sessions import MODULES, Runtime, Runtimes, ScriptError, Session
 
-_ROOT = Path(__file__).resolve().parents[1]
 _PAST, _PRESENT = "past_key_values.", "present."
 _SAMPLE_RATE = 16000
+_PROMPT, _COMPLETION = 33, 48
+# Without VNNI, ONNX Runtime's products of unsigned and signed bytes saturate, unless it is told to avoid that.
+_NO_SATURATION = {"session.x64quantprecision": "1"}
+_QUANTIZED_ALLOWANCE = 1.1
 
 
 def tokens(count: int) -> Array:
@@ -76,36 +76,27 @@ def transcribe(encoder: Session, decoder: Session) -> Iterator[Array]:
             yield outputs["logits"]
 
 
-def complete(decoder: Session, prompt: int = 33, count: int = 48) -> Iterator[Array]:
-    """A prompt in one call, and then `count` tokens."""
+def prompt_and_tokens(prompt: int = _PROMPT, count: int = _COMPLETION) -> list[Array]:
+    """A prompt for one call, and then `count` single tokens."""
+    return np.hsplit(tokens(prompt + count), range(prompt, prompt + count))
+
+
+def complete(decoder: Session, prompt: int = _PROMPT, count: int = _COMPLETION) -> Iterator[Array]:
     cache = blank_cache(decoder)
-    for ids in np.hsplit(tokens(prompt + count), range(prompt, prompt + count)):
+    for ids in prompt_and_tokens(prompt, count):
         outputs = decoder(decoder_feed(ids, cache))
         cache = next_cache(outputs)
         yield outputs["logits"][:, -1].copy()
 
 
-def _download(repository: str, *names: str) -> list[Path]:
-    from huggingface_hub import hf_hub_download
-
-    return [Path(hf_hub_download(repository, f"onnx/{name}.onnx")) for name in names]
-
-
-def _export(repository: str) -> list[Path]:
-    """Optimum exports it once, into Hugging Face's cache. It needs PyTorch, and so has an environment of its own."""
-    from huggingface_hub import cached_assets_path
-
-    model = Path(cached_assets_path("brink", repository, "onnx")) / "model.onnx"
-    if not model.exists():
-        if os.environ.get("SETUP") != "no":
-            subprocess.run([_ROOT / "scripts/setup.sh", "export"], check=True)
-        with tempfile.TemporaryDirectory(dir=model.parent) as folder:
-            script = "import sys; from optimum.exporters.onnx import main_export; main_export(*sys.argv[1:])"
-            python = _ROOT / "build-conda/export/bin/python"
-            command = [str(python), "-c", script, repository, folder, "text-generation-with-past"]
-            subprocess.run(command, check=True, stdout=sys.stderr)
-            Path(folder, model.name).rename(model)
-    return [model]
+def speak(voice: Session) -> Iterator[Array]:
+    """13 sentences of 20 to 80 phonemes, with the voice's noise off."""
+    start, end, first_letter, last_letter = 1, 2, 14, 38
+    for count in np.random.default_rng(0).permutation(range(20, 81, 5)).tolist():
+        ids = np.zeros((1, 2 * count + 3), np.int64)  # Piper puts a 0 between any two.
+        ids[0, ::2] = np.r_[start, np.random.default_rng(count).integers(first_letter, last_letter + 1, count), end]
+        scales = np.array([0, 1, 0], np.float32)
+        yield voice({"input": ids, "input_lengths": np.array([ids.size]), "scales": scales})["output"]
 
 
 @dataclass(frozen=True)
@@ -113,31 +104,68 @@ class Task:
     files: Callable[[], list[Path]]
     # Takes a session for each file, and yields the outputs to compare.
     script: Callable[..., Iterator[Array]]
+    # For a quantised model: the files that it was made from.
+    float_files: Callable[[], list[Path]] | None = None
 
 
 MODELS = {
-    "minilm": Task(partial(_download, "Xenova/all-MiniLM-L6-v2", "model"), embed),
-    "moonshine": Task(
-        partial(_download, "onnx-community/moonshine-tiny-ONNX", "encoder_model", "decoder_model_merged"), transcribe
-    ),
-    "smollm2": Task(partial(_export, "HuggingFaceTB/SmolLM2-135M-Instruct"), complete),
+    "minilm": Task(published.minilm, embed),
+    "minilm_int8": Task(partial(published.minilm, "_quantized"), embed, published.minilm),
+    "moonshine": Task(published.moonshine, transcribe),
+    "moonshine_int8": Task(partial(published.moonshine, "_quantized"), transcribe, published.moonshine),
+    "smollm2": Task(published.smollm2, complete),
+    "smollm2_int8": Task(published.smollm2_int8, complete, published.smollm2),
+    "smollm2_int4": Task(published.smollm2_int4, complete, published.smollm2),
+    "piper": Task(published.piper, speak),
 }
 
 
-def _one_pass(script: Callable[..., Iterator[Array]], files: Sequence[Path], runtime: Runtime) -> tuple[Pass, Arrays]:
-    sessions = [runtime.load(file) for file in files]
+def _one_pass(
+    script: Callable[..., Iterator[Array]], files: Sequence[Path], entries: Mapping[str, str], runtime: Runtime
+) -> tuple[Pass, Arrays]:
+    sessions = [runtime.load(file, entries) for file in files]
     start = time.perf_counter()
     outputs = {str(call): array for call, array in enumerate(script(*sessions))}
     return Pass(time.perf_counter() - start, runtime.megabytes(peak=True)), outputs
 
 
-def compare(name: str, task: Task, runtimes: Runtimes) -> SequenceComparison:
+def fetched(files: Callable[[], list[Path]]) -> list[Path]:
     try:
-        files = task.files()
+        return files()
     except Exception as error:  # The hub's client raises its HTTP library's errors too.
-        raise ScriptError(f"its files could not be fetched or exported: {error}") from error
-    rounds = runtimes.alternate(partial(_one_pass, task.script, files))
-    expected = rounds[OnnxRuntime.NAME][0][1]
-    worst = max(difference(outputs, expected) for _, outputs in rounds[Brink.NAME])
-    ours, theirs = ([figures for figures, _ in rounds[runtime]] for runtime in (Brink.NAME, OnnxRuntime.NAME))
-    return SequenceComparison(name, ours, theirs, worst, Workload.tolerance)
+        raise ScriptError(f"its files could not be fetched or made: {error}") from error
+
+
+def yardstick(task: Task, runtimes: Runtimes) -> tuple[Callable[[Arrays], float], float]:
+    """How to measure the error of a pass, and how large that may be."""
+
+    def reference(files: Callable[[], list[Path]]) -> Arrays:
+        return runtimes.once(OnnxRuntime.MODULE, partial(_one_pass, task.script, fetched(files), _NO_SATURATION))[1]
+
+    if task.float_files is None:
+        return partial(difference, expected=reference(task.files)), Workload.tolerance
+    # One rounding that falls the other way changes all the later ones, so two right answers differ by up to half of
+    # what quantising costs. What it costs hardly varies.
+    error_of = partial(distance, expected=reference(task.float_files))
+    return error_of, _QUANTIZED_ALLOWANCE * error_of(reference(task.files))
+
+
+def compare(name: str, task: Task, runtimes: Runtimes, names: Sequence[str] = tuple(MODULES)) -> SequenceComparison:
+    """`names` are the runtimes. One that refuses the model, or crashes, gets no figures."""
+    error_of, tolerance = yardstick(task, runtimes)
+    script = partial(_one_pass, task.script, fetched(task.files), {})
+    passes: dict[str, list[Pass]] = {runtime: [] for runtime in names}
+    errors = dict.fromkeys(names, 0.0)
+    for runtime in runtimes.turns(names):
+        if runtime not in errors:
+            continue
+        try:
+            figures, outputs = runtimes.once(MODULES[runtime], script)
+        except ScriptError as error:
+            print(f"{name}: {' '.join(str(error).split()):.400}", file=sys.stderr)
+            passes[runtime].clear()
+            del errors[runtime]
+            continue
+        passes[runtime].append(figures)
+        errors[runtime] = max(errors[runtime], error_of(outputs))
+    return SequenceComparison(name, passes, errors, tolerance)
