@@ -76,8 +76,9 @@ Graph without_fences(const Graph& graph) {
 
 Graph simplify_for(Graph graph, const Placement& placement) {
   const auto keeps_scales = [](const Target& target) { return target.device->keeps_scales_apart(); };
-  const SimplifyOptions options{.fold_scales =
-                                    std::none_of(placement.targets.begin(), placement.targets.end(), keeps_scales)};
+  const auto runs_programs = [](const Target& target) { return target.device->runs_programs(); };
+  const SimplifyOptions options{.fold_scales = std::ranges::none_of(placement.targets, keeps_scales),
+                                .computed_axes = std::ranges::all_of(placement.targets, runs_programs)};
   if (!placement.affinity || placement.targets.size() == 1) return simplify(std::move(graph), options);
 
   graph = with_fences(graph, placement);

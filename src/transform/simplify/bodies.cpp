@@ -2,7 +2,10 @@
 
 #include "brink/error.h"
 #include "graph/copier.h"
+#include "graph/operators/build.h"
 #include "graph/operators/control_flow.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/slice.h"
 #include "transform/simplify/matching.h"
 #include "transform/simplify/rules.h"
 
@@ -69,7 +72,65 @@ ValueIds simplify_loop(Patch& patch, const ops::Loop& op, const std::function<Gr
   return patch.emit_all(ops::Loop{with_inputs(*body, read), op.carried}, kept_inputs(patch.node(), 0, read));
 }
 
+bool only_squeezes(const Graph& body) {
+  return std::ranges::all_of(body.nodes(), [&](const Node& node) {
+    return (node.op.is<ops::Squeeze>() || node.op.is<ops::Unsqueeze>()) && node.inputs.size() == 2 &&
+           body.constant(node.inputs[1]) != nullptr;
+  });
+}
+
+/// The nodes that lead to an output of such a body, in order, and the input that they start from.
+struct SqueezeChain {
+  std::vector<const Node*> nodes;
+  std::optional<size_t> input;
+};
+
+SqueezeChain chain_to(const Graph& body, size_t output) {
+  SqueezeChain chain;
+  ValueId value = body.outputs()[output].value;
+  for (; body.producer(value) != nullptr; value = body.producer(value)->inputs[0])
+    chain.nodes.push_back(body.producer(value));
+  std::ranges::reverse(chain.nodes);
+  const auto port = std::ranges::find(body.inputs(), value, &Port::value);
+  if (port != body.inputs().end()) chain.input = port - body.inputs().begin();
+  return chain;
+}
+
+/// Each node gets all its axes if `is_taken`, and none otherwise.
+ValueId emit_chain(Patch& patch, const Graph& body, const SqueezeChain& chain, ValueId is_taken, ValueId x) {
+  for (const Node* node : chain.nodes) {
+    const ValueId axes = ops::integers(patch, body.facts(node->inputs).integers(1).value());
+    const ValueId end = ops::where(patch, is_taken, ops::shape_of(patch, axes), ops::integers(patch, {0}));
+    patch.absorb(*node);
+    x = patch.emit(node->op, {x, patch.emit(ops::Slice{}, {axes, ops::integers(patch, {0}), end})});
+  }
+  return x;
+}
+
 }  // namespace
+
+ValueIds squeeze_without_branches(Patch& patch) {
+  const auto branch = current<ops::If>(patch);
+  if (!branch) return {};
+  const Graph& then_body = *branch.op->then_body;
+  const Graph& else_body = *branch.op->else_body;
+  if (!only_squeezes(then_body) || !only_squeezes(else_body)) return {};
+  const ValueIds& outputs = patch.node().outputs;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto input = chain_to(then_body, i).input;
+    // Computed axes would lose a rank that is known.
+    if (!input || input != chain_to(else_body, i).input || patch.shape(outputs[i]).is_ranked()) return {};
+  }
+  const ValueId is_then = ops::reshape(patch, patch.input(0), Ints{1});
+  const ValueId is_else = ops::unary(patch, ops::Unary::Function::logical_not, is_then);
+  ValueIds results;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const SqueezeChain chain = chain_to(then_body, i);
+    const ValueId x = emit_chain(patch, then_body, chain, is_then, patch.input(1 + chain.input.value()));
+    results.push_back(emit_chain(patch, else_body, chain_to(else_body, i), is_else, x));
+  }
+  return results;
+}
 
 ValueIds inline_known_branch(Patch& patch) {
   const auto branch = current<ops::If>(patch);

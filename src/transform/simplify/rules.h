@@ -18,6 +18,8 @@ Rule common_subexpressions();
 
 // bodies.cpp
 ValueIds inline_known_branch(Patch& patch);
+/// PyTorch exports squeeze() on an open size as an If. It becomes a Squeeze with computed axes, which ends no block.
+ValueIds squeeze_without_branches(Patch& patch);
 /// Runs `simplify_body` on the bodies of an If or Loop, with what is known of their arguments. Always applies.
 ValueIds simplify_bodies(Patch& patch, const std::function<Graph(Graph)>& simplify_body);
 

@@ -48,6 +48,7 @@ Graph with_fewest_transposes(Graph graph) {
 
 Graph fused(Graph graph, const SimplifyOptions& options) {
   Rules rules{transpose_to_reshape, sink_squeeze_after_conv, hoist_unsqueeze_before_conv};
+  if (options.computed_axes) rules.emplace_back(squeeze_without_branches);
   if (options.fuse && options.fold_scales) {
     rules.insert(rules.end(), {fold_affine_after_conv, fold_affine_after_matmul, fold_affine_after_layer_norm,
                                fold_scale_before_conv});

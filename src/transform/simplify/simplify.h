@@ -11,6 +11,8 @@ struct SimplifyOptions {
   bool portable = false;
   /// As part of `fuse`, fold scales and shifts into the weights beside them.
   bool fold_scales = true;
+  /// Let operators have axes that are computed as the model runs, in place of an If.
+  bool computed_axes = false;
 };
 
 /// A graph that computes the same with less work, on any device. Its inputs, outputs and states are unchanged.

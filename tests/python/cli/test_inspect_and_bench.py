@@ -125,3 +125,12 @@ def test_the_streaming_form_is_what_is_inspected_and_timed(brink):
 def test_throughput_counts_the_batch(brink):
     report = brink.json("bench", convolution(brink), "-b", "4", "-niter", "10")
     assert report["throughput"] == pytest.approx(40_000 / report["duration_ms"])
+
+
+def test_inspect_prints_one_program_for_all_sizes(brink):
+    program = brink("inspect", convolution(brink, ["batch", 3, 8, 6]), "--program").stdout
+    assert "open block on CPU" in program
+    (step,) = [line for line in program.splitlines() if "Conv<" in line]
+    assert "f32[batch,4,6,4]" in step
+    assert "then Relu" in step
+    assert "fixed block on CPU" in brink("inspect", convolution(brink), "--program").stdout

@@ -72,3 +72,26 @@ def test_a_state_follows_the_given_batch(brink, device, case):
     (expected,) = session.run(["output"], {**inputs, "state": np.zeros((2, 3, 128), np.float32)})
     outputs = brink.run(case.model, inputs, "--input", "input[3,576]", "--state", "state=stateN", device=device)
     assert_outputs_close(outputs, {"output": expected})
+
+
+def branch(nodes, *outputs):
+    return make_graph(nodes, "branch", [], [make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs])
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 1), (2, 3, 4), (1, 3, 1)])
+def test_a_squeeze_of_an_open_size_as_pytorch_exports_it(brink, device, shape):
+    squeezed = [make_node("Squeeze", ["r", "last"], ["a"]), make_node("Identity", ["x"], ["b"])]
+    kept = [make_node("Identity", ["r"], ["c"]), make_node("Unsqueeze", ["x", "ends"], ["d"])]
+    nodes = [
+        make_node("Relu", ["x"], ["r"]),
+        make_node("Shape", ["r"], ["size"], start=-1),
+        make_node("Equal", ["size", "one"], ["is_one"]),
+        make_node(
+            "If", ["is_one"], ["s", "z"], then_branch=branch(squeezed, "a", "b"), else_branch=branch(kept, "c", "d")
+        ),
+        make_node("Softmax", ["s"], ["y"]),
+    ]
+    constants = {"last": [-1], "one": [1], "ends": [0, -1]}
+    model = save_onnx(brink.folder / "squeeze.onnx", nodes, {"x": ["n", 3, "t"]}, ["y", "z"], constants)
+    check(brink, model, {"x": noise(*shape)}, device)
+    assert brink("inspect", model, "--program").stdout.count(" block on ") == 1
