@@ -26,7 +26,7 @@ void drop_pages(std::string_view part) {
   madvise(const_cast<char*>(part.data()) + lead, (part.size() - lead) / page * page, MADV_DONTNEED);
 }
 
-void claim_huge_pages(std::byte* block, std::size_t from, std::size_t to) {
+void claim_huge_pages(std::byte* block, std::size_t from, std::size_t to, bool insists) {
   // A huge page takes a tenth of a millisecond, unless the system must first compact its memory, or a hypervisor has
   // taken the free ones away. Then small pages are several times quicker, and the system merges them later by itself.
   constexpr std::chrono::milliseconds kSlow{2};
@@ -34,7 +34,7 @@ void claim_huge_pages(std::byte* block, std::size_t from, std::size_t to) {
   static std::atomic<int> slow_pages = 0;
   for (std::size_t page = (from + kHugePageBytes - 1) / kHugePageBytes; page < to / kHugePageBytes; ++page) {
     std::byte* start = block + page * kHugePageBytes;
-    const bool stays_small = slow_pages >= kMostSlowPages;
+    const bool stays_small = !insists && slow_pages >= kMostSlowPages;
     if (stays_small && madvise(start, kHugePageBytes, kPopulateWrite) != 0) return;
     madvise(start, kHugePageBytes, MADV_HUGEPAGE);
     if (stays_small) continue;

@@ -14,8 +14,8 @@ inline constexpr std::size_t kHugePageBytes = std::size_t{1} << 21;
 void claim_pages(std::byte* block, std::size_t bytes);
 
 /// The same for the whole huge pages that lie between two offsets. Kernels that stream through them then miss the TLB
-/// far less.
-void claim_huge_pages(std::byte* block, std::size_t from, std::size_t to);
+/// far less. Where huge pages prove slow to get it takes small ones, unless it `insists`.
+void claim_huge_pages(std::byte* block, std::size_t from, std::size_t to, bool insists = false);
 
 /// Takes the whole pages of a part of a mapped file out of this process's memory. They come back if they are read
 /// again.

@@ -5,6 +5,7 @@
 #include <utility>
 #include "base/integers.h"
 #include "kernels/elementwise.h"
+#include "kernels/gemv.h"
 #include "kernels/narrow_panels.h"
 #include "kernels/pack.h"
 #include "kernels/targets.h"
@@ -355,7 +356,8 @@ int64_t longest_run(std::span<const std::int32_t> offsets, int64_t step) {
 }
 
 void gemm(Isa isa, const Gemm& problem, Range rows, Range panels) {
-  BRINK_DISPATCH(isa, gemm)(isa, problem, rows, panels);
+  gemv_or(isa, problem, FloatWeights::f32, problem.depth + 1, rows, panels,
+          [&](Range some) { BRINK_DISPATCH(isa, gemm)(isa, problem, rows, some); });
 }
 
 void gemm_of_decoded_panels(const NarrowMatrix& matrix, const Gemm& problem, Range rows, Range panels) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/elementwise.h"
+#include "kernels/gemv.h"
 #include "kernels/narrow_panels.h"
 #include "kernels/targets.h"
 
@@ -331,7 +332,10 @@ void multiply_and_decode(const NarrowMatrix& matrix, const Gemm& problem, const 
 }
 
 void narrow_gemm(const NarrowMatrix& matrix, const Gemm& problem, Range rows, Range panels) {
-  BRINK_DISPATCH(matrix.isa, narrow_gemm)(matrix, problem, rows, panels);
+  const auto multiply = [&](Range some) { BRINK_DISPATCH(matrix.isa, narrow_gemm)(matrix, problem, rows, some); };
+  if (is_scaled(matrix.type)) return multiply(panels);
+  gemv_or(matrix.isa, problem, matrix.type == Narrow::f16 ? FloatWeights::f16 : FloatWeights::bf16,
+          matrix.column_floats(), rows, panels, multiply);
 }
 
 void decode_run(Isa isa, const NarrowRun& run, float* output) { BRINK_DISPATCH(isa, decode_run)(run, output); }

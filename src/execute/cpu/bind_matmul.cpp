@@ -47,13 +47,14 @@ PreparedWeights prepare_matmul(Preparer& preparer, const Step& step) {
   if (op == nullptr || !preparer.are_constant({step.input(1), bias_of(step)})) return {};
   Matrices matrices = matrices_of(*op, preparer.view(step.input(1)), preparer.view(bias_of(step)));
   preparer.release(step.input(1));
+  const Shape& result = preparer.block.fact(step.result()).type.shape;
+  const int64_t rows = least_rows(result, matrices);
+  preparer.may_have_one_row = rows == 1;
   if (step.node().op.is<ops::Quantized>()) {
     const IntegerProduct integer(preparer.block, step.node(), preparer.traits.isa, false);
     const int64_t depth = std::ssize(matrices.offsets);
     return {{integer.pack(preparer, integer.in_words(std::move(matrices), depth), kernels::PackedFor::gemm)}};
   }
-  const Shape& result = preparer.block.fact(step.result()).type.shape;
-  const int64_t rows = least_rows(result, matrices);
   matrices.paired = pays_to_pair(preparer, matrices, rows);
   PreparedWeights prepared;
   add_matrices(preparer, std::move(matrices), preparer.keeps_narrow(result.is_static() ? rows : 1), prepared);

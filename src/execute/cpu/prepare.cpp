@@ -50,7 +50,7 @@ Tensor Preparer::pack(const PackJob& job, const std::string& form) {
   for (const Address source : {job.weights, job.bias})
     sources.push_back(source ? block.value({source.buffer}).weight.value() : -1);
   return packed_->get(sources, format("{} {} {}", job.weights.bytes, job.bias.bytes, form), [&] {
-    Tensor result = packed_->allocate(job.type, job.count);
+    Tensor result = packed_->allocate(job.type, job.count, may_have_one_row);
     job.pack(job.reads_encoded ? nullptr : data_at(job.weights), data_at(job.bias), result.data());
     return result;
   });

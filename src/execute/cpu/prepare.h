@@ -87,6 +87,8 @@ class Preparer {
   const Block& block;
   const CpuTraits& traits;
   ValueIds released;
+  /// Set by a family whose product may be bound by memory.
+  bool may_have_one_row = false;
 
  private:
   const Tensor& plain(ValueId value) const;

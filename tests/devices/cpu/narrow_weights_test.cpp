@@ -36,7 +36,7 @@ TEST(CpuNarrowWeights, MatrixProducts) {
   const std::string steps = run_trials(50, [](Trial& t) {
     const bool transpose_b = t.random.chance(0.5F);
     const int64_t depth = t.random.integer(130, 150);
-    const int64_t columns = t.random.integer(130, 150);
+    const int64_t columns = t.random.integer(130, 150) * t.random.pick({1, 1, 3});
     Ints shape = transpose_b ? Ints{columns, depth} : Ints{depth, columns};
     if (t.random.chance(0.2F)) shape.insert(shape.begin(), 2);
     const ValueId x = t.input({t.random.pick<int64_t>({1, 1, 2, 4, 5, 13}), depth});

@@ -161,6 +161,15 @@ TEST(CpuMatMul, BatchesAndLayouts) {
   EXPECT_EQ(steps.find("Add:"), std::string::npos) << "every bias and residual is fused";
 }
 
+TEST(CpuMatMul, OneRowOfALargeMatrix) {
+  run_trials(30, [](Trial& t) {
+    const int64_t depth = t.random.integer(30, 70);
+    const int64_t columns = t.random.integer(550, 900);
+    const ValueId y = t.emit(ops::MatMul{}, {t.input({1, depth}), t.weights({depth, columns})});
+    t.output(t.with_epilogue(ops::add(t, y, t.weights({columns}))));
+  });
+}
+
 TEST(CpuMatMul, Attention) {
   const std::string steps = run_trials(120, [](Trial& t) {
     const Ints heads = t.sizes(t.random.integer(0, 2), 3);
