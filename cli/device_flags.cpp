@@ -55,6 +55,7 @@ FlagGroup device_flags() {
                    {"--set", "KEY=VALUE", "A setting of the device; `brink devices` lists them", true},
                    {"--affinity", "FILE", "Lines of NODE DEVICE, which put those nodes on that device of HETERO"}}};
   group.flags.push_back({"--calibration", kCalibrationFlag.value, "DSP_SIM: typical inputs, as for quantize", true});
+  group.flags.push_back({"--max_state_length", "N", "Refuse a step that would make a growing state longer"});
   group.flags.push_back(kPluginFlag);
   for (const SettingFlag& setting : setting_flags()) group.flags.push_back(setting.flag);
   return group;
@@ -65,7 +66,8 @@ std::string device_name(const Arguments& arguments) { return arguments.text("--d
 CompileOptions compile_options(const Arguments& arguments) {
   CompileOptions options{.threads = static_cast<int>(arguments.integer("--threads", 0, kMostThreads).value_or(0)),
                          .counters = arguments.has("--counters"),
-                         .settings = settings_of(arguments)};
+                         .settings = settings_of(arguments),
+                         .max_state_length = arguments.integer("--max_state_length", 1, INT64_MAX)};
   if (const auto path = arguments.text("--affinity")) options.affinity = read_affinity(*path);
   return options;
 }

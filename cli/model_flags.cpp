@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/errors.h"
 #include "console.h"
+#include "device_flags.h"
 #include "flag_syntax.h"
 #include "offload_flags.h"
 
@@ -296,15 +298,34 @@ Model transformed(const Model& model, const Transform& transform) {
   return model.with_state(pairs);
 }
 
+/// A tensor that the user has paired stays so.
+void add_cache_pairs(const Model& model, std::vector<StatePair>& pairs) {
+  std::vector<std::string> lines;
+  for (const StatePair& found : model.cache_pairs()) {
+    const auto overlaps = [&](const StatePair& pair) { return pair.read == found.read || pair.write == found.write; };
+    if (std::ranges::any_of(pairs, overlaps)) continue;
+    pairs.push_back(found);
+    lines.push_back(format("\n  {}={}, {}", found.read, found.write,
+                           found.axis ? format("growing along axis {}", *found.axis) : "of one size"));
+  }
+  print_notices(std::array{
+      format("--state auto paired {} cache{}{}", lines.size(), lines.size() == 1 ? "" : "s", join(lines, ""))});
+}
+
 Model with_state(Model model, const Arguments& arguments) {
   std::vector<StatePair> pairs;
+  bool wants_caches = false;
   for_each_value(arguments, "--state", [&](const std::string& text) {
     for (const std::string& pair : split_outside_brackets(text)) {
+      wants_caches = wants_caches || pair == "auto";
+      if (pair == "auto") continue;
       const std::vector<std::string> sides = split_outside_brackets(pair, '=');
-      if (sides.size() != 2) throw InvalidArgument("expected A=B, where A takes the value that B had, not '{}'", pair);
+      if (sides.size() != 2)
+        throw InvalidArgument("expected A=B, where A takes the value that B had, or auto, not '{}'", pair);
       pairs.push_back({sides[0], sides[1]});
     }
   });
+  if (wants_caches) add_cache_pairs(model, pairs);
   if (!pairs.empty()) model = model.with_state(pairs);
   for_each_value(arguments, "--transform", [&](const std::string& text) {
     for (const Transform& transform : parse_transforms(text)) model = transformed(model, transform);
@@ -333,7 +354,8 @@ FlagGroup model_flags() {
        {"--target_layout", "LAYOUTS", "The layouts that the caller uses"},
        {"--extension --extensions -l", "LIBRARY", "A library of custom operators for the CPU", true},
        {"--gpu_layers -c", "XML", "A SimpleGPU file of custom layers for the GPU", true},
-       {"--state", "A=B", "Tensor A takes the value that B had one inference earlier", true},
+       {"--state", "A=B", "Tensor A takes the value that B had one inference earlier; auto pairs a decoder's caches",
+        true},
        {"--transform", "LIST", "LowLatency2, or \"MakeStateful[param_res_names={'in':'out'}]\""}}};
   for (const Flag& flag : offload_flags()) group.flags.push_back(flag);
   return group;

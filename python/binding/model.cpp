@@ -44,7 +44,7 @@ void assign(Preprocessing& target, nb::handle changes, Here) {
 }
 
 void assign(StatePair& target, nb::handle pair, Here) {
-  Fields{pair}("read", target.read)("write", target.write)("name", target.name);
+  Fields{pair}("read", target.read)("write", target.write)("name", target.name)("axis", target.axis);
 }
 
 void assign(TimeAxis& target, nb::handle axis, Here) { Fields{axis}("input", target.input)("axis", target.axis); }
@@ -61,8 +61,10 @@ void assign(CompileOptions& target, nb::handle options, Here) {
   const Fields fields(options);
   fields("threads", target.threads)("counters", target.counters)("settings", target.settings);
   fields("affinity", target.affinity)("calibration", target.calibration);
+  fields("max_state_length", target.max_state_length);
 }
 
+nb::object py(const StatePair& pair, Here) { return tuple_of(pair.read, pair.write, pair.name, pair.axis); }
 nb::object py(const OperatorCount& count, Here) { return tuple_of(count.op, count.count); }
 nb::object py(const OffloadedPiece::Node& node, Here) { return tuple_of(node.name, node.op); }
 nb::object py(const OffloadedPiece& piece, Here) { return record("OffloadedPiece", piece.framework, piece.nodes); }
@@ -176,6 +178,7 @@ void bind_model(nb::module_& module) {
       .def("with_shapes", changed<std::map<std::string, std::vector<int64_t>>, &Model::with_shapes>)
       .def("with_preprocessing", changed<Preprocessing, &Model::with_preprocessing>)
       .def("with_state", changed<std::vector<StatePair>, &Model::with_state>)
+      .def("cache_pairs", get<&Model::cache_pairs>)
       .def("with_recurrent_state", changed<bool, &Model::with_recurrent_state>)
       .def("streaming", streaming)
       .def("stream_info", [](const BoundModel& self) { return py(self.form.value().info()); })

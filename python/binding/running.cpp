@@ -121,6 +121,10 @@ nb::object exception_or_none(const std::exception_ptr& thrown) {
   return nb::none();
 }
 
+std::optional<std::string> name_or_none(nb::handle given) {
+  return given.is_none() ? std::nullopt : std::optional(text_of(given));
+}
+
 class BoundRequest {
  public:
   explicit BoundRequest(const CompiledModel& compiled)
@@ -220,8 +224,25 @@ class BoundRequest {
   }
 
   void reset_state(nb::handle given) {
-    const auto name = given.is_none() ? std::nullopt : std::optional(text_of(given));
+    const auto name = name_or_none(given);
     alone([&] { name ? request_->reset_state(*name) : request_->reset_state(); });
+  }
+
+  int64_t state_length(nb::handle given) {
+    const auto name = name_or_none(given);
+    return alone([&] { return name ? request_->state_length(*name) : request_->state_length(); });
+  }
+
+  void truncate_state(nb::handle given_length, nb::handle given) {
+    const auto length = value_of<int64_t>(given_length);
+    const auto name = name_or_none(given);
+    alone([&] { name ? request_->truncate_state(*name, length) : request_->truncate_state(length); });
+  }
+
+  void copy_state_from(BoundRequest& source) {
+    if (&source == this) return;
+    const SoleUse use(source.is_used_, "request");
+    alone([&] { request_->copy_state_from(*source.request_); });
   }
 
   void release_memory() {
@@ -390,6 +411,9 @@ void bind_running(nb::module_& module) {
       .def("get_states", &BoundRequest::get_states)
       .def("set_states", &BoundRequest::set_states)
       .def("reset_state", &BoundRequest::reset_state, kMayBeNone)
+      .def("state_length", &BoundRequest::state_length, kMayBeNone)
+      .def("truncate_state", &BoundRequest::truncate_state, nb::arg(), kMayBeNone)
+      .def("copy_state_from", &BoundRequest::copy_state_from)
       .def("release_memory", &BoundRequest::release_memory)
       .def("save_state", &BoundRequest::save_state)
       .def("load_state", &BoundRequest::load_state)

@@ -235,6 +235,20 @@ class Request:
         """One state, or else all."""
         self._native.reset_state(name)
 
+    def state_length(self, name: str | None = None) -> int:
+        """How much a growing state holds along its axis: one, or else the longest of those that calls append to."""
+        return self._native.state_length(name)
+
+    def truncate_state(self, length: int, name: str | None = None) -> None:
+        """Keeps the first `length` positions of one growing state, or else of all those that calls append to."""
+        self._native.truncate_state(length, name)
+
+    def copy_state_from(self, source: "Request") -> None:
+        """Takes every state of another request of the same model, on any device."""
+        if not isinstance(source, Request):
+            raise TypeError(f"expected a Request, not {type(source).__name__}")
+        self._native.copy_state_from(source._native)
+
     def save_state(self, path: FilePath) -> None:
         self._native.save_state(os.fspath(path))
 

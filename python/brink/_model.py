@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Literal, TypeAlias, Unpack
 
 from brink import _core, _recipe, _samples
 from brink._compiled import CompiledModel, CompiledStreamingModel, Ports, Stream, native_options
@@ -116,10 +116,21 @@ class Model(Ports):
         change = {"name": output, "layout": layout, "caller_layout": caller_layout}
         return self._then("with_preprocessing", {"outputs": [change]})
 
-    def with_state(self, pairs: Mapping[str, str] | Iterable[StatePair | tuple[str, str]]) -> "Model":
-        """Each key, an input or inner tensor, takes the value that its partner had one inference earlier."""
+    def with_state(self, pairs: Literal["auto"] | Mapping[str, str] | Iterable[StatePair | tuple[str, str]]) -> "Model":
+        """Each key, an input or inner tensor, takes the value that its partner had one inference earlier.
+
+        "auto" stands for cache_pairs().
+        """
+        if isinstance(pairs, str):
+            if pairs != "auto":
+                raise TypeError(f'expected "auto", a dict or a list of pairs, not {pairs!r}')
+            pairs = self.cache_pairs()
         given = pairs.items() if isinstance(pairs, Mapping) else pairs
         return self._then("with_state", [StatePair(*pair)._asdict() for pair in given])
+
+    def cache_pairs(self) -> list[StatePair]:
+        """The inputs and outputs that are the key-value caches of an exported decoder, by their names and shapes."""
+        return [StatePair(*pair) for pair in self._native.cache_pairs()]
 
     def with_recurrent_state(self, start_from_zeros: bool = True) -> "Model":
         """Every LSTM, GRU, RNN and loop goes on where the last inference left off."""

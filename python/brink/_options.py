@@ -31,6 +31,8 @@ class StatePair(NamedTuple):
     read: str
     write: str
     name: str = ""
+    axis: int | None = None
+    """The axis along which it grows. It need not be given where `write` is `read` with more appended."""
 
 
 class LoadOptions(TypedDict, total=False):
@@ -62,6 +64,8 @@ class CompileOptions(TypedDict, total=False):
     """From source node to one of HETERO's devices, or a file of such lines."""
     calibration: Samples
     """For a device that has to quantise the model."""
+    max_state_length: int | None
+    """The most that a growing state may hold along its axis. A call that would pass it is refused."""
 
 
 def refuse_unknown(options: Mapping[str, object], known: Iterable[str]) -> None:

@@ -6,6 +6,7 @@
 #include "api/unsupported.h"
 #include "compile/compile.h"
 #include "compile/source_tracer.h"
+#include "compile/state_specs.h"
 #include "devices/reference/reference.h"
 
 namespace brink {
@@ -19,13 +20,14 @@ CompiledModel Model::compile(std::string_view device, const CompileOptions& opti
   std::vector<std::string> unused;
   impl_ = ExtensionsAccess::for_devices(std::move(*this), choice, unused).impl_;
   refuse_unsupported(*this);
-  const auto compiled = std::make_shared<CompiledModel::Impl>(
-      CompiledModel::Impl{impl_->path, choice.name(), impl_->ports, impl_->graph.states()});
+  const auto compiled =
+      std::make_shared<CompiledModel::Impl>(CompiledModel::Impl{impl_->path, choice.name(), impl_->ports, {}});
   compiled->seed = options.seed;
   if (options.counters) compiled->source_flow = trace_sources(impl_->graph, source_nodes_of(impl_->graph));
 
   in_file(compiled->path, [&] {
     Graph graph = Impl::take_graph(std::move(impl_));
+    compiled->states = state_specs(graph, options.max_state_length);
     compiled->devices = choice.open(graph, false);
     compiled->executable = choice.is_reference() ? make_reference_executable(std::move(graph))
                                                  : make_executable(std::move(graph), compiled->devices.placement);

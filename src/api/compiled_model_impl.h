@@ -4,7 +4,7 @@
 #include "api/ports.h"
 #include "brink/compiled_model.h"
 #include "execute/counters/source_flow.h"
-#include "execute/executable.h"
+#include "execute/state_store.h"
 
 namespace brink {
 
@@ -12,7 +12,7 @@ struct CompiledModel::Impl {
   std::string path;
   std::string device_name;
   Ports ports;
-  std::vector<State> states;
+  std::vector<StateSpec> states;
   /// Nothing unless counters were asked for.
   std::optional<SourceFlow> source_flow = {};
   std::vector<std::string> notices = {};

@@ -57,7 +57,7 @@ Ports::Ports(const Graph& graph) {
   for (const Port& port : graph.inputs()) inputs.push_back(describe_port(port));
   for (const Port& port : graph.outputs()) outputs.push_back(describe_port(port));
   for (const State& state : graph.states())
-    states.push_back(port_info(graph, state.name, type_of(state.initial), state.read));
+    states.push_back(port_info(graph, state.name, {state.initial.type(), graph.shape(state.read)}, state.read));
 }
 
 size_t index_of(std::span<const TensorInfo> ports, std::string_view name, std::string_view kind) {

@@ -10,6 +10,8 @@ struct RequestAccess {
   /// From now on the request's inferences show their tensors to `observer`, which must outlive them, and are not
   /// timed. Null ends that. The state is kept.
   static void observe(Request& request, Observer* observer);
+  /// Resets the states that grow, so that an inference which is repeated does the same work each time.
+  static void empty_growing_states(Request& request);
 };
 
 }  // namespace brink

@@ -4,17 +4,18 @@
 
 #include "base/numbers.h"
 #include "compile/compile.h"
+#include "compile/state_specs.h"
 
 namespace brink::calibration {
 
-HostRun::HostRun(Graph graph, Device& host, const ValueIds& taps) : states_(graph.states()), state_(states_) {
+HostRun::HostRun(Graph graph, Device& host, const ValueIds& taps) : state_(state_specs(graph)) {
   for (const ValueId tap : taps) graph.add_output(format("tap {}", graph.outputs().size()), tap);
   executable_ = make_executable(std::move(graph), {{{&host, "CPU"}}});
   runner_ = executable_->instantiate({&state_});
 }
 
 void HostRun::restart() {
-  for (size_t index = 0; index < states_.size(); ++index) state_.reset(index);
+  for (size_t index = 0; index < state_.specs().size(); ++index) state_.reset(index);
   random_ = ops::RandomGenerator(kSeed);
 }
 

@@ -24,7 +24,6 @@ class HostRun {
   void restart();
 
  private:
-  std::vector<State> states_;
   StateStore state_;
   ops::RandomGenerator random_{kSeed};
   std::unique_ptr<Executable> executable_;

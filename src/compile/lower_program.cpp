@@ -5,6 +5,7 @@
 
 #include "compile/foreign.h"
 #include "compile/graph_steps.h"
+#include "compile/in_place_states.h"
 #include "compile/lower_block.h"
 #include "compile/partition.h"
 #include "graph/operators/control_flow.h"
@@ -53,8 +54,11 @@ class FunctionLowering {
 
  private:
   bool is_one_stateful_block(std::span<const Piece> pieces) const {
-    return pieces.size() == 1 && !pieces[0].is_on_host && !pieces[0].is_open && !graph_->states().empty() &&
-           placement_->targets[pieces[0].target].device->holds_state() &&
+    if (pieces.size() != 1 || pieces[0].is_on_host || pieces[0].is_open || graph_->states().empty()) return false;
+    const Device& device = *placement_->targets[pieces[0].target].device;
+    const auto uses = count_uses(*graph_);
+    return std::ranges::all_of(graph_->states(),
+                               [&](const State& state) { return may_hold(device, *graph_, state, uses); }) &&
            std::ranges::all_of(graph_->inputs(),
                                [&](const Port& port) { return graph_->shape(port.value).is_static(); });
   }
@@ -175,6 +179,7 @@ Program lower_program(Graph graph, const Placement& placement) {
   for (const Target& target : placement.targets) program.devices.push_back(target.name);
   for (const State& state : owned.states()) program.state_names.push_back(state.name);
   program.main = FunctionLowering(owned, placement, {}, program.weights).lower();
+  keep_states_in_place(program.main, owned, placement);
   return program;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "compile/in_place_states.h"
 #include "compile/schedule.h"
 #include "graph/copier.h"
 #include "transform/weights/narrow_weights.h"
@@ -30,7 +31,7 @@ void give_states(const Graph& graph, const Placement& placement, std::vector<Pie
   std::map<ValueId, size_t> state_read_as;
   for (size_t i = 0; i < graph.states().size(); ++i) state_read_as.emplace(graph.states()[i].read, i);
   for (Piece& piece : pieces) {
-    if (piece.is_on_host || piece.is_open || !placement.targets[piece.target].device->holds_state()) continue;
+    if (piece.is_on_host || piece.is_open) continue;
     std::map<size_t, std::int32_t> reads;
     for (const Node* node : piece.nodes) {
       for (const ValueId input : node->inputs) {
@@ -39,7 +40,7 @@ void give_states(const Graph& graph, const Placement& placement, std::vector<Pie
     }
     for (const auto& [index, count] : reads) {
       const State& state = graph.states()[index];
-      if (count == uses[state.read.index] &&
+      if (count == uses[state.read.index] && may_hold(*placement.targets[piece.target].device, graph, state, uses) &&
           std::find(piece.nodes.begin(), piece.nodes.end(), graph.producer(state.write)) != piece.nodes.end()) {
         piece.states.push_back(index);
       }

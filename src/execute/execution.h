@@ -8,6 +8,7 @@
 
 namespace brink {
 
+class Journal;
 class PackedWeights;
 class ThreadPool;
 
@@ -16,6 +17,11 @@ class Execution {
  public:
   virtual ~Execution() = default;
 
+  /// Only for a block with states in place, before it is bound or run. For each of them, how many positions its memory
+  /// has along its growth axis. Returns whether an open block must be bound again.
+  virtual bool lend_states(std::span<const int64_t> /*capacities*/, Journal& /*journal*/) {
+    throw InternalError("the device cannot work on a state in place");
+  }
   /// Only for an open block, before each run. Gets ready for inputs of these sizes, and says whether anything changed.
   /// Throws InvalidModel if they do not fit a node; the execution can then be bound again.
   virtual bool bind(TensorRefs /*inputs*/) { return false; }
@@ -27,7 +33,8 @@ class Execution {
   /// The values that an observer can see. Without any, it sees the block as one step from its inputs to its outputs.
   virtual std::span<const Probe> probes() { return {}; }
 
-  /// Reads and writes dense row-major tensors, in the block's order. No output overlaps another tensor.
+  /// Reads and writes dense row-major tensors, in the block's order. No output overlaps another tensor. The
+  /// states in place are the exceptions to both.
   /// Unless `step_seconds` is empty, each step's time is added to its entry.
   virtual void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
                    std::span<double> step_seconds) = 0;

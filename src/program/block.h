@@ -86,6 +86,17 @@ struct BlockState {
   std::optional<Sliding> sliding = {};
 };
 
+/// An input that is a state of the request, and is read where the request keeps it.
+struct InPlaceState {
+  /// Where it is in the request's list.
+  size_t state = 0;
+  size_t input = 0;
+  /// Its next value, if the block makes that in the same memory: by appending, or by a scatter.
+  std::optional<size_t> output = {};
+  /// Along this axis the memory has spare room, so the input and the output are not dense.
+  std::optional<size_t> growth_axis = {};
+};
+
 /// Steps that one device runs in a row. All their sizes follow from the sizes of the inputs, and from the elements
 /// of the size inputs.
 struct Block {
@@ -97,6 +108,8 @@ struct Block {
   ValueIds outputs;
   /// Only a block with fixed sizes has any.
   std::vector<BlockState> states;
+  /// Only a block on the host has any.
+  std::vector<InPlaceState> in_place = {};
   /// Whether anything is left for each inference to decide. If not, it is bound once, for all requests.
   bool is_open = false;
 

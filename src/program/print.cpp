@@ -67,9 +67,9 @@ class Printer {
       return text.empty() ? "" : " " + quoted(text);
     };
     for (const ValueId id : function.inputs) line(depth, format("{} = input{}", names.typed({id}), label(id)));
-    for (const auto& [index, read, write] : function.states) {
-      line(depth, format("{} = state {}, next {}", names.typed({read}), quoted(program_->state_names.at(index)),
-                         names.name(write)));
+    for (const Function::State& state : function.states) {
+      line(depth, format("{} = state {}, next {}", names.typed({state.read}),
+                         quoted(program_->state_names.at(state.index)), names.name(state.write)));
     }
     for (const Stage& stage : function.stages) print_stage(stage, names, depth);
     for (const ValueId id : function.outputs) line(depth, format("output{} = {}", label(id), names.name(id)));
@@ -114,6 +114,11 @@ class Printer {
       line(depth, format("{} = state {}, at first w{}, next {}{}", names.typed({state.read}),
                          quoted(program_->state_names.at(stage.states[i])), state.initial, names.name(state.write),
                          state.sliding ? format(", sliding along axis {}", state.sliding->axis) : ""));
+    }
+    for (const auto& [state, input, output, growth_axis] : block.in_place) {
+      if (!output) continue;
+      line(depth, format("{} is made in place in {}, state {}", names.name(block.outputs[*output]),
+                         names.name(block.inputs[input]), quoted(program_->state_names.at(state))));
     }
     for (size_t index = 0; index < block.steps.size(); ++index) {
       line(depth, format("{}: {}", index, step_text(block, block.steps[index])));

@@ -16,7 +16,7 @@ struct Body {
   std::vector<std::string> source_nodes;
 };
 
-/// One part of a function. Between stages, tensors are dense and in the host's memory.
+/// One part of a function. Between stages, tensors are in the host's memory, and dense but for an InPlaceState.
 struct Stage {
   struct OnDevice {
     /// An index into Program::devices.
@@ -75,6 +75,8 @@ struct Function {
     size_t index = 0;
     ValueId read;
     ValueId write;
+    /// Whether every stage that reads it has it as an InPlaceState.
+    bool is_in_place = false;
   };
 
   std::vector<ValueInfo> values;
@@ -82,6 +84,8 @@ struct Function {
   ValueIds inputs;
   ValueIds outputs;
   std::vector<State> states;
+  /// States in place that leave the function as they came, and so need no copy.
+  ValueIds handed_on = {};
 
   const Fact& fact(ValueId id) const { return values[id.index].fact; }
 };

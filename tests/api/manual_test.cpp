@@ -141,6 +141,31 @@ TEST_F(Manual, KeepsState) {
   EXPECT_TRUE(close(resumed.state("sum_in"), floats({1, 2}, {2, 20})));
 }
 
+TEST_F(Manual, KeepsACacheThatGrows) {
+  Graph graph;
+  Builder b(graph);
+  const ValueId ids = graph.add_input("input_ids", {ElementType::i64, {1, Dim::symbol("length")}});
+  const ValueId seen =
+      ops::concat(b, {graph.add_input("past_0", {ElementType::i64, {1, Dim::symbol("past")}}), ids}, 1);
+  graph.add_output("logits", ops::reduce(b, ops::Reduce::Function::sum, seen, {1}, false));
+  graph.add_output("present_0", seen);
+  model_of(graph).save("decoder.onnx");
+
+  const brink::Model model = brink::Model::read("decoder.onnx");
+  const brink::CompiledModel compiled =
+      model.with_state(model.cache_pairs()).compile("CPU", {.max_state_length = 2048});
+  brink::Request chat = compiled.create_request();
+  chat.set_input("input_ids", brink::Tensor::of<std::int64_t>({1, 3}, {1, 17, 42}));
+  chat.infer();
+
+  brink::Request beam = compiled.create_request();
+  beam.copy_state_from(chat);
+  beam.truncate_state(chat.state_length() - 1);
+
+  EXPECT_EQ(run(beam, {Tensor::of<std::int64_t>({1, 1}, {100})}).values<std::int64_t>()[0], 118);
+  EXPECT_EQ(run(chat, {Tensor::of<std::int64_t>({1, 1}, {100})}).values<std::int64_t>()[0], 160);
+}
+
 TEST_F(Manual, Streams) {
   Graph graph;
   Builder b(graph);

@@ -164,6 +164,53 @@ TEST(OpenShapes, ADecoderAllocatesNothingAfterItsLargestShape) {
   EXPECT_EQ(allocations_after(cached_decoder(), decoder_feed(random, 150, 150), others), 0);
 }
 
+Request decoder_with_state() {
+  const Model model =
+      model_of(cached_decoder())
+          .with_state({{"past0", "keys0"}, {"past1", "values0"}, {"past2", "keys1"}, {"past3", "values1"}});
+  return model.compile("CPU", {.threads = 1}).create_request();
+}
+
+TEST(OpenShapes, ATokenThatIsAppendedToAStateAllocatesNothing) {
+  Random random(1);
+  Request request = decoder_with_state();
+  Request beam = decoder_with_state();
+  run(request, {decoder_feed(random, 150, 0)[0]});
+  beam.copy_state_from(request);
+  request.set_input(0, decoder_feed(random, 1, 0)[0]);
+  request.infer();
+  EXPECT_EQ(allocations_in([&] {
+              for (int token = 0; token < 200; ++token) request.infer();
+            }),
+            0);
+  EXPECT_EQ(request.state_length(), 351);
+  EXPECT_EQ(beam.state_length("past0"), 150);
+}
+
+TEST(OpenShapes, AStateThatGrowsIsAsItWasIfMemoryRunsOut) {
+  Random random(1);
+  const Tensor earlier = random.floats({1, kHeads, 5, kHeadSize});
+  const Tensor tokens = decoder_feed(random, 3, 0)[0];
+  const std::vector<Tensor> expected = evaluate(cached_decoder(), Feed{tokens, earlier, earlier, earlier, earlier});
+  Request request = decoder_with_state();
+  for (const char* name : {"past0", "past1", "past2", "past3"}) request.set_state(name, earlier);
+  request.set_input(0, tokens);
+  // Each attempt keeps some of what it got, so starting over from one allocation reaches more of them.
+  for (int64_t attempt = 0; with_failing_allocation(attempt % 7 + attempt / 7,
+                                                    [&] {
+                                                      try {
+                                                        request.infer();
+                                                      } catch (const std::exception&) {
+                                                        EXPECT_TRUE(identical(request.state("past1"), earlier));
+                                                      }
+                                                    }) &&
+                            request.state_length() == 5;) {
+    ++attempt;
+  }
+  EXPECT_TRUE(close(request.output(0), expected.back(), 1e-4));
+  EXPECT_TRUE(close(request.state("past3"), expected[3], 1e-4));
+}
+
 TEST(OpenShapes, AUNetAllocatesNothingAfterItsLargestShape) {
   for (const int threads : {1, 3}) {
     Random random(2);

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "compile/compile.h"
+#include "compile/state_specs.h"
 #include "execute/state_store.h"
 #include "graph/evaluate.h"
 #include "support/sample_graphs.h"
@@ -95,14 +96,12 @@ class FakeDevice final : public Device {
 struct Compiled {
   Compiled(Graph graph, FakeDevice& device) : Compiled(std::move(graph), Placement{{{&device, "FAKE"}}}) {}
   Compiled(Graph graph, const Placement& placement)
-      : states(graph.states()),
-        state(states),
+      : state(state_specs(graph)),
         executable(make_executable(std::move(graph), placement)),
         runner(executable->instantiate({&state})) {}
 
   std::vector<Tensor> run(const std::vector<Tensor>& inputs) const { return copies_of(runner->run(refs_to(inputs))); }
 
-  std::vector<State> states;
   StateStore state;
   std::unique_ptr<Executable> executable;
   std::unique_ptr<Runner> runner;

@@ -11,6 +11,7 @@
 #include "analysis/benchmark/roofline.h"
 #include "analysis/benchmark/step_sample.h"
 #include "api/compiled_model_access.h"
+#include "api/request_access.h"
 #include "base/latencies.h"
 
 namespace brink {
@@ -111,6 +112,7 @@ class TimedRun {
     for (Lane& lane : lanes_) {
       for (const size_t set : shapes_) {
         feed(lane, set);
+        RequestAccess::empty_growing_states(lane.request);
         const auto start = Clock::now();
         lane.request.infer();
         first_ms = first_ms.value_or(milliseconds(Clock::now() - start));
@@ -175,6 +177,7 @@ class TimedRun {
 
   void prepare(Lane& lane) const {
     if (sets_->size() > 1) feed(lane, set_of(lane));
+    RequestAccess::empty_growing_states(lane.request);
     lane.started = Clock::now();
   }
 

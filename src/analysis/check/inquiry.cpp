@@ -5,6 +5,7 @@
 
 #include "api/in_file.h"
 #include "api/model_access.h"
+#include "api/request_access.h"
 
 namespace brink::checking {
 namespace {
@@ -225,7 +226,10 @@ void add_times(CheckResult& result, const CheckSide& side, std::span<const Store
   for (size_t i = 0; i < inputs.size(); ++i) request.set_input(i, inputs[i].tensor);
   request.infer();
   request.reset_counters();
-  for (int i = 0; i < inferences; ++i) request.infer();
+  for (int i = 0; i < inferences; ++i) {
+    RequestAccess::empty_growing_states(request);
+    request.infer();
+  }
 
   std::map<std::string, double> times;
   for (const Counter& counter : request.counters()) times[counter.name] += counter.time_us;

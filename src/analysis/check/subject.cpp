@@ -156,7 +156,7 @@ void Subject::Lane::set_states(const Trace& trace) {
     const SharedName* shared = subject_->shared_name(Key::Role::state, state.name);
     const auto found = shared != nullptr ? trace.find({Key::Role::state, shared->name}) : trace.end();
     if (found == trace.end()) continue;
-    if (const auto value = aligned(found->second, state.initial.shape())) {
+    if (const auto value = aligned(found->second, (state.growth_axis ? found->second.tensor : state.initial).shape())) {
       request_.set_state(state.name,
                          stored_as(*value, {state.initial.type(), quantization_of(graph, state.write)}).tensor);
     }

@@ -15,6 +15,7 @@
 #include "compile/compile.h"
 #include "compile/sites.h"
 #include "compile/source_tracer.h"
+#include "compile/state_specs.h"
 #include "devices/cpu/cpu_device.h"
 #include "devices/reference/reference.h"
 #include "execute/counters/profile.h"
@@ -99,7 +100,7 @@ class Measurement {
     meter.start(*host);
 
     const std::unique_ptr<Executable> executable = compile();
-    StateStore state(graph_.states());
+    StateStore state(state_specs(graph_));
     const std::unique_ptr<Runner> runner = executable->instantiate({.state = &state, .observer = &meter});
     ops::RandomGenerator random(calibration::kSeed);
     samples.each("measuring", [&](const std::vector<Tensor>& inputs) {
@@ -161,7 +162,7 @@ class Measurement {
 
   /// A device may run a node in another type than its graph has, so the steps that ran have the last word.
   void read_kernels(const Executable& executable, const std::vector<Tensor>& inputs) {
-    StateStore state(graph_.states());
+    StateStore state(state_specs(graph_));
     Profile profile;
     profile.count_inference();
     const std::unique_ptr<Runner> runner = executable.instantiate({.state = &state, .profile = &profile});

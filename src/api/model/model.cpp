@@ -91,6 +91,10 @@ Model Model::with_state(const std::vector<StatePair>& pairs) const {
   return transformed(*this, [=](const Graph& graph) { return add_state(graph, pairs); });
 }
 
+std::vector<StatePair> Model::cache_pairs() const {
+  return in_file(impl_->path, [&] { return find_cache_pairs(impl_->graph); });
+}
+
 Model Model::with_recurrent_state(bool start_from_zeros) const {
   return transformed(*this, [=](const Graph& graph) { return add_recurrent_state(graph, start_from_zeros); });
 }

@@ -2,6 +2,7 @@
 #include "base/errors.h"
 
 #include <algorithm>
+#include <array>
 
 #include "api/compiled_model_impl.h"
 #include "api/in_file.h"
@@ -79,12 +80,24 @@ class Request::Impl {
   }
 
   void replace_runner() {
-    state.fetch();  // The runner that goes may hold it.
+    state.fetch_all();  // The runner that goes may hold it.
     runner_ =
         model->executable->instantiate({&state, observer_ == nullptr ? profile.get() : nullptr, observer_, arena});
   }
 
   size_t state_index(std::string_view name) const { return index_of(model->ports.states, name, "state"); }
+
+  /// The states that inferences append to. There is at least one.
+  std::vector<size_t> appended_states() const {
+    std::vector<size_t> indices;
+    for (size_t index = 0; index < model->states.size(); ++index) {
+      const auto& growth = model->states[index].growth;
+      if (growth && growth->is_appended) indices.push_back(index);
+    }
+    if (indices.empty())
+      throw InvalidArgument("no state of the model grows\n  hint: pair its caches with {}", Remedy::state);
+    return indices;
+  }
 
   Profile& required_profile() const {
     if (!profile) throw InvalidArgument("there are no counters\n  hint: compile with {}", Remedy::counters);
@@ -120,6 +133,11 @@ class Request::Impl {
         const TensorInfo& port = model->ports.inputs[i];
         if (!port.static_shape()) given.push_back(format("'{}' as {}", port.name, inputs_[i]));
       }
+      const auto grows =
+          std::ranges::find_if(model->states, [](const StateSpec& spec) { return spec.growth.has_value(); });
+      if (grows != model->states.end())
+        given.push_back(
+            format("state '{}' as {}", grows->name, state.in_place(grows - model->states.begin()).tensor()));
       if (given.empty() || error.kind() != Error::Kind::invalid_model) throw;
       throw InvalidArgument("cannot run on {}: {}", join(given, ", "), error);
     }
@@ -161,6 +179,15 @@ Request CompiledModel::create_request() const {
 
 void RequestAccess::observe(Request& request, Observer* observer) {
   request.impl_->when_idle([&] { request.impl_->observe(observer); });
+}
+
+void RequestAccess::empty_growing_states(Request& request) {
+  StateStore& state = request.impl_->state;
+  request.impl_->when_idle([&] {
+    for (size_t index = 0; index < state.specs().size(); ++index) {
+      if (state.specs()[index].growth) state.reset(index);
+    }
+  });
 }
 
 Request::Request(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -251,10 +278,35 @@ void Request::reset_state() {
   });
 }
 
+int64_t Request::state_length(std::string_view name) const {
+  return impl_->when_idle([&] { return impl_->state.length(impl_->state_index(name)); });
+}
+
+int64_t Request::state_length() const {
+  return impl_->when_idle([&] {
+    int64_t longest = 0;
+    for (const size_t index : impl_->appended_states()) longest = std::max(longest, impl_->state.length(index));
+    return longest;
+  });
+}
+
+void Request::truncate_state(std::string_view name, int64_t length) {
+  impl_->when_idle([&] { impl_->state.truncate(std::array{impl_->state_index(name)}, length); });
+}
+
+void Request::truncate_state(int64_t length) {
+  impl_->when_idle([&] { impl_->state.truncate(impl_->appended_states(), length); });
+}
+
+void Request::copy_state_from(const Request& source) {
+  source.impl_->when_idle([] {});
+  impl_->when_idle([&] { impl_->state.copy_from(source.impl_->state); });
+}
+
 void Request::save_state(const std::string& path) const {
   std::vector<NamedTensor> states;
   impl_->when_idle([&] {
-    for (const State& state : impl_->model->states) states.push_back({state.name, impl_->state.get(states.size())});
+    for (const StateSpec& state : impl_->model->states) states.push_back({state.name, impl_->state.get(states.size())});
   });
   in_file(path, [&] { write_state_file(path, states); });
 }
@@ -263,6 +315,7 @@ void Request::load_state(const std::string& path) {
   const auto values = in_file(
       path, [&] { return matched(migrated(read_state_file(path), impl_->model->states), impl_->model->ports.states); });
   impl_->when_idle([&] {
+    for (size_t i = 0; i < values.size(); ++i) impl_->state.require_fit(i, values[i]);
     for (size_t i = 0; i < values.size(); ++i) impl_->state.set(i, values[i]);
   });
 }

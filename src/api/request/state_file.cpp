@@ -104,8 +104,8 @@ std::vector<NamedTensor> read_state_file(const std::string& path) {
   return states;
 }
 
-std::vector<NamedTensor> migrated(std::vector<NamedTensor> saved, std::span<const State> states) {
-  for (const State& state : states) {
+std::vector<NamedTensor> migrated(std::vector<NamedTensor> saved, std::span<const StateSpec> states) {
+  for (const StateSpec& state : states) {
     if (is_float(state.initial.type()) || std::ranges::count(saved, state.name, &NamedTensor::name) > 0) continue;
     // Each goes on as that model did: past the warm-up, with no filler, and with a loop's integer at its start.
     if (state.name == stream::kStepState) {

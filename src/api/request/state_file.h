@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "execute/state_store.h"
 
 // The file that holds a request's state. docs/state.md has its layout.
 namespace brink {
@@ -19,6 +19,6 @@ void write_state_file(const std::string& path, std::span<const NamedTensor> stat
 std::vector<NamedTensor> read_state_file(const std::string& path);
 
 /// Gives the states of a file the integer counters that brink's own transforms did not yet make when it was saved.
-std::vector<NamedTensor> migrated(std::vector<NamedTensor> saved, std::span<const State> states);
+std::vector<NamedTensor> migrated(std::vector<NamedTensor> saved, std::span<const StateSpec> states);
 
 }  // namespace brink

@@ -87,7 +87,8 @@ class ReferenceRunner final : public Runner {
 
   TensorRefs run(TensorRefs arguments) override {
     std::vector<Tensor> values = copies_of(arguments);
-    for (const Tensor& value : state_->fetch()) values.push_back(value);
+    state_->shape_empty_states(arguments);
+    for (size_t index = 0; index < state_->specs().size(); ++index) values.push_back(state_->fetch(index));
     results_ = interpreter_.run(values);
     for (Tensor& result : results_) result = result.clone();  // It may be an input or a weight.
     result_refs_ = refs_to(results_);

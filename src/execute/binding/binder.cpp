@@ -12,12 +12,20 @@ Binder::Binder(const Block& block, const Traits& traits)
       real_(traits.real),
       sizes_(block),
       sink_buffers_(block.values.size(), -1),
+      in_place_(block.values.size(), -1),
+      capacities_(block.in_place.size()),
       part_starts_(block.values.size()),
       slots_(block.values.size() * kRoles),
       buffers_(next_state_buffer(block.states.size())),
       memory_(traits.has_whole_buffers) {
   for (size_t i = 0; i < block.values.size(); ++i) buffers_[i].is_constant = block.values[i].weight.has_value();
   for (size_t i = 0; i < block.outputs.size(); ++i) sinks_.push_back({block.outputs[i], output_buffer(i)});
+  for (std::int32_t i = 0; i < std::ssize(block.in_place); ++i) {
+    const InPlaceState& state = block.in_place[i];
+    const std::int32_t buffer = block.inputs[state.input].index;
+    in_place_[buffer] = i;
+    if (state.output) sinks_[*state.output].buffer = buffer;
+  }
   for (size_t i = 0; i < block.states.size(); ++i) {
     const BlockState& state = block.states[i];
     if (state.write != state.read && !(traits.slides_states && state.sliding))
@@ -25,6 +33,13 @@ Binder::Binder(const Block& block, const Traits& traits)
   }
   for (auto sink = sinks_.rbegin(); sink != sinks_.rend(); ++sink) sink_buffers_[sink->value.index] = sink->buffer;
   tasks_.resize(block.steps.size() + sinks_.size());
+}
+
+bool Binder::set_capacities(std::span<const int64_t> capacities) {
+  if (std::ranges::equal(capacities, capacities_)) return false;
+  std::ranges::copy(capacities, capacities_.begin());
+  sizes_.forget();
+  return true;
 }
 
 bool Binder::bind(TensorRefs inputs, int64_t capacity) {

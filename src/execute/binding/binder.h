@@ -63,6 +63,10 @@ class Binder {
   /// has no binding, and can be called again.
   bool bind(TensorRefs inputs, int64_t capacity);
 
+  /// For each of the block's states in place, the positions that its memory has along its growth axis. Returns whether
+  /// any differs from before; the next bind() then starts afresh.
+  bool set_capacities(std::span<const int64_t> capacities);
+
   // The binding.
 
   const Block& block() const { return *block_; }
@@ -92,6 +96,9 @@ class Binder {
   const Tensor* constant(ValueId value) const { return fact(value).constant ? &fact(value).constant : nullptr; }
   /// Whether the elements are the same at all sizes.
   bool is_constant(const View& view) const { return buffers_[view.address.buffer].is_constant; }
+
+  /// Whether the value is an input that is a state in place.
+  bool is_in_place(ValueId value) const { return in_place_[value.index] >= 0; }
 
   /// Where a value that is already computed lies. No address for an input that was left out.
   View view(ValueId value);
@@ -266,6 +273,7 @@ class Binder {
   void reorder(const View& from, const View& to, ValueId value);
   /// A constant of the binding's own, to be filled at once.
   std::pair<Address, std::byte*> add_constant(ElementType type, const Ints& shape);
+  /// Row-major; in the buffer of a growing state, with its spare room.
   View dense_in(std::int32_t buffer, ValueId value) const;
   std::optional<View> reserve(ValueId value, const Order& order, int depth);
   std::optional<View> reserve_in_concat(ValueId part, const Order& order, int depth);
@@ -279,6 +287,9 @@ class Binder {
   std::vector<Sink> sinks_;
   /// By value: the buffer of its first sink, or -1.
   std::vector<std::int32_t> sink_buffers_;
+  /// By value: its index among the block's states in place, or -1.
+  std::vector<std::int32_t> in_place_;
+  std::vector<int64_t> capacities_;
   std::vector<PartStart> part_starts_;
   std::vector<Task> tasks_;
   std::vector<Slot> slots_;

@@ -62,7 +62,13 @@ Address Binder::weights(const Tensor& tensor) {
 }
 
 View Binder::dense_in(std::int32_t buffer, ValueId value) const {
-  return View::dense({buffer}, element(value), shape(value), row_major(rank(value)));
+  const std::int32_t state = buffer < std::ssize(in_place_) ? in_place_[buffer] : -1;
+  const auto axis = state >= 0 ? block_->in_place[state].growth_axis : std::nullopt;
+  if (!axis) return View::dense({buffer}, element(value), shape(value), row_major(rank(value)));
+  Ints room = shape(value);
+  // A binding for which the room is too small only tells how much is needed, and is never run.
+  const int64_t length = std::exchange(room[*axis], std::max(room[*axis], capacities_[state]));
+  return View::dense({buffer}, element(value), std::move(room), row_major(rank(value))).sliced(*axis, 0, length);
 }
 
 View Binder::view(ValueId value) {

@@ -18,11 +18,19 @@ bool bind_matmul(CpuBinder& binder, const Step& step);
 bool bind_vector_elementwise(CpuBinder& binder, const Step& step);
 bool bind_scalar_elementwise(CpuBinder& binder, const Step& step);
 bool bind_indexing(CpuBinder& binder, const Step& step);
+bool bind_scatter(CpuBinder& binder, const Step& step);
 bool bind_resampling(CpuBinder& binder, const Step& step);
 bool bind_reduction(CpuBinder& binder, const Step& step);
 bool bind_recurrent(CpuBinder& binder, const Step& step);
 bool bind_integer_elementwise(CpuBinder& binder, const Step& step);
 bool bind_integer_resampling(CpuBinder& binder, const Step& step);
+
+/// An index that the node reads, counted from the start of its axis.
+inline int64_t index_within(const Node& node, int64_t index, int64_t size) {
+  if (index < -size || index >= size)
+    throw InvalidModel("{}: index {} is outside an axis of size {}", describe(node), index, size);
+  return index < 0 ? index + size : index;
+}
 
 /// An operand in the output's shape, with a stride of 0 or 1 along the innermost axis.
 View broadcast_operand(CpuBinder& binder, ValueId value, const Ints& shape, const Order& order);

@@ -49,11 +49,7 @@ struct PickedSlices {
       const int64_t length = std::min(kBlock, count - first);
       convert_elements(index_type, frame.at<std::byte>(indices) + first * size_of(index_type), ElementType::i64,
                        block.data(), length);
-      for (int64_t& index : std::span(block).first(length)) {
-        if (index < -size || index >= size)
-          throw InvalidModel("{}: index {} is outside an axis of size {}", describe(*node), index, size);
-        if (index < 0) index += size;
-      }
+      for (int64_t& index : std::span(block).first(length)) index = index_within(*node, index, size);
       for (int64_t o = 0; o < outer; ++o) {
         const int64_t from = o * size;
         const int64_t to = o * count + first;
@@ -191,12 +187,9 @@ bool bind_indexing(CpuBinder& binder, const Step& step) {
     }
     return true;
   }
-  const auto* elements = op.as<ops::ScatterElements>();
-  const auto* slices = op.as<ops::ScatterND>();
-  const bool only_moves = op.is<ops::Gather>() || op.is<ops::GatherElements>() || op.is<ops::GatherND>() ||
-                          (elements != nullptr && elements->mode == ops::ScatterMode::replace) ||
-                          (slices != nullptr && slices->mode == ops::ScatterMode::replace);
-  return only_moves && emit_runs(binder, node);
+  if (ops::replaces_elements(op))
+    return (!binder.is_in_place(node.inputs[0]) && emit_runs(binder, node)) || bind_scatter(binder, step);
+  return (op.is<ops::Gather>() || op.is<ops::GatherElements>() || op.is<ops::GatherND>()) && emit_runs(binder, node);
 }
 
 }  // namespace brink::cpu

@@ -49,6 +49,11 @@ class CpuExecution final : public Execution {
     }
   }
 
+  bool lend_states(std::span<const int64_t> capacities, Journal& journal) override {
+    journal_ = &journal;
+    return own_binder_ && own_binder_->set_capacities(capacities);
+  }
+
   bool bind(TensorRefs inputs) override {
     if (!own_binder_) return false;
     const BlockPool::Scope scope(arena_->pool());
@@ -100,7 +105,7 @@ class CpuExecution final : public Execution {
       if (i == whole_pictures_.size()) whole_pictures_.push_back(allocate_zeroed(bytes));
       buffers[buffer] = whole_pictures_[i].get();
     }
-    const Frame frame{buffers.data(), *pool_};
+    const Frame frame{buffers.data(), *pool_, journal_};
     size_t done = 0;
     const auto run_until = [&](size_t count) {
       const DenormalScope mode(frame.pool.denormals());
@@ -197,11 +202,12 @@ class CpuExecution final : public Execution {
     const ValueIds& ports = loaded_->block.inputs;
     for (size_t i = 0; i < inputs.size(); ++i) buffers_[ports[i].index] = const_cast<std::byte*>(inputs[i]);
     std::copy(outputs.begin(), outputs.end(), buffers_.begin() + binder_->output_buffer(0));
-    return {buffers_.data(), *pool_};
+    return {buffers_.data(), *pool_, journal_};
   }
 
   const CpuBlock* loaded_;
   ThreadPool* pool_;
+  Journal* journal_ = nullptr;
   std::shared_ptr<Arena> arena_;
   std::unique_ptr<CpuBinder> own_binder_;
   const CpuBinder* binder_;

@@ -6,12 +6,18 @@
 #include "execute/binding/view.h"
 #include "execute/cpu/pooled_function.h"
 
+namespace brink {
+class Journal;
+}
+
 namespace brink::cpu {
 
 /// What an action is given when it runs.
 struct Frame {
   std::byte* const* buffers;
   ThreadPool& pool;
+  /// For the actions that overwrite a state.
+  Journal* journal = nullptr;
 
   template <class T = float>
   T* at(Address address) const {

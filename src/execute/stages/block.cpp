@@ -44,10 +44,16 @@ class BlockRunner final : public Runner {
         execution_(stage.block->instantiate(context.arena)),
         inputs_(ports_->inputs.size()),
         outputs_(ports_->outputs.size()),
-        results_(outputs_.size()) {
+        results_(outputs_.size()),
+        is_in_place_(outputs_.size()),
+        capacities_(ports_->in_place.size()) {
+    for (const InPlaceState& state : ports_->in_place) {
+      if (state.output) is_in_place_[*state.output] = true;
+    }
     for (const Probe& output : ports_->outputs) {
+      const bool is_known = !ports_->is_open && !is_in_place_[shapes_.size()];
       shapes_.push_back(output.shape);
-      buffers_.push_back(ports_->is_open ? OutputBuffer() : OutputBuffer(output.type, output.shape));
+      buffers_.push_back(is_known ? OutputBuffer(output.type, output.shape) : OutputBuffer());
     }
     if (!ports_->is_open) list_steps();
   }
@@ -60,8 +66,11 @@ class BlockRunner final : public Runner {
       }
       inputs_[i] = arguments[i]->data();
     }
+    lend_states();
     if (ports_->is_open) bind(arguments);
+    place_states(arguments);
     for (size_t i = 0; i < outputs_.size(); ++i) {
+      if (is_in_place_[i]) continue;
       Tensor& output = buffers_[i].acquire(ports_->outputs[i].type, shapes_[i]);
       outputs_[i] = output.data();
       results_[i] = &output;
@@ -93,6 +102,29 @@ class BlockRunner final : public Runner {
     is_stale_ = false;
   }
 
+  bool lend_states() {
+    if (capacities_.empty()) return false;
+    for (size_t i = 0; i < capacities_.size(); ++i) {
+      const InPlaceState& state = ports_->in_place[i];
+      capacities_[i] = state.growth_axis ? context_.state->in_place(state.state).capacity() : 0;
+    }
+    return execution_->lend_states(capacities_, context_.state->journal());
+  }
+
+  /// Only the binding tells how long the next values are. If one needs more room, its strides change, which is rare.
+  void place_states(TensorRefs arguments) {
+    for (const auto& [state, input, output, growth_axis] : ports_->in_place) {
+      // An observer is shown the results of stages, which must then be dense.
+      if (output) results_[*output] = &context_.state->make_room(state, shapes_[*output], context_.observer == nullptr);
+    }
+    for (const auto& [state, input, output, growth_axis] : ports_->in_place) {
+      std::byte* const memory = context_.state->in_place(state).data();
+      inputs_[input] = memory;
+      if (output) outputs_[*output] = memory;
+    }
+    if (lend_states()) bind(arguments);
+  }
+
   void list_steps() {
     if (context_.profile == nullptr) return;
     steps_ = execution_->steps();
@@ -112,6 +144,9 @@ class BlockRunner final : public Runner {
   std::vector<OutputBuffer> buffers_;
   std::vector<std::byte*> outputs_;
   std::vector<const Tensor*> results_;
+  std::vector<bool> is_in_place_;
+  /// By state in place.
+  std::vector<int64_t> capacities_;
   // By step, if there are counters.
   std::span<const StepInfo> steps_;
   std::vector<size_t> keys_;
@@ -125,7 +160,8 @@ std::unique_ptr<Runner> BlockStage::instantiate(const RunContext& context) const
 }  // namespace
 
 BlockPorts ports_of(const Block& block, std::string device, std::vector<size_t> states) {
-  BlockPorts ports{.device = std::move(device), .is_open = block.is_open, .states = std::move(states)};
+  BlockPorts ports{
+      .device = std::move(device), .is_open = block.is_open, .states = std::move(states), .in_place = block.in_place};
   for (const ValueId input : block.inputs) ports.inputs.push_back(block.fact(input).type);
   for (const ValueId output : block.outputs) {
     Probe& probe = ports.outputs.emplace_back(probe_of(block.value(output)));

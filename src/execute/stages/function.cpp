@@ -29,6 +29,7 @@ struct LoadedFunction final : Executable {
   ValueIds sources;
   /// Where those states are in the request's store.
   std::vector<size_t> states;
+  std::vector<bool> is_in_place;
   std::vector<Call> calls;
   /// The outputs, and then the states' next values.
   std::vector<Result> results;
@@ -39,6 +40,7 @@ class FunctionRunner final : public Runner {
   FunctionRunner(const LoadedFunction& function, const RunContext& context)
       : function_(&function),
         state_(context.state),
+        is_observed_(context.observer != nullptr),
         values_(refs_to(function.constants)),
         results_(function.results.size()) {
     for (const auto& [value, type, needs_copy] : function.results) {
@@ -49,9 +51,25 @@ class FunctionRunner final : public Runner {
   }
 
   TensorRefs run(TensorRefs arguments) override {
+    if (function_->states.empty()) return run_stages(arguments);
+    state_->shape_empty_states(arguments);
+    try {
+      return run_stages(arguments);
+    } catch (...) {
+      state_->journal().undo();
+      throw;
+    }
+  }
+
+ private:
+  TensorRefs run_stages(TensorRefs arguments) {
     auto source = function_->sources.begin();
     for (const Tensor* argument : arguments) values_[source++->index] = argument;
-    for (const size_t index : function_->states) values_[source++->index] = &state_->fetch(index);
+    for (size_t i = 0; i < function_->states.size(); ++i) {
+      const size_t index = function_->states[i];
+      const bool stays = function_->is_in_place[i] && !is_observed_;
+      values_[source++->index] = stays ? &state_->in_place(index).tensor() : &state_->fetch(index);
+    }
     for (size_t i = 0; i < runners_.size(); ++i) run_stage(function_->calls[i], *runners_[i]);
     for (size_t i = 0; i < results_.size(); ++i) {
       const Tensor* value = values_[function_->results[i].value.index];
@@ -64,7 +82,6 @@ class FunctionRunner final : public Runner {
     return TensorRefs(results_).first(output_count);
   }
 
- private:
   void run_stage(const LoadedFunction::Call& call, Runner& runner) {
     throw_if_cancelled();
     arguments_.clear();
@@ -75,6 +92,7 @@ class FunctionRunner final : public Runner {
 
   const LoadedFunction* function_;
   StateStore* state_;
+  bool is_observed_;
   std::vector<std::unique_ptr<Runner>> runners_;
   std::vector<const Tensor*> values_;
   std::vector<const Tensor*> arguments_;
@@ -98,9 +116,11 @@ std::unique_ptr<Executable> make_function(const Function& function, std::vector<
     for (const ValueId result : stage.results) is_unshared[result.index] = !stages[i]->may_alias();
     loaded->calls.push_back({std::move(stages[i]), stage.arguments, stage.results});
   }
+  for (const ValueId value : function.handed_on) is_unshared[value.index] = true;
   loaded->sources = function.inputs;
   ValueIds results = function.outputs;
-  for (const auto& [index, read, write] : function.states) {
+  for (const auto& [index, read, write, is_in_place] : function.states) {
+    loaded->is_in_place.push_back(is_in_place);
     loaded->states.push_back(index);
     loaded->sources.push_back(read);
     results.push_back(write);

@@ -3,7 +3,7 @@
 #include "execute/execution.h"
 #include "program/program.h"
 
-// The kinds of stage that a loaded program is made of. Each takes dense tensors, and gives dense tensors.
+// The kinds of stage that a loaded program is made of. Each takes and gives dense tensors, but for states in place.
 namespace brink {
 
 /// The device that counters name for what runs on the host.
@@ -18,6 +18,7 @@ struct BlockPorts {
   std::vector<Probe> outputs = {};
   /// Where the block's states are in the request's store.
   std::vector<size_t> states = {};
+  std::vector<InPlaceState> in_place = {};
 };
 
 BlockPorts ports_of(const Block& block, std::string device, std::vector<size_t> states);

@@ -80,4 +80,11 @@ void ScatterND::evaluate(const Inputs& in, Outputs& out) const {
   out.set(0, scatter(in[0], select_slices(in[0], in[1], 0), in[2], mode));
 }
 
+bool replaces_elements(const Op& op) {
+  const auto* elements = op.as<ScatterElements>();
+  const auto* slices = op.as<ScatterND>();
+  return (elements != nullptr && elements->mode == ScatterMode::replace) ||
+         (slices != nullptr && slices->mode == ScatterMode::replace);
+}
+
 }  // namespace brink::ops

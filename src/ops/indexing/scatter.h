@@ -32,4 +32,7 @@ struct ScatterND {
   bool operator==(const ScatterND&) const = default;
 };
 
+/// Whether it is either scatter, in the mode that replaces.
+bool replaces_elements(const Op& op);
+
 }  // namespace brink::ops

@@ -3,6 +3,8 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "graph/copier.h"
+#include "ops/core/checks.h"
+#include "transform/state/growth.h"
 #include "transform/state/pruning.h"
 #include "transform/state/state.h"
 
@@ -17,6 +19,7 @@ struct Pair {
   std::string output;
   /// The state's shape, as far as the two tensors tell.
   Shape shape = {};
+  std::optional<size_t> growth_axis = {};
 };
 
 /// The name as the graph spells it, which is without TensorFlow's ":0".
@@ -45,6 +48,45 @@ Shape common_shape(const Shape& read, const Shape& write) {
   return dims;
 }
 
+/// For a pair that is not appended to: refuses it if its next value is longer all the same.
+void refuse_other_growth(const Graph& graph, const Pair& pair, const std::string& read, const std::string& write) {
+  const Shape& past = graph.shape(pair.read);
+  const Shape& present = graph.shape(pair.write);
+  if (!past.is_ranked() || !present.is_ranked() || past.rank() != present.rank()) return;
+  for (size_t axis = 0; axis < past.rank(); ++axis) {
+    if (past[axis].is_known() || present[axis] == past[axis] || !present[axis].depends_on(past[axis])) continue;
+    const Dim added = present[axis] - past[axis];
+    if (added.depends_on(past[axis]) || !provably_at_most(0, added)) continue;
+    throw InvalidArgument(
+        "'{0}' cannot grow into '{1}', which is longer along axis {2} but is not '{0}' with more appended\n"
+        "  hint: a state grows by Concat({0}, new); otherwise pass it as an input",
+        read, write, axis);
+  }
+  for (const Port& other : graph.inputs()) {
+    const auto axis = other.value != pair.read ? appended_axis(graph, other.value, pair.write) : std::nullopt;
+    if (!axis || *axis >= past.rank() || past[*axis].is_known() || graph.shape(other.value)[*axis].is_known()) continue;
+    throw InvalidArgument("'{0}' cannot grow into '{1}', which is '{2}' with more appended\n  hint: pair {2}={1}", read,
+                          write, other.name);
+  }
+}
+
+std::optional<size_t> growth_axis_of(const Graph& graph, const Pair& pair, std::optional<int64_t> given,
+                                     const std::string& read, const std::string& write) {
+  const Shape& past = graph.shape(pair.read);
+  const Shape& present = graph.shape(pair.write);
+  if (!past.is_ranked()) return std::nullopt;
+  if (given && (*given < -std::ssize(past.dims()) || *given >= std::ssize(past.dims())))
+    throw InvalidArgument("'{}' is {}, and has no axis {} to grow along", read, graph.fact(pair.read).type, *given);
+  auto axis = given ? Axis(*given).in(past.rank()) : appended_axis(graph, pair.read, pair.write);
+  if (!given && axis && present.is_ranked() && *axis < present.rank() && present[*axis] == past[*axis]) axis.reset();
+  if (!axis && has_placeholder(graph, pair.read, pair.write)) return last_open_axis(past);
+  if (!axis) refuse_other_growth(graph, pair, read, write);
+  if (!axis || !past[*axis].is_known()) return axis;
+  throw InvalidArgument(
+      "'{}' cannot grow into '{}': it is {}, with a fixed size along axis {}\n  hint: leave that open, as in {}", read,
+      write, graph.fact(pair.read).type, *axis, shape_remedy(read, past, *axis, -1));
+}
+
 Pair resolve(const Graph& graph, const StatePair& given) {
   const std::string read = spelling_of(graph, given.read);
   const std::string write = spelling_of(graph, given.write);
@@ -56,15 +98,17 @@ Pair resolve(const Graph& graph, const StatePair& given) {
 
   const TensorType& from = graph.fact(pair.write).type;
   const TensorType& to = graph.fact(pair.read).type;
-  if (from.element != to.element || !compatible(from.shape, to.shape)) {
-    throw InvalidArgument(
-        "'{}' is {}, so it cannot take the last value of '{}', which is {}\n  hint: a state keeps one shape and type",
-        read, to, write, from);
-  }
   if (has_name(graph.outputs(), read) && has_name(graph.inputs(), write) && !has_name(graph.inputs(), read)) {
     throw InvalidArgument("'{0}' is an output and '{1}' an input\n  hint: the input comes first: {1}={0}", read, write);
   }
-  pair.shape = common_shape(to.shape, from.shape);
+  pair.growth_axis = growth_axis_of(graph, pair, given.axis, read, write);
+  const Shape next = pair.growth_axis ? ops::with_size(to.shape, *pair.growth_axis, Dim::unknown()) : to.shape;
+  if (from.element != to.element || !compatible(from.shape, next)) {
+    throw InvalidArgument(
+        "'{}' is {}, so it cannot take the last value of '{}', which is {}\n  hint: {}", read, to, write, from,
+        pair.growth_axis ? "a growing state keeps its type and its other sizes" : "a state keeps one shape and type");
+  }
+  pair.shape = pair.growth_axis ? to.shape : common_shape(to.shape, from.shape);
   if (!pair.shape.is_ranked()) {
     throw InvalidArgument("the shape of state '{}' is unknown\n  hint: give it, as in {}", read,
                           Remedy{Remedy::input_shape, {read, "1,128"}});
@@ -97,8 +141,12 @@ Graph with_pairs(const Graph& graph, std::span<const Pair> pairs, int64_t open_s
   Graph result;
   Copier copier(graph, result);
   std::map<ValueId, ValueId> states;
+  std::vector<std::pair<ValueId, ValueId>> kept;
   for (const Pair& pair : pairs) {
-    states[pair.read] = result.add_state(pair.name, initial_value(graph, pair, open_size));
+    states[pair.read] = pair.growth_axis
+                            ? result.add_growing_state(pair.name, graph.fact(pair.read).type, *pair.growth_axis)
+                            : result.add_state(pair.name, initial_value(graph, pair, open_size));
+    if (has_placeholder(graph, pair.read, pair.write)) kept.emplace_back(pair.read, pair.write);
     copier.bind(pair.read, states[pair.read]);
   }
   copier.copy_sources();
@@ -106,7 +154,8 @@ Graph with_pairs(const Graph& graph, std::span<const Pair> pairs, int64_t open_s
   // What the inner tensors that became states would have been. Paired with itself, a tensor is delayed by one step.
   std::map<ValueId, ValueId> computed;
   for (const Node& node : graph.nodes()) {
-    copier.copy(node);
+    const Node& copy = result.add_node(without_placeholders(graph, node, kept), copier(node.inputs), node.origins);
+    for (size_t i = 0; i < node.outputs.size(); ++i) copier.bind(node.outputs[i], copy.outputs.at(i));
     for (const ValueId output : node.outputs) {
       if (!states.contains(output)) continue;
       computed[output] = copier(output);
@@ -133,7 +182,7 @@ Graph with_pairs(const Graph& graph, std::span<const Pair> pairs, int64_t open_s
 /// What to try for the sizes that are open in a state, the likeliest first. They are nearly always the batch.
 Ints open_size_candidates(const Graph& graph, std::span<const Pair> pairs) {
   const bool is_unrelated = std::all_of(pairs.begin(), pairs.end(), [&](const Pair& pair) {
-    return pair.shape.is_static() || graph.shape(pair.read) == graph.shape(pair.write);
+    return pair.growth_axis || pair.shape.is_static() || graph.shape(pair.read) == graph.shape(pair.write);
   });
   for (const Port& port : graph.inputs()) {
     if (std::any_of(pairs.begin(), pairs.end(), [&](const Pair& pair) { return pair.read == port.value; })) continue;

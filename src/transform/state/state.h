@@ -7,8 +7,12 @@
 namespace brink {
 
 /// Makes each pair's `read` tensor a state whose next value is its `write` tensor. An input or output that is named
-/// leaves the signature. The state starts as zeros, or, where `read` is a constant, as that constant.
+/// leaves the signature. The state starts as zeros, or, where `read` is a constant, as that constant. One that is
+/// appended to, or that a merged decoder makes once, grows: it starts empty.
 Graph add_state(const Graph& graph, std::span<const StatePair> pairs);
+
+/// The inputs and outputs that are named as the two sides of a cache. Throws InvalidArgument if there are none.
+std::vector<StatePair> find_cache_pairs(const Graph& graph);
 
 /// Makes states of the hidden and cell values of every recurrent node, and of the float values that loops carry. They
 /// are named as OpenVINO's LowLatency2 names them.

@@ -105,12 +105,15 @@ TEST(PairedState, RefusesWhatCannotBeAState) {
   EXPECT_TRUE(refuses([] { paired(adder(), {{"carry", "sum"}, {"carry", "y"}}); }, kInvalid, "a state already"));
   EXPECT_TRUE(refuses([] { paired(adder(), {{"carry", "sum"}, {"x", "sum"}}); }, kInvalid, "paired with both"));
   EXPECT_TRUE(refuses([] { paired(adder({1}, Shape::unranked()), {{"carry", "sum"}}); }, kInvalid, "is unknown"));
+}
 
+TEST(PairedState, GrowsAlongTheAxisOfItsConcat) {
   Graph growing;
   Builder b(growing);
   const ValueId past = growing.add_input("past", {ElementType::f32, {Dim::unknown()}});
   growing.add_output("present", ops::concat(b, {past, growing.add_input("x", {ElementType::f32, {1}})}, 0));
-  EXPECT_TRUE(refuses([&] { paired(growing, {{"past", "present"}}); }, kInvalid, "a state keeps one shape"));
+  EXPECT_EQ(paired(growing, {{"past", "present"}}).states().at(0).growth_axis, 0U);
+  EXPECT_TRUE(refuses([&] { paired(growing, {{"past", "present", "", 1}}); }, kInvalid, "has no axis 1"));
 }
 
 /// With `start`, the hidden value starts from it.

@@ -17,6 +17,8 @@ class Variables {
     ValueId state;
     /// What ReadValue gives.
     ValueId value;
+    /// What may be assigned to it.
+    Shape next_shape;
     std::optional<Shape> misfit = {};
   };
 

@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "formats/ir/element_types.h"
 #include "formats/ir/write/decisive.h"
+#include "graph/growing_state.h"
 #include "graph/operators/control_flow.h"
 #include "ops/reduction/reduce.h"
 
@@ -148,13 +149,30 @@ Layer& NetworkWriter::add_result(Wire wire, const std::string& name) {
   return result;
 }
 
+/// OpenVINO works it out again after each reset, so its batch can follow the inputs'.
+Wire NetworkWriter::empty_state(const State& state, ElementType type) {
+  Wires sizes;
+  for (const auto& [factor, input, axis] : empty_shape(*graph_, state)) {
+    if (!input) {
+      sizes.push_back(integers({factor}));
+      continue;
+    }
+    const Wire size = take(shape_of((*this)[graph_->inputs()[*input].value]), {static_cast<int64_t>(axis)}, 0);
+    sizes.push_back(factor == 1 ? size : combine("Multiply", size, integers({factor})));
+  }
+  return repeat(constant(Tensor(type, {})), concat(std::move(sizes), 0));
+}
+
 void NetworkWriter::add_variable(const State& state) {
   set_scope(state.name);
   const ElementType carrier = carrier_of(state.initial.type());
-  const Wire variable = add(
-      "ReadValue", 6, {carried_as(*this, constant(state.initial), carrier)},
-      {{"variable_id", state.name}, {"variable_type", type_text(carrier)}, {"variable_shape", state.initial.shape()}});
-  port(variable).shape = state.initial.shape();
+  const Shape& shape = graph_->shape(state.read);
+  const Wire initial =
+      state.growth_axis ? empty_state(state, carrier) : carried_as(*this, constant(state.initial), carrier);
+  const Wire variable =
+      add("ReadValue", 6, {initial},
+          {{"variable_id", state.name}, {"variable_type", type_text(carrier)}, {"variable_shape", shape_text(shape)}});
+  port(variable).shape = shape;
   const ElementType type = state.initial.type();
   bind(state.read, type == carrier ? variable : carried_as(*this, in_own_memory(*this, variable), type));
 }

@@ -30,6 +30,7 @@ class NetworkWriter : public LayerList {
 
  private:
   Wires add_node(const Node& node);
+  Wire empty_state(const State& state, ElementType type);
   void add_variable(const State& state);
   void add_assignment(const State& state);
   void add_outputs();

@@ -222,7 +222,7 @@ Graph legalized(const Graph& given) {
     copy.bind(port.value, result.add_input(port.name, graph.fact(port.value).type));
   ValueIds stored;
   for (const State& state : graph.states())
-    stored.push_back(result.add_input(state.name + ".in", type_of(state.initial)));
+    stored.push_back(result.add_input(state.name + ".in", {state.initial.type(), graph.shape(state.read)}));
 
   // One more state tells the first step from the rest, if any state starts from something other than zero.
   ValueId started;
