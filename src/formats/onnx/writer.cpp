@@ -5,11 +5,13 @@
 #include <unordered_map>
 
 #include "base/errors.h"
+#include "base/numbers.h"
 #include "formats/common/encoding/transposed_name.h"
 #include "formats/onnx/tensors.h"
 #include "formats/onnx/write/legalize.h"
 #include "formats/onnx/write/operators.h"
 #include "formats/onnx/write/weights.h"
+#include "formats/onnx/write/written_weights.h"
 #include "graph/operators/control_flow.h"
 #include "graph/operators/opaque.h"
 
@@ -41,6 +43,7 @@ struct ModelParts {
   NameSpace nodes = {};
   /// The large constants of all graphs. They belong to the main one, where subgraphs can see them.
   std::vector<Weight> weights = {};
+  WrittenWeights written = {};
   /// Those of the custom nodes.
   std::set<std::string> domains = {};
 };
@@ -102,6 +105,7 @@ class GraphEncoder {
 
   /// The body's first `parameters` inputs stay inputs, and the rest are the outer tensors `captured`.
   Encoder encode_body(size_t parameters, const Names& captured, bool ignores_condition = false) {
+    is_body_ = true;
     for (size_t i = 0; i < graph_.inputs().size(); ++i) {
       const ValueId value = graph_.inputs()[i].value;
       if (i < parameters) {
@@ -159,8 +163,24 @@ class GraphEncoder {
   std::string name_of(ValueId value) {
     if (!value) return "";
     std::string& name = names_[value.index];
-    if (name.empty()) name = add_constant(claim_name(value, "brink/constant"), graph_.fact(value).constant);
+    if (!name.empty()) return name;
+    const Tensor& tensor = graph_.fact(value).constant;
+    if (const Weight* same = is_body_ ? model_.written.find(tensor) : nullptr) return name = same->name;
+    name = claim_name(value, "brink/constant");
+    if (const Weight* matrix = model_.written.find_transposed(tensor)) {
+      add_transposed(*matrix, name, tensor.shape());
+    } else {
+      model_.written.add({add_constant(name, tensor), tensor});
+    }
     return name;
+  }
+
+  void add_transposed(const Weight& matrix, const std::string& name, const Ints& shape) {
+    const std::string turned = shape.size() == 2 ? name : model_.tensors.claim(name + "/matrix");
+    add_node({matrix.name}, {turned}, name, {"Transpose"});
+    if (turned == name) return;
+    const Tensor sizes = from_integers(ElementType::i64, {std::ssize(shape)}, shape);
+    add_node({turned, add_constant(model_.tensors.claim("brink/constant"), sizes)}, {name}, name, {"Reshape"});
   }
 
   void add_node(const Names& inputs, const Names& outputs, const std::string& name, const Spelling& spelling) {
@@ -231,6 +251,7 @@ class GraphEncoder {
 
   ModelParts& model_;
   const Graph& graph_;
+  bool is_body_ = false;
   /// By value index.
   Names names_;
   std::set<std::string> declared_;
