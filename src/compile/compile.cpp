@@ -8,6 +8,7 @@
 #include "compile/sites.h"
 #include "execute/load.h"
 #include "graph/operators/control_flow.h"
+#include "transform/integer/dynamic.h"
 #include "transform/integer/integer.h"
 #include "transform/weights/narrow_weights.h"
 
@@ -40,9 +41,11 @@ Graph prepared_for(Graph graph, const Placement& placement) {
   // Opaque nodes are refused even where simplifying would drop them, so that every device takes the same models.
   if (!ops::unsupported_nodes(graph).empty()) return graph;
   // Other devices look for their weights among the constants.
-  if (placement.targets.size() == 1 && placement.targets[0].device->is_host())
-    graph = with_narrow_weights(std::move(graph));
+  const bool is_for_host = placement.targets.size() == 1 && placement.targets[0].device->is_host();
+  if (is_for_host) graph = with_narrow_weights(std::move(graph));
   graph = simplify_for(expand_quantized(std::move(graph)), placement);
+  if (!is_for_host && has_dynamic_quantization(graph))
+    graph = simplify_for(expand_dynamic(std::move(graph)), placement);
   for (size_t target = 0; target < placement.targets.size(); ++target) {
     graph = placement.targets[target].device->prepare(std::move(graph), [&](const Graph& part, const Node& node) {
       return is_offered_to(target, placement, part, node);

@@ -7,6 +7,7 @@
 #include "ops/elementwise/binary.h"
 #include "ops/layers/conv.h"
 #include "ops/layers/matmul.h"
+#include "ops/quantized/dynamic.h"
 #include "ops/reduction/reduce.h"
 #include "ops/reduction/softmax.h"
 #include "transform/simplify/bias.h"
@@ -19,7 +20,9 @@ namespace {
 
 using Arithmetic = ops::Binary::Function;
 
-bool is_product(const Op& op) { return op.is<ops::Conv>() || op.is<ops::ConvTranspose>() || op.is<ops::MatMul>(); }
+bool is_product(const Op& op) {
+  return op.is<ops::Conv>() || op.is<ops::ConvTranspose>() || op.is<ops::MatMul>() || op.is<ops::DynamicProduct>();
+}
 
 /// Whether two shapes are equal, or will be unless an open size is 1 in one of them alone.
 bool are_alike(const Shape& a, const Shape& b) {

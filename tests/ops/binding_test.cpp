@@ -29,6 +29,7 @@
 #include "ops/movement/tile.h"
 #include "ops/movement/transpose.h"
 #include "ops/quantized/composite.h"
+#include "ops/quantized/dynamic.h"
 #include "ops/quantized/lookup.h"
 #include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
@@ -118,6 +119,10 @@ std::vector<Call> calls_of_every_operator() {
       {Slice{}, {x, list({1}), list({2})}},
       {Transpose{{6, 5, 4, 3, 2, 1, 0}}, {deep}},
       {Composite{}, {x, blank({6})}},
+      {DynamicQuantize{}, {deep}},
+      {IntegerProduct{MatMul{}},
+       {bytes, blank({6, 3}, ElementType::i8), blank({}, ElementType::u8), blank({3}, ElementType::i8)}},
+      {DynamicProduct{Conv{same_window()}}, {x, blank({4, 4, 3, 3}, ElementType::i8), {}, {}, {}, channels, channels}},
       {Lookup{}, {bytes, blank({256}, ElementType::i8)}},
       {QuantizeLinear{}, {x, filled(ElementType::f32, {4}, 1), blank({4}, ElementType::u8)}},
       {DequantizeLinear{}, {bytes, one_real(1)}},

@@ -23,6 +23,7 @@
 #include "graph/operators/control_flow.h"
 #include "graph/operators/custom.h"
 #include "ops/quantized/quantize_linear.h"
+#include "transform/integer/dynamic.h"
 #include "transform/integer/integer.h"
 #include "transform/quantize/unrounded.h"
 #include "transform/simplify/simplify.h"
@@ -148,7 +149,7 @@ class Measurement {
 
   /// A QDQ model declares float operators, but means the integers around them.
   void declare_types() {
-    const Graph meant = fuse_quantized(expand_quantized(original_));
+    const Graph meant = fuse_quantized(expand_quantized(expand_dynamic(original_)));
     report_.is_against_unrounded = quantizer::computes_in_integers(meant);
     const auto anywhere = [](const Graph& part) { return std::vector<std::string>(part.nodes().size(), "any"); };
     std::map<std::string, ElementType> declared;

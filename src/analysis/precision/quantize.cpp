@@ -12,6 +12,7 @@
 #include "calibration/calibrate.h"
 #include "calibration/target.h"
 #include "devices/cpu/cpu_device.h"
+#include "transform/integer/dynamic.h"
 #include "transform/integer/integer.h"
 #include "transform/prepare/preprocess.h"
 #include "transform/quantize/unrounded.h"
@@ -54,7 +55,7 @@ quantizer::Scheme scheme_of(const QuantizeOptions& options) {
 /// In the form that save() gives it, so that saving moves nothing between a layer and its conversions.
 Graph simplified_float(const Graph& graph) {
   Graph expanded = expand_quantized(graph);
-  if (quantizer::computes_in_integers(fuse_quantized(expanded))) {
+  if (has_dynamic_quantization(expanded) || quantizer::computes_in_integers(fuse_quantized(expanded))) {
     throw InvalidArgument("it is quantised already\n  hint: start from the float model; {} shows this one's scales",
                           Remedy::list_precision);
   }

@@ -11,6 +11,7 @@
 #include "ops/layers/matmul.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/transpose.h"
+#include "ops/quantized/dynamic.h"
 #include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
 #include "transform/quantize/layers.h"
@@ -22,10 +23,11 @@ bool only_rearranges(const Node& node) { return node.op.is<ops::Transpose>() || 
 
 bool is_product(const Node& node) {
   const Op& op = ops::unwrapped(node.op);
-  return op.is<ops::Conv>() || op.is<ops::ConvTranspose>() || op.is<ops::MatMul>();
+  return op.is<ops::Conv>() || op.is<ops::ConvTranspose>() || op.is<ops::MatMul>() || op.is<ops::DynamicProduct>();
 }
 
 ElementType computed_in(const Graph& graph, const Node& node) {
+  if (node.op.is<ops::DynamicProduct>() && !node.inputs[ops::DynamicProduct::kInputScale]) return ElementType::u8;
   const size_t operand = node.op.is<ops::Where>() ? 1 : 0;
   const bool has_operand = operand < node.inputs.size() && node.inputs[operand] && ops::bodies_of(node.op).empty();
   return graph.element(has_operand ? node.inputs[operand] : node.outputs[0]);

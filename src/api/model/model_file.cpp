@@ -21,6 +21,7 @@
 #include "formats/tflite/reader.h"
 #include "graph/copier.h"
 #include "offload/session.h"
+#include "transform/integer/dynamic.h"
 #include "transform/integer/integer.h"
 #include "transform/prepare/compress.h"
 #include "transform/simplify/assertions.h"
@@ -172,6 +173,8 @@ SaveReport Model::save(const std::string& path, const SaveOptions& options) && {
   refuse_unsupported(*this);
   const Graph graph = in_file(source, [&] {
     Graph expanded = expand_quantized(ops::without_gpu_replacements(Impl::take_graph(std::move(impl_))));
+    if (as_ir && has_dynamic_quantization(expanded))
+      expanded = expand_dynamic(simplify(std::move(expanded), {.fuse = false}));
     if (as_ir) expanded = expand_exact_sums(std::move(expanded));
     Graph simplified =
         simplify(formats::with_input_ranks(std::move(expanded)), {.fuse = options.fuse, .portable = true});

@@ -8,6 +8,8 @@
 #include "graph/operators/custom.h"
 #include "kernels/processor.h"
 #include "ops/layers/matmul.h"
+#include "ops/quantized/dynamic.h"
+#include "transform/integer/dynamic.h"
 #include "transform/integer/integer.h"
 
 namespace brink {
@@ -17,7 +19,7 @@ namespace {
 constexpr const char* kFlushKey = "CPU_FLUSH_DENORMALS";
 
 std::optional<size_t> addends_of(FactTable facts, const Node& node) {
-  if (is_tuned_product(facts, node)) return 1;
+  if (is_tuned_product(facts, node) || node.op.is<ops::DynamicProduct>()) return 1;
   return is_tuned_arithmetic(facts, node) && !activation_of(facts, node) ? std::optional<size_t>(0) : std::nullopt;
 }
 
@@ -35,7 +37,7 @@ class CpuDevice final : public Device {
   CpuDevice(int threads, const CpuTraits& traits, Denormals denormals) : backend_(threads, traits, denormals) {}
 
   Graph prepare(Graph graph, const NodeFilter& is_offered) override {
-    return fuse_quantized(std::move(graph), is_offered);
+    return fuse_quantized(fuse_dynamic(std::move(graph)), is_offered);
   }
 
   std::optional<std::string> objection(const Graph& graph, const Node& node) const override {

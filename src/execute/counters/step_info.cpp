@@ -5,6 +5,7 @@
 
 #include "ops/indexing/gather.h"
 #include "ops/movement/slice.h"
+#include "ops/quantized/dynamic.h"
 #include "ops/quantized/quantized.h"
 
 namespace brink {
@@ -57,7 +58,9 @@ double traffic_of(FactTable facts, std::span<const Node* const> nodes) {
 }  // namespace
 
 StepInfo step_of(FactTable facts, std::span<const Node* const> nodes, std::string kernel) {
-  StepInfo step{.op = std::string(ops::unwrapped(nodes.front()->op).name()), .kernel = std::move(kernel)};
+  const auto* product = nodes.front()->op.as<ops::DynamicProduct>();
+  const Op& op = product != nullptr ? product->op : ops::unwrapped(nodes.front()->op);
+  StepInfo step{.op = std::string(op.name()), .kernel = std::move(kernel)};
   for (const Node* node : nodes) {
     for (const Origin& origin : node->origins) {
       const bool is_new = std::find(step.origins.begin(), step.origins.end(), origin) == step.origins.end();

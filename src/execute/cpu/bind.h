@@ -14,6 +14,7 @@ namespace brink::cpu {
 bool bind_attention(CpuBinder& binder, const Step& step);
 bool bind_convolution(CpuBinder& binder, const Step& step);
 bool bind_custom(CpuBinder& binder, const Step& step);
+bool bind_dynamic(CpuBinder& binder, const Step& step);
 bool bind_matmul(CpuBinder& binder, const Step& step);
 bool bind_vector_elementwise(CpuBinder& binder, const Step& step);
 bool bind_scalar_elementwise(CpuBinder& binder, const Step& step);

@@ -76,7 +76,8 @@ std::vector<PreparedWeights> prepare_weights(Block& block, const CpuTraits& trai
     if (step.is_size_arithmetic) continue;
     Preparer preparer(block, traits, packed, encoded_elements);
     try {
-      for (const auto family : {prepare_convolution, prepare_matmul, prepare_recurrent, prepare_gather}) {
+      for (const auto family :
+           {prepare_convolution, prepare_matmul, prepare_dynamic, prepare_recurrent, prepare_gather}) {
         if (prepared[index].is_empty()) prepared[index] = family(preparer, step);
       }
     } catch (const Error& error) {

@@ -101,6 +101,7 @@ class Preparer {
 
 // Each of these packs the constant weights of a family of operators, or returns nothing.
 PreparedWeights prepare_convolution(Preparer& preparer, const Step& step);
+PreparedWeights prepare_dynamic(Preparer& preparer, const Step& step);
 PreparedWeights prepare_gather(Preparer& preparer, const Step& step);
 PreparedWeights prepare_matmul(Preparer& preparer, const Step& step);
 PreparedWeights prepare_recurrent(Preparer& preparer, const Step& step);

@@ -19,6 +19,7 @@
 #include "graph/rewrite.h"
 #include "ops/elementwise/binary.h"
 #include "ops/movement/shape_of.h"
+#include "transform/integer/dynamic.h"
 #include "transform/simplify/rules.h"
 #include "transform/stream/walk.h"
 
@@ -113,7 +114,7 @@ Graph prepared(const Graph& whole, const std::vector<Walk::Input>& streamed) {
     facts.push_back({type});
   }
   const Rule rules[] = {simplification::inline_known_branch};
-  return rewrite(specialized(whole, facts), rules);
+  return rewrite(expand_dynamic(specialized(whole, facts)), rules);
 }
 
 /// At a fixed length, arithmetic on the length itself folds to a constant that the walk cannot tell from any other.

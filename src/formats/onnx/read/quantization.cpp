@@ -1,17 +1,14 @@
-#include <algorithm>
 #include <utility>
 
-#include "base/numbers.h"
-#include "formats/common/composite/size_lists.h"
 #include "formats/onnx/read/translations.h"
+#include "graph/operators/integer_products.h"
 #include "ops/layers/conv.h"
 #include "ops/layers/matmul.h"
 #include "ops/layers/pool.h"
 #include "ops/layers/recurrent.h"
-#include "ops/movement/pad.h"
 #include "ops/movement/reshape.h"
+#include "ops/quantized/dynamic.h"
 #include "ops/quantized/quantize_linear.h"
-#include "ops/quantized/quantized.h"
 #include "ops/reduction/softmax.h"
 
 namespace brink::formats::onnx {
@@ -64,59 +61,15 @@ ValueIds dequantize_linear(NodeReader& n) {
 
 /// The u8 form of x, its scale and its zero point.
 ValueIds quantize_dynamically(NodeReader& n, ValueId x) {
-  const ValueId zero = scalar_like(n, x, 0);
-  const ValueId low = binary(n, B::min, n.emit(Reduce{Reduce::Function::min, false}, {x}), zero);
-  const ValueId high = binary(n, B::max, n.emit(Reduce{Reduce::Function::max, false}, {x}), zero);
-  const ValueId step = div(n, sub(n, high, low), scalar_like(n, x, 255));
-  const ValueId scale = where(n, binary(n, B::equal, high, low), scalar_like(n, x, 1), step);
-  const ValueId zero_point = n.emit(QuantizeLinear{}, {sub(n, zero, low), scale});
-  return {n.emit(QuantizeLinear{}, {x, scale, zero_point}), scale, zero_point};
+  return n.element(x) == f32 ? n.emit_all(DynamicQuantize{}, {x}) : spell_out_quantization(n, x);
 }
 
-ValueId centred(NodeReader& n, ValueId x, ValueId zero_point) {
-  return zero_point ? sub(n, cast(n, x, i32), cast(n, scalar_if_single(n, zero_point), i32)) : cast(n, x, i32);
-}
-
-/// Zero points as a quantisation of scale 1, with one for each index along `axis` if there are several. Null unless
-/// they are known.
-QuantizationPtr known_zero_points(const NodeReader& n, ValueId zero_points, size_t axis) {
-  if (!zero_points) return per_tensor(1);
-  const Tensor* known = n.constant_value(zero_points);
-  if (known == nullptr || known->size() == 0 || known->rank() > 1) return nullptr;
-  return std::make_shared<const Quantization>(
-      Quantization{std::vector<float>(known->size(), 1), to_integers(*known), axis});
-}
-
-/// Whether integer kernels can take the product: bytes with one zero point, times constant bytes.
-bool suits_integer_kernels(const NodeReader& n, ValueId x, ValueId x_zero, ValueId weights) {
-  const auto is_byte = [&](ValueId value) { return n.element(value) == u8 || n.element(value) == i8; };
-  const bool has_one_zero = !x_zero || (n.shape(x_zero).is_static() && n.shape(x_zero).element_count() == 1);
-  return is_byte(x) && is_byte(weights) && has_one_zero && n.constant_value(weights) != nullptr &&
-         n.constant_value(weights)->size() > 0;
-}
-
-ValueId exact_sums(NodeReader& n, const Op& op, const ValueIds& factors, QuantizationPtr x, QuantizationPtr weights) {
-  return n.emit(Quantized{op, {std::move(x), std::move(weights)}, per_tensor(1), i32}, factors);
-}
-
-/// For a zero point that is found as the model runs: the product with no zero point, less what that adds to each sum.
-ValueId exact_sums_less_zero(NodeReader& n, const Op& op, const ValueIds& factors, ValueId x_zero,
-                             const QuantizationPtr& weights, const Ints& shape_of_one_sum) {
-  const ValueId ones = n.constant(filled(n.element(factors[0]), shape_of_one_sum, 1));
-  const ValueId weight_sums = exact_sums(n, op, {ones, factors[1]}, per_tensor(1), weights);
-  return sub(n, exact_sums(n, op, factors, per_tensor(1), weights),
-             mul(n, weight_sums, cast(n, scalar_if_single(n, x_zero), i32)));
-}
-
-ValueId integer_product(NodeReader& n, ValueId a, ValueId b, ValueId a_zero, ValueId b_zero) {
-  const QuantizationPtr columns = known_zero_points(n, b_zero, 1);
-  if (columns && suits_integer_kernels(n, a, a_zero, b) && n.rank(b) == 2) {
-    if (auto rows = known_zero_points(n, a_zero, 0)) return exact_sums(n, MatMul{}, {a, b}, std::move(rows), columns);
-    return exact_sums_less_zero(n, MatMul{}, {a, b}, a_zero, columns, {n.shape(b)[0].value()});
-  }
-  a_zero = scalar_if_single(n, a_zero);
-  if (a_zero && n.rank(a_zero) == 1 && n.rank(a) > 1) a_zero = unsqueeze(n, a_zero, {1});
-  return n.emit(MatMul{}, {centred(n, a, a_zero), centred(n, b, b_zero)});
+/// An IntegerProduct is for one zero point that is found as the model runs.
+ValueId integer_product(NodeReader& n, const Op& op, ValueId x, ValueId weights, ValueId x_zero, ValueId weight_zeros) {
+  const ValueIds inputs{x, weights, scalar_if_single(n, x_zero), scalar_if_single(n, weight_zeros)};
+  const bool is_dynamic = x_zero && n.constant_value(x_zero) == nullptr && n.shape(inputs[2]) == Shape();
+  const bool is_list = !weight_zeros || (n.shape(weight_zeros).is_ranked() && n.rank(inputs[3]) <= 1);
+  return is_dynamic && is_list ? n.emit(IntegerProduct{op}, inputs) : spell_out_product(n, op, inputs);
 }
 
 ValueIds rescaled(NodeReader& n, ValueId sums, ValueId a_scale, ValueId b_scale, ValueId bias) {
@@ -126,38 +79,17 @@ ValueIds rescaled(NodeReader& n, ValueId sums, ValueId a_scale, ValueId b_scale,
 
 ValueIds dynamic_quantize_matmul(NodeReader& n) {
   const ValueIds a = quantize_dynamically(n, n.input(0));
-  return rescaled(n, integer_product(n, a[0], n.input(1), a[2], n.optional_input(3)), a[1], n.input(2),
+  return rescaled(n, integer_product(n, MatMul{}, a[0], n.input(1), a[2], n.optional_input(3)), a[1], n.input(2),
                   n.optional_input(4));
 }
 
 ValueIds matmul_integer_to_float(NodeReader& n) {
-  const ValueId sums = integer_product(n, n.input(0), n.input(1), n.optional_input(4), n.optional_input(5));
+  const ValueId sums = integer_product(n, MatMul{}, n.input(0), n.input(1), n.optional_input(4), n.optional_input(5));
   return rescaled(n, sums, n.input(2), n.input(3), n.optional_input(6));
 }
 
-ValueIds conv_integer(NodeReader& n) {
-  const ValueId x = n.input(0);
-  const ValueId weights = n.input(1);
-  const ValueId x_zero = scalar_if_single(n, n.optional_input(2));
-  ValueId weights_zero = scalar_if_single(n, n.optional_input(3));
-  Conv op{read_conv_window(n, weights), n.integer("group", 1)};
-  if (const auto filters = known_zero_points(n, weights_zero, 0);
-      filters && suits_integer_kernels(n, x, x_zero, weights)) {
-    if (auto zero = known_zero_points(n, x_zero, 0)) return {exact_sums(n, op, {x, weights}, std::move(zero), filters)};
-    if (n.shape(x).is_ranked()) op.window.check(n.shape(x));
-    if (auto window = op.window.with_given_pads(n.shape(x))) {
-      // Padding must add nothing to a sum, so it is done first, with the zero point.
-      const Ints none(window->rank());
-      const ValueId pads = joined_lists(n, {integers(n, {0, 0}), integers(n, std::exchange(window->pads_before, none)),
-                                            integers(n, {0, 0}), integers(n, std::exchange(window->pads_after, none))});
-      op.window = *window;
-      Ints one_window{1, checked_multiply(n.shape(weights)[1].value(), op.groups)};
-      for (size_t axis = 0; axis < none.size(); ++axis) one_window.push_back(window->span(axis));
-      return {exact_sums_less_zero(n, op, {n.emit(Pad{}, {x, pads, x_zero}), weights}, x_zero, filters, one_window)};
-    }
-  }
-  if (weights_zero && n.rank(weights_zero) == 1) weights_zero = lay_along(n, weights_zero, 0, n.rank(weights));
-  return n.emit_all(op, {centred(n, x, x_zero), centred(n, weights, weights_zero)});
+ValueIds integer_operator(NodeReader& n, const Op& op) {
+  return {integer_product(n, op, n.input(0), n.input(1), n.optional_input(2), n.optional_input(3))};
 }
 
 ValueId dequantized_bias(NodeReader& n, size_t index) {
@@ -239,12 +171,12 @@ ValueIds dynamic_quantize_lstm(NodeReader& n) {
 }  // namespace
 
 void add_quantized(Translations& table) {
-  table["ConvInteger"] = conv_integer;
+  table["ConvInteger"] = [](NodeReader& n) {
+    return integer_operator(n, Conv{read_conv_window(n, n.input(1)), n.integer("group", 1)});
+  };
   table["DequantizeLinear"] = table["com.microsoft.DequantizeLinear"] = dequantize_linear;
   table["DynamicQuantizeLinear"] = [](NodeReader& n) { return quantize_dynamically(n, n.input(0)); };
-  table["MatMulInteger"] = [](NodeReader& n) -> ValueIds {
-    return {integer_product(n, n.input(0), n.input(1), n.optional_input(2), n.optional_input(3))};
-  };
+  table["MatMulInteger"] = [](NodeReader& n) { return integer_operator(n, MatMul{}); };
   table["QLinearConv"] = qlinear_conv;
   table["QLinearMatMul"] = qlinear_matmul;
   table["QuantizeLinear"] = table["com.microsoft.QuantizeLinear"] = quantize_linear;

@@ -34,6 +34,7 @@
 #include "ops/movement/split.h"
 #include "ops/movement/tile.h"
 #include "ops/movement/transpose.h"
+#include "ops/quantized/dynamic.h"
 #include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
 #include "ops/reduction/cumsum.h"
@@ -167,6 +168,10 @@ struct Speller : Spelling {
       constants.push_back(
           from_integers(graph.element(inputs[i]), zeros.size() == 1 ? Ints{} : Ints{std::ssize(zeros)}, zeros));
     }
+  }
+
+  void spell(const IntegerProduct& product) {
+    if (const auto* conv = product.op.as<Conv>()) spell(*conv);
   }
 
   void spell(const Recurrent& layer) {
@@ -401,13 +406,14 @@ void Spelling::set_tensor(std::string_view name, const Encoder& tensor) {
 Spelling spell(const Graph& graph, const Node& node, int64_t opset) {
   Speller speller{{std::string(node.op.name()), node.inputs}, graph, node, opset};
   const bool is_known =
-      is_any_of<Determinant, Expand, Identity, If, Loop, MelWeightMatrix, NonZero, Range, Slice, Squeeze, Tile,
-                Unsqueeze, Where>(node.op) ||
+      is_any_of<Determinant, DynamicQuantize, Expand, Identity, If, Loop, MelWeightMatrix, NonZero, Range, Slice,
+                Squeeze, Tile, Unsqueeze, Where>(node.op) ||
       speller.spell_any_of<ArgReduce, AveragePool, BatchNorm, Binary, Cast, Concat, Conv, ConvTranspose, CumSum, Custom,
                            DepthToSpace, DequantizeLinear, Dft, Flatten, Gather, GatherElements, GatherND, GridSample,
-                           GroupNorm, LayerNorm, LocalResponseNorm, MatMul, MaxPool, NonMaxSuppression, Opaque, Pad,
-                           Quantized, QuantizeLinear, Recurrent, Reduce, Reshape, Resize, RoiAlign, ScatterElements,
-                           ScatterND, ShapeOf, Softmax, SpaceToDepth, Split, TopK, Transpose, Unary, Unique>();
+                           GroupNorm, IntegerProduct, LayerNorm, LocalResponseNorm, MatMul, MaxPool, NonMaxSuppression,
+                           Opaque, Pad, Quantized, QuantizeLinear, Recurrent, Reduce, Reshape, Resize, RoiAlign,
+                           ScatterElements, ScatterND, ShapeOf, Softmax, SpaceToDepth, Split, TopK, Transpose, Unary,
+                           Unique>();
   if (!is_known) throw Unsupported("ONNX has no operator like {}", node.op.name());
   return static_cast<Spelling&&>(speller);
 }

@@ -8,10 +8,12 @@
 #include "formats/onnx/write/legalize.h"
 #include "formats/onnx/write/rewrites.h"
 #include "graph/operators/control_flow.h"
+#include "graph/operators/integer_products.h"
 #include "graph/operators/quantization.h"
 #include "graph/rewrite.h"
 #include "ops/core/elements.h"
 #include "ops/layers/matmul.h"
+#include "ops/quantized/dynamic.h"
 #include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
 
@@ -138,6 +140,19 @@ Replacement legalize_exact_sums(Builder& b, Quantized op, ValueIds in) {
   return b.emit_all(op, in);
 }
 
+/// ONNX Runtime makes one step of a product that is written as its quantiser does. It convolves only unsigned bytes.
+Replacement legalize_integer_product(Builder& b, const IntegerProduct& op, ValueIds in) {
+  in.resize(IntegerProduct::kWeightZeros + 1);
+  ValueId& zero_points = in[IntegerProduct::kWeightZeros];
+  const Tensor* weights = b.constant_value(in[1]);
+  if (weights == nullptr || b.element(in[0]) != u8 || (zero_points && b.constant_value(zero_points) == nullptr))
+    return ValueIds{spell_out_product(b, op.op, in)};
+  if (op.op.is<MatMul>() ? !may_saturate(*weights) : weights->type() == u8) return std::nullopt;
+  in[1] = b.constant(as_unsigned(*weights));
+  zero_points = b.constant(as_unsigned(zero_points ? *b.constant_value(zero_points) : Tensor(i8, {})));
+  return b.emit_all(op, in);
+}
+
 /// Null unless the node dequantises an activation of that type with one constant scale.
 QuantizationPtr activation_of(const Graph& graph, const Node& node, ElementType type) {
   if (!node.op.is<DequantizeLinear>() || graph.element(node.inputs[0]) != type ||
@@ -203,6 +218,7 @@ Replacement legalize_quantized(Builder& b, const Op& op, const ValueIds& in) {
   if (const auto* conversion = op.as<QuantizeLinear>()) return legalize_quantize(b, *conversion, in);
   if (const auto* conversion = op.as<DequantizeLinear>()) return legalize_dequantize(b, *conversion, in);
   if (const auto* wrapper = op.as<Quantized>()) return legalize_exact_sums(b, *wrapper, in);
+  if (const auto* sums = op.as<IntegerProduct>()) return legalize_integer_product(b, *sums, in);
   const auto* product = op.as<MatMul>();
   return product != nullptr ? legalize_product(b, *product, in) : std::nullopt;
 }

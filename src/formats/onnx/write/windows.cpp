@@ -7,11 +7,13 @@
 #include "formats/common/composite/helpers.h"
 #include "formats/common/composite/size_lists.h"
 #include "formats/onnx/write/rewrites.h"
+#include "graph/operators/integer_products.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
 #include "ops/layers/conv.h"
 #include "ops/layers/pool.h"
 #include "ops/movement/pad.h"
+#include "ops/quantized/dynamic.h"
 #include "ops/quantized/quantized.h"
 #include "ops/vision/resize.h"
 
@@ -207,6 +209,11 @@ bool may_drop_last_window(const Window& window) {
 
 Replacement legalize_windows(Builder& b, const Op& op, const ValueIds& in) {
   if (unwrapped(op).is<Conv>()) return legalize_convolution(b, op, in);
+  if (const auto* sums = op.as<IntegerProduct>(); sums != nullptr && sums->op.is<Conv>()) {
+    const Window& window = sums->op.as<Conv>()->window;
+    if (is_padded_wrongly(window.with_given_pads(b.shape(in[0])).value_or(window)))
+      return ValueIds{spell_out_product(b, sums->op, in)};
+  }
   if (const auto* conv = op.as<ConvTranspose>()) return legalize_transposed(b, *conv, in);
   if (const auto* pool = op.as<MaxPool>()) return legalize_pool(b, *pool, in);
   if (const auto* pool = op.as<AveragePool>()) return legalize_pool(b, *pool, in);
