@@ -21,7 +21,6 @@ struct Fusion {
   // See Step.
   bool has_bias = false;
   bool has_input_scale = false;
-  bool has_attention = false;
 };
 
 /// A device either runs brink's programs, through a Backend, or compiles graphs for itself.

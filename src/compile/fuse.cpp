@@ -1,7 +1,6 @@
 #include "compile/fuse.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/numbers.h"
 #include "ops/elementwise/binary.h"
@@ -9,11 +8,9 @@
 #include "ops/layers/matmul.h"
 #include "ops/quantized/dynamic.h"
 #include "ops/reduction/reduce.h"
-#include "ops/reduction/softmax.h"
 #include "transform/simplify/bias.h"
-#include "transform/weights/narrow_weights.h"
 
-// Groups nodes into steps, along values that have one reader. Attention is found first, then what follows each product,
+// Groups nodes into steps, along values that have one reader. What follows each product is found first,
 // and then what follows other nodes. With open sizes it fuses what will most likely fit, and leaves a guard.
 namespace brink {
 namespace {
@@ -31,9 +28,6 @@ bool are_alike(const Shape& a, const Shape& b) {
   };
   return a.is_ranked() && b.is_ranked() && std::ranges::equal(a.dims(), b.dims(), alike);
 }
-
-/// The sizes before the last two.
-Shape batch_of(const Shape& matrices) { return Dims(matrices.dims().begin(), matrices.dims().end() - 2); }
 
 class Fuser {
  public:
@@ -57,7 +51,6 @@ class Fuser {
   }
 
   std::vector<Step> run() {
-    for (size_t index = 0; fusion_->has_attention && index < steps_.size(); ++index) take_attention(index);
     for (const bool products : {true, false}) {
       // In a chain such as x * a + b, the first node takes the sum, before the sum takes an activation for itself.
       for (size_t index = 0; !products && index < steps_.size(); ++index) {
@@ -167,50 +160,6 @@ class Fuser {
     }
   }
 
-  /// Heads that share their keys or values are quicker as the rows of one product.
-  bool is_product_of_heads(const Node& product, ValueId scores) const {
-    const auto has_matrices = [&](ValueId value) {
-      return shape(value).is_ranked() && shape(value).rank() >= 2 && !FactTable(*graph_).is_empty(value);
-    };
-    if (!product.op.is<ops::MatMul>() || !addends_of(product) || is_weight(*graph_, product.inputs[1]) ||
-        !std::ranges::all_of(product.inputs, has_matrices)) {
-      return false;
-    }
-    const Shape heads = batch_of(shape(scores));
-    return are_alike(batch_of(shape(product.outputs[0])), heads) &&
-           !provably_different(batch_of(shape(product.inputs[1])).element_count(), heads.element_count());
-  }
-
-  /// What the next node multiplies the result by, if that is one constant.
-  std::optional<float> factor(const Step& step) const {
-    const bool divides = operand(step, Arithmetic::div) && next(step)->inputs[0] == step.result();
-    const ValueId other = operand(step, divides ? Arithmetic::div : Arithmetic::mul);
-    const Tensor* constant = other ? graph_->constant(other) : nullptr;
-    if (constant == nullptr || constant->size() != 1) return std::nullopt;
-    const auto value = static_cast<float>(divides ? 1 / real_at(*constant, 0) : real_at(*constant, 0));
-    return std::isnormal(value) ? std::optional(value) : std::nullopt;
-  }
-
-  void take_attention(size_t index) {
-    if (is_taken_[index] || !is_product_of_heads(node(index), node(index).outputs[0])) return;
-    Step step{.nodes = {node(index)}, .attention = Attention{}};
-    const ValueId scores = step.result();
-    if (const auto scale = factor(step)) {
-      step.attention->scale = *scale;
-      extend(step);
-    }
-    step.attention->mask = operand(step, Arithmetic::add);
-    if (step.attention->mask) extend(step);
-    const size_t rank = shape(scores).rank();
-    const auto* softmax = next(step) != nullptr ? next(step)->op.as<ops::Softmax>() : nullptr;
-    if (softmax == nullptr || softmax->log || softmax->axis.in(rank) != rank - 1) return;
-    extend(step);
-    const Node* last = next(step);
-    if (last == nullptr || last->inputs[0] != step.result() || !is_product_of_heads(*last, scores)) return;
-    extend(step);
-    commit(std::move(step));
-  }
-
   const Graph* graph_;
   const Fusion* fusion_;
   // By value.
@@ -232,7 +181,7 @@ void add_fallback(Step& step, const Fusion& fusion) {
   const size_t inseparable = step.bias ? 2 : 1;
   if (step.nodes.size() == inseparable) return;
   const ValueId first = step.node().outputs[0];
-  for (size_t i = step.main + 1; i + (step.attention ? 1 : 0) < step.nodes.size(); ++i) {
+  for (size_t i = step.main + 1; i < step.nodes.size(); ++i) {
     step.guards.emplace_back(first, step.nodes[i].outputs[0]);
   }
   for (const ValueId addend : fusion.broadcasts_addends ? ValueIds() : step.addends)

@@ -200,6 +200,19 @@ void layer_norm(const Normalization& problem, Range rows) {
   }
 }
 
+void rms_norm(const Normalization& problem, Range rows) {
+  const Normalization p = problem;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const float* input = p.input + row * p.length;
+    const auto element = [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA { return load(input + i, count); };
+    const float squares = reduce_row<Kind::sum_of_squares>(p.length, element);
+    const Vec factor = splat(1 / std::sqrt(squares / static_cast<float>(p.length) + p.epsilon));
+    for_vectors(p.length, [&](int64_t i, int64_t count) BRINK_INLINE_LAMBDA {
+      store(element(i, count) * factor * load(p.scale + i, count), p.output + row * p.length + i, count);
+    });
+  }
+}
+
 void group_norm_planes(const Normalization& problem, int64_t channels) {
   const Normalization p = problem;
   const int64_t size = channels * p.length;
@@ -275,6 +288,8 @@ void softmax_columns(Isa isa, const float* input, float* output, int64_t rows, i
 }
 
 void layer_norm(Isa isa, const Normalization& problem, Range rows) { BRINK_DISPATCH(isa, layer_norm)(problem, rows); }
+
+void rms_norm(Isa isa, const Normalization& problem, Range rows) { BRINK_DISPATCH(isa, rms_norm)(problem, rows); }
 
 void group_norm(Isa isa, const Normalization& problem, int64_t rows, int64_t groups, float* scratch) {
   BRINK_DISPATCH(isa, group_norm)(problem, rows, groups, scratch);

@@ -37,6 +37,8 @@ struct Normalization {
 
 /// Normalises each row.
 void layer_norm(Isa isa, const Normalization& problem, Range rows);
+/// Divides each row by its root mean square. It has no bias.
+void rms_norm(Isa isa, const Normalization& problem, Range rows);
 /// Normalises each of the equal `groups` of positions over all the rows. `scratch` holds two rows.
 void group_norm(Isa isa, const Normalization& problem, int64_t rows, int64_t groups, float* scratch);
 

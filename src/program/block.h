@@ -28,12 +28,6 @@ struct ValueInfo {
   std::optional<size_t> destination = {};
 };
 
-/// softmax(Q K * scale + mask) V: the first node is the product with K, and the last that with V.
-struct Attention {
-  float scale = 1;
-  ValueId mask = {};
-};
-
 /// What one kernel computes: a node, and those around it that the kernel does on the way. With these it is
 /// activation(node(input * input_scale) + bias + addends).
 struct Step {
@@ -52,7 +46,6 @@ struct Step {
   ValueIds addends = {};
   /// Whether the last node is one.
   bool has_activation = false;
-  std::optional<Attention> attention = {};
   /// For a Conv: a later step takes the result's mean over each picture.
   bool is_averaged = false;
   /// The user's code for it, if it has any for the host.

@@ -132,12 +132,7 @@ class Printer {
     ValueIds inputs = step.node().inputs;
     if (step.input_scale) inputs[0] = step.unscaled_input;
     std::string text = format("{} = {}", names.typed(last.outputs), step.is_size_arithmetic ? "size " : "");
-    if (step.attention) {
-      inputs.insert(inputs.end(), {last.inputs[1], step.attention->mask});
-      text += format("Attention<scale={}>({})", step.attention->scale, names.list(inputs));
-    } else {
-      text += format("{}({})", op_text(step.node().op), names.list(inputs));
-    }
+    text += format("{}({})", op_text(step.node().op), names.list(inputs));
     if (step.input_scale) text += ", input times " + names.name(step.input_scale);
     if (step.bias) text += " + " + names.name(step.bias);
     for (const ValueId addend : step.addends) text += " + " + names.name(addend);

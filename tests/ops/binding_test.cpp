@@ -13,11 +13,13 @@
 #include "ops/indexing/scatter.h"
 #include "ops/indexing/top_k.h"
 #include "ops/indexing/unique.h"
+#include "ops/layers/attention.h"
 #include "ops/layers/conv.h"
 #include "ops/layers/matmul.h"
 #include "ops/layers/normalization.h"
 #include "ops/layers/pool.h"
 #include "ops/layers/recurrent.h"
+#include "ops/layers/rotary_embedding.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/depth_to_space.h"
 #include "ops/movement/expand.h"
@@ -97,6 +99,9 @@ std::vector<Call> calls_of_every_operator() {
       {AveragePool{Window::of({2, 2})}, {x}},
       {BatchNorm{}, {x, channels, channels, channels, channels}},
       {LayerNorm{}, {x, blank({6}), blank({6})}},
+      {RmsNorm{}, {x, blank({6})}},
+      {RotaryEmbedding{}, {x, blank({6, 4}), blank({6, 4})}},
+      {Attention{.group = 2, .crops_masks = true}, {x, blank({2, 2, 5, 6}), blank({2, 2, 5, 3}), blank({6, 7})}},
       {GroupNorm{2}, {x, channels, channels}},
       {LocalResponseNorm{3}, {x}},
       {Recurrent{.hidden_size = 2}, {blank({5, 1, 3}), blank({1, 8, 3}), blank({1, 8, 2}), blank({1, 16})}},

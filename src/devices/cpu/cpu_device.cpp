@@ -9,6 +9,7 @@
 #include "kernels/processor.h"
 #include "ops/layers/matmul.h"
 #include "ops/quantized/dynamic.h"
+#include "transform/attention/gather.h"
 #include "transform/integer/dynamic.h"
 #include "transform/integer/integer.h"
 
@@ -59,13 +60,12 @@ class CpuDevice final : public Device {
   bool runs_programs() const override { return true; }
   bool is_host() const override { return true; }
   Graph legalize(Graph graph) const override {
-    return widened(for_integer_kernels(std::move(graph)), LargeWeights::encoded);
+    return widened(gather_attention(for_integer_kernels(std::move(graph))), LargeWeights::encoded);
   }
   Backend* backend() override { return &backend_; }
 
   Fusion fusion() const override {
-    return {
-        .addends = addends_of, .applies = applies, .has_bias = true, .has_input_scale = true, .has_attention = true};
+    return {.addends = addends_of, .applies = applies, .has_bias = true, .has_input_scale = true};
   }
 
  private:

@@ -1,190 +1,176 @@
-// softmax(Q K * scale + mask) V, a few rows at a time, so that the scores are never stored whole.
+// Attention and rotary embedding. Both read their operands through whatever strides those have.
 #include "execute/cpu/bind.h"
-#include "execute/cpu/products.h"
-#include "kernels/gemm.h"
-#include "kernels/matrix_vector.h"
-#include "kernels/pack.h"
-#include "kernels/reduce.h"
-#include "ops/layers/matmul.h"
+#include "kernels/attention.h"
+#include "kernels/rotary.h"
+#include "ops/layers/attention.h"
+#include "ops/layers/rotary_embedding.h"
 
 namespace brink::cpu {
 namespace {
 
-/// A multiple of every tile's height.
-constexpr int64_t kQueryRows = 48;
+using kernels::Range;
 
-/// The right operand of a product, which is packed again for each head.
-class HeadMatrix {
+/// The leading axes of an Attention's result, as the kernel sees them: a call for each index of `outer`, with `heads`
+/// heads that share their keys and values. The last of `outer` counts those groups.
+struct HeadGroups {
+  Ints outer;
+  int64_t heads = 1;
+};
+
+/// One operand of an Attention, broadcast to all the heads.
+class HeadOperand {
  public:
-  HeadMatrix(const View& view, int64_t input_step)
-      : address_(view.address),
-        offsets_(strided_offsets(view.shape[view.rank() - 2], view.strides[view.rank() - 2])),
-        input_offsets_(strided_offsets(std::ssize(offsets_), input_step)),
-        run_(kernels::longest_run(input_offsets_)),
-        columns_(view.shape.back()),
-        column_step_(view.strides.back()) {}
+  HeadOperand() = default;
+  /// With `is_shared`, its heads are those of the groups.
+  HeadOperand(const View& view, const HeadGroups& groups, bool is_shared = false)
+      : address_(view.address), row_step_(step_of(view, 2)), column_step_(step_of(view, 1)) {
+    for (size_t axis = groups.outer.size() + 2; axis > 2; --axis) outer_steps_.push_back(step_of(view, axis));
+    if (is_shared) return;
+    head_step_ = outer_steps_.back();
+    outer_steps_.back() *= groups.heads;
+  }
 
-  int64_t packed_floats(const CpuBinder& binder) const {
-    return packed_size(binder.isa(), std::ssize(offsets_), columns_);
+  /// Along an axis that is counted from the end. 0 where the view is broadcast.
+  static int64_t step_of(const View& view, size_t from_end) {
+    return from_end > view.rank() || view.shape[view.rank() - from_end] == 1 ? 0 : view.strides[view.rank() - from_end];
   }
-  void pack(kernels::Isa isa, const Frame& frame, int64_t at, float* packed) const {
-    kernels::pack_panels(isa, {frame.at(address_) + at, offsets_, columns_, column_step_}, packed);
-  }
-  void multiply(kernels::Isa isa, kernels::Rows<const float> input, const float* packed, kernels::Rows<float> output,
-                int64_t rows) const {
-    const kernels::Gemm problem{.input = input,
-                                .offsets = input_offsets_.data(),
-                                .depth = std::ssize(offsets_),
-                                .run = run_,
-                                .weights = packed,
-                                .columns = columns_,
-                                .output = output,
-                                .width = rows};
-    kernels::gemm(isa, problem, {0, rows}, {0, kernels::Panels(isa, columns_).count()});
+
+  template <class Element>
+  void locate(const Frame& frame, const Ints& index, kernels::HeadMatrices<Element>& matrices) const {
+    if (!address_) return;
+    Element* data = frame.at<Element>(address_);
+    for (size_t axis = 0; axis < index.size(); ++axis) data += index[axis] * outer_steps_[axis];
+    matrices = {data, head_step_, row_step_, column_step_};
   }
 
  private:
   Address address_;
-  OffsetTable offsets_;
-  OffsetTable input_offsets_;
-  int64_t run_;
-  int64_t columns_;
-  int64_t column_step_;
+  int64_t head_step_ = 0;
+  int64_t row_step_ = 0;
+  int64_t column_step_ = 0;
+  Ints outer_steps_;
 };
 
-/// The view's matrices, repeated over the leading axes of `shape`.
-View for_each_head(View view, Ints shape) {
-  std::copy(view.shape.end() - 2, view.shape.end(), shape.end() - 2);
-  return shape == view.shape ? view : view.broadcast_to(shape);
+HeadGroups groups_of(const Ints& result, int64_t group, const View& keys, const View& values) {
+  HeadGroups groups{{result.begin(), result.end() - 2}, group};
+  if (groups.outer.empty()) groups.outer.push_back(1);
+  if (HeadOperand::step_of(keys, 3) == 0 && HeadOperand::step_of(values, 3) == 0) groups.heads = groups.outer.back();
+  groups.outer.back() /= groups.heads;
+  return groups;
 }
 
-View right_operand(CpuBinder& binder, const Node& product, const Ints& shape) {
-  View view = binder.view(product.inputs[1]);
-  if (product.op.as<ops::MatMul>()->transpose_b) view = with_last_axes_swapped(view);
-  return for_each_head(view, shape);
-}
+void bind_heads(CpuBinder& binder, const Step& step, const ops::Attention& op) {
+  using enum ops::Attention::Input;
+  const Ints shape = binder.shape(step.result());
+  const size_t rank = shape.size();
+  // The heads of one query lie together, since that is how the next product takes them.
+  Order order = row_major(rank);
+  if (rank >= 4) std::swap(order[rank - 3], order[rank - 2]);
 
-int64_t matrix_count(const Ints& shape) { return product(std::span(shape).first(shape.size() - 2)); }
-
-int64_t row_step(const View& view) { return view.strides[view.rank() - 2]; }
-
-/// The operands, each with a matrix for every head.
-struct Heads {
-  View q;
-  View k;
-  View v;
-  View mask;
-  View y;
-  float scale;
-
-  int64_t queries() const { return q.shape[q.rank() - 2]; }
-  int64_t keys() const { return k.shape.back(); }
-  Loops loops() const { return loops_over({&q, &k, &v, &y}, row_major(q.rank() - 2)); }
-  Loops mask_loops() const { return loops_over({&mask}, row_major(q.rank() - 2)); }
-  /// About what it takes one core.
-  int64_t cycles(kernels::Isa isa) const {
-    return mask.size() * (q.shape.back() + v.shape.back()) / kernels::lanes(isa) / 2;
+  std::array<View, kLast + 1> views;
+  Addresses touched;
+  for (size_t input = 0; input < step.node().inputs.size(); ++input) {
+    views[input] = binder.view(step.input(input));
+    touched.push_back(views[input].address);
   }
-  Addresses touched(Address scratch) const {
-    return {q.address, k.address, v.address, mask.address, y.address, scratch};
-  }
-};
-
-/// Turns rows of scores into the weights of the values.
-struct Weighting {
-  Weighting(kernels::Isa for_isa, const Heads& heads)
-      : isa(for_isa),
-        scale(heads.scale),
-        length(heads.keys()),
-        mask(heads.mask.address),
-        masks(heads.mask_loops()),
-        mask_step(row_step(heads.mask)),
-        is_mask_repeated(heads.mask.strides.back() == 0) {}
-
-  void apply(const Frame& frame, int64_t head, Range queries, float* scores) const {
-    const auto combine = [&](kernels::Arithmetic arithmetic, kernels::BinaryRows::Operand operand) {
-      kernels::binary(isa, {arithmetic, {scores, length}, operand, scores, length, queries.size(), length});
-    };
-    if (scale != 1) combine(kernels::Arithmetic::mul, {&scale, 0, true});
-    if (mask) {
-      const float* added = frame.at(mask) + offsets_at(masks, head)[0] + queries.begin * mask_step;
-      combine(kernels::Arithmetic::add, {added, mask_step, is_mask_repeated});
-    }
-    kernels::softmax(isa, scores, scores, queries.size(), length, false);
+  const View y = binder.output(step.result(), order, Packing::rows);
+  const HeadGroups groups = groups_of(shape, op.group, views[kKeys], views[kValues]);
+  std::array<HeadOperand, kLast + 1> operands;
+  for (size_t input = 0; input < views.size(); ++input) {
+    if (views[input].address) operands[input] = {views[input], groups, input == kKeys || input == kValues};
   }
 
-  kernels::Isa isa;
-  float scale;
-  int64_t length;
-  Address mask;
-  Loops masks;
-  int64_t mask_step;
-  bool is_mask_repeated;
-};
-
-/// A decoder's token reads each key and value once, where it lies.
-void emit_one_query(CpuBinder& binder, const Heads& heads) {
-  const int64_t own_floats = round_up(heads.keys(), 16);
+  const kernels::Attention common{.counts_positions = HeadOperand::step_of(views[kPositions], 1) != 0,
+                                  .heads = groups.heads,
+                                  .key_count = views[kValues].shape[views[kValues].rank() - 2],
+                                  .key_size = views[kQueries].shape.back(),
+                                  .value_size = shape.back(),
+                                  .factor = op.softcap != 0 ? op.scale / op.softcap : op.scale,
+                                  .softcap = op.softcap,
+                                  .fill = op.fill,
+                                  .adds_product = op.adds_product,
+                                  .adds_bias = op.adds_bias,
+                                  .zeroes_masked_rows = op.guard != ops::Attention::Guard::none,
+                                  .zeroes_nan_rows = op.guard == ops::Attention::Guard::nan};
+  const kernels::Isa isa = binder.isa();
+  const int64_t rows = shape[rank - 2] * groups.heads;
+  const int64_t own_floats = kernels::attention_scratch_floats(isa, common, rows);
   const Address scratch = binder.scratch(own_floats * binder.threads()).address;
-  const Loops loops = heads.loops();
-  const Range all{0, iterations(loops)};
-  const int64_t shares = std::min(all.size(), binder.tasks_for(2 * heads.cycles(binder.isa())));
-  const kernels::RowMatrix keys{nullptr, heads.k.strides.back(), heads.keys(), heads.q.shape.back()};
-  const kernels::RowMatrix values{nullptr, row_step(heads.v), heads.keys(), heads.v.shape.back()};
-  binder.emit(binder.tuned("attention"), heads.touched(scratch),
-              [=, weighting = Weighting(binder.isa(), heads), q = heads.q.address, k = heads.k.address,
-               v = heads.v.address, y = heads.y.address](const Frame& frame) {
-                frame.pool.run(shares, [&](int64_t task, int thread) {
-                  float* scores = frame.at(scratch) + thread * own_floats;
-                  const Range some = all.part(task, shares);
-                  for (int64_t head = some.begin; head < some.end; ++head) {
-                    const Offsets at = offsets_at(loops, head);
-                    kernels::dot_rows(weighting.isa, {frame.at(k) + at[1], keys.row_step, keys.rows, keys.columns},
-                                      frame.at(q) + at[0], scores);
-                    weighting.apply(frame, head, {0, 1}, scores);
-                    kernels::weigh_rows(weighting.isa,
-                                        {frame.at(v) + at[2], values.row_step, values.rows, values.columns}, scores,
-                                        frame.at(y) + at[3]);
-                  }
-                });
-              });
+  touched.insert(touched.end(), {y.address, scratch});
+
+  // A few rows take as long as memory does to give their keys, which is about what six rows take to multiply them.
+  const int64_t calls = product(groups.outer);
+  const int64_t cycles = calls * std::max<int64_t>(rows, 6) * common.key_count * (common.key_size + common.value_size) /
+                         kernels::lanes(isa) / 2;
+  const int64_t tasks = binder.tasks_for(cycles);
+  const int64_t tile = kernels::attention_tile_rows(isa);
+  const Range tiles{0, ceil_div(rows, tile)};
+  const int64_t parts = std::min(ceil_div(tasks, calls), tiles.size());
+  const Range pieces{0, calls * parts};
+  const int64_t shares = std::min(tasks, pieces.size());
+  const Address positions = common.key_count > 0 ? views[kPositions].address : Address();
+
+  binder.emit(binder.tuned("attention"), touched, [=, output = HeadOperand(y, groups)](const Frame& frame) {
+    frame.pool.run(shares, [&](int64_t task, int thread) {
+      kernels::Attention problem = common;
+      if (positions) problem.position = *frame.at<int64_t>(positions);
+      Ints index(groups.outer.size());
+      const Range some = pieces.part(task, shares);
+      for (int64_t piece = some.begin; piece < some.end; ++piece) {
+        int64_t call = piece / parts;
+        for (size_t axis = index.size(); axis-- > 0; call /= groups.outer[axis])
+          index[axis] = call % groups.outer[axis];
+        operands[kQueries].locate(frame, index, problem.queries);
+        operands[kKeys].locate(frame, index, problem.keys);
+        operands[kValues].locate(frame, index, problem.values);
+        operands[kBias].locate(frame, index, problem.bias);
+        operands[kKeep].locate(frame, index, problem.keep);
+        operands[kFirst].locate(frame, index, problem.first);
+        operands[kLast].locate(frame, index, problem.last);
+        output.locate(frame, index, problem.output);
+        const Range own = tiles.part(piece % parts, parts);
+        kernels::attend(isa, problem, {own.begin * tile, std::min(rows, own.end * tile)},
+                        frame.at(scratch) + thread * own_floats);
+      }
+    });
+  });
 }
 
-void emit_blocks_of_queries(CpuBinder& binder, const Heads& heads) {
-  const int64_t length = heads.keys();
-  const Range rows{0, heads.queries()};
-  HeadMatrix keys(heads.k, heads.q.strides.back());
-  HeadMatrix values(heads.v, 1);
-  const int64_t values_at = keys.packed_floats(binder);
-  const int64_t scores_at = values_at + values.packed_floats(binder);
-  const int64_t own_floats = round_up(scores_at + kQueryRows * length, 16);
-  const Address scratch = binder.scratch(own_floats * binder.threads()).address;
-
-  const Loops loops = heads.loops();
-  const int64_t tasks = binder.tasks_for(heads.cycles(binder.isa()));
-  const int64_t parts = std::min(ceil_div(std::min(tasks, binder.threads()), iterations(loops)), rows.size());
-  const Range pieces{0, iterations(loops) * parts};
-  auto run_piece = [=, keys = std::move(keys), values = std::move(values), weighting = Weighting(binder.isa(), heads),
-                    q = heads.q.address, q_step = row_step(heads.q), y = heads.y.address, y_step = row_step(heads.y),
-                    isa = binder.isa()](const Frame& frame, int64_t piece, float* own) {
-    const Offsets at = offsets_at(loops, piece / parts);
-    keys.pack(isa, frame, at[1], own);
-    values.pack(isa, frame, at[2], own + values_at);
-    float* block = own + scores_at;
-    const Range share = rows.part(piece % parts, parts);
-    for (int64_t first = share.begin; first < share.end; first += kQueryRows) {
-      const int64_t count = std::min(kQueryRows, share.end - first);
-      keys.multiply(isa, {frame.at(q) + at[0] + first * q_step, q_step}, own, {block, length}, count);
-      weighting.apply(frame, piece / parts, {first, first + count}, block);
-      values.multiply(isa, {block, length}, own + values_at, {frame.at(y) + at[3] + first * y_step, y_step}, count);
-    }
+void bind_rotation(CpuBinder& binder, const Step& step, const ops::RotaryEmbedding& op) {
+  const Ints shape = binder.shape(step.result());
+  const auto rows_of = [&](size_t input) {
+    const View view = binder.view(step.input(input), row_major(binder.rank(step.input(input))), Packing::rows);
+    Ints sizes = shape;
+    sizes.back() = view.shape.back();
+    return view.broadcast_to(sizes);
   };
-  binder.emit(binder.tuned("attention"), heads.touched(scratch),
-              [=, run_piece = std::move(run_piece), shares = std::min(tasks, pieces.size())](const Frame& frame) {
-                frame.pool.run(shares, [&](int64_t task, int thread) {
-                  const Range some = pieces.part(task, shares);
-                  for (int64_t piece = some.begin; piece < some.end; ++piece)
-                    run_piece(frame, piece, frame.at(scratch) + thread * own_floats);
+  const View x = rows_of(0);
+  const View cosines = rows_of(1);
+  const View sines = rows_of(2);
+  Order order = with_innermost(x.order(), shape.size() - 1);
+  const View y = binder.output(step.result(), order, Packing::rows);
+  order.pop_back();
+  Loops loops = merged(loops_over({&x, &cosines, &sines, &y}, order));
+  const Loop inner = take_innermost(loops);
+  const Range all{0, iterations(loops)};
+  const int64_t parts = std::min(all.size(), binder.tasks_for(y.size() / 2));
+  const std::array at{x.address, cosines.address, sines.address, y.address};
+  binder.emit(binder.tuned("rotary"), {at.begin(), at.end()},
+              [=, isa = binder.isa(), size = shape.back(), width = sines.shape.back()](const Frame& frame) {
+                frame.pool.run(parts, [&](int64_t part, int) {
+                  const Range some = all.part(part, parts);
+                  for (int64_t index = some.begin; index < some.end; ++index) {
+                    const Offsets offsets = offsets_at(loops, index);
+                    const auto data = [&](size_t i) { return frame.at(at[i]) + offsets[i]; };
+                    kernels::rotate_pairs(isa, {{data(0), inner.steps[0]},
+                                                {data(1), inner.steps[1]},
+                                                {data(2), inner.steps[2]},
+                                                {data(3), inner.steps[3]},
+                                                inner.size,
+                                                size,
+                                                width,
+                                                op.interleaved});
+                  }
                 });
               });
 }
@@ -192,26 +178,10 @@ void emit_blocks_of_queries(CpuBinder& binder, const Heads& heads) {
 }  // namespace
 
 bool bind_attention(CpuBinder& binder, const Step& step) {
-  const Ints scores = binder.shape(step.node().outputs[0]);
-  // Heads that share their keys or values are quicker as the rows of one product.
-  for (const ValueId matrices : {step.input(1), step.nodes.back().inputs[1], step.result()}) {
-    const Ints shape = binder.shape(matrices);
-    if (product(shape) == 0 || matrix_count(shape) != matrix_count(scores) || shape.size() > scores.size())
-      return false;
-  }
-  const Order order = row_major(scores.size());
-  View mask = step.attention->mask ? broadcast_operand(binder, step.attention->mask, scores, order)
-                                   : View{{}, ElementType::f32, scores, Ints(scores.size())};
-  const Heads heads{.q = for_each_head(binder.view(step.input(0)), scores),
-                    .k = right_operand(binder, step.node(), scores),
-                    .v = right_operand(binder, step.nodes.back(), scores),
-                    .mask = std::move(mask),
-                    .y = binder.output(step.result(), order, Packing::rows),
-                    .scale = step.attention->scale};
-  const size_t last = scores.size() - 1;
-  const bool has_rows =
-      heads.q.has_unit_stride(last) && heads.k.has_unit_stride(last - 1) && heads.v.has_unit_stride(last);
-  (heads.queries() == 1 && has_rows ? emit_one_query : emit_blocks_of_queries)(binder, heads);
+  const auto* attention = step.node().op.as<ops::Attention>();
+  const auto* rotary = step.node().op.as<ops::RotaryEmbedding>();
+  if ((attention == nullptr && rotary == nullptr) || binder.element(step.result()) != ElementType::f32) return false;
+  attention != nullptr ? bind_heads(binder, step, *attention) : bind_rotation(binder, step, *rotary);
   return true;
 }
 

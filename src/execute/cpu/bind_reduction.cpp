@@ -205,7 +205,8 @@ void bind_softmax(CpuBinder& binder, const Node& node, const ops::Softmax& op) {
   });
 }
 
-bool bind_layer_norm(CpuBinder& binder, const Step& step, const ops::LayerNorm& op) {
+/// Unless it `centers`, it is an RmsNorm.
+bool bind_layer_norm(CpuBinder& binder, const Step& step, const ops::LayerNorm& op, bool centers) {
   const View source = binder.view(step.input(0));
   const auto first = static_cast<int64_t>(op.first_axis.in(source.rank()));
   Order order = source.order();
@@ -220,18 +221,20 @@ bool bind_layer_norm(CpuBinder& binder, const Step& step, const ops::LayerNorm& 
     return binder.packed(view.broadcast_to(row), order, Packing::dense).address;
   };
   const Address scale = parameter(1, 1);
-  const Address bias = parameter(2, 0);
+  const Address bias = centers ? parameter(2, 0) : Address();
   const Address from = binder.view(step.input(0), order, Packing::dense).address;
   const Address to = binder.output(step.result(), order, Packing::dense).address;
   const int64_t length = product(row);
   const Range rows{0, source.size() / length};
   const int64_t parts = std::min(rows.size(), binder.tasks_for(source.size() / 2));
-  binder.emit(binder.tuned("layer_norm"), {from, scale, bias, to}, [=, isa = binder.isa()](const Frame& frame) {
-    frame.pool.run(parts, [&](int64_t part, int) {
-      kernels::layer_norm(isa, {frame.at(from), frame.at(to), frame.at(scale), frame.at(bias), length, op.epsilon},
-                          rows.part(part, parts));
-    });
-  });
+  const auto kernel = centers ? kernels::layer_norm : kernels::rms_norm;
+  binder.emit(binder.tuned(centers ? "layer_norm" : "rms_norm"), {from, scale, bias, to},
+              [=, isa = binder.isa()](const Frame& frame) {
+                frame.pool.run(parts, [&](int64_t part, int) {
+                  kernel(isa, {frame.at(from), frame.at(to), frame.at(scale), frame.at(bias), length, op.epsilon},
+                         rows.part(part, parts));
+                });
+              });
   return true;
 }
 
@@ -309,7 +312,9 @@ bool bind_reduction(CpuBinder& binder, const Step& step) {
   if (!has_float_work(binder, node)) return false;
   if (const auto* op = node.op.as<ops::Reduce>()) return bind_reduce(binder, node, *op);
   if (const auto* op = node.op.as<ops::CumSum>()) return bind_cumsum(binder, node, *op);
-  if (const auto* op = node.op.as<ops::LayerNorm>()) return bind_layer_norm(binder, step, *op);
+  if (const auto* op = node.op.as<ops::LayerNorm>()) return bind_layer_norm(binder, step, *op, true);
+  if (const auto* op = node.op.as<ops::RmsNorm>())
+    return bind_layer_norm(binder, step, {op->first_axis, op->epsilon}, false);
 
   if (const auto* softmax = node.op.as<ops::Softmax>()) {
     bind_softmax(binder, node, *softmax);

@@ -60,9 +60,9 @@ const PreparedWeights* CpuBinder::prepared() const {
 }
 
 bool CpuBinder::bind_step(const Step& step) {
-  if (step.attention) return bind_attention(*this, step);
   if (bind_movement(*this, step)) return true;
-  for (const auto family : {bind_custom, bind_convolution, bind_matmul, bind_dynamic, bind_vector_elementwise}) {
+  for (const auto family :
+       {bind_attention, bind_custom, bind_convolution, bind_matmul, bind_dynamic, bind_vector_elementwise}) {
     if (family(*this, step)) return true;
   }
   if (step.nodes.size() > 1) return false;

@@ -35,18 +35,27 @@ ElementType scaled_type(const Inputs& in) {
   return type;
 }
 
-/// Brings each run of `length` elements to mean 0 and variance 1.
-std::vector<double> standardized(const Tensor& x, int64_t length, double epsilon) {
+/// Brings each run of `length` elements to a mean square of 1, after taking off its mean if it `centers`.
+std::vector<double> standardized(const Tensor& x, int64_t length, double epsilon, bool centers = true) {
   std::vector<double> values = to_reals(x);
   for (int64_t first = 0; first < x.size(); first += length) {
     const std::span<double> run = std::span(values).subspan(first, length);
-    const double mean = std::accumulate(run.begin(), run.end(), 0.0) / static_cast<double>(length);
+    const double mean = centers ? std::accumulate(run.begin(), run.end(), 0.0) / static_cast<double>(length) : 0;
     double squares = 0;
     for (const double value : run) squares += (value - mean) * (value - mean);
     const double deviation = std::sqrt(squares / static_cast<double>(length) + epsilon);
     for (double& value : run) value = (value - mean) / deviation;
   }
   return values;
+}
+
+void normalize_rows(const Inputs& in, Outputs& out, Axis first_axis, float epsilon, bool centers) {
+  const Ints& shape = in[0].shape();
+  const int64_t length = product(std::span(shape).subspan(first_axis.in(shape.size())));
+  Tensor y = Tensor::of(shape, standardized(in[0], length, epsilon, centers));
+  if (in.has(1)) map_elements<double>(y, in[1], y, [](double value, double scale) { return value * scale; });
+  if (in.has(2)) map_elements<double>(y, in[2], y, [](double value, double bias) { return value + bias; });
+  out.set(0, converted(y, in.element(0)));
 }
 
 void store_scaled(std::vector<double> values, const std::vector<double>& scale, const std::vector<double>& bias,
@@ -114,14 +123,14 @@ std::string LayerNorm::attributes() const {
   return AttributeText().axis(first_axis, -1).add("epsilon", epsilon, LayerNorm{}.epsilon).text();
 }
 
-void LayerNorm::evaluate(const Inputs& in, Outputs& out) const {
-  const Ints& shape = in[0].shape();
-  const int64_t length = product(std::span(shape).subspan(first_axis.in(shape.size())));
-  Tensor y = Tensor::of(shape, standardized(in[0], length, epsilon));
-  if (in.has(1)) map_elements<double>(y, in[1], y, [](double value, double scale) { return value * scale; });
-  if (in.has(2)) map_elements<double>(y, in[2], y, [](double value, double bias) { return value + bias; });
-  out.set(0, converted(y, in.element(0)));
-}
+void LayerNorm::evaluate(const Inputs& in, Outputs& out) const { normalize_rows(in, out, first_axis, epsilon, true); }
+
+ElementTypes RmsNorm::element_types(const Inputs& in) const { return {scaled_type(in)}; }
+
+// A square, a sum, the normalisation and the scale.
+Dim RmsNorm::flops(const Inputs&, const Shapes& out) const { return out[0].element_count() * 4; }
+
+void RmsNorm::evaluate(const Inputs& in, Outputs& out) const { normalize_rows(in, out, first_axis, epsilon, false); }
 
 ElementTypes GroupNorm::element_types(const Inputs& in) const { return {scaled_type(in)}; }
 

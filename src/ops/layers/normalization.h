@@ -33,6 +33,20 @@ struct LayerNorm {
   bool operator==(const LayerNorm&) const = default;
 };
 
+/// (x, scale?): divides by sqrt(mean(x²) + epsilon) over `first_axis` and all after it. The scale broadcasts to x.
+struct RmsNorm {
+  static constexpr std::string_view kName = "RmsNorm";
+  Axis first_axis = -1;
+  float epsilon = 1e-5F;
+
+  ElementTypes element_types(const Inputs& in) const;
+  Shapes shapes(const Inputs& in) const { return LayerNorm{first_axis}.shapes(in); }
+  Dim flops(const Inputs& in, const Shapes& out) const;
+  std::string attributes() const { return LayerNorm{first_axis, epsilon}.attributes(); }
+  void evaluate(const Inputs& in, Outputs& out) const;
+  bool operator==(const RmsNorm&) const = default;
+};
+
 /// (x [N, C, ...], scale [C], bias [C]): normalises each group of channels of each sample. With as many groups as
 /// channels this is instance normalisation.
 struct GroupNorm {

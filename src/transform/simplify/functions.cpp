@@ -214,6 +214,49 @@ ValueIds replace_layer_norm(Patch& patch, ValueId centered, ValueId deviation, N
   return {patch.emit(ops::LayerNorm{of_x->first, static_cast<float>(epsilon.shift)}, {of_x->second})};
 }
 
+/// Matches x / sqrt(squares), where squares = mean(x²) + epsilon.
+ValueIds replace_rms_norm(Patch& patch, ValueId x, ValueId squares, Nodes nodes) {
+  const auto [mean, epsilon] = peel_scalars(patch, squares, nodes);
+  const auto of_squares = trailing_mean(patch, mean, nodes);
+  const auto square = of_squares ? patch.sole_producer<Binary>(of_squares->second) : Match<Binary>{};
+  if (!computes(square, Pair::mul) || square.node->inputs != ValueIds{x, x} || epsilon.scale != 1) return {};
+  if (!is_float(patch.element(x)) || patch.element(x) == ElementType::f64) return {};
+  nodes.push_back(square.node);
+  absorb_all(patch, std::move(nodes));
+  return {patch.emit(ops::RmsNorm{of_squares->first, static_cast<float>(epsilon.shift)}, {x})};
+}
+
+/// What `value` is the square root of, if it is one.
+ValueId under_root(const Patch& patch, ValueId value, Nodes& nodes) {
+  const auto root = patch.sole_producer<Unary>(value);
+  nodes.push_back(root.node);
+  return computes(root, Single::sqrt) ? root.input(0) : ValueId{};
+}
+
+/// What `value` is one over the square root of, if it is.
+ValueId under_inverse_root(const Patch& patch, ValueId value, Nodes& nodes) {
+  nodes.push_back(patch.graph().producer(value));
+  if (const auto inverse = patch.sole_producer<Unary>(value); computes(inverse, Single::reciprocal))
+    return under_root(patch, inverse.input(0), nodes);
+  const auto operands = with_scalar(patch, patch.sole_producer<Binary>(value));
+  if (!operands) return {};
+  if (operands->function == Pair::div && operands->constant_first && is_all(operands->constant, 1))
+    return under_root(patch, operands->x, nodes);
+  const bool is_power = operands->function == Pair::pow && !operands->constant_first;
+  return is_power && is_all(operands->constant, -0.5) ? operands->x : ValueId{};
+}
+
+ValueIds scale_rms_norm(Patch& patch) {
+  const auto scaling = with_constant(patch.graph(), current<Binary>(patch));
+  const auto norm = scaling ? patch.sole_producer<ops::RmsNorm>(scaling->x) : Match<ops::RmsNorm>{};
+  if (!norm || norm.input(1)) return {};
+  const Tensor& scale = scaling->constant;
+  const size_t axes = std::min<size_t>(scale.rank(), -norm.op->first_axis.as_written());
+  if (product(std::span(scale.shape()).last(axes)) != scale.size()) return {};
+  patch.absorb(*norm.node);
+  return {patch.emit(*norm.op, {norm.input(0), patch.input(scaling->constant_first ? 0 : 1)})};
+}
+
 }  // namespace
 
 ValueIds square_by_multiplying(Patch& patch) {
@@ -298,6 +341,18 @@ ValueIds recognize_layer_norm(Patch& patch) {
     }
   }
   return {};
+}
+
+ValueIds recognize_rms_norm(Patch& patch) {
+  const auto binary = current<Binary>(patch);
+  const bool divides = computes(binary, Pair::div);
+  if (!divides && !computes(binary, Pair::mul)) return {};
+  for (size_t side = divides ? 1 : 0; side < 2; ++side) {
+    Nodes nodes;
+    const ValueId squares = (divides ? under_root : under_inverse_root)(patch, patch.input(side), nodes);
+    if (squares) return replace_rms_norm(patch, patch.input(1 - side), squares, std::move(nodes));
+  }
+  return divides ? ValueIds{} : scale_rms_norm(patch);
 }
 
 }  // namespace brink::simplification

@@ -57,6 +57,8 @@ ValueIds recognize_hard_sigmoid(Patch& patch);
 /// x times a gate computed from x: swish, hard swish, GELU and Mish.
 ValueIds recognize_gated_activation(Patch& patch);
 ValueIds recognize_layer_norm(Patch& patch);
+/// Also takes in the scale after one. simplify() does not run it, since only the CPU has the operator.
+ValueIds recognize_rms_norm(Patch& patch);
 
 // weights.cpp
 /// To Sub, Mul and Add, which the rules below fold where they can.

@@ -170,44 +170,6 @@ TEST(CpuMatMul, OneRowOfALargeMatrix) {
   });
 }
 
-TEST(CpuMatMul, Attention) {
-  const std::string steps = run_trials(120, [](Trial& t) {
-    const Ints heads = t.sizes(t.random.integer(0, 2), 3);
-    const auto with_heads = [&](Ints matrix, float chance_of_all) {
-      for (auto size = heads.rbegin(); size != heads.rend(); ++size)
-        matrix.insert(matrix.begin(), t.random.chance(chance_of_all) ? *size : 1);
-      return matrix;
-    };
-    const auto queries = t.random.pick<int64_t>({1, 1, 1, 5, 48, 49, 110});
-    const int64_t keys = t.channels();
-    const int64_t depth = t.random.integer(1, 20);
-    const bool transpose_b = t.random.chance(0.6F);
-    const ValueId q = t.input(with_heads({queries, depth}, 1));
-    const ValueId k = t.input(with_heads(transpose_b ? Ints{keys, depth} : Ints{depth, keys}, 1));
-    ValueId scores = t.emit(ops::MatMul{transpose_b}, {q, k});
-    if (t.random.chance(0.7F)) {
-      const auto function = t.random.pick({ops::Binary::Function::mul, ops::Binary::Function::div});
-      scores = t.emit(ops::Binary{function}, {scores, ops::scalar_like(t, scores, 2.5)});
-    }
-    if (t.random.chance(0.6F)) {
-      const Ints mask{t.random.chance(0.5F) ? queries : 1, t.random.chance(0.9F) ? keys : 1};
-      scores = ops::add(t, scores, t.input(with_heads(mask, 0.5F), -20, 0));
-    }
-    const ValueId weights = t.emit(ops::Softmax{}, {scores});
-    t.output(t.emit(ops::MatMul{}, {weights, t.input(with_heads({keys, t.channels()}, 1))}));
-  });
-  EXPECT_NE(steps.find("attention"), std::string::npos);
-  EXPECT_EQ(steps.find("softmax"), std::string::npos);
-}
-
-TEST(CpuMatMul, HeadsThatShareTheirKeysAreOneProduct) {
-  Trial t(1);
-  const ValueId scores = t.emit(ops::MatMul{}, {t.input({8, 1, 16}), t.input({1, 16, 40})});
-  t.output(t.emit(ops::MatMul{}, {t.emit(ops::Softmax{}, {scores}), t.input({1, 40, 16})}));
-  ASSERT_TRUE(t.agrees());
-  EXPECT_FALSE(t.ever_ran("attention"));
-}
-
 TEST(CpuRecurrent, EveryCellAndDirection) {
   using R = ops::Recurrent;
   run_trials(100, [](Trial& t) {
