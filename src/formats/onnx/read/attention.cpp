@@ -1,3 +1,5 @@
+#include "formats/onnx/read/attention.h"
+
 #include <cmath>
 #include <limits>
 
@@ -6,7 +8,6 @@
 #include "ops/movement/expand.h"
 #include "ops/movement/pad.h"
 #include "ops/movement/reshape.h"
-#include "ops/movement/slice.h"
 #include "ops/movement/split.h"
 #include "ops/reduction/softmax.h"
 
@@ -20,55 +21,28 @@ using B = Binary::Function;
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
 /// A size of 0 keeps the input's.
-ValueId regrouped(NodeReader& n, ValueId x, const Ints& sizes) {
-  return n.emit(Reshape{.zero_copies = true}, {x, integers(n, sizes)});
-}
-
-/// [N, T, heads * size] to [N, heads, T, size], and back.
-ValueId split_heads(NodeReader& n, ValueId x, int64_t heads) {
-  if (heads <= 0) throw InvalidModel("it has {} heads", heads);
-  return transpose(n, regrouped(n, x, {0, 0, heads, -1}), {0, 2, 1, 3});
-}
-
-ValueId merge_heads(NodeReader& n, ValueId x) { return regrouped(n, transpose(n, x, {0, 2, 1, 3}), {0, 0, -1}); }
-
-/// Repeats each head of keys or values for the group of query heads that share it.
-ValueId shared_heads(NodeReader& n, ValueId x, ValueId queries) {
-  if (n.shape(x)[1] == n.shape(queries)[1]) return x;
-  const ValueId heads = size_of_axis(n, queries, 1);
-  const ValueId repeats = concat(n, {div(n, heads, size_of_axis(n, x, 1)), integers(n, {1, 1})}, 0);
-  const ValueId sizes = concat(n, {size_of_axis(n, x, 0), heads, slice(n, shape_of(n, x), 0, 2, 4)}, 0);
-  return reshape(n, n.emit(Expand{}, {unsqueeze(n, x, {2}), repeats}), sizes);
-}
-
-/// A scale of 0 stands for the usual one.
-ValueId attention_scores(NodeReader& n, ValueId queries, ValueId keys, float scale) {
-  const ValueId size = cast(n, extent(n, queries, 3), n.element(queries));
-  queries = scale != 0 ? scaled(n, queries, scale) : div(n, queries, unary(n, Unary::Function::sqrt, size));
-  return n.emit(MatMul{.transpose_b = true}, {queries, keys});
+ValueId regrouped(Builder& b, ValueId x, const Ints& sizes) {
+  return b.emit(Reshape{.zero_copies = true}, {x, integers(b, sizes)});
 }
 
 /// What the mask, causality, the sliding window and the padding add to the scores; none if there is none of them.
-ValueId attention_bias(NodeReader& n, ValueId scores) {
-  const ValueId zero = scalar_like(n, scores, 0);
-  const ValueId masked = scalar_like(n, scores, kMasked);
+ValueId attention_bias(NodeReader& n, ValueId query_heads, ValueId key_heads) {
+  const ValueId zero = scalar_like(n, query_heads, 0);
+  const ValueId masked = scalar_like(n, query_heads, kMasked);
   ValueId bias = n.optional_input(3);
   if (bias) {
-    bias = n.element(bias) == boolean ? where(n, bias, zero, masked) : cast(n, bias, n.element(scores));
-    const ValueId missing = sub(n, size_of_axis(n, scores, 3), size_of_axis(n, bias, -1));
-    bias = n.emit(
-        Pad{},
-        {bias, concat(n, {integers(n, Ints(2 * std::max<size_t>(n.rank(bias), 1) - 1, 0)), missing}, 0), masked});
+    bias = n.element(bias) == boolean ? where(n, bias, zero, masked) : cast(n, bias, n.element(query_heads));
+    bias = with_column_per_key(n, bias, key_heads, masked);
   }
   const auto allow = [&](B comparison, ValueId x, ValueId y) {
     bias = where(n, binary(n, comparison, x, y), bias ? bias : zero, masked);
   };
-  const ValueId keys = count_up(n, extent(n, scores, 3));
-  ValueId queries = count_along(n, extent(n, scores, 2), 0, 2);
+  const ValueId keys = count_up(n, extent(n, key_heads, 2));
+  ValueId queries = count_along(n, extent(n, query_heads, 2), 0, 2);
   if (const ValueId past = n.optional_input(4)) queries = add(n, queries, extent(n, past, 2));
   if (n.optional_input(6)) {
     const ValueId lengths = lay_along(n, n.input(6), 0, 4);
-    queries = add(n, queries, sub(n, lengths, extent(n, scores, 2)));
+    queries = add(n, queries, sub(n, lengths, extent(n, query_heads, 2)));
     allow(B::less, keys, lengths);
   }
   if (n.flag("is_causal")) allow(B::less_or_equal, keys, queries);
@@ -94,10 +68,8 @@ ValueIds attention(NodeReader& n) {
   const ElementType type = n.element(queries);
 
   const ValueId scores = attention_scores(n, queries, shared_heads(n, keys, queries), n.real("scale", 0));
-  const float cap = n.real("softcap", 0);
-  const ValueId capped =
-      cap > 0 ? scaled(n, unary(n, Unary::Function::tanh, scaled(n, scores, 1.0 / cap)), cap) : scores;
-  const ValueId bias = attention_bias(n, capped);
+  const ValueId capped = soft_capped(n, scores, n.real("softcap", 0));
+  const ValueId bias = attention_bias(n, queries, keys);
   const ValueId biased = bias ? add(n, capped, bias) : capped;
   const ElementType precision = element_type(n.integer("softmax_precision", data_type(type)));
   ValueId weights = cast(n, n.emit(Softmax{}, {cast(n, biased, precision)}), type);
@@ -116,88 +88,71 @@ ValueIds attention(NodeReader& n) {
   return {cast(n, has_merged_heads ? merge_heads(n, y) : y, type), keys, values, stages[stage]};
 }
 
-/// A mask that lists where each sequence ends, and then where each starts if it is twice as long as the batch. A third
-/// form, of 3 * batch + 2 entries, also opens with the ends. Any other length fails to be reshaped.
-ValueId keys_within_bounds(NodeReader& n, ValueId mask, ValueId keys, ValueId batch) {
-  const ValueId length = size_of_axis(n, mask, 0);
-  const ValueId twice = add(n, batch, batch);
-  const ValueId has_starts = cast(n, binary(n, B::equal, length, twice), i64);
-  const ValueId has_offsets = binary(n, B::equal, length, add(n, twice, add(n, batch, integers(n, {2}))));
-  const ValueId used = n.emit(Slice{}, {mask, integers(n, {0}), where(n, has_offsets, batch, length)});
-  const ValueId rows = reshape(n, used, concat(n, {add(n, has_starts, integers(n, {1})), batch}, 0));
-  const auto row = [&](double index) { return lay_along(n, gather(n, rows, scalar(n, i64, index)), 0, 4); };
-  return binary(n, B::logical_and, binary(n, B::less, keys, row(0)),
-                binary(n, B::greater_or_equal, keys, mul(n, row(-1), has_starts)));
-}
-
-/// Which keys the mask of ONNX Runtime's attention leaves. Its form depends on its sizes, which may be open.
-ValueId unmasked_keys(NodeReader& n, ValueId mask, ValueId keys, ValueId batch) {
-  const size_t rank = n.rank(mask);
-  if (rank == 0 || rank > 3) throw Unsupported("brink does not support a mask of shape {}", n.shape(mask));
-  if (rank == 1) return keys_within_bounds(n, mask, keys, batch);
-  const ValueId is_seen = binary(n, B::greater, mask, scalar(n, i64, 0));
-  if (rank == 3) return unsqueeze(n, is_seen, {1});
-  const ValueId is_dummy = binary(n, B::equal, size_of_axis(n, mask, 1), integers(n, {1}));
-  return unsqueeze(n, binary(n, B::logical_or, is_seen, is_dummy), {1, 2});
-}
-
-/// ONNX Runtime's self-attention with its projections, as its optimiser leaves it in encoders.
-ValueIds projected_attention(NodeReader& n) {
-  n.require("do_rotary", 0);
-  n.require("past_present_share_buffer", 0);
-  n.ignore({"rotary_embedding_dim"});
-  ValueId projected = n.emit(MatMul{}, {n.input(0), n.input(1)});
-  if (const ValueId bias = n.optional_input(2)) projected = add(n, projected, bias);
-  ValueIds parts =
-      n.emit_all(Split{2, 3}, {projected, unless_empty(n, integers(n, n.integers("qkv_hidden_sizes", Ints{})))});
-  for (ValueId& part : parts) part = split_heads(n, part, n.integer("num_heads"));
-
-  ValueId scores = attention_scores(n, parts[0], parts[1], n.real("scale", 0));
-  const ValueId zero = scalar_like(n, scores, 0);
-  const ValueId masked = scalar_like(n, scores, n.real("mask_filter_value", -10000));
-  const ValueId keys = count_up(n, extent(n, scores, 3));
-  if (n.optional_input(3)) {
-    const ValueId is_seen = unmasked_keys(n, cast(n, n.input(3), i64), keys, size_of_axis(n, n.input(0), 0));
-    scores = add(n, scores, where(n, is_seen, zero, masked));
-  }
-  if (const ValueId bias = n.optional_input(5)) scores = add(n, scores, bias);
-  if (n.flag("unidirectional")) {
-    scores =
-        where(n, binary(n, B::less_or_equal, keys, unsqueeze(n, keys, {1})), scores, scalar_like(n, scores, kMasked));
-  }
-  return {merge_heads(n, n.emit(MatMul{}, {n.emit(Softmax{}, {scores}), parts[2]}))};
-}
-
 ValueIds rotary_embedding(NodeReader& n) {
   const bool has_merged_heads = n.rank(n.input(0)) == 3;
   n.ignore({"num_heads"});
   const ValueId x = has_merged_heads ? split_heads(n, n.input(0), n.integer("num_heads")) : n.input(0);
   const auto table = [&](size_t input) {
-    return unsqueeze(n, n.optional_input(3) ? gather(n, n.input(input), n.input(3)) : n.input(input), {1});
+    return n.optional_input(3) ? gather(n, n.input(input), n.input(3)) : n.input(input);
   };
-  const ValueId cosines = table(1);
-  const ValueId sines = table(2);
-  const int64_t rotated = n.integer("rotary_embedding_dim", 0);
-  const ValueId front = rotated > 0 ? slice(n, x, 3, 0, rotated) : x;
-  const bool is_interleaved = n.flag("interleaved");
-  const ValueIds pair = is_interleaved
-                            ? ValueIds{slice(n, front, 3, 0, INT64_MAX, 2), slice(n, front, 3, 1, INT64_MAX, 2)}
-                            : n.emit_all(Split{3, 2}, {front});
-  const ValueId real = sub(n, mul(n, pair[0], cosines), mul(n, pair[1], sines));
-  const ValueId imaginary = add(n, mul(n, pair[0], sines), mul(n, pair[1], cosines));
-  ValueId y = is_interleaved
-                  ? regrouped(n, concat(n, {unsqueeze(n, real, {4}), unsqueeze(n, imaginary, {4})}, 4), {0, 0, 0, -1})
-                  : concat(n, {real, imaginary}, 3);
-  if (rotated > 0) y = concat(n, {y, slice(n, x, 3, rotated, INT64_MAX)}, 3);
+  const ValueId y =
+      rotated_heads(n, x, table(1), table(2), n.integer("rotary_embedding_dim", 0), n.flag("interleaved"));
   return {has_merged_heads ? merge_heads(n, y) : y};
 }
 
 }  // namespace
 
+ValueId split_heads(Builder& b, ValueId x, int64_t heads) {
+  if (heads <= 0) throw InvalidModel("it has {} heads", heads);
+  return transpose(b, regrouped(b, x, {0, 0, heads, -1}), {0, 2, 1, 3});
+}
+
+ValueId merge_heads(Builder& b, ValueId x) { return regrouped(b, transpose(b, x, {0, 2, 1, 3}), {0, 0, -1}); }
+
+ValueId shared_heads(Builder& b, ValueId x, ValueId queries) {
+  if (b.shape(x)[1] == b.shape(queries)[1]) return x;
+  const ValueId heads = size_of_axis(b, queries, 1);
+  const ValueId repeats = concat(b, {div(b, heads, size_of_axis(b, x, 1)), integers(b, {1, 1})}, 0);
+  const ValueId sizes = concat(b, {size_of_axis(b, x, 0), heads, slice(b, shape_of(b, x), 0, 2, 4)}, 0);
+  return reshape(b, b.emit(Expand{}, {unsqueeze(b, x, {2}), repeats}), sizes);
+}
+
+ValueId attention_scores(Builder& b, ValueId queries, ValueId keys, float scale) {
+  const ValueId size = cast(b, extent(b, queries, 3), b.element(queries));
+  queries = scale != 0 ? scaled(b, queries, scale) : div(b, queries, unary(b, Unary::Function::sqrt, size));
+  return b.emit(MatMul{.transpose_b = true}, {queries, keys});
+}
+
+ValueId soft_capped(Builder& b, ValueId scores, float cap) {
+  return cap > 0 ? scaled(b, unary(b, Unary::Function::tanh, scaled(b, scores, 1.0 / cap)), cap) : scores;
+}
+
+ValueId with_column_per_key(Builder& b, ValueId mask, ValueId keys, ValueId padding) {
+  const ValueId missing = sub(b, size_of_axis(b, keys, 2), size_of_axis(b, mask, -1));
+  const ValueId others = integers(b, Ints(2 * std::max<size_t>(b.rank(mask), 1) - 1, 0));
+  return b.emit(Pad{}, {mask, concat(b, {others, missing}, 0), padding});
+}
+
+ValueId rotated_heads(Builder& b, ValueId x, ValueId cosines, ValueId sines, int64_t width, bool is_interleaved) {
+  cosines = unsqueeze(b, cosines, {1});
+  sines = unsqueeze(b, sines, {1});
+  const bool is_partial = width > 0 && b.shape(x)[3] != width;
+  const ValueId front = is_partial ? slice(b, x, 3, 0, width) : x;
+  const ValueIds pair = is_interleaved
+                            ? ValueIds{slice(b, front, 3, 0, INT64_MAX, 2), slice(b, front, 3, 1, INT64_MAX, 2)}
+                            : b.emit_all(Split{3, 2}, {front});
+  const ValueId real = sub(b, mul(b, pair[0], cosines), mul(b, pair[1], sines));
+  const ValueId imaginary = add(b, mul(b, pair[0], sines), mul(b, pair[1], cosines));
+  const ValueId y = is_interleaved ? regrouped(b, concat(b, {unsqueeze(b, real, {4}), unsqueeze(b, imaginary, {4})}, 4),
+                                               {0, 0, 0, -1})
+                                   : concat(b, {real, imaginary}, 3);
+  return is_partial ? concat(b, {y, slice(b, x, 3, width, INT64_MAX)}, 3) : y;
+}
+
 void add_attention(Translations& table) {
   table["Attention"] = attention;
   table["RotaryEmbedding"] = rotary_embedding;
-  table["com.microsoft.Attention"] = projected_attention;
+  add_contrib_attention(table);
 }
 
 }  // namespace brink::formats::onnx

@@ -25,6 +25,7 @@ void add_sampling(Translations& table);
 void add_quantized(Translations& table);
 void add_signal(Translations& table);
 void add_attention(Translations& table);
+void add_contrib_attention(Translations& table);
 void add_control_flow(Translations& table);
 void add_sequences(Translations& table);
 
