@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <cstring>
 
+#include "base/half.h"
 #include "kernels/copy.h"
 #include "kernels/narrow_panels.h"
 
@@ -45,6 +47,26 @@ void pack_narrow(const NarrowMatrix& matrix, const UnpackedNarrowMatrix& source,
       if (matrix.type != Narrow::u8) continue;
       auto* bytes = reinterpret_cast<std::uint8_t*>(weights);
       for (int64_t i = 0, size = rows.size() * width; i < size; ++i) bytes[i] ^= 0x80;
+    }
+  }
+}
+
+void unpack_column(const NarrowMatrix& matrix, const float* packed, int64_t column, float* output) {
+  const Panels panels(matrix.isa, matrix.columns);
+  const int64_t panel = panels.panel_of(column);
+  const int64_t width = panels.width(panel);
+  const int64_t lane = column - panels.first_column(panel);
+  for (int64_t k = 0; k < matrix.depth;) {
+    const NarrowBlock block(matrix, packed + panels.first_column(panel) * matrix.column_floats(), width, k);
+    const float zero_point = is_scaled(matrix.type) && matrix.has_zero_points ? block.zero_points[lane] : 0;
+    for (int64_t at = lane; k < block.end; ++k, at += width) {
+      if (is_scaled(matrix.type)) {
+        output[k] = (static_cast<float>(static_cast<std::int8_t>(block.weights[at])) - zero_point) * block.scales[lane];
+        continue;
+      }
+      std::uint16_t bits = 0;
+      std::memcpy(&bits, block.weights + at * 2, sizeof(bits));
+      output[k] = matrix.type == Narrow::f16 ? f16_to_float(bits) : bf16_to_float(bits);
     }
   }
 }

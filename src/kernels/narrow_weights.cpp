@@ -13,19 +13,13 @@
 #define HWY_TARGET_INCLUDE "kernels/narrow_weights.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/halves-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace brink::kernels::HWY_NAMESPACE {
 namespace {
 
-using Words = hn::RebindToUnsigned<Tag>;
 using Integers = hn::RebindToSigned<Tag>;
-
-template <class Element, class Wide>
-HWY_INLINE hn::Vec<Wide> load_promoted(Wide wide, const std::byte* from) {
-  return hn::PromoteTo(wide, hn::LoadU(hn::Rebind<Element, Tag>(), reinterpret_cast<const Element*>(from)));
-}
 
 // An encoding is one of these: how a vector of it becomes floats, and which of a scale and a zero point then apply.
 
@@ -34,21 +28,7 @@ struct Halves {
   static constexpr bool kScaled = false;
   static constexpr bool kShifted = false;
 
-  static HWY_INLINE Vec load(const std::byte* from) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
-    return load_promoted<hwy::float16_t>(Tag(), from);
-#else
-    // Where there is no instruction, Highway's conversion takes infinities and NaN for large numbers.
-    const auto bits = load_promoted<std::uint16_t>(Words(), from);
-    const auto size = hn::BitCast(Integers(), hn::And(bits, hn::Set(Words(), 0x7FFF)));
-    const auto rebias = hn::Set(Integers(), (127 - 15) << 23);
-    const auto wide =
-        hn::ShiftLeft<13>(size) + rebias + hn::IfThenElseZero(hn::Gt(size, hn::Set(Integers(), 0x7BFF)), rebias);
-    const auto denormal = hn::BitCast(Integers(), hn::ConvertTo(Tag(), size) * splat(0x1p-24F));
-    const auto magnitude = hn::IfThenElse(hn::Lt(size, hn::Set(Integers(), 0x400)), denormal, wide);
-    return hn::Or(hn::BitCast(Tag(), magnitude), hn::BitCast(Tag(), hn::ShiftLeft<31>(hn::ShiftRight<15>(bits))));
-#endif
-  }
+  static HWY_INLINE Vec load(const std::byte* from) { return load_f16(from); }
 };
 
 struct BrainFloats {
@@ -56,9 +36,7 @@ struct BrainFloats {
   static constexpr bool kScaled = false;
   static constexpr bool kShifted = false;
 
-  static HWY_INLINE Vec load(const std::byte* from) {
-    return hn::BitCast(Tag(), hn::ShiftLeft<16>(load_promoted<std::uint16_t>(Words(), from)));
-  }
+  static HWY_INLINE Vec load(const std::byte* from) { return load_bf16(from); }
 };
 
 template <class Byte, bool kHasZeroPoints>

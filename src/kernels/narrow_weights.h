@@ -57,6 +57,8 @@ struct NarrowMatrix {
 };
 
 void pack_narrow(const NarrowMatrix& matrix, const UnpackedNarrowMatrix& source, float* packed);
+/// The weights of one column, as floats.
+void unpack_column(const NarrowMatrix& matrix, const float* packed, int64_t column, float* output);
 
 /// As gemm(), with weights from pack_narrow().
 void narrow_gemm(const NarrowMatrix& matrix, const Gemm& problem, Range rows, Range panels);

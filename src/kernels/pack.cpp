@@ -59,6 +59,13 @@ void pack_panel(const Panels& panels, int64_t panel, const UnpackedMatrix& matri
   pack_columns(matrix, panels.first_column(panel), panels.width(panel), packed);
 }
 
+void unpack_column(const Panels& panels, int64_t depth, const float* packed, int64_t column, float* output) {
+  const int64_t panel = panels.panel_of(column);
+  const int64_t width = panels.width(panel);
+  const float* first = packed + panels.first_column(panel) * depth + column + width;
+  for (int64_t k = 0; k < depth; ++k) output[k] = first[k * width];
+}
+
 void pack_depthwise(Isa isa, const UnpackedMatrix& matrix, float* packed) {
   for (int64_t first = 0; first < matrix.columns; first += lanes(isa)) {
     packed = pack_columns(matrix, first, lanes(isa), packed);

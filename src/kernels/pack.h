@@ -23,6 +23,10 @@ class Panels {
   int64_t vectors(int64_t panel) const { return narrow_ + (panel < wider_panels_ ? 1 : 0); }
   int64_t width(int64_t panel) const { return vectors(panel) * lanes_; }
   int64_t first_column(int64_t panel) const { return (narrow_ * panel + std::min(panel, wider_panels_)) * lanes_; }
+  int64_t panel_of(int64_t column) const {
+    const int64_t vector = column / lanes_;
+    return vector < wider_panels_ * (narrow_ + 1) ? vector / (narrow_ + 1) : (vector - wider_panels_) / narrow_;
+  }
   int64_t padded_columns() const { return vectors_ * lanes_; }
   /// Floats in the packed matrix.
   int64_t packed_size(int64_t depth) const { return padded_columns() * (depth + 1); }
@@ -56,6 +60,8 @@ struct UnpackedMatrix {
 void pack_panels(Isa isa, const UnpackedMatrix& matrix, float* packed);
 /// One of those panels alone.
 void pack_panel(const Panels& panels, int64_t panel, const UnpackedMatrix& matrix, float* packed);
+/// The weights of one column of what pack_panels() made.
+void unpack_column(const Panels& panels, int64_t depth, const float* packed, int64_t column, float* output);
 /// Lays it out for the depthwise kernels, with a column for each channel: for each vector of channels, the biases and
 /// then the taps. It takes as many floats as the panels do.
 void pack_depthwise(Isa isa, const UnpackedMatrix& matrix, float* packed);
