@@ -18,6 +18,13 @@ constexpr bool kMapsLargeBlocks = false;
 constexpr bool kMapsLargeBlocks = true;
 #endif
 
+struct Unmapping {
+  void* start;
+  std::size_t bytes;
+
+  void operator()(std::byte*) const { munmap(start, bytes); }
+};
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_zeroed(std::size_t bytes) {
@@ -30,11 +37,15 @@ std::shared_ptr<std::byte> allocate_zeroed(std::size_t bytes) {
     if (block == MAP_FAILED) throw std::bad_alloc();
     auto* start = static_cast<std::byte*>(block);
     if (is_huge) start += -reinterpret_cast<std::uintptr_t>(block) % kHugePageBytes;
-    return {start, [block, mapped](std::byte*) { munmap(block, mapped); }};
+    return {start, Unmapping{block, mapped}};
   }
   auto* block = static_cast<std::byte*>(operator new(bytes, std::align_val_t{kAlignment}));
   std::memset(block, 0, bytes);
   return {block, [](std::byte* owned) { operator delete(owned, std::align_val_t{kAlignment}); }};
+}
+
+bool is_own_mapping(const std::shared_ptr<const void>& block) {
+  return block.use_count() == 1 && std::get_deleter<Unmapping>(block) != nullptr;
 }
 
 }  // namespace brink

@@ -8,8 +8,10 @@
 #include "compile/sites.h"
 #include "execute/load.h"
 #include "graph/operators/control_flow.h"
+#include "graph/operators/nibbles.h"
 #include "transform/integer/dynamic.h"
 #include "transform/integer/integer.h"
+#include "transform/weights/exact_weights.h"
 #include "transform/weights/narrow_weights.h"
 
 namespace brink {
@@ -43,7 +45,7 @@ Graph prepared_for(Graph graph, const Placement& placement) {
   // Other devices look for their weights among the constants.
   const bool is_for_host = placement.targets.size() == 1 && placement.targets[0].device->is_host();
   if (is_for_host) graph = with_narrow_weights(std::move(graph));
-  graph = simplify_for(expand_quantized(std::move(graph)), placement);
+  graph = simplify_for(expand_quantized(ops::with_unpacked_nibbles(std::move(graph))), placement);
   if (!is_for_host && has_dynamic_quantization(graph))
     graph = simplify_for(expand_dynamic(std::move(graph)), placement);
   for (size_t target = 0; target < placement.targets.size(); ++target) {
@@ -51,7 +53,7 @@ Graph prepared_for(Graph graph, const Placement& placement) {
       return is_offered_to(target, placement, part, node);
     });
   }
-  return graph;
+  return is_for_host ? with_exact_weights(std::move(graph)) : std::move(graph);
 }
 
 std::vector<ops::UnsupportedNode> refused_nodes(const Graph& prepared, const Placement& placement) {

@@ -14,18 +14,25 @@ bool have_same_elements(const Tensor& a, const Tensor& b) {
   return a.type() == b.type() && a.shape() == b.shape() && (a.data() == b.data() || identical(a, b));
 }
 
+/// Nibbles have a shape of their own, whatever that of their bytes is.
+Tensor listed(const EncodedTensor& weights) {
+  return weights.nibbles ? weights.stored.reshaped({weights.stored.size()}) : weights.stored;
+}
+
 bool are_same(const Weight& a, const Weight& b) {
   if (!a.encoded || !b.encoded) return !a.encoded && !b.encoded && have_same_elements(a.data, b.data);
-  return a.encoded->block == b.encoded->block && have_same_elements(a.encoded->scales, b.encoded->scales) &&
+  return a.encoded->block == b.encoded->block && a.encoded->nibbles == b.encoded->nibbles &&
+         have_same_elements(a.encoded->scales, b.encoded->scales) &&
          have_same_elements(a.encoded->zero_points, b.encoded->zero_points) &&
-         have_same_elements(a.encoded->stored, b.encoded->stored);
+         have_same_elements(listed(*a.encoded), listed(*b.encoded));
 }
 
 }  // namespace
 
 std::string to_string(const Weight& weight) {
   if (!weight.encoded) return to_string(weight.data);
-  return format("f32{} held as {}", weight.encoded->stored.shape(), weight.encoded->encoding());
+  const std::span<const int64_t> shape = weight.encoded->shape();
+  return format("f32{} held as {}", Ints(shape.begin(), shape.end()), weight.encoded->encoding());
 }
 
 WeightId WeightTable::add(Weight weight) {

@@ -114,7 +114,8 @@ class Topology::Reader {
       Entry entry{.origin = node.origins.empty() ? Origin{"", std::string(node.op.name())} : node.origins.front(),
                   .is_constant = !node.inputs.empty(),
                   .is_product = is_a_product(node.op),
-                  .rounds = rounds_to_levels(node.op)};
+                  .rounds = rounds_to_levels(node.op),
+                  .may_take_bytes = node.op.is<ops::MatMul>() && node.op.as<ops::MatMul>()->rounding_block > 0};
       for (const ValueId input : node.inputs) {
         if (input) entry.inputs.push_back(entry_of(scope, input));
       }
@@ -313,6 +314,7 @@ Topology::Segment Topology::segment(size_t entry, std::optional<size_t> own, con
     if (segment.covers.empty() || segment.covers.back() != part.origin) segment.covers.push_back(part.origin);
     segment.products += static_cast<size_t>(part.is_product);
     segment.rounds = segment.rounds || part.rounds;
+    segment.may_take_bytes = segment.may_take_bytes || part.may_take_bytes;
   }
   return segment;
 }

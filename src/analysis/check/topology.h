@@ -33,6 +33,8 @@ class Topology {
     bool is_product = false;
     /// The least change of its input may move an element by a whole level.
     bool rounds = false;
+    /// A product that a device may compute on its input rounded to bytes.
+    bool may_take_bytes = false;
     /// It depends on indices or a selection that were computed from floats, so a near tie can change all of it.
     bool is_decided = false;
   };
@@ -55,6 +57,7 @@ class Topology {
     Origins covers = {};
     size_t products = 0;
     bool rounds = false;
+    bool may_take_bytes = false;
     Precision weights = Precision::full;
     size_t fingerprint = 0;
   };

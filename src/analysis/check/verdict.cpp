@@ -132,6 +132,7 @@ class Judge {
       if (parent.storage != parent.reference_storage) consider(parent.precision, parent.reference_precision);
     }
     if (case_.reference.has_nodes && ours.weights != theirs.weights) consider(ours.weights, theirs.weights);
+    if (ours.may_take_bytes || theirs.may_take_bytes) precision = Precision::int8;
     if (differ_by_rounded_weights()) consider(Precision::half, Precision::half);
     return precision;
   }

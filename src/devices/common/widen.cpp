@@ -39,6 +39,16 @@ ValueIds dequantize_weights(Patch& patch, bool encodes) {
   return {patch.constant(evaluate(patch.node(), inputs)[0])};
 }
 
+/// Undoes a narrowing that is not the model's own, for a product that with_narrow_weights() has put in f32.
+ValueIds skip_narrowing(Patch& patch) {
+  const auto narrowing = patch.producer<ops::Cast>(patch.input(0));
+  const bool undoes = patch.node().op.is<ops::Cast>() && patch.node().origins.empty() && narrowing &&
+                      narrowing.node->origins.empty() && is_narrow(patch.element(patch.input(0))) &&
+                      patch.element(narrowing.input(0)) == ElementType::f32 &&
+                      patch.element(patch.output()) == ElementType::f32;
+  return undoes ? ValueIds{narrowing.input(0)} : ValueIds{};
+}
+
 /// Runs the node in f32. Its results are narrowed again only for readers that need it: the casts that do so have no
 /// origins, and later nodes look through them.
 ValueIds widen_node(Patch& patch, bool encodes) {
@@ -72,7 +82,7 @@ Graph widened(Graph graph, LargeWeights weights) {
   };
   if (std::any_of(graph.nodes().begin(), graph.nodes().end(), needs_it)) {
     const Rule rules[] = {[&](Patch& patch) { return dequantize_weights(patch, encodes); },
-                          [&](Patch& patch) { return widen_node(patch, encodes); }};
+                          [&](Patch& patch) { return widen_node(patch, encodes); }, skip_narrowing};
     graph = rewrite(std::move(graph), rules, {.most_rounds = 1});
   }
   return with_settled_weights(std::move(graph));

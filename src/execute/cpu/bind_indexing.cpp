@@ -3,7 +3,7 @@
 
 #include "base/numbers.h"
 #include "execute/cpu/bind.h"
-#include "execute/cpu/narrow_weights.h"
+#include "execute/cpu/tables.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/range.h"
 #include "ops/indexing/scatter.h"
@@ -81,21 +81,21 @@ void emit_gather(CpuBinder& binder, const Node& node, size_t axis) {
               });
 }
 
-void emit_narrow_gather(CpuBinder& binder, const Node& node, size_t axis, const EncodedTensor& table) {
+void emit_prepared_gather(CpuBinder& binder, const Node& node, size_t axis, const PreparedWeights& table) {
   const View indices = binder.dense_view(node.inputs[1]);
   const View y = binder.dense_output(node.outputs[0]);
-  const std::span<const int64_t> shape = table.stored.shape();
+  const Ints sizes = binder.shape(node.inputs[0]);
+  const std::span<const int64_t> shape = sizes;
   const int64_t inner = product(shape.subspan(axis + 1));
   const PickedSlices slices{&node,          indices.address, indices.type,
                             indices.size(), shape[axis],     product(shape.first(axis))};
-  binder.emit(binder.tuned(Label("gather", narrow_suffix(table.stored.type()))), {indices.address, y.address},
+  binder.emit(binder.tuned(Label("gather", table_suffix(table))), {indices.address, y.address},
               [slices, inner, &table, y = y.address, isa = binder.isa()](const Frame& frame) {
                 slices.for_each(frame, [&](int64_t from, int64_t to) {
-                  decode_elements(isa, table, from * inner, inner, frame.at(y) + to * inner);
+                  read_slice(isa, table, from, slices.size, inner, frame.at(y) + to * inner);
                 });
               });
-  const double element_bytes = static_cast<double>(table.size_bytes()) / static_cast<double>(table.stored.size());
-  binder.work().bytes -= static_cast<double>(y.size()) * (sizeof(float) - element_bytes);
+  binder.work().bytes -= static_cast<double>(y.size()) * (sizeof(float) - element_bytes(table, product(shape)));
 }
 
 /// With constant indices, the reference evaluation of the elements' own numbers tells where each output comes from.
@@ -161,19 +161,6 @@ bool bind_range(CpuBinder& binder, const Node& node) {
 
 }  // namespace
 
-PreparedWeights prepare_gather(Preparer& preparer, const Step& step) {
-  // A slice of less than a vector is quicker to copy than to decode.
-  constexpr int64_t kLeastSlice = 8;
-  const auto* gather = step.node().op.as<ops::Gather>();
-  const auto table =
-      gather != nullptr && gather->batch_axes == 0 ? preparer.block.value(step.input(0)).encoded : nullptr;
-  if (!table) return {};
-  const std::span<const int64_t> shape = table->stored.shape();
-  if (product(shape.subspan(gather->axis.in(shape.size()) + 1)) < kLeastSlice) return {};
-  preparer.release(step.input(0));
-  return {.table = table};
-}
-
 bool bind_indexing(CpuBinder& binder, const Step& step) {
   const Node& node = step.node();
   const Op& op = node.op;
@@ -181,7 +168,7 @@ bool bind_indexing(CpuBinder& binder, const Step& step) {
   if (const auto* gather = op.as<ops::Gather>(); gather != nullptr && gather->batch_axes == 0) {
     const size_t axis = gather->axis.in(binder.rank(node.inputs[0]));
     if (binder.prepared() != nullptr) {
-      emit_narrow_gather(binder, node, axis, *binder.prepared()->table);
+      emit_prepared_gather(binder, node, axis, *binder.prepared());
     } else if (!relabel_gather(binder, node, axis)) {
       emit_gather(binder, node, axis);
     }

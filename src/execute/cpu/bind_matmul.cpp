@@ -1,4 +1,5 @@
 #include "execute/cpu/bind.h"
+#include "execute/cpu/block_weights.h"
 #include "execute/cpu/integer/coverage.h"
 #include "execute/cpu/integer/products.h"
 #include "ops/layers/matmul.h"
@@ -55,6 +56,7 @@ PreparedWeights prepare_matmul(Preparer& preparer, const Step& step) {
     const int64_t depth = std::ssize(matrices.offsets);
     return {{integer.pack(preparer, integer.in_words(std::move(matrices), depth), kernels::PackedFor::gemm)}};
   }
+  if (PreparedWeights blocks = prepare_block_product(preparer, step, *op); blocks.blocks) return blocks;
   matrices.paired = pays_to_pair(preparer, matrices, rows);
   PreparedWeights prepared;
   add_matrices(preparer, std::move(matrices), preparer.keeps_narrow(result.is_static() ? rows : 1), prepared);
@@ -65,6 +67,10 @@ bool bind_matmul(CpuBinder& binder, const Step& step) {
   const ops::MatMul* op = tuned_matmul(binder, step);
   if (op == nullptr) return false;
   const PreparedWeights* prepared = binder.prepared();
+  if (prepared != nullptr && prepared->blocks) {
+    bind_block_product(binder, step, *prepared);
+    return true;
+  }
   const size_t result_rank = binder.rank(step.result());
   const Order order = row_major(result_rank);
   const bool needs_rows = prepared != nullptr && prepared->needs_rows();

@@ -60,11 +60,24 @@ bool has_zero_points(const EncodedTensor& weights) {
   return std::ranges::any_of(weights.zero_points.values<float>(), [&](float zero) { return zero != middle; });
 }
 
+void decode_nibbles(const EncodedTensor& weights, const EncodedTensor::Run& run, int64_t first, int64_t count,
+                    float* output) {
+  const float* scales = parameters_at(weights.scales, run.first_scale);
+  const float* zero_points = parameters_at(weights.zero_points, run.first_scale);
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t at = run.has_own_scales ? i : 0;
+    const auto level = static_cast<float>(weights.nibbles->level(weights.stored.data(), first + i));
+    output[i] = (level - (zero_points != nullptr ? zero_points[at] : 0)) * scales[at];
+  }
+}
+
 }  // namespace
 
 bool add_narrow_matrices(Preparer& preparer, const Matrices& matrices, PreparedWeights& prepared) {
   const EncodedTensor* weights = preparer.encoded(matrices.source);
   if (weights == nullptr || matrices.depthwise || matrices.paired || matrices.offsets.empty()) return false;
+  const EncodedTensor in_bytes = weights->unpacked();
+  weights = &in_bytes;
   const int64_t count = iterations(matrices.loops);
   // The views of encoded weights are of the floats that they stand for.
   const auto first_of = [&](int64_t index) {
@@ -121,6 +134,11 @@ void decode_elements(kernels::Isa isa, const EncodedTensor& weights, int64_t fir
   for (int64_t done = 0; done < count;) {
     const EncodedTensor::Run run = weights.run_at(first + done);
     const int64_t length = std::min(run.count, count - done);
+    if (weights.nibbles) {
+      decode_nibbles(weights, run, first + done, length, output + done);
+      done += length;
+      continue;
+    }
     kernels::decode_run(isa,
                         {type, weights.stored.data() + (first + done) * bytes_of(type), length,
                          parameters_at(weights.scales, run.first_scale),

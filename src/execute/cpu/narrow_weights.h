@@ -10,6 +10,7 @@ namespace brink::cpu {
 bool add_narrow_matrices(Preparer& preparer, const Matrices& matrices, PreparedWeights& prepared);
 
 /// What a kernel's name ends with, such as "_f16_weights".
+inline constexpr const char* kNibbleSuffix = "_4bit_weights";
 const char* narrow_suffix(ElementType stored);
 const char* narrow_suffix(const std::optional<kernels::NarrowMatrix>& matrix);
 

@@ -9,7 +9,7 @@ namespace brink::cpu {
 namespace {
 
 Tensor decoded_on(kernels::Isa isa, const EncodedTensor& weights) {
-  Tensor floats(ElementType::f32, weights.stored.shape());
+  Tensor floats(ElementType::f32, Ints(weights.shape().begin(), weights.shape().end()));
   decode_elements(isa, weights, 0, floats.size(), floats.values<float>().data());
   return floats;
 }
@@ -68,18 +68,15 @@ std::vector<PreparedWeights> prepare_weights(Block& block, const CpuTraits& trai
   for (const ValueId output : block.outputs) ++readers[output.index];
   for (const BlockState& state : block.states) ++readers[state.write.index];
   int64_t encoded_elements = 0;
-  for (const ValueInfo& value : block.values) encoded_elements += value.encoded ? value.encoded->stored.size() : 0;
+  for (const ValueInfo& value : block.values) encoded_elements += value.encoded ? value.encoded->size() : 0;
 
   std::vector<PreparedWeights> prepared(block.steps.size());
-  for (size_t index = 0; index < prepared.size(); ++index) {
+  const auto prepare = [&](size_t index, const auto& family) {
     const Step& step = block.steps[index];
-    if (step.is_size_arithmetic) continue;
+    if (step.is_size_arithmetic || !prepared[index].is_empty()) return;
     Preparer preparer(block, traits, packed, encoded_elements);
     try {
-      for (const auto family :
-           {prepare_convolution, prepare_matmul, prepare_dynamic, prepare_recurrent, prepare_gather}) {
-        if (prepared[index].is_empty()) prepared[index] = family(preparer, step);
-      }
+      prepared[index] = family(preparer, step);
     } catch (const Error& error) {
       throw with_context(error, describe(step.node()));
     }
@@ -88,7 +85,13 @@ std::vector<PreparedWeights> prepare_weights(Block& block, const CpuTraits& trai
       block.values[value.index].fact.constant = {};
       block.values[value.index].encoded = {};
     }
+  };
+  for (size_t index = 0; index < prepared.size(); ++index) {
+    for (const auto family : {prepare_convolution, prepare_matmul, prepare_dynamic, prepare_recurrent})
+      prepare(index, family);
   }
+  for (size_t index = 0; index < prepared.size(); ++index)
+    prepare(index, [&](Preparer& preparer, const Step& step) { return prepare_gather(preparer, step, prepared); });
   for (ValueInfo& value : block.values) {
     if (!value.encoded) continue;
     value.fact.constant =

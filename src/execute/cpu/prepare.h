@@ -7,6 +7,7 @@
 #include "execute/cpu/pooled_function.h"
 #include "execute/cpu/traits.h"
 #include "execute/packed_weights.h"
+#include "kernels/block_weights.h"
 #include "kernels/narrow_weights.h"
 #include "program/block.h"
 
@@ -27,7 +28,9 @@ struct PreparedWeights {
   std::vector<std::optional<kernels::NarrowMatrix>> narrow = {};
   /// How much less those take than floats would.
   int64_t saved_bytes = 0;
-  /// For a Gather: its table, which is not packed.
+  /// The form of the one matrix, if it is for kernels::block_gemm().
+  std::optional<kernels::BlockMatrix> blocks = {};
+  /// For a Gather: its table, unless it reads the matrix of a product.
   std::shared_ptr<const EncodedTensor> table = {};
   /// The side of the tile, if they are transformed for Winograd's algorithm; and for floats, its guard.
   int64_t winograd_tile = 0;
@@ -102,9 +105,10 @@ class Preparer {
 // Each of these packs the constant weights of a family of operators, or returns nothing.
 PreparedWeights prepare_convolution(Preparer& preparer, const Step& step);
 PreparedWeights prepare_dynamic(Preparer& preparer, const Step& step);
-PreparedWeights prepare_gather(Preparer& preparer, const Step& step);
 PreparedWeights prepare_matmul(Preparer& preparer, const Step& step);
 PreparedWeights prepare_recurrent(Preparer& preparer, const Step& step);
+/// It comes after all of those, whose results `products` has by step.
+PreparedWeights prepare_gather(Preparer& preparer, const Step& step, std::span<const PreparedWeights> products);
 
 /// One for each step. A constant that is then read only as it has been packed is taken out of the block, and
 /// encoded weights that are read in any other way are decoded.

@@ -15,6 +15,8 @@ struct OutputPort {
   /// Unranked if the file gives no sizes, which is also how it writes a scalar.
   Shape shape = Shape::unranked();
   std::vector<std::string> names = {};
+  /// On a Const that is being written: its integers have 4 bits, and its value is their bytes.
+  bool has_4_bits = false;
 };
 
 /// One output of one layer.

@@ -26,7 +26,8 @@ std::string names_text(const std::vector<std::string>& names) {
 }
 
 void append_port(xml_node parent, size_t id, const OutputPort& port, bool named) {
-  Attributes attributes{{"id", id}, {"precision", precision_text(port.element.value())}};
+  const std::string_view nibbles = port.element == ElementType::i8 ? "I4" : "U4";
+  Attributes attributes{{"id", id}, {"precision", port.has_4_bits ? nibbles : precision_text(port.element.value())}};
   if (named && !port.names.empty()) attributes.add({"names", names_text(port.names)});
   xml_node element = append(parent, "port", attributes);
   if (!port.shape.is_ranked()) return;

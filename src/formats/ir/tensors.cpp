@@ -154,7 +154,7 @@ Tensor WeightsReader::read(const Layer& constant) const {
   constant.data.refuse("element_type");
 }
 
-Attributes WeightsWriter::place(const Tensor& tensor) {
+Attributes WeightsWriter::place(const Tensor& tensor, const OutputPort* nibbles) {
   const std::string_view bytes = bytes_of(tensor);
   const Hash128 hash = hash_bytes(bytes);
   // The lists of axes and sizes that make up most constants are not worth a cache line each.
@@ -168,8 +168,9 @@ Attributes WeightsWriter::place(const Tensor& tensor) {
     end_ = placed_.back().offset + bytes.size();
     digest_ = hash_bytes(format("{} {} {}", digest_, hash, end_));
   }
-  return {{"element_type", type_text(tensor.type())},
-          {"shape", tensor.shape()},
+  const std::string_view nibble_type = nibbles != nullptr && nibbles->element == ElementType::i8 ? "i4" : "u4";
+  return {{"element_type", nibbles != nullptr ? nibble_type : type_text(tensor.type())},
+          {"shape", nibbles != nullptr ? nibbles->shape.sizes() : Ints(tensor.shape())},
           {"offset", placed_[same->second].offset},
           {"size", bytes.size()}};
 }

@@ -28,8 +28,8 @@ class WeightsReader {
 /// Collects tensors without copying them, and gives equal ones the same place.
 class WeightsWriter {
  public:
-  /// The attributes of the Const layer that holds `tensor`.
-  Attributes place(const Tensor& tensor);
+  /// The attributes of the Const layer that holds `tensor`, or the `nibbles` whose bytes that is.
+  Attributes place(const Tensor& tensor, const OutputPort* nibbles = nullptr);
   std::string stamp() const;
   void write(OutputFile& file) const;
 

@@ -9,7 +9,10 @@ namespace {
 
 void place_weights(Layers& layers, WeightsWriter& weights) {
   for (Layer& layer : layers) {
-    if (layer.constant) layer.data = weights.place(layer.constant);
+    if (layer.constant) {
+      const bool has_4_bits = !layer.outputs.empty() && layer.outputs[0].has_4_bits;
+      layer.data = weights.place(layer.constant, has_4_bits ? &layer.outputs[0] : nullptr);
+    }
     place_weights(layer.blobs, weights);
     for (Subnetwork& body : layer.bodies) place_weights(body.layers, weights);
   }

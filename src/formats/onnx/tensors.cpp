@@ -44,16 +44,6 @@ void check_sizes(const Ints& sizes) {
   }
 }
 
-Tensor widen_nibbles(const Tensor& packed, bool is_signed, Ints shape) {
-  Tensor wide(is_signed ? i8 : u8, std::move(shape));
-  const auto bytes = packed.values<std::uint8_t>();
-  for (int64_t i = 0; i < wide.size(); ++i) {
-    const int nibble = (bytes[i / 2] >> (i % 2 * 4)) & 15;
-    wide.data()[i] = static_cast<std::byte>(is_signed && nibble >= 8 ? nibble - 16 : nibble);
-  }
-  return wide;
-}
-
 /// With links followed; empty if there is no such file.
 std::string real_path(const std::string& path) {
   const std::unique_ptr<char, void (*)(void*)> resolved(realpath(path.c_str(), nullptr), std::free);
@@ -92,6 +82,8 @@ ElementType element_type(int64_t data_type) {
 int64_t data_type(ElementType type) {
   return std::find_if(kElementTypes.begin(), kElementTypes.end(), [&](auto row) { return row.second == type; })->first;
 }
+
+int64_t data_type(const Nibbles& nibbles) { return nibbles.type() == i8 ? kInt4 : kUint4; }
 
 struct TensorLoader::Stored {
   std::string_view name;
@@ -188,15 +180,21 @@ Tensor TensorLoader::load_elements(const Stored& stored, ElementType type, Ints 
   return Tensor::wrap(type, std::move(shape), bits.data(), bits.owner());
 }
 
-Tensor TensorLoader::load(std::string_view encoded) {
+Tensor TensorLoader::load(std::string_view encoded, bool keeps_packed) {
   const Stored stored(encoded);
   try {
     check_sizes(stored.sizes);
     if (stored.data_type != kUint4 && stored.data_type != kInt4) {
       return load_elements(stored, element_type(stored.data_type), stored.sizes);
     }
-    const Tensor packed = load_elements(stored, u8, {ceil_div(product(stored.sizes), 2)});
-    return widened_.emplace_back(widen_nibbles(packed, stored.data_type == kInt4, stored.sizes));
+    Tensor packed = load_elements(stored, u8, {ceil_div(product(stored.sizes), 2)});
+    const Nibbles nibbles{stored.sizes,
+                          stored.data_type == kInt4 ? Nibbles::Coding::twos_complement : Nibbles::Coding::plain};
+    if (!keeps_packed || packed.size() == 0) return widened_.emplace_back(nibbles.unpacked(packed));
+    // Tensors in an external file may share their bytes.
+    if (const Nibbles* known = nibbles_of(packed); known != nullptr && *known != nibbles) packed = packed.clone();
+    packed_.try_emplace(packed.data(), packed, nibbles);
+    return packed;
   } catch (const Error& error) {
     if (stored.name.empty()) throw;
     throw with_context(error, format("tensor '{}'", stored.name));
@@ -237,6 +235,11 @@ Tensor TensorLoader::load_sparse(std::string_view encoded) {
 
 bool TensorLoader::is_widened(const Tensor& tensor) const {
   return std::any_of(widened_.begin(), widened_.end(), [&](const Tensor& t) { return t.data() == tensor.data(); });
+}
+
+const Nibbles* TensorLoader::nibbles_of(const Tensor& tensor) const {
+  const auto found = packed_.find(tensor.data());
+  return found != packed_.end() ? &found->second.second : nullptr;
 }
 
 }  // namespace brink::formats::onnx

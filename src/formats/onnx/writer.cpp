@@ -14,6 +14,7 @@
 #include "formats/onnx/write/written_weights.h"
 #include "graph/operators/control_flow.h"
 #include "graph/operators/opaque.h"
+#include "ops/quantized/unpack_nibbles.h"
 
 namespace brink::formats::onnx {
 namespace {
@@ -141,12 +142,12 @@ class GraphEncoder {
     encoded_.message(12, value_info(name, graph_.fact(value).type, names_sizes));
   }
 
-  std::string add_constant(const std::string& name, const Tensor& tensor) {
+  std::string add_constant(const std::string& name, const Tensor& tensor, const std::optional<Nibbles>& nibbles = {}) {
     constexpr size_t kLargestCopiedBytes = 1024;
     if (tensor.size_bytes() > kLargestCopiedBytes) {
-      model_.weights.push_back({name, tensor});
+      model_.weights.push_back({name, tensor, nibbles});
     } else {
-      encoded_.message(5, encode_tensor({name, tensor}));
+      encoded_.message(5, encode_tensor({name, tensor, nibbles}));
     }
     return name;
   }
@@ -215,6 +216,12 @@ class GraphEncoder {
 
   void add_nodes() {
     for (const Node& node : graph_.nodes()) {
+      if (const auto* unpack = node.op.as<ops::UnpackNibbles>()) {
+        names_[node.outputs[0].index] =
+            add_constant(claim_name(node.inputs[0], "brink/constant"),
+                         unpack->nibbles.standard_codes(*graph_.constant(node.inputs[0])), unpack->nibbles);
+        continue;
+      }
       Spelling spelling = spell(graph_, node, model_.opset);
       const std::string name =
           node.origins.empty() || node.origins[0].name.empty() ? spelling.op : node.origins[0].name;

@@ -70,7 +70,8 @@ QuantizationPtr quantization_of(const Op& op, const Inputs& in) {
   const auto* down = op.as<QuantizeLinear>();
   if (up == nullptr && down == nullptr) return nullptr;
   if (in.constant(1) == nullptr || in.element(1) != ElementType::f32) return nullptr;
-  if (in.has(2) && (in.constant(2) == nullptr || in[2].size() != in[1].size())) return nullptr;
+  if (in.has(2) && (in.constant(2) == nullptr || in[2].size() != in[1].size() || is_float(in.element(2))))
+    return nullptr;
 
   const auto scales = in[1].values<float>();
   const auto is_usable = [](float scale) { return scale > 0 && std::isfinite(scale); };

@@ -94,7 +94,8 @@ void QuantizeLinear::evaluate(const Inputs& in, Outputs& out) const {
 
 ElementTypes DequantizeLinear::element_types(const Inputs& in) const {
   require_integer(in, 0);
-  common_type(in, {0, 2});
+  // Weights in blocks may have zero points between their levels.
+  if (block_size == 0 || !in.has(2) || !is_float(in.element(2))) common_type(in, {0, 2});
   if (!is_float(in.element(1))) throw InvalidModel("the scale is {}, not a float", in.element(1));
   return {in.element(1)};
 }

@@ -3,6 +3,7 @@
 #include "graph/copier.h"
 #include "graph/evaluate.h"
 #include "graph/operators/build.h"
+#include "graph/operators/nibbles.h"
 #include "graph/operators/quantization.h"
 #include "graph/rewrite.h"
 #include "ops/movement/concat.h"
@@ -106,7 +107,7 @@ Graph with_float_weights(Graph graph) {
     for (const ValueId input : patch.node().inputs) inputs.push_back(*patch.constant_value(input));
     return {patch.constant(evaluate(patch.node(), inputs)[0])};
   }};
-  return rewrite(std::move(graph), rules, {.most_rounds = 1});
+  return rewrite(ops::with_unpacked_nibbles(std::move(graph)), rules, {.most_rounds = 1});
 }
 
 Graph unrounded(const Graph& graph) { return with_float_weights(Unrounder(graph).run()); }

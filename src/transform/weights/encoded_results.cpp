@@ -23,6 +23,11 @@ namespace {
 
 using Results = std::vector<EncodedTensor>;
 
+std::optional<EncodedTensor> in_bytes(const Graph& graph, ValueId value) {
+  const auto weights = encoded_value(graph, value);
+  return weights ? std::optional(weights->unpacked()) : std::nullopt;
+}
+
 /// Applies `change` to the scales, and to the zero points if there are any.
 template <class Change>
 void change_parameters(EncodedTensor& weights, const Change& change) {
@@ -124,7 +129,7 @@ Results joined_weights(const Graph& graph, const Node& node) {
   const size_t axis = node.op.as<ops::Concat>()->axis.in(rank);
   Results parts;
   for (const ValueId input : node.inputs) {
-    auto part = encoded_value(graph, input);
+    auto part = in_bytes(graph, input);
     if (!part) return {};
     Ints sizes(rank, 1);
     sizes[axis] = part->stored.shape()[axis];
@@ -179,13 +184,15 @@ bool are_ordinary_scales(const Tensor& scales) {
 std::vector<EncodedTensor> encoded_results(const Graph& graph, const Node& node) {
   const Op& op = node.op;
   if (op.is<ops::Concat>()) return joined_weights(graph, node);
-  const auto weights = encoded_value(graph, node.inputs[0]);
+  const auto weights = in_bytes(graph, node.inputs[0]);
   if (const auto* binary = op.as<ops::Binary>()) {
     using enum ops::Binary::Function;
     const bool is_affine = binary->function == mul || binary->function == add || (binary->function == sub && weights);
-    const Tensor* operand = graph.constant(node.inputs[weights ? 1 : 0]);
-    if (operand == nullptr || !is_affine) return {};
-    return with_arithmetic(weights ? *weights : *encoded_value(graph, node.inputs[1]), binary->function, *operand);
+    if (!is_affine) return {};
+    // The scales and zero points of a large matrix in blocks are many enough to be encoded themselves.
+    const ValueId other = node.inputs[weights ? 1 : 0];
+    const Tensor operand = is_encoded(graph, other) ? encoded_value(graph, other)->decoded() : *graph.constant(other);
+    return with_arithmetic(weights ? *weights : *in_bytes(graph, node.inputs[1]), binary->function, operand);
   }
   if (!weights || node.outputs.empty() || !graph.shape(node.outputs[0]).is_static()) return {};
   if (const auto* transpose = op.as<ops::Transpose>()) return transposed_weights(*weights, transpose->permutation);

@@ -7,6 +7,7 @@
 #include "graph/copier.h"
 #include "graph/evaluate.h"
 #include "graph/operators/control_flow.h"
+#include "graph/operators/nibbles.h"
 #include "graph/rewrite.h"
 #include "ops/elementwise/cast.h"
 #include "ops/indexing/gather.h"
@@ -16,6 +17,7 @@
 #include "ops/movement/transpose.h"
 #include "ops/quantized/decode_weights.h"
 #include "ops/quantized/quantize_linear.h"
+#include "transform/weights/block_weights.h"
 #include "transform/weights/encoded_results.h"
 
 namespace brink {
@@ -51,8 +53,8 @@ bool widens_weights(const Graph& graph, const Node& node) {
 /// The node that makes a value of large narrow weights alone; null if there is none.
 const Node* decoder_of(const Graph& graph, ValueId value) {
   const Node* node = value ? graph.producer(value) : nullptr;
-  const bool decodes = node != nullptr && (node->op.is<ops::DecodeWeights>() || node->op.is<ops::DequantizeLinear>());
-  return decodes && reads_narrow_constant(graph, *node) ? node : nullptr;
+  const bool dequantizes = node != nullptr && node->op.is<ops::DequantizeLinear>();
+  return is_encoded(graph, value) || (dequantizes && reads_narrow_constant(graph, *node)) ? node : nullptr;
 }
 
 bool has_narrow_weights(const Graph& graph);
@@ -68,7 +70,8 @@ bool takes_narrow_weights_inside(const Graph& graph, const Node& node) {
 
 bool has_narrow_weights(const Graph& graph) {
   return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
-    return widens_weights(graph, node) || takes_narrow_weights_inside(graph, node);
+    return widens_weights(graph, node) || starts_direct_reading(graph, node) ||
+           takes_narrow_weights_inside(graph, node);
   });
 }
 
@@ -125,14 +128,6 @@ ValueIds move_weights_into_bodies(Patch& patch) {
     }
   });
   return patch.emit_all(op, patch.node().inputs);
-}
-
-/// Whether devices have a way to read that input narrow.
-bool reads_as_weights(const Node& node, size_t input) {
-  const Op& op = node.op;
-  if (const auto* gather = op.as<ops::Gather>()) return input == 0 && gather->batch_axes == 0;
-  if (op.is<ops::Recurrent>()) return input == ops::Recurrent::kWeights || input == ops::Recurrent::kRecurrence;
-  return input == 1 && (op.is<ops::MatMul>() || op.is<ops::Conv>() || op.is<ops::ConvTranspose>());
 }
 
 bool reads_only_weights(const Graph& graph, const Node& node) {
@@ -192,7 +187,8 @@ ValueIds rearrange_narrow_constant(Patch& patch) {
 }
 
 Graph with_encoded_weights(Graph graph) {
-  const std::vector<Rule> rules{rearrange_narrow_constant, encode_widening};
+  const std::vector<Rule> rules{rearrange_narrow_constant, encode_blocks, encode_widening, multiply_by_untransposed,
+                                read_before_cast};
   graph = rewrite(std::move(graph), rules, {.fold_constants = false, .most_rounds = 1});
   return settled(std::move(graph), {move_weights_into_bodies});
 }
@@ -201,9 +197,15 @@ Graph with_encoded_weights(Graph graph) {
 
 bool is_worth_keeping_narrow(const Tensor& stored) {
   using enum ElementType;
-  constexpr int64_t kLeastElements = 16384;
   const ElementType type = stored.type();
-  return (type == f16 || type == bf16 || type == i8 || type == u8) && stored.size() >= kLeastElements;
+  return (type == f16 || type == bf16 || type == i8 || type == u8) && stored.size() >= kLeastNarrowElements;
+}
+
+bool reads_as_weights(const Node& node, size_t input) {
+  const Op& op = node.op;
+  if (const auto* gather = op.as<ops::Gather>()) return input == 0 && gather->batch_axes == 0;
+  if (op.is<ops::Recurrent>()) return input == ops::Recurrent::kWeights || input == ops::Recurrent::kRecurrence;
+  return input == 1 && (op.is<ops::MatMul>() || op.is<ops::Conv>() || op.is<ops::ConvTranspose>());
 }
 
 bool is_encoded(const Graph& graph, ValueId value) {
@@ -227,20 +229,24 @@ ValueId emit_encoded(Graph& graph, const EncodedTensor& weights) {
   if (weights.zero_points && std::ranges::any_of(weights.zero_points.values<float>(), [](float z) { return z != 0; }))
     inputs.push_back(graph.add_constant(weights.zero_points));
   // Like a folded constant, it covers no node of the source.
-  return graph.add_node(ops::DecodeWeights{weights.block}, std::move(inputs)).outputs[0];
+  return graph.add_node(ops::DecodeWeights{weights.block, weights.nibbles}, std::move(inputs)).outputs[0];
 }
 
 std::optional<EncodedTensor> encoded_result(const Graph& graph, const Node& dequantize) {
   const Inputs in = graph.facts(dequantize.inputs);
-  if (!is_worth_keeping_narrow(in[0]) || in.element(1) == ElementType::f64) return std::nullopt;
+  const auto levels = ops::stored_levels(graph, dequantize.inputs[0]);
+  if (!levels || in.element(1) == ElementType::f64) return std::nullopt;
+  const Ints shape = in.shape(0).sizes();
+  if (levels->nibbles ? product(shape) < kLeastNarrowElements : !is_worth_keeping_narrow(levels->stored))
+    return std::nullopt;
   const auto& op = *dequantize.op.as<ops::DequantizeLinear>();
-  EncodedTensor weights{.stored = in[0], .block = in[0].shape()};
+  EncodedTensor weights{.stored = levels->stored, .block = shape, .nibbles = levels->nibbles};
   if (in[1].size() > 1) {
-    const size_t axis = op.axis.in(in[0].rank());
+    const size_t axis = op.axis.in(shape.size());
     if (op.block_size > 0) std::ranges::fill(weights.block, 1);
-    weights.block[axis] = std::clamp<int64_t>(op.block_size, 1, in[0].shape()[axis]);
+    weights.block[axis] = std::clamp<int64_t>(op.block_size, 1, shape[axis]);
   }
-  Ints blocks = in[0].shape();
+  Ints blocks = shape;
   for (size_t axis = 0; axis < blocks.size(); ++axis) blocks[axis] = ceil_div(blocks[axis], weights.block[axis]);
   weights.scales = converted(in[1], ElementType::f32).reshaped(blocks);
   if (in.has(2)) weights.zero_points = converted(in[2], ElementType::f32).reshaped(blocks);

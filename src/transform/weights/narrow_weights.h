@@ -7,8 +7,14 @@
 // DequantizeLinear becomes an ops::DecodeWeights, which constant folding leaves alone.
 namespace brink {
 
-/// Whether it has a narrow type, and so many elements that as floats it would not stay in the L1 cache.
+/// So many floats would not stay in the L1 cache.
+inline constexpr int64_t kLeastNarrowElements = 16384;
+
+/// Whether it has a narrow type, and that many elements.
 bool is_worth_keeping_narrow(const Tensor& stored);
+
+/// Whether devices have a way to read that input narrow.
+bool reads_as_weights(const Node& node, size_t input);
 
 /// Whether the value is the result of an ops::DecodeWeights.
 bool is_encoded(const Graph& graph, ValueId value);
@@ -17,7 +23,7 @@ bool is_weight(const Graph& graph, ValueId value);
 std::optional<EncodedTensor> encoded_value(const Graph& graph, ValueId value);
 ValueId emit_encoded(Graph& graph, const EncodedTensor& weights);
 
-/// The result of a DequantizeLinear of constants, if it is worth keeping narrow.
+/// The result of a DequantizeLinear whose scales and zero points are constants, if it is worth keeping narrow.
 std::optional<EncodedTensor> encoded_result(const Graph& graph, const Node& dequantize);
 
 /// The graph with a DecodeWeights for each narrow weight that folding would widen, in its bodies too, and then settled.

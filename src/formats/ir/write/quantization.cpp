@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/limits.h"
 #include "base/numbers.h"
 #include "formats/ir/write/arithmetic.h"
 #include "formats/ir/write/network_writer.h"
+#include "graph/operators/nibbles.h"
 #include "graph/operators/quantization.h"
 #include "ops/core/elements.h"
 #include "ops/elementwise/binary.h"
@@ -15,6 +17,7 @@
 #include "ops/movement/reshape.h"
 #include "ops/movement/transpose.h"
 #include "ops/quantized/quantize_linear.h"
+#include "ops/quantized/unpack_nibbles.h"
 #include "ops/reduction/softmax.h"
 
 namespace brink::formats::ir {
@@ -31,7 +34,7 @@ Wire spread(NodeWriter& n, const Quantizer& op, size_t input, ElementType type) 
   if (op.block_size > 0) {
     Ints blocks = first_integers(n.in.shape(0)[axis].value());
     for (int64_t& block : blocks) block /= op.block_size;
-    return n.w.take(values, blocks, static_cast<int64_t>(axis));
+    return n.w.gather(values, n.w.integers(blocks), static_cast<int64_t>(axis));
   }
   Ints sizes(n.in.rank(0), 1);
   sizes[axis] = -1;
@@ -95,12 +98,58 @@ Wires write_quantize(NodeWriter& n, const QuantizeLinear& op) {
   return {w.convert(clamp(w, y, real_at(lowest_value(op.to), 0), real_at(highest_value(op.to), 0)), op.to)};
 }
 
+/// A layer even for a constant, so that weights stay integers.
+Wire stored_as_floats(LayerList& w, Wire x) {
+  if (w.element(x) == ElementType::f32) return x;
+  return w.add("Convert", 1, {x}, {{"destination_type", "f32"}}, ElementType::f32);
+}
+
+Wire levels_constant(LayerList& w, const StoredLevels& levels, const Ints& shape) {
+  if (!levels.nibbles) return w.constant(levels.stored.reshaped(shape));
+  const Wire wire = w.constant(levels.nibbles->standard_codes(levels.stored));
+  w.port(wire) = {.element = levels.nibbles->type(), .shape = shape, .has_4_bits = true};
+  return wire;
+}
+
+/// Only a DequantizeLinear reads it, and that begins with a Convert.
+Wires write_nibbles(NodeWriter& n, const UnpackNibbles& op) {
+  return {levels_constant(n.w, {n.in[0], op.nibbles}, op.nibbles.shape)};
+}
+
+/// OpenVINO keeps weights compressed if each block lies along an axis of its own, and multiplies them wrongly if they
+/// have a scale each. So a last block that is short is padded. Nothing unless they are constants in blocks.
+std::optional<Wire> as_compressed_blocks(NodeWriter& n, const DequantizeLinear& op, bool is_centred) {
+  LayerList& w = n.w;
+  auto levels = stored_levels(n.w.graph(), n.node.inputs[0]);
+  if (!levels || op.block_size == 0 || n.in.shape(1).element_count() == 1 || n.in.rank(0) >= limits::kRank)
+    return std::nullopt;
+  Ints whole = n.in.shape(0).sizes();
+  const auto axis = static_cast<int64_t>(op.axis.in(whole.size()));
+  const int64_t length = whole[axis];
+  const int64_t block = std::min(op.block_size, length);
+  whole[axis] = round_up(length, block);
+  if (whole[axis] != length) {
+    Ints positions = first_integers(length);
+    positions.resize(whole[axis], -1);
+    const Tensor padded = take_along(levels->unpacked(), axis, positions);
+    levels = levels->nibbles ? in_nibbles(padded) : StoredLevels{padded};
+  }
+  Ints sizes = whole;
+  sizes[axis] /= block;
+  sizes.insert(sizes.begin() + axis + 1, block);
+  Wire y = stored_as_floats(w, levels_constant(w, *levels, sizes));
+  sizes[axis + 1] = 1;
+  if (!is_centred) y = w.combine("Subtract", y, stored_as_floats(w, w.reshape(n[2], sizes)));
+  y = w.reshape(w.combine("Multiply", y, stored_as_floats(w, w.reshape(n[1], sizes))), whole);
+  return whole[axis] == length ? y : w.slice(y, {0}, {length}, {axis});
+}
+
 Wires write_dequantize(NodeWriter& n, const DequantizeLinear& op) {
   LayerList& w = n.w;
-  // A layer even for a constant, so that weights stay integers.
-  Wire y = w.add("Convert", 1, {n[0]}, {{"destination_type", "f32"}}, ElementType::f32);
   const bool is_centred =
       !n.has(2) || (n.in.constant(2) != nullptr && identical(n.in[2], Tensor(n.in[2].type(), n.in[2].shape())));
+  if (const auto blocks = as_compressed_blocks(n, op, is_centred)) return {w.convert(*blocks, n.output().element)};
+  Wire y = stored_as_floats(w, n[0]);
   if (!is_centred) y = w.combine("Subtract", y, spread(n, op, 2, ElementType::f32));
   return {w.convert(w.combine("Multiply", y, spread(n, op, 1, ElementType::f32)), n.output().element)};
 }
@@ -139,6 +188,6 @@ Wire product_weights(NodeWriter& n) {
   return may_saturate(n, *weights) || follows_dense_layer(n) ? n.w.opaque_copy(n[1]) : n[1];
 }
 
-Wires write_quantization(NodeWriter& n) { return write_with(n, write_quantize, write_dequantize); }
+Wires write_quantization(NodeWriter& n) { return write_with(n, write_quantize, write_dequantize, write_nibbles); }
 
 }  // namespace brink::formats::ir

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/errors.h"
 #include "formats/common/composite/helpers.h"
@@ -15,6 +16,8 @@ struct ModelContext {
   const ModelProto& model;
   TensorLoader tensors;
   ReadOptions body_options;
+  /// The initializers that keep two elements in a byte, if they have 4 bits.
+  std::unordered_set<std::string> packed_names = {};
   /// Functions that call functions can multiply a small file's nodes.
   size_t translated_nodes = 0;
 };

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "formats/onnx/read/block_weights.h"
 #include "formats/onnx/read/translations.h"
 #include "graph/operators/integer_products.h"
 #include "ops/layers/conv.h"
@@ -42,7 +43,8 @@ ValueId quantize(NodeReader& n, ValueId x, size_t first, QuantizeLinear op) {
 ValueId dequantize(NodeReader& n, size_t first, DequantizeLinear op = {}) {
   const ValueId scale = scalar_if_single(n, n.input(first + 1));
   if (n.shape(scale) == Shape()) op.block_size = 0;
-  return n.emit(op, {n.input(first), scale, scalar_if_single(n, n.optional_input(first + 2))});
+  return n.emit(
+      op, {first == 0 ? packed_input(n) : n.input(first), scale, scalar_if_single(n, n.optional_input(first + 2))});
 }
 
 ValueIds quantize_linear(NodeReader& n) {

@@ -8,8 +8,9 @@ namespace {
 const Translations& all_translations() {
   static const Translations table = [] {
     Translations all;
-    for (const auto add : {add_elementwise, add_shapes, add_indexing, add_layers, add_normalizations, add_sampling,
-                           add_quantized, add_signal, add_attention, add_control_flow, add_sequences}) {
+    for (const auto add :
+         {add_elementwise, add_shapes, add_indexing, add_layers, add_normalizations, add_sampling, add_quantized,
+          add_block_weights, add_signal, add_attention, add_control_flow, add_sequences}) {
       add(all);
     }
     return all;

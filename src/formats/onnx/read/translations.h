@@ -23,6 +23,7 @@ void add_layers(Translations& table);
 void add_normalizations(Translations& table);
 void add_sampling(Translations& table);
 void add_quantized(Translations& table);
+void add_block_weights(Translations& table);
 void add_signal(Translations& table);
 void add_attention(Translations& table);
 void add_contrib_attention(Translations& table);

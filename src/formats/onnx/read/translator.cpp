@@ -8,6 +8,7 @@
 
 #include "base/errors.h"
 #include "base/limits.h"
+#include "formats/onnx/read/block_weights.h"
 #include "formats/onnx/read/cutter.h"
 #include "formats/onnx/read/source_operator.h"
 #include "formats/onnx/read/stacked_lists.h"
@@ -103,8 +104,9 @@ class GraphTranslator final : public Translator {
   GraphTranslator(const Scope& scope, const GraphProto& graph) : scope_(scope), graph_(graph) {
     source_.name = graph.name;
     for (const InitializerProto& initializer : graph.initializers) {
-      add_constant(initializer.name, [&initializer, &tensors = scope.context->tensors] {
-        return initializer.is_sparse ? tensors.load_sparse(initializer.encoded) : tensors.load(initializer.encoded);
+      add_constant(initializer.name, [&initializer, &context = *scope.context] {
+        if (initializer.is_sparse) return context.tensors.load_sparse(initializer.encoded);
+        return context.tensors.load(initializer.encoded, context.packed_names.contains(initializer.name));
       });
     }
     for (const NodeProto& node : graph.nodes) {
@@ -281,7 +283,7 @@ Operands inline_subgraph(Builder& builder, const Scope& outer, const GraphProto&
 
 Graph import_model(ModelProto model, const MappedFile& file, const ReadOptions& options) {
   stack_lists_in_loops(model.graph);
-  ModelContext context{model, TensorLoader(file), options.for_body()};
+  ModelContext context{model, TensorLoader(file), options.for_body(), names_read_packed(model.graph, options)};
   Graph graph = GraphTranslator({&context, model.opset}, model.graph).import_main(options);
   graph.info.metadata = model.metadata;
   return graph;

@@ -37,6 +37,7 @@
 #include "ops/quantized/dynamic.h"
 #include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
+#include "ops/quantized/unpack_nibbles.h"
 #include "ops/reduction/cumsum.h"
 #include "ops/reduction/determinant.h"
 #include "ops/reduction/dft.h"
@@ -352,6 +353,8 @@ struct Speller : Spelling {
   void spell(const Concat& concat) { set("axis", concat.axis.as_written()); }
   void spell(const Custom& custom) { set_source(*custom.source); }
   void spell(const DequantizeLinear& d) { set_quantization(d.axis, d.block_size, inputs[0]); }
+  /// It is written as an initializer.
+  void spell(const UnpackNibbles&) { need(21); }
   void spell(const Flatten& flatten) { set("axis", flatten.axis); }
   void spell(const Gather& gather) { set("axis", gather.axis.as_written()); }
   void spell(const GatherElements& gather) { set("axis", gather.axis.as_written()); }
@@ -413,7 +416,7 @@ Spelling spell(const Graph& graph, const Node& node, int64_t opset) {
                            GroupNorm, IntegerProduct, LayerNorm, LocalResponseNorm, MatMul, MaxPool, NonMaxSuppression,
                            Opaque, Pad, Quantized, QuantizeLinear, Recurrent, Reduce, Reshape, Resize, RoiAlign,
                            ScatterElements, ScatterND, ShapeOf, Softmax, SpaceToDepth, Split, TopK, Transpose, Unary,
-                           Unique>();
+                           Unique, UnpackNibbles>();
   if (!is_known) throw Unsupported("ONNX has no operator like {}", node.op.name());
   return static_cast<Spelling&&>(speller);
 }

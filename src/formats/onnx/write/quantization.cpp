@@ -9,6 +9,7 @@
 #include "formats/onnx/write/rewrites.h"
 #include "graph/operators/control_flow.h"
 #include "graph/operators/integer_products.h"
+#include "graph/operators/nibbles.h"
 #include "graph/operators/quantization.h"
 #include "graph/rewrite.h"
 #include "ops/core/elements.h"
@@ -63,6 +64,41 @@ Replacement legalize_product(Builder& b, const MatMul& op, const ValueIds& in) {
   return b.emit_all(MatMul{.transpose_b = is_matrix}, {in[0], dequantize_bytes(b, *weights)});
 }
 
+/// ONNX Runtime has a kernel for weights in blocks only if the terms run down the rows. It rounds the other operand to
+/// 8 bits, so the weights are transposed for it only where that is allowed.
+Replacement legalize_block_product(Builder& b, const MatMul& op, const ValueIds& in) {
+  const Node* node = op.transpose_b && op.rounding_block > 0 ? b.graph().producer(in[1]) : nullptr;
+  const auto* blocks = node != nullptr ? node->op.as<DequantizeLinear>() : nullptr;
+  if (blocks == nullptr || b.rank(in[1]) != 2 || blocks->axis.in(2) != 1) return std::nullopt;
+  ValueIds parts;
+  for (const ValueId input : node->inputs) {
+    if (!input) continue;
+    const auto part = stored_levels(b.graph(), input);
+    if (!part || b.rank(input) != 2) return std::nullopt;
+    const Tensor turned = transposed(part->unpacked(), {1, 0});
+    parts.push_back(emit_levels(b, part->nibbles ? in_nibbles(turned) : StoredLevels{turned}));
+  }
+  return b.emit_all(MatMul{}, {in[0], b.emit(DequantizeLinear{0, blocks->block_size}, parts)});
+}
+
+/// The zero points of ONNX have the type of the integers.
+Replacement legalize_block_zero_points(Builder& b, const DequantizeLinear& op, const ValueIds& in) {
+  if (!at(in, 2)) return std::nullopt;
+  if (is_float(b.element(in[2]))) {
+    const auto axis = static_cast<int64_t>(op.axis.in(b.rank(in[0])));
+    Ints blocks = first_integers(b.shape(in[0])[axis].value());
+    for (int64_t& block : blocks) block /= op.block_size;
+    const auto spread = [&](ValueId x) { return gather(b, cast(b, x, f32), integers(b, blocks), axis); };
+    const ValueId levels = b.emit(DequantizeLinear{}, {in[0], scalar(b, f32, 1)});
+    return ValueIds{cast(b, mul(b, sub(b, levels, spread(in[2])), spread(in[1])), b.element(in[1]))};
+  }
+  const auto levels = stored_levels(b.graph(), in[0]);
+  const auto zero_points = stored_levels(b.graph(), in[2]);
+  if (!levels || !levels->nibbles || (zero_points && zero_points->nibbles)) return std::nullopt;
+  if (!zero_points) return b.emit_all(op, {b.constant(levels->unpacked()), in[1], in[2]});
+  return b.emit_all(op, {in[0], in[1], emit_levels(b, in_nibbles(zero_points->stored))});
+}
+
 /// A scale or a zero point in `type`, laid out to broadcast against x.
 ValueId parameter_for(Builder& b, ValueId x, ValueId parameter, Axis axis, int64_t block_size, ElementType type) {
   parameter = cast(b, parameter, type);
@@ -91,6 +127,7 @@ Replacement legalize_quantize(Builder& b, const QuantizeLinear& op, ValueIds in)
 
 /// ONNX Runtime dequantises i32 only as a bias: constant, and with no zero point.
 Replacement legalize_dequantize(Builder& b, const DequantizeLinear& op, ValueIds in) {
+  if (Replacement result = legalize_block_zero_points(b, op, in)) return result;
   const ElementType from = b.element(in[0]);
   const ElementType to = b.element(in[1]);
   const Tensor* zero = at(in, 2) ? b.constant_value(in[2]) : nullptr;
@@ -220,7 +257,9 @@ Replacement legalize_quantized(Builder& b, const Op& op, const ValueIds& in) {
   if (const auto* wrapper = op.as<Quantized>()) return legalize_exact_sums(b, *wrapper, in);
   if (const auto* sums = op.as<IntegerProduct>()) return legalize_integer_product(b, *sums, in);
   const auto* product = op.as<MatMul>();
-  return product != nullptr ? legalize_product(b, *product, in) : std::nullopt;
+  if (product == nullptr) return std::nullopt;
+  const Replacement in_blocks = legalize_block_product(b, *product, in);
+  return in_blocks ? in_blocks : legalize_product(b, *product, in);
 }
 
 std::optional<Graph> with_unsigned_bytes(const Graph& graph, int64_t opset) {

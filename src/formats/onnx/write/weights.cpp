@@ -18,8 +18,10 @@ constexpr std::uint32_t kRawDataField = 9;
 
 Encoder tensor_header(const Weight& weight) {
   Encoder header;
-  for (const int64_t size : weight.tensor.shape()) header.integer(1, size);
-  return header.integer(2, data_type(weight.tensor.type())).text(8, weight.name);
+  for (const int64_t size : weight.nibbles ? weight.nibbles->shape : Ints(weight.tensor.shape()))
+    header.integer(1, size);
+  return header.integer(2, weight.nibbles ? data_type(*weight.nibbles) : data_type(weight.tensor.type()))
+      .text(8, weight.name);
 }
 
 std::uint64_t gap_to(std::uint64_t position, std::uint64_t alignment) {

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
-#include "brink/tensor.h"
+#include "base/nibbles.h"
 #include "formats/common/encoding/encoder.h"
 
 namespace brink::formats::onnx {
@@ -10,6 +11,8 @@ namespace brink::formats::onnx {
 struct Weight {
   std::string name;
   Tensor tensor;
+  /// If the tensor is the bytes of integers of 4 bits.
+  std::optional<Nibbles> nibbles = {};
 };
 
 /// A TensorProto with its elements inside.
