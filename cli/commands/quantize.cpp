@@ -85,12 +85,46 @@ void print_target(const QuantizeResult& result, double target) {
   }
 }
 
+ExitStatus quantize_weights_alone(const Arguments& arguments) {
+  for (const char* flag : {"--calibration", "--bits", "--u8_input", "--report", "--ranges", "--percentile",
+                           "--per_tensor", "--no_bias_correction", "--power_of_two", "--int16", "--target_snr"}) {
+    arguments.forbid_together("--weights", flag);
+  }
+  QuantizeWeightsOptions options{
+      .bits = arguments.choice("--weights", {"4", "8"}) == "4" ? 4 : 8,
+      .block_size = std::stoi(arguments.choice("--block_size", {"16", "32", "64", "128", "256"}).value_or("32")),
+      .symmetric = arguments.has("--symmetric"),
+      .layer_bits = layer_bits_of(arguments),
+      .threads = static_cast<int>(arguments.integer("--threads", 0, 1024).value_or(0))};
+  const Model model = load_model(arguments);
+  const std::string target = quantized_path(arguments);
+  const QuantizeWeightsResult result = [&] {
+    ProgressBar bar("Rounding");
+    options.progress = [&bar](double fraction) { bar.show(fraction); };
+    return quantize_weights(model, options);
+  }();
+  const SaveReport saved = result.model.save(target);
+  if (arguments.has("--json")) {
+    Json::Members members = weights_json(result);
+    members.emplace_back("files", saved.files);
+    write_result(Json::object(members).text());
+  } else {
+    print_weights(result);
+    print("Wrote {}", join(saved.files, " and "));
+  }
+  return kDone;
+}
+
 ExitStatus quantize_command_line(const Arguments& arguments) {
+  if (arguments.has("--weights")) return quantize_weights_alone(arguments);
+  if (arguments.has("--block_size")) throw InvalidArgument("--block_size goes with --weights");
   const QuantizeOptions options = quantize_options(arguments);
   const Model model = load_model(arguments);
   const Samples samples = samples_from(arguments, "--calibration", model);
   if (!samples) {
-    throw InvalidArgument("--calibration is missing\n  hint: give about 100 typical inputs, as an .npz or a folder");
+    throw InvalidArgument(
+        "--calibration is missing\n  hint: give about 100 typical inputs, as an .npz or a folder; "
+        "or round the weights alone, with --weights");
   }
   const std::string target = quantized_path(arguments);
   const QuantizeResult result = quantize_with_bar(model, samples, options);
@@ -118,10 +152,11 @@ ExitStatus quantize_command_line(const Arguments& arguments) {
 
 Command quantize_command() {
   return {.name = "quantize",
-          .summary = "Calibrate a float model, and write it in 8 or 16 bits as QDQ ONNX or OpenVINO IR",
+          .summary = "Write a float model in 8 or 16 bits, or its weights alone in 4 or 8, as ONNX or OpenVINO IR",
           .examples = {"brink quantize model.onnx --calibration samples.npz --bits 8 -o int8.onnx",
                        "brink quantize model.onnx --calibration photos --scale 255 --u8_input -o int8.xml",
-                       "brink quantize model.tflite --calibration samples.npz --target_snr 35 -o mixed.onnx"},
+                       "brink quantize model.tflite --calibration samples.npz --target_snr 35 -o mixed.onnx",
+                       "brink quantize decoder.onnx --weights 4 -o q4.onnx"},
           .groups = {{"Options",
                       {kCalibrationFlag,
                        {"-o", "FILE", "The model to write: .onnx or .xml"},
@@ -142,6 +177,9 @@ Command quantize_command() {
                        {"--int8", "LAYERS", "These have 8 bits", true},
                        {"--float", "LAYERS", "These stay in float", true},
                        {"--target_snr", "DB", "Widen few layers until every output reaches this"}}},
+                     {"Weights alone",
+                      {{"--weights", "4|8", "Round only the weights, in blocks, with no calibration"},
+                       {"--block_size", "N", "Weights that share a scale: 16, 32, 64, 128 or 256; 32 by default"}}},
                      model_flags()},
           .run = quantize_command_line};
 }

@@ -13,13 +13,14 @@ using Table = std::vector<std::vector<std::string>>;
 /// JSON has no infinity, and null means that nothing was measured. No float has an error this small.
 constexpr double kExactDb = 999;
 
+Json snr_json(std::optional<double> snr_db) { return snr_db ? Json(std::clamp(*snr_db, -kExactDb, kExactDb)) : Json(); }
+
 Json::Members with_figures(Json::Members members, const TensorPrecision& tensor) {
-  members.insert(members.end(),
-                 {{"type", to_string(tensor.type)},
-                  {"scale", tensor.scale},
-                  {"zero_point", tensor.zero_point},
-                  {"clipped", tensor.clipped},
-                  {"snr_db", tensor.snr_db ? Json(std::clamp(*tensor.snr_db, -kExactDb, kExactDb)) : Json()}});
+  members.insert(members.end(), {{"type", to_string(tensor.type)},
+                                 {"scale", tensor.scale},
+                                 {"zero_point", tensor.zero_point},
+                                 {"clipped", tensor.clipped},
+                                 {"snr_db", snr_json(tensor.snr_db)}});
   return members;
 }
 
@@ -122,6 +123,32 @@ void print_precision(const PrecisionReport& report) {
 void save_precision_page(const PrecisionReport& report, const Arguments& arguments) {
   const auto path = arguments.text("--report");
   if (path) report.page(format("Precision of {} on {}", model_path(arguments), report.device)).save(*path);
+}
+
+Json::Members weights_json(const QuantizeWeightsResult& result) {
+  std::vector<Json> layers;
+  for (const LayerWeights& layer : result.layers) {
+    layers.push_back(Json::object({{"name", layer.name},
+                                   {"op", layer.op},
+                                   {"shape", layer.shape},
+                                   {"bits", layer.bits},
+                                   {"snr_db", snr_json(layer.snr_db)},
+                                   {"note", layer.note.empty() ? Json() : Json(layer.note)}}));
+  }
+  return {{"layers", layers}, {"bytes_before", result.bytes_before}, {"bytes_after", result.bytes_after}};
+}
+
+void print_weights(const QuantizeWeightsResult& result) {
+  Table rows{{"layer", "operator", "shape", "bits", "SNR", "note"}};
+  for (const LayerWeights& layer : result.layers) {
+    rows.push_back({short_name(layer.name), layer.op, format("{}", layer.shape),
+                    layer.bits ? format("{}", *layer.bits) : "float", layer.snr_db ? snr_text(*layer.snr_db) : "",
+                    layer.note});
+  }
+  print("Weights, against their floats:");
+  print_filled_columns(rows);
+  print("They take {}, and took {}. No output was measured.", with_prefix(static_cast<double>(result.bytes_after), "B"),
+        with_prefix(static_cast<double>(result.bytes_before), "B"));
 }
 
 }  // namespace brink::cli

@@ -2,6 +2,7 @@
 
 #include "base/json/json.h"
 #include "brink/precision.h"
+#include "brink/quantize_weights.h"
 #include "command.h"
 
 // How `inspect` and `quantize` show the precision report.
@@ -14,5 +15,9 @@ Json::Members precision_json(const PrecisionReport& report);
 void print_precision(const PrecisionReport& report);
 /// Does nothing without kPrecisionPageFlag.
 void save_precision_page(const PrecisionReport& report, const Arguments& arguments);
+
+/// The same for a model whose weights alone were rounded.
+Json::Members weights_json(const QuantizeWeightsResult& result);
+void print_weights(const QuantizeWeightsResult& result);
 
 }  // namespace brink::cli

@@ -19,6 +19,7 @@
 #include "brink/preprocessing.h"
 #include "brink/program.h"
 #include "brink/quantize.h"
+#include "brink/quantize_weights.h"
 #include "brink/report.h"
 #include "brink/request.h"
 #include "brink/resize.h"

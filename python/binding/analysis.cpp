@@ -3,6 +3,7 @@
 #include "brink/check.h"
 #include "brink/placement.h"
 #include "brink/quantize.h"
+#include "brink/quantize_weights.h"
 #include "errors.h"
 #include "module.h"
 
@@ -47,6 +48,12 @@ void assign(QuantizeOptions& target, nb::handle options, Here) {
   fields("target_snr_db", target.target_snr_db);
 }
 
+void assign(QuantizeWeightsOptions& target, nb::handle options, Here) {
+  const Fields fields(options);
+  fields("bits", target.bits)("block_size", target.block_size)("symmetric", target.symmetric);
+  fields("layer_bits", target.layer_bits)("threads", target.threads);
+}
+
 void assign(BenchmarkOptions& target, nb::handle options, Here) {
   const Fields fields(options);
   fields("seconds", target.seconds)("iterations", target.iterations)("requests", target.requests);
@@ -62,6 +69,10 @@ nb::object py(const NodePlacement& node, Here) {
 
 nb::object py(const TensorPrecision& one, Here) {
   return record("TensorPrecision", one.name, one.type, one.scale, one.zero_point, one.clipped, one.snr_db);
+}
+
+nb::object py(const LayerWeights& layer, Here) {
+  return record("LayerWeights", layer.name, layer.op, layer.shape, layer.bits, layer.snr_db, layer.note);
 }
 
 nb::object py(const LayerPrecision& layer, Here) {
@@ -210,6 +221,13 @@ nb::object run_quantize(const BoundModel& bound, nb::handle reader, nb::handle g
                   result.trials, result.warnings, result.byte_inputs);
 }
 
+nb::object run_quantize_weights(const BoundModel& bound, nb::handle given_options, nb::handle progress) {
+  auto options = value_of<QuantizeWeightsOptions>(given_options);
+  options.progress = progress_to<double>(progress);
+  const QuantizeWeightsResult result = without_gil([&] { return quantize_weights(bound.model, options); });
+  return tuple_of(nb::cast(BoundModel{result.model}), result.layers, result.bytes_before, result.bytes_after);
+}
+
 }  // namespace
 
 void bind_analysis(nb::module_& module) {
@@ -226,6 +244,7 @@ void bind_analysis(nb::module_& module) {
   module.def("record_dump", run_record_dump, nb::arg(), kMayBeNone, nb::arg());
   module.def("benchmark", run_benchmark, nb::arg(), nb::arg(), nb::arg(), kMayBeNone);
   module.def("quantize", run_quantize, nb::arg(), kMayBeNone, nb::arg(), kMayBeNone);
+  module.def("quantize_weights", run_quantize_weights, nb::arg(), nb::arg(), kMayBeNone);
 }
 
 }  // namespace brink::python

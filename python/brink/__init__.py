@@ -5,7 +5,7 @@
 """
 
 from brink import results
-from brink._analysis import benchmark, check, quantize, record_dump
+from brink._analysis import benchmark, check, quantize, quantize_weights, record_dump
 from brink._compiled import CompiledModel, CompiledStreamingModel, Request, Stream
 from brink._core import version as _version
 from brink._devices import available_devices, load_device_plugin
@@ -58,6 +58,7 @@ __all__ = [
     "load_device_plugin",
     "operator",
     "quantize",
+    "quantize_weights",
     "record_dump",
     "results",
     "stream",

@@ -9,7 +9,7 @@ from brink._compiled import CompiledModel, native_options
 from brink._errors import InvalidArgumentError, notify
 from brink._model import Model, Source, as_model, compile
 from brink._options import Array, CompileOptions, FilePath, Samples, listed
-from brink.results import Benchmark, CheckResult, QuantizeResult, TensorInfo
+from brink.results import Benchmark, CheckResult, QuantizeResult, QuantizeWeightsResult, TensorInfo
 
 # What an open size other than the batch becomes where only the values matter.
 _OPEN_SIZE = 64
@@ -176,3 +176,26 @@ def quantize(
     if not result.reaches_target:
         notify([f"the target of {target_snr_db} dB is out of reach, so the model has 16 bits throughout"])
     return result
+
+
+def quantize_weights(
+    model: Model | Source,
+    bits: int = 4,
+    *,
+    block_size: int = 32,
+    symmetric: bool = False,
+    layer_bits: Mapping[str, int] | None = None,
+    threads: int = 0,
+    progress: Callable[[float], object] | None = None,
+) -> QuantizeWeightsResult:
+    """Rounds the large weights of matrix products and embedding tables in blocks. It needs no samples."""
+    source = as_model(model)
+    options = {
+        "bits": bits,
+        "block_size": block_size,
+        "symmetric": symmetric,
+        "layer_bits": layer_bits,
+        "threads": threads,
+    }
+    native, *rest = _core.quantize_weights(source._native, options, progress)
+    return QuantizeWeightsResult(Model(native, source._recipe.restarted(native)), *rest)

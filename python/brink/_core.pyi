@@ -108,3 +108,6 @@ def benchmark(
 def quantize(
     model: Model, samples: Reader | None, options: _Options, progress: Callable[[str, float], object] | None, /
 ) -> tuple[Any, ...]: ...
+def quantize_weights(
+    model: Model, options: _Options, progress: Callable[[float], object] | None, /
+) -> tuple[Any, ...]: ...

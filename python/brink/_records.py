@@ -183,6 +183,15 @@ class LayerPrecision(NamedTuple):
     note: str
 
 
+class LayerWeights(NamedTuple):
+    name: str
+    op: str
+    shape: list[int]
+    bits: int | None
+    snr_db: float | None
+    note: str
+
+
 class Conversion(NamedTuple):
     from_type: str
     result: TensorPrecision

@@ -18,6 +18,7 @@ from brink._records import (
     DeviceSetting,
     Latency,
     LayerPrecision,
+    LayerWeights,
     NodePlacement,
     OffloadedPiece,
     PlacementPiece,
@@ -47,12 +48,14 @@ __all__ = [
     "DeviceSetting",
     "Latency",
     "LayerPrecision",
+    "LayerWeights",
     "NodePlacement",
     "OffloadedPiece",
     "PlacementPiece",
     "PlacementReport",
     "PrecisionReport",
     "QuantizeResult",
+    "QuantizeWeightsResult",
     "Report",
     "Roofline",
     "SaveReport",
@@ -77,6 +80,13 @@ class QuantizeResult(NamedTuple):
 
     def _repr_html_(self) -> str:
         return self.report._repr_html_()
+
+
+class QuantizeWeightsResult(NamedTuple):
+    model: Model
+    layers: list[LayerWeights]
+    bytes_before: int
+    bytes_after: int
 
 
 # Pickles store the module of a class, and only the public one is there to stay.
