@@ -4,6 +4,10 @@
 #include <deque>
 #include <utility>
 
+#include "ops/movement/expand.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/transpose.h"
+
 namespace brink {
 namespace {
 
@@ -97,7 +101,21 @@ class Scheduler {
     return true;
   }
 
-  /// What reads only weights and states could run in the first turn, but then those would have to be transferred.
+  /// By node.
+  std::vector<bool> views_of_grown_states() const {
+    std::vector<bool> is_cache(graph_->value_count());
+    for (const State& state : graph_->states()) is_cache[state.write.index] = state.growth_axis.has_value();
+    std::vector<bool> is_view;
+    for (const Node& node : graph_->nodes()) {
+      const bool relabels = ops::only_reshapes(node.op) || node.op.is<ops::Transpose>() || node.op.is<ops::Expand>();
+      is_view.push_back(relabels && is_cache[node.inputs[0].index]);
+      if (is_view.back()) is_cache[node.outputs[0].index] = true;
+    }
+    return is_view;
+  }
+
+  /// What reads only weights and states could run in the first turn, but then those would have to be transferred. So
+  /// would a view of a state that has grown, which costs nothing in the turn that reads it.
   void delay_until_read() {
     std::vector<bool> reads_input(graph_->value_count());
     for (const Port& port : graph_->inputs()) reads_input[port.value.index] = true;
@@ -106,9 +124,10 @@ class Scheduler {
           std::any_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return id && reads_input[id.index]; });
       for (const ValueId output : node.outputs) reads_input[output.index] = reads;
     }
+    const std::vector<bool> is_cache_view = views_of_grown_states();
     for (size_t node = sites_.size(); node-- > 0;) {
       const std::vector<size_t>& readers = readers_[node];
-      if (readers.empty() || reads_input[graph_->nodes()[node].outputs[0].index] ||
+      if (readers.empty() || (reads_input[graph_->nodes()[node].outputs[0].index] && !is_cache_view[node]) ||
           !std::all_of(readers.begin(), readers.end(), [&](size_t reader) { return can_share_turn(node, reader); })) {
         continue;
       }

@@ -64,7 +64,7 @@ def test_a_random_history_gives_what_the_cache_passed_by_hand_does(form, tmp_pat
     assert longest > 64
 
 
-@pytest.mark.parametrize("form", ["plain", "transposed", "merged"])
+@pytest.mark.parametrize("form", ["plain", "transposed", "staged", "merged"])
 def test_a_token_moves_no_more_than_its_own_keys_and_values(form):
     request, expected = stateful(form).compile(threads=1, counters=True).create_request(), ByHand(decoder(form))
     step(request, expected, 100), step(request, expected, 1)
