@@ -10,6 +10,8 @@ struct InputSize {
   std::int64_t factor = 1;
   std::optional<std::size_t> input = {};
   std::size_t axis = 0;
+
+  auto operator<=>(const InputSize&) const = default;
 };
 
 }  // namespace brink

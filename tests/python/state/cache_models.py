@@ -105,7 +105,9 @@ class ByHand:
     """ONNX Runtime. `cache` has the value of each input that brink makes a state."""
 
     def __init__(self, model):
-        self.session = onnxruntime.InferenceSession(model.SerializeToString())
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self.session = onnxruntime.InferenceSession(model.SerializeToString(), options)
         self.shapes = {port.name: port.shape for port in self.session.get_inputs()}
         self.axes = {name: shape.index("past") for name, shape in self.shapes.items() if "past" in shape}
         self.reset()

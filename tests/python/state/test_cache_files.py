@@ -4,10 +4,11 @@ import numpy as np
 import onnxruntime
 import pytest
 from cache_models import FORMS, ByHand, decoder
+from onnx.helper import make_node
 
 import brink
 from ir.ir_peer import openvino
-from support import assert_close
+from support import assert_close, save_onnx
 
 
 def converted(form, path):
@@ -47,7 +48,7 @@ def test_onnxruntime_runs_it_with_each_output_fed_to_its_input(form, tmp_path):
 
 
 @pytest.mark.peers
-@pytest.mark.parametrize("form", ["plain", "staged", "merged"])
+@pytest.mark.parametrize("form", FORMS)
 def test_openvino_runs_it(form, tmp_path):
     path = converted(form, tmp_path / "m.xml")
     compiled = (
@@ -57,3 +58,19 @@ def test_openvino_runs_it(form, tmp_path):
     expected = follow(form, lambda feed: request.infer(feed)["y"], request.reset_state)
     for state in request.query_state():
         assert_close(np.array(state.state.data), expected.cache[state.name])
+
+
+@pytest.mark.parametrize("runtime", ["brink", pytest.param("openvino", marks=pytest.mark.peers)])
+@pytest.mark.parametrize("dtype", [np.int64, np.float16])
+def test_a_type_that_openvino_keeps_as_another(dtype, runtime, tmp_path):
+    nodes = [make_node("Concat", ["past", "x"], ["present"], axis=1), make_node("Neg", ["present"], ["y"])]
+    inputs = {"x": (dtype, ["batch", "length"]), "past": (dtype, ["batch", "past"])}
+    source = save_onnx(tmp_path / "m.onnx", nodes, inputs, ["y", "present"])
+    brink.load(source).with_state("auto").save(tmp_path / "m.xml")
+    if runtime == "brink":
+        request = brink.load(tmp_path / "m.xml").compile().create_request()
+    else:
+        request = openvino().Core().compile_model(tmp_path / "m.xml", "CPU").create_infer_request()
+    x = np.arange(6, dtype=dtype).reshape(2, 3)
+    request.infer({"x": x[:, :2].copy()})
+    assert_close(request.infer({"x": x[:, 2:].copy()})["y"], -x, 0)

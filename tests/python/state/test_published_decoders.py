@@ -13,8 +13,10 @@ pytestmark = pytest.mark.real_models
 
 def assert_same_tokens(path, prompt, count, inputs_for):
     """`inputs_for` gives the other inputs from the length of the cache, and that with the new tokens."""
-    session = onnxruntime.InferenceSession(path)
-    request = brink.load(path).with_state("auto").compile().create_request()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # The two runtimes' idle threads would spin in each other's way.
+    session = onnxruntime.InferenceSession(path, options)
+    request = brink.load(path).with_state("auto").compile(threads=1).create_request()
     pasts = [port for port in session.get_inputs() if port.name.startswith("past")]
     cache = {port.name: np.zeros((1, port.shape[1], 0, port.shape[3]), np.float32) for port in pasts}
     outputs = ["logits", *(name.replace("past_key_values", "present") for name in cache)]

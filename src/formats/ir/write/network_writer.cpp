@@ -79,7 +79,7 @@ Layers NetworkWriter::write_model(const Graph& graph, Refusals& refused) {
     w.add_parameter(input);
     w.port(w[input.value]).names = {checked_name(input)};
   }
-  for (const State& state : graph.states()) w.add_variable(state);
+  w.add_variables();
   w.add_nodes();
   for (const State& state : graph.states()) w.add_assignment(state);
   w.add_outputs();
@@ -150,31 +150,54 @@ Layer& NetworkWriter::add_result(Wire wire, const std::string& name) {
 }
 
 /// OpenVINO works it out again after each reset, so its batch can follow the inputs'.
-Wire NetworkWriter::empty_state(const State& state, ElementType type) {
+Wire NetworkWriter::empty_state(std::span<const InputSize> shape, ElementType type, bool hides_zero) {
   Wires sizes;
-  for (const auto& [factor, input, axis] : empty_shape(*graph_, state)) {
-    if (!input) {
-      sizes.push_back(integers({factor}));
-      continue;
-    }
-    const Wire size = take(shape_of((*this)[graph_->inputs()[*input].value]), {static_cast<int64_t>(axis)}, 0);
-    sizes.push_back(factor == 1 ? size : combine("Multiply", size, integers({factor})));
+  std::optional<Wire> open;
+  for (const auto& [factor, input, axis] : shape) {
+    if (input) open = take(shape_of((*this)[graph_->inputs()[*input].value]), {static_cast<int64_t>(axis)}, 0);
+    sizes.push_back(!input ? integers({factor}) : factor == 1 ? *open : combine("Multiply", *open, integers({factor})));
   }
-  return repeat(constant(Tensor(type, {})), concat(std::move(sizes), 0));
+  for (size_t axis = 0; axis < shape.size() && hides_zero && open; ++axis) {
+    if (shape[axis].factor == 0) sizes[axis] = combine("Subtract", *open, *open);
+  }
+  return carried_as(*this, repeat(constant(Tensor(type, {})), concat(std::move(sizes), 0)), carrier_of(type));
 }
 
-void NetworkWriter::add_variable(const State& state) {
-  set_scope(state.name);
-  const ElementType carrier = carrier_of(state.initial.type());
+/// OpenVINO's CPU device moves a computed initial value that only one variable reads into that variable. It then takes
+/// a length of 0 for the variable's, and fails to compile a Concat that reads it directly.
+void NetworkWriter::add_variables() {
+  struct Empty {
+    int readers = 0;
+    std::optional<Wire> wire;
+  };
+  std::map<std::pair<std::vector<InputSize>, ElementType>, Empty> empties;
+  const auto key_of = [&](const State& state) { return std::pair(empty_shape(*graph_, state), state.initial.type()); };
+  for (const State& state : graph_->states()) {
+    if (state.growth_axis) ++empties[key_of(state)].readers;
+  }
+  for (const State& state : graph_->states()) {
+    set_scope(state.name);
+    if (!state.growth_axis) {
+      add_variable(state, carried_as(*this, constant(state.initial), carrier_of(state.initial.type())), false);
+      continue;
+    }
+    auto& [key, empty] = *empties.find(key_of(state));
+    const bool is_moved = empty.readers == 1 &&
+                          std::ranges::any_of(key.first, [](const InputSize& size) { return size.input.has_value(); });
+    if (!empty.wire) empty.wire = empty_state(key.first, key.second, is_moved);
+    add_variable(state, *empty.wire, is_moved);
+  }
+}
+
+void NetworkWriter::add_variable(const State& state, Wire initial, bool is_copied) {
+  const ElementType type = state.initial.type();
+  const ElementType carrier = element(initial);
   const Shape& shape = graph_->shape(state.read);
-  const Wire initial =
-      state.growth_axis ? empty_state(state, carrier) : carried_as(*this, constant(state.initial), carrier);
   const Wire variable =
       add("ReadValue", 6, {initial},
           {{"variable_id", state.name}, {"variable_type", type_text(carrier)}, {"variable_shape", shape_text(shape)}});
   port(variable).shape = shape;
-  const ElementType type = state.initial.type();
-  bind(state.read, type == carrier ? variable : carried_as(*this, in_own_memory(*this, variable), type));
+  bind(state.read, type == carrier && !is_copied ? variable : carried_as(*this, in_own_memory(*this, variable), type));
 }
 
 void NetworkWriter::add_assignment(const State& state) {

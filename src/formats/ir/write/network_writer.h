@@ -3,6 +3,7 @@
 #include "formats/ir/write/layer_list.h"
 #include "graph/graph.h"
 #include "graph/operators/opaque.h"
+#include "ops/core/input_size.h"
 
 namespace brink::formats::ir {
 
@@ -30,8 +31,9 @@ class NetworkWriter : public LayerList {
 
  private:
   Wires add_node(const Node& node);
-  Wire empty_state(const State& state, ElementType type);
-  void add_variable(const State& state);
+  Wire empty_state(std::span<const InputSize> shape, ElementType type, bool hides_zero);
+  void add_variables();
+  void add_variable(const State& state, Wire initial, bool is_copied);
   void add_assignment(const State& state);
   void add_outputs();
   void name_inner_tensors();
