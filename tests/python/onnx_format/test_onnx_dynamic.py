@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
-from onnx_cases import BOOL, I64, F, node, run_peer, run_written, small, subgraph
+from onnx_cases import BOOL, I64, MS, F, node, run_peer, run_written, small, subgraph
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 import brink
@@ -213,3 +213,57 @@ def test_sums_that_something_else_reads_stay_exact(tmp_path):
     outputs, steps = with_steps(model, inputs)
     assert_outputs_close(outputs, run_peer(model, inputs), 1e-6)
     assert integer_steps(steps) == ["gemm"]
+
+
+def attention_layer(**attributes):
+    """The float operators that ONNX Runtime's optimiser leaves of an encoder's first layer."""
+    embedding = "ids segments words places kinds gamma beta mask"
+    nodes = [
+        node("EmbedLayerNormalization", embedding, "x lengths", epsilon=1e-3, domain=MS),
+        node("Attention", "x w b lengths", num_heads=2, domain=MS, **attributes),
+    ]
+    tables = {"words": noise(30, 16), "places": noise(9, 16), "kinds": noise(2, 16)}
+    return nodes, tables | {"gamma": noise(16), "beta": noise(16, seed=1), "w": noise(16, 48) / 4, "b": noise(48)}
+
+
+@pytest.mark.parametrize(("kind", "per_channel", "causal"), [("u8", False, 0), ("i8", False, 1), ("i8", True, 0)])
+def test_quantised_embedding_and_attention(tmp_path, kind, per_channel, causal):
+    nodes, weights = attention_layer(unidirectional=causal)
+    ports = dict.fromkeys(("ids", "segments", "mask"), (np.int32, ["n", "t"]))
+    operators = ["Attention", "EmbedLayerNormalization"]
+    options = {"per_channel": per_channel, "reduce_range": kind == "i8", "op_types_to_quantize": operators}
+    model = quantised(tmp_path, nodes, ports, ["y", "lengths"], weights, kind, **options)
+    assert {"QAttention", "QEmbedLayerNormalization"} <= {step.op_type for step in onnx.load(model).graph.node}
+    ids = small(np.int32, 2, 7)
+    inputs = {"ids": ids % 30, "segments": ids % 2, "mask": np.int32(np.arange(7) < [[7], [4]])}
+    expected = run_peer(model, inputs)
+    outputs, steps = with_steps(model, inputs)
+    assert_outputs_close(outputs, expected)
+    assert integer_steps(steps) == ["dynamic_gemm"]
+    assert steps.count(("gather", "u8")) + steps.count(("gather", "i8")) == 3
+    assert_outputs_close(dict(brink.compile(model, "REFERENCE").infer(inputs)), expected)
+    brink.convert(model, tmp_path / "written.onnx")
+    assert_outputs_close(run_written(tmp_path / "written.onnx", inputs), expected)
+
+
+def test_quantised_attention_with_a_cache(tmp_path):
+    nodes = [
+        node("DynamicQuantizeLinear", "x", "q scale zero"),
+        node("QAttention", "q w b scale ws - zero wz past", "y present", num_heads=2, unidirectional=1, domain=MS),
+    ]
+    weights = {"w": small(np.uint8, 16, 48), "b": noise(48), "ws": np.float32(0.01), "wz": np.uint8(50)}
+    model = save_onnx(
+        tmp_path / "m.onnx", nodes, {"x": [1, "t", 16], "past": [2, 1, 2, "p", 8]}, ["y", "present"], weights
+    )
+    inputs = {"x": noise(1, 3, 16), "past": noise(2, 1, 2, 5, 8)}
+    for device in DEVICES:
+        assert_outputs_close(dict(brink.compile(model, device).infer(inputs)), run_peer(model, inputs))
+
+
+def test_the_weights_of_an_lstm_stay_bytes(tmp_path):
+    weights = {"w": noise(1, 512, 64) / 9, "r": noise(1, 512, 128) / 9}
+    model = quantised(tmp_path, [node("LSTM", "x w r", hidden_size=128)], {"x": [1, 1, 64]}, ["y"], weights)
+    inputs = {"x": noise(1, 1, 64)}
+    outputs, steps = with_steps(model, inputs)
+    assert_outputs_close(outputs, run_peer(model, inputs), 0.025)  # ONNX Runtime rounds the inputs too.
+    assert ("lstm_byte_weights", "f32") in steps

@@ -201,6 +201,8 @@ PreparedWeights prepare_dynamic(Preparer& preparer, const Step& step) {
     const auto count = static_cast<size_t>(zeros != nullptr ? zero_points.size() : 0);
     kernels::pack_bytes(matrix, {levels, weights.type, offsets, is_conv ? matrix.depth : 1, {zeros, count}}, target);
   };
+  const Shape& result = preparer.block.fact(step.result()).type.shape;
+  preparer.may_have_one_row = !is_conv && (!result.is_static() || result.element_count() == matrix.columns);
   preparer.release(step.input(DynamicProduct::kWeights));
   preparer.release(step.input(DynamicProduct::kWeightZeros));
   return {{preparer.pack({weights.address, zero_points.address, ElementType::u8, matrix.packed_bytes(), pack},

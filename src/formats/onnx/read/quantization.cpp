@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "formats/onnx/read/attention.h"
 #include "formats/onnx/read/block_weights.h"
 #include "formats/onnx/read/translations.h"
 #include "graph/operators/integer_products.h"
@@ -88,6 +89,22 @@ ValueIds dynamic_quantize_matmul(NodeReader& n) {
 ValueIds matmul_integer_to_float(NodeReader& n) {
   const ValueId sums = integer_product(n, MatMul{}, n.input(0), n.input(1), n.optional_input(4), n.optional_input(5));
   return rescaled(n, sums, n.input(2), n.input(3), n.optional_input(6));
+}
+
+ValueIds quantized_attention(NodeReader& n) {
+  const ValueId sums = integer_product(n, MatMul{}, n.input(0), n.input(1), n.optional_input(6), n.optional_input(7));
+  const ValueId projected = rescaled(n, sums, n.input(3), n.input(4), n.input(2))[0];
+  return attend_to_projections(n, projected, n.optional_input(5), n.optional_input(8), {});
+}
+
+/// Inputs 2 to 6 are bytes: three tables, and the norm's scale and bias. Their scales start at 8, and zero points
+/// at 13.
+ValueIds quantized_embedding(NodeReader& n) {
+  const auto reals = [&](size_t input, ValueId levels) {
+    return n.emit(DequantizeLinear{}, {levels, as_scalar(n, n.input(input + 6)), as_scalar(n, n.input(input + 11))});
+  };
+  const auto look_up = [&](size_t table, ValueId indices) { return reals(table, gather(n, n.input(table), indices)); };
+  return embed_and_normalize(n, {look_up, reals(5, n.input(5)), reals(6, n.input(6)), n.optional_input(7)});
 }
 
 ValueIds integer_operator(NodeReader& n, const Op& op) {
@@ -185,6 +202,8 @@ void add_quantized(Translations& table) {
   table["com.microsoft.DynamicQuantizeLSTM"] = dynamic_quantize_lstm;
   table["com.microsoft.DynamicQuantizeMatMul"] = dynamic_quantize_matmul;
   table["com.microsoft.MatMulIntegerToFloat"] = matmul_integer_to_float;
+  table["com.microsoft.QAttention"] = quantized_attention;
+  table["com.microsoft.QEmbedLayerNormalization"] = quantized_embedding;
   table["com.microsoft.QGemm"] = qgemm;
   table["com.microsoft.QLinearAdd"] = table["com.microsoft.QLinearMul"] = [](NodeReader& n) {
     return requantized(n, binary(n, n.op() == "QLinearAdd" ? B::add : B::mul, dequantize(n, 0), dequantize(n, 3)), 6);
