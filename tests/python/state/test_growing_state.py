@@ -85,6 +85,15 @@ def test_other_devices_copy_and_are_right(device):
         assert_outputs_close(request.get_states(), expected.cache, tolerance)
 
 
+def test_a_device_that_quantises_is_calibrated_with_the_cache_growing():
+    expected = ByHand(decoder())
+    samples = [expected.feed(3, seed) for seed in range(4)]
+    request = stateful().compile("HETERO:DSP_SIM,CPU", calibration=samples).create_request()
+    for count in (3, 1, 2):
+        step(request, expected, count, count, tolerance=0.1)  # Bytes, through a softmax.
+    assert_outputs_close(request.get_states(), expected.cache, 0.1)
+
+
 @pytest.mark.parametrize("device", ["CPU", "REFERENCE"])
 @pytest.mark.parametrize("form", ["plain", "stacked", "merged"])
 def test_a_step_past_the_limit_is_refused_and_nothing_is_lost(form, device, tmp_path):
