@@ -85,7 +85,7 @@ def test_the_python_arguments_exist():
 
 @pytest.mark.parametrize(
     ("opening", "reader"),
-    [("kOrt, ", "python/brink/onnxruntime.py"), ("kProvider, ", "integrations/onnxruntime/options.cpp")],
+    [("kOrt, ", "python/brink/onnxruntime/__init__.py"), ("kProvider, ", "integrations/onnxruntime/options.cpp")],
 )
 def test_the_provider_options_exist(opening, reader):
     keys = re.findall(r"the provider option (\w+)", str(rows(opening)))
