@@ -6,6 +6,7 @@ import itertools
 import json
 import math
 import os
+import sys
 import threading
 import time
 import warnings
@@ -22,12 +23,14 @@ from brink._drop_in import errors_in_words_of
 from brink._errors import notify
 from brink._options import Array, FilePath
 from brink._records import OnnxHeader
+from brink.onnxruntime.capi import onnxruntime_pybind11_state  # noqa: F401
 
 # The version of ONNX Runtime whose API this is, since scripts compare it. get_build_info() has brink's.
 __version__ = "1.32.0"
 
 _CPU, _BRINK = "CPUExecutionProvider", "BrinkExecutionProvider"
 _PLAIN = frozenset([np.ndarray])
+_DEFAULTS: brink.CompileOptions = {}
 _NO_VERSION = 2**63 - 1
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 # By their numbers in TensorProto.
@@ -58,6 +61,23 @@ class ExecutionMode(enum.IntEnum):
 
 class ExecutionOrder(enum.IntEnum):
     DEFAULT, PRIORITY_BASED, MEMORY_EFFICIENT = range(3)
+
+
+def install() -> None:
+    """From now on `import onnxruntime` gives this module, also in the processes that multiprocessing starts."""
+    own = sys.modules[__name__]
+    if sys.modules.setdefault("onnxruntime", own) is not own:
+        raise InvalidArgumentError(
+            "ONNX Runtime has been imported already, and whatever imported it would go on using it\n"
+            "  hint: call brink.onnxruntime.install() first, or run python -m brink.onnxruntime SCRIPT"
+        )
+    if (alias := str(Path(__file__).with_name("_alias"))) not in sys.path:
+        sys.path.insert(0, alias)
+
+
+def set_seed(seed: int) -> None:
+    """For the random operators of the sessions that are created from now on."""
+    _DEFAULTS["seed"] = seed % 2**63
 
 
 def get_available_providers() -> list[str]:
@@ -133,9 +153,14 @@ class RunOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
+    _entries: dict[str, str] = field(default_factory=dict)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         """These tune ONNX Runtime's own machinery."""
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        return self._entries[key]
 
 
 class NodeArg(NamedTuple):
@@ -357,6 +382,7 @@ class InferenceSession:
         settings = dict(chosen[_BRINK]) if next(iter(chosen)) == _BRINK else {}
         device, threads = settings.pop("device", "CPU"), settings.pop("threads", self._options.intra_op_num_threads)
         options: brink.CompileOptions = {"threads": int(threads), "counters": self._options.enable_profiling}
+        options |= _DEFAULTS
         if "calibration" in settings:
             options["calibration"] = settings.pop("calibration")
         options["settings"] = settings

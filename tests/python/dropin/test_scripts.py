@@ -89,7 +89,7 @@ def test_the_manual(models):
     brink.convert("classifier.onnx", "classifier.xml")
     image = noise(1, 3, 8, 8)
     [expected] = onnxruntime.InferenceSession("classifier.onnx").run(None, {"image": image})
-    blocks = python_blocks("drop-in.md")
+    *blocks, _ = python_blocks("drop-in.md")  # The last needs a process of its own.
     assert len(blocks) == 3
     for code in blocks:
         names = {"image": image}

@@ -1,0 +1,1 @@
+"""The modules inside ONNX Runtime that other packages import."""
