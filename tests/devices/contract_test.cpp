@@ -150,6 +150,16 @@ TEST(Contract, Winograd) {
   expect_kernels(run_trials(200, build, kContractTolerance), {"winograd_2x2", "winograd_4x4"});
 }
 
+TEST(Contract, WinogradAlongOneAxis) {
+  const auto build = [](Trial& t) {
+    ops::Window window = ops::Window::of({t.random.pick<int64_t>({3, 3, 5, 7, 9})});
+    window.dilations[0] = t.random.pick<int64_t>({1, 1, 3});
+    window.pads_before[0] = window.pads_after[0] = window.span(0) / 2;
+    troubled_convolution(t, window, {1, t.random.pick<int64_t>({16, 35, 70}), t.random.integer(130, 160)}, 32);
+  };
+  expect_kernels(run_trials(80, build, kContractTolerance), {"winograd_1d"});
+}
+
 TEST(Contract, WinogradWithAHoleInADominantChannel) {
   const auto build = [](Trial& t) {
     Tensor x = t.random.floats({1, 64, 12, 12}, 0, 1);

@@ -113,15 +113,6 @@ View direct_input(CpuBinder& binder, const Convolution& conv, const Phases& phas
   return padded_input(binder, conv, phases, channels_last(rank), Packing::rows);
 }
 
-void emit_direct(CpuBinder& binder, const Convolution& conv) {
-  const Phases phases(conv);
-  const View input = direct_input(binder, conv, phases);
-  Ints choice(phases.counts().size());
-  do {
-    emit_phase(binder, conv, input, phases, choice);
-  } while (brink::advance(choice, phases.counts()));
-}
-
 void emit_first_layer(CpuBinder& binder, const Convolution& conv, const kernels::Window2d& window) {
   const View& input = conv.input;
   const Ints terms{window.y.kernel, window.x.kernel, input.shape[1]};
@@ -235,6 +226,15 @@ bool emit_image_kernel(CpuBinder& binder, const Step& step, const Convolution& c
 
 }  // namespace
 
+void emit_direct(CpuBinder& binder, const Convolution& conv) {
+  const Phases phases(conv);
+  const View input = direct_input(binder, conv, phases);
+  Ints choice(phases.counts().size());
+  do {
+    emit_phase(binder, conv, input, phases, choice);
+  } while (brink::advance(choice, phases.counts()));
+}
+
 bool bind_convolution(CpuBinder& binder, const Step& step) {
   if (!is_tuned_convolution(binder, step) || (step.input_scale && !can_scale_weights(binder, step))) return false;
   const Order order = channels_last(binder.rank(step.result()));
@@ -253,7 +253,7 @@ bool bind_convolution(CpuBinder& binder, const Step& step) {
 
   if (const PreparedWeights* prepared = binder.prepared(); prepared != nullptr && prepared->winograd_tile != 0) {
     emit_winograd(binder, conv, *prepared);
-  } else if (!emit_image_kernel(binder, step, conv)) {
+  } else if (!emit_winograd_1d(binder, conv) && !emit_image_kernel(binder, step, conv)) {
     emit_direct(binder, conv);
     charge_for_weights(binder);
   }

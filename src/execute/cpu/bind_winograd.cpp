@@ -59,9 +59,6 @@ double winograd_cycles(const Winograd& problem, int64_t lanes) {
                                    points * depth * output_vectors * static_cast<double>(lanes) * 4);
 }
 
-/// Floats from one point's matrix to the next: an odd number of cache lines, so that the points fall in different sets.
-int64_t point_step(int64_t tiles, int64_t row) { return (ceil_div(tiles * row, 16) | 1) * 16; }
-
 /// Nothing for weights that must be applied directly.
 PreparedWeights float_weights(Preparer& preparer, const Convolution& conv, const Winograd& problem) {
   const int64_t depth = problem.input_channels;

@@ -217,6 +217,7 @@ PreparedWeights prepare_convolution(Preparer& preparer, const Step& step) {
   PreparedWeights prepared = prepare_winograd(preparer, *conv);
   if (!prepared.matrices.empty()) return prepared;
 
+  prepare_winograd_1d(preparer, *conv, preparer.block.fact(step.node().outputs[0]).type.shape, prepared);
   const Phases phases(*conv);
   prepared.phase_counts = phases.counts();
   if (conv->integer && conv->is_depthwise && !conv->transposed && conv->input.rank() == 4) {
@@ -228,7 +229,7 @@ PreparedWeights prepare_convolution(Preparer& preparer, const Step& step) {
   }
   // To be paired, each vector of a row's inputs must lie together in any picture.
   const bool has_vectors = conv->weights.shape[2] % 16 == 0 || product(conv->window.kernel) == 1;
-  const bool can_pair = has_vectors && !conv->is_depthwise && !step.input_scale;
+  const bool can_pair = has_vectors && !conv->is_depthwise && !step.input_scale && !prepared.winograd_1d;
   const int64_t rows = conv->output.size() / conv->output.shape[1] / product(phases.counts());
   // The first layer's kernel reads floats, and so does the scaling of weights.
   const bool keeps_narrow = conv->input.shape[1] > 4 && !step.input_scale &&

@@ -100,8 +100,18 @@ bool has_integer_image_kernel(const Convolution& conv, const kernels::Window2d& 
 Tensor prepare_integer_image(Preparer& preparer, const Convolution& conv);
 void emit_integer_image(CpuBinder& binder, const Convolution& conv, const kernels::Window2d& window);
 
+void emit_direct(CpuBinder& binder, const Convolution& conv);
+
+/// Floats from one point's matrix to the next: an odd number of cache lines, so that the points fall in different sets.
+inline int64_t point_step(int64_t tiles, int64_t row) { return (ceil_div(tiles * row, 16) | 1) * 16; }
+
 /// Nothing if the direct way should be faster, or if the weights are such that the transform would be inaccurate.
 PreparedWeights prepare_winograd(Preparer& preparer, const Convolution& conv);
 void emit_winograd(CpuBinder& binder, const Convolution& conv, const PreparedWeights& prepared);
+
+/// Adds a second form of the weights for a kernel along one axis, if long signals should be faster with it.
+void prepare_winograd_1d(Preparer& preparer, const Convolution& conv, const Shape& result, PreparedWeights& prepared);
+/// Returns false, and emits nothing, without that form or for a short signal.
+bool emit_winograd_1d(CpuBinder& binder, Convolution conv);
 
 }  // namespace brink::cpu

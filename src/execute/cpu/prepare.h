@@ -35,6 +35,8 @@ struct PreparedWeights {
   /// The side of the tile, if they are transformed for Winograd's algorithm; and for floats, its guard.
   int64_t winograd_tile = 0;
   Tensor winograd_guard = {};
+  /// For a kernel along one axis: its transformed weights, which have that guard. The matrices are the direct ones.
+  Tensor winograd_1d = {};
   /// For an integer depthwise convolution: the form for the image kernel, which takes only some sizes.
   Tensor depthwise_image = {};
 

@@ -14,17 +14,6 @@
 namespace brink::cpu {
 namespace {
 
-bool has_whole_column(const Preparer& preparer, const Matrices& matrices) {
-  for (int64_t i = 0; i < iterations(matrices.loops); ++i) {
-    const float* first = preparer.floats_of(matrices.source) + offsets_at(matrices.loops, i)[0];
-    for (int64_t column = 0; column < matrices.columns; ++column, first += matrices.column_step) {
-      if (has_whole_weights(std::ssize(matrices.offsets), [&](int64_t k) { return first[matrices.offsets[k]]; }))
-        return true;
-    }
-  }
-  return false;
-}
-
 /// Turns a matrix that is packed for kernels::gemm() into one for kernels::paired_gemm(), in the room for that.
 void pair_in_place(const kernels::Pairing& pairing, float* matrix) {
   const std::vector<float> panels(matrix,
@@ -61,6 +50,17 @@ OffsetTable strided_offsets(int64_t count, int64_t step) {
 
 int64_t packed_size(kernels::Isa isa, int64_t depth, int64_t columns) {
   return kernels::Panels(isa, columns).packed_size(depth);
+}
+
+bool has_whole_column(const Preparer& preparer, const Matrices& matrices) {
+  for (int64_t i = 0; i < iterations(matrices.loops); ++i) {
+    const float* first = preparer.floats_of(matrices.source) + offsets_at(matrices.loops, i)[0];
+    for (int64_t column = 0; column < matrices.columns; ++column, first += matrices.column_step) {
+      if (has_whole_weights(std::ssize(matrices.offsets), [&](int64_t k) { return first[matrices.offsets[k]]; }))
+        return true;
+    }
+  }
+  return false;
 }
 
 bool pays_to_pair(const Preparer& preparer, const Matrices& matrices, int64_t rows) {

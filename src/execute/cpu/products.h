@@ -41,6 +41,8 @@ void charge_for_weights(CpuBinder& binder);
 std::string form_of(const Matrices& matrices);
 /// The floats that one matrix takes, unless it is paired.
 int64_t packed_size(kernels::Isa isa, int64_t depth, int64_t columns);
+/// Whether some column of the constant matrices has_whole_weights().
+bool has_whole_column(const Preparer& preparer, const Matrices& matrices);
 /// Whether kernels::paired_gemm() should be faster for so many rows at a time, and can take the constant matrices.
 bool pays_to_pair(const Preparer& preparer, const Matrices& matrices, int64_t rows);
 

@@ -124,6 +124,30 @@ TEST(CpuConvolution, Winograd) {
   EXPECT_NE(steps.find("winograd_4x4"), std::string::npos);
 }
 
+TEST(CpuConvolution, WinogradAlongOneAxis) {
+  const auto build = [](Trial& t) {
+    const auto rank = t.random.pick<size_t>({1, 1, 2});
+    const auto axis = static_cast<size_t>(t.random.integer(0, static_cast<int64_t>(rank) - 1));
+    ops::Window window = ops::Window::of(Ints(rank, 1));
+    window.kernel[axis] = t.random.integer(3, 13);
+    window.dilations[axis] = t.random.pick<int64_t>({1, 1, 2, 5, 7, 13});
+    for (Ints* pads : {&window.pads_before, &window.pads_after})
+      (*pads)[axis] = t.random.integer(0, window.span(axis) + 2);
+    Ints x(rank + 2, t.random.integer(1, 2));
+    x[1] = t.random.integer(24, 40);
+    x[axis + 2] = window.span(axis) + t.random.integer(90, rank == 1 ? 450 : 160);
+    Ints w{t.random.pick<int64_t>({1, 17, 32}), x[1]};
+    w.insert(w.end(), window.kernel.begin(), window.kernel.end());
+    const auto with_gaps = [&](const Ints& shape) {
+      Tensor values = t.random.floats(shape);
+      if (t.random.chance(0.5F)) values.values<float>()[t.random.integer(0, values.size() - 1)] = NAN;
+      return values;
+    };
+    t.output(t.with_epilogue(t.emit(ops::Conv{window}, {t.input(x, with_gaps), t.weights(w), t.weights({w[0]})})));
+  };
+  EXPECT_NE(run_trials(40, build, kWinogradTolerance).find("winograd_1d"), std::string::npos);
+}
+
 TEST(CpuConvolution, DepthwiseImages) {
   const std::string steps = run_trials(150, [](Trial& t) {
     const auto size = t.random.pick<int64_t>({3, 3, 5, 7});
