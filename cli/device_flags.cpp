@@ -52,6 +52,7 @@ FlagGroup device_flags() {
   FlagGroup group{"Device",
                   {{"--device -d", "DEVICE", "One from `brink devices`, or HETERO:A,B; CPU by default"},
                    {"--threads --nthreads", "N", "Threads for one inference; all cores by default"},
+                   {"--seed", "N", "Makes the model's random operators repeat their numbers"},
                    {"--set", "KEY=VALUE", "A setting of the device; `brink devices` lists them", true},
                    {"--affinity", "FILE", "Lines of NODE DEVICE, which put those nodes on that device of HETERO"}}};
   group.flags.push_back({"--calibration", kCalibrationFlag.value, "DSP_SIM: typical inputs, as for quantize", true});
@@ -68,6 +69,7 @@ CompileOptions compile_options(const Arguments& arguments) {
                          .counters = arguments.has("--counters"),
                          .settings = settings_of(arguments),
                          .max_state_length = arguments.integer("--max_state_length", 1, INT64_MAX)};
+  if (const auto seed = arguments.integer("--seed", 0, INT64_MAX)) options.seed = *seed;
   if (const auto path = arguments.text("--affinity")) options.affinity = read_affinity(*path);
   return options;
 }

@@ -61,7 +61,7 @@ void assign(CompileOptions& target, nb::handle options, Here) {
   const Fields fields(options);
   fields("threads", target.threads)("counters", target.counters)("settings", target.settings);
   fields("affinity", target.affinity)("calibration", target.calibration);
-  fields("max_state_length", target.max_state_length);
+  fields("max_state_length", target.max_state_length)("seed", target.seed);
 }
 
 nb::object py(const StatePair& pair, Here) { return tuple_of(pair.read, pair.write, pair.name, pair.axis); }

@@ -245,6 +245,11 @@ class BoundRequest {
     alone([&] { request_->copy_state_from(*source.request_); });
   }
 
+  void set_seed(nb::handle given) {
+    const auto seed = value_of<std::uint64_t>(given);
+    alone([&] { request_->set_seed(seed); });
+  }
+
   void release_memory() {
     alone([&] { request_->release_memory(); });
   }
@@ -414,6 +419,7 @@ void bind_running(nb::module_& module) {
       .def("state_length", &BoundRequest::state_length, kMayBeNone)
       .def("truncate_state", &BoundRequest::truncate_state, nb::arg(), kMayBeNone)
       .def("copy_state_from", &BoundRequest::copy_state_from)
+      .def("set_seed", &BoundRequest::set_seed)
       .def("release_memory", &BoundRequest::release_memory)
       .def("save_state", &BoundRequest::save_state)
       .def("load_state", &BoundRequest::load_state)

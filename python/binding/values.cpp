@@ -71,6 +71,12 @@ void assign(std::int64_t& target, nb::handle value, Here) {
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
 }
 
+void assign(std::uint64_t& target, nb::handle value, Here) {
+  const auto number = value_of<std::int64_t>(value);
+  if (number < 0) throw InvalidArgument("expected a number from 0 on, not {}", number);
+  target = number;
+}
+
 void assign(int& target, nb::handle value, Here) {
   const auto wide = value_of<std::int64_t>(value);
   if (!std::in_range<int>(wide)) throw InvalidArgument("{} is out of range", wide);

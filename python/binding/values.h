@@ -70,6 +70,7 @@ void assign(std::string& target, nb::handle value, Here = {});
 void assign(bool& target, nb::handle value, Here = {});
 void assign(int& target, nb::handle value, Here = {});
 void assign(std::int64_t& target, nb::handle value, Here = {});
+void assign(std::uint64_t& target, nb::handle value, Here = {});
 void assign(double& target, nb::handle value, Here = {});
 void assign(std::map<std::string, Tensor>& target, nb::handle values, Here = {});
 /// From brink's names, or from whatever numpy.dtype() takes.

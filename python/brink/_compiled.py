@@ -126,7 +126,12 @@ class CompiledModel(Ports):
         try:
             return self._spare.pop(), self._spare
         except IndexError:
-            return self._native.create_request(), self._spare
+            spare = self._native.create_request()
+        if self._options.get("seed") is not None:
+            spare.set_seed(
+                int.from_bytes(os.urandom(7))
+            )  # Or it would repeat the numbers of the call that it overlaps.
+        return spare, self._spare
 
     def __getstate__(self) -> tuple[Any, ...]:
         state = self.request.get_states() if "request" in vars(self) else {}
@@ -254,6 +259,10 @@ class Request:
 
     def load_state(self, path: FilePath) -> None:
         self._native.load_state(os.fspath(path))
+
+    def set_seed(self, seed: int) -> None:
+        """Starts the model's random numbers anew. Each call draws others, and one seed gives one series of them."""
+        self._native.set_seed(seed)
 
     def release_memory(self) -> None:
         """Gives back the working memory that the largest inputs so far needed. The next call takes what it needs."""

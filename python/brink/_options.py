@@ -66,6 +66,8 @@ class CompileOptions(TypedDict, total=False):
     """For a device that has to quantise the model."""
     max_state_length: int | None
     """The most that a growing state may hold along its axis. A call that would pass it is refused."""
+    seed: int | None
+    """What each new request starts with, as by Request.set_seed()."""
 
 
 def refuse_unknown(options: Mapping[str, object], known: Iterable[str]) -> None:

@@ -10,6 +10,7 @@
 #include "formats/onnx/tensors.h"
 #include "formats/onnx/write/legalize.h"
 #include "formats/onnx/write/operators.h"
+#include "formats/onnx/write/random.h"
 #include "formats/onnx/write/weights.h"
 #include "formats/onnx/write/written_weights.h"
 #include "graph/operators/control_flow.h"
@@ -138,7 +139,7 @@ class GraphEncoder {
   }
 
   void add_output(ValueId value, const std::string& name, bool names_sizes) {
-    if (name_of(value) != name) add_node({name_of(value)}, {name}, name, {"Identity"});
+    if (name_of(value) != name) add_node({name_of(value)}, {name}, model_.nodes.claim(name), {"Identity"});
     encoded_.message(12, value_info(name, graph_.fact(value).type, names_sizes));
   }
 
@@ -188,7 +189,7 @@ class GraphEncoder {
     Encoder node;
     for (const std::string& input : inputs) node.text(1, input);
     for (const std::string& output : outputs) node.text(2, output);
-    node.text(3, model_.nodes.claim(name)).text(4, spelling.op);
+    node.text(3, name).text(4, spelling.op);
     if (!spelling.domain.empty()) node.text(7, *model_.domains.insert(spelling.domain).first);
     for (const Encoder& attribute : spelling.attributes) node.message(5, attribute);
     encoded_.message(1, node);
@@ -215,6 +216,11 @@ class GraphEncoder {
   }
 
   void add_nodes() {
+    // A random node's name chooses its numbers, so the nodes that were made for it must not take that.
+    std::map<const Node*, std::string> reserved;
+    for (const Node& node : graph_.nodes()) {
+      if (const auto* source = written_source(node.op)) reserved[&node] = model_.nodes.claim(source->name);
+    }
     for (const Node& node : graph_.nodes()) {
       if (const auto* unpack = node.op.as<ops::UnpackNibbles>()) {
         names_[node.outputs[0].index] =
@@ -237,7 +243,7 @@ class GraphEncoder {
           names_[output.index] = claim_name(output, format("{}/{}_result", name, spelling.op));
         outputs.push_back(names_[output.index]);
       }
-      add_node(inputs, outputs, name, spelling);
+      add_node(inputs, outputs, reserved.contains(&node) ? reserved[&node] : model_.nodes.claim(name), spelling);
       if (!spelling.domain.empty()) declare_types(node);
     }
   }

@@ -15,6 +15,7 @@
 #include "base/errors.h"
 #include "base/json/json.h"
 #include "graph/liveness.h"
+#include "graph/operators/control_flow.h"
 #include "graph/operators/opaque.h"
 #include "graph/rewrite.h"
 #include "ops/elementwise/binary.h"
@@ -188,6 +189,18 @@ void refuse_blockers(const Graph& graph, const Walk::Setup& setup, const Walk& w
   throw Unsupported("cannot stream along {}\n  {}", join(axes, " and "), join(walk.blockers(), "\n  "));
 }
 
+/// A step would draw other numbers than the whole sequence does, even where they do not follow time.
+void refuse_random_numbers(const Graph& graph) {
+  std::vector<std::string> nodes;
+  for (const Node& node : graph.nodes()) {
+    if (ops::draws_random_numbers(node.op)) nodes.push_back(format("{} draws random numbers", describe(node)));
+  }
+  if (nodes.empty()) return;
+  throw Unsupported(
+      "cannot stream exactly\n  {}\n  hint: stream the part after it, or feed the noise in, by cutting with {}",
+      join(nodes, "\n  "), Remedy::inputs);
+}
+
 /// A tensor's name stands for the node that computes it.
 std::map<std::string, int64_t> windows_by_node(const Graph& graph, const std::map<std::string, int64_t>& windows) {
   std::map<std::string, int64_t> by_node;
@@ -303,6 +316,7 @@ StreamingGraph make_streaming(const Graph& whole, const StreamOptions& options) 
   Walk::Setup setup{streamed_inputs(whole, options.axes), 1, {}, options.length};
   const Graph graph = prepared(whole, setup.inputs);
   ops::refuse(ops::unsupported_nodes(graph));
+  refuse_random_numbers(graph);
   setup.windows = windows_by_node(graph, options.windows);
 
   std::unique_ptr<Walk> walk = walk_one_period(graph, setup);

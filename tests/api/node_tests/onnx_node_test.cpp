@@ -22,8 +22,8 @@ constexpr std::array kRefusedNodeTests{
     // Strings, optionals, pictures, and sequences that are not known ahead of time
     "(string_|strnormalizer_|equal_string|regex_|tfidf|image_decoder_|optional_|sequence_|split_to_sequence_).*",
     "(identity|if)_(opt|seq|sequence)|loop1[36]_seq.*",
-    // Training and chance
-    "(adagrad|adam|momentum|nesterov_|training_|bernoulli|sce_).*|batchnorm_.*_training_mode",
+    // Training
+    "(adagrad|adam|momentum|nesterov_|sce_).*|batchnorm_.*_training_mode",
     // Operators that brink lacks. It runs the expansions of the second line.
     "(ai_onnx_ml|bitcast|cumprod)_.*",
     "(nllloss|flexattention|linear_attention|logcumsumexp|pack|unpack|dequantizepacked)(?!.*_expanded).*",
@@ -35,6 +35,9 @@ constexpr std::array kRefusedNodeTests{
 /// REFERENCE rounds each layer to f16, at other places than NumPy does, and misses these by a step. They do not count.
 constexpr std::array kMissedByReference{"attention_4d_causal_fp16_expanded",
                                         "attention_4d_gqa_with_past_and_present_fp16"};
+
+/// Their expected values are NumPy's random numbers, so only types and shapes count.
+constexpr const char* kDrawnAtRandom = "test_(bernoulli.*|training_dropout(_default)?(_mask)?)";
 
 struct Tolerance {
   double relative = 0;
@@ -101,7 +104,12 @@ Model read_for(const std::filesystem::path& folder, const Route& route) {
   if (count == 0 || has("output", count)) return ::testing::AssertionFailure() << "it has " << count << " outputs";
   Tolerance tolerance;
   std::ifstream(folder / "tolerance") >> tolerance.relative >> tolerance.absolute;
+  static const std::regex kIsRandom(kDrawnAtRandom);
   for (size_t i = 0; i < count; ++i) {
+    if (regex_match(folder.filename().string(), kIsRandom) &&
+        format("{}", request.output(i)) == format("{}", node_test_tensor(folder, "output", i))) {
+      continue;
+    }
     if (has("rival", i) && matches(request.output(i), node_test_tensor(folder, "rival", i), tolerance)) continue;
     auto result = matches(request.output(i), node_test_tensor(folder, "output", i), tolerance);
     if (!result) return result << " in output " << i;

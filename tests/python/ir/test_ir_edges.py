@@ -73,8 +73,8 @@ def test_every_layer_that_brink_reads_has_a_case():
     section = (ROOT / "docs/operators.md").read_text().split("### [OpenVINO IR]")[1].split("\n#")[0]
     read = {name.lower() for name in re.findall(r"`(\w+)`", section)}
     assert len(read) > 100
-    # Const is another spelling of Constant.
-    tried = {"const"}
+    # Const is another spelling of Constant. The others have no values to compare; test_random_peers.py has them.
+    tried = {"const", "multinomial", "randomuniform"}
     builders = [build for name, build in CASES.items() if name not in WITHOUT_FLAVOURS]
     for build in [*builders, *(edge.build for edge in EDGES.values())]:
         net = Net()

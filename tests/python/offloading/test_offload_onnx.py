@@ -120,7 +120,9 @@ def test_sizes_that_depend_on_the_data(brink):
 def test_a_piece_without_inputs_runs_in_every_inference(brink):
     nodes = [node("RandomNormal", "", "noise", shape=[2]), node("Add", "noise last", "y"), node("Identity", "x", "z")]
     model = save_onnx(brink.folder / "model.onnx", nodes, {"x": [2], "last": [2]}, ["y", "z"])
-    outputs = brink.run(model, {"x": np.zeros((3, 2), np.float32)}, *AUTO, "--state", "last=z", command="stream")
+    outputs = brink.run(
+        model, {"x": np.zeros((3, 2), np.float32)}, "--offload", "RandomNormal", "--state", "last=z", command="stream"
+    )
     assert len(np.unique(outputs["y"])) == 6
 
 

@@ -1,5 +1,8 @@
 """ONNX Runtime gets the same from each node test once brink has written it again."""
 
+import re
+
+import numpy as np
 import onnx
 from node_tests import node_tests
 from onnx import numpy_helper
@@ -46,6 +49,9 @@ def test_node_tests_survive_the_writer(tmp_path):
         except PEER_REFUSALS as error:
             failures.append(f"{folder.name}: {error}")
             continue
+        if re.fullmatch(r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)", folder.name):
+            # Their numbers are random, so only types and shapes count.
+            ours, original = ({name: np.zeros_like(array) for name, array in side.items()} for side in (ours, original))
         # ONNX Runtime gets a few of the originals wrong.
         if (problem := difference(ours, original)) and difference(ours, arrays(folder, "output", graph.output)):
             failures.append(f"{folder.name}: {problem}")

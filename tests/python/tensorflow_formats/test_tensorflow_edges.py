@@ -16,6 +16,8 @@ functions composed_functions composed_functions_of_other_types arithmetic intege
 convolutions pools norms resizes crops shapes slices indexing suppression quantisation complex_numbers speech
 control_flow control_flow_of_tensorflow_1
 """.split()  # noqa: SIM905
+#: These have no values to compare. test_random_peers.py tests their distributions.
+RANDOM = {"Multinomial", "RandomStandardNormal", "RandomUniform", "RandomUniformInt", "TruncatedNormal"}
 
 
 @functools.cache
@@ -75,4 +77,4 @@ def test_every_operator_has_a_case():
     section = (ROOT / "docs/operators.md").read_text().split("### [TensorFlow]")[1].split("###")[0]
     listed = set(re.findall(r"`(\w+)`", section))
     assert f"{len(listed)} operators" in section
-    assert sorted(listed.difference(*(graph_of(case).operators() for case in CASES))) == []
+    assert sorted(listed.difference(RANDOM, *(graph_of(case).operators() for case in CASES))) == []

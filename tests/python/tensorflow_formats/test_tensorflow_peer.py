@@ -117,7 +117,9 @@ def test_dropout_that_keeps_everything(brink, tmp_path, cases, tf):
         tf.identity(tf.nn.dropout(old, 1 - keep), "y")
     (tmp_path / "model.pb").write_bytes(graph.as_graph_def().SerializeToString())
     check(brink, "model.pb", {"x": noise(2, 6)}, {"y": noise(2, 6)}, "--input", "keep_prob->1", "--output", "y")
-    brink.refuses("bench", "model.pb", "--input", "keep_prob->0.5", saying=["RandomUniform", "keep probability"])
+    flags = ["--input", "keep_prob->0.5", "--output", "y", "--seed", "1"]
+    twice_halved = brink.run("model.pb", {"x": np.ones((2000, 6), np.float32)}, *flags)["y"]
+    assert set(np.unique(twice_halved)) == {0, 4} and abs(twice_halved.mean() - 1) < 0.1
 
 
 def test_channels_first(brink, tmp_path, cases, tf):

@@ -16,6 +16,8 @@ from support import DEVICES, ROOT
 
 #: LiteRT has no kernel for these. test_tflite_files.py works out their results.
 NOT_IN_LITERT = {"CALL", "Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D"}
+#: These have no values to compare. test_random_peers.py tests their distributions.
+RANDOM = {"MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"}
 #: LiteRT refuses a scale on their wide integers.
 NEVER_LABELLED = {"reduction-REDUCE_PROD", "reduction_of_nothing-REDUCE_PROD"}
 #: ONNX Runtime's own kernels round these absolutely, not relatively.
@@ -25,7 +27,7 @@ ROUNDED_IN_ONNX_RUNTIME = {"function-LOGISTIC", "function-ELU"}
 def test_every_operator_that_brink_reads_has_a_case():
     section = (ROOT / "docs/operators.md").read_text().partition("### [TFLite]")[2].partition("###")[0]
     tested = {operator for case in CASES.values() for operator in case.operators}
-    assert set(re.findall(r"`(\w+)`", section)) == tested | NOT_IN_LITERT
+    assert set(re.findall(r"`(\w+)`", section)) == tested | NOT_IN_LITERT | RANDOM
 
 
 def forms(m):

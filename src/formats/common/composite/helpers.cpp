@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "graph/copier.h"
 #include "graph/evaluate.h"
+#include "graph/operators/control_flow.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/range.h"
 #include "ops/movement/expand.h"
@@ -22,7 +23,7 @@ Tensor value_ahead_of_time(const Graph& graph, ValueId value) {
     pending.pop_back();
     if (!next || graph.constant(next) != nullptr) continue;
     const auto producer = graph.value(next).producer;
-    if (!producer) return {};
+    if (!producer || draws_random_numbers(graph.nodes()[*producer].op)) return {};
     if (needed[*producer]) continue;
     needed[*producer] = true;
     pending.insert(pending.end(), graph.nodes()[*producer].inputs.begin(), graph.nodes()[*producer].inputs.end());

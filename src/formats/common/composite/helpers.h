@@ -6,7 +6,8 @@
 // tensors at run time, so the results follow a model that is reshaped.
 namespace brink::formats {
 
-/// The value, or no tensor if it depends on an input or a state. Inference alone evaluates only small tensors.
+/// The value, or no tensor if it depends on an input, a state or random numbers. Inference alone evaluates only small
+/// tensors.
 Tensor value_ahead_of_time(const Graph& graph, ValueId value);
 
 /// A tensor of one element, as a scalar.

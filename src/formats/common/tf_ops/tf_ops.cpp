@@ -20,7 +20,9 @@ Translation find_in(Table table, std::string_view name) {
   return nullptr;
 }
 
-std::array<Table, 5> common_tables() { return {math_ops(), array_ops(), indexing_ops(), image_ops(), detection_ops()}; }
+std::array<Table, 6> common_tables() {
+  return {math_ops(), array_ops(), indexing_ops(), image_ops(), detection_ops(), random_ops()};
+}
 
 std::vector<std::string> names_in(Table table) {
   std::vector<std::string> names;

@@ -52,9 +52,10 @@ Table array_ops();
 Table indexing_ops();
 Table image_ops();
 Table detection_ops();
+Table random_ops();
 
 /// All the tables above.
-std::array<Table, 5> common_tables();
+std::array<Table, 6> common_tables();
 std::vector<std::string> names_in(Table table);
 /// Null if `name` is not in the table.
 Translation find_in(Table table, std::string_view name);

@@ -57,6 +57,7 @@ Translations control_flow_translations();
 Translations detection_translations();
 Translations elementwise_translations();
 Translations indexing_translations();
+Translations random_translations();
 Translations reduction_translations();
 Translations sequence_translations();
 Translations shape_translations();

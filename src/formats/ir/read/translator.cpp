@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::array kFamilies{control_flow_translations, detection_translations, elementwise_translations,
                                indexing_translations,     reduction_translations, sequence_translations,
-                               shape_translations,        signal_translations,    layer_translations};
+                               shape_translations,        signal_translations,    layer_translations,
+                               random_translations};
 
 std::optional<int64_t> opset_of(const Layer& layer) {
   constexpr std::string_view kPrefix = "opset";

@@ -155,12 +155,19 @@ Layers LayerList::finish() {
   Layers kept;
   std::vector<size_t> positions(layers_.size());
   std::unordered_set<std::string> names;
+  // The name of a random layer chooses its numbers, so those have the first pick.
+  std::vector<bool> is_named(layers_.size());
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    const Layer& layer = layers_[i];
+    is_named[i] = needed[i] && layer.data.has("op_seed") && !layer.name.empty() && names.insert(layer.name).second;
+  }
   for (size_t i = 0; i < layers_.size(); ++i) {
     if (!needed[i]) continue;
     positions[i] = kept.size();
     Layer& layer = kept.emplace_back(std::move(layers_[i]));
     for (Wire& input : layer.inputs) input.layer = positions[input.layer];
-    while (layer.name.empty() || !names.insert(layer.name).second) layer.name += format("_{}", positions[i]);
+    while (!is_named[i] && (layer.name.empty() || !names.insert(layer.name).second))
+      layer.name += format("_{}", positions[i]);
   }
   layers_.clear();
   return kept;

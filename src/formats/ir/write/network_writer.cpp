@@ -136,7 +136,7 @@ Wires NetworkWriter::add_node(const Node& node) {
   if (const auto* opaque = node.op.as<ops::Opaque>()) throw Unsupported("{}", opaque->reason);
   require_ranks(n);
   for (const auto family : {write_empty, write_elementwise, write_movement, write_pad, write_quantization, write_layers,
-                            write_reduction, write_recurrent, write_control_flow}) {
+                            write_reduction, write_recurrent, write_control_flow, write_random}) {
     if (Wires outputs = family(n); !outputs.empty()) return outputs;
   }
   throw Unsupported("IR has no such layer");

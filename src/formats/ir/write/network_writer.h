@@ -80,6 +80,7 @@ Wires write_elementwise(NodeWriter& n);
 Wires write_movement(NodeWriter& n);
 Wires write_pad(NodeWriter& n);
 Wires write_quantization(NodeWriter& n);
+Wires write_random(NodeWriter& n);
 Wires write_recurrent(NodeWriter& n);
 Wires write_reduction(NodeWriter& n);
 Wires write_layers(NodeWriter& n);

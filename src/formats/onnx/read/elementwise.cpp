@@ -186,22 +186,6 @@ ValueIds biased_gelu(NodeReader& n) {
   return {unary(n, n.op() == "FastGelu" ? U::gelu_tanh : U::gelu, bias ? add(n, n.input(0), bias) : n.input(0))};
 }
 
-ValueIds dropout(NodeReader& n) {
-  n.ignore({"is_test", "ratio", "seed"});
-  const auto is_zero = [&](ValueId value) {
-    const Tensor* known = value ? n.constant_value(value) : nullptr;
-    return known != nullptr && known->size() == 1 && real_at(*known, 0) == 0;
-  };
-  const ValueId ratio = n.optional_input(1);
-  const ValueId training = n.optional_input(2);
-  if (training && !is_zero(training) && !is_zero(ratio)) {
-    throw Unsupported("brink does not drop elements at random\n  hint: export the model in evaluation mode");
-  }
-  const ValueId x = n.input(0);
-  if (!n.has_output(1)) return {n.emit(Identity{}, {x})};
-  return {n.emit(Identity{}, {x}), fill(n, scalar(n, n.opset() < 10 ? n.element(x) : boolean, 1), shape_of(n, x))};
-}
-
 ValueId cast_to(NodeReader& n, ElementType type) {
   // Both concern only 8-bit floats.
   n.ignore({"saturate", "round_mode"});
@@ -230,7 +214,6 @@ void add_elementwise(Translations& table) {
   table["Cast"] = [](NodeReader& n) -> ValueIds { return {cast_to(n, element_type(n.integer("to")))}; };
   table["CastLike"] = [](NodeReader& n) -> ValueIds { return {cast_to(n, n.element(n.input(1)))}; };
   table["Clip"] = clip;
-  table["Dropout"] = dropout;
   table["Expm1"] = table["Log1p"] = near_zero_function;
   table["GeGLU"] = [](NodeReader& n) -> ValueIds { return {mul(n, gelu(n), n.input(1))}; };
   table["Gelu"] = [](NodeReader& n) -> ValueIds { return {gelu(n)}; };

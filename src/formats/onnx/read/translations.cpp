@@ -10,7 +10,7 @@ const Translations& all_translations() {
     Translations all;
     for (const auto add :
          {add_elementwise, add_shapes, add_indexing, add_layers, add_normalizations, add_sampling, add_quantized,
-          add_block_weights, add_signal, add_attention, add_control_flow, add_sequences}) {
+          add_block_weights, add_signal, add_attention, add_control_flow, add_sequences, add_random}) {
       add(all);
     }
     return all;

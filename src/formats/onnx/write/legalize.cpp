@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "formats/common/composite/helpers.h"
 #include "formats/common/composite/size_lists.h"
+#include "formats/onnx/write/random.h"
 #include "formats/onnx/write/rewrites.h"
 #include "graph/copier.h"
 #include "graph/operators/control_flow.h"
@@ -180,7 +181,8 @@ class Legalizer final : public Builder {
     convert_indices(*this, op, inputs);
     const auto legalize_others = legalize_any_of<Unary, Binary, MatMul, Pad, Gather, SpaceToDepth, GroupNorm, LayerNorm,
                                                  LocalResponseNorm, Squeeze>;
-    for (const auto rewrite_node : {legalize_types, legalize_windows, legalize_quantized, legalize_others}) {
+    for (const auto rewrite_node :
+         {legalize_types, legalize_windows, legalize_quantized, legalize_random, legalize_others}) {
       if (Replacement result = rewrite_node(*this, op, inputs)) return *result;
     }
     if (const auto* branch = op.as<If>()) op = If{legalized_body(branch->then_body), legalized_body(branch->else_body)};

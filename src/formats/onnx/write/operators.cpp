@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/onnx/tensors.h"
+#include "formats/onnx/write/random.h"
 #include "formats/onnx/write/rewrites.h"
 #include "graph/operators/control_flow.h"
 #include "graph/operators/custom.h"
@@ -407,6 +408,7 @@ void Spelling::set_tensor(std::string_view name, const Encoder& tensor) {
 }
 
 Spelling spell(const Graph& graph, const Node& node, int64_t opset) {
+  if (written_source(node.op) != nullptr) return spell_random(graph, node);
   Speller speller{{std::string(node.op.name()), node.inputs}, graph, node, opset};
   const bool is_known =
       is_any_of<Determinant, DynamicQuantize, Expand, Identity, If, Loop, MelWeightMatrix, NonZero, Range, Slice,

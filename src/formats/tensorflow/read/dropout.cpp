@@ -1,7 +1,6 @@
-#include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/tensorflow/read/node_reader.h"
-#include "graph/operators/opaque.h"
+#include "ops/random/random.h"
 
 // Many frozen graphs still hold dropout, with its keep probability at 1. Its mask, floor(1 + uniform) or uniform >= 0,
 // is then all ones whatever the random numbers are, and nothing reads them any more.
@@ -10,8 +9,6 @@ namespace {
 
 using namespace ops;
 using tf_ops::Call;
-
-constexpr std::string_view kRandomUniform = "RandomUniform";
 
 std::optional<double> single_number(const Builder& b, ValueId x) {
   const Tensor* tensor = b.constant_value(x);
@@ -24,7 +21,9 @@ ValueId sizes_of_uniform(const Builder& b, ValueId x, double offset) {
   for (int step = 0; step <= kMostSteps; ++step) {
     const Node* node = b.graph().producer(x);
     if (node == nullptr) break;
-    if (node->op.name() == kRandomUniform) return offset == 0 && !node->inputs.empty() ? node->inputs[0] : ValueId{};
+    if (const auto* random = node->op.as<RandomFill>()) {
+      return offset == 0 && random->distribution == RandomFill::Distribution::uniform ? node->inputs[0] : ValueId{};
+    }
     const auto* op = node->op.as<Binary>();
     if (op == nullptr) break;
     const size_t side = single_number(b, node->inputs[0]) ? 0 : 1;
@@ -35,19 +34,6 @@ ValueId sizes_of_uniform(const Builder& b, ValueId x, double offset) {
     x = node->inputs[1 - side];
   }
   return {};
-}
-
-ValueIds random_uniform(Call& n) {
-  const Hint reason(
-      "brink has no random numbers; if this is dropout, freeze its keep probability or the training flag, as in {} or "
-      "{}",
-      Remedy{Remedy::freeze, {"keep_prob", "1"}}, Remedy{Remedy::freeze, {"is_training", "0"}});
-  const Opaque op{
-      .type = std::string(kRandomUniform),
-      .reason = reason.text,
-      .outputs = {{n.output_type("dtype", ElementType::f32), n.b.shape(fill(n.b, scalar_like(n.b, n[0], 0), n[0]))}},
-      .remedies = reason.remedies};
-  return n.b.emit_all(op, {n[0]});
 }
 
 ValueIds floor_or_mask(Call& n) {
@@ -62,7 +48,6 @@ ValueIds comparison_or_mask(Call& n) {
 }
 
 constexpr tf_ops::Entry kDropoutOps[] = {
-    {kRandomUniform, random_uniform},
     {"Floor", floor_or_mask},
     {"GreaterEqual", comparison_or_mask},
 };

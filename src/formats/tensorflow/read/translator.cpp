@@ -425,7 +425,6 @@ std::vector<std::string> operator_names() {
   for (const tf_ops::Table table : own_tables()) add(table);
   for (const tf_ops::Table table : tf_ops::common_tables()) add(table);
   add(complex_ops());
-  std::erase(names, "RandomUniform");  // It is read only as part of a dropout that is switched off.
   return names;
 }
 
