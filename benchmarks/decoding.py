@@ -1,0 +1,133 @@
+"""SmolLM2 in 4 bits with its cache as state, on one thread, beside what the memory and the file allow."""
+
+import argparse
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from benchmarks import machine, report, sequences
+from benchmarks.measure import Arrays
+from benchmarks.network import Array
+from benchmarks.sessions import Runtime, Runtimes, ScriptError, package_beside
+
+_EARLY, _LATE = 50, 2000
+# Tokens are timed from this many positions before each of those to as many after.
+_REACH = 16
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Around one position. Sizes are in megabytes."""
+
+    seconds: float
+    peak: float
+    cache: float
+
+
+def weight_megabytes(model: Path) -> float:
+    """What a token has to read: all the weights but the tables in which it only looks up a row."""
+    graph = onnx.load(model).graph
+    read = {name for node in graph.node if not node.op_type.startswith("Gather") for name in node.input}
+    return sum(onnx.numpy_helper.to_array(one).nbytes for one in graph.initializer if one.name in read) / 1e6
+
+
+def bandwidth() -> float:
+    """Megabytes a second that NumPy reads from far more memory than a cache holds, in one stream or in several."""
+    matrix = np.ones((1 << 15, 1 << 12), np.float32)
+
+    def seconds(read: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        read()
+        return time.perf_counter() - start
+
+    readers = matrix.view(np.int32).max, lambda: matrix @ matrix[0]
+    return matrix.nbytes / 1e6 / min(seconds(read) for read in readers for _ in range(5))
+
+
+def _decode(path: Path, runtime: Runtime) -> tuple[Stage, Stage, Arrays]:
+    """The logits are those of sequences.complete()."""
+    compiled = runtime.module.load(path).with_state("auto").compile(threads=1)
+    request, logits = compiled.request, []
+    shapes = {state.name: state.shape for state in compiled.states}
+    position_megabytes = sum(4 * shape[1] * shape[3] for shape in shapes.values()) / 1e6
+
+    def step(ids: Array) -> float:
+        past, start = request.state_length(), time.perf_counter()
+        total = past + ids.shape[1]
+        feed = {"attention_mask": np.ones((1, total), np.int64), "position_ids": np.arange(past, total)[None]}
+        last = request.infer(feed | {"input_ids": ids})["logits"][:, -1]
+        seconds = time.perf_counter() - start
+        if total < _LATE - _REACH:
+            logits.append(last.copy())
+        return seconds
+
+    def stage(times: list[float]) -> Stage:
+        peak = runtime.megabytes(peak=True) - sum(array.nbytes for array in logits) / 1e6
+        return Stage(statistics.median(times[: 2 * _REACH]), peak, request.state_length() * position_megabytes)
+
+    early = stage([step(ids) for ids in sequences.prompt_and_tokens()][1:])
+    # Noise in the cache costs as much to read as a prompt's keys and values, and takes no time to compute.
+    for name, (_, heads, _, size) in shapes.items():
+        noise = np.random.default_rng(0).standard_normal((1, heads, _LATE - _REACH, size), np.float32)
+        request.set_state(name, noise)
+    late = stage([step(ids) for ids in np.hsplit(sequences.tokens(2 * _REACH), 2 * _REACH)])
+    return early, late, {str(call): array for call, array in enumerate(logits)}
+
+
+def _table(early: Stage, late: Stage, weights: float, file: float, speed: float) -> report.Table:
+    explained = early.seconds + late.cache * (1 - _EARLY / _LATE) / speed
+    rows = [
+        (f"Weights read at position {_EARLY}, over the bandwidth", "GB/s", weights / early.seconds / 1e3, speed / 1e3),
+        (f"Peak memory less the cache at {_EARLY}, over the file", "MB", early.peak - early.cache, file),
+        (f"The same at {_LATE}", "MB", late.peak - late.cache, file),
+        (f"A token at {_LATE}, over one at {_EARLY}", "ms", 1e3 * late.seconds, 1e3 * early.seconds),
+        ("The same if the longer cache cost only its reading", "ms", 1e3 * explained, 1e3 * early.seconds),
+    ]
+    figures = [
+        [name, f"{first:.1f} / {second:.1f} {unit}", f"{first / second:.2f}"] for name, unit, first, second in rows
+    ]
+    return [["Measure", "Figures", "Ratio"], *figures]
+
+
+def measure(task: sequences.Task, runtimes: Runtimes) -> tuple[report.Table, float, float]:
+    """The table, how far off the logits are, and how far they may be."""
+    [path] = sequences.fetched(task.files)
+    error_of, tolerance = sequences.yardstick(task, runtimes)
+    rounds = [(*runtimes.once("brink", partial(_decode, path)), bandwidth()) for _ in range(runtimes.rounds)]
+    *stages, outputs, speeds = zip(*rounds, strict=True)
+    early, late = (Stage(*np.median([astuple(one) for one in stage], axis=0)) for stage in stages)
+    table = _table(early, late, weight_megabytes(path), path.stat().st_size / 1e6, statistics.median(speeds))
+    return table, max(map(error_of, outputs)), tolerance
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.decoding", description=__doc__)
+    add = parser.add_argument
+    add("--rounds", type=int, default=3, metavar="N", help="new processes, of which the median counts (default: 3)")
+    add("--markdown", action="store_true", help="print a Markdown table")
+    default = Path(__file__).resolve().parents[1] / "build/bin/brink"
+    add("--brink", type=Path, default=default, metavar="PROGRAM", help="default: build/bin/brink")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be positive")
+    os.sched_setaffinity(0, machine.choose_cores(1))
+    try:
+        runtimes = Runtimes(package_beside(options.brink), 1, options.rounds)
+        table, error, tolerance = measure(sequences.MODELS["smollm2_int4"], runtimes)
+    except (ValueError, ScriptError) as problem:
+        parser.error(str(problem))
+    print(f"{machine.processor_name()}, one thread.\n\n{report.render(table, markdown=options.markdown)}\n")
+    print(f"The logits are {error:.1e} from the float model's, and may be {tolerance:.1e}.")
+    return 0 if error <= tolerance else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
