@@ -76,7 +76,7 @@ test-integrations: provider
 
 # Models that the repository does not hold, from ../shared or $BRINK_SHARED. Without them this fails.
 test-real-models: provider
-	$(call setup,build demo python test peers benchmark)
+	$(call setup,build demo python test peers benchmark examples)
 	$(call configure,build) -DBRINK_BUILD_TESTS=ON -DBRINK_CHECK_PASSES=ON $(with_python)
 	cmake --build build -j $(JOBS) --target brink brink_python real_models_test
 	build/bin/real_models_test
