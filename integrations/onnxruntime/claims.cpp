@@ -14,6 +14,10 @@ using Refusals = std::map<size_t, std::string>;
 /// What can be told without asking a device.
 std::optional<std::string> plain_objection(const GraphView& graph, const NodeView& node) {
   if (node.has_subgraphs) return "ONNX Runtime runs branches and loops, and offers their bodies apart";
+  if (node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial" ||
+      (node.op == "Dropout" && node.inputs.size() > 2)) {
+    return "its random numbers follow ONNX Runtime's seeds";
+  }
   for (const auto* names : {&node.inputs, &node.outputs}) {
     for (const std::string& name : *names) {
       if (name.empty() || element_type(graph.values.at(name).type)) continue;

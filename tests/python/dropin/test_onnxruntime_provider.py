@@ -177,6 +177,13 @@ def test_strings_and_operators_that_brink_lacks_stay(open_session, tmp_path, cap
     assert "CPU takes 2 of 4 nodes, in 2 pieces" in capfd.readouterr().err
 
 
+def test_random_numbers_stay_those_of_onnxruntime(open_session, tmp_path, capfd):
+    nodes = [make_node("RandomNormalLike", ["x"], ["hiss"], seed=3.0), make_node("Add", ["x", "hiss"], ["y"])]
+    model = save_onnx(tmp_path / "model.onnx", nodes, {"x": [4]}, ["y"])
+    assert_agrees(open_session(model), model, {"x": noise(4)})
+    assert "CPU takes 1 of 2 nodes" in capfd.readouterr().err
+
+
 def test_bodies_read_weights_and_tensors_from_outside(open_session, tmp_path, capfd):
     def branch(op):
         result = helper.make_tensor_value_info(op, onnx.TensorProto.FLOAT, [3])
