@@ -34,10 +34,10 @@ def run(folder, *arguments, given=""):
     return done
 
 
-def run_from_manual(folder, name, given=""):
+def run_from_manual(folder, name, *more, given=""):
     [command] = re.findall(rf"^python (examples/voice/{name} .*)$", (ROOT / "docs/speech.md").read_text(), re.MULTILINE)
     script, *arguments = shlex.split(command)
-    return run(folder, ROOT / script, *arguments, given=given)
+    return run(folder, ROOT / script, *arguments, *more, given=given)
 
 
 def words(text):
@@ -111,5 +111,7 @@ def test_smollm2_writes_what_it_does_in_onnx_runtime(tmp_path):
     expected = greedy_tokens("onnxruntime", path, prompt["input_ids"], 100)
     assert greedy_tokens("brink.onnxruntime", path, prompt["input_ids"], 100) == expected
 
-    talk = run_from_manual(tmp_path, "chat.py", f"{question}\nWhat is the capital of France?\n").stdout
+    talk = run_from_manual(
+        tmp_path, "chat.py", "--tokens", "100", given=f"{question}\nWhat is the capital of France?\n"
+    ).stdout
     assert talk.startswith(tokenizer.decode(expected)) and "Paris" in talk

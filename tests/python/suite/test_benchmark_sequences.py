@@ -8,7 +8,7 @@ import onnx
 import pytest
 from test_benchmark_command import python, row_names
 
-from benchmarks import open_models, report, sequences
+from benchmarks import decoding, open_models, report, sequences
 from benchmarks.measure import Pass
 from benchmarks.sessions import Runtime, Runtimes
 from support import PROGRAM, ROOT
@@ -82,6 +82,15 @@ def test_a_wrong_row_stays_out_of_the_mean():
     *_, wrong, mean = report.sequence_table([*rows, row("c", [Pass(0.01, 1)], 1)])
     assert wrong[-4:-1] == ["", "", "1.0e+00 WRONG"]
     assert (mean[0], *mean[-4:-2]) == ("Geometric mean of 2", "2.83", "2.00")
+
+
+def test_decoding_with_state_is_checked_and_counts_no_table(decoder):
+    table, error, tolerance = decoding.measure(sequences.Task(lambda: [decoder], sequences.complete), RUNTIMES)
+    assert 0 < error <= tolerance and len(table) == 6
+    graph = onnx.load(decoder).graph
+    [embedding] = [node.input[0] for node in graph.node if "input_ids" in node.input[1:]]
+    weights = [onnx.numpy_helper.to_array(one).nbytes for one in graph.initializer if one.name != embedding]
+    assert decoding.weight_megabytes(decoder) == pytest.approx(sum(weights) / 1e6, rel=0.01)
 
 
 def test_open_shapes_measures_the_rows_that_are_named():
