@@ -58,10 +58,8 @@ Model streaming_form(Model model, const Arguments& arguments) {
   if (!options) return model;
   const StreamingModel form(model, *options);
   if (!options->length && form.model().metadata().contains("brink.length")) {
-    throw InvalidArgument(
-        "{}\n  hint: export the model with an open time axis, or confirm that every stream has that length with "
-        "--length",
-        form.info().assumptions.back());
+    throw InvalidArgument("{}\n  hint: confirm that every stream has that length with --length {}",
+                          form.info().assumptions.back(), form.model().metadata().at("brink.length"));
   }
   for (const std::string& assumption : form.info().assumptions) warn("{}", assumption);
   for (const std::string& line : describe_delays(form.info())) note("{}", line);

@@ -168,18 +168,24 @@ def _differs(ours: Any, theirs: Any) -> bool:
     return bool((~np.isclose(ours, theirs, 0, limit, equal_nan=True)).sum() > ours.size / 100)
 
 
-def _require_general(model: Any, module: _Stateless, inputs: dict[str, Any], axes: Mapping[str, list[int]]) -> None:
-    """An exporter fixes what Python decides from the example. That shows as a wrong result on another example."""
+def _require_general(model: Any, module: _Stateless, inputs: dict[str, Any], axes: Mapping[str, list[int]]) -> bool:
+    """An exporter fixes what Python decides from the example. That shows as a wrong result on another example.
+
+    Returns whether the model takes every example that the module does.
+    """
     try:
         compiled = brink.compile(model.SerializeToString())
     except brink.UnsupportedError:  # Loading it will say so.
-        return
+        return True
+    takes_all = True
     for change, other in _other_examples(inputs, axes):
+        expected = {}
         try:
             with torch.no_grad():
                 expected = module.named_results(*other.values())
             actual = compiled.infer({port.name: other[port.name].cpu() for port in compiled.inputs})
         except Exception:  # What the module or the model refuses gives no wrong result.
+            takes_all = takes_all and not expected
             continue
         for name in (name for name in expected if _differs(actual[name], expected[name])):
             raise brink.UnsupportedError(
@@ -187,6 +193,7 @@ def _require_general(model: Any, module: _Stateless, inputs: dict[str, Any], axe
                 f"with {change}, its output {name!r} is not the module's\n"
                 "  hint: in forward(), keep sizes and values as tensors, and choose with torch.where()"
             )
+    return takes_all
 
 
 def _by_tracing(module: _Stateless, inputs: dict[str, Any], outputs: list[str], axes: Mapping[str, list[int]]) -> Any:
@@ -200,8 +207,11 @@ def _by_tracing(module: _Stateless, inputs: dict[str, Any], outputs: list[str], 
         options = {"input_names": list(inputs), "output_names": outputs, "dynamic_axes": names, "opset_version": 17}
         torch.onnx.export(module, tuple(inputs.values()), file, dynamo=False, **options)
     model = onnx.load_from_string(file.getvalue())
-    if any(issubclass(one.category, torch.jit.TracerWarning) for one in heard):
-        _require_general(model, module, inputs, axes)
+    has_doubts = any(issubclass(one.category, torch.jit.TracerWarning) for one in heard)
+    if has_doubts and not _require_general(model, module, inputs, axes) and axes:
+        # A trace of nn.MultiheadAttention, for one, bakes the length in.
+        with contextlib.suppress(RuntimeError, ImportError):
+            return _by_dynamo(module, inputs, outputs, axes)
     for one in heard:
         warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
     return model

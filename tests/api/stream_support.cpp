@@ -4,7 +4,10 @@
 #include "base/numbers.h"
 #include "graph/copier.h"
 #include "graph/operators/build.h"
+#include "ops/indexing/range.h"
+#include "ops/indexing/scatter.h"
 #include "ops/layers/conv.h"
+#include "ops/layers/matmul.h"
 #include "ops/layers/pool.h"
 #include "ops/layers/recurrent.h"
 #include "ops/movement/pad.h"
@@ -88,7 +91,7 @@ class LayerMaker {
   /// Within a branch, a layer keeps the shape.
   ValueId layer(ValueId x, bool is_free) {
     const bool may_grow = is_free && frames(x) < 100;
-    switch (random_.integer(0, is_free ? 14 : 8)) {
+    switch (random_.integer(0, is_free ? 16 : 9)) {
       case 0:
       case 1:
         return conv(x, is_free);
@@ -107,6 +110,10 @@ class LayerMaker {
       case 8:
         return shifted(x);
       case 9:
+        return b_.rank(x) == 3 ? attention(x) : x;
+      case 14:
+        return may_grow && b_.rank(x) == 3 && frames(x) > 2 && size(x, 1) < 5 ? overlap_add(x) : x;
+      case 15:
         return may_grow ? transposed_conv(x) : x;
       case 10:
         return may_grow ? upsampled(x) : x;
@@ -277,6 +284,48 @@ class LayerMaker {
     const bool splits = frames(x) % 2 == 0 && frames(x) > 2 && channels < 5;
     const int64_t next = splits ? 2 * channels : channels % 2 == 0 ? channels / 2 : channels;
     return ops::transpose(b_, ops::reshape(b_, ops::transpose(b_, x, {0, 2, 1}), {size(x, 0), -1, next}), {0, 2, 1});
+  }
+
+  /// 0, step, 2 * step and so on, one for each frame.
+  ValueId positions(ValueId x, int64_t step) {
+    const auto number = [&](int64_t value) { return ops::scalar(b_, ElementType::i64, static_cast<double>(value)); };
+    const ValueId count = ops::squeeze(b_, ops::size_of_axis(b_, x, kTime), {0});
+    return b_.emit(ops::Range{}, {number(0), ops::mul(b_, count, number(step)), number(step)});
+  }
+
+  /// Over a band of frames or of chunks, or over all the earlier ones.
+  ValueId attention(ValueId x) {
+    using Function = ops::Binary::Function;
+    const int64_t chunk = random_.pick({1, 1, 2, 3});
+    const int64_t ahead = random_.pick({0, 0, 1, 2});
+    if (frames(x) <= chunk * (ahead + 1)) return x;
+    const ValueId chunks = ops::div(b_, positions(x, 1), ops::integers(b_, {chunk}));
+    const ValueId behind = ops::sub(b_, ops::unsqueeze(b_, chunks, {1}), chunks);
+    ValueId mask = ops::binary(b_, Function::greater_or_equal, behind, ops::integers(b_, {-ahead}));
+    if (random_.chance(0.8F)) {
+      const ValueId is_near = ops::binary(b_, Function::less, behind, ops::integers(b_, {random_.integer(1, 5)}));
+      mask = ops::binary(b_, Function::logical_and, mask, is_near);
+    }
+    const ValueId bounded = ops::unary(b_, ops::Unary::Function::softsign, x);
+    const ValueId scores = b_.emit(ops::MatMul{}, {ops::transpose(b_, bounded, {0, 2, 1}), bounded});
+    const ValueId hidden = ops::where(b_, mask, ops::scalar_like(b_, x, 0), ops::scalar_like(b_, x, -1e30));
+    return b_.emit(ops::MatMul{.transpose_b = true}, {x, b_.emit(ops::Softmax{}, {ops::add(b_, scores, hidden)})});
+  }
+
+  /// The channels of each frame are a window of the result.
+  ValueId overlap_add(ValueId x) {
+    const int64_t hop = random_.integer(1, 3);
+    const int64_t offset = random_.integer(0, 4);
+    const ValueId starts = ops::add(b_, ops::unsqueeze(b_, positions(x, hop), {1}), ops::integers(b_, {offset}));
+    const ValueId places = ops::add(b_, starts, ops::integers(b_, first_integers(static_cast<size_t>(size(x, 1)))));
+    const ValueId total = ops::add(b_, ops::mul(b_, ops::size_of_axis(b_, x, kTime), ops::integers(b_, {hop})),
+                                   ops::integers(b_, {offset + size(x, 1) - hop + random_.integer(0, 2)}));
+    const ValueId base =
+        ops::fill(b_, ops::scalar_like(b_, x, 0.5), ops::concat(b_, {total, ops::integers(b_, {size(x, 0)})}, 0));
+    const ValueId updates = ops::reshape(b_, ops::transpose(b_, x, {2, 1, 0}), {-1, size(x, 0)});
+    const ValueId sums =
+        b_.emit(ops::ScatterND{ops::ScatterMode::add}, {base, ops::reshape(b_, places, {-1, 1}), updates});
+    return ops::unsqueeze(b_, ops::transpose(b_, sums, {1, 0}), {1});
   }
 
   ValueId between_data(ValueId x) {

@@ -15,17 +15,18 @@ namespace {
 /// The nodes after a window are repeated for each of its positions in a step.
 constexpr int64_t kMostAnswersPerStep = 4096;
 
-void check_answer_count(int64_t count) {
+void check_answer_count(const Timeline& b, const Flow& x, int64_t count) {
   if (count <= kMostAnswersPerStep) return;
-  throw InvalidArgument(
-      "a step would give {} results of one window, which is past the limit of {}\n  hint: use a "
-      "smaller chunk",
-      count, kMostAnswersPerStep);
+  const int64_t periods = kMostAnswersPerStep / x.length.growth();
+  const Remedy chunk{Remedy::chunk, {std::to_string(b.inputs()[0].chunk / (count / x.length.growth()) * periods)}};
+  throw InvalidArgument("a step would give {} results of one window, which is past the limit of {}{}", count,
+                        kMostAnswersPerStep,
+                        periods > 0 ? Hint("\n  hint: the largest that fits is {}", chunk) : Hint());
 }
 
 ValueIds unstacked(Timeline& b, const Flow& x) {
   if (!x.answers.empty()) return x.answers;
-  check_answer_count(b.frames(x));
+  check_answer_count(b, x, b.frames(x));
   ValueIds answers;
   for (int64_t slot = 0; slot < b.frames(x); ++slot)
     answers.push_back(ops::squeeze(b, b.part(x.value, 0, slot, 1), {0}));
@@ -34,7 +35,7 @@ ValueIds unstacked(Timeline& b, const Flow& x) {
 
 /// Makes a flow of each of the results of `answer`, which is called for every slot.
 Flows stacked(Timeline& b, const Flow& timing, int64_t slots, const std::function<ValueIds(int64_t)>& answer) {
-  check_answer_count(slots);
+  check_answer_count(b, timing, slots);
   Flows flows;
   for (int64_t slot = 0; slot < slots; ++slot) {
     const ValueIds results = answer(slot);

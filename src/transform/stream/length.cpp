@@ -39,9 +39,9 @@ Length Length::at_most(const Length& other) const {
 }
 
 void OnlyLength::refuse(int64_t given) const {
+  if (!opens) throw InvalidArgument("{}, and not {}", assumption, given);
   throw InvalidArgument(
-      "{}, and not {}\n  hint: if the model holds for other lengths as it is written, leave time open with -1 in {}; "
-      "or else export the model with an open time axis",
+      "{}, and not {}\n  hint: if the model holds for other lengths as it is written, leave time open with -1 in {}",
       assumption, given, Remedy::input_shape);
 }
 

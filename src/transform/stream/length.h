@@ -55,7 +55,11 @@ struct LengthPair {
 
 /// A node that lines its frames up differently at different lengths, of which a stream can follow only one way.
 struct Alignment {
+  /// Whether the expected length chooses the way, or the node streams in only one.
+  enum class Choice : std::uint8_t { by_length, none };
+
   size_t input = 0;
+  Choice choice = Choice::none;
   /// Whether the stream is exact, for each remainder of the input's length in its period.
   std::vector<bool> fits;
   /// A sentence that names the node and the lengths.
@@ -67,6 +71,8 @@ struct OnlyLength {
   size_t input = 0;
   int64_t frames = 0;
   std::string assumption;
+  /// Whether the model streams once its time is left open.
+  bool opens = false;
 
   auto operator<=>(const OnlyLength&) const = default;
   /// Throws InvalidArgument.
@@ -80,6 +86,8 @@ struct LengthRules {
   std::vector<LengthPair> equal;
   std::vector<Alignment> alignments;
   std::set<OnlyLength> only;
+  /// What else the stream is exact under, a sentence each.
+  std::vector<std::string> assumptions;
 };
 
 }  // namespace brink::stream

@@ -19,6 +19,8 @@ namespace {
 // f32.
 constexpr int64_t kLeastTrialFrames = 1024;
 constexpr int64_t kLeastTrialPeriods = 32;
+/// Of a tensor that is evaluated: a mask for 8,000 frames.
+constexpr int64_t kMostElements = int64_t{1} << 26;
 
 /// How many frames the node drops from the end of its first input, if that is all it does there.
 std::optional<int64_t> frames_trimmed(const Node& node, const Inputs& in, size_t axis) {
@@ -31,6 +33,32 @@ std::optional<int64_t> frames_trimmed(const Node& node, const Inputs& in, size_t
   const auto pads = pad != nullptr && pad->mode == ops::Pad::Mode::constant ? in.integers(1) : std::nullopt;
   if (pads && pads->at(in.rank(0) + axis) < 0) return -pads->at(in.rank(0) + axis);
   return std::nullopt;
+}
+
+/// In order, the nodes that compute `value`, back through the values that are `followed` and the nodes that are
+/// `opened`.
+std::set<size_t> nodes_behind(const Graph& graph, ValueId value, const std::function<bool(ValueId)>& followed,
+                              const std::function<bool(const Node&)>& opened) {
+  std::set<size_t> nodes;
+  for (ValueIds pending{value}; !pending.empty();) {
+    const ValueId next = pending.back();
+    pending.pop_back();
+    if (!followed(next)) continue;
+    const size_t index = graph.value(next).producer.value();
+    const Node& node = graph.nodes()[index];
+    if (nodes.insert(index).second && opened(node))
+      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
+  }
+  return nodes;
+}
+
+bool is_too_large(const Node& node, const std::vector<Tensor>& inputs) {
+  std::vector<std::optional<Fact>> facts;
+  for (const Tensor& input : inputs) facts.push_back(input ? std::optional(Fact::of(input)) : std::nullopt);
+  const InputFacts known(std::move(facts));
+  const Shapes shapes = node.op.shapes(known.inputs());
+  return std::ranges::any_of(
+      shapes, [](const Shape& shape) { return shape.is_static() && shape.element_count().value() > kMostElements; });
 }
 
 }  // namespace
@@ -88,71 +116,116 @@ Ints Walk::shape_at(ValueId value, const Ints& lengths) {
   return sizes;
 }
 
-Tensor Walk::evaluate_at(ValueId value, const Ints& lengths) {
-  const auto is_sized = [&](ValueId id) { return id && follows_shapes_[id.index]; };
-  const auto is_shape_of_flow = [&](const Node& node) {
-    return node.op.is<ops::ShapeOf>() && translations_[node.inputs[0].index].role == Role::flow;
-  };
-  std::set<size_t> needed;
-  for (ValueIds pending{value}; !pending.empty();) {
-    const size_t index = source_->value(pending.back()).producer.value();
-    pending.pop_back();
-    const Node& node = source_->nodes()[index];
-    if (!needed.insert(index).second || is_shape_of_flow(node)) continue;
-    std::copy_if(node.inputs.begin(), node.inputs.end(), std::back_inserter(pending), is_sized);
-  }
+int64_t Walk::input_length_for(const Length& length, int64_t frames) const {
+  const size_t input = length.input();
+  if (has_fixed_length()) return trial_length(input);
+  const int64_t remainder = expected_length(input) % period(input);
+  return remainder + period(input) * std::max<int64_t>(1, ceil_div(frames - length(remainder), length.growth()));
+}
 
-  std::map<ValueId, Tensor> values;
-  for (const size_t index : needed) {
+Fact Walk::infer_at(ValueId value, const Ints& lengths) {
+  const auto is_derived = [&](ValueId id) {
+    return id && translations_[id.index].role != Role::flow && translations_[id.index].role != Role::fixed;
+  };
+  std::map<ValueId, Fact> facts;
+  const auto fact_of = [&](ValueId id) -> const Fact* {
+    if (!id) return nullptr;
+    if (is_derived(id)) return &facts.at(id);
+    const Flow* flow = flow_of(id);
+    if (flow == nullptr) return &target_.fact(copier_(id));
+    return &facts.try_emplace(id, Fact{{target_.element(flow->value), shape_at(id, lengths)}}).first->second;
+  };
+  for (const size_t index : nodes_behind(*source_, value, is_derived, [](const Node&) { return true; })) {
     const Node& node = source_->nodes()[index];
-    if (is_shape_of_flow(node)) {
-      values[node.outputs[0]] = integer_list(shape_at(node.inputs[0], lengths));
-      continue;
-    }
+    Inputs::Facts inputs;
+    for (const ValueId input : node.inputs) inputs.push_back(fact_of(input));
+    std::vector<Fact> outputs = node.op.infer(Inputs(std::move(inputs)));
+    for (size_t i = 0; i < outputs.size(); ++i) facts[node.outputs[i]] = std::move(outputs[i]);
+  }
+  return *fact_of(value);
+}
+
+Tensor Walk::evaluate_at(ValueId value, const Ints& lengths) {
+  const auto is_computed = [&](ValueId id) { return id && follows_shapes_[id.index]; };
+  std::map<ValueId, Tensor> values;
+  const auto needs_inputs = [&](const Node& node) {
+    if (!node.op.is<ops::ShapeOf>()) return true;
+    const Shape shape = infer_at(node.inputs[0], lengths).type.shape;
+    if (shape.is_static()) values[node.outputs[0]] = integer_list(shape.sizes());
+    if (!shape.is_static() && !is_computed(node.inputs[0])) throw Blocked{"takes sizes that depend on the data for"};
+    return !shape.is_static();
+  };
+  const auto tensor_of = [&](ValueId id) {
+    return !id ? Tensor() : is_computed(id) ? values.at(id) : *target_.constant(copier_(id));
+  };
+  for (const size_t index : nodes_behind(*source_, value, is_computed, needs_inputs)) {
+    const Node& node = source_->nodes()[index];
+    if (values.contains(node.outputs[0])) continue;
     std::vector<Tensor> inputs;
-    for (const ValueId input : node.inputs) {
-      inputs.push_back(!input ? Tensor() : is_sized(input) ? values.at(input) : *target_.constant(copier_(input)));
-    }
+    std::ranges::transform(node.inputs, std::back_inserter(inputs), tensor_of);
+    if (is_too_large(node, inputs)) throw Blocked{"needs too large a tensor of positions for"};
     std::vector<Tensor> outputs = evaluate(node, inputs);
     for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs[i]] = std::move(outputs[i]);
   }
-  return values.at(value);
+  return tensor_of(value);
+}
+
+Fact Walk::fact_at(ValueId value, size_t streamed_input, int64_t frames) {
+  const Ints lengths = lengths_at(streamed_input, frames);
+  Fact fact = infer_at(value, lengths);
+  if (translations_[value.index].role != Role::sized || fact.constant) return fact;
+  const Shape& shape = fact.type.shape;
+  const bool could_hold_sizes = !shape.is_static() || shape.element_count().value() <= kMostSymbolicElements;
+  return could_hold_sizes ? Fact::of(evaluate_at(value, lengths)) : fact;
+}
+
+Tensor Walk::tensor_at(ValueId value, size_t streamed_input, int64_t frames) {
+  return evaluate_at(value, lengths_at(streamed_input, frames));
 }
 
 std::optional<Tensor> Walk::value_at(size_t input, size_t streamed_input, int64_t frames) {
   const ValueId value = node_->inputs.at(input);
-  if (follows_shapes_[value.index]) return evaluate_at(value, lengths_at(streamed_input, frames));
-  const Tensor* constant = translations_[value.index].role == Role::fixed ? target_.constant(copier_(value)) : nullptr;
-  return constant != nullptr ? std::optional(*constant) : std::nullopt;
+  return is_known(value) ? std::optional(tensor_at(value, streamed_input, frames)) : std::nullopt;
 }
 
-InputFacts Walk::facts_at(size_t streamed_input, int64_t frames) {
-  const Ints lengths = lengths_at(streamed_input, frames);
+InputFacts Walk::facts_at(const Node& node, size_t streamed_input, int64_t frames) {
   std::vector<std::optional<Fact>> facts;
-  for (const ValueId input : node_->inputs) {
-    std::optional<Fact>& fact = facts.emplace_back();
-    if (!input) continue;
-    const Translation& translation = translations_[input.index];
-    if (translation.role == Role::flow) {
-      fact = Fact{{target_.element(translation.flow.value), shape_at(input, lengths)}};
-    } else {
-      fact = translation.role == Role::sized ? Fact::of(evaluate_at(input, lengths)) : target_.fact(copier_(input));
-    }
+  for (const ValueId input : node.inputs) {
+    facts.push_back(input ? std::optional(fact_at(input, streamed_input, frames)) : std::nullopt);
   }
   return InputFacts(std::move(facts));
 }
 
 std::optional<size_t> Walk::follows_length(size_t input) {
-  if (!has_input(input)) return std::nullopt;
-  const ValueId value = node_->inputs[input];
-  if (translations_[value.index].role != Role::sized) return std::nullopt;
-  const size_t streamed_input = translations_[value.index].flow.length.input();
-  const int64_t frames = trial_length(streamed_input);
-  const Tensor first = evaluate_at(value, lengths_at(streamed_input, frames));
-  for (const int64_t other : {frames + 1, frames + period(streamed_input), 2 * frames - 1}) {
-    if (!identical(first, evaluate_at(value, lengths_at(streamed_input, other)))) return streamed_input;
+  return has_input(input) ? length_followed_by(node_->inputs[input]) : std::nullopt;
+}
+
+std::optional<size_t> Walk::length_followed_by(ValueId value) {
+  if (translations_[value.index].role != Role::sized || has_fixed_length()) return std::nullopt;
+  const Length& length = translations_[value.index].flow.length;
+  const size_t input = length.input();
+  const int64_t frames = trial_length(input);
+  const Ints others{frames + 1, frames + period(input), 2 * frames - 1};
+  // Shapes are cheap, and tell for a mask. One that is cut from a table stops growing at the table's end.
+  const auto shape_at_length = [&](int64_t at) { return infer_at(value, lengths_at(input, at)).type.shape; };
+  const Shape shape = shape_at_length(frames);
+  if (shape.is_static() && std::ranges::any_of(others, [&](int64_t at) { return shape_at_length(at) != shape; })) {
+    return input;
   }
-  return std::nullopt;
+  if (is_cut_by_length(value)) return input;
+  const Tensor first = tensor_at(value, input, frames);
+  const auto differs = [&](int64_t at) { return !identical(first, tensor_at(value, input, at)); };
+  return std::ranges::any_of(others, differs) ? std::optional(input) : std::nullopt;
+}
+
+/// Whether a Slice on the way ends where the length says. Past the end of its table, its result no longer shows that.
+bool Walk::is_cut_by_length(ValueId value) {
+  const auto is_sized = [&](ValueId id) { return id && translations_[id.index].role == Role::sized; };
+  const auto reads_elements = [](const Node& node) { return !node.op.is<ops::ShapeOf>(); };
+  return std::ranges::any_of(nodes_behind(*source_, value, is_sized, reads_elements), [&](size_t index) {
+    const Node& node = source_->nodes()[index];
+    return node.op.is<ops::Slice>() && length_followed_by(node.inputs[2]);
+  });
 }
 
 Length Walk::measure(size_t streamed_input, int64_t growth, const std::function<int64_t(const Inputs&)>& size) {
@@ -202,29 +275,38 @@ void Walk::require_same_rate(const Length& a, const Length& b) {
   throw misfit;
 }
 
-void Walk::require_alignment(size_t streamed_input, std::string_view because,
+void Walk::require_alignment(size_t streamed_input, std::string_view because, Alignment::Choice choice,
                              const std::function<bool(int64_t)>& fits) {
   const int64_t step = period(streamed_input);
-  Alignment alignment{streamed_input};
+  // StreamOptions::length is the first input's.
+  Alignment alignment{streamed_input, step == period(0) ? choice : Alignment::Choice::none};
   for (int64_t remainder = 0; remainder < step; ++remainder) {
     alignment.fits.push_back(fits(round_up(trial_length(streamed_input), step) + remainder));
   }
   if (std::ranges::all_of(alignment.fits, std::identity())) return;
-  const int64_t remainder = expected_length(streamed_input) % step;
+  int64_t remainder = expected_length(streamed_input) % step;
+  if (!alignment.fits[remainder]) remainder = std::ranges::find(alignment.fits, true) - alignment.fits.begin();
+  if (remainder == step) throw Blocked{format("{}, which fits no length of", because)};
   alignment.assumption =
       format("{} {}, so the stream is exact when the length of '{}' is {}a multiple of {}", describe(*node_), because,
              timeline_.inputs()[streamed_input].name, remainder == 0 ? "" : format("{} more than ", remainder), step);
   timeline_.rules().alignments.push_back(std::move(alignment));
 }
 
+OnlyLength Walk::exported_length(size_t streamed_input, std::string_view because) const {
+  const int64_t frames = trial_length(streamed_input);
+  return {streamed_input, frames,
+          format("{} {}, so the stream is exact when '{}' has the {} frames that it was exported with",
+                 describe(*node_), because, timeline_.inputs()[streamed_input].name, frames)};
+}
+
 void Walk::doubt_position(const Flow& x, int64_t position) {
-  const size_t input = x.length.input();
-  const int64_t frames = trial_length(input);
-  doubts_[node_->outputs[0].index].insert(
-      {input, frames,
-       format("{} has the position {} baked in, which may count from either end, so the stream is exact when '{}' has "
-              "the {} frames that it was exported with",
-              describe(*node_), position, timeline_.inputs()[input].name, frames)});
+  doubts_[node_->outputs[0].index].insert(exported_length(
+      x.length.input(), format("has the position {} baked in, which may count from either end", position)));
+}
+
+void Walk::require_exported_length(size_t streamed_input, std::string_view because) {
+  timeline_.rules().only.insert(exported_length(streamed_input, because));
 }
 
 }  // namespace brink::stream

@@ -31,21 +31,9 @@ Ints output_sizes(const Walk& walk, const InputFacts& facts) {
   return walk.node().op.infer(facts.inputs()).at(0).type.shape.sizes();
 }
 
-/// Frames are gathered into fewer or spread into more, by `more / fewer`. Returns a flow whose chunks hold whole
-/// groups, with the timing of the result.
-Flow regrouped(Walk& walk, const Flow& input, int64_t more, int64_t fewer) {
-  const int64_t common = std::gcd(more, fewer);
-  more /= common;
-  fewer /= common;
-  if (more == fewer) return input;
-  walk.require_multiple(input.length, fewer);
-  Timeline& b = walk.timeline();
-  Flow x = b.padded(input);
-  x = b.delayed(x, round_up(x.delay, fewer));
-  x.delay = checked_multiply(x.delay / fewer, more);
-  x.length = x.length.scaled(more, fewer);
-  x.is_steady = x.is_steady && more == 1;
-  return x;
+/// One period past the trial length.
+InputFacts longer_facts(Walk& walk, size_t streamed_input) {
+  return walk.facts_at(streamed_input, walk.trial_length(streamed_input) + walk.period(streamed_input));
 }
 
 struct Reshaped {
@@ -56,22 +44,32 @@ struct Reshaped {
 /// The axis that grows with the length. A Reshape that splits time takes only some lengths.
 Reshaped reshaped_at_any_length(Walk& walk, const Flow& x) {
   const size_t input = x.length.input();
-  std::optional<Ints> first;
-  for (int64_t frames = walk.trial_length(input), end = frames + kMostTrials; frames < end; ++frames) {
-    Ints sizes;
+  const auto sizes_at = [&](int64_t frames) -> std::optional<Ints> {
     try {
-      sizes = output_sizes(walk, walk.facts_at(input, frames));
+      return output_sizes(walk, walk.facts_at(input, frames));
     } catch (const Error&) {
-      continue;
+      return std::nullopt;
     }
-    if (!first) first = sizes;
+  };
+  std::optional<Ints> first;
+  std::optional<int64_t> fitting;
+  for (int64_t frames = walk.trial_length(input), end = frames + kMostTrials; frames < end; ++frames) {
+    const std::optional<Ints> found = sizes_at(frames);
+    if (!found) continue;
+    const Ints& sizes = *found;
+    if (!first) std::tie(first, fitting) = std::pair(sizes, frames);
     if (sizes == *first || sizes.size() != first->size()) continue;
     const auto axis = std::mismatch(sizes.begin(), sizes.end(), first->begin()).first - sizes.begin();
     const bool is_sole = std::equal(sizes.begin() + axis + 1, sizes.end(), first->begin() + axis + 1);
     return {sizes, is_sole ? std::optional<size_t>(axis) : std::nullopt};
   }
-  throw Blocked{"takes only one length of", true,
-                Hint("give the input the length it was exported with, by {}", Remedy::input_shape)};
+  // That one is likely shorter than the trials so far.
+  for (int64_t frames = 1; !fitting && frames < walk.trial_length(input); ++frames) {
+    if (x.padded_length()(frames) > 0 && sizes_at(frames)) fitting = frames;
+  }
+  Blocked blocked{"takes only one length of", true};
+  if (fitting) blocked.suggestions.push_back(walk.suggest_length(input, *fitting));
+  throw blocked;
 }
 
 /// The axis that starts where time did.
@@ -177,7 +175,7 @@ SliceBounds bounds_along_time(Walk& walk, const Flow& x, const Inputs& in) {
   const int64_t frames = in.shape(0)[x.axis].value();
   if (walk.has_fixed_length()) return baked_bounds(walk, x, bounds, frames);
   const size_t input = x.length.input();
-  const InputFacts longer = walk.facts_at(input, walk.trial_length(input) + x.length.period());
+  const InputFacts longer = longer_facts(walk, input);
   const SliceBounds later = slice_bounds(longer.inputs(), x.axis);
   if (later.start != bounds.start) {
     // A start that keeps pace with the length is a constant one, counted from the other end.
@@ -197,17 +195,33 @@ SliceBounds bounds_along_time(Walk& walk, const Flow& x, const Inputs& in) {
   if (bounds.end >= kOpenEnd) bounds.end = INT64_MAX;
 
   if (!walk.follows_length(1) && !(takes_tail && walk.follows_length(2))) return bounds;
-  walk.require_alignment(input, "cuts where another tensor's length puts it", [&](int64_t length) {
-    const InputFacts other = walk.facts_at(input, length);
-    const int64_t size = other.inputs().shape(0)[x.axis].value();
-    const SliceBounds there = slice_bounds(other.inputs(), x.axis);
-    return from_start(there.start, size) == from_start(bounds.start, size) &&
-           (!takes_tail || from_start(there.end, size) == from_start(bounds.end, size));
-  });
+  walk.require_alignment(input, "cuts where another tensor's length puts it", Alignment::Choice::by_length,
+                         [&](int64_t length) {
+                           const InputFacts other = walk.facts_at(input, length);
+                           const int64_t size = other.inputs().shape(0)[x.axis].value();
+                           const SliceBounds there = slice_bounds(other.inputs(), x.axis);
+                           return from_start(there.start, size) == from_start(bounds.start, size) &&
+                                  (!takes_tail || from_start(there.end, size) == from_start(bounds.end, size));
+                         });
   return bounds;
 }
 
 }  // namespace
+
+Flow regrouped(Walk& walk, const Flow& input, int64_t more, int64_t fewer) {
+  const int64_t common = std::gcd(more, fewer);
+  more /= common;
+  fewer /= common;
+  if (more == fewer) return input;
+  walk.require_multiple(input.length, fewer);
+  Timeline& b = walk.timeline();
+  Flow x = b.padded(input);
+  x = b.delayed(x, round_up(x.delay, fewer));
+  x.delay = checked_multiply(x.delay / fewer, more);
+  x.length = x.length.scaled(more, fewer);
+  x.is_steady = x.is_steady && more == 1;
+  return x;
+}
 
 Flow stream_reshape(Walk& walk, const Flow& x) {
   Timeline& b = walk.timeline();
@@ -243,6 +257,11 @@ Flow stream_expand(Walk& walk, const Flow& x) {
   if (walk.flow(1) != nullptr) throw Blocked{"takes sizes that change with time for"};
   Ints sizes = output_sizes(walk, walk.facts_at(x));
   const size_t axis = x.axis + sizes.size() - b.rank(x.value);
+  const Ints longer = output_sizes(walk, longer_facts(walk, x.length.input()));
+  for (size_t other = 0; other < sizes.size(); ++other) {
+    if (other == axis || longer[other] == sizes[other]) continue;
+    throw Blocked{.reason = std::string(kRelatesEveryFrame), .pairs = PairAxes{axis, other}};
+  }
   sizes[axis] = b.frames(x);
   return x.with(b.emit(walk.node().op, {x.value, ops::integers(b, sizes)}), axis);
 }
@@ -295,10 +314,13 @@ SliceBounds slice_bounds(const Inputs& slice, size_t axis) {
           slice.has(4) ? constant_list(slice, 4).at(index) : 1};
 }
 
-ValueId slice_other_axes(Walk& walk, ValueId x, size_t axis, const Inputs& slice) {
+ValueId slice_other_axes(Walk& walk, ValueId x, size_t axis, size_t streamed_input, const Inputs& slice) {
+  const InputFacts longer = longer_facts(walk, streamed_input);
   for (const int64_t other : sliced_axes(slice)) {
     if (static_cast<size_t>(other) == axis) continue;
     const auto [start, end, step] = slice_bounds(slice, static_cast<size_t>(other));
+    const SliceBounds later = slice_bounds(longer.inputs(), static_cast<size_t>(other));
+    if (later.start != start || later.end != end) throw Blocked{"cuts another axis by the length of"};
     x = ops::slice(walk.timeline(), x, other, start, end, step);
   }
   return x;
@@ -308,7 +330,8 @@ Flow stream_slice(Walk& walk, const Flow& input) {
   const InputFacts facts = walk.facts_at(input);
   const auto [start, end, step] = bounds_along_time(walk, input, facts.inputs());
   if (step < 0) throw Blocked{"reverses time in"};
-  const Flow x = input.with(slice_other_axes(walk, input.value, input.axis, facts.inputs()), input.axis);
+  const Flow x =
+      input.with(slice_other_axes(walk, input.value, input.axis, input.length.input(), facts.inputs()), input.axis);
   if (start == 0 && end == INT64_MAX && step == 1) return x;
   if (start < 0) {
     Timeline& b = walk.timeline();

@@ -98,7 +98,7 @@ std::optional<Flow> stream_table_slice(Walk& walk, size_t streamed_input) {
   const InputFacts facts = walk.facts_at(streamed_input, walk.trial_length(streamed_input));
   const SliceBounds bounds = slice_bounds(facts.inputs(), axis);
   if (bounds.step != 1 || walk.follows_length(1)) throw Blocked{"needs the length of the whole sequence for"};
-  const ValueId table = slice_other_axes(walk, walk.fixed(0), axis, facts.inputs());
+  const ValueId table = slice_other_axes(walk, walk.fixed(0), axis, streamed_input, facts.inputs());
   return looked_up(walk, ops::slice(walk.timeline(), table, static_cast<int64_t>(axis), bounds.start, INT64_MAX), axis,
                    length);
 }
@@ -150,18 +150,23 @@ std::optional<Flow> stream_generator(Walk& walk) {
   return steady(walk, b.emit(op, {x, ops::integers(b, counts)}), axis, length);
 }
 
-Flow stream_table(Walk& walk, size_t input, size_t axis, const Length& length) {
+Flow stream_table(Walk& walk, ValueId value, size_t axis, const Flow& partner) {
   Timeline& b = walk.timeline();
-  const ValueId table = walk.fixed(input);
+  const Length& length = partner.padded_length();
+  const ValueId table = walk.fixed_value(value);
   if (b.shape(table)[axis] == 1 || is_repeated(b.graph(), table, axis)) {
     return steady(walk, b.part(table, axis, 0, 1), axis, length);
   }
   const Tensor* constant = b.constant_value(table);
   if (constant == nullptr) {
     throw Blocked{format("joins the frames of {}, which does not stream, to those of", describe(b.graph(), table)),
-                  false, Hint("name the time axis of every input that has one")};
+                  false, walk.suggest_axes(value)};
   }
   const auto progression = progression_of(*constant, axis);
+  if (!progression && partner.hop != 0) {
+    if (const auto envelope = stream_envelope(walk, *constant, axis, partner)) return *envelope;
+    walk.require_exported_length(length.input(), "has a table baked in, whose end may be that of the sequence");
+  }
   if (!progression) return looked_up(walk, table, axis, length);
   const ValueId first = b.constant(progression->first);
   if (progression->is_constant) return steady(walk, first, axis, length);

@@ -63,10 +63,11 @@ bool gathers_last_frame(Walk& walk, const Flow& x) {
     return true;
   }
   if (!walk.follows_length(1)) return false;
-  walk.require_alignment(x.length.input(), "picks the frame that another tensor's length says", [&](int64_t length) {
-    const InputFacts other = walk.facts_at(x.length.input(), length);
-    return other.inputs().integers(1)->front() + 1 == other.inputs().shape(0)[x.axis];
-  });
+  walk.require_alignment(x.length.input(), "picks the frame that another tensor's length says", Alignment::Choice::none,
+                         [&](int64_t length) {
+                           const InputFacts other = walk.facts_at(x.length.input(), length);
+                           return other.inputs().integers(1)->front() + 1 == other.inputs().shape(0)[x.axis];
+                         });
   return true;
 }
 
@@ -135,7 +136,8 @@ Flows stream_carried(Walk& walk, size_t first) {
     if (x != nullptr && x->kind == Flow::Kind::frames) {
       const auto carried = node.op.carried_axis(in, input, x->axis);
       if (!carried) throw why_it_mixes_time(node.op);
-      if (carried != output_axis) throw Blocked{"relates every frame to every other in"};
+      if (carried != output_axis)
+        throw Blocked{.reason = std::string(kRelatesEveryFrame), .pairs = PairAxes{output_axis, carried}};
       axes[input] = x->axis;
       continue;
     }
@@ -154,16 +156,21 @@ Flows stream_carried(Walk& walk, size_t first) {
 
 }  // namespace
 
-void keep_rubbish_from_failing(Walk& walk, Flows& inputs) {
+std::optional<double> harmless_operand(const Op& op) {
   using Function = ops::Binary::Function;
-  Timeline& b = walk.timeline();
-  const Op& op = walk.node().op;
+  if (ops::unwrapped(op).is<ops::Gather>()) return 0;
   const auto* binary = op.as<ops::Binary>();
-  const bool divides = binary != nullptr && (binary->function == Function::div || binary->function == Function::mod ||
-                                             binary->function == Function::fmod);
-  const bool raises = binary != nullptr && binary->function == Function::pow;
-  const bool indexes = ops::unwrapped(op).is<ops::Gather>();
-  if (!divides && !raises && !indexes) return;
+  if (binary == nullptr) return std::nullopt;
+  const Function function = binary->function;
+  if (function == Function::div || function == Function::mod || function == Function::fmod) return 1;
+  return function == Function::pow ? std::optional(0.0) : std::nullopt;
+}
+
+void keep_rubbish_from_failing(Walk& walk, Flows& inputs) {
+  Timeline& b = walk.timeline();
+  const std::optional<double> harmless = harmless_operand(walk.node().op);
+  if (!harmless) return;
+  const bool indexes = ops::unwrapped(walk.node().op).is<ops::Gather>();
   const auto streams = [](const Flow& input) { return input.length.growth() != 0; };
   Flow& x = inputs[1];
   if (!streams(x) || x.is_steady || is_float(b.element(x.value))) return;
@@ -176,8 +183,8 @@ void keep_rubbish_from_failing(Walk& walk, Flows& inputs) {
   }
   x = b.settled(x);
   align(walk, streamed);
-  const ValueId harmless = ops::scalar_like(b, x.value, divides ? 1 : 0);
-  x = x.with(ops::where(b, b.is_real(x, {0, b.frames(x)}, true, true), x.value, harmless), x.axis);
+  const ValueId fill = ops::scalar_like(b, x.value, *harmless);
+  x = x.with(ops::where(b, b.is_real(x, {0, b.frames(x)}, true, true), x.value, fill), x.axis);
 }
 
 void align(Walk& walk, std::span<Flow* const> flows) {
@@ -221,7 +228,7 @@ Flows stream_framewise(Walk& walk, const std::vector<std::optional<size_t>>& inp
       flows[input].value = walk.fixed(input);
       continue;
     }
-    flows[input] = x == nullptr                    ? stream_table(walk, input, *axis, length)
+    flows[input] = x == nullptr ? stream_table(walk, walk.node().inputs[input], *axis, *walk.flow(first))
                    : x->kind == Flow::Kind::frames ? b.padded(*x)
                                                    : answers_as_frames(walk, *x, *axis, length);
     joined.push_back(&flows[input]);
@@ -234,6 +241,7 @@ Flows stream_framewise(Walk& walk, const std::vector<std::optional<size_t>>& inp
   const ValueIds outputs = b.emit_all(walk.node().op, std::move(inputs));
   Flow timing = flows[first];
   timing.is_steady = std::all_of(joined.begin(), joined.end(), [](const Flow* x) { return x->is_steady; });
+  timing.hop = std::ranges::max(joined, {}, &Flow::hop)->hop;
   Flows results;
   for (size_t i = 0; i < outputs.size(); ++i) {
     results.push_back(timing.with(outputs[i], output_axes.at(i)));
@@ -251,6 +259,7 @@ Flows stream_node(Walk& walk) {
   if (concat != nullptr && concat->axis.in(walk.timeline().rank(x.value)) == x.axis) {
     return {stream_concat_along_time(walk, first)};
   }
+  if (const auto sums = stream_overlap_add(walk)) return {*sums};
   Flows flows = first == 0 ? stream_by_rule(walk, x) : Flows{};
   return flows.empty() ? stream_carried(walk, first) : flows;
 }

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "base/errors.h"
 #include "base/json/json.h"
@@ -22,6 +23,7 @@
 #include "ops/movement/shape_of.h"
 #include "transform/integer/dynamic.h"
 #include "transform/simplify/rules.h"
+#include "transform/stream/hints.h"
 #include "transform/stream/walk.h"
 
 namespace brink::stream {
@@ -165,6 +167,8 @@ std::unique_ptr<Walk> walk_one_period(const Graph& graph, Walk::Setup& setup) {
       walk->run();
       return walk;
     } catch (const Misfit& misfit) {
+      // What was found after a blocker rests on guesses.
+      if (misfit.changes_ratios || !walk->blockers().empty()) setup.masks.reset();
       int64_t common = 0;
       for (size_t i = 0; i < setup.inputs.size(); ++i) {
         int64_t& period = setup.inputs[i].period;
@@ -178,15 +182,6 @@ std::unique_ptr<Walk> walk_one_period(const Graph& graph, Walk::Setup& setup) {
       }
     }
   }
-}
-
-void refuse_blockers(const Graph& graph, const Walk::Setup& setup, const Walk& walk) {
-  if (walk.blockers().empty()) return;
-  std::vector<std::string> axes;
-  for (const Walk::Input& input : setup.inputs) {
-    axes.push_back(format("axis {} of input '{}'", input.axis, graph.inputs()[input.index].name));
-  }
-  throw Unsupported("cannot stream along {}\n  {}", join(axes, " and "), join(walk.blockers(), "\n  "));
 }
 
 /// A step would draw other numbers than the whole sequence does, even where they do not follow time.
@@ -228,13 +223,72 @@ std::map<std::string, int64_t> windows_by_node(const Graph& graph, const std::ma
   return by_node;
 }
 
+/// A graph that has been walked with the fewest frames that fit its strides.
+struct Survey {
+  Survey(const Graph& whole, const StreamOptions& options, std::vector<Walk::Input> inputs)
+      : setup{std::move(inputs), 1, {}, options.length}, graph(prepared(whole, setup.inputs)) {
+    ops::refuse(ops::unsupported_nodes(graph));
+    refuse_random_numbers(graph);
+    setup.windows = windows_by_node(graph, options.windows);
+    walk = walk_one_period(graph, setup);
+  }
+  Survey(const Survey&) = delete;
+  Survey& operator=(const Survey&) = delete;
+  ~Survey() = default;
+
+  Walk::Setup setup;
+  Graph graph;
+  std::unique_ptr<Walk> walk;
+};
+
+void refuse_unused_windows(const Survey& survey) {
+  for (const auto& [name, frames] : survey.setup.windows) {
+    if (!survey.walk->windows_used().contains(name)) {
+      throw InvalidArgument("node '{}' does not mix the frames of a stream, so it cannot take a window", name);
+    }
+  }
+}
+
+std::vector<Blocker> find_blockers(const Graph& whole, const StreamOptions& options) {
+  const Survey survey(whole, options, streamed_inputs(whole, options.axes));
+  refuse_unused_windows(survey);
+  return survey.walk->blockers();
+}
+
+void refuse_blockers(const Graph& whole, const StreamOptions& options, const Survey& survey) {
+  if (survey.walk->blockers().empty()) return;
+  std::vector<std::string> axes;
+  for (const Walk::Input& input : survey.setup.inputs) {
+    axes.push_back(format("axis {} of input '{}'", input.axis, whole.inputs()[input.index].name));
+  }
+  throw Unsupported("cannot stream along {}\n  {}", join(axes, " and "),
+                    join(with_tried_hints(whole, options, survey.walk->blockers(), find_blockers), "\n  "));
+}
+
+/// Notes on the baked lengths whether leaving time open is a way past them.
+void try_open_time(const Graph& whole, const StreamOptions& options, std::vector<Walk::Input> inputs,
+                   std::set<OnlyLength>& lengths) {
+  if (lengths.empty()) return;
+  for (Walk::Input& input : inputs) input.fixed_length.reset();
+  try {
+    if (!Survey(whole, options, std::move(inputs)).walk->blockers().empty()) return;
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::cancelled) throw;
+    return;
+  }
+  for (OnlyLength only : std::exchange(lengths, {})) {
+    only.opens = true;
+    lengths.insert(only);
+  }
+}
+
 int64_t periods_in(std::optional<int64_t> chunk, int64_t period) {
   if (!chunk) return 1;
   if (*chunk < 1 || *chunk > kLongestChunk) {
     throw InvalidArgument("a chunk must have from 1 to {} frames, not {}", kLongestChunk, *chunk);
   }
   if (*chunk % period == 0) return *chunk / period;
-  const int64_t above = round_up(*chunk, period);
+  const int64_t above = std::min(round_up(*chunk, period), kLongestChunk / period * period);
   throw InvalidArgument(
       "a chunk of {} frames does not fit the model's strides, which need a multiple of {}\n  hint: the "
       "nearest that fit{} {}",
@@ -276,6 +330,7 @@ Schedule schedule_of(const Graph& graph, const Walk::Setup& setup, Walk& walk) {
   Schedule schedule{.rules = timeline.rules()};
   StreamInfo& info = schedule.info;
   info.chunk = timeline.inputs()[0].chunk;
+  info.assumptions = schedule.rules.assumptions;
   for (const Alignment& alignment : schedule.rules.alignments) info.assumptions.push_back(alignment.assumption);
   for (const OnlyLength& only : schedule.rules.only) {
     if (only.input == 0 && setup.expected_length.value_or(only.frames) != only.frames)
@@ -313,29 +368,21 @@ StreamingGraph make_streaming(const Graph& whole, const StreamOptions& options) 
         whole.states().front().name);
   }
   if (options.length.value_or(0) < 0) throw InvalidArgument("a stream cannot have {} frames", *options.length);
-  Walk::Setup setup{streamed_inputs(whole, options.axes), 1, {}, options.length};
-  const Graph graph = prepared(whole, setup.inputs);
-  ops::refuse(ops::unsupported_nodes(graph));
-  refuse_random_numbers(graph);
-  setup.windows = windows_by_node(graph, options.windows);
-
-  std::unique_ptr<Walk> walk = walk_one_period(graph, setup);
-  refuse_blockers(graph, setup, *walk);
-  for (const auto& [name, frames] : setup.windows) {
-    if (!walk->windows_used().contains(name)) {
-      throw InvalidArgument("node '{}' does not mix the frames of a stream, so it cannot take a window", name);
-    }
-  }
+  Survey survey(whole, options, streamed_inputs(whole, options.axes));
+  auto& [setup, graph, walk] = survey;
+  refuse_blockers(whole, options, survey);
+  refuse_unused_windows(survey);
   setup.periods_per_chunk = periods_in(options.chunk, setup.inputs[0].period);
   // The first of these finds how deep each history must be.
   setup.history_depths.clear();
   for (int pass = 0; pass < 2; ++pass) {
     walk = std::make_unique<Walk>(graph, setup);
     walk->run();
-    refuse_blockers(graph, setup, *walk);
+    refuse_blockers(whole, options, survey);
   }
 
   if (const auto only = length_in_arithmetic(whole, setup.inputs)) walk->timeline().rules().only.insert(*only);
+  try_open_time(whole, options, setup.inputs, walk->timeline().rules().only);
   StreamingGraph result{without_unread_state(walk->target()), schedule_of(graph, setup, *walk)};
   for (Schedule::Input& input : result.schedule.inputs) {
     const auto is_filler = [&](const State& state) { return state.name == input.filler_state; };

@@ -86,12 +86,32 @@ ValueId Timeline::part(ValueId x, size_t axis, int64_t first, int64_t count) {
   return ops::slice(*this, x, static_cast<int64_t>(axis), first, first + count);
 }
 
-ValueId Timeline::add_state(const std::string& stem, ElementType type, Ints sizes) {
+std::string Timeline::state_name(const std::string& stem) const {
   const auto& states = graph().states();
   std::string name = stem;
   const auto is_taken = [&](const State& state) { return state.name == name; };
   for (int copy = 2; std::any_of(states.begin(), states.end(), is_taken); ++copy) name = format("{}{}", stem, copy);
-  return graph().add_state(name, Tensor(type, std::move(sizes)));
+  return name;
+}
+
+ValueId Timeline::add_state(const std::string& stem, ElementType type, Ints sizes) {
+  return graph().add_state(state_name(stem), Tensor(type, std::move(sizes)));
+}
+
+ValueId Timeline::recall_all(ValueId x, size_t axis) {
+  for (const History& past : pasts_) {
+    if (past.of == x && past.axis == axis) return past.window;
+  }
+  Dims dims = shape(x).dims();
+  // Those that grow at one rate have one size.
+  const auto peer =
+      std::ranges::find_if(pasts_, [&](const History& past) { return shape(past.of)[past.axis] == dims[axis]; });
+  dims[axis] = peer != pasts_.end() ? shape(peer->window)[peer->axis] - dims[axis] : Dim::symbol("past");
+  const std::string name = state_name((origins().empty() ? "brink" : origins().front().name) + ".past");
+  const ValueId state = graph().add_growing_state(name, {element(x), dims}, axis);
+  pasts_.push_back({x, axis, ops::concat(*this, {state, x}, static_cast<int64_t>(axis)), 0});
+  graph().write_state(state, pasts_.back().window);
+  return pasts_.back().window;
 }
 
 ValueId Timeline::recall(ValueId x, size_t axis, Slots slots) {

@@ -44,6 +44,8 @@ struct Flow {
   std::optional<PendingPad> pad = {};
   /// Every frame is the same, so a delay costs nothing.
   bool is_steady = false;
+  /// If the frames are sums of overlapping windows, the distance between those.
+  int64_t hop = 0;
 
   Kind kind = Kind::frames;
   /// The stacked values one by one, if they exist already.
@@ -108,6 +110,8 @@ class Timeline : public Builder {
 
   /// Slots of this step and of earlier ones. Those before the first step are zeros.
   ValueId recall(ValueId x, size_t axis, Slots slots);
+  /// Every slot so far, this step's included, from a state that grows.
+  ValueId recall_all(ValueId x, size_t axis);
   /// The same frames with a delay that is no shorter.
   Flow delayed(const Flow& x, int64_t delay);
   /// With enough delay that a frame leaves only once it is certain to exist. Trimming the end takes that away.
@@ -156,6 +160,7 @@ class Timeline : public Builder {
   /// As recall(), but the slots before the first step may hold anything. That lets a dequantised tensor's history stay
   /// in integers.
   ValueId recall_frames(ValueId x, size_t axis, Slots slots);
+  std::string state_name(const std::string& stem) const;
   ValueId read_mirrored(const Reading& reading, const Slide& slide, int64_t overhang);
   ValueId read_between_data(const Reading& reading, const Padding& padding, int64_t overhang);
   /// Where the first frame lies among the slots, or else 0 or less; where the last lies, or else past them.
@@ -174,6 +179,8 @@ class Timeline : public Builder {
   Ints* depths_;
   std::vector<History> histories_;
   std::vector<Zeroed> zeroed_;
+  /// Of the states that grow.
+  std::vector<History> pasts_;
   LengthRules rules_;
   ValueId step_;
   int64_t most_steps_ = 0;

@@ -2,11 +2,12 @@
 // shapes of flows is not emitted, but evaluated when a rule asks (measure.cpp). A node that reads a flow goes to a
 // rule.
 //
-// A rule that cannot stream its node throws Blocked. The walk notes that, guesses the node's outputs and goes on, so
-// that one message lists every such node.
+// A rule that cannot stream its node throws Blocked. The walk notes that (blockers.cpp), guesses the node's outputs and
+// goes on, so that one message lists every such node.
 #include "transform/stream/walk.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/errors.h"
 #include "graph/operators/build.h"
@@ -24,21 +25,6 @@ std::vector<Timeline::Input> timeline_inputs(const Graph& source, const Walk::Se
     inputs.push_back({source.inputs()[input.index].name, checked_multiply(input.period, setup.periods_per_chunk)});
   }
   return inputs;
-}
-
-const SourceName* plain_name(const Graph& graph, ValueId value) {
-  const auto& names = graph.value(value).names;
-  const auto name = std::find_if(names.begin(), names.end(), [](const SourceName& n) { return n.permutation.empty(); });
-  return name == names.end() ? nullptr : &*name;
-}
-
-/// The value itself, or the tensor of the user's model that a reader has made it from.
-ValueId nearest_named(const Graph& graph, ValueId value) {
-  for (ValueId at = value;; at = graph.producer(at)->inputs[0]) {
-    if (plain_name(graph, at) != nullptr) return at;
-    const Node* producer = graph.producer(at);
-    if (producer == nullptr || producer->inputs.empty() || !producer->inputs[0]) return value;
-  }
 }
 
 }  // namespace
@@ -92,19 +78,20 @@ const Walk::Translation* Walk::first_input_in(Role role) const {
   return nullptr;
 }
 
-const Flow* Walk::flow(size_t input) const {
-  if (!has_input(input)) return nullptr;
-  const Translation& translation = translations_[node_->inputs[input].index];
+const Flow* Walk::flow(size_t input) const { return has_input(input) ? flow_of(node_->inputs[input]) : nullptr; }
+
+const Flow* Walk::flow_of(ValueId value) const {
+  const Translation& translation = translations_[value.index];
   return translation.role == Role::flow ? &translation.flow : nullptr;
 }
 
-ValueId Walk::fixed(size_t input) {
-  if (!has_input(input)) return {};
-  const ValueId value = node_->inputs[input];
+ValueId Walk::fixed(size_t input) { return has_input(input) ? fixed_value(node_->inputs[input]) : ValueId{}; }
+
+ValueId Walk::fixed_value(ValueId value) {
   const Translation& translation = translations_[value.index];
   if (translation.role == Role::fixed) return copier_(value);
   if (translation.role != Role::sized) throw Blocked{"takes a parameter that changes with time, beside"};
-  if (follows_length(input)) throw Blocked{"needs the length of the whole sequence for"};
+  if (length_followed_by(value)) throw Blocked{"needs the length of the whole sequence for"};
   const size_t streamed_input = translation.flow.length.input();
   return target_.add_constant(evaluate_at(value, lengths_at(streamed_input, trial_length(streamed_input))));
 }
@@ -115,11 +102,13 @@ ValueIds Walk::emit_on(const Op& op, ValueId x) {
   return timeline_.emit_all(op, std::move(inputs));
 }
 
+bool Walk::is_known(ValueId value) {
+  return follows_shapes_[value.index] ||
+         (translations_[value.index].role == Role::fixed && target_.constant(copier_(value)) != nullptr);
+}
+
 bool Walk::has_only_known_inputs() {
-  return std::all_of(node_->inputs.begin(), node_->inputs.end(), [&](ValueId input) {
-    return !input || follows_shapes_[input.index] ||
-           (translations_[input.index].role == Role::fixed && target_.constant(copier_(input)) != nullptr);
-  });
+  return std::ranges::all_of(node_->inputs, [&](ValueId input) { return !input || is_known(input); });
 }
 
 void Walk::visit(const Node& node) {
@@ -130,16 +119,55 @@ void Walk::visit(const Node& node) {
   try {
     return translate();
   } catch (const Blocked& blocked) {
+    if (defer(blocked)) return;
     report(blocked);
   } catch (const Error& error) {
     if (error.kind() == Error::Kind::internal || error.kind() == Error::Kind::invalid_argument) throw;
     // After a blocker, this may be the fault of a guess.
     if (blockers_.empty()) {
       report({format("cannot work on a part ({}) of", error)});
-      std::ranges::copy(error.remedies(), std::back_inserter(blockers_.back().remedies));
+      std::ranges::copy(error.remedies(), std::back_inserter(blockers_.back().cause.remedies));
     }
   }
   guess_outputs();
+}
+
+void Walk::mark_outputs(const Translation& translation) {
+  for (const ValueId output : node_->outputs) translations_[output.index] = translation;
+}
+
+/// A mask or a table of scores cannot stream by itself, but the node that reads it may need only a part.
+bool Walk::defer(const Blocked& blocked) {
+  const Translation* like = first_input_in(Role::flow);
+  if (like == nullptr) like = first_input_in(Role::sized);
+  if (like == nullptr) return false;
+  const Flow timing{.length = like->flow.length};
+  if (follows_shapes_[node_->outputs[0].index]) {
+    mark_outputs({Role::sized, timing});
+  } else if (blocked.pairs) {
+    mark_outputs({Role::pairs, timing, *blocked.pairs, node_});
+  } else {
+    return false;
+  }
+  return true;
+}
+
+/// A refusal names the node where the pairs start, and only once.
+void Walk::translate_pairs(const Translation& pairs) {
+  try {
+    const auto input = static_cast<size_t>(
+        std::ranges::find_if(node_->inputs, [&](ValueId value) { return value && has_pairs(value); }) -
+        node_->inputs.begin());
+    if (const auto axes = carried_pairs(*this, input, pairs.axes, pairs.flow.length)) {
+      return mark_outputs({Role::pairs, pairs.flow, *axes, pairs.start});
+    }
+    record({stream_attention(*this, input, pairs.axes, pairs.flow.length)});
+  } catch (const Blocked& blocked) {
+    const Node* own = std::exchange(node_, pairs.start);
+    if (refused_starts_.insert(node_).second) report({blocked.reason});
+    node_ = own;
+    guess_outputs();
+  }
 }
 
 /// Where frames meet those of a stream that is beyond doubt, no other reading would give the two one length.
@@ -179,12 +207,12 @@ void Walk::translate() {
   if (node_->op.is<ops::Assertion>()) return translate_assertion();
   const Translation* streamed = first_input_in(Role::flow);
   const Translation* sized = first_input_in(Role::sized);
-  const auto mark_sized = [&](const Flow& like) {
-    for (const ValueId output : node_->outputs) translations_[output.index] = {Role::sized, {.length = like.length}};
-  };
-  const bool follows_shapes =
-      (streamed != nullptr || sized != nullptr) && (node_->op.is<ops::ShapeOf>() || has_only_known_inputs());
+  const Translation* pairs = first_input_in(Role::pairs);
+  const auto mark_sized = [&](const Flow& like) { mark_outputs({Role::sized, {.length = like.length}}); };
+  // This also holds for what is made of constants but was too large to fold, as a long mask is.
+  const bool follows_shapes = node_->op.is_foldable() && (node_->op.is<ops::ShapeOf>() || has_only_known_inputs());
   for (const ValueId output : node_->outputs) follows_shapes_[output.index] = follows_shapes;
+  if (pairs != nullptr) return node_->op.is<ops::ShapeOf>() ? mark_sized(pairs->flow) : translate_pairs(*pairs);
   if (streamed != nullptr) {
     if (node_->op.is<ops::ShapeOf>()) return mark_sized(streamed->flow);
     bool has_frames = false;
@@ -228,37 +256,6 @@ void Walk::record(const Flows& flows) {
     translations_[node_->outputs.at(i).index] = {Role::flow, flow};
     if (!flow.pad && flow.kind == Flow::Kind::frames) copier_.bind(node_->outputs[i], flow.value);
   }
-}
-
-void Walk::report(const Blocked& blocked) {
-  size_t input = 0;
-  while (input + 1 < node_->inputs.size() && flow(input) == nullptr) ++input;
-  const Flow* x = flow(input);
-  const ValueId tensor = nearest_named(*source_, x != nullptr ? node_->inputs[input] : node_->outputs[0]);
-
-  std::vector<Hint> hints;
-  if (const SourceName* name = plain_name(*source_, tensor); name != nullptr && x != nullptr) {
-    if (source_->producer(tensor) != nullptr)
-      hints.emplace_back("stream up to it with {}", Remedy{Remedy::outputs, {name->name}});
-  }
-  const Node* slid = node_;
-  // What a fully connected layer mixes must be cut into windows before it is flattened.
-  const Node* before = x != nullptr && has_fixed_length() ? source_->producer(node_->inputs[input]) : nullptr;
-  if (before != nullptr && ops::only_reshapes(before->op) &&
-      translations_[before->inputs[0].index].role == Role::flow && x->axis == 1 &&
-      target_.shape(x->value).rank() == 2) {
-    slid = before;
-    x = &translations_[before->inputs[0].index].flow;
-  }
-  if (blocked.could_slide && x != nullptr && !slid->origins.empty()) {
-    const std::string frames =
-        has_fixed_length() ? std::to_string(x->padded_length()(trial_length(x->length.input()))) : "FRAMES";
-    hints.emplace_back("slide a fixed window with {}", Remedy{Remedy::window, {slid->origins.front().name, frames}});
-  }
-
-  const Hint hint = blocked.hint.text.empty() ? join(hints, ", or ") : blocked.hint;
-  blockers_.emplace_back("{} {} {}{}{}", describe(*node_), blocked.reason, describe(*source_, tensor),
-                         hint.text.empty() ? "" : "\n  hint: ", hint);
 }
 
 /// Stands something in for the outputs of a node that cannot stream, so that the later ones that cannot are found too.
@@ -313,10 +310,10 @@ void Walk::add_outputs() {
     }
     const Node reader{ops::Identity{}, {port.value}, {}, {}};
     node_ = &reader;
-    if (follows_length(0)) {
-      blockers_.emplace_back(
-          "output '{}' depends on the length of the whole sequence\n  hint: name the other outputs with {}", port.name,
-          Remedy::outputs);
+    if (translation.role == Role::pairs) {
+      report_output(port, format("has a value for every pair of frames, from {}", describe(*translation.start)));
+    } else if (follows_length(0)) {
+      report_output(port, "depends on the length of the whole sequence");
     } else {
       target_.add_output(port.name, fixed(0));
       outputs_.emplace_back();

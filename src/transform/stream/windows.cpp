@@ -57,7 +57,7 @@ ops::Window with_expected_pads(Walk& walk, const Flow& x, const ops::Window& win
   };
   const ops::Window expected = window_at(walk.expected_length(length.input()));
   if (window.padding == ops::Window::Padding::given) return expected;
-  walk.require_alignment(length.input(), "has SAME padding and a stride",
+  walk.require_alignment(length.input(), "has SAME padding and a stride", Alignment::Choice::by_length,
                          [&](int64_t frames) { return window_at(frames).pads_before == expected.pads_before; });
   return expected;
 }
@@ -289,16 +289,17 @@ Flow stream_resize(Walk& walk, const Flow& input) {
   if (upsampler.is_given_sizes() && !walk.has_fixed_length()) {
     const Length length = walk.measure(x.length.input(), checked_multiply(x.length.growth(), factor),
                                        [&](const Inputs& in) { return resize.shapes(in).at(0)[x.axis].value(); });
-    walk.require_alignment(length.input(), "resizes to the size of another tensor",
+    walk.require_alignment(length.input(), "resizes to the size of another tensor", Alignment::Choice::none,
                            [&](int64_t frames) { return length(frames) == factor * x.length(frames); });
   }
   if (factor == 1) return x.with(upsampler.emit(b, x.value), x.axis);
-  if (resize.coordinates == Coordinates::align_corners) {
-    throw Blocked{"aligns corners, so that its weights depend on the length of", false,
-                  Hint("export the model with align_corners=False")};
-  }
   if (resize.mode == ops::Resize::Mode::cubic && (resize.exclude_outside || resize.antialias)) {
     throw Blocked{"weighs the frames differently at the ends of"};
+  }
+  if (resize.coordinates == Coordinates::align_corners) {
+    throw Blocked{"aligns corners, so that its weights depend on the length of",
+                  false,
+                  {{.hint = Hint("export the model with align_corners=False")}}};
   }
 
   // An output lags until the last frame that it blends has come, and the step then needs some earlier frames too.

@@ -90,6 +90,38 @@ def test_other_networks_stream(make):
     assert_close(streamed(brink.torch.stream(module, torch.zeros(2, 4, 32), axis=-1), x), whole(module, x))
 
 
+class Encoder(nn.Module):
+    def __init__(self, back):
+        super().__init__()
+        layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+        self.layers, self.back = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False), back
+
+    def forward(self, x):
+        ones = torch.ones(x.shape[2], x.shape[2], dtype=torch.bool)
+        hidden = ones.triu(1) if self.back is None else ones.triu(3) | ones.tril(-self.back)
+        return self.layers(x.transpose(1, 2), mask=hidden, is_causal=False).transpose(1, 2)
+
+
+class Denoiser(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate = nn.Conv1d(9, 9, 3, padding=1)
+
+    def forward(self, x):
+        window = torch.hann_window(16)
+        parts = torch.view_as_real(torch.stft(x, 16, 4, window=window, return_complex=True))
+        gains = self.gate(parts.square().sum(-1)).sigmoid()
+        return torch.istft(torch.view_as_complex(parts * gains[..., None]), 16, 4, window=window)
+
+
+@pytest.mark.parametrize(
+    ("make", "sizes"), [(lambda: Encoder(6), (1, 4)), (lambda: Encoder(None), (1, 4)), (Denoiser, (1,))]
+)
+def test_attention_and_an_inverse_stft_stream(make, sizes):
+    module, x = make(), torch.randn(*sizes, 100)
+    assert_close(streamed(brink.torch.stream(module, torch.randn(*sizes, 32), axis=-1), x), whole(module, x))
+
+
 def test_inputs_by_keyword_and_nested_outputs():
     class Conditioned(nn.Module):
         def forward(self, audio, gain):

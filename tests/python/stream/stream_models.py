@@ -19,6 +19,7 @@ class Net:
         self.is_fixed = not isinstance(frames, str)
         self.nodes, self.weights, self.inputs, self.axes = [], {}, {}, {}
         self.random = np.random.default_rng(0)
+        self.opset = 17
 
     def input(self, name, *shape, frames=None):
         """None in the shape stands for time."""
@@ -82,7 +83,7 @@ def save(path, layers, frames="time"):
     for index, value in enumerate(layers(net)):
         outputs.append(f"y{index or ''}")
         net.nodes.append(helper.make_node("Identity", [value], outputs[-1:]))
-    net.path = save_onnx(path, net.nodes, net.inputs, outputs, net.weights)
+    net.path = save_onnx(path, net.nodes, net.inputs, outputs, net.weights, net.opset)
     return net
 
 
@@ -229,6 +230,36 @@ def pooled(net):
 def position_table(net):
     x = net.conv(net.input("x", 1, 2, None), 2, 2, 3, pads=[1, 1])
     return [net.op("Add", x, net.op("Slice", net.weight(1, 2, 100), [0], net.size(x, 2, lambda frames: frames), [2]))]
+
+
+def inverse_stft(window=8, hop=2, crop=4):
+    """torch.istft after its DFT: windows are added up by a ScatterND, and divided by the same sum of their taper."""
+    taper = np.hamming(window)
+
+    def layers(net):
+        frames = net.op("Transpose", net.conv(net.input("x", 2, 3, None), 3, window, 3, pads=[1, 1]), perm=[0, 2, 1])
+        if net.is_fixed:
+            places = (hop * np.arange(net.frames)[:, None] + np.arange(window)).reshape(-1, 1)
+            total = places.max() + 1
+            envelope = np.bincount(places.ravel(), np.tile(taper**2, net.frames))[None, crop : total - crop]
+            zeros = np.zeros((total, 2))
+        else:
+            count = net.size(frames, 1, None)
+            starts = net.op("Range", 0, net.op("Squeeze", net.op("Mul", count, [hop])), hop)
+            places = net.op("Reshape", net.op("Add", net.op("Unsqueeze", starts, [1]), np.arange(window)), [-1, 1])
+            total = net.op("Add", net.op("Mul", count, [hop]), [window - hop])
+            zeros = net.zeros(total, 2)
+
+        def summed(windows, zeros, batch):
+            updates = net.op("Transpose", net.op("Reshape", windows, [batch, -1]), perm=[1, 0])
+            sums = net.op("Transpose", net.op("ScatterND", zeros, places, updates, reduction="add"), perm=[1, 0])
+            return net.op("Slice", sums, [crop], [-crop or END], [1])
+
+        if not net.is_fixed:
+            envelope = summed(net.op("Expand", taper**2, net.sizes(1, count, window)), net.zeros(total, 1), 1)
+        return [net.op("Div", summed(net.op("Mul", frames, taper), zeros, 2), envelope)]
+
+    return layers
 
 
 def spotter(head):

@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import stream_models
+from attention_models import attention, compared, relative_table, rotary
 from stream_models import run_whole, save
 
 from support import ROOT, assert_close, assert_outputs_close, shared_cases
@@ -18,6 +19,9 @@ MODELS = [
     stream_models.gated_unet,
     stream_models.hifi_gan,
     stream_models.position_table,
+    stream_models.inverse_stft(),
+    attention(compared(1, 1, chunk=3), bias=relative_table, turn=rotary),
+    attention(compared(None), bias=relative_table),
 ]
 
 
@@ -27,9 +31,11 @@ class OnnxRuntime:
     def __init__(self, path):
         self.session = onnxruntime.InferenceSession(path)
         self.delays = json.loads(self.session.get_modelmeta().custom_metadata_map["brink.delay"])
-        types = {"tensor(float)": np.float32, "tensor(int32)": np.int32}
+        types = {"tensor(float)": np.float32, "tensor(int32)": np.int32, "tensor(int64)": np.int64}
         self.states = {
-            port.name.removesuffix(".in"): np.zeros(port.shape, types[port.type])
+            port.name.removesuffix(".in"): np.zeros(
+                [size if isinstance(size, int) else 0 for size in port.shape], types[port.type]
+            )
             for port in self.session.get_inputs()
             if port.name.endswith(".in")
         }
@@ -116,7 +122,7 @@ def test_the_manuals_script_gives_the_whole_sequence(brink, monkeypatch):
     brink("convert", "whole.onnx", "--stream=2", "--chunk=4", "-o", "streaming.onnx")
     monkeypatch.chdir(brink.folder)
     variables = {}
-    exec((ROOT / "docs/streaming.md").read_text().partition("```python\n")[2].partition("```")[0], variables)
+    exec((ROOT / "docs/streaming.md").read_text().rpartition("```python\n")[2].partition("```")[0], variables)
     assert_close(variables["sound"], *expected.values())
 
 
