@@ -24,6 +24,7 @@
 #include "brink/request.h"
 #include "brink/resize.h"
 #include "brink/stream.h"
+#include "brink/stream_batch.h"
 #include "brink/tensor.h"
 #include "brink/tensor_info.h"
 #include "brink/version.h"

@@ -2,6 +2,7 @@
 #include <chrono>
 #include <cmath>
 
+#include "brink/stream_batch.h"
 #include "errors.h"
 #include "module.h"
 
@@ -387,6 +388,57 @@ class BoundStream {
   bool is_used_ = false;
 };
 
+class BoundBatch {
+ public:
+  BoundBatch(const BoundModel& model, nb::handle capacity, nb::handle device, nb::handle options)
+      : batch_(compiled(model.form.value(), value_of<std::int64_t>(capacity), text_of(device),
+                        value_of<CompileOptions>(options))),
+        signature_(batch_.compiled()) {}
+
+  nb::object notices() const { return py(batch_.compiled().notices()); }
+  std::int64_t size() {
+    const SoleUse use(is_used_, "batch");
+    return batch_.size();
+  }
+
+  std::int64_t join() {
+    return static_cast<std::int64_t>(alone([&] { return batch_.join(); }));
+  }
+
+  void push(std::int64_t caller, nb::handle inputs, nb::handle named) {
+    const SoleUse use(is_used_, "batch");
+    std::vector<Tensor> pushed(signature_.inputs().size());
+    signature_.for_each_input(inputs, named, [&](size_t index, Tensor tensor) { pushed[index] = std::move(tensor); });
+    without_gil([&] { batch_.push(StreamBatch::Caller{caller}, pushed); });
+  }
+
+  template <auto kAction>
+  nb::object results(std::int64_t caller) {
+    return Signature::by_position(alone([&] { return (batch_.*kAction)(StreamBatch::Caller{caller}); }));
+  }
+
+  template <auto kAction>
+  void change(std::int64_t caller) {
+    alone([&] { (batch_.*kAction)(StreamBatch::Caller{caller}); });
+  }
+
+ private:
+  static StreamBatch compiled(const StreamingModel& form, std::int64_t capacity, const std::string& device,
+                              const CompileOptions& options) {
+    return without_gil([&] { return StreamBatch(form, capacity, device, options); });
+  }
+
+  template <class Action>
+  std::invoke_result_t<Action> alone(const Action& action) {
+    const SoleUse use(is_used_, "batch");
+    return without_gil(action);
+  }
+
+  StreamBatch batch_;
+  Signature signature_;
+  bool is_used_ = false;
+};
+
 template <auto kGetter>
 nb::object get_compiled(const BoundCompiledModel& self) {
   return py((self.model.*kGetter)());
@@ -432,6 +484,17 @@ void bind_running(nb::module_& module) {
       .def("reset", &BoundStream::reset)
       .def("snapshot", &BoundStream::snapshot)
       .def("restore", &BoundStream::restore);
+
+  nb::class_<BoundBatch>(module, "StreamBatch")
+      .def(nb::init<const BoundModel&, nb::handle, nb::handle, nb::handle>())
+      .def("notices", &BoundBatch::notices)
+      .def("size", &BoundBatch::size)
+      .def("join", &BoundBatch::join)
+      .def("leave", &BoundBatch::change<&StreamBatch::leave>)
+      .def("push", &BoundBatch::push)
+      .def("pull", &BoundBatch::results<&StreamBatch::pull>)
+      .def("flush", &BoundBatch::results<&StreamBatch::flush>)
+      .def("reset", &BoundBatch::change<&StreamBatch::reset>);
 }
 
 }  // namespace brink::python

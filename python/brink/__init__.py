@@ -6,6 +6,7 @@
 
 from brink import results
 from brink._analysis import benchmark, check, quantize, quantize_weights, record_dump
+from brink._batch import Caller, StreamBatch
 from brink._compiled import CompiledModel, CompiledStreamingModel, Request, Stream
 from brink._core import version as _version
 from brink._devices import available_devices, load_device_plugin
@@ -28,6 +29,7 @@ from brink.results import TensorInfo
 __version__ = _version()
 
 __all__ = [
+    "Caller",
     "CancelledError",
     "CompileOptions",
     "CompiledModel",
@@ -45,6 +47,7 @@ __all__ = [
     "Request",
     "StatePair",
     "Stream",
+    "StreamBatch",
     "StreamingModel",
     "TensorInfo",
     "TensorSpec",

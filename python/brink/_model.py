@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeAlias, Unpack
 
 from brink import _core, _recipe, _samples
+from brink._batch import StreamBatch
 from brink._compiled import CompiledModel, CompiledStreamingModel, Ports, Stream, native_options
 from brink._errors import InvalidArgumentError, notify
 from brink._options import CompileOptions, FilePath, LoadOptions, Samples, Shape, StatePair, numbers, sizes
@@ -198,6 +199,12 @@ class StreamingModel(Model):
         compiled = CompiledStreamingModel(self._native, self._recipe, device, options)
         notify(compiled.notices)
         return compiled
+
+    def batch(self, capacity: int, device: str = "CPU", **options: Unpack[CompileOptions]) -> StreamBatch:
+        """Compiles the model for up to `capacity` callers, which join and leave at any time and share each step."""
+        native = _core.StreamBatch(self._native, capacity, device, native_options(self._native, options))
+        notify(native.notices())
+        return StreamBatch(native, capacity, self.info)
 
 
 def load(source: Source, weights: Source | None = None, **options: Unpack[LoadOptions]) -> Model:

@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "api/models.h"
+#include "brink/stream_batch.h"
 #include "ops/layers/conv.h"
 #include "ops/reduction/cumsum.h"
 
@@ -179,6 +180,13 @@ TEST_F(Manual, Streams) {
   const brink::Tensor rest = stream.flush()[0];                                             // The third
   EXPECT_TRUE(close(ready, floats({1, 2}, {1, 3})));
   EXPECT_TRUE(close(rest, floats({1, 1}, {6})));
+
+  brink::StreamBatch batch(form, 16);
+  const brink::StreamBatch::Caller caller = batch.join();
+  batch.push(caller, brink::Tensor::of<float>({1, 2}, {4, 5}));
+  const brink::Tensor own = batch.pull(caller)[0];
+  batch.leave(caller);
+  EXPECT_TRUE(close(own, floats({1, 2}, {4, 9})));
 }
 
 }  // namespace

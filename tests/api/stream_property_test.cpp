@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <cstdlib>
 
 #include "api/model_access.h"
+#include "brink/stream_batch.h"
 #include "graph/evaluate.h"
 #include "stream_support.h"
 
@@ -63,6 +65,43 @@ TEST(StreamProperty, AStreamOfUnknownLengthIsExactOrRefused) {
   }
   EXPECT_GT(exact, 0);
   EXPECT_GT(refused, 0);
+}
+
+/// Each caller starts a few frames after the one before, and so is at another position in every step that they share.
+TEST(StreamProperty, EachCallerOfABatchGetsItsOwnSequence) {
+  constexpr int64_t kCallers = 3;
+  int64_t batches = 0;
+  for (int64_t seed = 0; seed < graph_count() / 2; ++seed) {
+    Random random(static_cast<std::uint64_t>(seed));
+    const int64_t frames = random.integer(6, 40);
+    const Graph fixed = random_streamable_graph(random, frames);
+    SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_string(fixed));
+    const StreamingModel form(ModelAccess::from_graph(with_open_axis(fixed, 2), "random", "ONNX"),
+                              {.axes = {{"x", 2}}, .length = frames});
+    if (!std::ranges::all_of(form.model().states(),
+                             [](const TensorInfo& state) { return state.static_shape().has_value(); }))
+      continue;
+    ++batches;
+    StreamBatch batch(form, kCallers + seed % 2, seed % 4 == 0 ? "REFERENCE" : "CPU", {.threads = 1});
+    std::vector<std::pair<StreamBatch::Caller, Tensor>> callers;
+    for (int64_t i = 0; i < kCallers; ++i) {
+      const auto& [caller, x] =
+          callers.emplace_back(batch.join(), random.floats(fixed.shape(fixed.inputs()[0].value).sizes()));
+      batch.push(caller, x);
+      // These steps, which no one pulls, take the earlier callers along.
+      const StreamBatch::Caller passing = i + 1 < kCallers ? batch.join() : caller;
+      if (passing == caller) continue;
+      Ints sizes = x.shape();
+      sizes[2] = form.info().chunk * random.integer(1, 3);
+      batch.push(passing, random.floats(sizes));
+      batch.pull(passing);
+      batch.leave(passing);
+    }
+    for (const auto& [caller, x] : callers) {
+      ASSERT_TRUE(close(batch.flush(caller).back(), evaluate(fixed, std::vector{x}).back(), 1e-4));
+    }
+  }
+  EXPECT_GT(batches, graph_count() / 4);
 }
 
 TEST(StreamProperty, RandomGraphsGiveTheWholeSequenceOnTheReference) {

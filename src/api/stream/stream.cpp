@@ -4,7 +4,7 @@
 
 #include "api/model_access.h"
 #include "api/ports.h"
-#include "api/stream/stream_frames.h"
+#include "api/stream/sequence.h"
 #include "api/unsupported.h"
 #include "base/errors.h"
 #include "base/frames.h"
@@ -12,10 +12,6 @@
 #include "transform/stream/streaming.h"
 
 namespace brink {
-
-struct StreamingModel::Impl {
-  stream::Schedule schedule;
-};
 
 StreamingModel::StreamingModel(const Model& whole, const StreamOptions& options) : model_(whole) {
   refuse_unsupported(whole);
@@ -39,75 +35,52 @@ class Stream::Impl {
   using Snapshot = std::map<std::string, Tensor>;
 
   Impl(std::shared_ptr<const StreamingModel::Impl> form, const CompiledModel& compiled)
-      : form_(std::move(form)), schedule_(form_->schedule), compiled_(compiled), request_(compiled.create_request()) {
-    for (const stream::Schedule::Input& input : schedule_.inputs) {
-      const TensorInfo& info = compiled.inputs()[input.index];
-      queues_.emplace_back(Tensor(info.type, info.static_shape().value()), *schedule_.info.inputs[input.index].axis);
-      request_.set_input(input.index, queues_.back().chunk());
-    }
-    pushed_.resize(queues_.size());
-    given_.resize(compiled.inputs().size());
+      : form_(std::move(form)),
+        schedule_(form_->schedule),
+        compiled_(compiled),
+        request_(compiled.create_request()),
+        sequence_(schedule_, compiled_.inputs()) {
+    for (size_t i = 0; i < sequence_.queues.size(); ++i)
+      request_.set_input(schedule_.inputs[i].index, sequence_.queues[i].chunk());
     for (const TensorInfo& info : compiled.outputs()) output_sizes_.push_back(info.static_shape().value());
     results_.resize(output_sizes_.size());
-    ends_.resize(output_sizes_.size());
   }
 
   const std::vector<Tensor>& push(std::span<const Tensor> inputs) {
-    check_push(inputs);
+    const int64_t steps = sequence_.push(inputs);
     for (size_t index = 0; index < inputs.size(); ++index) {
-      if (schedule_.info.inputs[index].axis || !inputs[index]) continue;
-      request_.set_input(index, inputs[index]);
-      given_[index] = inputs[index];
+      if (!schedule_.info.inputs[index].axis && inputs[index]) request_.set_input(index, inputs[index]);
     }
-    int64_t steps = INT64_MAX;
-    for (size_t i = 0; i < queues_.size(); ++i) {
-      if (const Tensor& frames = inputs[schedule_.inputs[i].index]) queues_[i].append(frames);
-      pushed_[i] += frames_in(inputs, i);
-      steps = std::min(steps, queues_[i].size() / port(i).frames);
-    }
-    for (size_t i = 0; i < ends_.size(); ++i) ends_[i] = (steps_ + steps) * schedule_.info.outputs[i].frames;
     return run(steps, false);
   }
 
   const std::vector<Tensor>& flush() {
-    check_open();
-    const bool is_empty = std::all_of(pushed_.begin(), pushed_.end(), [](int64_t frames) { return frames == 0; });
-    if (!is_empty) check_final_lengths();
-    int64_t steps = 0;
-    for (size_t i = 0; i < ends_.size() && !is_empty; ++i) {
-      const StreamPort& output = schedule_.info.outputs[i];
-      const int64_t frames = output.axis ? frames_of(schedule_.output_lengths[i]) : 0;
-      ends_[i] = frames > 0 ? output.delay + frames : 0;
-      steps = std::max(steps, (output.axis ? ceil_div(ends_[i], output.frames) : 1) - steps_);
-    }
-    run(steps, true);
-    for (size_t i = 0; i < results_.size() && steps_ > 0; ++i) {
+    run(sequence_.end(), true);
+    for (size_t i = 0; i < results_.size() && sequence_.steps > 0; ++i) {
       if (!schedule_.info.outputs[i].axis) results_[i] = last_value(i);
     }
-    phase_ = Phase::ended;
+    sequence_.phase = Phase::ended;
     return results_;
   }
 
   void reset() {
     request_.reset_state();
-    for (FrameQueue& queue : queues_) queue.clear();
-    std::fill(pushed_.begin(), pushed_.end(), 0);
-    std::fill(ends_.begin(), ends_.end(), 0);
-    steps_ = restored_steps_ = 0;
-    phase_ = Phase::open;
+    sequence_.reset();
+    restored_steps_ = 0;
   }
 
   Snapshot snapshot() const {
     Snapshot parts{{"version", Tensor::of<int64_t>({}, {kSnapshotVersion})},
-                   {"phase", Tensor::of<int64_t>({}, {static_cast<int64_t>(phase_)})},
-                   {"steps", Tensor::of<int64_t>({}, {steps_})},
-                   {"pushed", from_integers(ElementType::i64, {std::ssize(pushed_)}, pushed_)}};
+                   {"phase", Tensor::of<int64_t>({}, {static_cast<int64_t>(sequence_.phase)})},
+                   {"steps", Tensor::of<int64_t>({}, {sequence_.steps})},
+                   {"pushed", from_integers(ElementType::i64, {std::ssize(sequence_.pushed)}, sequence_.pushed)}};
     for (const TensorInfo& state : compiled_.states()) parts["state/" + state.name] = request_.state(state.name);
-    for (size_t i = 0; i < queues_.size(); ++i) parts["waiting/" + port(i).name] = queues_[i].waiting();
-    for (size_t i = 0; i < given_.size(); ++i) {
-      if (given_[i]) parts["input/" + compiled_.inputs()[i].name] = given_[i].clone();
+    for (size_t i = 0; i < sequence_.queues.size(); ++i)
+      parts["waiting/" + sequence_.port(i).name] = sequence_.queues[i].waiting();
+    for (size_t i = 0; i < sequence_.given.size(); ++i) {
+      if (sequence_.given[i]) parts["input/" + compiled_.inputs()[i].name] = sequence_.given[i].clone();
     }
-    for (size_t i = 0; i < results_.size() && steps_ > 0 && phase_ == Phase::open; ++i) {
+    for (size_t i = 0; i < results_.size() && sequence_.steps > 0 && sequence_.phase == Phase::open; ++i) {
       if (!schedule_.info.outputs[i].axis) parts["output/" + compiled_.outputs()[i].name] = last_value(i).clone();
     }
     return parts;
@@ -135,33 +108,35 @@ class Stream::Impl {
     if (const int64_t version = take_counts("version", {}, INT64_MAX)[0]; version != kSnapshotVersion) {
       throw Unsupported("the snapshot has version {}, and this brink reads {}", version, kSnapshotVersion);
     }
-    phase_ = static_cast<Phase>(take_counts("phase", {}, static_cast<int64_t>(Phase::failed))[0]);
-    steps_ = restored_steps_ = take_counts("steps", {}, kMostFrames)[0];
-    pushed_ = take_counts("pushed", {std::ssize(pushed_)}, kMostFrames);
+    sequence_.phase = static_cast<Phase>(take_counts("phase", {}, static_cast<int64_t>(Phase::failed))[0]);
+    sequence_.steps = restored_steps_ = take_counts("steps", {}, kMostFrames)[0];
+    sequence_.pushed = take_counts("pushed", {std::ssize(sequence_.pushed)}, kMostFrames);
     for (const TensorInfo& state : compiled_.states()) {
       // The counters follow from the position, so a snapshot does not depend on which masks the form has.
       const auto counts_filler = [&](const stream::Schedule::Input& input) { return input.filler_state == state.name; };
       if (state.name == stream::kStepState) {
-        request_.set_state(state.name, counter(std::min(steps_, stream::kMostCount)));
+        request_.set_state(state.name, counter(std::min(sequence_.steps, stream::kMostCount)));
       } else if (std::ranges::none_of(schedule_.inputs, counts_filler)) {
         request_.set_state(state.name, take_like("state/", state));
       }
       parts.erase("state/" + state.name);
     }
-    for (size_t i = 0; i < queues_.size(); ++i) {
-      queues_[i].append(
-          take("waiting/" + port(i).name, [&](const Tensor& frames) { return frames && queues_[i].accepts(frames); }));
-      if (phase_ == Phase::open && pushed_[i] - queues_[i].size() != checked_multiply(steps_, port(i).frames)) {
-        refuse_snapshot(format("its steps did not take {} frames each", port(i).frames));
+    for (size_t i = 0; i < sequence_.queues.size(); ++i) {
+      sequence_.queues[i].append(take("waiting/" + sequence_.port(i).name, [&](const Tensor& frames) {
+        return frames && sequence_.queues[i].accepts(frames);
+      }));
+      if (sequence_.phase == Phase::open && sequence_.pushed[i] - sequence_.queues[i].size() !=
+                                                checked_multiply(sequence_.steps, sequence_.port(i).frames)) {
+        refuse_snapshot(format("its steps did not take {} frames each", sequence_.port(i).frames));
       }
     }
-    for (size_t i = 0; i < given_.size(); ++i) {
+    for (size_t i = 0; i < sequence_.given.size(); ++i) {
       if (schedule_.info.inputs[i].axis || !parts.contains("input/" + compiled_.inputs()[i].name)) continue;
-      given_[i] = take_like("input/", compiled_.inputs()[i]);
-      request_.set_input(i, given_[i]);
+      sequence_.given[i] = take_like("input/", compiled_.inputs()[i]);
+      request_.set_input(i, sequence_.given[i]);
     }
     restored_.resize(results_.size());
-    for (size_t i = 0; i < results_.size() && steps_ > 0 && phase_ == Phase::open; ++i) {
+    for (size_t i = 0; i < results_.size() && sequence_.steps > 0 && sequence_.phase == Phase::open; ++i) {
       if (!schedule_.info.outputs[i].axis) restored_[i] = take_like("output/", compiled_.outputs()[i]);
     }
     if (!parts.empty()) refuse_snapshot(format("it has '{}' too", parts.begin()->first));
@@ -170,7 +145,7 @@ class Stream::Impl {
   std::unique_ptr<Impl> sibling() const { return std::make_unique<Impl>(form_, compiled_); }
 
  private:
-  enum class Phase : std::uint8_t { open, ended, failed };
+  using Phase = Sequence::Phase;
 
   static constexpr int64_t kSnapshotVersion = 1;
   /// Centuries of sound, yet far from overflowing when scaled by a stride.
@@ -184,83 +159,7 @@ class Stream::Impl {
   static Tensor counter(int64_t count) { return Tensor::of<std::int32_t>({1}, {static_cast<std::int32_t>(count)}); }
 
   const Tensor& last_value(size_t output) const {
-    return steps_ == restored_steps_ ? restored_[output] : request_.output(output);
-  }
-
-  const StreamPort& port(size_t streamed) const { return schedule_.info.inputs[schedule_.inputs[streamed].index]; }
-  int64_t frames_of(const stream::Length& length) const { return length(pushed_[length.input()]); }
-  int64_t frames_in(std::span<const Tensor> inputs, size_t streamed) const {
-    const Tensor& tensor = inputs[schedule_.inputs[streamed].index];
-    return tensor ? tensor.shape()[*port(streamed).axis] : 0;
-  }
-
-  void check_open() const {
-    if (phase_ == Phase::open) return;
-    throw InvalidArgument("the stream has {}\n  hint: reset() starts another",
-                          phase_ == Phase::ended ? "ended" : "failed");
-  }
-
-  /// A push that is refused changes nothing.
-  void check_push(std::span<const Tensor> inputs) const {
-    check_open();
-    const std::vector<StreamPort>& ports = schedule_.info.inputs;
-    if (inputs.size() != ports.size()) {
-      throw InvalidArgument("the model has {} inputs, but {} tensors are pushed", ports.size(), inputs.size());
-    }
-    for (size_t i = 0; i < queues_.size(); ++i) {
-      const Tensor& frames = inputs[schedule_.inputs[i].index];
-      if (!frames || queues_[i].accepts(frames)) continue;
-      throw InvalidArgument("input '{}' takes {}, with any size on axis {}, but is given {}", port(i).name,
-                            queues_[i].chunk(), *port(i).axis, frames);
-    }
-    for (size_t index = 0; index < inputs.size(); ++index) {
-      if (ports[index].axis || inputs[index] || given_[index]) continue;
-      throw InvalidArgument("input '{}' does not stream, so the first push must give all of it", ports[index].name);
-    }
-    for (const stream::OnlyLength& only : schedule_.rules.only) {
-      const int64_t total = pushed_[only.input] + frames_in(inputs, only.input);
-      if (total > only.frames) only.refuse(total);
-    }
-    for (const stream::LengthLimit& limit : schedule_.rules.at_most) {
-      const size_t input = limit.length.input();
-      const int64_t total = pushed_[input] + frames_in(inputs, input);
-      if (limit.length(total) <= limit.frames) continue;
-      throw InvalidArgument("{} that ends after {}, so input '{}' cannot go on to {} frames", limit.cause, limit.frames,
-                            port(input).name, total);
-    }
-  }
-
-  void check_final_lengths() const {
-    for (const stream::OnlyLength& only : schedule_.rules.only) {
-      if (pushed_[only.input] != only.frames) only.refuse(pushed_[only.input]);
-    }
-    for (const stream::Alignment& alignment : schedule_.rules.alignments) {
-      const int64_t frames = pushed_[alignment.input];
-      if (alignment.fits[frames % std::ssize(alignment.fits)]) continue;
-      throw InvalidArgument(
-          "{}, but it is {}\n  hint: pad the input to such a length, or give the length before the stream starts, with "
-          "{}",
-          alignment.assumption, frames, Remedy::length);
-    }
-    for (const stream::LengthLimit& limit : schedule_.rules.at_least) {
-      if (frames_of(limit.length) >= limit.frames) continue;
-      const size_t input = limit.length.input();
-      int64_t needed = pushed_[input];
-      while (limit.length(needed) < limit.frames) ++needed;
-      throw InvalidArgument("{}, so input '{}' needs at least {} frames, but has {}", limit.cause, port(input).name,
-                            needed, pushed_[input]);
-    }
-    for (const auto& [first, second, node] : schedule_.rules.equal) {
-      if (frames_of(first) == frames_of(second)) continue;
-      throw InvalidArgument("the {} frames of input '{}' do not go with the {} of '{}': {} would join {} frames to {}",
-                            pushed_[first.input()], port(first.input()).name, pushed_[second.input()],
-                            port(second.input()).name, node, frames_of(first), frames_of(second));
-    }
-  }
-
-  /// The first slot of an output that the coming steps are to deliver.
-  int64_t first_slot(size_t output, int64_t step) const {
-    return std::max(schedule_.info.outputs[output].delay, step * schedule_.info.outputs[output].frames);
+    return sequence_.steps == restored_steps_ ? restored_[output] : request_.output(output);
   }
 
   /// Reuses the last result, unless the caller has kept it.
@@ -272,38 +171,37 @@ class Stream::Impl {
       return;
     }
     Ints& sizes = output_sizes_[output];
-    sizes[*axis] = std::max<int64_t>(0, ends_[output] - first_slot(output, steps_));
+    sizes[*axis] = std::max<int64_t>(0, sequence_.ends[output] - sequence_.first_slot(output, sequence_.steps));
     if (!result || result.shape() != sizes || result.owner().use_count() > 1) {
       result = Tensor(compiled_.outputs()[output].type, sizes);
     }
   }
 
   void count_filler() {
-    for (size_t i = 0; i < queues_.size(); ++i) {
+    for (size_t i = 0; i < sequence_.queues.size(); ++i) {
       const std::string& state = schedule_.inputs[i].filler_state;
-      const int64_t filler = std::clamp<int64_t>((steps_ + 1) * port(i).frames - pushed_[i], 0, INT32_MAX);
-      if (!state.empty()) request_.set_state(state, counter(filler));
+      if (!state.empty()) request_.set_state(state, counter(sequence_.filler(i)));
     }
   }
 
-  /// Gathers each output's real slots, up to its entry in ends_.
+  /// Gathers each output's real slots, up to its entry in Sequence::ends.
   const std::vector<Tensor>& run(int64_t steps, bool is_ending) {
-    phase_ = Phase::failed;
+    sequence_.phase = Phase::failed;
     for (size_t i = 0; i < results_.size(); ++i) make_room(i);
-    for (const int64_t first_step = steps_; steps_ < first_step + steps; ++steps_) {
-      for (FrameQueue& queue : queues_) queue.next_chunk();
+    for (const int64_t first_step = sequence_.steps; sequence_.steps < first_step + steps; ++sequence_.steps) {
+      for (FrameQueue& queue : sequence_.queues) queue.next_chunk();
       if (is_ending) count_filler();
       request_.infer();
       for (size_t i = 0; i < results_.size(); ++i) {
         const StreamPort& output = schedule_.info.outputs[i];
-        const int64_t first = first_slot(i, steps_);
-        const int64_t count = std::min(ends_[i], (steps_ + 1) * output.frames) - first;
+        const int64_t first = sequence_.first_slot(i, sequence_.steps);
+        const int64_t count = std::min(sequence_.ends[i], (sequence_.steps + 1) * output.frames) - first;
         if (!output.axis || count <= 0) continue;
-        copy_frames(request_.output(i), first - steps_ * output.frames, results_[i], first - first_slot(i, first_step),
-                    count, *output.axis);
+        copy_frames(request_.output(i), first - sequence_.steps * output.frames, results_[i],
+                    first - sequence_.first_slot(i, first_step), count, *output.axis);
       }
     }
-    phase_ = Phase::open;
+    sequence_.phase = Phase::open;
     return results_;
   }
 
@@ -311,22 +209,14 @@ class Stream::Impl {
   const stream::Schedule& schedule_;
   CompiledModel compiled_;
   Request request_;
+  Sequence sequence_;
 
-  // By streamed input.
-  std::vector<FrameQueue> queues_;
-  Ints pushed_;
-  /// By input: the value of one that does not stream.
-  std::vector<Tensor> given_;
   // By output.
   std::vector<Ints> output_sizes_;
-  Ints ends_;
   std::vector<Tensor> results_;
   /// Those without a time axis, as a snapshot had them after `restored_steps_` steps.
   std::vector<Tensor> restored_;
-
-  int64_t steps_ = 0;
   int64_t restored_steps_ = 0;
-  Phase phase_ = Phase::open;
 };
 
 Stream::Stream(const StreamingModel& form, const CompiledModel& compiled) {

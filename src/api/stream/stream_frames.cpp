@@ -23,8 +23,7 @@ Tensor FrameQueue::waiting() const {
   return frames;
 }
 
-void FrameQueue::append(const Tensor& frames) {
-  const int64_t count = frames.shape()[axis_];
+void FrameQueue::append(const Tensor& frames, int64_t first, int64_t count) {
   const int64_t capacity = waiting_ ? waiting_.shape()[axis_] : 0;
   if (end_ + count > capacity) {
     const int64_t kept = size();
@@ -41,7 +40,7 @@ void FrameQueue::append(const Tensor& frames) {
     begin_ = 0;
     end_ = kept;
   }
-  copy_frames(frames, 0, waiting_, end_, count, axis_);
+  copy_frames(frames, first, waiting_, end_, count, axis_);
   end_ += count;
 }
 

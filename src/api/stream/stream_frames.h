@@ -5,7 +5,7 @@
 
 namespace brink {
 
-/// Frames that have been pushed, on their way to becoming chunks.
+/// Frames that wait: those that have been pushed, on their way to becoming chunks, or results until they are pulled.
 class FrameQueue {
  public:
   /// `chunk` has the type and shape of what next_chunk() gives.
@@ -18,7 +18,8 @@ class FrameQueue {
   /// A copy of the frames that wait.
   Tensor waiting() const;
 
-  void append(const Tensor& frames);
+  void append(const Tensor& frames) { append(frames, 0, frames.shape()[axis_]); }
+  void append(const Tensor& frames, int64_t first, int64_t count);
   /// Moves the oldest frames into chunk(). Zeros make up for any that are missing.
   void next_chunk();
   void clear() { begin_ = end_ = 0; }
