@@ -12,6 +12,7 @@
 #include "ops/layers/matmul.h"
 #include "ops/layers/normalization.h"
 #include "ops/layers/pool.h"
+#include "ops/quantized/quantize_linear.h"
 #include "ops/reduction/softmax.h"
 
 namespace brink::testing {
@@ -229,13 +230,32 @@ TEST(Contract, DepthwiseImagesAndFirstLayers) {
 
 TEST(Contract, MatrixProducts) { expect_kernels(run_trials(60, any_product, kContractTolerance), {":gemm", ":gemv"}); }
 
+/// The product of x and a matrix that the model holds as bytes, each of which stands for so many steps.
+void expect_contract_of_bytes(Trial& t, const Tensor& x, const Tensor& bytes, float step) {
+  t.traits.cache_bytes = 4 << 10;  // As floats they would not fit.
+  const auto product = [&](Builder& b, ValueId left, const Tensor& right) {
+    const ValueIds encoded{b.constant(converted(right, ElementType::i8)), b.constant(filled(ElementType::f32, {}, step))};
+    return b.emit(ops::MatMul{}, {left, b.emit(ops::DequantizeLinear{}, encoded)});
+  };
+  t.graph().add_output("y", product(t, t.plain_input(x), bytes));
+  Graph graph;
+  Builder of_magnitudes(graph);
+  graph.add_output("terms", product(of_magnitudes, of_magnitudes.constant(magnitudes(x)), magnitudes(bytes)));
+  t.terms = evaluate(graph, {})[0];
+}
+
+Tensor whole_numbers(Random& random, const Ints& shape, int64_t least, int64_t most) {
+  Tensor tensor(ElementType::f32, shape);
+  for (float& value : tensor.values<float>()) value = static_cast<float>(random.integer(least, most));
+  return tensor;
+}
+
 TEST(Contract, ByteWeights) {
   const auto build = [](Trial& t) {
-    Tensor weights(ElementType::f32, {200, 90});
-    for (float& weight : weights.values<float>()) weight = static_cast<float>(t.random.integer(-127, 127)) * 0.0013F;
-    expect_contract(t, ops::MatMul{}, {troubled_input(t.random, {1, 200}, 1), weights});
+    const Tensor x = troubled_input(t.random, {t.random.pick<int64_t>({1, 1, 3, 13}), 200}, 1);
+    expect_contract_of_bytes(t, x, whole_numbers(t.random, {200, 90}, -127, 127), 0.0013F);
   };
-  expect_kernels(run_trials(60, build, kContractTolerance), {"gemv_byte_weights"});
+  expect_kernels(run_trials(80, build, kContractTolerance), {"gemv_byte_weights", "gemm_byte_weights"});
 }
 
 TEST(Contract, PairedProducts) {
@@ -253,19 +273,19 @@ TEST(Contract, PairedProducts) {
 TEST(Contract, WholeNumbersGiveExactSums) {
   const auto build = [](Trial& t) {
     const auto whole = [&](const Ints& shape, int64_t least, int64_t most) {
-      Tensor tensor(ElementType::f32, shape);
-      for (float& value : tensor.values<float>()) value = static_cast<float>(t.random.integer(least, most));
-      return tensor;
+      return whole_numbers(t.random, shape, least, most);
     };
     const auto most = t.random.pick<int64_t>({1, 3, 100});
     if (t.random.chance(0.4F))
       return expect_contract(t, ops::Conv{padded_square(t, 3)},
                              {whole({1, 24, 12, 12}, 0, 9), whole({24, 24, 3, 3}, 1, most)});
     const auto rows = t.random.pick<int64_t>({1, 30});
+    if (t.random.chance(0.5F))
+      return expect_contract_of_bytes(t, whole({rows, 160}, 0, 255), whole({160, 110}, 1, most), 1);
     t.traits.has_spare_adders = rows > 1 && kernels::supported_isas().back() >= kernels::Isa::avx2;
     expect_contract(t, ops::MatMul{}, {whole({rows, 160}, 0, 255), whole({160, 110}, 1, most)});
   };
-  expect_kernels(run_trials(24, build, 0), {"gemv_byte_weights"});
+  expect_kernels(run_trials(40, build, 0), {"gemv_byte_weights"});
 }
 
 TEST(Contract, MeansOfOnesAreOne) {
