@@ -234,7 +234,8 @@ TEST(Contract, MatrixProducts) { expect_kernels(run_trials(60, any_product, kCon
 void expect_contract_of_bytes(Trial& t, const Tensor& x, const Tensor& bytes, float step) {
   t.traits.cache_bytes = 4 << 10;  // As floats they would not fit.
   const auto product = [&](Builder& b, ValueId left, const Tensor& right) {
-    const ValueIds encoded{b.constant(converted(right, ElementType::i8)), b.constant(filled(ElementType::f32, {}, step))};
+    const ValueIds encoded{b.constant(converted(right, ElementType::i8)),
+                           b.constant(filled(ElementType::f32, {}, step))};
     return b.emit(ops::MatMul{}, {left, b.emit(ops::DequantizeLinear{}, encoded)});
   };
   t.graph().add_output("y", product(t, t.plain_input(x), bytes));

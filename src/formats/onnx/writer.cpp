@@ -179,10 +179,11 @@ class GraphEncoder {
 
   void add_transposed(const Weight& matrix, const std::string& name, const Ints& shape) {
     const std::string turned = shape.size() == 2 ? name : model_.tensors.claim(name + "/matrix");
-    add_node({matrix.name}, {turned}, name, {"Transpose"});
+    add_node({matrix.name}, {turned}, model_.nodes.claim(name), {"Transpose"});
     if (turned == name) return;
     const Tensor sizes = from_integers(ElementType::i64, {std::ssize(shape)}, shape);
-    add_node({turned, add_constant(model_.tensors.claim("brink/constant"), sizes)}, {name}, name, {"Reshape"});
+    add_node({turned, add_constant(model_.tensors.claim("brink/constant"), sizes)}, {name}, model_.nodes.claim(name),
+             {"Reshape"});
   }
 
   void add_node(const Names& inputs, const Names& outputs, const std::string& name, const Spelling& spelling) {

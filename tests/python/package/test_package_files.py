@@ -39,16 +39,17 @@ def resident_bytes():
 
 
 def test_a_large_file_may_be_written_over_and_is_not_kept_in_memory(tmp_path):
-    path = gains(tmp_path / "large.onnx", 2, LARGE)
+    gain = 2 + 2**-20  # Not exact in 16 bits, or the CPU would make itself a narrow copy.
+    path = gains(tmp_path / "large.onnx", gain, LARGE)
     before = resident_bytes()
     model = brink.load(path)
     compiled = [model.compile(device, threads=1) for device in ("CPU", "REFERENCE")]
-    assert gains_of(compiled[0], LARGE) == {2}
+    assert gains_of(compiled[0], LARGE) == {gain}
     assert resident_bytes() - before < 1.25 * path.stat().st_size
     session = brink.onnxruntime.InferenceSession(path)
 
     moved = path.rename(tmp_path / "moved.onnx")
-    assert gains_of(pickle.loads(pickle.dumps(compiled[0])), LARGE) == {2}
+    assert gains_of(pickle.loads(pickle.dumps(compiled[0])), LARGE) == {gain}
     with moved.open("r+b") as file:
         file.seek(-(2**20), os.SEEK_END)
         file.write(bytes(2**20))
@@ -56,7 +57,7 @@ def test_a_large_file_may_be_written_over_and_is_not_kept_in_memory(tmp_path):
         pickle.dumps(model)
     moved.write_bytes(b"")
     for one in [*compiled, model.compile()]:
-        assert gains_of(one, LARGE, count=3) == {2}
+        assert gains_of(one, LARGE, count=3) == {gain}
     assert [port.shape for port in session.get_inputs()] == [["n"], ["n"]]
 
 
