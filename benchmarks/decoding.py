@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -19,13 +20,13 @@ from benchmarks.network import Array
 from benchmarks.sessions import Runtime, Runtimes, ScriptError, package_beside
 
 _EARLY, _LATE = 50, 2000
-# Tokens are timed from this many positions before each of those to as many after.
-_REACH = 16
+# The two positions and the bandwidth are timed in turns, since a shared machine's speed drifts.
+_TURNS, _TOKENS = 20, 6
 
 
 @dataclass(frozen=True)
 class Stage:
-    """Around one position. Sizes are in megabytes."""
+    """At one position. Sizes are in megabytes."""
 
     seconds: float
     peak: float
@@ -39,47 +40,56 @@ def weight_megabytes(model: Path) -> float:
     return sum(onnx.numpy_helper.to_array(one).nbytes for one in graph.initializer if one.name in read) / 1e6
 
 
-def bandwidth() -> float:
-    """Megabytes a second that NumPy reads from far more memory than a cache holds, in one stream or in several."""
-    matrix = np.ones((1 << 15, 1 << 12), np.float32)
-
-    def seconds(read: Callable[[], object]) -> float:
-        start = time.perf_counter()
-        read()
-        return time.perf_counter() - start
-
-    readers = matrix.view(np.int32).max, lambda: matrix @ matrix[0]
-    return matrix.nbytes / 1e6 / min(seconds(read) for read in readers for _ in range(5))
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
-def _decode(path: Path, runtime: Runtime) -> tuple[Stage, Stage, Arrays]:
-    """The logits are those of sequences.complete()."""
-    compiled = runtime.module.load(path).with_state("auto").compile(threads=1)
-    request, logits = compiled.request, []
+def _bandwidth(matrix: Array) -> float:
+    """Megabytes a second that NumPy reads, in one stream or in several."""
+    return matrix.nbytes / 1e6 / min(map(_seconds, [matrix.view(np.int32).max, lambda: matrix @ matrix[0]]))
+
+
+def _step(request: Any, ids: Array) -> Array:
+    past = request.state_length()
+    total = past + ids.shape[1]
+    feed = {"attention_mask": np.ones((1, total), np.int64), "position_ids": np.arange(past, total)[None]}
+    logits: Array = request.infer(feed | {"input_ids": ids})["logits"][:, -1]
+    return logits
+
+
+def _token_times(request: Any, position: int) -> list[float]:
+    """Less the first, which finds the processor's caches full of other things."""
+    request.truncate_state(position)
+    return [_seconds(partial(_step, request, ids)) for ids in np.hsplit(sequences.tokens(_TOKENS), _TOKENS)][1:]
+
+
+def _decode(path: Path, runtime: Runtime) -> tuple[Stage, Stage, float, Arrays]:
+    """Also the bandwidth, and the logits of sequences.complete()."""
+    compiled = runtime.module.compile(path, state="auto", threads=1)
     shapes = {state.name: state.shape for state in compiled.states}
     position_megabytes = sum(4 * shape[1] * shape[3] for shape in shapes.values()) / 1e6
+    request = compiled.create_request()
+    logits = [_step(request, ids).copy() for ids in sequences.prompt_and_tokens()]
+    peaks = [runtime.megabytes(peak=True)]
 
-    def step(ids: Array) -> float:
-        past, start = request.state_length(), time.perf_counter()
-        total = past + ids.shape[1]
-        feed = {"attention_mask": np.ones((1, total), np.int64), "position_ids": np.arange(past, total)[None]}
-        last = request.infer(feed | {"input_ids": ids})["logits"][:, -1]
-        seconds = time.perf_counter() - start
-        if total < _LATE - _REACH:
-            logits.append(last.copy())
-        return seconds
-
-    def stage(times: list[float]) -> Stage:
-        peak = runtime.megabytes(peak=True) - sum(array.nbytes for array in logits) / 1e6
-        return Stage(statistics.median(times[: 2 * _REACH]), peak, request.state_length() * position_megabytes)
-
-    early = stage([step(ids) for ids in sequences.prompt_and_tokens()][1:])
     # Noise in the cache costs as much to read as a prompt's keys and values, and takes no time to compute.
     for name, (_, heads, _, size) in shapes.items():
-        noise = np.random.default_rng(0).standard_normal((1, heads, _LATE - _REACH, size), np.float32)
-        request.set_state(name, noise)
-    late = stage([step(ids) for ids in np.hsplit(sequences.tokens(2 * _REACH), 2 * _REACH)])
-    return early, late, {str(call): array for call, array in enumerate(logits)}
+        request.set_state(name, np.random.default_rng(0).standard_normal((1, heads, _LATE, size), np.float32))
+    _token_times(request, _LATE)
+    peaks.append(runtime.megabytes(peak=True))
+
+    short = compiled.create_request()
+    _step(short, sequences.tokens(_EARLY))
+    matrix = np.ones((1 << 15, 1 << 12), np.float32)
+    turns = [(_token_times(short, _EARLY), _token_times(request, _LATE), _bandwidth(matrix)) for _ in range(_TURNS)]
+    *times, speeds = zip(*turns, strict=True)
+    early, late = (
+        Stage(float(np.median(seconds)), peak, position * position_megabytes)
+        for seconds, peak, position in zip(times, peaks, (_EARLY, _LATE), strict=True)
+    )
+    return early, late, statistics.median(speeds), {str(call): array for call, array in enumerate(logits)}
 
 
 def _table(early: Stage, late: Stage, weights: float, file: float, speed: float) -> report.Table:
@@ -101,8 +111,8 @@ def measure(task: sequences.Task, runtimes: Runtimes) -> tuple[report.Table, flo
     """The table, how far off the logits are, and how far they may be."""
     [path] = sequences.fetched(task.files)
     error_of, tolerance = sequences.yardstick(task, runtimes)
-    rounds = [(*runtimes.once("brink", partial(_decode, path)), bandwidth()) for _ in range(runtimes.rounds)]
-    *stages, outputs, speeds = zip(*rounds, strict=True)
+    rounds = [runtimes.once("brink", partial(_decode, path)) for _ in range(runtimes.rounds)]
+    *stages, speeds, outputs = zip(*rounds, strict=True)
     early, late = (Stage(*np.median([astuple(one) for one in stage], axis=0)) for stage in stages)
     table = _table(early, late, weight_megabytes(path), path.stat().st_size / 1e6, statistics.median(speeds))
     return table, max(map(error_of, outputs)), tolerance

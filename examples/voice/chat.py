@@ -23,7 +23,7 @@ FILES = ["model.onnx", "onnx/model.onnx"]
 
 class Conversation:
     def __init__(self, path: Path) -> None:
-        self.model = brink.load(path).with_state("auto").compile()
+        self.model = brink.compile(path, state="auto")
         self.cached: list[int] = []
 
     def next_token(self, tokens: list[int]) -> int:

@@ -2,15 +2,15 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack
 
 from brink import _core, _recipe, _samples
 from brink._batch import StreamBatch
 from brink._compiled import CompiledModel, CompiledStreamingModel, Ports, Stream, native_options
 from brink._errors import InvalidArgumentError, notify
-from brink._options import CompileOptions, FilePath, LoadOptions, Samples, Shape, StatePair, numbers, sizes
+from brink._options import CompileOptions, FilePath, LoadOptions, Samples, Shape, StatePair, StatePairs, numbers, sizes
 from brink._recipe import Recipe
 from brink._records import (
     OffloadedPiece,
@@ -117,7 +117,7 @@ class Model(Ports):
         change = {"name": output, "layout": layout, "caller_layout": caller_layout}
         return self._then("with_preprocessing", {"outputs": [change]})
 
-    def with_state(self, pairs: Literal["auto"] | Mapping[str, str] | Iterable[StatePair | tuple[str, str]]) -> "Model":
+    def with_state(self, pairs: StatePairs) -> "Model":
         """Each key, an input or inner tensor, takes the value that its partner had one inference earlier.
 
         "auto" stands for cache_pairs().
@@ -237,10 +237,15 @@ def as_model(model: Model | Source) -> Model:
     return model if isinstance(model, Model) else load(model)
 
 
-def compile(model: Model | Source, device: str = "CPU", **options: Unpack[CompileOptions]) -> CompiledModel:
-    """Makes a model, or a model's file, ready to be called."""
-    kind = CompiledStreamingModel if isinstance(model, StreamingModel) else CompiledModel
-    loaded = as_model(model)
+def compile(
+    model: Model | Source, device: str = "CPU", *, state: StatePairs | None = None, **options: Unpack[CompileOptions]
+) -> CompiledModel:
+    """Makes a model, or a model's file, ready to be called. `state` is as for Model.with_state().
+
+    From a file, each weight is freed once it is packed. A Model keeps its own for as long as it lives.
+    """
+    loaded = as_model(model) if state is None else as_model(model).with_state(state)
+    kind = CompiledStreamingModel if isinstance(loaded, StreamingModel) else CompiledModel
     compiled = kind(loaded._native, loaded._recipe, device, options, last=loaded is not model)
     notify(compiled.notices)
     return compiled

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypedDict
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -33,6 +33,9 @@ class StatePair(NamedTuple):
     name: str = ""
     axis: int | None = None
     """The axis along which it grows. It need not be given where `write` is `read` with more appended."""
+
+
+StatePairs: TypeAlias = Literal["auto"] | Mapping[str, str] | Iterable[StatePair | tuple[str, str]]
 
 
 class LoadOptions(TypedDict, total=False):

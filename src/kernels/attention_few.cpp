@@ -1,6 +1,8 @@
-// Attention for a decoder's token: up to four rows, which is bound by reading the keys and values. Each is read once,
-// in order, for all the rows. A size that is no multiple of the vector ends with one that overlaps the one before.
+// Attention for a decoder's token: up to four rows, which is bound by reading the keys and values. Each is read once
+// for all the rows, and a long cache from four places at once, which memory serves faster than one. A size that is no
+// multiple of the vector ends with one that overlaps the one before.
 #include <algorithm>
+#include <cstring>
 
 #include "base/integers.h"
 #include "kernels/attention_rows.h"
@@ -51,9 +53,14 @@ class FewQueries {
 
     const int64_t vectors = ceil_div(p_.value_size, kLanes);
     std::fill(results_, scores_, 0.0F);
-    for (int64_t first = keys.begin; first < keys.end; first += kRunKeys)
-      add_values<kMostVectors>({first, std::min(keys.end, first + kRunKeys)}, scores_ + (first - keys.begin),
-                               {0, vectors});
+    const int64_t share = share_of(keys);
+    for (int64_t i = 0; i < share; i += kRunKeys / kStreams) {
+      const int64_t first = keys.begin + i;
+      add_values<kMostVectors, kStreams>({first, first + kRunKeys / kStreams}, share, scores_ + i, {0, vectors});
+    }
+    for (int64_t first = keys.begin + kStreams * share; first < keys.end; first += kRunKeys)
+      add_values<kMostVectors, 1>({first, std::min(keys.end, first + kRunKeys)}, 0, scores_ + (first - keys.begin),
+                                  {0, vectors});
     for (int64_t r = 0; r < kRows; ++r) {
       const Vec inverse = splat(1 / totals_[r]);
       for (int64_t v = 0; v < vectors; ++v) {
@@ -71,28 +78,31 @@ class FewQueries {
   /// Keys whose products are summed side by side, to hide the latency of a multiply-add.
   static constexpr int64_t kKeysAtOnce = std::min<int64_t>(kLanes, kRows <= 2 ? 4 : 2);
 
+  static constexpr int64_t kStreams = std::min<int64_t>(4, kLanes);
+  /// The neighbouring keys that each stream gives to a vector of products.
+  static constexpr int64_t kStreamLanes = kLanes / kStreams;
+
+  /// The keys of each stream. Those that are left over are read in order.
+  static int64_t share_of(Range keys) {
+    constexpr int64_t kLeastKeys = 128;
+    return keys.size() < kLeastKeys ? 0 : keys.size() / kRunKeys * (kRunKeys / kStreams);
+  }
+
   int64_t column_of(int64_t vector) const { return std::min(vector * kLanes, p_.value_size - kLanes); }
 
   /// For each row, a vector in which each of kKeys keys has an equal share of the lanes, which add up to its product.
-  /// Keys past `last` repeat that one.
-  template <int64_t kKeys>
-  HWY_INLINE void dot(int64_t first, int64_t last, Vec* products) const {
+  /// They are key_of(first) and so on, which also prefetches.
+  template <int64_t kKeys, class KeyOf>
+  HWY_INLINE void dot(int64_t first, const KeyOf& key_of, Vec* products) const {
     constexpr int64_t kParts = kKeys > kKeysAtOnce ? 2 : kKeys;
     Vec sums[kParts * kRows];
     if constexpr (kKeys > kKeysAtOnce) {
-      dot<kKeys / 2>(first, last, sums);
-      dot<kKeys / 2>(first + kKeys / 2, last, sums + kRows);
+      dot<kKeys / 2>(first, key_of, sums);
+      dot<kKeys / 2>(first + kKeys / 2, key_of, sums + kRows);
     } else {
       const float* keys[kKeys];
       BRINK_UNROLL
-      for (int64_t k = 0; k < kKeys; ++k) keys[k] = p_.keys.data + std::min(first + k, last) * p_.keys.row_step;
-      BRINK_UNROLL
-      for (int64_t k = 0; k < kKeys; ++k) {
-        // The first values follow the last keys.
-        const int64_t ahead = first + k + kRunKeys;
-        ahead <= last ? prefetch_row(p_.keys, ahead, p_.key_size)
-                      : prefetch_row(p_.values, start_ + ahead - last - 1, p_.value_size);
-      }
+      for (int64_t k = 0; k < kKeys; ++k) keys[k] = key_of(first + k);
       BRINK_UNROLL
       for (Vec& sum : sums) sum = zero();
       const auto include = [&](int64_t i, const auto& vector_of) BRINK_INLINE_LAMBDA {
@@ -122,15 +132,49 @@ class FewQueries {
     }
   }
 
-  /// Leaves each row's weights and their total. Returns the least of the rows' largest scores.
-  HWY_NOINLINE float weigh_keys(Range keys) {
-    start_ = keys.begin;
-    for (int64_t i = 0; i < keys.size(); i += kLanes) {
+  HWY_INLINE void multiply_in_streams(int64_t first, int64_t share) {
+    constexpr int64_t kKeysAhead = 6;
+    for (int64_t i = 0; i < share; i += kStreamLanes) {
+      const auto key_of = [&](int64_t lane) BRINK_INLINE_LAMBDA {
+        const int64_t key = first + lane / kStreamLanes * share + i + lane % kStreamLanes;
+        prefetch_row(p_.keys, key + kKeysAhead, p_.key_size);
+        return p_.keys.data + key * p_.keys.row_step;
+      };
       Vec products[kRows];
-      dot<kLanes>(keys.begin + i, keys.end - 1, products);
+      dot<kLanes>(0, key_of, products);
+      BRINK_UNROLL
+      for (int64_t r = 0; r < kRows; ++r) {
+        float lanes[kLanes];
+        store(products[r], lanes);
+        BRINK_UNROLL
+        for (int64_t s = 0; s < kStreams; ++s)
+          std::memcpy(scores_ + r * score_step_ + s * share + i, lanes + s * kStreamLanes, sizeof(float[kStreamLanes]));
+      }
+    }
+  }
+
+  /// Of the keys in sight, from the one at `done` on.
+  HWY_INLINE void multiply_in_order(Range keys, int64_t done) {
+    const auto key_of = [&](int64_t key) BRINK_INLINE_LAMBDA {
+      // The first values follow the last keys.
+      const int64_t ahead = key + kRunKeys;
+      ahead < keys.end ? prefetch_row(p_.keys, ahead, p_.key_size)
+                       : prefetch_row(p_.values, keys.begin + ahead - keys.end, p_.value_size);
+      return p_.keys.data + std::min(key, keys.end - 1) * p_.keys.row_step;
+    };
+    for (int64_t i = done; i < keys.size(); i += kLanes) {
+      Vec products[kRows];
+      dot<kLanes>(keys.begin + i, key_of, products);
       BRINK_UNROLL
       for (int64_t r = 0; r < kRows; ++r) store(products[r], scores_ + r * score_step_ + i);
     }
+  }
+
+  /// Leaves each row's weights and their total. Returns the least of the rows' largest scores.
+  HWY_NOINLINE float weigh_keys(Range keys) {
+    const int64_t share = share_of(keys);
+    multiply_in_streams(keys.begin, share);
+    multiply_in_order(keys, kStreams * share);
     float least = kInfinity;
     for (int64_t r = 0; r < kRows; ++r) {
       float* scores = scores_ + r * score_step_;
@@ -154,9 +198,12 @@ class FewQueries {
     return least;
   }
 
-  /// Adds the weighted values to those vectors of the results, which lie as [vector][row][lane].
-  template <int64_t kVectors>
-  HWY_INLINE void add_values(Range keys, const float* weights, Range vectors) {
+  /// Adds the weighted values to those vectors of the results, which lie as [vector][row][lane]. They are those of
+  /// `keys`, and of as many again in each further stream, `apart` from the one before.
+  template <int64_t kVectors, int64_t kAtOnce>
+  HWY_INLINE void add_values(Range keys, int64_t apart, const float* weights, Range vectors) {
+    constexpr int64_t kKeysAhead = kRunKeys / kAtOnce;
+    const int64_t row_step = p_.values.row_step;
     for (; vectors.size() >= kVectors; vectors.begin += kVectors) {
       Vec sums[kVectors * kRows];
       BRINK_UNROLL
@@ -164,18 +211,24 @@ class FewQueries {
       const int64_t first_column = column_of(vectors.begin);
       const int64_t to_last = column_of(vectors.begin + kVectors - 1) - first_column;
       const float* value = p_.values.row(0, keys.begin) + first_column;
-      for (int64_t key = 0; key < keys.size(); ++key, value += p_.values.row_step) {
+      // Over all the columns, dense rows are fetched in the order of their addresses.
+      const bool is_dense = row_step == p_.value_size;
+      const float* ahead = value + kKeysAhead * row_step + (is_dense ? first_column * (kKeysAhead - 1) : 0);
+      const int64_t ahead_step = is_dense ? kVectors * kLanes : row_step;
+      for (int64_t key = 0; key < keys.size(); ++key, value += row_step, ahead += ahead_step) {
         BRINK_UNROLL
-        for (int64_t v = 0; v < kVectors * kLanes; v += 16)
-          __builtin_prefetch(value + kRunKeys * p_.values.row_step + v);
-        Vec factors[kRows];
-        BRINK_UNROLL
-        for (int64_t r = 0; r < kRows; ++r) factors[r] = splat(weights[r * score_step_ + key]);
-        BRINK_UNROLL
-        for (int64_t v = 0; v < kVectors; ++v) {
-          const Vec part = load(value + (v + 1 < kVectors ? v * kLanes : to_last));
+        for (int64_t s = 0; s < kAtOnce; ++s) {
           BRINK_UNROLL
-          for (int64_t r = 0; r < kRows; ++r) sums[v * kRows + r] = fma(part, factors[r], sums[v * kRows + r]);
+          for (int64_t v = 0; v < kVectors * kLanes; v += 16) __builtin_prefetch(ahead + s * apart * row_step + v);
+          Vec factors[kRows];
+          BRINK_UNROLL
+          for (int64_t r = 0; r < kRows; ++r) factors[r] = splat(weights[r * score_step_ + s * apart + key]);
+          BRINK_UNROLL
+          for (int64_t v = 0; v < kVectors; ++v) {
+            const Vec part = load(value + s * apart * row_step + (v + 1 < kVectors ? v * kLanes : to_last));
+            BRINK_UNROLL
+            for (int64_t r = 0; r < kRows; ++r) sums[v * kRows + r] = fma(part, factors[r], sums[v * kRows + r]);
+          }
         }
       }
       BRINK_UNROLL
@@ -184,7 +237,8 @@ class FewQueries {
         store(load(at) + sums[i], at);
       }
     }
-    if constexpr (kVectors > 1) add_values<kRows == 1 ? kVectors - 1 : kVectors / 2>(keys, weights, vectors);
+    if constexpr (kVectors > 1)
+      add_values<kRows == 1 ? kVectors - 1 : kVectors / 2, kAtOnce>(keys, apart, weights, vectors);
   }
 
   const Attention p_;
@@ -192,8 +246,6 @@ class FewQueries {
   /// The elements of a key that fill vectors.
   int64_t whole_;
   int64_t score_step_;
-  /// The first key in sight.
-  int64_t start_ = 0;
   // One after the other in the scratch memory.
   float* queries_;
   float* results_;

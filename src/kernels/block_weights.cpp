@@ -101,8 +101,9 @@ void stage_rows(const BlockMatrix& matrix, const float* input, Range rows, float
   }
 }
 
+template <bool kBypasses = false>
 HWY_INLINE Words next_word(const std::byte*& weights) {
-  __builtin_prefetch(weights + kPrefetchBytes);
+  __builtin_prefetch(weights + kPrefetchBytes, 0, kBypasses ? 0 : 3);
   const Words word = load_words(reinterpret_cast<const std::int32_t*>(weights));
   weights += kVectorBytes;
   return word;
@@ -124,7 +125,7 @@ struct InFloats {
     return hn::MulSub(to_floats(code), splat(1.0F / static_cast<float>(1 << bit)), zero_points);
   }
 
-  template <int kRows>
+  template <bool kBypasses, int kRows>
   static HWY_INLINE void add_run(const Run* inputs, const std::byte*& weights, int64_t words, Vec scales,
                                  Vec zero_points, Vec (&totals)[kRows]) {
     // Two FMA units with a latency of 4 need 8 independent sums, and decoding takes its share of them.
@@ -134,7 +135,7 @@ struct InFloats {
     for (int i = 0; i < kSets * kRows; ++i) sums[i / kRows][i % kRows] = zero();
     const float* terms = inputs->terms;
     for (const float* end = terms + 8 * words; terms != end; terms += 8) {
-      const Words word = next_word(weights);
+      const Words word = next_word<kBypasses>(weights);
       BRINK_UNROLL
       for (int place = 0; place < 8; ++place) {
         const Vec levels = level<kRows>(word, place, zero_points);
@@ -192,7 +193,7 @@ struct InBytes {
     return to_floats(whole);
   }
 
-  template <int kRows>
+  template <bool kBypasses, int kRows>
   static HWY_INLINE void add_run(const Run* inputs, const std::byte*& weights, int64_t words, Vec scales,
                                  Vec zero_points, Vec (&totals)[kRows]) {
     constexpr int64_t kRowWords = sizeof(Run) / sizeof(std::int32_t);
@@ -201,7 +202,7 @@ struct InBytes {
     for (Words& sum : sums) sum = splat_word(0);
     const std::int32_t* bytes = inputs->words;
     for (const std::int32_t* end = bytes + 2 * words; bytes != end; bytes += 2) {
-      const Words word = next_word(weights);
+      const Words word = next_word<kBypasses>(weights);
       const Words codes[] = {word & splat_word(0x0F0F0F0F), hn::ShiftRight<4>(word) & splat_word(0x0F0F0F0F)};
       BRINK_UNROLL
       for (int i = 0; i < 2 * kRows; ++i)
@@ -238,7 +239,7 @@ HWY_INLINE Vec next_parameters(BlockMatrix::Parameters type, const std::byte*& w
 }
 
 /// The tile of `kRows` rows from `row` on, in each of `kStrips` strips that lie `apart`.
-template <class Arithmetic, int kRows, int kStrips = 1>
+template <class Arithmetic, int kRows, int kStrips = 1, bool kBypasses = false>
 HWY_NOINLINE void multiply_tile(const Walk& walk, int64_t row, int64_t strip, int64_t apart) {
   const BlockMatrix& matrix = walk.matrix;
   const BlockGemm& problem = walk.problem;
@@ -268,13 +269,14 @@ HWY_NOINLINE void multiply_tile(const Walk& walk, int64_t row, int64_t strip, in
     }
     BRINK_UNROLL
     for (int s = 0; s < kStrips; ++s)
-      Arithmetic::add_run(inputs, weights[s], walk.run_words, scales[s], zero_points[s], totals[s]);
+      Arithmetic::template add_run<kBypasses>(inputs, weights[s], walk.run_words, scales[s], zero_points[s], totals[s]);
     if (!Arithmetic::kHasPlanes || matrix.planes == 1) continue;
     // Or else the compiler keeps the inputs of the first plane on the stack, whether there is a second or not.
     asm volatile("" ::: "memory");
     BRINK_UNROLL
     for (int s = 0; s < kStrips; ++s)
-      Arithmetic::add_run(inputs, weights[s], walk.run_words, scales[s] * splat(16), zero(), totals[s]);
+      Arithmetic::template add_run<kBypasses>(inputs, weights[s], walk.run_words, scales[s] * splat(16), zero(),
+                                              totals[s]);
   }
 
   BRINK_UNROLL
@@ -301,12 +303,14 @@ struct Tiles {
   /// By the logarithm of their rows.
   std::array<Tile, 4> by_rows;
   Tile streams;
+  Tile bypassing_streams;
 };
 
 template <class Arithmetic>
 constexpr Tiles kTiles{{multiply_tile<Arithmetic, 1>, multiply_tile<Arithmetic, 2>, multiply_tile<Arithmetic, 4>,
                         multiply_tile<Arithmetic, BlockMatrix::kMostTileRows>},
-                       multiply_tile<Arithmetic, 1, kStreams>};
+                       multiply_tile<Arithmetic, 1, kStreams>,
+                       multiply_tile<Arithmetic, 1, kStreams, true>};
 
 void block_gemm(const BlockMatrix& matrix, const BlockGemm& problem, Range rows, Range strips) {
   // The staged rows that pass over each strip before the next is read. They stay in the L2 cache.
@@ -315,13 +319,14 @@ void block_gemm(const BlockMatrix& matrix, const BlockGemm& problem, Range rows,
   const Tiles& tiles = !matrix.rounds_input       ? kTiles<InFloats>
                        : has_byte_dot(matrix.isa) ? kTiles<InBytes<kMayHaveByteDot>>
                                                   : kTiles<InBytes<false>>;
+  const Tiles::Tile streams = matrix.bypasses_caches ? tiles.bypassing_streams : tiles.streams;
   const Walk walk{matrix, problem};
   const int64_t passes = ceil_div(rows.size() * walk.staged_floats, kCachedFloats);
   const int64_t pass_rows = round_up(ceil_div(rows.size(), std::max<int64_t>(1, passes)), kTall);
   for (int64_t first = rows.begin; first < rows.end; first += pass_rows) {
     const int64_t end = std::min(rows.end, first + pass_rows);
     const int64_t share = end - first == 1 ? strips.size() / kStreams : 0;
-    for (int64_t i = 0; i < share; ++i) tiles.streams(walk, first, strips.begin + i, share);
+    for (int64_t i = 0; i < share; ++i) streams(walk, first, strips.begin + i, share);
     for (int64_t strip = strips.begin + share * kStreams; strip < strips.end; ++strip) {
       for (int64_t row = first, count = 0; row < end; row += count) {
         count = tile_rows(end - row);

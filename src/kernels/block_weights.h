@@ -34,6 +34,8 @@ struct BlockMatrix {
   /// Or else this one is for all.
   bool has_zero_points = false;
   float zero_point = 0;
+  /// A product of one row leaves the caches to other data: the weights would be gone before they are read again.
+  bool bypasses_caches = false;
 
   int64_t run() const { return block % kMostRun == 0 || block >= depth ? kMostRun : kLeastRun; }
   int64_t runs() const { return ceil_div(depth, run()); }

@@ -82,4 +82,11 @@ int64_t level2_cache_bytes() {
   return bytes;
 }
 
+int64_t most_cached_weight_bytes() {
+#if defined(__x86_64__)
+  if (__builtin_cpu_is("amd") && processor().level3_bytes > 0) return processor().level3_bytes;
+#endif
+  return INT64_MAX;
+}
+
 }  // namespace brink::kernels

@@ -34,5 +34,8 @@ constexpr bool has_32_registers(Isa isa) {
 
 /// Bytes of cache that one core can count on.
 int64_t level2_cache_bytes();
+/// Weights above this size are best read past the caches, which then keep all else. That has been measured only on
+/// AMD's processors, so on the others there is no such size.
+int64_t most_cached_weight_bytes();
 
 }  // namespace brink::kernels

@@ -175,7 +175,9 @@ struct BlockCase {
 TEST(BlockWeights, RandomProductsAgreeWithTheirDefinition) {
   for (int seed = 0; seed < 300; ++seed) {
     testing::Random random(seed);
-    ASSERT_TRUE(BlockCase(random).agrees()) << "seed " << seed;
+    BlockCase product(random);
+    product.matrix.bypasses_caches = seed % 2 == 0;
+    ASSERT_TRUE(product.agrees()) << "seed " << seed;
   }
 }
 

@@ -69,13 +69,17 @@ Graph read_graph(const Reader& reader, const MappedFile& file, const ReadOptions
 Model read_content(const MappedFile& file, const ReadOptions& options) {
   for (const Reader& reader : kReaders) {
     if (!reader.recognizes(file.bytes())) continue;
+    // These two walk the whole file, and its pages should not come back while the weights are in memory too.
+    std::optional<OnnxHeader> header;
+    if (reader.header != nullptr) header = reader.header(file.bytes());
+    std::vector<std::string> weight_files;
+    if (reader.weight_files != nullptr) weight_files = reader.weight_files(file);
+
     Graph graph = read_graph(reader, file, options);
     // An operator that a GPU kernel replaces has left its own translation behind.
     if (!ops::custom_nodes(graph).empty()) graph = without_dead_code(std::move(graph));
     Model model = ModelAccess::from_graph(std::move(graph), file.path(), reader.format);
-    if (reader.header != nullptr) ModelAccess::set_header(model, reader.header(file.bytes()));
-    if (reader.weight_files == nullptr) return model;
-    std::vector<std::string> weight_files = reader.weight_files(file);
+    if (header) ModelAccess::set_header(model, *std::move(header));
     for (const std::string& path : weight_files) note_read(path);  // Also those that a cut has left unread.
     ModelAccess::set_weight_files(model, std::move(weight_files));
     return model;

@@ -60,7 +60,11 @@ class MappedFile::Mapping {
       claim_huge_pages(copy.get(), done, done + slice.size());
       claim_pages(copy.get() + done, slice.size());
       std::memcpy(copy.get() + done, slice.data(), slice.size());
-      drop_pages(slice);
+      // All the file's pages go, since reading one may have brought in megabytes around it.
+      copied_bytes_ += slice.size();
+      if (copied_bytes_ < kHugePageBytes) continue;
+      drop_pages(bytes_);
+      copied_bytes_ = 0;
     }
     known = copy;
     return copy;
@@ -69,6 +73,8 @@ class MappedFile::Mapping {
  private:
   std::string_view bytes_;
   std::mutex mutex_;
+  /// Since the pages were last dropped.
+  size_t copied_bytes_ = 0;
   std::map<std::pair<const char*, size_t>, std::weak_ptr<const std::byte>> copies_;
 };
 

@@ -144,6 +144,7 @@ PreparedWeights prepare_block_product(Preparer& preparer, const Step& step, cons
   matrix.planes = weights->nibbles || (has_blocks && fits_4_bits(weights->stored)) ? 1 : 2;
   if (matrix.planes > 1 && !matrix.rounds_input) return {};
   if (!matrix.rounds_input) matrix.isa = preparer.isa();
+  matrix.bypasses_caches = preparer.encoded_elements() / 2 > preparer.traits.most_cached_weight_bytes;
 
   kernels::UnpackedBlockMatrix source = unpacked_blocks(*weights, term_axis, matrix.planes);
   matrix = with_parameters_for(matrix, source);

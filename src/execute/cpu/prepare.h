@@ -65,7 +65,6 @@ struct PackJob {
 /// What a family of products is given to prepare one step with.
 class Preparer {
  public:
-  /// `encoded_elements` are those of all the block's encoded weights.
   Preparer(const Block& of_block, const CpuTraits& of_processor, PackedWeights& packed, int64_t encoded_elements)
       : block(of_block), traits(of_processor), packed_(&packed), encoded_elements_(encoded_elements) {}
 
@@ -78,6 +77,8 @@ class Preparer {
   const EncodedTensor* encoded(const View& view) const { return block.value({view.address.buffer}).encoded.get(); }
   /// Whether encoded weights should stay narrow for a product with so many rows, which are 1 if they are open.
   bool keeps_narrow(int64_t rows) const;
+  /// Of all the block's encoded weights.
+  int64_t encoded_elements() const { return encoded_elements_; }
   // These decode encoded weights, for as long as the step is being prepared.
   const Tensor& tensor_of(const View& view) const { return plain({view.address.buffer}); }
   const float* floats_of(const View& view) const { return reinterpret_cast<const float*>(data_at(view.address)); }

@@ -11,6 +11,7 @@ struct CpuTraits {
   kernels::Isa isa = kernels::best_isa();
   /// What the bands of a picture must fit in.
   std::int64_t cache_bytes = kernels::level2_cache_bytes();
+  std::int64_t most_cached_weight_bytes = kernels::most_cached_weight_bytes();
   bool has_spare_adders = kernels::has_spare_adders();
 };
 

@@ -60,7 +60,7 @@ ValueId heads_input(Trial& t, const Ints& shape) {
 
 /// Both on either side of what each kernel takes at once.
 int64_t query_count(Trial& t) { return t.random.pick<int64_t>({1, 1, 1, 1, 2, 4, 5, 9, 17, 26, 50}); }
-int64_t key_count(Trial& t) { return t.random.pick<int64_t>({1, 3, 8, 21, 48, 49, 107}); }
+int64_t key_count(Trial& t) { return t.random.pick<int64_t>({1, 3, 8, 21, 48, 49, 107, 128, 203}); }
 
 TEST(CpuAttention, EveryMaskGroupAndLayout) {
   const std::string steps = run_trials(150, [](Trial& t) {
