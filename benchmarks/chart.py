@@ -13,19 +13,21 @@ _DOUBLING_WIDTH = 100
 
 
 def speedups(page: str) -> dict[str, dict[str, float]]:
-    """By heading and model, from each table that has a column of them. Of two figures it takes the last, the median."""
+    """By heading and model, over the fastest peer. Of two figures in a cell it takes the last, the median."""
     groups: dict[str, dict[str, float]] = {}
-    heading, column = "", None
+    heading, columns = "", list[int]()
     for line in page.splitlines():
         cells = [cell.strip() for cell in line.strip("|").split("|")]
         if line.startswith("#"):
             heading = line.lstrip("# ")
         elif not line.startswith("|"):
-            column = None
-        elif cells[0] == "Model" and "Speed-up" in cells:
-            column = cells.index("Speed-up")
-        elif column is not None and not cells[0].startswith(("-", "Geometric")):
-            groups.setdefault(heading, {})[cells[0]] = float(cells[column].split("/")[-1])
+            columns = []
+        elif cells[0] == "Model":
+            columns = [index for index, cell in enumerate(cells) if cell == "Speed-up"]
+        elif not cells[0].startswith(("-", "Geometric")):
+            figures = [float(cells[column].split("/")[-1]) for column in columns if cells[column]]
+            if figures:
+                groups.setdefault(heading, {})[cells[0]] = min(figures)
     return groups
 
 

@@ -4,8 +4,18 @@
 #include <utility>
 
 #include "base/limits.h"
+#include "base/pages.h"
 
 namespace brink {
+namespace {
+
+/// A block of kMappedBytes takes memory only where it is written, and leaves no hole in the heap when it is outgrown.
+int64_t with_room(ElementType type, int64_t count) {
+  const auto mapped = static_cast<int64_t>(kMappedBytes / size_of(type));
+  return std::max(count + count / 4, count < mapped / 16 ? 0 : mapped);
+}
+
+}  // namespace
 
 OutputBuffer::OutputBuffer(ElementType type, const Ints& shape) {
   current_.fit(type, shape);
@@ -27,7 +37,7 @@ void OutputBuffer::Side::fit(ElementType type, std::span<const int64_t> shape) {
     const bool has_room = can_reuse && was_used && count < limits::kTensorBytes / 16;
     release(tensor);
     release(block);
-    block = Tensor(type, {has_room ? count + count / 4 : count});
+    block = Tensor(type, {has_room ? with_room(type, count) : count});
   } else if (tensor && std::ranges::equal(shape, tensor.shape())) {
     return;
   }
