@@ -48,7 +48,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def _bandwidth(matrix: Array) -> float:
     """Megabytes a second that NumPy reads, in one stream or in several."""
-    return matrix.nbytes / 1e6 / min(map(_seconds, [matrix.view(np.int32).max, lambda: matrix @ matrix[0]]))
+    return matrix.nbytes / 1e6 / min(_seconds(matrix.view(np.int32).max), _seconds(lambda: matrix @ matrix[0]))
 
 
 def _step(request: Any, ids: Array) -> Array:
