@@ -45,6 +45,8 @@ void OutputBuffer::Side::fit(ElementType type, std::span<const int64_t> shape) {
 }
 
 Tensor& OutputBuffer::acquire(ElementType type, std::span<const int64_t> shape) {
+  // Both come at once, so that the second inference allocates nothing.
+  if (!spare_.block) spare_.fit(type, shape);
   if (current_.block && !current_.is_free()) std::swap(current_, spare_);
   current_.fit(type, shape);
   return current_.tensor;
