@@ -46,6 +46,8 @@ struct ModelParts {
   /// The large constants of all graphs. They belong to the main one, where subgraphs can see them.
   std::vector<Weight> weights = {};
   WrittenWeights written = {};
+  /// What subgraphs may still hold themselves. It cannot go to external data, and a file has at most 2 GiB.
+  size_t local_bytes_left = size_t{1} << 30;
   /// Those of the custom nodes.
   std::set<std::string> domains = {};
 };
@@ -108,6 +110,7 @@ class GraphEncoder {
   /// The body's first `parameters` inputs stay inputs, and the rest are the outer tensors `captured`.
   Encoder encode_body(size_t parameters, const Names& captured, bool ignores_condition = false) {
     is_body_ = true;
+    local_ = parts_of_dequantized_matrices(graph_);
     for (size_t i = 0; i < graph_.inputs().size(); ++i) {
       const ValueId value = graph_.inputs()[i].value;
       if (i < parameters) {
@@ -143,9 +146,17 @@ class GraphEncoder {
     encoded_.message(12, value_info(name, graph_.fact(value).type, names_sizes));
   }
 
-  std::string add_constant(const std::string& name, const Tensor& tensor, const std::optional<Nibbles>& nibbles = {}) {
+  /// Whether the body is to hold this constant itself. If so, it is counted.
+  bool takes_local(ValueId value, const Tensor& tensor) {
+    if (!local_.contains(value) || tensor.size_bytes() > model_.local_bytes_left) return false;
+    model_.local_bytes_left -= tensor.size_bytes();
+    return true;
+  }
+
+  std::string add_constant(const std::string& name, const Tensor& tensor, const std::optional<Nibbles>& nibbles = {},
+                           bool is_local = false) {
     constexpr size_t kLargestCopiedBytes = 1024;
-    if (tensor.size_bytes() > kLargestCopiedBytes) {
+    if (!is_local && tensor.size_bytes() > kLargestCopiedBytes) {
       model_.weights.push_back({name, tensor, nibbles});
     } else {
       encoded_.message(5, encode_tensor({name, tensor, nibbles}));
@@ -167,9 +178,13 @@ class GraphEncoder {
     std::string& name = names_[value.index];
     if (!name.empty()) return name;
     const Tensor& tensor = graph_.fact(value).constant;
-    if (const Weight* same = is_body_ ? model_.written.find(tensor) : nullptr) return name = same->name;
+    const Weight* matrix = model_.written.find_transposed(tensor);
+    if (matrix == nullptr && takes_local(value, tensor))
+      return name = add_constant(claim_name(value, "brink/constant"), tensor, {}, true);
+    const Weight* same = is_body_ && !local_.contains(value) ? model_.written.find(tensor) : nullptr;
+    if (same != nullptr) return name = same->name;
     name = claim_name(value, "brink/constant");
-    if (const Weight* matrix = model_.written.find_transposed(tensor)) {
+    if (matrix != nullptr) {
       add_transposed(*matrix, name, tensor.shape());
     } else {
       model_.written.add({add_constant(name, tensor), tensor});
@@ -224,9 +239,9 @@ class GraphEncoder {
     }
     for (const Node& node : graph_.nodes()) {
       if (const auto* unpack = node.op.as<ops::UnpackNibbles>()) {
-        names_[node.outputs[0].index] =
-            add_constant(claim_name(node.inputs[0], "brink/constant"),
-                         unpack->nibbles.standard_codes(*graph_.constant(node.inputs[0])), unpack->nibbles);
+        const Tensor codes = unpack->nibbles.standard_codes(*graph_.constant(node.inputs[0]));
+        names_[node.outputs[0].index] = add_constant(claim_name(node.inputs[0], "brink/constant"), codes,
+                                                     unpack->nibbles, takes_local(node.outputs[0], codes));
         continue;
       }
       Spelling spelling = spell(graph_, node, model_.opset);
@@ -266,6 +281,7 @@ class GraphEncoder {
   ModelParts& model_;
   const Graph& graph_;
   bool is_body_ = false;
+  std::set<ValueId> local_;
   /// By value index.
   Names names_;
   std::set<std::string> declared_;

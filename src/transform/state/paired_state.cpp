@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "graph/copier.h"
 #include "ops/core/checks.h"
+#include "ops/movement/slice.h"
 #include "transform/state/growth.h"
 #include "transform/state/pruning.h"
 #include "transform/state/state.h"
@@ -70,6 +71,19 @@ void refuse_other_growth(const Graph& graph, const Pair& pair, const std::string
   }
 }
 
+/// Of a cache that grows until it fills a window. An open size that can only be 1 needs no growing.
+std::optional<size_t> window_axis(const Graph& graph, const Pair& pair) {
+  const Node* cut = graph.producer(pair.write);
+  const auto axis =
+      cut != nullptr && cut->op.is<ops::Slice>() ? appended_axis(graph, pair.read, cut->inputs[0]) : std::nullopt;
+  const Shape& past = graph.shape(pair.read);
+  const Shape& present = graph.shape(pair.write);
+  if (!axis || !present.is_ranked() || present.rank() != past.rank()) return std::nullopt;
+  const Dim& kept = present[*axis];
+  return past[*axis].is_known() || kept.is_known() || kept == past[*axis] || provably_at_most(kept, 1) ? std::nullopt
+                                                                                                       : axis;
+}
+
 std::optional<size_t> growth_axis_of(const Graph& graph, const Pair& pair, std::optional<int64_t> given,
                                      const std::string& read, const std::string& write) {
   const Shape& past = graph.shape(pair.read);
@@ -80,6 +94,7 @@ std::optional<size_t> growth_axis_of(const Graph& graph, const Pair& pair, std::
   auto axis = given ? Axis(*given).in(past.rank()) : appended_axis(graph, pair.read, pair.write);
   if (!given && axis && present.is_ranked() && *axis < present.rank() && present[*axis] == past[*axis]) axis.reset();
   if (!axis && has_placeholder(graph, pair.read, pair.write)) return last_open_axis(past);
+  if (!axis) axis = window_axis(graph, pair);
   if (!axis) refuse_other_growth(graph, pair, read, write);
   if (!axis || !past[*axis].is_known()) return axis;
   throw InvalidArgument(

@@ -165,6 +165,9 @@ def test_a_packed_form_gives_what_the_plain_one_does(tmp_path, example, plain):
         (grouped(1, [8], 8, 7, k_quant_type="PER_TENSOR"), "k_quant_type"),
         (grouped(3, [5], 5), "total_sequence_length"),
         (grouped(1, [20], 8, 7), "GroupQueryAttention"),
+        (grouped(1, [10], 10, 4), "seqlens_k"),
+        (grouped(1, [-2], 5, 4), "seqlens_k"),
+        (grouped(3, [2], 2, 4), "seqlens_k"),
     ],
 )
 def test_what_is_not_honoured_is_refused(tmp_path, example, cause):

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 from onnxruntime.capi._pybind_state import quantize_matmul_4bits, quantize_matmul_8bits
 
 import brink as package
@@ -131,3 +131,18 @@ def test_refusals(brink):
         package.quantize_weights(one_product(brink.folder, np.full((K, N), np.inf, np.float32)))
     with pytest.raises(package.Error, match="16, 32, 64, 128 or 256, not 0"):
         package.quantize_weights(source, block_size=0)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_the_branches_of_a_merged_decoder_run_in_onnx_runtime(brink, bits):
+    def branch(op):
+        nodes = [helper.make_node("MatMul", ["x", "w"], [f"{op}_sum"]), helper.make_node(op, [f"{op}_sum"], [op])]
+        return helper.make_graph(nodes, op, [], [helper.make_tensor_value_info(op, TensorProto.FLOAT, None)])
+
+    choice = helper.make_node("If", ["first"], ["y"], then_branch=branch("Abs"), else_branch=branch("Neg"))
+    x, w = noise(1, 128), noise(128, 128)
+    source = save_onnx(brink.folder / "m.onnx", [choice], {"first": (bool, [1]), "x": [1, 128]}, ["y"], {"w": w})
+    brink.json("quantize", source, "--weights", bits, "-o", "q.onnx")
+    session = onnxruntime.InferenceSession(brink.folder / "q.onnx")
+    for first, expected in [(True, np.abs(x @ w)), (False, -x @ w)]:
+        assert snr_db(session.run(None, {"first": np.array([first]), "x": x})[0], expected) > 18

@@ -225,3 +225,16 @@ def test_a_pair_that_cannot_grow_is_refused(brink, nodes, past, pairs, saying):
 def test_auto_refuses_a_model_without_caches(brink):
     model = save_onnx(brink.folder / "m.onnx", [make_node("Relu", ["x"], ["y"])], {"x": [2]}, ["y"])
     brink.refuses("inspect", model, "--state", "auto", saying=["named as a cache", "--state"])
+
+
+@pytest.mark.parametrize("pairs", ["auto", {"past": "present"}])
+def test_a_cache_grows_until_it_fills_its_window(pairs, tmp_path):
+    nodes = [
+        make_node("Concat", ["past", "x"], ["all"], axis=1),
+        make_node("Slice", ["all", "start", "end", "axis"], ["present"]),
+        make_node("ReduceMean", ["all"], ["y"]),
+    ]
+    bounds = {"start": np.int64([-3]), "end": np.int64([2**62]), "axis": np.int64([1])}
+    model = save_onnx(tmp_path / "m.onnx", nodes, {"past": [1, "p"], "x": [1, "s"]}, ["y", "present"], bounds)
+    compiled = package.compile(model, state=pairs)
+    assert [compiled([[float(x)]]).item() for x in range(1, 7)] == [1, 1.5, 2, 2.5, 3.5, 4.5]

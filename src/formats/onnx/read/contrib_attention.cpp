@@ -160,6 +160,21 @@ ValueId written_into_cache(Builder& b, ValueId past, ValueId rows, ValueId start
   return b.emit(ScatterElements{2}, {cache, b.emit(Expand{}, {positions, shape_of(b, rows)}), rows});
 }
 
+/// `total`, unless the lengths would have a query attend to nothing, or to rows that nothing has written.
+ValueId checked_total(Builder& b, ValueId past, ValueId rows, ValueId start, ValueId last, ValueId total) {
+  const ValueId length = size_of_axis(b, past, 2);
+  const ValueId count = size_of_axis(b, rows, 2);
+  const auto within = [&](ValueId x, ValueId least, ValueId most) {
+    return binary(b, B::logical_and, binary(b, B::less_or_equal, least, x), binary(b, B::less_or_equal, x, most));
+  };
+  const ValueId zero = scalar(b, i64, 0);
+  const ValueId most = add(b, length, count);
+  const ValueId fits = binary(b, B::logical_and, within(total, count, most),
+                              binary(b, B::logical_and, within(start, zero, length), within(last, zero, most)));
+  return b.emit(Assertion{"seqlens_k + 1 and total_sequence_length must count its queries, and else only past keys"},
+                {total, fits});
+}
+
 /// GroupQueryAttention, once its new keys and values are in the cache.
 struct GroupedHeads {
   float scale = 0;
@@ -207,8 +222,9 @@ ValueIds attend_with_cache(NodeReader& n, const GroupedHeads& grouped, const Hea
   }
   const auto branch = [&](bool is_appended) -> Callee {
     return [&grouped, is_appended](Builder& b, const ValueIds& in) {
+      const ValueId checked = is_appended ? in[7] : checked_total(b, in[3], in[1], in[6], in[5], in[7]);
       const auto present = [&](ValueId past, ValueId rows) {
-        return is_appended ? concat(b, {past, rows}, 2) : written_into_cache(b, past, rows, in[6], in[7]);
+        return is_appended ? concat(b, {past, rows}, 2) : written_into_cache(b, past, rows, in[6], checked);
       };
       GroupedHeads inner = grouped;
       inner.last = in[5];

@@ -3,6 +3,8 @@
 #include <cstring>
 
 #include "base/numbers.h"
+#include "ops/layers/matmul.h"
+#include "ops/quantized/quantize_linear.h"
 
 namespace brink::formats::onnx {
 namespace {
@@ -55,6 +57,19 @@ const Weight* WrittenWeights::find_transposed(const Tensor& tensor) const {
       return entry->second;
   }
   return nullptr;
+}
+
+std::set<ValueId> parts_of_dequantized_matrices(const Graph& graph) {
+  const auto dequantizer = [&](ValueId value) {
+    const Node* node = graph.producer(value);
+    return node != nullptr && node->op.is<ops::DequantizeLinear>() ? node : nullptr;
+  };
+  std::set<ValueId> parts;
+  for (const Node& node : graph.nodes()) {
+    if (!node.op.is<ops::MatMul>() || dequantizer(node.inputs[0]) != nullptr) continue;
+    if (const Node* weights = dequantizer(node.inputs[1])) parts.insert(weights->inputs.begin(), weights->inputs.end());
+  }
+  return parts;
 }
 
 }  // namespace brink::formats::onnx

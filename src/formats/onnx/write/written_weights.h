@@ -1,10 +1,12 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "base/hash.h"
 #include "formats/onnx/write/weights.h"
+#include "graph/graph.h"
 
 namespace brink::formats::onnx {
 
@@ -23,5 +25,9 @@ class WrittenWeights {
   /// The sizes of the matrices among them.
   std::multimap<std::pair<int64_t, int64_t>, const Weight*> matrices_;
 };
+
+/// The levels, scales and zero points of the matrices that multiply floats. ONNX Runtime joins such a DequantizeLinear
+/// and its MatMul, and in a subgraph fails to load unless these are the subgraph's own initializers.
+std::set<ValueId> parts_of_dequantized_matrices(const Graph& graph);
 
 }  // namespace brink::formats::onnx
