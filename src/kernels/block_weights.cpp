@@ -312,13 +312,17 @@ constexpr Tiles kTiles{{multiply_tile<Arithmetic, 1>, multiply_tile<Arithmetic, 
                        multiply_tile<Arithmetic, 1, kStreams>,
                        multiply_tile<Arithmetic, 1, kStreams, true>};
 
+const Tiles& tiles_for(const BlockMatrix& matrix) {
+  if (!matrix.rounds_input) return kTiles<InFloats>;
+  if (has_byte_dot(matrix.isa)) return kTiles<InBytes<kMayHaveByteDot>>;
+  return kTiles<InBytes<false>>;
+}
+
 void block_gemm(const BlockMatrix& matrix, const BlockGemm& problem, Range rows, Range strips) {
   // The staged rows that pass over each strip before the next is read. They stay in the L2 cache.
   constexpr int64_t kCachedFloats = 56 * 1024;
   constexpr int64_t kTall = BlockMatrix::kMostTileRows;
-  const Tiles& tiles = !matrix.rounds_input       ? kTiles<InFloats>
-                       : has_byte_dot(matrix.isa) ? kTiles<InBytes<kMayHaveByteDot>>
-                                                  : kTiles<InBytes<false>>;
+  const Tiles& tiles = tiles_for(matrix);
   const Tiles::Tile streams = matrix.bypasses_caches ? tiles.bypassing_streams : tiles.streams;
   const Walk walk{matrix, problem};
   const int64_t passes = ceil_div(rows.size() * walk.staged_floats, kCachedFloats);

@@ -64,7 +64,7 @@ bool is_too_large(const Node& node, const std::vector<Tensor>& inputs) {
 }  // namespace
 
 Inputs InputFacts::inputs() const {
-  std::vector<const Fact*> facts;
+  Inputs::Facts facts;
   for (const auto& fact : facts_) facts.push_back(fact ? &*fact : nullptr);
   return Inputs(std::move(facts));
 }
