@@ -40,6 +40,8 @@ struct Remedy {
     offload_timeout,  ///< The seconds that it may take.
     save,             ///< The file to write.
     save_as_fp16,     ///< The file to write, with f16 weights.
+    save_target,      ///< The release of OpenVINO to write for.
+    save_opset,       ///< The opset of ONNX to write in.
     input_data,       ///< The tensors of an inference.
     load_state,       ///< A saved state.
     check_data,       ///< The tensors that a check runs on.

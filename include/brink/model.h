@@ -40,6 +40,10 @@ struct SaveOptions {
   bool fuse = true;
   /// The model's name inside the file. If empty, the file's name less its extension.
   std::string name = {};
+  /// For IR: "openvino-2022.3" or "openvino-2021.4", the release that has to load it. If empty, today's.
+  std::string target = {};
+  /// For ONNX: the opset. By default 17, or the oldest later one that the model needs.
+  std::optional<std::int64_t> opset = {};
 };
 
 struct SaveReport {
@@ -47,6 +51,8 @@ struct SaveReport {
   std::vector<std::string> files;
   /// The weights that compress_to_fp16 left alone.
   std::vector<std::string> kept_in_f32;
+  /// The version of the IR, or the opset of the ONNX model.
+  std::int64_t version = 0;
 };
 
 /// `read` takes the value that `write` had one inference earlier. It starts as zeros or, if it grows, empty.

@@ -30,6 +30,7 @@ constexpr auto kRemedyNames = std::to_array<std::string_view>({
     "input_shape", "inputs", "outputs", "freeze", "layout", "caller_layout", "mean", "scale", "state", "stream", "chunk",
     "window", "length", "device", "setting", "affinity", "plugin", "calibration", "counters", "extension", "gpu_layers",
     "new_operator", "project_folder", "offload", "offload_python", "offload_timeout", "save", "save_as_fp16",
+    "save_target", "save_opset",
     "input_data", "load_state", "check_data", "mapping", "list_devices", "list_operators", "list_ports",
     "list_placement", "list_precision"});
 
@@ -92,6 +93,10 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Remedy::save_as_fp16, "--data_type FP16", "Model.save(compress_to_fp16=True)", "SaveOptions::compress_to_fp16"},
     {Remedy::save_as_fp16, "`brink convert MODEL --data_type FP16 -o $1`", R"(Model.save("$1", compress_to_fp16=True))",
      R"(Model::save("$1") with SaveOptions::compress_to_fp16)"},
+    {Remedy::save_target, "--target", "Model.save(target=...)", "SaveOptions::target"},
+    {Remedy::save_target, "--target $1", R"(Model.save(target="$1"))", R"(SaveOptions::target = "$1")"},
+    {Remedy::save_opset, "--opset", "Model.save(opset=...)", "SaveOptions::opset"},
+    {Remedy::save_opset, "--opset $1", "Model.save(opset=$1)", "SaveOptions::opset = $1"},
     {Remedy::input_data, "-i", "CompiledModel.infer()", "Request::set_input()"},
     {Remedy::load_state, "the libraries' load_state()", "Request.load_state()", "Request::load_state()"},
     {Remedy::check_data, "-i", "brink.check(inputs=...)", "the samples of check()"},
