@@ -98,7 +98,10 @@ bool has_colour_axis(const TensorInfo& input, const Layout& layout) {
 class Loader {
  public:
   explicit Loader(const Arguments& arguments)
-      : arguments_(arguments), path_(model_path(arguments)), extensions_(load_extensions(arguments)) {}
+      : arguments_(arguments), path_(model_path(arguments)), whole_{.extensions = load_extensions(arguments)} {
+    whole_.signature = arguments.text("--signature").value_or("");
+    if (const auto tags = arguments.text("--saved_model_tags")) whole_.tags = split(*tags, ',');
+  }
 
   Model load() {
     arguments_.forbid_together("--input_shape", "--batch");
@@ -107,7 +110,7 @@ class Loader {
     arguments_.forbid_together("--layout", "--target_layout");
     // Read first, so that the weights are not in memory twice.
     if (arguments_.has("--input") && (arguments_.has("--scale") || arguments_.has("--reverse_input_channels"))) {
-      uncut_inputs_ = Model::read(path_, {.extensions = extensions_}).inputs();
+      uncut_inputs_ = Model::read(path_, whole_).inputs();
     }
     const Model model = read();
     add_channel_values("--mean_values", &InputPreprocessing::mean, model);
@@ -122,7 +125,7 @@ class Loader {
 
  private:
   Model read() {
-    ReadOptions options{.extensions = extensions_};
+    ReadOptions options = whole_;
     std::vector<InputChoice>& choices = options.inputs;
     for_each_value(arguments_, "--input", [&](const std::string& text) {
       for (const InputChoice& choice : parse_inputs(text)) choices.push_back(choice);
@@ -154,7 +157,8 @@ class Loader {
   /// Choices without names are for the inputs that are left after freezing and after --output, in their order.
   void name_by_position(ReadOptions& options) const {
     std::vector<InputChoice*> nameless;
-    ReadOptions named{.outputs = options.outputs, .extensions = extensions_};
+    ReadOptions named = whole_;
+    named.outputs = options.outputs;
     for (InputChoice& choice : options.inputs) {
       if (choice.name.empty()) {
         nameless.push_back(&choice);
@@ -269,7 +273,8 @@ class Loader {
 
   const Arguments& arguments_;
   std::string path_;
-  Extensions extensions_;
+  /// Those that read the model without a cut.
+  ReadOptions whole_;
   std::vector<TensorInfo> uncut_inputs_;
   /// How many of the model's first inputs the user named.
   size_t chosen_count_ = 0;
@@ -339,6 +344,8 @@ FlagGroup model_flags() {
   FlagGroup group{
       "Model",
       {{"--model -m --input_model -w", "FILE", "ONNX, frozen TensorFlow, TFLite or OpenVINO IR"},
+       {"--signature", "NAME", "The signature of a SavedModel or a TFLite file; its names are then the model's"},
+       {"--saved_model_tags", "LIST", "Choose among the graphs of a SavedModel: \"serve,gpu\""},
        {"--input", "LIST", "Choose, cut at, reshape, retype or freeze inputs: \"x[1,3,?,?]{u8},training->False\"",
         true},
        {"--output", "LIST", "Exactly these tensors are the outputs: \"boxes,split:1\"", true},

@@ -161,7 +161,6 @@ ExitStatus convert(const Arguments& arguments) {
 
 std::vector<RefusedFlags> refused_flags() {
   return {
-      {"--saved_model_tags", "brink reads frozen graphs; leave this flag out to see how to freeze the model"},
       {"--disable_gfusing --disable_resnet_optimization --enable_concat_optimization --remove_output_softmax "
        "--remove_memory --disable_weights_compression",
        "brink has no such rewrite, so leave the flag out"},

@@ -16,6 +16,8 @@ struct Remedy {
     inputs,           ///< The tensors to start from.
     outputs,          ///< The tensors to end with.
     freeze,           ///< An input, the constant to make of it, and perhaps its type.
+    signature,        ///< Its name.
+    tags,             ///< Those of one graph in a SavedModel.
     layout,           ///< The model's layout, and perhaps the input that has it.
     caller_layout,    ///< The caller's layout, and the model's.
     mean,             ///< What is subtracted from an input.

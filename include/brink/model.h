@@ -31,6 +31,10 @@ struct ReadOptions {
   /// The user's own operators. They come before brink's.
   Extensions extensions = {};
   OffloadOptions offload = {};
+  /// The signature of a SavedModel or a TFLite file to read. The inputs and outputs then have its names.
+  std::string signature = {};
+  /// Choose among the graphs of a SavedModel. If empty, its only graph, or else the one tagged "serve".
+  std::vector<std::string> tags = {};
 };
 
 struct SaveOptions {
@@ -93,6 +97,9 @@ class Model {
   /// The path that it was read from, and then those of the files that the source keeps weights in.
   std::vector<std::string> files() const;
   const std::map<std::string, std::string>& metadata() const;
+  /// The signatures that a SavedModel or a TFLite file has, and the one that was read. Empty for other models.
+  const std::vector<std::string>& signatures() const;
+  const std::string& signature() const;
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
   const std::vector<TensorInfo>& states() const;

@@ -25,6 +25,7 @@ void assign(ReadOptions& target, nb::handle options, Here) {
   const Fields fields(options);
   fields("inputs", target.inputs)("outputs", target.outputs)("offload", target.offload.nodes);
   fields("offload_python", target.offload.python)("offload_timeout", target.offload.timeout_seconds);
+  fields("signature", target.signature)("tags", target.tags);
   assign(target.extensions, fields["extensions"], Here());
 }
 
@@ -166,6 +167,8 @@ void bind_model(nb::module_& module) {
   nb::class_<BoundModel>(module, "Model")
       .def("format", get<&Model::format>)
       .def("metadata", get<&Model::metadata>)
+      .def("signatures", get<&Model::signatures>)
+      .def("signature", get<&Model::signature>)
       .def("onnx_header", [](const BoundModel& self) { return py(onnx_header(self.model)); })
       .def("inputs", get<&Model::inputs>)
       .def("outputs", get<&Model::outputs>)

@@ -52,6 +52,10 @@ class LoadOptions(TypedDict, total=False):
     offload_python: FilePath
     """The Python that has the framework. By default, this one."""
     offload_timeout: float
+    signature: str
+    """The signature of a SavedModel or a TFLite file. The inputs and outputs then have its names."""
+    tags: str | Sequence[str]
+    """Choose among the graphs of a SavedModel."""
 
 
 class CompileOptions(TypedDict, total=False):

@@ -48,6 +48,8 @@ def plain_options(options: LoadOptions) -> dict[str, Any]:
         "offload": listed(options.get("offload", ())),
         "offload_python": os.fspath(options.get("offload_python", "")),
         "offload_timeout": options.get("offload_timeout"),
+        "signature": options.get("signature"),
+        "tags": listed(options.get("tags", ())),
     }
 
 
@@ -109,7 +111,7 @@ class Recipe(NamedTuple):
         return self._replace(steps=(*self.steps, (method, argument)))
 
     def restarted(self, model: _core.Model) -> "Recipe":
-        return Recipe(self.path, model, {**self.options, "inputs": [], "outputs": []})
+        return Recipe(self.path, model, {**self.options, "inputs": [], "outputs": [], "signature": None, "tags": []})
 
     def pack(self) -> tuple[Any, ...]:
         files = self.source if isinstance(self.source, dict) else self._written(self.source)

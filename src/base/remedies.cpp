@@ -27,7 +27,8 @@ struct OwnWording {
 
 // clang-format off
 constexpr auto kRemedyNames = std::to_array<std::string_view>({
-    "input_shape", "inputs", "outputs", "freeze", "layout", "caller_layout", "mean", "scale", "state", "stream", "chunk",
+    "input_shape", "inputs", "outputs", "freeze", "signature", "tags",
+    "layout", "caller_layout", "mean", "scale", "state", "stream", "chunk",
     "window", "length", "device", "setting", "affinity", "plugin", "calibration", "counters", "extension", "gpu_layers",
     "new_operator", "project_folder", "offload", "offload_python", "offload_timeout", "save", "save_as_fp16",
     "save_target", "save_opset",
@@ -47,6 +48,10 @@ constexpr auto kWordings = std::to_array<Wording>({
      R"(InputChoice{.name = "$1", .frozen = {{$2}}})"},
     {Remedy::freeze, "--input $1{$3}->$2", R"(brink.load(inputs=brink.Input("$1", dtype="$3", frozen=$2)))",
      R"(InputChoice{.name = "$1", .type = ElementType::$3, .frozen = {{$2}}})"},
+    {Remedy::signature, "--signature", "brink.load(signature=...)", "ReadOptions::signature"},
+    {Remedy::signature, "--signature $1", R"(brink.load(signature="$1"))", R"(ReadOptions::signature = "$1")"},
+    {Remedy::tags, "--saved_model_tags", "brink.load(tags=...)", "ReadOptions::tags"},
+    {Remedy::tags, "--saved_model_tags $*", R"(brink.load(tags=["$*"]))", R"(ReadOptions::tags = {"$*"})"},
     {Remedy::layout, "--layout", "Model.with_preprocessing(layout=...)", "InputPreprocessing::layout"},
     {Remedy::layout, "--layout $1", R"(Model.with_preprocessing(layout="$1"))", R"(Layout{.model = "$1"})"},
     {Remedy::layout, "--layout $2($1)", R"(Model.with_preprocessing("$2", layout="$1"))",

@@ -39,6 +39,9 @@ struct GraphInfo {
   /// Every source node that was imported. One that no node covers any more was folded away.
   Origins source_nodes = {};
   std::map<std::string, std::string> metadata = {};
+  /// The ways to call the source model that its file names, and the one that this graph is.
+  std::vector<std::string> signatures = {};
+  std::string signature = {};
 };
 
 /// Nodes in an order in which they can run. A graph only grows, and is always typed: passes build a new one.

@@ -55,6 +55,8 @@ void ModelAccess::set_recipe(Model& model, ModelRecipe recipe) { model.impl_->re
 
 const std::string& Model::format() const { return impl_->format; }
 const std::map<std::string, std::string>& Model::metadata() const { return impl_->graph.info.metadata; }
+const std::vector<std::string>& Model::signatures() const { return impl_->graph.info.signatures; }
+const std::string& Model::signature() const { return impl_->graph.info.signature; }
 const std::vector<TensorInfo>& Model::inputs() const { return impl_->ports.inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return impl_->ports.outputs; }
 const std::vector<TensorInfo>& Model::states() const { return impl_->ports.states; }

@@ -51,6 +51,8 @@ constexpr Reader kReaders[] = {
 
 formats::ReadOptions reader_options(const ReadOptions& options) {
   formats::ReadOptions result{.outputs = options.outputs, .custom = ExtensionsAccess::catalog(options.extensions)};
+  result.signature = options.signature;
+  result.tags = options.tags;
   for (const InputChoice& input : options.inputs) {
     result.inputs.push_back({.name = input.name, .element = input.type, .frozen = input.frozen});
     if (input.shape) result.inputs.back().shape = requested_shape(input.name, *input.shape);
@@ -76,6 +78,9 @@ Model read_content(const MappedFile& file, const ReadOptions& options) {
     if (reader.weight_files != nullptr) weight_files = reader.weight_files(file);
 
     Graph graph = read_graph(reader, file, options);
+    if (!options.signature.empty() && graph.info.signatures.empty()) {
+      throw InvalidArgument("the model has no signatures\n  hint: leave {} out", Remedy::signature);
+    }
     // An operator that a GPU kernel replaces has left its own translation behind.
     if (!ops::custom_nodes(graph).empty()) graph = without_dead_code(std::move(graph));
     Model model = ModelAccess::from_graph(std::move(graph), file.path(), reader.format);

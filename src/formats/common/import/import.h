@@ -36,6 +36,9 @@ struct ReadOptions {
   /// Null unless the user allows offloading.
   Offloader* offloader = nullptr;
   bool is_body = false;
+  /// For the formats that hold several graphs. Empty for the usual one.
+  std::string signature = {};
+  std::vector<std::string> tags = {};
 
   /// Those that hold in subgraphs and functions too.
   ReadOptions for_body() const { return {.custom = custom, .offloader = offloader, .is_body = true}; }
