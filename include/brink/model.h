@@ -35,6 +35,8 @@ struct ReadOptions {
   std::string signature = {};
   /// Choose among the graphs of a SavedModel. If empty, its only graph, or else the one tagged "serve".
   std::vector<std::string> tags = {};
+  /// The path of one of the Model Optimizer's JSON files for YOLO. Its RegionYolo results become the outputs.
+  std::string transformations_config = {};
 };
 
 struct SaveOptions {

@@ -53,5 +53,8 @@ class Json {
 
 /// Reads an object of objects, whose values are strings, numbers or truths. Throws InvalidArgument.
 std::map<std::string, std::map<std::string, std::string>> parse_sections(std::string_view json);
+/// Reads any document, as the text of each string, number and truth under its path, such as "/0/sizes/2". An empty list
+/// or object and a null leave no trace. Throws InvalidArgument.
+std::map<std::string, std::string> parse_leaves(std::string_view json);
 
 }  // namespace brink
