@@ -1,7 +1,7 @@
-#include "api/compiled_model_impl.h"
+#include "api/compiled_model_access.h"
 #include "api/extensions/extensions_access.h"
 #include "api/in_file.h"
-#include "api/model/model_impl.h"
+#include "api/model_access.h"
 #include "api/model_summary.h"
 #include "api/unsupported.h"
 #include "compile/compile.h"
@@ -17,16 +17,21 @@ CompiledModel Model::compile(std::string_view device, const CompileOptions& opti
 
 CompiledModel Model::compile(std::string_view device, const CompileOptions& options) && {
   const DeviceChoice choice(device, options);
+  return CompiledModelAccess::compile(std::move(*this), choice, options);
+}
+
+CompiledModel CompiledModelAccess::compile(Model model, const DeviceChoice& choice, const CompileOptions& options) {
   std::vector<std::string> unused;
-  impl_ = ExtensionsAccess::for_devices(std::move(*this), choice, unused).impl_;
-  refuse_unsupported(*this);
-  const auto compiled =
-      std::make_shared<CompiledModel::Impl>(CompiledModel::Impl{impl_->path, choice.name(), impl_->ports, {}});
+  model = ExtensionsAccess::for_devices(std::move(model), choice, unused);
+  refuse_unsupported(model);
+  const Graph& source = ModelAccess::graph(model);
+  const auto compiled = std::make_shared<CompiledModel::Impl>(
+      CompiledModel::Impl{ModelAccess::path(model), choice.name(), Ports(source), {}});
   compiled->seed = options.seed;
-  if (options.counters) compiled->source_flow = trace_sources(impl_->graph, source_nodes_of(impl_->graph));
+  if (options.counters) compiled->source_flow = trace_sources(source, source_nodes_of(source));
 
   in_file(compiled->path, [&] {
-    Graph graph = Impl::take_graph(std::move(impl_));
+    Graph graph = ModelAccess::take_graph(std::move(model));
     compiled->states = state_specs(graph, options.max_state_length);
     compiled->devices = choice.open(graph, false);
     compiled->executable = choice.is_reference() ? make_reference_executable(std::move(graph))

@@ -18,6 +18,8 @@ struct ModelRecipe {
 struct ModelAccess {
   /// As imported and transformed, but not simplified.
   static const Graph& graph(const Model& model);
+  /// The graph itself from the last copy of a model, so that passes can free its weights.
+  static Graph take_graph(Model model);
   /// What errors about the model begin with.
   static const std::string& path(const Model& model);
   /// The same file and format, around another graph.

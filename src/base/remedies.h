@@ -12,6 +12,7 @@ enum class FrontEnd : std::uint8_t {
   onnxruntime_drop_in,
   openvino_drop_in,
   onnxruntime_provider,
+  litert_delegate,
 };
 
 /// Whose words all messages, reasons and notices have from now on; C++'s until then. Each front end links a copy of the

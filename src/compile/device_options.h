@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,16 @@
 #include "brink/samples.h"
 
 namespace brink {
+
+/// What a device learnt from calibration data, so that a later compilation of the same model needs none.
+struct KeptCalibration {
+  /// 0 while it holds nothing.
+  std::size_t samples = 0;
+  /// Numbers by table and by the name of a tensor or layer. Only the device knows what they mean.
+  std::map<std::string, std::map<std::string, std::vector<double>>> tables = {};
+  /// Set by a device that refuses the model because it has neither this nor calibration data.
+  bool is_missed = false;
+};
 
 /// What a device is made with. A bad value throws InvalidArgument, which names the setting.
 struct DeviceOptions {
@@ -21,6 +32,8 @@ struct DeviceOptions {
   std::map<std::string, std::string, std::less<>> settings = {};
   /// Only for a device that takes_calibration.
   Samples calibration = {};
+  /// Filled if there is calibration data, and used in its place if there is none. May be null.
+  std::shared_ptr<KeptCalibration> kept_calibration = {};
 
   std::optional<std::string> text(std::string_view key) const;
   std::optional<std::int64_t> integer(std::string_view key, std::int64_t least, std::int64_t most) const;

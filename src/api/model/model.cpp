@@ -26,6 +26,7 @@ Model transformed(const Model& model, const std::function<Graph(const Graph&)>& 
 }  // namespace
 
 const Graph& ModelAccess::graph(const Model& model) { return model.impl_->graph; }
+Graph ModelAccess::take_graph(Model model) { return Model::Impl::take_graph(std::move(model.impl_)); }
 const std::string& ModelAccess::path(const Model& model) { return model.impl_->path; }
 
 Model ModelAccess::with_graph(const Model& model, Graph graph) {

@@ -71,6 +71,10 @@ std::vector<std::string> DeviceChoice::setting(std::string_view key) const {
   return {};
 }
 
+void DeviceChoice::keep_calibration_in(const std::shared_ptr<KeptCalibration>& kept) {
+  for (DeviceOptions& options : options_) options.kept_calibration = kept;
+}
+
 DeviceSet DeviceChoice::open(const Graph& graph, bool is_query) const {
   DeviceSet set;
   for (const DeviceEntry& entry : entries_) set.placement.targets.push_back({nullptr, entry.name});

@@ -27,6 +27,7 @@ class DeviceChoice {
   bool includes(std::string_view device) const;
   /// The items of a setting that is a list, under the first of its keys.
   std::vector<std::string> setting(std::string_view key) const;
+  void keep_calibration_in(const std::shared_ptr<KeptCalibration>& kept);
   /// Makes the devices for a graph as it was imported.
   DeviceSet open(const Graph& graph, bool is_query) const;
 

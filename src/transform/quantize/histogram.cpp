@@ -13,6 +13,14 @@ constexpr std::uint32_t kInfinityBits = 0x7F800000;
 
 }  // namespace
 
+Histogram Histogram::summary(const Range& extremes, bool holds_only_whole_numbers, bool is_finite) {
+  Histogram histogram;
+  histogram.extremes_ = extremes;
+  histogram.is_whole_ = holds_only_whole_numbers;
+  histogram.is_finite_ = is_finite;
+  return histogram;
+}
+
 void Histogram::widen_to_cover(float magnitude) {
   const auto key = static_cast<int>(std::bit_cast<std::uint32_t>(magnitude) >> kDroppedBits);
   const int shift = key - (first_key_ + kBins - 1);

@@ -11,6 +11,9 @@ namespace brink::quantizer {
 /// magnitude, as floats do, so one far outlier costs the rest no resolution.
 class Histogram {
  public:
+  /// One that has only what is given, and no bins.
+  static Histogram summary(const Range& extremes, bool holds_only_whole_numbers, bool is_finite);
+
   /// If one is NaN or infinite, none is counted and is_finite() turns false.
   void add(std::span<const float> values);
 

@@ -23,6 +23,8 @@ class Quantizer {
   /// Its inputs, outputs and states are those of the float graph.
   Result quantize(const Widths& widths, const Drifts& drifts = {});
 
+  /// By value and width: the ranges that it has chosen so far. It takes any that are put here as chosen.
+  std::map<std::pair<ValueId, int>, Range>& ranges() { return ranges_; }
   const Layers& layers() const { return *layers_; }
   const Statistics& statistics() const { return *statistics_; }
 

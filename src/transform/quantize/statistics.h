@@ -8,6 +8,9 @@ namespace brink::quantizer {
 /// The mean of each input channel of a layer with weights.
 class InputMeans {
  public:
+  InputMeans() = default;
+  InputMeans(std::vector<double> means, Ints shape) : sums_(std::move(means)), count_(1), shape_(std::move(shape)) {}
+
   /// `input` is f32.
   void add(const Layer& layer, const Tensor& input);
 
