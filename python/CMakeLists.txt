@@ -14,7 +14,7 @@ file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
 nanobind_add_module(brink_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
 get_target_property(nanobind_library brink_python LINK_LIBRARIES)
 brink_compile_by_folder(brink_python)
-target_link_libraries(brink_python PRIVATE brink_analysis Python::NumPy)
+target_link_libraries(brink_python PRIVATE brink_analysis brink_delegation Python::NumPy)
 # Nothing but the entry point is exported, so brink's copies of libraries cannot clash with another package's.
 target_link_options(brink_python PRIVATE LINKER:--exclude-libs,ALL)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/brink)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 LAYER = re.compile(r"^brink_layer\((\w+)[^)]*?USES([^)]*)\)", re.MULTILINE)
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"')
+# What each may include besides the public headers.
+FRONT_ENDS = {"cli": ("base",), "integrations": ("base", "delegation"), "python": ("base", "delegation")}
 
 
 def visible_layers(cmake: str) -> dict[str, set[str]]:
@@ -21,7 +23,7 @@ def may_include(file: tuple[str, ...], header: tuple[str, ...], visible: dict[st
     if header[0] not in visible:
         return ".." not in header
     if file[0] != "src":
-        return file[0] in ("cli", "integrations", "python") and header[0] == "base"
+        return header[0] in FRONT_ENDS.get(file[0], ())
     if file[1] == header[0] == "formats" and len(file) > 3 and len(header) > 2:
         return header[1] in (file[2], "common")
     return header[0] in visible[file[1]]

@@ -10,7 +10,7 @@ add_library(brink_onnxruntime MODULE ${sources})
 brink_compile_by_folder(brink_onnxruntime)
 set_target_properties(brink_onnxruntime PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 target_include_directories(brink_onnxruntime SYSTEM PRIVATE ${BRINK_ONNXRUNTIME_INCLUDE})
-target_link_libraries(brink_onnxruntime PRIVATE brink_api)
+target_link_libraries(brink_onnxruntime PRIVATE brink_delegation)
 # The process may hold another copy of brink, such as the Python package's.
 target_link_options(brink_onnxruntime PRIVATE LINKER:--exclude-libs,ALL)
 

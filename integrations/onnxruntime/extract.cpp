@@ -158,29 +158,13 @@ void write_opsets(Message& model, const OrtGraph* graph) {
 
 }  // namespace
 
-Model extract(const GraphView& graph, const NodeSet& set, const std::vector<std::string>& outputs) {
+std::string extract(const GraphView& graph, const NodeSet& set, const std::vector<std::string>& outputs) {
   std::string bytes;
   Message model(bytes);
   model.add_int64(model_field::ir_version, get(api->Graph_GetOnnxIRVersion, graph.handle));
   write_opsets(model, graph.handle);
   write_graph({model, model_field::graph}, graph, set, outputs);
-  return Model::read(std::as_bytes(std::span(bytes)), graph.path);
-}
-
-Model empty_model() {
-  constexpr int64_t kIrVersion = 9;
-  constexpr int64_t kOpset = 17;
-  std::string graph;
-  Message ports(graph);
-  for (const auto side : {graph_field::input, graph_field::output}) {
-    write_value({ports, side}, "x", {.type = ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, .shape = {{1}}});
-  }
-  std::string bytes;
-  Message model(bytes);
-  model.add_int64(model_field::ir_version, kIrVersion);
-  model.add_message(model_field::graph, graph);
-  Message(model, model_field::opset_import).add_int64(opset_field::version, kOpset);
-  return Model::read(std::as_bytes(std::span(bytes)), "the provider's options");
+  return bytes;
 }
 
 }  // namespace brink::ort

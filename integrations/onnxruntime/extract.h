@@ -5,10 +5,11 @@
 
 namespace brink::ort {
 
-/// Some of a graph's nodes as a model of their own. ONNX Runtime hands over no protobuf, so this writes one.
-Model extract(const GraphView& graph, const NodeSet& set, const std::vector<std::string>& outputs);
+/// Some of a graph's nodes as an ONNX file of their own. ONNX Runtime hands over no protobuf, so this writes one.
+std::string extract(const GraphView& graph, const NodeSet& set, const std::vector<std::string>& outputs);
 
-/// A model without nodes, which any device can run.
-Model empty_model();
+inline Model read_extract(const GraphView& graph, std::string_view bytes) {
+  return Model::read(std::as_bytes(std::span(bytes)), graph.path);
+}
 
 }  // namespace brink::ort

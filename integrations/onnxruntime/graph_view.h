@@ -3,6 +3,7 @@
 #include <map>
 
 #include "api.h"
+#include "delegation/claims.h"
 
 namespace brink::ort {
 
@@ -32,7 +33,7 @@ struct NodeView {
 };
 
 /// Positions in GraphView::nodes, in rising order.
-using NodeSet = std::vector<size_t>;
+using delegation::NodeSet;
 
 /// The connections of one of ONNX Runtime's graphs. Valid as long as that is.
 struct GraphView {

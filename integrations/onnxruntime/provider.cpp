@@ -1,31 +1,29 @@
 #include "provider.h"
 
 #include <algorithm>
+#include <cstdio>
 
 #include "base/errors.h"
-#include "claims.h"
-#include "piece.h"
+#include "kernel.h"
+#include "offer.h"
 
 namespace brink::ort {
 namespace {
 
-/// A piece, in the form that ONNX Runtime calls.
-struct Kernel : OrtNodeComputeInfo {
-  Kernel(const GraphView& graph, const OrtNode* fused, const Options& options, Piece::Tell tell)
-      : OrtNodeComputeInfo{}, piece(graph, fused, options, std::move(tell)) {
-    ort_version_supported = kApiVersion;
-    CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) -> OrtStatus* {
-      *state = &static_cast<Kernel*>(self)->piece;
-      return nullptr;
-    };
-    Compute = [](OrtNodeComputeInfo*, void* state, OrtKernelContext* context) {
-      return status_of([&] { static_cast<Piece*>(state)->run(context); });
-    };
-    ReleaseState = [](OrtNodeComputeInfo*, void*) {};
+delegation::OptionTexts provider_options(const OrtSessionOptions* session) {
+  const Owned<OrtKeyValuePairs> entries(get(api->GetSessionOptionsConfigEntries, session), api->ReleaseKeyValuePairs);
+  const char* const* keys = nullptr;
+  const char* const* values = nullptr;
+  size_t count = 0;
+  api->GetKeyValuePairs(entries.get(), &keys, &values, &count);
+  const std::string prefix = format("ep.{}.", lower_case(kProviderName));
+  delegation::OptionTexts options;
+  for (size_t i = 0; i < count; ++i) {
+    const std::string key = lower_case(keys[i]);
+    if (key.starts_with(prefix)) options[key.substr(prefix.size())] = values[i];
   }
-
-  Piece piece;
-};
+  return options;
+}
 
 void fuse(const GraphView& graph, const NodeSet& piece, OrtEpGraphSupportInfo* support) {
   std::vector<const OrtNode*> nodes;
@@ -37,7 +35,7 @@ void fuse(const GraphView& graph, const NodeSet& piece, OrtEpGraphSupportInfo* s
 }  // namespace
 
 Provider::Provider(const OrtSessionOptions* session, const OrtLogger* logger)
-    : OrtEp{}, options_(session), logger_(logger) {
+    : OrtEp{}, session_(std::make_shared<delegation::Session>(provider_options(session))), logger_(logger) {
   ort_version_supported = kApiVersion;
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
@@ -52,12 +50,22 @@ Provider::Provider(const OrtSessionOptions* session, const OrtLogger* logger)
   };
 }
 
+Provider::~Provider() {
+  // The session's logger may be gone.
+  if (const auto line = session_->unfinished()) std::fprintf(stderr, "brink: %s\n", line->c_str());
+}
+
 void Provider::claim(const OrtGraph* handle, OrtEpGraphSupportInfo* support) {
   const GraphView graph(handle);
-  Claims claims;
+  const delegation::Options& options = session_->options();
+  delegation::Claims claims;
   try {
-    options_.require_names_in(graph);
-    claims = claim_nodes(graph, options_);
+    const Offer offer(graph);
+    // The layer may be in a body, which ONNX Runtime offers apart.
+    if (!graph.is_inner && std::ranges::none_of(graph.nodes, &NodeView::has_subgraphs)) {
+      options.require_names_in(offer.host_nodes(), graph.path);
+    }
+    claims = delegation::claim_nodes(offer, options);
   } catch (const Error&) {
     // ONNX Runtime would only log an error from here, and run the model without brink. One from compile() ends it.
     const auto plain = std::ranges::find(graph.nodes, false, &NodeView::has_subgraphs);
@@ -72,12 +80,13 @@ void Provider::claim(const OrtGraph* handle, OrtEpGraphSupportInfo* support) {
     log(logger_, ORT_LOGGING_LEVEL_INFO,
         format("node '{}' ({}) stays in ONNX Runtime: {}", node.name, node.op, reason));
   }
-  const std::string summary =
-      format("{} takes {} of {} nodes{}, in {} piece{}", options_.device, graph.nodes.size() - claims.refusals.size(),
-             graph.nodes.size(), graph.is_inner ? " of a body" : "", claims.pieces.size(),
-             claims.pieces.size() == 1 ? "" : "s");
-  if (claims.refusals.empty() || graph.is_inner) return log(logger_, ORT_LOGGING_LEVEL_INFO, summary);
-  warn(summary + "; log_severity_level 1 says why");
+  const std::string summary = claims.summary(options.device, graph.is_inner ? " of a body" : "");
+  if (claims.refusals.empty() || graph.is_inner) {
+    log(logger_, ORT_LOGGING_LEVEL_INFO, summary);
+  } else {
+    session_->tell(summary + "; log_severity_level 1 says why");
+  }
+  log_notices(*session_, logger_);
 }
 
 void Provider::compile(std::span<const OrtGraph*> graphs, const OrtNode** fused, OrtNodeComputeInfo** kernels) {
@@ -85,15 +94,10 @@ void Provider::compile(std::span<const OrtGraph*> graphs, const OrtNode** fused,
   std::vector<std::unique_ptr<Kernel>> made;
   made.reserve(graphs.size());
   for (size_t i = 0; i < graphs.size(); ++i) {
-    made.push_back(std::make_unique<Kernel>(GraphView(graphs[i]), fused[i], options_,
-                                            [this](const std::string& line) { warn(line); }));
+    made.push_back(std::make_unique<Kernel>(GraphView(graphs[i]), fused[i], session_, logger_));
   }
+  log_notices(*session_, logger_);
   for (size_t i = 0; i < made.size(); ++i) kernels[i] = made[i].release();
-}
-
-void Provider::warn(const std::string& line) {
-  const std::lock_guard lock(mutex_);
-  if (warnings_.insert(line).second) log(logger_, ORT_LOGGING_LEVEL_WARNING, line);
 }
 
 }  // namespace brink::ort

@@ -51,6 +51,7 @@ void bind_module(nb::module_& module) {
   bind_model(module);
   bind_running(module);
   bind_analysis(module);
+  bind_delegation(module);
 }
 
 }  // namespace

@@ -37,5 +37,6 @@ nb::object bytes_of(const MappedFile& file);
 void bind_model(nb::module_& module);
 void bind_running(nb::module_& module);
 void bind_analysis(nb::module_& module);
+void bind_delegation(nb::module_& module);
 
 }  // namespace brink::python

@@ -19,10 +19,11 @@ import numpy as np
 
 import brink
 from brink import InvalidArgumentError, TensorInfo, _core
-from brink._drop_in import errors_in_words_of
+from brink._drop_in import errors_in_words_of, tidl_benchmark_data
 from brink._errors import notify
 from brink._options import Array, FilePath
 from brink._records import OnnxHeader
+from brink.onnxruntime._tidl import TIDL_PROVIDERS, TidlModel
 from brink.onnxruntime.capi import onnxruntime_pybind11_state  # noqa: F401
 
 # The version of ONNX Runtime whose API this is, since scripts compare it. get_build_info() has brink's.
@@ -81,7 +82,7 @@ def set_seed(seed: int) -> None:
 
 
 def get_available_providers() -> list[str]:
-    return [_BRINK, _CPU]
+    return [_BRINK, *TIDL_PROVIDERS, _CPU]
 
 
 get_all_providers = get_available_providers
@@ -327,10 +328,12 @@ def _chosen_providers(providers: Sequence[Any] | None, options: Sequence[Any] | 
         raise InvalidArgumentError("providers and provider_options must have the same length")
     pairs: Iterable[tuple[Any, Any]] = zip(providers or (), options or itertools.repeat({}), strict=False)
     wanted = dict((provider, given) if isinstance(provider, str) else provider for provider, given in pairs)
-    chosen = {name: dict(given) for name, given in wanted.items() if name in (_BRINK, _CPU)}
+    chosen = {name: dict(given) for name, given in wanted.items() if name in get_available_providers()}
     for name in wanted.keys() - chosen.keys():
         text = f"brink has no {name}. To choose a device, give providers=[({_BRINK!r}, {{'device': 'GPU'}})]"
         warnings.warn(text, brink.Notice, stacklevel=5)
+    # The first takes every node.
+    chosen = {name: given for at, (name, given) in enumerate(chosen.items()) if at == 0 or name not in TIDL_PROVIDERS}
     return chosen | {_CPU: chosen.get(_CPU, {})}
 
 
@@ -379,16 +382,21 @@ class InferenceSession:
     ) -> None:
         """Uses `model` up, so that each weight is freed once it is packed."""
         chosen = _chosen_providers(providers, provider_options)
-        settings = dict(chosen[_BRINK]) if next(iter(chosen)) == _BRINK else {}
+        first = next(iter(chosen))
+        settings = dict(chosen[_BRINK]) if first == _BRINK else {}
         device, threads = settings.pop("device", "CPU"), settings.pop("threads", self._options.intra_op_num_threads)
         options: brink.CompileOptions = {"threads": int(threads), "counters": self._options.enable_profiling}
         options |= _DEFAULTS
         if "calibration" in settings:
             options["calibration"] = settings.pop("calibration")
         options["settings"] = settings
-        compiled = brink.CompiledModel(model, self._recipe, device, options, last=True)
+        compiled: brink.CompiledModel | TidlModel
+        if first in TIDL_PROVIDERS:
+            compiled = TidlModel(model, self._recipe, first, chosen[first], options)
+        else:
+            compiled = brink.CompiledModel(model, self._recipe, device, options, last=True)
         notify(compiled.notices)
-        self._compiled, self._providers = compiled, chosen
+        self._compiled, self._providers, self._last_run_ns = compiled, chosen, (0, 0)
 
     def get_providers(self) -> list[str]:
         return list(self._providers)
@@ -432,7 +440,9 @@ class InferenceSession:
         # A decoder has dozens of inputs, and they are nearly always plain arrays.
         if self._scalars or type(input_feed) is not dict or not _PLAIN.issuperset(map(type, input_feed.values())):
             input_feed = {name: self._array(name, value) for name, value in input_feed.items()}
+        start_ns = time.perf_counter_ns()
         outputs = self._compiled.infer(input_feed)
+        self._last_run_ns = start_ns, time.perf_counter_ns()
         try:
             return [outputs[name] for name in output_names or self._output_names]
         except KeyError as error:
@@ -467,6 +477,10 @@ class InferenceSession:
 
         threading.Thread(target=work).start()
 
+    def get_TI_benchmark_data(self) -> dict[str, int]:
+        """The times of the last run on this processor, which say nothing about a DSP."""
+        return tidl_benchmark_data(*self._last_run_ns, isinstance(self._compiled, TidlModel))
+
     def io_binding(self) -> IOBinding:
         return IOBinding()
 
@@ -489,7 +503,8 @@ class InferenceSession:
         if not self._options.enable_profiling:
             return ""
         events, start = [], 0.0
-        for step in self._compiled.request.counters():
+        compiled = self._compiled
+        for step in (compiled if isinstance(compiled, TidlModel) else compiled.request).counters():
             if step.status == "executed":
                 arguments = {"op_name": step.op, "provider": _BRINK, "device": step.device, "kernel": step.kernel}
                 event = {"cat": "Node", "name": f"{step.name}_kernel_time", "ph": "X", "pid": os.getpid(), "tid": 0}

@@ -21,9 +21,7 @@ class DspDevice final : public Device {
  public:
   explicit DspDevice(const DeviceOptions& options)
       : options_(options), settings_(options), lists_(settings_), host_(make_cpu_device(options.threads)) {
-    notices_.emplace_back(
-        "DSP_SIM imitates the precision and limits of a TIDL-like DSP; it is not bit-exact with one, and its times say "
-        "nothing about one");
+    notices_.emplace_back(kDspDisclaimer);
     add_notices(settings_.notices);
   }
 
@@ -38,6 +36,7 @@ class DspDevice final : public Device {
     add_notices(form.warnings);
     if (!options_.is_query) start_debugging(form.graph);
     options_.calibration = {};
+    options_.kept_calibration = {};
     return std::move(form.graph);
   }
 

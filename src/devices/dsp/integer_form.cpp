@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "calibration/calibrate.h"
 #include "calibration/target.h"
+#include "devices/dsp/kept_calibration.h"
 #include "graph/operators/quantization.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/cast.h"
@@ -145,7 +146,10 @@ IntegerForm integer_form(Graph graph, const NodeFilter& is_taken, const Settings
     form.graph = fused_for_dsp(graph, is_taken, is_taken);
     return form;
   }
-  if (!options.calibration && !options.is_query) {
+  KeptCalibration* const kept = options.kept_calibration.get();
+  const bool is_kept = !options.calibration && kept != nullptr && kept->samples > 0;
+  if (!options.calibration && !is_kept && !options.is_query) {
+    if (kept != nullptr) kept->is_missed = true;
     throw calibration::NeedsSamples(
         "DSP_SIM computes only in integers, and needs calibration data to quantise this model's float layers\n"
         "  hint: give {} with typical inputs, or a model that is quantised already",
@@ -154,7 +158,12 @@ IntegerForm integer_form(Graph graph, const NodeFilter& is_taken, const Settings
 
   quantizer::Quantizer quantizer(layers, statistics, settings.scheme);
   quantizer::Drifts drifts;
-  if (!options.is_query) {
+  if (is_kept) {
+    form.frames = kept->samples;
+    statistics = kept_statistics(*kept, layers);
+    widths = widths_for(layers, is_taken, statistics, settings.tensor_bits, form.obstacles);
+    drifts = restore_choices(*kept, quantizer, widths);
+  } else if (!options.is_query) {
     const calibration::CheckedSamples given(graph, options.calibration);
     form.warnings = given.review().warnings;
     const calibration::CheckedSamples frames = given.few(settings.calibration_frames.value_or(given.size()));
@@ -171,6 +180,7 @@ IntegerForm integer_form(Graph graph, const NodeFilter& is_taken, const Settings
     }
   }
   form.graph = fused_for_dsp(quantizer.quantize(widths, drifts).graph, is_taken, is_taken);
+  if (kept != nullptr && options.calibration) *kept = keep_calibration(quantizer, widths, drifts, form.frames);
   return form;
 }
 
