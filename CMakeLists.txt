@@ -48,11 +48,16 @@ include(cmake/Install.cmake)
 if(BRINK_PYTHON)
   add_subdirectory(python)
 endif()
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(integrations/litert)
+endif()
 if(BRINK_ONNXRUNTIME_PROVIDER)
   add_subdirectory(integrations/onnxruntime)
 endif()
 
 set_source_files_properties(src/base/text.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
+# Apart from its folder, so that the delegate for LiteRT links no other reader and no writer.
+set_source_files_properties(src/api/model/model_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(src/api/version.cpp PROPERTIES COMPILE_DEFINITIONS BRINK_VERSION="${PROJECT_VERSION}")
 # Reference results must not depend on whether the processor fuses a multiply with an add.
 target_compile_options(brink_ops PRIVATE -ffp-contract=off)

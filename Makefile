@@ -21,12 +21,12 @@ seed_tests = onnx_format ir tensorflow_formats extensions cli
 brink:
 	$(call setup,build)
 	$(call configure,build) -DBRINK_CHECK_PASSES=OFF -DBRINK_PYTHON=OFF
-	cmake --build build -j $(JOBS) --target brink brink_library
+	cmake --build build -j $(JOBS) --target brink brink_library brink_litert
 
 python:
 	$(call setup,build python)
 	$(call configure,build) $(with_python)
-	cmake --build build -j $(JOBS) --target brink_python
+	cmake --build build -j $(JOBS) --target brink_python brink_litert
 
 install: brink
 	cmake --install build --strip --prefix "$(PREFIX)"
@@ -55,7 +55,7 @@ test:
 test-peers:
 	$(call setup,build demo python test peers)
 	$(call configure,build) -DBRINK_CHECK_PASSES=ON $(with_python)
-	cmake --build build -j $(JOBS) --target brink brink_python
+	cmake --build build -j $(JOBS) --target brink brink_python brink_litert
 	$(PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m "peers and not real_models" $(ARGS)
 
 test-install: deb wheel
@@ -78,7 +78,7 @@ test-integrations: provider
 test-real-models: provider
 	$(call setup,build demo python test peers benchmark examples)
 	$(call configure,build) -DBRINK_BUILD_TESTS=ON -DBRINK_CHECK_PASSES=ON $(with_python)
-	cmake --build build -j $(JOBS) --target brink brink_python real_models_test
+	cmake --build build -j $(JOBS) --target brink brink_python brink_litert real_models_test
 	build/bin/real_models_test
 	$(PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m real_models $(ARGS)
 

@@ -18,7 +18,8 @@ struct Wording {
   std::string_view cpp;
 };
 
-/// Where a front end has none, a drop-in is told of the Python package's, and the provider of the tool's.
+/// Where a front end has none, a drop-in is told of the Python package's, and the provider and the delegate of the
+/// tool's.
 struct OwnWording {
   FrontEnd front_end;
   Remedy::Kind kind;
@@ -116,6 +117,7 @@ constexpr auto kWordings = std::to_array<Wording>({
 constexpr FrontEnd kOrt = FrontEnd::onnxruntime_drop_in;
 constexpr FrontEnd kOpenVino = FrontEnd::openvino_drop_in;
 constexpr FrontEnd kProvider = FrontEnd::onnxruntime_provider;
+constexpr FrontEnd kDelegate = FrontEnd::litert_delegate;
 constexpr auto kOwnWordings = std::to_array<OwnWording>({
     {kOrt, Remedy::device, R"(InferenceSession(providers=[("BrinkExecutionProvider", {"device": "$1"})]))"},
     {kOrt, Remedy::setting, "the provider option $1=$2"},
@@ -140,6 +142,10 @@ constexpr auto kOwnWordings = std::to_array<OwnWording>({
     {kProvider, Remedy::setting, "the provider option $1=$2"},
     {kProvider, Remedy::plugin, "the provider option plugin"},
     {kProvider, Remedy::calibration, "the provider option calibration_frames"},
+    {kDelegate, Remedy::device, "the delegate option device=$1"},
+    {kDelegate, Remedy::setting, "the delegate option $1=$2"},
+    {kDelegate, Remedy::plugin, "the delegate option plugin"},
+    {kDelegate, Remedy::calibration, "the delegate option calibration_frames"},
 });
 // clang-format on
 static_assert(kRemedyNames.size() == static_cast<size_t>(kWordings.back().kind) + 1);
@@ -212,7 +218,7 @@ std::string in_words_of(FrontEnd front_end, const Remedy& remedy) {
   const Wording& wording = wording_of(remedy);
   if (front_end == FrontEnd::cpp) return for_source(wording.cpp, remedy.values);
   if (front_end == FrontEnd::tool) return for_shell(wording.tool, remedy.values);
-  if (front_end != kProvider) return for_source(wording.python, remedy.values);
+  if (front_end != kProvider && front_end != kDelegate) return for_source(wording.python, remedy.values);
   return (wording.tool.starts_with('-') ? "the brink command's " : "") + for_shell(wording.tool, remedy.values);
 }
 

@@ -10,8 +10,10 @@ import pytest
 from dropin_models import python_blocks
 from onnx import helper, numpy_helper
 from onnx.helper import make_node
+from tidl_flow import check_mobilenet, stock_options
 
 from support import PROGRAM, assert_close, noise, save_onnx, shared_cases
+from support.cases import SHARED
 
 LIBRARY = str(PROGRAM.resolve().parents[1] / "lib/libbrink_onnxruntime.so")
 NAME = "BrinkExecutionProvider"
@@ -115,6 +117,21 @@ def test_the_first_runs_calibrate_the_dsp(open_session, tmp_path, capfd, bits, l
         assert relative_error(session, model, image(seed=seed)) < 1e-6
     assert least < relative_error(session, model, image()) < most
     assert "calibrated on 4 samples" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("denied", ["", "Sin"])
+def test_artifacts_keep_the_calibration(open_session, tmp_path, capfd, denied):
+    model, folder = network(tmp_path, middle="Sin", batch=1), str(tmp_path / "artifacts")
+    options = {key: str(value) for key, value in stock_options(folder).items()} | {"deny_list": denied}
+    compiling = open_session(model, artifacts="write", **options)
+    for seed in range(2):
+        assert relative_error(compiling, model, image(seed=seed)) < 1e-6
+    assert capfd.readouterr().err.count("not bit-exact") == 1
+    running = open_session(model, artifacts="read", artifacts_folder=folder)
+    assert 1e-3 < relative_error(running, model, image()) < 1e-1
+    np.testing.assert_array_equal(running.run(None, image()), compiling.run(None, image()))
+    with pytest.raises(Exception, match="compiled for another model"):
+        open_session(network(tmp_path, middle="Sin", batch=2), artifacts="read", **options)
 
 
 def test_a_quantised_model_needs_no_frames(open_session, brink):
@@ -237,3 +254,18 @@ def test_real_models(open_session, case):
     session = open_session(case.model)
     names = [output.name for output in session.get_outputs()]
     case.check(dict(zip(names, session.run(None, case.inputs()), strict=True)))
+
+
+@pytest.mark.real_models
+def test_mobilenet_in_two_processes(brink):
+    script = f"""
+import onnxruntime as ort
+ort.register_execution_provider_library("brink", {LIBRARY!r})
+settings = ort.SessionOptions()
+devices = [device for device in ort.get_ep_devices() if device.ep_name == {NAME!r}]
+settings.add_provider_for_devices(devices, {{key: str(value) for key, value in dict(options, artifacts=mode).items()}})
+session = ort.InferenceSession(model, settings)
+for frame in frames:
+    [scores] = session.run(None, {{session.get_inputs()[0].name: frame}})
+"""
+    check_mobilenet(brink, brink.convert(SHARED / "corpus/tflite_mobilenet_v1_float/model.tflite", "onnx"), script)

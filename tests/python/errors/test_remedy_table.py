@@ -85,10 +85,14 @@ def test_the_python_arguments_exist():
 
 @pytest.mark.parametrize(
     ("opening", "reader"),
-    [("kOrt, ", "python/brink/onnxruntime/__init__.py"), ("kProvider, ", "src/delegation/options.cpp")],
+    [
+        ("kOrt, ", "python/brink/onnxruntime/__init__.py"),
+        ("kProvider, ", "src/delegation/options.cpp"),
+        ("kDelegate, ", "src/delegation/options.cpp"),
+    ],
 )
 def test_the_provider_options_exist(opening, reader):
-    keys = re.findall(r"the provider option (\w+)", str(rows(opening)))
+    keys = re.findall(r"the (?:provider|delegate) option (\w+)", str(rows(opening)))
     assert keys and all(re.search(f'[":]{key}"', (ROOT / reader).read_text()) for key in keys)
 
 

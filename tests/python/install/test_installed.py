@@ -77,6 +77,10 @@ def test_the_wheel(tmp_path, job):
 
     (module,) = tmp_path.glob("venv/lib/*/site-packages/brink/_core*.so")
     assert libraries_of(tmp_path, module) == {"libcpuinfo.so.0": module.resolve().with_name("libcpuinfo.so.0")}
+    delegate = module.with_name("libbrink_litert.so")
+    assert libraries_of(tmp_path, delegate) == libraries_of(tmp_path, module)
+    script = f"import ctypes; assert ctypes.CDLL({str(delegate)!r}).tflite_plugin_create_delegate(None, None, 0, None)"
+    run(tmp_path, "venv/bin/python", "-c", script)
     loaded = libraries_of(tmp_path, "venv/bin/brink")
     assert any(name.startswith("libsndfile") for name in loaded)
     assert set(loaded.values()) == set((tmp_path / "venv/libexec/brink").resolve().iterdir())
