@@ -90,7 +90,10 @@ std::string text_of(const OptionTexts& options, const std::string& key, std::str
   return found != options.end() ? found->second : std::string(otherwise);
 }
 
-bool names_dsp(std::string_view device) { return lower_case(device).find(lower_case(kDspName)) != std::string::npos; }
+bool is_dsp_chosen(const OptionTexts& options) {
+  const std::string device = text_of(options, "device", options.contains("artifacts") ? kTidlDevice : "");
+  return lower_case(device).find(lower_case(kDspName)) != std::string::npos;
+}
 
 bool is_list(std::string_view key) { return key.find("_list") != std::string_view::npos; }
 
@@ -129,8 +132,7 @@ bool is_any_called(std::span<const HostNode> nodes, const std::string& pattern) 
 OptionTexts canonical_options(const OptionTexts& given, std::vector<std::string>& idle) {
   std::multimap<std::string, std::string> plain;
   for (const auto& [key, value] : given) plain.emplace(lower_case(trim(key)), value);
-  const auto device = plain.find("device");
-  const bool is_for_dsp = device != plain.end() ? names_dsp(device->second) : plain.contains("artifacts");
+  const bool is_for_dsp = is_dsp_chosen({plain.begin(), plain.end()});
 
   OptionTexts options;
   for (const auto& [spelling, text] : plain) {
@@ -149,13 +151,15 @@ OptionTexts canonical_options(const OptionTexts& given, std::vector<std::string>
       throw InvalidArgument("the option {} is given twice: '{}' and '{}'", key, options.at(key), value);
     }
   }
-  if (!is_for_dsp || parse_integer(text_of(options, "accuracy_level")) == 9) return options;
-  // Without a level, that of the artifacts may yet be 9.
-  if (!options.contains("accuracy_level") && artifacts_mode(options) == ArtifactsMode::read) return options;
+  return options;
+}
+
+void drop_idle_switches(OptionTexts& options, const OptionTexts& stored, std::vector<std::string>& idle) {
+  const std::string level = text_of(options, "accuracy_level", text_of(stored, "accuracy_level"));
+  if (!is_dsp_chosen(options) || parse_integer(level) == 9) return;
   for (const std::string_view name : kLevel9Options) {
     if (const std::string key = format("{}{}", kAdvanced, name); options.erase(key) > 0) idle.push_back(key);
   }
-  return options;
 }
 
 ArtifactsMode artifacts_mode(const OptionTexts& options) {
@@ -164,8 +168,8 @@ ArtifactsMode artifacts_mode(const OptionTexts& options) {
   if (mode != "write" && mode != "read") {
     throw InvalidArgument("the option artifacts must be write or read, not '{}'", mode);
   }
-  if (const std::string device = text_of(options, "device", kTidlDevice); !names_dsp(device)) {
-    throw InvalidArgument("only DSP_SIM has artifacts, but the device is {}", device);
+  if (!is_dsp_chosen(options)) {
+    throw InvalidArgument("only DSP_SIM has artifacts, but the device is {}", options.at("device"));
   }
   if (text_of(options, "artifacts_folder").empty()) {
     throw InvalidArgument("the option artifacts_folder must name the folder to {} the artifacts in", mode);

@@ -23,6 +23,8 @@ enum class ArtifactsMode : std::uint8_t { none, write, read };
 
 /// Under each key's one spelling. For DSP_SIM, the keys of TIDL that mean nothing to it are moved to `idle`.
 OptionTexts canonical_options(const OptionTexts& given, std::vector<std::string>& idle);
+/// Does the same to the switches of accuracy_level 9, if the level that is given, or else `stored`, is another.
+void drop_idle_switches(OptionTexts& options, const OptionTexts& stored, std::vector<std::string>& idle);
 ArtifactsMode artifacts_mode(const OptionTexts& options);
 /// Those that decide what artifacts hold, each with its default if it is not given.
 OptionTexts compiled_options(const OptionTexts& options);

@@ -14,8 +14,9 @@ Session::Session(const OptionTexts& given) {
   mode_ = artifacts_mode(texts);
   // A script may change its working folder while the session lives.
   if (mode_ != ArtifactsMode::none) folder_ = std::filesystem::absolute(texts.at("artifacts_folder")).string();
+  if (mode_ == ArtifactsMode::read) artifacts_ = Artifacts::read(folder_);
+  drop_idle_switches(texts, artifacts_.options, idle);
   if (mode_ == ArtifactsMode::read) {
-    artifacts_ = Artifacts::read(folder_);
     in_file(Artifacts::path_in(folder_), [&] { adopt_options(texts, artifacts_.options); });
   } else if (mode_ == ArtifactsMode::write) {
     artifacts_.options = compiled_options(texts);

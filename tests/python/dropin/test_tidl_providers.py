@@ -200,6 +200,7 @@ def test_artifacts_of_another_model_or_other_options_are_refused(tmp_path):
     model, options = two_convolutions(tmp_path), stock_options(tmp_path)
     compiled(model, options)
     loaded(model, options | {ADVANCED + "mixed_precision_factor": -1.0, "platform": "AM62A", "threads": 1})
+    loaded(model, options | {"accuracy_level": None})
     with pytest.raises(brink.InvalidArgumentError, match=f"{FILE}: .* with tensor_bits=8, but the option is now '16'"):
         loaded(model, options | {"tensor_bits": 16})
     with pytest.raises(brink.InvalidArgumentError, match="without deny_list:layer_type, but the option is now 'Relu'"):
