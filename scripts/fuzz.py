@@ -33,7 +33,8 @@ def as_seed(file: Path) -> tuple[str, bytes] | None:
         return "layers", data
     if b"<net" in data and file.suffix == ".xml":
         weights = file.with_suffix(".bin")
-        return "ir", data + b"\0" + (weights.read_bytes() if weights.is_file() else b"")
+        target = "old_ir" if re.search(rb'<net\b[^>]*\bversion="[2-7]"', data) else "ir"
+        return target, data + b"\0" + (weights.read_bytes() if weights.is_file() else b"")
     if data.startswith(b"BRINKSTA"):
         return "state", data[:-8]
     return next(((target, data) for target, known in SUFFIXES.items() if file.suffix[1:] in known), None)

@@ -8,8 +8,8 @@
 namespace brink::fuzz {
 namespace {
 
-/// Each folder has an input named "valid", which shows that the target gets to its end. The others once crashed,
-/// hung or tripped a sanitizer, and may be accepted or refused.
+/// Each folder has an input named "valid", which shows that the target gets to its end. The others are seeds, or once
+/// crashed, hung or tripped a sanitizer, and may be accepted or refused.
 TEST(FuzzedInputs, AreAcceptedOrRefused) {
   for (const Target& target : targets()) {
     const std::filesystem::path folder = std::filesystem::path("fuzz/inputs") / target.name;

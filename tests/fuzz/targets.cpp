@@ -15,8 +15,8 @@ namespace {
 constexpr size_t kLargestBlock = size_t{1} << 22;
 
 constexpr Target kTargets[] = {{"onnx", read_model},  {"tensorflow", read_model}, {"tflite", read_model},
-                               {"ir", read_ir},       {"arrays", read_arrays},    {"media", read_media},
-                               {"state", read_state}, {"layers", read_gpu_layers}};
+                               {"ir", read_ir},       {"old_ir", read_ir},        {"arrays", read_arrays},
+                               {"media", read_media}, {"state", read_state},      {"layers", read_gpu_layers}};
 
 struct ScratchFolder {
   ScratchFolder() { std::filesystem::create_directory(path); }

@@ -29,10 +29,10 @@ def layout_of(rank: int) -> str:
 
 
 def _is_from_old_converter(model: brink.Model) -> bool:
-    """IR version 10 has been transposed already."""
+    """IR up to version 10 has been transposed already."""
     files = model._recipe.source
     assert isinstance(files, dict)
-    return re.search(rb"<net\b[^>]*\bversion=.10\b", bytes(next(iter(files.values())))) is not None
+    return re.search(rb"<net\b[^>]*\bversion=.(10|[2-7])\b", bytes(next(iter(files.values())))) is not None
 
 
 def _with_a_rank(model: brink.Model) -> brink.Model:

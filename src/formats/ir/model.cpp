@@ -1,28 +1,15 @@
 #include <algorithm>
-#include <pugixml.hpp>
 
 #include "base/limits.h"
 #include "formats/ir/element_types.h"
 #include "formats/ir/model.h"
+#include "formats/ir/old/upgrade.h"
+#include "formats/ir/xml.h"
 
 namespace brink::formats::ir {
 namespace {
 
 using pugi::xml_node;
-
-Attributes attributes_of(xml_node element) {
-  Attributes attributes;
-  for (const pugi::xml_attribute attribute : element.attributes()) {
-    attributes.add({attribute.name(), std::string_view(attribute.value())});
-  }
-  return attributes;
-}
-
-int64_t integer_in(xml_node element, const char* name) {
-  const auto value = parse_integer(element.attribute(name).value());
-  if (!value) throw InvalidModel("a <{}> has no whole number as its '{}'", element.name(), name);
-  return *value;
-}
 
 /// Names are separated by commas, and a comma within one is written "\,".
 std::vector<std::string> parse_names(std::string_view text) {
@@ -202,20 +189,11 @@ void parse_metadata(xml_node group, const std::string& prefix, size_t depth,
   }
 }
 
-void check_version(int64_t version) {
-  if (version < 10) {
-    throw Unsupported(
-        "this is OpenVINO IR version {}, and brink reads versions 10 and 11\n"
-        "  hint: give brink the original ONNX, TensorFlow or TFLite model, or convert that again with OpenVINO 2020.1 "
-        "or later",
-        version);
-  }
-  if (version > 11) {
-    throw Unsupported(
-        "this is OpenVINO IR version {}, and brink reads versions 10 and 11\n"
-        "  hint: give brink the original ONNX, TensorFlow or TFLite model, or save this one as version 11",
-        version);
-  }
+[[noreturn]] void refuse_version(int64_t version) {
+  throw Unsupported(
+      "this is OpenVINO IR version {}, and brink reads versions 2 to 7, 10 and 11\n"
+      "  hint: give brink the original ONNX, TensorFlow or TFLite model, or have OpenVINO save it as version 11",
+      version);
 }
 
 }  // namespace
@@ -245,7 +223,11 @@ Document parse_document(std::string_view xml) {
   Document document{.name = net.attribute("name").value(),
                     .version = integer_in(net, "version"),
                     .weights_stamp = net.attribute("brink_weights").value()};
-  check_version(document.version);
+  if (document.version >= old::kFirstVersion && document.version <= old::kLastVersion) {
+    old::upgrade_document(net);
+  } else if (document.version != 10 && document.version != 11) {
+    refuse_version(document.version);
+  }
   document.layers = parse_layers(net, 0);
   parse_metadata(net.child("rt_info"), "", 0, document.metadata);
   return document;

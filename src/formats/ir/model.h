@@ -98,7 +98,7 @@ struct Document {
 
 /// Whether `bytes` start as an XML document whose root is <net>.
 bool has_net_root(std::string_view bytes);
-/// Throws InvalidModel for damaged XML, and Unsupported for a version other than 10 and 11.
+/// Throws InvalidModel for damaged XML, and Unsupported for a version other than 2 to 7, 10 and 11.
 Document parse_document(std::string_view xml);
 void print_document(const Document& document, OutputFile& file);
 

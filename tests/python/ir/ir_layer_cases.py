@@ -640,6 +640,60 @@ def region_yolo(n):
     return [n.region_yolo(x, 4, 3, 2, True, [], 1, 3), n.region_yolo(x, 4, 3, 6, False, [3, 4], 1, 3)]
 
 
+@variants(framework=["", "tensorflow"])
+def proposal(n, framework):
+    """The inputs are no noise, as the order of equal scores is not defined."""
+    scores, deltas = n.given(uniform(2, 12, 4, 5)), n.given(uniform(2, 24, 4, 5, low=-0.5, high=0.5))
+    common = {"base_size": 8, "feat_stride": 8, "ratio": [0.5, 1.0, 2.0], "scale": [1.0, 2.5], "framework": framework}
+    plain = {"clip_before_nms": True, "clip_after_nms": False, "normalize": False}
+    plain |= {"box_size_scale": 1.0, "box_coordinate_scale": 1.0, "nms_thresh": 0.5}
+    other = {"clip_before_nms": False, "clip_after_nms": True, "normalize": True}
+    other |= {"box_size_scale": 5.0, "box_coordinate_scale": 10.0, "nms_thresh": 0.2}
+    one_scale, two_scales = n.given(np.float32([32, 40, 1.5])), n.given(np.float32([32, 40, 1, 2]))
+    few = {"pre_nms_topn": 50, "post_nms_topn": 10, "min_size": 4}
+    every = {"pre_nms_topn": 6000, "post_nms_topn": 60, "min_size": 1}
+    return [
+        n.layer("Proposal", 4, scores, deltas, one_scale, **common, **plain, **few),
+        n.layer("Proposal", 1, scores, deltas, two_scales, **common, **other, **every),
+    ]
+
+
+def regions(count, low, high):
+    """In either of two samples. Some are upside down."""
+    return np.hstack([np.arange(count)[:, None] % 2, uniform(count, 4, low=low, high=high)]).astype(np.float32)
+
+
+@case
+def roi_pooling(n):
+    x = n.x(2, 3, 11, 19)
+    in_pixels = np.vstack(
+        [regions(30, -8, 45), np.float32([[1, -90, -90, 200, 200], [0, 1, 3, 5, 7], [-1, 0, 0, 9, 9]])]
+    )
+    in_shares = np.vstack([regions(8, -0.1, 1.1), np.float32([[1, 0.3, 0.1, 1, 1]])])
+
+    def pooled(boxes, height, width, method, scale):
+        sizes = {"output_size": [height, width], "pooled_h": height, "pooled_w": width}
+        return n.layer("ROIPooling", 2, x, n.given(boxes), **sizes, method=method, spatial_scale=scale)
+
+    return [
+        pooled(in_pixels, 2, 3, "max", 0.5),
+        pooled(in_pixels, 1, 1, "max", 0.5),
+        pooled(in_shares, 4, 3, "bilinear", 1.0),
+        pooled(in_shares, 1, 1, "bilinear", 1.0),
+    ]
+
+
+@case
+def position_sensitive_pooling(n):
+    x = n.x(2, 18, 7, 9)
+    averages = {"output_dim": 2, "spatial_scale": 0.25, "spatial_bins_x": 1, "spatial_bins_y": 1, "mode": "average"}
+    points = {"output_dim": 3, "spatial_scale": 1.0, "spatial_bins_x": 2, "spatial_bins_y": 3, "mode": "bilinear"}
+    return [
+        n.layer("PSROIPooling", 1, x, n.given(regions(20, -5, 40)), group_size=3, **averages),
+        n.layer("PSROIPooling", 1, x, n.given(regions(8, -0.1, 1.1)), group_size=2, **points),
+    ]
+
+
 # Bodies
 
 

@@ -91,7 +91,7 @@ def test_detects_boxes_against_priors(brink, device):
     assert_outputs_close(outputs, {"found": np.float32([[rows]])})
 
 
-@pytest.mark.parametrize("version", [2, 7, 12])
+@pytest.mark.parametrize("version", [1, 8, 12])
 def test_names_another_version_and_the_way_out(brink, version):
     model = scale_and_clip(brink.folder, version=version)
     brink.refuses("inspect", model, saying=["model.xml", f"IR version {version}", "hint", "original"])

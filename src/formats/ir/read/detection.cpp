@@ -2,14 +2,13 @@
 #include <cmath>
 #include <limits>
 
+#include "formats/common/composite/region_yolo.h"
 #include "formats/ir/read/node_reader.h"
 #include "formats/ir/spellings.h"
 #include "graph/operators/prior_box.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/top_k.h"
 #include "ops/movement/depth_to_space.h"
-#include "ops/movement/split.h"
-#include "ops/reduction/softmax.h"
 #include "ops/vision/detection_output.h"
 #include "ops/vision/non_max_suppression.h"
 
@@ -181,26 +180,15 @@ ValueIds non_max_suppression(NodeReader& n) {
   return {cast(b, rows, type), scored, cast(b, count, type)};
 }
 
-/// Each region's channels are x, y, sizes, objectness and classes. All but the sizes become probabilities.
-ValueId region_yolo(NodeReader& n) {
-  Builder& b = n.b;
-  const bool is_v2 = n.data.flag("do_softmax", true);
-  const int64_t coordinates = n.data.integer("coords");
-  const int64_t classes = n.data.integer("classes");
-  const int64_t regions = is_v2 ? n.data.integer("num") : std::ssize(n.data.integers("mask"));
-  const int64_t entries = checked_add(checked_add(coordinates, classes), 1);
-  const ValueId sizes = shape_of(b, n[0]);
-  const ValueId x = reshape(
-      b, n[0], joined_lists(b, {list_element(b, sizes, 0), integers(b, {regions, entries}), slice(b, sizes, 0, 2, 4)}));
-  ValueIds parts = b.emit_all(Split{2, 4}, {x, integers(b, {2, checked_add(coordinates, -2), 1, classes})});
-  for (const size_t part : {0, 2}) parts[part] = unary(b, Unary::Function::sigmoid, parts[part]);
-  parts[3] = is_v2 ? b.emit(Softmax{2}, {parts[3]}) : unary(b, Unary::Function::sigmoid, parts[3]);
-  if (!is_v2) return reshape(b, concat(b, parts, 2), sizes);
-
-  const auto first = static_cast<int64_t>(Axis(n.data.integer("axis")).in(4));
-  const auto last = static_cast<int64_t>(Axis(n.data.integer("end_axis")).in(4));
-  return reshape(b, concat(b, parts, 2),
-                 joined_lists(b, {slice(b, sizes, 0, 0, first), integers(b, {-1}), slice(b, sizes, 0, last + 1, 4)}));
+ValueId region_yolo_layer(NodeReader& n) {
+  RegionYolo layer{std::ssize(n.data.integers("mask")), n.data.integer("coords"), n.data.integer("classes"),
+                   n.data.flag("do_softmax", true)};
+  if (layer.has_softmax) {
+    layer.regions = n.data.integer("num");
+    layer.first_axis = n.data.integer("axis");
+    layer.last_axis = n.data.integer("end_axis");
+  }
+  return region_yolo(n.b, n[0], layer);
 }
 
 /// Darknet's reorg is a SpaceToDepth that views its input as a larger image of fewer channels.
@@ -219,12 +207,8 @@ ValueId reorg_yolo(NodeReader& n) {
 
 Translations detection_translations() {
   return {
-      {"DetectionOutput", detection_output},
-      {"NonMaxSuppression", non_max_suppression},
-      {"PriorBox", prior_box},
-      {"PriorBoxClustered", clustered_prior_box},
-      {"RegionYolo", region_yolo},
-      {"ReorgYolo", reorg_yolo},
+      {"DetectionOutput", detection_output},      {"NonMaxSuppression", non_max_suppression}, {"PriorBox", prior_box},
+      {"PriorBoxClustered", clustered_prior_box}, {"RegionYolo", region_yolo_layer},          {"ReorgYolo", reorg_yolo},
   };
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "formats/ir/old/layer_reader.h"
+#include "formats/ir/old/upgrade.h"
 #include "formats/ir/read/translator.h"
 
 namespace brink::formats::ir {
@@ -19,7 +21,7 @@ class IteratedCell {
         states_(cell_.is("LSTMCell") ? 2 : 1) {}
 
   bool matches() const {
-    if (cell_.inputs.size() != states_ + 4 || cell_.data.flag("input_forget")) return false;
+    if (cell_.inputs.size() != states_ + (has_blobs() ? 1 : 4) || cell_.data.flag("input_forget")) return false;
     if (cell_.data.word("weights_format", "fico") != "fico") return false;
     for (size_t i = 0; i < states_; ++i) {
       if (!is_carried(i)) return false;
@@ -44,10 +46,7 @@ class IteratedCell {
     for (size_t i = 0; i < states_; ++i)
       sequence.inputs.push_back(unsqueeze(b, s_[link_to(cell_.inputs[1 + i])->port], {1}));
     sequence.inputs.push_back(fill(b, size_of_axis(b, x, 1), size_of_axis(b, x, 0)));
-    for (size_t i = 1 + states_; i < cell_.inputs.size(); ++i) {
-      const ValueId stored = b.constant(s_.network.weights().read(*constant_behind(cell_.inputs[i])));
-      sequence.inputs.push_back(unsqueeze(b, cast(b, stored, b.element(x)), {0}));
-    }
+    for (const ValueId part : weights()) sequence.inputs.push_back(unsqueeze(b, cast(b, part, b.element(x)), {0}));
     const ValueIds results = NetworkTranslator::read_layer(sequence);
 
     ValueIds outputs;
@@ -60,6 +59,24 @@ class IteratedCell {
 
  private:
   const Layer& layer_at(Wire wire) const { return body_.layers[wire.layer]; }
+
+  /// Before version 10 a cell holds its own weights.
+  bool has_blobs() const { return cell_.version == old::kLayerVersion; }
+
+  /// The features of one step.
+  Dim input_size() const {
+    if (!has_blobs()) return constant_behind(cell_.inputs[1 + states_])->data.shape("shape")[1];
+    const Shape& step = layer_at(cell_.inputs[0]).outputs[cell_.inputs[0].port].shape;
+    return step.is_ranked() && step.rank() == 2 ? step[1] : Dim::unknown();
+  }
+
+  ValueIds weights() const {
+    if (has_blobs()) return old::cell_weights(s_.b, s_.network.weights(), cell_, input_size().value());
+    ValueIds parts;
+    for (size_t i = 1 + states_; i < cell_.inputs.size(); ++i)
+      parts.push_back(s_.b.constant(s_.network.weights().read(*constant_behind(cell_.inputs[i]))));
+    return parts;
+  }
 
   Wire before_reshaping(Wire wire) const {
     const Layer& layer = layer_at(wire);
@@ -103,8 +120,7 @@ class IteratedCell {
   bool steps_through_frames() const {
     if (frames() == nullptr || !frames()->parts || !is_frame_by_frame(*frames()->parts)) return false;
     const Shape& x = s_.b.shape(s_[frames()->port]);
-    const Shape weights = constant_behind(cell_.inputs[1 + states_])->data.shape("shape");
-    return x.is_ranked() && x.rank() == 3 && x[2] == weights[1];
+    return x.is_ranked() && x.rank() == 3 && x[2] == input_size();
   }
 
   bool is_output_of_cell(const PortLink& link) const {

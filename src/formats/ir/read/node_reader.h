@@ -59,6 +59,7 @@ Translations elementwise_translations();
 Translations indexing_translations();
 Translations random_translations();
 Translations reduction_translations();
+Translations region_translations();
 Translations sequence_translations();
 Translations shape_translations();
 Translations signal_translations();

@@ -6,7 +6,7 @@ namespace brink::formats::ir {
 
 // TensorFlow's ":0" is dropped, as it is from the original model. In a file of brink's own, every name is final.
 TensorNames::TensorNames(const Document& document, const Layers& layers, const ReadOptions& options)
-    : layers_(&layers), by_layer_(document.version == 10), drops_port_suffix_(document.weights_stamp.empty()) {
+    : layers_(&layers), by_layer_(document.version <= 10), drops_port_suffix_(document.weights_stamp.empty()) {
   std::unordered_set<std::string> asked;
   for (const InputChoice& input : options.inputs) asked.insert(shown(input.name));
   for (const std::string& output : options.outputs) asked.insert(shown(output));

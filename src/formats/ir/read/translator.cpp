@@ -4,6 +4,8 @@
 #include <array>
 
 #include "formats/ir/element_types.h"
+#include "formats/ir/old/layer_reader.h"
+#include "formats/ir/old/upgrade.h"
 #include "formats/ir/reader.h"
 #include "graph/operators/custom.h"
 
@@ -13,15 +15,17 @@ namespace {
 constexpr std::array kFamilies{control_flow_translations, detection_translations, elementwise_translations,
                                indexing_translations,     reduction_translations, sequence_translations,
                                shape_translations,        signal_translations,    layer_translations,
-                               random_translations};
+                               random_translations,       region_translations};
 
 std::optional<int64_t> opset_of(const Layer& layer) {
   constexpr std::string_view kPrefix = "opset";
+  if (layer.version == old::kLayerVersion) return 1;
   const std::string version = lower_case(trim(layer.version));
   if (version.empty()) throw InvalidModel("it has no version");
   if (version.starts_with(kPrefix)) return parse_integer(std::string_view(version).substr(kPrefix.size()));
   // The converters of 2020 wrote these before they joined an opset.
-  const bool early = layer.is("MVN") || layer.is("ReorgYolo") || layer.is("GRUCell") || layer.is("RNNCell");
+  const bool early =
+      layer.is("MVN") || layer.is("ReorgYolo") || layer.is("GRUCell") || layer.is("RNNCell") || layer.is("ROIPooling");
   return early && version == "experimental" ? std::optional(2) : std::nullopt;
 }
 
@@ -173,7 +177,7 @@ ValueIds NetworkTranslator::translate(size_t index, Builder& builder, const Valu
   for (size_t port = 0; port < layer.outputs.size(); ++port) {
     n.wanted.push_back(has_chosen_outputs_ || read_wires_.contains({position, port}));
   }
-  const ValueIds outputs = read_layer(n);
+  const ValueIds outputs = layer.version == old::kLayerVersion ? old::read_layer(n) : read_layer(n);
   name_outputs(position, builder.graph(), outputs);
   return outputs;
 }

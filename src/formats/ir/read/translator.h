@@ -22,6 +22,7 @@ class NetworkTranslator final : private Translator {
   static ValueIds read_layer(NodeReader& n);
 
   const Document& document() const { return *document_; }
+  const Layer& layer_at(Wire wire) const { return (*layers_)[wire.layer]; }
   const WeightsReader& weights() const { return *weights_; }
   /// Throws Unsupported in a body.
   Variables& variables();
