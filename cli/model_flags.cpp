@@ -100,6 +100,7 @@ class Loader {
   explicit Loader(const Arguments& arguments)
       : arguments_(arguments), path_(model_path(arguments)), whole_{.extensions = load_extensions(arguments)} {
     whole_.signature = arguments.text("--signature").value_or("");
+    whole_.transformations_config = arguments.text("--transformations_config").value_or("");
     if (const auto tags = arguments.text("--saved_model_tags")) whole_.tags = split(*tags, ',');
   }
 
@@ -359,6 +360,8 @@ FlagGroup model_flags() {
        {"--layout", "LAYOUTS", "Name the axes, or change them: nchw, or \"x(nchw->nhwc),y(nc)\"", true},
        {"--source_layout", "LAYOUTS", "The layouts that the model has"},
        {"--target_layout", "LAYOUTS", "The layouts that the caller uses"},
+       {"--transformations_config --tensorflow_use_custom_operations_config", "JSON",
+        "The Model Optimizer's file for YOLO: the outputs become those of RegionYolo"},
        {"--extension --extensions -l", "LIBRARY", "A library of custom operators for the CPU", true},
        {"--gpu_layers -c", "XML", "A SimpleGPU file of custom layers for the GPU", true},
        {"--state", "A=B", "Tensor A takes the value that B had one inference earlier; auto pairs a decoder's caches",

@@ -171,9 +171,7 @@ std::vector<RefusedFlags> refused_flags() {
       {"--generate_deprecated_IR_V7 --generate_deprecated_IR_V2 --generate_experimental_IR_V10", "brink writes IR v11"},
       {"--tensorflow_custom_layer_libraries",
        "`brink inspect` lists the nodes that brink cannot run, and --input and --output cut them off"},
-      {"--transformations_config --tensorflow_use_custom_operations_config "
-       "--tensorflow_custom_operations_config_update "
-       "--tensorflow_object_detection_api_pipeline_config",
+      {"--tensorflow_custom_operations_config_update --tensorflow_object_detection_api_pipeline_config",
        "brink converts the graph as it is, so leave the flag out, or cut the graph with --input and --output"},
       {"--tensorboard_logdir", "`brink inspect` describes the graph"},
       {"--progress --stream_output", "conversion shows no progress, so leave the flag out"},

@@ -10,6 +10,7 @@
 #include "base/files/file_ledger.h"
 #include "base/files/steady_reading.h"
 #include "formats/common/import/input_ranks.h"
+#include "formats/common/import/yolo_config.h"
 #include "formats/ir/reader.h"
 #include "formats/ir/tensors.h"
 #include "formats/ir/writer.h"
@@ -61,11 +62,17 @@ formats::ReadOptions reader_options(const ReadOptions& options) {
 }
 
 Graph read_graph(const Reader& reader, const MappedFile& file, const ReadOptions& options) {
-  formats::ReadOptions settings = reader_options(options);
-  if (options.offload.nodes.empty()) return reader.read(file, settings);
-  offload::Session session(options.offload);
-  settings.offloader = &session;
-  return session.read([&] { return reader.read(file, settings); });
+  const formats::ReadOptions settings = reader_options(options);
+  const auto read = [&](formats::ReadOptions chosen) {
+    if (options.offload.nodes.empty()) return reader.read(file, chosen);
+    offload::Session session(options.offload);
+    chosen.offloader = &session;
+    return session.read([&] { return reader.read(file, chosen); });
+  };
+  if (options.transformations_config.empty()) return read(settings);
+  const bool has_channels_last =
+      reader.format == std::string_view("TensorFlow") || reader.format == std::string_view("TFLite");
+  return formats::YoloConfig(options.transformations_config).apply(read, settings, has_channels_last);
 }
 
 Model read_content(const MappedFile& file, const ReadOptions& options) {

@@ -41,25 +41,46 @@ std::string Json::for_html() const {
   return safe;
 }
 
-std::map<std::string, std::map<std::string, std::string>> parse_sections(std::string_view json) {
+namespace {
+
+Document parse(std::string_view json, int most_depth, std::string_view when_deeper) {
   const auto refuse_nesting = [&](int depth, Document::parse_event_t, Document&) {
-    if (depth > 2) throw InvalidArgument("a setting holds a list or an object");
+    if (depth > most_depth) throw InvalidArgument("{}", when_deeper);
     return true;
   };
-  Document document;
   try {
-    document = Document::parse(json.begin(), json.end(), refuse_nesting, true, true);
+    return Document::parse(json.begin(), json.end(), refuse_nesting, true, true);
   } catch (const Document::exception& error) {
     const std::string_view cause = error.what();
     throw InvalidArgument("{}", cause.substr(cause.find(' ') + 1));
   }
+}
+
+std::string text_of(const Document& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
+
+void add_leaves(const Document& value, const std::string& path, std::map<std::string, std::string>& leaves) {
+  if (value.is_structured()) {
+    for (const auto& [key, member] : value.items()) add_leaves(member, path + "/" + key, leaves);
+  } else if (!value.is_null()) {
+    leaves[path] = text_of(value);
+  }
+}
+
+}  // namespace
+
+std::map<std::string, std::string> parse_leaves(std::string_view json) {
+  std::map<std::string, std::string> leaves;
+  add_leaves(parse(json, 32, "its lists and objects are nested too deeply"), "", leaves);
+  return leaves;
+}
+
+std::map<std::string, std::map<std::string, std::string>> parse_sections(std::string_view json) {
+  const Document document = parse(json, 2, "a setting holds a list or an object");
   if (!document.is_object()) throw InvalidArgument("it does not hold an object");
   std::map<std::string, std::map<std::string, std::string>> sections;
   for (const auto& [name, section] : document.items()) {
     if (!section.is_object()) throw InvalidArgument("'{}' does not hold an object", name);
-    for (const auto& [key, value] : section.items()) {
-      sections[name][key] = value.is_string() ? value.get<std::string>() : value.dump();
-    }
+    for (const auto& [key, value] : section.items()) sections[name][key] = text_of(value);
   }
   return sections;
 }

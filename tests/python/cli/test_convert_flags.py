@@ -176,8 +176,7 @@ def test_ways_to_ask_for_fp16(brink, flags, halved):
         "--disable_gfusing",
         "--move_to_preprocess",
         "--keep_shape_ops",
-        "--transformations_config",
-        "--tensorflow_use_custom_operations_config",
+        "--tensorflow_object_detection_api_pipeline_config",
         "--input_proto",
     ],
 )
