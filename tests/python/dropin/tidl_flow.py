@@ -68,12 +68,14 @@ def check_mobilenet(tool, model, script):
     np.savez(tool.folder / "read.npz", **{name: image[None]})
     start = "import json, sys, numpy as np\nmodel, mode, options = *sys.argv[1:3], json.loads(sys.argv[3])\n"
     code = f"{start}[frames] = np.load(mode + '.npz').values()\n{script}\nnp.save(mode, scores)"
+    # The last bits of a float sum, and so of a range, may depend on the threads.
+    options = stock_options("artifacts") | {"threads": 1}
     for mode in ("write", "read"):
-        command = [sys.executable, "-c", code, model, mode, json.dumps(stock_options("artifacts"))]
+        command = [sys.executable, "-c", code, model, mode, json.dumps(options)]
         done = subprocess.run(command, cwd=tool.folder, capture_output=True, text=True, timeout=300)
         assert done.returncode == 0, done.stderr
         assert done.stderr.count("not bit-exact") == 1
-    flags = ["--calibration", "write.npz", "--set", "calibration_iterations=5"]
+    flags = ["--calibration", "write.npz", "--set", "calibration_iterations=5", "--threads", "1"]
     [by_tool] = tool.run(model, {name: image}, *flags, device="DSP_SIM").values()
     scores = np.load(tool.folder / "read.npy")
     np.testing.assert_array_equal(scores, by_tool)

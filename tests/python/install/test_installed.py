@@ -65,7 +65,7 @@ def assert_program_works(program, folder, job):
 
 def test_the_wheel(tmp_path, job):
     wheel = newest("brink_runtime-*.whl")
-    assert wheel.stat().st_size < 13_000_000  # Over 3 MB are the libraries that the tool loads.
+    assert wheel.stat().st_size < 19_000_000  # The tool, the module and the delegate each hold the runtime.
     assert {"brink/py.typed", "brink/_core.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
 
     run(tmp_path, sys.executable, "-m", "venv", "venv")
