@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/files/folder.h"
+#include "base/metadata_keys.h"
 #include "commands/commands.h"
 #include "console.h"
 #include "model_flags.h"
@@ -131,6 +132,7 @@ ExitStatus convert(const Arguments& arguments) {
   const fs::path target = target_path(arguments);
   Model model = streaming_form(load_model(arguments), arguments);
   check_claims(arguments, model);
+  if (model.metadata().contains(kReadingNotice)) warn("{}", model.metadata().at(kReadingNotice));
   if (wants_details) note_details(model);
   Json::Members members = signature_json(model);
   members.emplace_back("offloaded", offloaded_json(model));

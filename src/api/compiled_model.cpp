@@ -4,6 +4,7 @@
 #include "api/model_access.h"
 #include "api/model_summary.h"
 #include "api/unsupported.h"
+#include "base/metadata_keys.h"
 #include "compile/compile.h"
 #include "compile/source_tracer.h"
 #include "compile/state_specs.h"
@@ -25,6 +26,8 @@ CompiledModel CompiledModelAccess::compile(Model model, const DeviceChoice& choi
   model = ExtensionsAccess::for_devices(std::move(model), choice, unused);
   refuse_unsupported(model);
   const Graph& source = ModelAccess::graph(model);
+  if (const auto notice = source.info.metadata.find(kReadingNotice); notice != source.info.metadata.end())
+    unused.push_back(notice->second);
   const auto compiled = std::make_shared<CompiledModel::Impl>(
       CompiledModel::Impl{ModelAccess::path(model), choice.name(), Ports(source), {}});
   compiled->seed = options.seed;

@@ -9,6 +9,7 @@
 #include "base/errors.h"
 #include "base/files/file_ledger.h"
 #include "base/files/steady_reading.h"
+#include "base/metadata_keys.h"
 #include "formats/common/import/input_ranks.h"
 #include "formats/common/import/yolo_config.h"
 #include "formats/ir/reader.h"
@@ -196,6 +197,7 @@ SaveReport Model::save(const std::string& path, const SaveOptions& options) && {
         simplify(formats::with_input_ranks(std::move(expanded)), {.fuse = options.fuse, .portable = true});
     if (as_ir) require_input_ranks(simplified);
     simplified = expand_assertions(std::move(simplified));
+    simplified.info.metadata.erase(kReadingNotice);
     simplified.info.name = options.name.empty() ? stem_of(path) : options.name;
     if (!options.compress_to_fp16) return simplified;
     auto compressed = compress_to_f16(simplified);

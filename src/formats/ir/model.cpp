@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "base/metadata_keys.h"
 #include "formats/ir/element_types.h"
 #include "formats/ir/model.h"
 #include "formats/ir/old/upgrade.h"
@@ -225,6 +226,10 @@ Document parse_document(std::string_view xml) {
                     .weights_stamp = net.attribute("brink_weights").value()};
   if (document.version >= old::kFirstVersion && document.version <= old::kLastVersion) {
     old::upgrade_document(net);
+    if (net.child("statistics").child("layer")) {
+      document.metadata[kReadingNotice] =
+          "the model's <statistics> are not used: its layers stay in float, where the Inference Engine chose 8 bits";
+    }
   } else if (document.version != 10 && document.version != 11) {
     refuse_version(document.version);
   }

@@ -97,6 +97,16 @@ def test_the_inference_engines_classes_leave_the_layout_alone(tmp_path):
     assert_outputs_close(core.load_network(network, "CPU").infer(net.inputs), net.expected)
 
 
+def test_a_calibrated_file_says_that_it_stays_in_float(brink):
+    net = classifier(OldIr())
+    net.extra = "<statistics><layer><name>conv</name><min>-1, -1, -1</min><max>1, 1, 1</max></layer></statistics>"
+    path = net.save(brink.folder)
+    with pytest.warns(package.Notice, match="stay in float"):
+        assert_outputs_close(infer(package.load(path), net.inputs), net.expected)
+    assert "stay in float" in brink("convert", path, "-o", "new.onnx").stderr
+    assert "stay in float" not in brink("run", "new.onnx", *brink.inputs(net.inputs)).stderr
+
+
 def test_an_unknown_layer_is_named_and_can_be_cut_off(brink):
     net = classifier(OldIr())
     net.layer("BinaryConvolution", [net.x(1, 3)[0]], noise(1, 3), name="odd", weights=[1])
