@@ -196,6 +196,7 @@ chain("shift-Div", distant, ("Sub", np.full((4, 1, 1), 1e6, f32)), ("Div", f32(0
 chain("shifts-round", noise(64) * 9, ("Add", magic), ("Sub", magic))
 chain("shifts-round-a-Conv", noise(1, 4, 3, 3), ("Conv", noise(4, 4, 1, 1)), ("Add", magic), ("Sub", magic))
 chain("shifts-round-a-MatMul", noise(4, 16), ("MatMul", noise(16, 16)), ("Add", magic), ("Sub", magic))
+chain("list-after-a-sum", noise(3, 2, 13), ("ReduceSum", np.int64([2])), ("Mul", f32(0.5)), ("Add", noise(2, 1)))
 
 for dtype in [np.int32, np.int64]:
     one(f"of-3-{dtype.__name__}", "Pow", [np.array(3, dtype), np.arange(20, dtype=dtype)])

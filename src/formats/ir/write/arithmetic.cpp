@@ -110,6 +110,23 @@ Wire kept_from_merging(LayerList& w, Wire x) {
   return is_large ? w.opaque_copy(x) : x;
 }
 
+Wire kept_from_reduction(LayerList& w, Wire x) {
+  constexpr int kMostFused = 8;
+  Wire source = x;
+  for (int step = 0; step < kMostFused; ++step) {
+    Wires varying = w.layer(source).inputs;
+    std::erase_if(varying, [&](Wire operand) { return static_cast<bool>(w.value(operand)); });
+    if (varying.size() != 1) break;
+    const Shape before = w.port(varying[0]).shape;
+    if (w.layer(source).type.starts_with("Reduce"))
+      return before.is_ranked() && before.rank() == 3 ? w.opaque_copy(x) : x;
+    // The layers inside the spelling of one node have no shapes.
+    if (before.is_ranked() && w.port(source).shape.is_ranked() && !compatible(before, w.port(source).shape)) break;
+    source = varying[0];
+  }
+  return x;
+}
+
 Wire integer_power(LayerList& w, Wire base, Wire exponent) {
   // From here on, only the powers of 0, 1 and -1 fit in 32 bits.
   constexpr int kExponents = 32;

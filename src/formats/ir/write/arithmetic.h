@@ -23,6 +23,9 @@ Wire rounded_to_half(LayerList& w, Wire x, ElementType half);
 /// `x` as an operand of arithmetic with constants. OpenVINO would merge those with a large shift that gave `x`, so that
 /// (x - c) * s cancels digits and (x + c) - c no longer rounds.
 Wire kept_from_merging(LayerList& w, Wire x);
+/// The same for arithmetic with a list of constants, where x may follow a reduction of a tensor with three axes.
+/// OpenVINO would fuse the two, and lay the list along the wrong axis.
+Wire kept_from_reduction(LayerList& w, Wire x);
 
 /// Rounds towards zero. Exact for operands below 2^24.
 Wire short_quotient(LayerList& w, Wire a, Wire b);

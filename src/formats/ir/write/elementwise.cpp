@@ -113,6 +113,8 @@ Wire float_arithmetic(NodeWriter& n, Binary::Function function) {
   Wire a = n[0], b = n[1];
   if (w.value(b)) a = kept_from_merging(w, a);
   if (w.value(a)) b = kept_from_merging(w, b);
+  if (w.value(b).size() > 1) a = kept_from_reduction(w, a);
+  if (w.value(a).size() > 1) b = kept_from_reduction(w, b);
   if (function != div) return plain_binary_layer(w, function, a, b, type);
   const bool must_be_exact =
       n.w.is_decisive(n.node.outputs[0]) && !is_half(type) && !has_exact_reciprocals(n.in.constant(1));
