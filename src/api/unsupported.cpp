@@ -93,6 +93,12 @@ std::vector<Hint> hints_for(const Model& model) {
     hints.emplace_back("if you trust the model, let its pieces run: {}", as_command("run", path, {offload_all}));
     if (std::ranges::all_of(nodes, awaits_permission)) return hints;
   }
+  if (has_node([&](const ops::UnsupportedNode& node) { return mentions(node, "'com.microsoft.nchwc'"); })) {
+    hints.emplace_back(
+        "ONNX Runtime saved this model with its weights reordered for one kind of processor: use the model that it was "
+        "made from, or save that again at the optimisation level ORT_ENABLE_EXTENDED");
+    return hints;
+  }
   if (auto hint = freezing_hint(graph)) hints.push_back(std::move(*hint));
   const formats::Framework* framework = formats::find_framework(&formats::Framework::format, model.format());
   // The reason for a node that offloading has failed on says so.

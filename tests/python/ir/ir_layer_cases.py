@@ -75,6 +75,12 @@ def activations_with_parameters(n):
 
 
 @case
+def bitwise_masks(n):
+    a, b = (n.greater(n.x(3, 5), n.constant(np.float32(0))) for _ in range(2))
+    return [n.bitwise_not(a), n.bitwise_and(a, b), n.bitwise_or(a, b), n.bitwise_xor(a, b)]
+
+
+@case
 def rounding_and_special_values(n):
     halves = n.given(np.float32([-2.5, -1.5, -0.5, 0.3, 0.5, 1.5, 2.5, 2.7]))
     odd = n.given(np.float32([-np.inf, -1, np.nan, 3, np.inf]))
@@ -400,7 +406,24 @@ def newer_pooling(n):
 def adaptive_pooling(n, bins):
     x = n.x(2, 3, 6, 8)
     largest = n.adaptive_max_pool(x, n.constant(i32(*bins)), "i32")
-    return [n.adaptive_avg_pool(x, n.constant(i32(*bins))), largest.output(0) if bins == [4, 3] else largest]
+    return [n.adaptive_avg_pool(x, n.constant(i32(*bins))), largest]
+
+
+@variants(bins=[[5], [2, 3], [9, 4], [2, 1, 3]])
+def adaptive_pooling_of_open_sizes(n, bins):
+    x = n.x(2, 3, *[7, 8, 5][: len(bins)], free=range(5))
+    return [
+        n.adaptive_avg_pool(x, n.constant(i32(*bins))),
+        n.adaptive_max_pool(x, n.constant(i32(*bins)), "i32"),
+        n.adaptive_avg_pool(x, n.given(i32(*bins))),
+    ]
+
+
+@variants(batch=[[2], []])
+def col2im(n, batch):
+    x = n.x(*batch, 12, 12, free=range(3))
+    window = {"strides": [2, 1], "dilations": [1, 2], "pads_begin": [1, 0], "pads_end": [0, 1]}
+    return n.layer("Col2Im", 15, x, [5, 7], [2, 3], **window)
 
 
 @variants(mode=["nearest", "linear", "cubic"], corners=[False, True])

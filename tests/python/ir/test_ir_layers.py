@@ -22,6 +22,28 @@ def test_layer(brink, name):
     assert_outputs_close(brink.run(written, net.inputs), expected)
 
 
+def open_slopes(n, free):
+    return [n.prelu(n.x(*shape, free=free), n.w(4)) for shape in ([2, 3, 4], [2, 4, 3], [2, 4, 4])]
+
+
+def open_kernels(n, free):
+    x, window = n.x(2, 4, 7, 6), [[2, 1], [1, 0], [0, 2], [1, 2]]
+    return [
+        n.convolution(x, n.x(3, 4, 3, 2, free=free), *window),
+        n.group_convolution(x, n.x(2, 3, 2, 2, 2, free=free[3:]), *window, auto_pad="SAME_LOWER"),
+        n.convolution_backprop_data(x, n.x(4, 3, 3, 2, free=free), window[0], None, *window[1:]),
+    ]
+
+
+@pytest.mark.parametrize("build", [open_slopes, open_kernels])
+def test_open_sizes_that_openvino_needs_fixed(brink, build):
+    fixed, left_open = Net(), Net()
+    expected = run_ir(fixed.save(build(fixed, []), brink.folder / "fixed.xml"), fixed.inputs)
+    model = left_open.save(build(left_open, range(5)), brink.folder / "open.xml")
+    assert_outputs_close(brink.run(model, fixed.inputs), expected)
+    assert_outputs_close(run_ir(brink.convert(model, "xml"), fixed.inputs), expected)
+
+
 def test_an_iterated_cell_becomes_one_recurrent_layer(brink):
     net = Net()
     model = net.save(CASES["iterated_cell-lstm-1--1"](net), brink.folder / "model.xml")

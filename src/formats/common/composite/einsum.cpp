@@ -4,6 +4,7 @@
 #include "base/errors.h"
 #include "formats/common/composite/helpers.h"
 #include "ops/layers/matmul.h"
+#include "ops/movement/expand.h"
 
 namespace brink::formats {
 namespace {
@@ -81,7 +82,31 @@ ValueId as_matrices(Builder& b, const Term& term, const std::string& batch, cons
   return reshape(b, value, concat(b, sizes, 0));
 }
 
-Term contracted(Builder& b, const Term& left, const Term& right, std::string_view needed) {
+/// A label that two terms sum over may have the size 1 in one of them, which a product of matrices would not broadcast.
+void broadcast_label(Builder& b, Term& left, Term& right, char label) {
+  const auto size_in = [&](const Term& term) {
+    return b.shape(term.value).is_ranked() ? b.shape(term.value)[term.labels.find(label)] : Dim::unknown();
+  };
+  const Dim left_size = size_in(left);
+  const Dim right_size = size_in(right);
+  if (left_size == right_size) return;
+  if (left_size == 1 || right_size == 1) {
+    for (Term* term : {&left, &right}) *term = sum_over(b, *term, term->labels.find(label));
+    return;
+  }
+  const auto stretch = [&](Term& term, const Term& other) {
+    const Ints later(term.labels.size() - 1 - term.labels.find(label), 1);
+    const ValueId size = size_of_label(b, other, label);
+    term.value = b.emit(Expand{}, {term.value, later.empty() ? size : concat(b, {size, integers(b, later)}, 0)});
+  };
+  if (!provably_different(left_size, 1)) stretch(left, right);
+  if (!provably_different(right_size, 1)) stretch(right, left);
+}
+
+Term contracted(Builder& b, Term left, Term right, std::string_view needed) {
+  for (const char label : std::string(left.labels)) {
+    if (has(right.labels, label) && !has(needed, label)) broadcast_label(b, left, right, label);
+  }
   std::string batch;
   std::string rows;
   std::string summed;

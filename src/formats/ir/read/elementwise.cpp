@@ -21,7 +21,15 @@ float parameter(const NodeReader& n, size_t index, std::string_view what) {
   return static_cast<float>(known_real(n.b, n[index], what));
 }
 
-ValueId plain_binary(NodeReader& n) { return binary(n.b, function_of(n.layer, kBinaryLayers), n[0], n[1]); }
+ValueId plain_binary(NodeReader& n) {
+  B function = function_of(n.layer, kBinaryLayers);
+  if (n.b.element(n[0]) == ElementType::boolean) {
+    if (function == B::bitwise_and) function = B::logical_and;
+    if (function == B::bitwise_or) function = B::logical_or;
+    if (function == B::bitwise_xor) function = B::logical_xor;
+  }
+  return binary(n.b, function, n[0], n[1]);
+}
 
 ValueId divide(NodeReader& n) {
   Builder& b = n.b;
@@ -47,9 +55,15 @@ ValueId prelu(NodeReader& n) {
   ValueId slope = n[1];
   if (const auto number = single_number(b, slope)) return unary(b, U::leaky_relu, n[0], static_cast<float>(*number));
   // A list as long as the channels lies along them. Any other slope broadcasts as usual.
-  if (b.rank(slope) == 1 && b.rank(n[0]) > 2 && !provably_different(b.shape(slope)[0], b.shape(n[0])[1])) {
-    Ints sizes(b.rank(n[0]) - 1, 1);
-    sizes[0] = -1;
+  const Shape& shape = b.shape(n[0]);
+  if (b.rank(slope) == 1 && shape.rank() > 2 && !provably_different(b.shape(slope)[0], shape[1])) {
+    Ints along_channels(shape.rank() - 1, 1);
+    along_channels[0] = -1;
+    ValueId sizes = integers(b, along_channels);
+    if (b.shape(slope)[0] != shape[1] && !provably_different(b.shape(slope)[0], shape.dims().back())) {
+      const ValueId fits_channels = binary(b, B::equal, shape_of(b, slope), size_of_axis(b, n[0], 1));
+      sizes = where(b, fits_channels, sizes, integers(b, Ints(along_channels.rbegin(), along_channels.rend())));
+    }
     slope = reshape(b, slope, sizes);
   }
   return binary(b, B::prelu, n[0], slope);
@@ -87,6 +101,7 @@ ValueId plain_unary(NodeReader& n) {
   Builder& b = n.b;
   const U function = function_of(n.layer, kUnaryLayers);
   const ElementType type = b.element(n[0]);
+  if (type == ElementType::boolean && function == U::bitwise_not) return unary(b, U::logical_not, n[0]);
   if (is_float(type) || !rounds_integers(function)) return unary(b, function, n[0]);
   return cast(b, tf_ops::round_half_away(b, unary(b, function, cast(b, n[0], ElementType::f64))), type);
 }

@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "base/errors.h"
+#include "formats/common/composite/patches.h"
 #include "formats/ir/pool_rounding.h"
+#include "formats/ir/read/adaptive_pool.h"
 #include "formats/ir/read/node_reader.h"
 #include "formats/ir/spellings.h"
 #include "ops/layers/conv.h"
@@ -47,50 +49,50 @@ Filter filter_of(NodeReader& n, bool grouped) {
   const Shape& shape = n.b.shape(n[1]);
   const int64_t leading = grouped ? 3 : 2;
   if (std::ssize(shape.dims()) <= leading) throw InvalidModel("its weights {} have no spatial axes", shape);
-  Ints kernel = Shape(Dims(shape.dims().begin() + leading, shape.dims().end())).sizes();
+  Ints kernel;
+  for (size_t axis = leading; axis < shape.rank(); ++axis) kernel.push_back(shape[axis].known().value_or(1));
   if (!grouped) return {n[1], window_of(n, kernel)};
-  Ints merged{-1, shape[2].value()};
-  merged.insert(merged.end(), kernel.begin(), kernel.end());
+  const ValueId merged = joined_lists(n.b, {integers(n.b, {-1}), slice(n.b, shape_of(n.b, n[1]), 0, 2, INT64_MAX)});
   return {reshape(n.b, n[1], merged), window_of(n, kernel), shape[0].value()};
 }
 
 ValueId convolution(NodeReader& n) {
-  const Filter filter = filter_of(n, n.layer.is("GroupConvolution"));
-  return n.b.emit(Conv{filter.window, filter.groups}, {n[0], filter.weights});
+  const auto [weights, window, groups] = filter_of(n, n.layer.is("GroupConvolution"));
+  if (has_open_kernel(n.b, weights)) return convolve_patches(n.b, n[0], weights, window, groups);
+  return n.b.emit(Conv{window, groups}, {n[0], weights});
 }
 
 ValueId transposed_convolution(NodeReader& n) {
   Builder& b = n.b;
   auto [weights, window, groups] = filter_of(n, n.layer.is("GroupConvolutionBackpropData"));
-  const size_t rank = window.rank();
-  const Ints output_padding = list_or(n, "output_padding", rank, 0);
+  const ValueId output_padding = integers(b, list_or(n, "output_padding", window.rank(), 0));
   const Window::Padding padding = std::exchange(window.padding, Window::Padding::given);
-  if (!n.has(2)) {
-    for (size_t i = 0; i < rank; ++i)
-      window.pads_after[i] = checked_add(window.pads_after[i], checked_multiply(output_padding[i], -1));
-    return b.emit(ConvTranspose{window, groups}, {n[0], weights});
-  }
-
-  // The output's sizes are given, and what the full result has beyond them is cropped.
-  Ints overhang(rank);
-  for (size_t i = 0; i < rank; ++i) overhang[i] = checked_add(window.span(i), checked_multiply(window.strides[i], -1));
-  const ValueId sizes = slice(b, shape_of(b, n[0]), 0, 2, INT64_MAX);
-  const ValueId excess = sub(b, add(b, mul(b, sizes, integers(b, window.strides)), integers(b, overhang)), n.list(2));
+  window.check(b.shape(n[0]));
   ValueId before = integers(b, window.pads_before);
-  if (padding != Window::Padding::given) {
-    const ValueId total = binary(b, B::max, add(b, excess, integers(b, output_padding)), integers(b, {0}));
-    before = div(b, add(b, total, integers(b, {padding == Window::Padding::same_upper ? 1 : 0})), integers(b, {2}));
+  ValueId after = sub(b, integers(b, window.pads_after), output_padding);
+  if (n.has(2)) {
+    // The output's sizes are given, and what the full result has beyond them is cropped.
+    const ValueId excess = sub(b, full_transposed_sizes(b, n[0], kernel_spans(b, weights, window), window), n.list(2));
+    if (padding != Window::Padding::given) {
+      const ValueId total = binary(b, B::max, add(b, excess, output_padding), integers(b, {0}));
+      before = div(b, add(b, total, integers(b, {padding == Window::Padding::same_upper ? 1 : 0})), integers(b, {2}));
+    }
+    after = sub(b, excess, before);
   }
-  const ValueId after = sub(b, excess, before);
-  if (b.constant_value(before) != nullptr && b.constant_value(after) != nullptr) {
-    window.pads_before = to_integers(*b.constant_value(before));
-    window.pads_after = to_integers(*b.constant_value(after));
-    return b.emit(ConvTranspose{window, groups}, {n[0], weights});
+  if (has_open_kernel(b, weights) || b.constant_value(before) == nullptr || b.constant_value(after) == nullptr) {
+    return cropped_transposed(b, n[0], weights, window, groups, before, after);
   }
-  window.pads_before = window.pads_after = Ints(rank, 0);
-  const ValueId none = integers(b, {0, 0});
-  const ValueId pads = mul(b, joined_lists(b, {none, before, none, after}), integers(b, {-1}));
-  return b.emit(Pad{}, {b.emit(ConvTranspose{window, groups}, {n[0], weights}), pads});
+  window.pads_before = to_integers(*b.constant_value(before));
+  window.pads_after = to_integers(*b.constant_value(after));
+  return b.emit(ConvTranspose{window, groups}, {n[0], weights});
+}
+
+/// Its input may lack the batch axis.
+ValueId columns_to_image(NodeReader& n) {
+  const bool has_batch = n.b.rank(n[0]) != 2;
+  const ValueId columns = has_batch ? n[0] : unsqueeze(n.b, n[0], {0});
+  const ValueId y = fold_patches(n.b, columns, n.list(1), n.list(2), window_of(n, {1, 1}));
+  return has_batch ? y : squeeze(n.b, y, {0});
 }
 
 enum class PoolRounding : std::uint8_t { floor, ceil, ceil_torch };
@@ -130,49 +132,6 @@ ValueId average_pool(NodeReader& n) {
   const bool is_padded = given.padding != Window::Padding::given || has_pads(given);
   const bool counts_padding = is_padded && !n.data.flag("exclude-pad", n.data.flag("exclude_pad"));
   return n.b.emit(AveragePool{pool_window(n, counts_padding), counts_padding}, {n[0]});
-}
-
-/// Pools `size` positions of one axis into `bins`, which overlap where the two do not divide.
-ValueId pool_into_bins(Builder& b, Reduce::Function function, ValueId x, int64_t axis, int64_t size, int64_t bins) {
-  constexpr int64_t kMostBins = 4096;
-  if (bins > kMostBins) throw Unsupported("brink pools into at most {} uneven bins", kMostBins);
-  ValueIds parts;
-  for (int64_t bin = 0; bin < bins; ++bin) {
-    const ValueId part =
-        slice(b, x, axis, checked_multiply(bin, size) / bins, ceil_div(checked_multiply(bin + 1, size), bins));
-    parts.push_back(reduce(b, function, part, {axis}, true));
-  }
-  return concat(b, parts, axis);
-}
-
-ValueIds adaptive_pool(NodeReader& n) {
-  Builder& b = n.b;
-  const bool is_max = n.layer.is("AdaptiveMaxPool");
-  const auto function = is_max ? Reduce::Function::max : Reduce::Function::mean;
-  const Ints bins = known_integers(b, n[1], "output size");
-  if (std::any_of(bins.begin(), bins.end(), [](int64_t count) { return count < 1; }))
-    throw InvalidModel("its output size is {}", bins);
-  Ints axes = first_integers(bins.size());
-  for (int64_t& axis : axes) axis += 2;
-  if (product(bins) == 1 && !n.wants(1)) return {reduce(b, function, n[0], axes, true)};
-
-  Ints sizes, kernel;
-  for (size_t i = 0; i < bins.size(); ++i) {
-    if (!b.shape(n[0])[axes[i]].is_known())
-      throw Unsupported("it needs an input of fixed size, which {} gives", Remedy::input_shape);
-    sizes.push_back(b.shape(n[0])[axes[i]].value());
-    if (sizes[i] % bins[i] == 0) kernel.push_back(sizes[i] / bins[i]);
-  }
-  if (kernel.size() == bins.size()) {
-    Window window = Window::of(kernel);
-    window.strides = kernel;
-    if (!n.wants(1)) return {b.emit(is_max ? Op(MaxPool{window}) : Op(AveragePool{window}), {n[0]})};
-    const ValueIds y = b.emit_all(MaxPool{window, MaxPool::Indices::row_major}, {n[0]});
-    return {y[0], cast(b, positions_from_axis(b, y[1], n[0], 2), n.element("index_element_type", "i64"))};
-  }
-  ValueId x = n[0];
-  for (size_t i = 0; i < bins.size(); ++i) x = pool_into_bins(b, function, x, axes[i], sizes[i], bins[i]);
-  return {x};
 }
 
 ValueId padded_for_resize(NodeReader& n) {
@@ -327,6 +286,7 @@ Translations layer_translations() {
       {"AdaptiveAvgPool", adaptive_pool},
       {"AdaptiveMaxPool", adaptive_pool},
       {"AvgPool", average_pool},
+      {"Col2Im", columns_to_image},
       {"Convolution", convolution},
       {"ConvolutionBackpropData", transposed_convolution},
       {"ExtractImagePatches", image_patches},

@@ -2,13 +2,14 @@
 #include <limits>
 
 #include "base/numbers.h"
+#include "formats/common/composite/patches.h"
+#include "formats/common/composite/size_lists.h"
 #include "formats/onnx/read/translations.h"
 #include "ops/indexing/scatter.h"
 #include "ops/layers/conv.h"
 #include "ops/layers/matmul.h"
 #include "ops/layers/pool.h"
 #include "ops/layers/recurrent.h"
-#include "ops/movement/expand.h"
 #include "ops/movement/pad.h"
 
 namespace brink::formats::onnx {
@@ -30,34 +31,61 @@ Ints per_axis(NodeReader& n, std::string_view name, size_t count, int64_t fallba
   return values;
 }
 
+bool has_kernel_of_open_size(NodeReader& n) {
+  return n.integers("kernel_shape", Ints{}).empty() && has_open_kernel(n, n.input(1));
+}
+
+/// For a kernel of open size, it says only how many axes there are.
+Window any_conv_window(NodeReader& n) {
+  return has_kernel_of_open_size(n) ? read_window(n, Ints(n.rank(n.input(1)) - 2, 1)) : read_conv_window(n, n.input(1));
+}
+
+ValueId plus_bias(NodeReader& n, ValueId y, const Window& window) {
+  return n.optional_input(2) ? add(n, y, lay_along(n, n.input(2), 0, window.rank() + 1)) : y;
+}
+
 ValueId conv(NodeReader& n) {
-  return n.emit(Conv{read_conv_window(n, n.input(1)), n.integer("group", 1)},
-                {n.input(0), n.input(1), n.optional_input(2)});
+  const Window window = any_conv_window(n);
+  const int64_t groups = n.integer("group", 1);
+  if (has_kernel_of_open_size(n))
+    return plus_bias(n, convolve_patches(n, n.input(0), n.input(1), window, groups), window);
+  return n.emit(Conv{window, groups}, {n.input(0), n.input(1), n.optional_input(2)});
 }
 
 ValueIds conv_transpose(NodeReader& n) {
-  Window window = read_conv_window(n, n.input(1));
+  const ValueId x = n.input(0);
+  const ValueId weights = n.input(1);
+  Window window = any_conv_window(n);
   const size_t rank = window.rank();
-  const Ints extra = per_axis(n, "output_padding", rank, 0);
+  const int64_t groups = n.integer("group", 1);
+  const ValueId extra = integers(n, per_axis(n, "output_padding", rank, 0));
   Ints wanted = n.integers("output_shape", Ints{});
   if (wanted.size() == rank + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
   if (!wanted.empty() && wanted.size() != rank) throw InvalidModel("'output_shape' is {} for {} axes", wanted, rank);
-  for (size_t axis = 0; axis < rank; ++axis) {
-    if (wanted.empty() && window.padding == Window::Padding::given) {
-      window.pads_after[axis] -= extra[axis];
-      continue;
-    }
+  window.check(n.shape(x));
+
+  ValueId before = integers(n, window.pads_before);
+  ValueId after = sub(n, integers(n, window.pads_after), extra);
+  if (!wanted.empty() || window.padding != Window::Padding::given) {
+    const auto larger = [&](ValueId a, ValueId b) { return binary(n, Binary::Function::max, a, b); };
+    Ints known_spans;
+    for (size_t axis = 0; axis < rank; ++axis) known_spans.push_back(window.span(axis));
+    const ValueId spans = has_kernel_of_open_size(n) ? kernel_spans(n, weights, window) : integers(n, known_spans);
     // What the full result has beyond the wanted size. SAME wants input * stride, but never extends the result.
-    int64_t surplus = std::max(window.span(axis) - window.strides[axis], -extra[axis]);
-    if (!wanted.empty()) {
-      surplus = ((n.shape(n.input(0))[2 + axis] - 1) * window.strides[axis] + window.span(axis) - wanted[axis]).value();
-    }
-    const int64_t total = std::max<int64_t>(checked_add(surplus, extra[axis]), 0);
-    window.pads_before[axis] = window.padding == Window::Padding::same_upper ? total / 2 : total - total / 2;
-    window.pads_after[axis] = surplus - window.pads_before[axis];
+    const ValueId surplus = wanted.empty() ? larger(sub(n, spans, integers(n, window.strides)), scaled(n, extra, -1))
+                                           : sub(n, full_transposed_sizes(n, x, spans, window), integers(n, wanted));
+    const ValueId total = larger(add(n, surplus, extra), integers(n, {0}));
+    const ValueId half = div(n, total, integers(n, {2}));
+    before = window.padding == Window::Padding::same_upper ? half : sub(n, total, half);
+    after = sub(n, surplus, before);
   }
+  if (has_kernel_of_open_size(n) || n.constant_value(before) == nullptr || n.constant_value(after) == nullptr) {
+    return {plus_bias(n, cropped_transposed(n, x, weights, window, groups, before, after), window)};
+  }
+  window.pads_before = to_integers(*n.constant_value(before));
+  window.pads_after = to_integers(*n.constant_value(after));
   window.padding = Window::Padding::given;
-  return n.emit_all(ConvTranspose{window, n.integer("group", 1)}, {n.input(0), n.input(1), n.optional_input(2)});
+  return n.emit_all(ConvTranspose{window, groups}, {x, weights, n.optional_input(2)});
 }
 
 ValueIds causal_conv_with_state(NodeReader& n) {
@@ -118,40 +146,8 @@ ValueIds max_unpool(NodeReader& n) {
 }
 
 ValueIds col2im(NodeReader& n) {
-  const ValueId x = n.input(0);
-  const ValueId image = n.input(1);
-  const ValueId block = n.input(2);
-  const auto rank = static_cast<size_t>(n.shape(image)[0].value());
-  if (rank == 0 || rank > 4) throw Unsupported("brink folds images of 1 to 4 axes, not {}", rank);
-  const Window window = read_window(n, Ints(rank, 1));
-  const auto number = [&](int64_t value) { return n.constant(from_integers(ElementType::i64, {}, Ints{value})); };
-  const ValueId padded = add(n, image, add(n, integers(n, window.pads_before), integers(n, window.pads_after)));
-
-  // For each tap and block, its position in the flattened, padded image.
-  ValueId positions = number(0);
-  for (size_t axis = 0; axis < rank; ++axis) {
-    const ValueId size = gather(n, padded, number(static_cast<int64_t>(axis)));
-    const ValueId taps = gather(n, block, number(static_cast<int64_t>(axis)));
-    const ValueId dilation = number(window.dilations[axis]);
-    const ValueId stride = number(window.strides[axis]);
-    const ValueId span = add(n, mul(n, sub(n, taps, number(1)), dilation), number(1));
-    const ValueId blocks = add(n, div(n, sub(n, size, span), stride), number(1));
-    const ValueId along = add(n, mul(n, count_along(n, taps, axis, 2 * rank), dilation),
-                              mul(n, count_along(n, blocks, rank + axis, 2 * rank), stride));
-    positions = add(n, mul(n, positions, size), along);
-  }
-  const auto volume = [&](ValueId sizes) { return reduce(n, Reduce::Function::prod, sizes, {0}, true); };
-  const ValueId lead = concat(n, {size_of_axis(n, x, 0), div(n, size_of_axis(n, x, 1), volume(block))}, 0);
-  const ValueId columns = reshape(n, x, concat(n, {lead, integers(n, {-1})}, 0));
-  const ValueId indices = n.emit(Expand{}, {reshape(n, positions, Ints{-1}), shape_of(n, columns)});
-  const ValueId zeros = fill(n, scalar_like(n, x, 0), concat(n, {lead, volume(padded)}, 0));
-  const ValueId sums = n.emit(ScatterElements{2, ScatterMode::add}, {zeros, indices, columns});
-  Ints crops;
-  for (const Ints& side : {window.pads_before, window.pads_after}) {
-    crops.insert(crops.end(), 2, 0);
-    for (const int64_t amount : side) crops.push_back(-amount);
-  }
-  return n.emit_all(Pad{}, {reshape(n, sums, concat(n, {lead, padded}, 0)), integers(n, crops)});
+  const Window window = read_window(n, Ints(known_length(n, n.input(1), "image shape"), 1));
+  return {fold_patches(n, n.input(0), as_list(n, n.input(1)), as_list(n, n.input(2)), window)};
 }
 
 /// alpha * A * B, with either transposed.

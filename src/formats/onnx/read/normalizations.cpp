@@ -100,8 +100,11 @@ ValueIds skip_norm(NodeReader& n) {
 
 ValueIds mean_variance_norm(NodeReader& n) {
   const ValueId x = widened(n, n.input(0));
-  const ValueId axes = unless_empty(n, integers(n, n.integers("axes", Ints{0, 2, 3})));
+  // Before opset 9, ONNX Runtime takes two flags for the axes and the deviation.
+  const Ints usual = n.flag("across_channels") ? Ints{0, 1, 2, 3} : Ints{0, 2, 3};
+  const ValueId axes = unless_empty(n, integers(n, n.integers("axes", usual)));
   const ValueId centred = sub(n, x, mean_over(n, x, axes));
+  if (!n.flag("normalize_variance", true)) return {cast(n, centred, n.element(n.input(0)))};
   const ValueId deviation = add(n, root_mean_square(n, centred, axes, 0), scalar_like(n, x, n.real("epsilon", 1e-9F)));
   return {cast(n, div(n, centred, deviation), n.element(n.input(0)))};
 }
