@@ -8,6 +8,7 @@
 #include "formats/common/offload/offload_node.h"
 #include "graph/operators/control_flow.h"
 #include "graph/operators/opaque.h"
+#include "ops/layers/tree_ensemble.h"
 
 namespace brink {
 namespace {
@@ -89,6 +90,12 @@ int64_t Model::weight_bytes() const {
   std::set<const std::byte*> seen;
   int64_t total = 0;
   for_each_graph(impl_->graph, [&](const Graph& graph) {
+    for (const Node& node : graph.nodes()) {
+      const auto* trees = node.op.as<ops::TreeEnsemble>();
+      if (trees == nullptr) continue;
+      const ops::Forest& forest = trees->forest();
+      total += static_cast<int64_t>(std::span(forest.branches).size_bytes() + std::span(forest.weights).size_bytes());
+    }
     const auto uses = count_uses(graph);
     for (ValueId id{0}; id.index < std::ssize(uses); ++id.index) {
       const Tensor* stored = uses[id.index] > 0 && graph.producer(id) == nullptr ? graph.constant(id) : nullptr;

@@ -20,6 +20,7 @@
 #include "ops/layers/pool.h"
 #include "ops/layers/recurrent.h"
 #include "ops/layers/rotary_embedding.h"
+#include "ops/layers/tree_ensemble.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/depth_to_space.h"
 #include "ops/movement/expand.h"
@@ -135,6 +136,7 @@ std::vector<Call> calls_of_every_operator() {
       {quantized_product().around(Reduce{}), {bytes}},
       {CumSum{}, {x, one_integer(2)}},
       {Determinant{}, {x}},
+      {TreeEnsemble(Forest{.roots = {~0}, .leaf_starts = {0, 0}}), {blank({2, 3})}},
       {Dft{.one_sided = true}, {blank({1, 6, 1}), one_integer(8)}},
       {MelWeightMatrix{}, {one_integer(3), one_integer(16), one_integer(8000), one_real(0), one_real(4000)}},
       {Reduce{.keep_dims = false}, {deep, list({2, -1})}},

@@ -23,6 +23,7 @@ from brink._drop_in import errors_in_words_of, tidl_benchmark_data
 from brink._errors import notify
 from brink._options import Array, FilePath
 from brink._records import OnnxHeader
+from brink.onnxruntime._labels import Maps, Strings, labelled_outputs
 from brink.onnxruntime._tidl import TIDL_PROVIDERS, TidlModel
 from brink.onnxruntime.capi import onnxruntime_pybind11_state  # noqa: F401
 
@@ -187,8 +188,10 @@ def _type_name(dtype: str) -> str:
     return f"tensor({_TYPE_NAMES.get(dtype, dtype)})"
 
 
-def _node_arg(info: TensorInfo, declared: Sequence[int | str]) -> NodeArg:
+def _node_arg(info: TensorInfo, declared: Sequence[int | str], labels: Strings | Maps | None = None) -> NodeArg:
     """Where brink has not worked out a size, scripts expect what the file declares."""
+    if labels:
+        return NodeArg(info.name, labels.type_name, [] if isinstance(labels, Maps) else _node_arg(info, declared).shape)
     dtype = "bfloat16" if info.type == "bf16" else info.dtype.name
     if info.shape is None:
         return NodeArg(info.name, _type_name(dtype), [None if size == "" else size for size in declared])
@@ -220,6 +223,8 @@ class OrtValue:
     """Shares a NumPy array."""
 
     def __init__(self, array: Array):
+        if isinstance(array, list):
+            raise brink.UnsupportedError("an OrtValue holds an array\n  hint: get a list of maps from run()")
         self._array = array
 
     @classmethod
@@ -359,7 +364,8 @@ class InferenceSession:
             if info.shape and options._sizes.keys() & set(info.shape)
         }
         header = model._native.onnx_header()
-        self._metadata = _metadata(model.metadata, header)
+        self._labels, entries = labelled_outputs(model.metadata)
+        self._metadata = _metadata(entries, header)
         self._declared = dict(header.inputs + header.outputs) if header else {}
         self._output_names = [name for name, _ in header.outputs] if header else [info.name for info in model.outputs]
         self._inputs = {info.name: info for info in model.inputs}
@@ -412,7 +418,9 @@ class InferenceSession:
 
     def get_outputs(self) -> list[NodeArg]:
         infos = {info.name: info for info in self._compiled.outputs}
-        return [_node_arg(infos[name], self._declared.get(name, ())) for name in self._output_names]
+        return [
+            _node_arg(infos[name], self._declared.get(name, ()), self._labels.get(name)) for name in self._output_names
+        ]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """brink takes every initializer for a constant."""
@@ -434,7 +442,7 @@ class InferenceSession:
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
-    ) -> list[Array]:
+    ) -> list[Any]:
         if run_options and run_options.terminate:
             raise brink.CancelledError("the run's options say to terminate")
         # A decoder has dozens of inputs, and they are nearly always plain arrays.
@@ -444,7 +452,10 @@ class InferenceSession:
         outputs = self._compiled.infer(input_feed)
         self._last_run_ns = start_ns, time.perf_counter_ns()
         try:
-            return [outputs[name] for name in output_names or self._output_names]
+            return [
+                self._labels[name](outputs[name]) if name in self._labels else outputs[name]
+                for name in output_names or self._output_names
+            ]
         except KeyError as error:
             known = ", ".join(map(repr, outputs))
             raise InvalidArgumentError(f"{self._recipe.path}: there is no output {error}: it has {known}") from None

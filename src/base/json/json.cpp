@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/errors.h"
+#include "base/json/json_list.h"
 
 namespace brink {
 
@@ -39,6 +40,17 @@ std::string Json::for_html() const {
   std::string safe;
   for (const char c : compact()) safe += c == '<' ? "\\u003c" : c == '>' ? "\\u003e" : std::string_view(&c, 1);
   return safe;
+}
+
+JsonList parse_list(std::string_view json) {
+  const Document document = Document::parse(json.begin(), json.end(), nullptr, false);
+  if (!document.is_array()) return {};
+  JsonList list;
+  for (const Document& item : document) {
+    if (item.is_number_integer()) list.integers.push_back(item.get<std::int64_t>());
+    if (item.is_string()) list.texts.push_back(item.get<std::string>());
+  }
+  return std::max(list.integers.size(), list.texts.size()) == document.size() ? list : JsonList{};
 }
 
 namespace {

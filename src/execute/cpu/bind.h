@@ -23,6 +23,7 @@ bool bind_scatter(CpuBinder& binder, const Step& step);
 bool bind_resampling(CpuBinder& binder, const Step& step);
 bool bind_reduction(CpuBinder& binder, const Step& step);
 bool bind_recurrent(CpuBinder& binder, const Step& step);
+bool bind_trees(CpuBinder& binder, const Step& step);
 bool bind_integer_elementwise(CpuBinder& binder, const Step& step);
 bool bind_integer_resampling(CpuBinder& binder, const Step& step);
 

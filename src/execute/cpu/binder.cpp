@@ -67,7 +67,7 @@ bool CpuBinder::bind_step(const Step& step) {
   }
   if (step.nodes.size() > 1) return false;
   for (const auto family : {bind_scalar_elementwise, bind_indexing, bind_resampling, bind_reduction, bind_recurrent,
-                            bind_integer_elementwise, bind_integer_resampling}) {
+                            bind_integer_elementwise, bind_integer_resampling, bind_trees}) {
     if (family(*this, step)) return true;
   }
   bind_reference(*this, step.node());

@@ -7,8 +7,10 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/common/encoding/transposed_name.h"
+#include "formats/onnx/ml_domain.h"
 #include "formats/onnx/tensors.h"
 #include "formats/onnx/write/legalize.h"
+#include "formats/onnx/write/ml.h"
 #include "formats/onnx/write/operators.h"
 #include "formats/onnx/write/random.h"
 #include "formats/onnx/write/weights.h"
@@ -48,8 +50,10 @@ struct ModelParts {
   WrittenWeights written = {};
   /// What subgraphs may still hold themselves. It cannot go to external data, and a file has at most 2 GiB.
   size_t local_bytes_left = size_t{1} << 30;
-  /// Those of the custom nodes.
-  std::set<std::string> domains = {};
+  /// Those beside the standard one, with their versions.
+  std::map<std::string, int64_t> domains = {};
+  /// The entries of the metadata that nodes stand for.
+  std::set<std::string> spelt_entries = {};
 };
 
 /// Raises `opset` to what the nodes need, and lists those that no opset has.
@@ -70,9 +74,9 @@ void survey(const Graph& graph, int64_t& opset, std::vector<ops::UnsupportedNode
 /// The oldest IR version that knows the opset.
 int64_t ir_version(int64_t opset) { return opset <= 18 ? 8 : opset <= 20 ? 9 : opset <= 22 ? 10 : 13; }
 
-Encoder value_info(const std::string& name, const TensorType& type, bool names_sizes) {
+Encoder value_info(const std::string& name, const TensorType& type, bool names_sizes, bool is_text = false) {
   Encoder tensor;
-  tensor.integer(1, data_type(type.element));
+  tensor.integer(1, is_text ? kStringDataType : data_type(type.element));
   if (type.shape.is_ranked()) {
     Encoder shape;
     for (const Dim& dim : type.shape.dims()) {
@@ -99,11 +103,13 @@ class GraphEncoder {
     for (const Port& port : graph_.outputs()) {
       const bool is_that_input = names_[port.value.index] == port.name;
       outputs.push_back(is_that_input ? port.name : claim_port(port.name));
-      if (graph_.producer(port.value) != nullptr && names_[port.value.index].empty())
+      if (graph_.producer(port.value) != nullptr && names_[port.value.index].empty() && !labelled_output(graph_, port))
         names_[port.value.index] = port.name;
     }
     add_nodes();
-    for (size_t i = 0; i < outputs.size(); ++i) add_output(graph_.outputs()[i].value, outputs[i], true);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!add_labelled_output(graph_.outputs()[i])) add_output(graph_.outputs()[i].value, outputs[i], true);
+    }
     return encoded_.text(2, graph_.info.name.empty() ? "main" : graph_.info.name);
   }
 
@@ -150,6 +156,17 @@ class GraphEncoder {
   bool takes_local(ValueId value, const Tensor& tensor) {
     if (!local_.contains(value) || tensor.size_bytes() > model_.local_bytes_left) return false;
     model_.local_bytes_left -= tensor.size_bytes();
+    return true;
+  }
+
+  /// Returns whether the output stands for strings or maps.
+  bool add_labelled_output(const Port& port) {
+    const auto output = labelled_output(graph_, port);
+    if (!output) return false;
+    add_node({name_of(port.value)}, {port.name}, model_.nodes.claim(port.name), output->maker);
+    encoded_.message(12, output->type ? Encoder().text(1, port.name).message(2, *output->type)
+                                      : value_info(port.name, graph_.fact(port.value).type, true, true));
+    model_.spelt_entries.insert(output->entry);
     return true;
   }
 
@@ -206,7 +223,11 @@ class GraphEncoder {
     for (const std::string& input : inputs) node.text(1, input);
     for (const std::string& output : outputs) node.text(2, output);
     node.text(3, name).text(4, spelling.op);
-    if (!spelling.domain.empty()) node.text(7, *model_.domains.insert(spelling.domain).first);
+    if (!spelling.domain.empty()) {
+      node.text(7, spelling.domain);
+      int64_t& version = model_.domains[spelling.domain];
+      version = std::max(version, spelling.domain_version);
+    }
     for (const Encoder& attribute : spelling.attributes) node.message(5, attribute);
     encoded_.message(1, node);
   }
@@ -305,8 +326,10 @@ std::vector<std::string> write(const Graph& graph, const std::string& path, std:
 
   Encoder model;
   model.integer(1, ir_version(parts.opset)).text(2, "brink").message(8, Encoder().text(1, "").integer(2, parts.opset));
-  for (const std::string& domain : parts.domains) model.message(8, Encoder().text(1, domain).integer(2, 1));
-  for (const auto& [key, value] : graph.info.metadata) model.message(14, Encoder().text(1, key).text(2, value));
+  for (const auto& [domain, version] : parts.domains) model.message(8, Encoder().text(1, domain).integer(2, version));
+  for (const auto& [key, value] : graph.info.metadata) {
+    if (!parts.spelt_entries.contains(key)) model.message(14, Encoder().text(1, key).text(2, value));
+  }
   return write_model_file(path, model, main, parts.weights, largest_file_bytes);
 }
 

@@ -21,11 +21,11 @@ constexpr std::array kRefusedNodeTests{
     "(de)?quantizelinear_(e4m3|e5m2|float4|u?int[24]).*",
     // Strings, optionals, pictures, and sequences that are not known ahead of time
     "(string_|strnormalizer_|equal_string|regex_|tfidf|image_decoder_|optional_|sequence_|split_to_sequence_).*",
-    "(identity|if)_(opt|seq|sequence)|loop1[36]_seq.*",
+    "(identity|if)_(opt|seq|sequence)|loop1[36]_seq.*|ai_onnx_ml_label_encoder_.*",
     // Training
     "(adagrad|adam|momentum|nesterov_|sce_).*|batchnorm_.*_training_mode",
     // Operators that brink lacks. It runs the expansions of the second line.
-    "(ai_onnx_ml|bitcast|cumprod)_.*",
+    "(bitcast|cumprod)_.*",
     "(nllloss|flexattention|linear_attention|logcumsumexp|pack|unpack|dequantizepacked)(?!.*_expanded).*",
     // Forms that it lacks
     "scatter(_elements|nd)_mean.*",
@@ -150,7 +150,7 @@ constexpr std::array kRoutes{
     Route{"Gpu", "HETERO:GPU,CPU"},
     // These take the size of a kernel, or a number of axes or of channels, from an input.
     Route{"WithOpenSizes", "CPU", Route::Change::opened,
-          "(affine_grid|causal_conv|col2im|convinteger|convtranspose|instancenorm|qlinearconv).*"},
+          "(affine_grid|causal_conv|col2im|convinteger|instancenorm|qlinearconv).*"},
     // The writer refuses what ONNX Runtime could not run.
     Route{"ThroughTheWriter", "REFERENCE", Route::Change::rewritten, "convinteger_.*|geglu_double.*|top_k_uint64"},
 };

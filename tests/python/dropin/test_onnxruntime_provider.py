@@ -186,11 +186,11 @@ def test_strings_and_operators_that_brink_lacks_stay(open_session, tmp_path, cap
     nodes = [
         make_node("Cast", ["text"], ["x"], to=onnx.TensorProto.FLOAT),
         make_node("Exp", ["x"], ["grown"]),
-        make_node("Binarizer", ["grown"], ["flags"], domain="ai.onnx.ml", threshold=2.0),
-        make_node("Mul", ["flags", "grown"], ["y"]),
+        make_node("Inverse", ["grown"], ["inverse"], domain="com.microsoft"),
+        make_node("Mul", ["inverse", "grown"], ["y"]),
     ]
-    model = save_onnx(tmp_path / "model.onnx", nodes, {"text": (object, [2])}, ["y"])
-    assert_agrees(open_session(model), model, {"text": np.array(["0.5", "2"], object)})
+    model = save_onnx(tmp_path / "model.onnx", nodes, {"text": (object, [2, 2])}, ["y"])
+    assert_agrees(open_session(model), model, {"text": np.array([["0.5", "2"], ["1", "0"]], object)})
     assert "CPU takes 2 of 4 nodes, in 2 pieces" in capfd.readouterr().err
 
 

@@ -196,7 +196,7 @@ def test_each_call_of_a_function_has_its_own_attributes(brink):
     model.functions.append(helper.make_function("mine", "Times", ["a"], ["b"], [scaler], opsets, ["factor"]))
     model.opset_import.append(opsets[1])
     onnx.save(model, path)
-    assert_close(brink.run(path, {"x": noise(1, 3)}, *AUTO)["y"], 10 * noise(1, 3))
+    assert_close(brink.run(path, {"x": noise(1, 3)}, "--offload", "Scaler")["y"], 10 * noise(1, 3))
     assert_close(brink.run(path, {"x": noise(1, 3)}, "--offload", "Times")["y"], 10 * noise(1, 3))
 
 

@@ -41,29 +41,32 @@ Bindings NodeReader::captures() const {
   for (std::string& name : node_->captures()) {
     const auto found = sequences_->find(name);
     const ValueId tensor = values_->at(index++);
-    bindings.emplace_back(std::move(name), found == sequences_->end() ? Operand{tensor} : Operand{{}, found->second});
+    bindings.emplace_back(std::move(name), found == sequences_->end() ? Operand{tensor} : found->second);
   }
   return bindings;
 }
 
 const ValueIds& NodeReader::sequence_input(size_t index) {
   const auto found = index < node_->inputs.size() ? sequences_->find(node_->inputs[index]) : sequences_->end();
-  if (found == sequences_->end()) throw Unsupported("brink needs to know ahead of time which tensors a sequence holds");
+  if (found == sequences_->end() || found->second.split) {
+    throw Unsupported("brink needs to know ahead of time which tensors a sequence holds");
+  }
   inputs_read_[index] = true;
-  return found->second;
+  return *found->second.sequence;
 }
 
 Operand NodeReader::operand(size_t index) {
   const bool is_sequence = index < node_->inputs.size() && sequences_->contains(node_->inputs[index]);
-  return is_sequence ? Operand{.sequence = sequence_input(index)} : Operand{optional_input(index)};
+  if (!is_sequence) return {optional_input(index)};
+  inputs_read_[index] = true;
+  return sequences_->at(node_->inputs[index]);
 }
 
 ValueIds NodeReader::results(const Operands& outputs) {
   ValueIds tensors;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const auto& [tensor, sequence] = outputs[i];
-    if (sequence && has_output(i)) (*sequences_)[node_->outputs[i]] = *sequence;
-    tensors.push_back(tensor);
+    if (outputs[i].sequence && has_output(i)) (*sequences_)[node_->outputs[i]] = outputs[i];
+    tensors.push_back(outputs[i].tensor);
   }
   return tensors;
 }

@@ -30,16 +30,25 @@ struct Scope {
   size_t depth = 0;
 };
 
+/// Where a sequence is the parts of one tensor, and their number is not known.
+struct OpenSplit {
+  int64_t axis = 0;
+  /// Each part has one position, and lacks that axis.
+  bool drops_axis = false;
+};
+
 /// What a subgraph or function takes or gives: a tensor, a sequence, or neither for an argument that was left out.
 struct Operand {
   ValueId tensor = {};
   std::optional<ValueIds> sequence = {};
+  /// If set, `sequence` is not the items, but the tensor and the lists of its parts' starts and ends.
+  std::optional<OpenSplit> split = {};
 };
 using Operands = std::vector<Operand>;
 /// Operands by the names that a subgraph or function knows them under.
 using Bindings = std::vector<std::pair<std::string, Operand>>;
 /// The sequences of one graph. They exist only during import, as lists of values.
-using Sequences = std::unordered_map<std::string, ValueIds>;
+using Sequences = std::unordered_map<std::string, Operand>;
 
 /// One ONNX node, and the builder that its translation emits into. It notes which inputs and attributes are asked for,
 /// so that finish() can refuse a node with any that the translation did not honour.
@@ -69,6 +78,8 @@ class NodeReader : public Builder {
   ValueIds results(const Operands& outputs);
 
   bool has(std::string_view name) const { return node_->find(name) != nullptr; }
+  /// Null if it is missing and not required.
+  const AttributeProto* attribute(std::string_view name, AttributeProto::Type type, bool is_required);
   /// Without a fallback, the attribute is required.
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {});
   bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback) != 0; }
@@ -93,8 +104,6 @@ class NodeReader : public Builder {
   void finish() const;
 
  private:
-  /// Null if it is missing and not required.
-  const AttributeProto* attribute(std::string_view name, AttributeProto::Type type, bool is_required);
   size_t position(std::string_view name, std::string_view fallback, std::initializer_list<std::string_view> options);
 
   Scope scope_;

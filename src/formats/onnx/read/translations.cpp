@@ -1,5 +1,7 @@
 #include "formats/onnx/read/translations.h"
 
+#include "formats/onnx/read/ml/labels.h"
+#include "formats/onnx/read/ml/scores.h"
 #include "formats/onnx/reader.h"
 
 namespace brink::formats::onnx {
@@ -10,7 +12,8 @@ const Translations& all_translations() {
     Translations all;
     for (const auto add :
          {add_elementwise, add_shapes, add_indexing, add_layers, add_normalizations, add_sampling, add_quantized,
-          add_block_weights, add_signal, add_attention, add_control_flow, add_sequences, add_random}) {
+          add_block_weights, add_signal, add_attention, add_control_flow, add_sequences, add_random, add_experimental,
+          add_ml_features, add_ml_linear_models, add_ml_trees, add_ml_maps}) {
       add(all);
     }
     return all;

@@ -28,6 +28,7 @@ void add_signal(Translations& table);
 void add_attention(Translations& table);
 void add_contrib_attention(Translations& table);
 void add_control_flow(Translations& table);
+void add_experimental(Translations& table);
 void add_random(Translations& table);
 void add_sequences(Translations& table);
 

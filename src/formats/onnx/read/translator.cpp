@@ -10,6 +10,7 @@
 #include "base/limits.h"
 #include "formats/onnx/read/block_weights.h"
 #include "formats/onnx/read/cutter.h"
+#include "formats/onnx/read/ml/labels.h"
 #include "formats/onnx/read/source_operator.h"
 #include "formats/onnx/read/stacked_lists.h"
 #include "formats/onnx/read/state.h"
@@ -91,6 +92,12 @@ NamedTensors with_sequences_unpacked(const Bindings& bindings, GraphProto& graph
     NodeProto& list = graph.nodes.emplace_back();
     list.op = "SequenceConstruct";
     list.outputs = {name};
+    if (const auto& split = operand.split) {
+      list.domain = "brink.split";
+      list.attributes = {
+          {.name = "axis", .type = AttributeProto::Type::integer, .integers = {split->axis}},
+          {.name = "drops_axis", .type = AttributeProto::Type::integer, .integers = {split->drops_axis}}};
+    }
     for (const ValueId item : *operand.sequence) {
       list.inputs.push_back(format("{}[{}]", name, list.inputs.size()));
       tensors.emplace_back(list.inputs.back(), item);
@@ -275,17 +282,19 @@ Operands inline_subgraph(Builder& builder, const Scope& outer, const GraphProto&
       outputs[i].tensor = copy_of(inner.outputs()[i].value);
       continue;
     }
-    ValueIds& items = outputs[i].sequence.emplace();
-    for (const ValueId item : found->second) items.push_back(copy_of(item));
+    outputs[i] = found->second;
+    for (ValueId& item : *outputs[i].sequence) item = copy_of(item);
   }
   return outputs;
 }
 
 Graph import_model(ModelProto model, const MappedFile& file, const ReadOptions& options) {
   stack_lists_in_loops(model.graph);
+  const Labels labels(model.graph);
   ModelContext context{model, TensorLoader(file), options.for_body(), names_read_packed(model.graph, options)};
   Graph graph = GraphTranslator({&context, model.opset}, model.graph).import_main(options);
   graph.info.metadata = model.metadata;
+  labels.describe_outputs(graph);
   return graph;
 }
 

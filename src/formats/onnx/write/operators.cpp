@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/onnx/tensors.h"
+#include "formats/onnx/write/ml.h"
 #include "formats/onnx/write/random.h"
 #include "formats/onnx/write/rewrites.h"
 #include "graph/operators/control_flow.h"
@@ -25,6 +26,7 @@
 #include "ops/layers/normalization.h"
 #include "ops/layers/pool.h"
 #include "ops/layers/recurrent.h"
+#include "ops/layers/tree_ensemble.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/depth_to_space.h"
 #include "ops/movement/expand.h"
@@ -409,6 +411,7 @@ void Spelling::set_tensor(std::string_view name, const Encoder& tensor) {
 
 Spelling spell(const Graph& graph, const Node& node, int64_t opset) {
   if (written_source(node.op) != nullptr) return spell_random(graph, node);
+  if (node.op.is<TreeEnsemble>()) return spell_trees(graph, node);
   Speller speller{{std::string(node.op.name()), node.inputs}, graph, node, opset};
   const bool is_known =
       is_any_of<Determinant, DynamicQuantize, Expand, Identity, If, Loop, MelWeightMatrix, NonZero, Range, Slice,

@@ -23,6 +23,7 @@ struct Spelling {
   int64_t least_opset = kBaseOpset;
   /// Empty for the standard operators.
   std::string domain = {};
+  int64_t domain_version = 1;
 
   void set(std::string_view name, int64_t value);
   void set(std::string_view name, const Ints& values);
