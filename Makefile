@@ -15,7 +15,7 @@ with_python = -DBRINK_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(PYTHON))
 seed_tests = onnx_format ir tensorflow_formats extensions cli
 
 .PHONY: brink python install deb wheel demo test test-peers test-install test-threads lint benchmark clean
-.PHONY: provider test-integrations test-real-models sanitized test-sanitized fuzz
+.PHONY: provider test-integrations test-real-models test-old-openvino sanitized test-sanitized fuzz
 .NOTPARALLEL:
 
 brink:
@@ -50,7 +50,7 @@ test:
 	$(call configure,build) -DBRINK_BUILD_TESTS=ON -DBRINK_CHECK_PASSES=ON $(with_python)
 	cmake --build build -j $(JOBS)
 	$(in_venv) ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
-	$(PYTHON) -m pytest -q -m "not (peers or install or integrations or real_models)" $(ARGS)
+	$(PYTHON) -m pytest -q -m "not (peers or install or integrations or real_models or old_openvino)" $(ARGS)
 
 test-peers:
 	$(call setup,build demo python test peers)
@@ -80,7 +80,14 @@ test-real-models: provider
 	$(call configure,build) -DBRINK_BUILD_TESTS=ON -DBRINK_CHECK_PASSES=ON $(with_python)
 	cmake --build build -j $(JOBS) --target brink brink_python brink_litert real_models_test
 	build/bin/real_models_test
-	$(PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m real_models $(ARGS)
+	$(PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m "real_models and not old_openvino" $(ARGS)
+
+# Intel's releases of 2021 and 2022, each in a Python of its time, load what brink writes for them. Not part of CI.
+test-old-openvino:
+	$(call setup,build python test openvino-2021.4 openvino-2022.3)
+	$(call configure,build) $(with_python)
+	cmake --build build -j $(JOBS) --target brink brink_python
+	$(PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m old_openvino $(ARGS)
 
 test-threads:
 	$(call setup,build test)
@@ -99,7 +106,7 @@ test-sanitized: sanitized
 	$(in_venv) ctest --test-dir build-sanitized -j $(JOBS) --output-on-failure --no-tests=error -R 'fuzz|api'
 
 build-sanitized/seeds: | sanitized
-	$(MAKE) test-peers ARGS="-m 'not (install or real_models)' --basetemp=$@.partial $(addprefix tests/python/,$(seed_tests))"
+	$(MAKE) test-peers ARGS="-m 'not (install or real_models or old_openvino)' --basetemp=$@.partial $(addprefix tests/python/,$(seed_tests))"
 	mv $@.partial $@
 
 fuzz: sanitized build-sanitized/seeds

@@ -72,8 +72,10 @@ install_conda_environments() {
     fi
     mapfile -t specs < <(grep -v '^#' "requirements/$group.conda")
     if [ -f "requirements/$group.txt" ]; then
-      # The version that brink's module is built for.
-      specs+=(pip "python=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_python_version())')")
+      specs+=(pip)
+      # Unless the group names one, the version that brink's module is built for.
+      grep -q '^python=' "requirements/$group.conda" ||
+        specs+=("python=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_python_version())')")
     fi
     echo "Installing requirements/$group.conda into build-conda/$group" >&2
     rm -rf "$prefix"

@@ -97,7 +97,9 @@ SaveOptions save_options(const Arguments& arguments) {
   if (type && !asks_for_half) arguments.forbid_together("--data_type", "--compress_to_fp16");
   return {.compress_to_fp16 = asks_for_half || arguments.has("--compress_to_fp16"),
           .fuse = !arguments.has("--disable_fusing"),
-          .name = arguments.text("--model_name").value_or("")};
+          .name = arguments.text("--model_name").value_or(""),
+          .target = arguments.text("--target").value_or(""),
+          .opset = arguments.integer("--opset", 1, INT32_MAX)};
 }
 
 /// Returns whether the user wants details.
@@ -116,7 +118,7 @@ void note_details(const Model& model) {
 /// The Model Optimizer's closing lines, which scripts search for.
 void print_success(const SaveReport& report, double seconds) {
   const bool as_ir = is_ir(report.files.front());
-  print("[ SUCCESS ] Generated {} model.", as_ir ? "IR version 11" : "ONNX");
+  print("[ SUCCESS ] Generated {} model.", as_ir ? format("IR version {}", report.version) : "ONNX");
   for (const std::string& file : report.files) {
     const bool is_model = &file == &report.files.front();
     print("[ SUCCESS ] {} file: {}", !is_model ? "BIN" : as_ir ? "XML" : "ONNX", file);
@@ -153,7 +155,8 @@ ExitStatus convert(const Arguments& arguments) {
   const SaveReport report = std::move(model).save(target.string(), options);
   for (const std::string& constant : report.kept_in_f32) note("kept in f32: {}", constant);
   if (arguments.has("--json")) {
-    members.insert(members.end(), {{"files", report.files}, {"kept_in_f32", report.kept_in_f32}});
+    members.insert(members.end(),
+                   {{"files", report.files}, {"version", report.version}, {"kept_in_f32", report.kept_in_f32}});
     write_result(Json::object(members).text());
   } else {
     print_success(report, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
@@ -170,7 +173,8 @@ std::vector<RefusedFlags> refused_flags() {
       {"--disable_nhwc_to_nchw", "inputs and outputs always keep the model's own layout, so leave the flag out"},
       {"--move_to_preprocess --mean_file --mean_file_offsets", "--mean_values puts the means into the model itself"},
       {"--keep_shape_ops", "sizes that you leave open stay open, as in --input_shape \"[?,3,?,?]\""},
-      {"--generate_deprecated_IR_V7 --generate_deprecated_IR_V2 --generate_experimental_IR_V10", "brink writes IR v11"},
+      {"--generate_deprecated_IR_V7 --generate_deprecated_IR_V2 --generate_experimental_IR_V10",
+       "brink writes IR v11, or v10 with --target openvino-2021.4"},
       {"--tensorflow_custom_layer_libraries",
        "`brink inspect` lists the nodes that brink cannot run, and --input and --output cut them off"},
       {"--tensorflow_custom_operations_config_update --tensorflow_object_detection_api_pipeline_config",
@@ -200,6 +204,8 @@ Command convert_command() {
                        {"--model_name -n", "NAME", "Names the model, and its files in a folder"},
                        {"--compress_to_fp16", "", "Store weights as f16; arithmetic stays in f32"},
                        {"--data_type", "TYPE", "FP32, the default, or FP16 or half for --compress_to_fp16"},
+                       {"--target", "RELEASE", "Write IR that openvino-2022.3 or openvino-2021.4 loads"},
+                       {"--opset", "N", "Write ONNX in this opset, from 11 on"},
                        {"--disable_fusing", "", "Keep scales and shifts out of the weights"},
                        {"--static_shape", "", "Refuse an input with an open size"},
                        {"--framework", "NAME", "Refuse a model that is not onnx, tf or tflite, as given"},

@@ -55,7 +55,9 @@ void assign(StreamOptions& target, nb::handle options, Here) {
 }
 
 void assign(SaveOptions& target, nb::handle options, Here) {
-  Fields{options}("compress_to_fp16", target.compress_to_fp16)("fuse", target.fuse)("name", target.name);
+  const Fields fields(options);
+  fields("compress_to_fp16", target.compress_to_fp16)("fuse", target.fuse)("name", target.name);
+  fields("target", target.target)("opset", target.opset);
 }
 
 void assign(CompileOptions& target, nb::handle options, Here) {

@@ -153,9 +153,22 @@ class Model(Ports):
         notify(streaming.info.assumptions)
         return streaming
 
-    def save(self, path: FilePath, *, compress_to_fp16: bool = False, fuse: bool = True, name: str = "") -> SaveReport:
-        """Optimises the model and writes it as .onnx, or as OpenVINO IR for .xml."""
-        return self._native.save(os.fspath(path), {"compress_to_fp16": compress_to_fp16, "fuse": fuse, "name": name})
+    def save(
+        self,
+        path: FilePath,
+        *,
+        compress_to_fp16: bool = False,
+        fuse: bool = True,
+        name: str = "",
+        target: str = "",
+        opset: int | None = None,
+    ) -> SaveReport:
+        """Optimises the model and writes it as .onnx, or as OpenVINO IR for .xml.
+
+        IR can be for the `target` "openvino-2022.3" or "openvino-2021.4", and ONNX of a given `opset`.
+        """
+        options = {"compress_to_fp16": compress_to_fp16, "fuse": fuse, "name": name, "target": target, "opset": opset}
+        return self._native.save(os.fspath(path), options)
 
     def compile(self, device: str = "CPU", **options: Unpack[CompileOptions]) -> CompiledModel:
         compiled = CompiledModel(self._native, self._recipe, device, options)
@@ -252,10 +265,16 @@ def compile(
 
 
 def convert(
-    source: Source, path: FilePath, *, compress_to_fp16: bool = False, **options: Unpack[LoadOptions]
+    source: Source,
+    path: FilePath,
+    *,
+    compress_to_fp16: bool = False,
+    target: str = "",
+    opset: int | None = None,
+    **options: Unpack[LoadOptions],
 ) -> SaveReport:
     """Short for load() and save()."""
-    return load(source, **options).save(path, compress_to_fp16=compress_to_fp16)
+    return load(source, **options).save(path, compress_to_fp16=compress_to_fp16, target=target, opset=opset)
 
 
 def stream(

@@ -135,12 +135,21 @@ void protect_source(const std::string& source, std::vector<std::string> files, c
   }
 }
 
-/// Writes the graph, and returns the files that it made.
-std::vector<std::string> write_model(const Graph& graph, const std::string& path, bool as_ir) {
-  if (!as_ir) return formats::onnx::write(graph, path);
-  std::vector<std::string> written{path, formats::ir::weights_path(path)};
-  formats::ir::write(graph, path);
-  return written;
+/// Each of the two formats has its own way to ask for an older form.
+void check_version(const std::string& path, bool as_ir, const SaveOptions& options) {
+  using formats::onnx::kNewestOpset, formats::onnx::kOldestOpset;
+  if (as_ir && options.opset) {
+    throw InvalidArgument("{}: {} is for ONNX\n  hint: end the name in .onnx, or choose a release of OpenVINO with {}",
+                          path, Remedy::save_opset, Remedy::save_target);
+  }
+  if (!as_ir && !options.target.empty()) {
+    throw InvalidArgument("{}: {} is for OpenVINO IR\n  hint: end the name in .xml, or choose an opset with {}", path,
+                          Remedy::save_target, Remedy::save_opset);
+  }
+  if (options.opset && (*options.opset < kOldestOpset || *options.opset > kNewestOpset)) {
+    throw InvalidArgument("{}: {} is {}, but brink writes opsets {} to {}", path, Remedy::save_opset, *options.opset,
+                          kOldestOpset, kNewestOpset);
+  }
 }
 
 void require_input_ranks(const Graph& graph) {
@@ -184,6 +193,8 @@ SaveReport Model::save(const std::string& path, const SaveOptions& options) && {
   if (!as_ir && !lower_case(path).ends_with(".onnx")) {
     throw InvalidArgument("{}: expected a name that ends in .onnx for ONNX, or in .xml for OpenVINO IR", path);
   }
+  check_version(path, as_ir, options);
+  const formats::ir::Target target = formats::ir::target_named(options.target);
   SaveReport report;
   const std::string source = impl_->path;
   protect_source(source, impl_->weight_files, path, as_ir);
@@ -204,7 +215,15 @@ SaveReport Model::save(const std::string& path, const SaveOptions& options) && {
     report.kept_in_f32 = std::move(compressed.kept_in_f32);
     return std::move(compressed.graph);
   });
-  report.files = in_file(path, [&] { return write_model(graph, path, as_ir); });
+  if (as_ir) {
+    report.files = {path, formats::ir::weights_path(path)};
+    report.version = target.ir_version;
+    in_file(path, [&] { formats::ir::write(graph, path, target); });
+  } else {
+    auto written = in_file(path, [&] { return formats::onnx::write(graph, path, {.opset = options.opset}); });
+    report.files = std::move(written.files);
+    report.version = written.opset;
+  }
   return report;
 }
 

@@ -18,10 +18,10 @@ void refuse_device(std::string_view name, std::span<const std::string> devices) 
     throw Unsupported(
         "brink has no driver for {}\n"
         "  hint: {} imitates its FP16 arithmetic and its list of operators, and {} its fallback\n"
-        "  hint: to run on the hardware, export IR with {} and load that in OpenVINO; 2022.3 is its last release for "
+        "  hint: to run on the hardware, export IR with {} and load that in OpenVINO 2022.3, its last release for "
         "MYRIAD",
         name, Remedy{Remedy::device, {"VPU_SIM"}}, Remedy{Remedy::device, {"HETERO:VPU_SIM,CPU"}},
-        Remedy{Remedy::save_as_fp16, {"model.xml"}});
+        Remedy{Remedy::save_as_fp16, {"model.xml", "openvino-2022.3"}});
   }
   if (is_one_of({"tidl", "c7x", "dsp"})) {
     throw Unsupported("brink has no driver for {}\n  hint: {} imitates an integer-only DSP", name,

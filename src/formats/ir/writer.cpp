@@ -20,11 +20,13 @@ void place_weights(Layers& layers, WeightsWriter& weights) {
 
 }  // namespace
 
-void write(const Graph& graph, const std::string& xml_path) {
+void write(const Graph& graph, const std::string& xml_path, const Target& target) {
   if (weights_path(xml_path) == xml_path) throw InvalidArgument("the XML and its weights would have the same name");
   std::vector<ops::UnsupportedNode> refused;
-  Document document{
-      .name = graph.info.name, .layers = NetworkWriter::write_model(graph, refused), .metadata = graph.info.metadata};
+  Document document{.name = graph.info.name,
+                    .version = target.ir_version,
+                    .layers = NetworkWriter::write_model(graph, target, refused),
+                    .metadata = graph.info.metadata};
   ops::refuse(refused);
 
   WeightsWriter weights;

@@ -56,23 +56,33 @@ struct ModelParts {
   std::set<std::string> spelt_entries = {};
 };
 
-/// Raises `opset` to what the nodes need, and lists those that no opset has.
-void survey(const Graph& graph, int64_t& opset, std::vector<ops::UnsupportedNode>& refused) {
+constexpr int64_t kUsualOpset = 17;
+
+/// Raises `opset` to what the nodes need, and lists those that no opset has, or not the `chosen` one.
+void survey(const Graph& graph, std::optional<int64_t> chosen, int64_t& opset,
+            std::vector<ops::UnsupportedNode>& refused) {
   for (const Node& node : graph.nodes()) {
     try {
-      opset = std::max(opset, spell(graph, node, kBaseOpset).least_opset);
+      const Spelling spelling = spell(graph, node, chosen.value_or(kUsualOpset));
+      opset = std::max(opset, spelling.least_opset);
+      if (chosen && spelling.least_opset > *chosen) {
+        throw Unsupported("it takes a form of {} that came with opset {}", spelling.op, spelling.least_opset);
+      }
     } catch (const Error& error) {
       const auto* opaque = node.op.as<ops::Opaque>();
       if (opaque != nullptr && opaque->blocked) continue;
       refused.push_back({node.origins.empty() ? Origin{"", std::string(node.op.name())} : node.origins[0], error.what(),
                          Hint("{}", error).remedies});
     }
-    for (const Graph* body : ops::bodies_of(node.op)) survey(*body, opset, refused);
+    for (const Graph* body : ops::bodies_of(node.op)) survey(*body, chosen, opset, refused);
   }
 }
 
 /// The oldest IR version that knows the opset.
-int64_t ir_version(int64_t opset) { return opset <= 18 ? 8 : opset <= 20 ? 9 : opset <= 22 ? 10 : 13; }
+int64_t ir_version(int64_t opset) {
+  constexpr int64_t kFirstOpsets[] = {12, 15, 19, 21, 23, 24, 25};
+  return 6 + std::ranges::count_if(kFirstOpsets, [&](int64_t first) { return first <= opset; });
+}
 
 Encoder value_info(const std::string& name, const TensorType& type, bool names_sizes, bool is_text = false) {
   Encoder tensor;
@@ -311,17 +321,24 @@ class GraphEncoder {
 
 }  // namespace
 
-std::vector<std::string> write(const Graph& graph, const std::string& path, std::uint64_t largest_file_bytes) {
-  Graph legal = legalized(graph);
-  ModelParts parts{kBaseOpset};
+WrittenModel write(const Graph& graph, const std::string& path, const WriteOptions& options) {
+  const int64_t newest = options.opset.value_or(kNewestOpset);
+  Graph legal = legalized(graph, newest);
+  ModelParts parts{options.opset.value_or(kUsualOpset)};
   std::vector<ops::UnsupportedNode> refused;
-  survey(legal, parts.opset, refused);
+  survey(legal, options.opset, parts.opset, refused);
   try {
-    ops::refuse(refused);
+    std::vector<Hint> hints;
+    if (parts.opset > newest) {
+      hints.emplace_back("give {}, or cut the model with {} and {}",
+                         Remedy{Remedy::save_opset, {format("{}", parts.opset)}}, Remedy::outputs, Remedy::inputs);
+    }
+    ops::refuse(refused, hints);
   } catch (const Error& error) {
-    throw with_context(error, "cannot be written as ONNX");
+    throw with_context(
+        error, options.opset ? format("cannot be written as ONNX of opset {}", newest) : "cannot be written as ONNX");
   }
-  if (const auto shifted = with_unsigned_bytes(graph, parts.opset)) legal = legalized(*shifted);
+  if (const auto shifted = with_unsigned_bytes(graph, parts.opset)) legal = legalized(*shifted, newest);
   const Encoder main = GraphEncoder(parts, legal).encode_main();
 
   Encoder model;
@@ -330,7 +347,7 @@ std::vector<std::string> write(const Graph& graph, const std::string& path, std:
   for (const auto& [key, value] : graph.info.metadata) {
     if (!parts.spelt_entries.contains(key)) model.message(14, Encoder().text(1, key).text(2, value));
   }
-  return write_model_file(path, model, main, parts.weights, largest_file_bytes);
+  return {write_model_file(path, model, main, parts.weights, options.largest_file_bytes), parts.opset};
 }
 
 }  // namespace brink::formats::onnx

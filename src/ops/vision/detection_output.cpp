@@ -150,6 +150,11 @@ struct Image {
 
 }  // namespace
 
+Dim DetectionOutput::rows_per_image(const Dim& priors, const Dim& classes) const {
+  if (most_kept.value_or(0) > 0) return *most_kept;
+  return !most_kept && most_candidates.value_or(0) > 0 ? classes * *most_candidates : priors * classes;
+}
+
 ElementTypes DetectionOutput::element_types(const Inputs& in) const {
   if (in.size() != 3 && in.size() != 5) throw InvalidModel("it takes 3 or 5 inputs, not {}", in.size());
   for (size_t i = 0; i < in.size(); ++i) {
@@ -178,14 +183,7 @@ Shapes DetectionOutput::shapes(const Inputs& in) const {
           prior_count * prior_length(*this)});
   expect(kObjectness, "objectness scores", {images, prior_count * 2});
   expect(kPriorOffsets, "prior offsets", offsets);
-
-  Dim rows = prior_count * classes;
-  if (most_kept.value_or(0) > 0) {
-    rows = *most_kept;
-  } else if (!most_kept && most_candidates.value_or(0) > 0) {
-    rows = classes * *most_candidates;
-  }
-  return {{1, 1, images * rows, kRowLength}};
+  return {{1, 1, images * rows_per_image(prior_count, classes), kRowLength}};
 }
 
 std::string DetectionOutput::attributes() const {

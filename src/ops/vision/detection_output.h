@@ -40,6 +40,9 @@ struct DetectionOutput {
   /// unused.
   std::optional<ImageSize> pixel_priors = {};
 
+  /// The rows of the output for each image.
+  Dim rows_per_image(const Dim& priors, const Dim& classes) const;
+
   ElementTypes element_types(const Inputs& in) const;
   Shapes shapes(const Inputs& in) const;
   std::string attributes() const;

@@ -29,7 +29,7 @@ class OnnxWriter : public ::testing::Test {
   }
 
   void expect_same_result(std::uint64_t largest_file_bytes, size_t files) {
-    EXPECT_EQ(write(graph, path, largest_file_bytes).size(), files);
+    EXPECT_EQ(write(graph, path, {.largest_file_bytes = largest_file_bytes}).files.size(), files);
     const std::vector inputs{random.floats({2, 3, 6, 8})};
     const std::vector<Tensor> expected = evaluate(graph, inputs);
     const std::vector<Tensor> actual = evaluate(read(MappedFile::open(path)), inputs);
@@ -77,7 +77,7 @@ TEST_F(OnnxWriter, StampsTheSecondFileSoThatOneOfAnotherConversionIsRefused) {
     Builder s(scaled);
     const ValueId input = scaled.add_input("x", {.shape = {300}});
     scaled.add_output("y", mul(s, input, s.constant(filled(ElementType::f32, {300}, weight))));
-    write(scaled, path, 1000);
+    write(scaled, path, {.largest_file_bytes = 1000});
   };
   write_with(2);
   const MappedFile earlier = MappedFile::open(path);

@@ -138,7 +138,11 @@ def test_a_refusal_points_to_the_fallback(brink):
 @pytest.mark.parametrize("name", ["MYRIAD", "myriad", "MYRIAD.1.2-ma2480", "HDDL"])
 def test_myriad_is_explained(brink, name):
     brink.refuses(
-        "bench", mixed_model(brink.folder), "-d", name, saying=["no driver", "VPU_SIM", "brink convert", "IR"]
+        "bench",
+        mixed_model(brink.folder),
+        "-d",
+        name,
+        saying=["no driver", "VPU_SIM", "brink convert", "--target openvino-2022.3"],
     )
 
 

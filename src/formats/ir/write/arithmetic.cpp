@@ -165,6 +165,11 @@ Wire promoted(LayerList& w, Wire x) { return is_short_integer(w.element(x)) ? w.
 Wire demoted(LayerList& w, Wire x, ElementType to) {
   if (!is_short_integer(to) || w.element(x) == to) return w.convert(x, to);
   const auto levels = static_cast<double>(1 << (8 * size_of(to)));
+  if (!w.has_opset(13)) {
+    const Wire lowest = w.scalar_like(x, real_at(ops::lowest_value(to), 0));
+    const Wire above = w.combine("FloorMod", w.combine("Subtract", x, lowest), w.scalar_like(x, levels));
+    return w.convert(w.combine("Add", above, lowest), to);
+  }
   const Wire low = bits_of(w, "BitwiseAnd", x, levels - 1);
   if (ops::is_unsigned(to)) return w.convert(low, to);
   return w.convert(w.combine("Subtract", bits_of(w, "BitwiseXor", low, levels / 2), w.scalar_like(x, levels / 2)), to);

@@ -1,5 +1,6 @@
 #include "graph/operators/control_flow.h"
 
+#include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/ir/write/network_writer.h"
 
@@ -32,6 +33,10 @@ Subnetwork branch(const NodeWriter& n, const Graph& graph) {
 }
 
 Wires write_if(NodeWriter& n, const ops::If& op) {
+  if (!n.w.has_opset(8)) {
+    throw Unsupported("OpenVINO {} has no If. Where an input decides the branch, {} can freeze it",
+                      n.w.target().release, Remedy::freeze);
+  }
   Wires inputs{n.scalar(0)};
   for (size_t i = 1; i < n.in.size(); ++i) inputs.push_back(n[i]);
   return add_with_bodies(n, "If", 8, inputs, {branch(n, *op.then_body), branch(n, *op.else_body)});

@@ -33,8 +33,9 @@ Wire unary_with_parameters(LayerList& w, const Unary& op, Wire x) {
     case swish:
       return w.add("Swish", 4, op.alpha == 1 ? Wires{x} : Wires{x, number(op.alpha)});
     case gelu:
+      return w.add("Gelu", 2, {x});
     case gelu_tanh:
-      return w.add("Gelu", 7, {x}, {{"approximation_mode", op.function == gelu ? "ERF" : "TANH"}});
+      return w.add("Gelu", 7, {x}, {{"approximation_mode", "TANH"}});
     case elu:
       return w.add("Elu", 1, {x}, {{"alpha", op.alpha}});
     case celu: {
@@ -70,6 +71,8 @@ Wires write_unary(NodeWriter& n, const Unary& op) {
     }
   }
   if (op.function == Unary::Function::neg) return {n.w.add("Negative", 1, {kept_from_merging(n.w, n[0])})};
+  if (LayerList& w = n.w; op.function == Unary::Function::softsign && !w.has_opset(9))
+    return {w.combine("Divide", n[0], w.combine("Add", w.add("Abs", 1, {n[0]}), w.scalar_like(n[0], 1)))};
   if (const auto* layer = find_layer(kUnaryLayers, op.function))
     return {n.w.add(layer->type, layer->opset, {n[0]}, {}, n.output().element)};
   return {unary_with_parameters(n.w, op, n[0])};
@@ -195,7 +198,16 @@ Wires write_binary(NodeWriter& n, const Binary& op) {
   return {plain_binary_layer(w, function, n[0], n[1], type)};
 }
 
-Wires write_where(NodeWriter& n, const Where&) { return {n.w.select(n[0], n[1], n[2])}; }
+Wires write_where(NodeWriter& n, const Where&) {
+  // OpenVINO 2022.3 crashes on a condition that is the same everywhere.
+  for (const size_t chosen : {1, 2}) {
+    if (!n.w.target().is_old() || !is_constant_with(n, 0, [&](double x) { return (x != 0) == (chosen == 1); }))
+      continue;
+    if (n.in.shape(chosen) == n.output().shape) return {n[chosen]};
+    if (n.output().shape.is_static()) return {n.w.repeat(n[chosen], n.w.integers(n.output().shape.sizes()))};
+  }
+  return {n.w.select(n[0], n[1], n[2])};
+}
 
 Wires write_cast(NodeWriter& n, const Cast& op) {
   const Tensor* constant = n.in.constant(0);

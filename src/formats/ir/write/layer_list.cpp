@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/ir/element_types.h"
 #include "ops/core/elements.h"
@@ -12,6 +13,10 @@ namespace brink::formats::ir {
 
 Wires LayerList::add_all(std::string_view type, int opset, Wires inputs, Attributes data,
                          const std::vector<ElementType>& outputs) {
+  if (!has_opset(opset)) {
+    throw Unsupported("it takes {} of opset {}, and OpenVINO {} ends with opset {}", type, opset, target_.release,
+                      target_.newest_opset);
+  }
   Layer layer{format("{}/{}", scope_, type), std::string(type), format("opset{}", opset), std::move(data),
               std::move(inputs)};
   Wires wires;
@@ -99,27 +104,63 @@ Wire LayerList::take(Wire x, const Ints& indices, int64_t axis) {
 }
 
 Wire LayerList::gather(Wire x, Wire indices, int64_t axis) {
-  return add("Gather", 8, {x, indices, integer(axis)}, {{"batch_dims", 0}});
+  const Tensor known = value(indices);
+  if (known && std::ranges::any_of(to_integers(known), [](int64_t index) { return index < 0; }))
+    return add("Gather", 8, {x, indices, integer(axis)}, {{"batch_dims", 0}});
+  return add("Gather", 1, {x, indices, integer(axis)});
 }
 
-Wire LayerList::slice(Wire x, const Ints& starts, const Ints& ends, const Ints& axes) {
-  return add("Slice", 8, {x, integers(starts), integers(ends), integers(Ints(axes.size(), 1)), integers(axes)});
+/// StridedSlice has an entry for each axis up to the last that it cuts, and masks for the bounds that it ignores.
+Wire LayerList::sliced_by(Wire x, Wire starts, Wire ends, const Ints& axes, const Ints& steps) {
+  if (axes.empty()) return x;
+  if (std::ranges::min(axes) < 0)
+    return add("Slice", 8, {x, starts, ends, integers(steps.empty() ? Ints(axes.size(), 1) : steps), integers(axes)});
+  const size_t length = std::ranges::max(axes) + 1;
+  const Tensor known_ends = value(ends);
+  Ints entries(length), strides(length, 1), begin_mask(length, 1), end_mask(length, 1);
+  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+    const int64_t axis = axes[i];
+    entries[axis] = i;
+    if (!steps.empty()) strides[axis] = std::clamp<int64_t>(steps[i], -INT32_MAX, INT32_MAX);
+    const double reach = known_ends ? real_at(known_ends, i) * (strides[axis] > 0 ? 1 : -1) : 0;
+    begin_mask[axis] = 0;
+    end_mask[axis] = reach >= INT32_MAX ? 1 : 0;
+  }
+  const auto spread = [&](Wire bounds) {
+    const Tensor known = value(bounds);
+    if (!known) return axes == first_integers(length) ? bounds : take(bounds, entries, 0);
+    const Ints given = to_integers(known);
+    Ints all(length);
+    for (size_t i = 0; i < axes.size(); ++i) all[axes[i]] = std::clamp<int64_t>(given[i], -INT32_MAX, INT32_MAX);
+    return integers(all);
+  };
+  return add("StridedSlice", 1, {x, spread(starts), spread(ends), integers(strides)},
+             {{"begin_mask", begin_mask},
+              {"end_mask", end_mask},
+              {"new_axis_mask", Ints(length, 0)},
+              {"shrink_axis_mask", Ints(length, 0)},
+              {"ellipsis_mask", Ints(length, 0)}});
 }
+
+Wire LayerList::slice(Wire x, const Ints& starts, const Ints& ends, const Ints& axes, const Ints& steps) {
+  return sliced_by(x, integers(starts), integers(ends), axes, steps);
+}
+
+Wire LayerList::range(Wire start, Wire limit, Wire step) { return add("Range", 1, {start, limit, step}); }
 
 Wire LayerList::all_axes_but(Wire axes, size_t rank) {
-  const Wire listed = reshape(axes, {-1});
-  return add("ScatterElementsUpdate", 12,
-             {integers(Ints(rank, 1)), listed, repeat(integer(0), shape_of(listed)), integer(0)},
-             {{"reduction", "none"}, {"use_init_val", true}});
+  const Wire listed = combine("FloorMod", reshape(axes, {-1}), integer(static_cast<int64_t>(rank)));
+  return add("ScatterElementsUpdate", 3,
+             {integers(Ints(rank, 1)), listed, repeat(integer(0), shape_of(listed)), integer(0)});
 }
 
 Wire LayerList::zero_padded(Wire x, const Ints& before, const Ints& after) {
   return add("Pad", 1, {x, integers(before), integers(after)}, {{"pad_mode", "constant"}});
 }
 
-Wire LayerList::repeat(Wire value, Wire sizes) { return add("Broadcast", 3, {value, sizes}, {{"mode", "numpy"}}); }
+Wire LayerList::repeat(Wire value, Wire sizes) { return add("Broadcast", 1, {value, sizes}, {{"mode", "numpy"}}); }
 
-Wire LayerList::shape_of(Wire x) { return add("ShapeOf", 3, {x}, {{"output_type", "i64"}}, ElementType::i64); }
+Wire LayerList::shape_of(Wire x) { return add("ShapeOf", 1, {x}, {}, ElementType::i64); }
 Wire LayerList::concat(Wires parts, int64_t axis) { return add("Concat", 1, std::move(parts), {{"axis", axis}}); }
 
 const Tensor* LayerList::stored(Wire wire) const {
@@ -138,8 +179,9 @@ Tensor LayerList::value(Wire wire) const {
 }
 
 Wire LayerList::behind_views(Wire x) const {
-  constexpr std::string_view kViews[] = {"Convert", "Reshape", "Squeeze",       "Unsqueeze", "Transpose", "Slice",
-                                         "Split",   "Gather",  "VariadicSplit", "Broadcast", "Tile"};
+  constexpr std::string_view kViews[] = {"Convert",       "Reshape",   "Squeeze", "Unsqueeze",
+                                         "Transpose",     "Slice",     "Split",   "Gather",
+                                         "VariadicSplit", "Broadcast", "Tile",    "StridedSlice"};
   while (std::ranges::count(kViews, layers_[x.layer].type) != 0) x = layers_[x.layer].inputs[0];
   return x;
 }
@@ -155,11 +197,17 @@ Layers LayerList::finish() {
   Layers kept;
   std::vector<size_t> positions(layers_.size());
   std::unordered_set<std::string> names;
-  // The name of a random layer chooses its numbers, so those have the first pick.
   std::vector<bool> is_named(layers_.size());
+  const auto keep_name = [&](size_t i) {
+    is_named[i] = is_named[i] || (!layers_[i].name.empty() && names.insert(layers_[i].name).second);
+  };
+  // An old release knows inputs and outputs by their layers' names, and the name of a random layer chooses its numbers.
+  for (size_t i = 0; i < layers_.size() && target_.is_old(); ++i) {
+    if (layers_[i].is("Parameter")) keep_name(i);
+    if (layers_[i].is("Result")) keep_name(layers_[i].inputs[0].layer);
+  }
   for (size_t i = 0; i < layers_.size(); ++i) {
-    const Layer& layer = layers_[i];
-    is_named[i] = needed[i] && layer.data.has("op_seed") && !layer.name.empty() && names.insert(layer.name).second;
+    if (needed[i] && layers_[i].data.has("op_seed")) keep_name(i);
   }
   for (size_t i = 0; i < layers_.size(); ++i) {
     if (!needed[i]) continue;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "formats/ir/model.h"
+#include "formats/ir/target.h"
 
 namespace brink::formats::ir {
 
@@ -8,9 +9,14 @@ namespace brink::formats::ir {
 /// first was, because OpenVINO picks its fast kernels only for weights that it sees directly.
 class LayerList {
  public:
+  explicit LayerList(const Target& target) : target_(target) {}
+
+  const Target& target() const { return target_; }
+  bool has_opset(int opset) const { return opset <= target_.newest_opset; }
   /// The next layers are named "NAME/Type".
   void set_scope(std::string name) { scope_ = std::move(name); }
 
+  /// Throws Unsupported for an opset that the target lacks.
   Wires add_all(std::string_view type, int opset, Wires inputs, Attributes data,
                 const std::vector<ElementType>& outputs);
   /// A layer with one output, by default of its first input's type.
@@ -37,8 +43,13 @@ class LayerList {
   Wire transpose(Wire x, const Ints& order);
   /// The slices at `indices` along an axis.
   Wire take(Wire x, const Ints& indices, int64_t axis);
+  /// Only constant indices may be negative.
   Wire gather(Wire x, Wire indices, int64_t axis);
-  Wire slice(Wire x, const Ints& starts, const Ints& ends, const Ints& axes);
+  /// As in NumPy. `steps` are ones by default.
+  Wire sliced_by(Wire x, Wire starts, Wire ends, const Ints& axes, const Ints& steps = {});
+  Wire slice(Wire x, const Ints& starts, const Ints& ends, const Ints& axes, const Ints& steps = {});
+  /// Its three operands are scalars of one type.
+  Wire range(Wire start, Wire limit, Wire step);
   /// For each of `rank` axes, 0 if `axes` lists it and otherwise 1.
   Wire all_axes_but(Wire axes, size_t rank);
   Wire zero_padded(Wire x, const Ints& before, const Ints& after);
@@ -63,6 +74,7 @@ class LayerList {
   const Tensor* stored(Wire wire) const;
   Wire stored_like(Wire original, const Tensor& tensor);
 
+  Target target_;
   Layers layers_;
   std::string scope_;
 };

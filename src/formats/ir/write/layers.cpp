@@ -36,6 +36,8 @@ Wire convolve(NodeWriter& n, Wire x, std::string_view type, const Window& window
   return n.w.add(format("Group{}", type), 1, {x, n.w.reshape(product_weights(n), sizes)}, std::move(data));
 }
 
+Wire apart_from_padding(LayerList& w, Wire x) { return w.layer(w.behind_views(x)).is("Pad") ? w.opaque_copy(x) : x; }
+
 Wire with_bias(NodeWriter& n, Wire y, size_t spatial_rank) {
   if (!n.has(2)) return y;
   n.w.port(y).shape = n.output().shape;
@@ -65,7 +67,7 @@ Wires write_conv_transpose(NodeWriter& n, const ConvTranspose& op) {
   Attributes data = window_attributes(window);
   data.add({"output_padding", output_padding});
   // OpenVINO would take a Pad into the layer's own pads, as if the stride were 1.
-  const Wire x = n.w.layer(n.w.behind_views(n[0])).is("Pad") ? n.w.opaque_copy(n[0]) : n[0];
+  const Wire x = apart_from_padding(n.w, n[0]);
   Wire y = convolve(n, x, "ConvolutionBackpropData", window, op.groups, data);
   if (before != Ints(rank + 2) || after != Ints(rank + 2)) y = n.w.zero_padded(y, before, after);
   return {with_bias(n, y, rank)};
@@ -85,21 +87,24 @@ struct Pooling {
   int opset;
 };
 
-Pooling pooling(const Window& window, int opset_with_dilations) {
+/// For a pool that padding does not change. So more of that can stand in for the rounding that came with opset 14.
+Pooling pooling(Window window, int opset_with_dilations) {
+  if (window.ceil_mode && !ceil_modes_agree(window)) window = with_overhang_as_padding(window, true);
   const bool dilated = window.dilations != Ints(window.rank(), 1);
-  const bool like_torch = window.ceil_mode && !ceil_modes_agree(window);
-  Pooling result{window_attributes(window), std::max(dilated ? opset_with_dilations : 1, like_torch ? 14 : 1)};
+  Pooling result{window_attributes(window), dilated ? opset_with_dilations : 1};
   result.data.add({"kernel", window.kernel});
-  result.data.add({"rounding_type", like_torch ? "ceil_torch" : window.ceil_mode ? "ceil" : "floor"});
+  result.data.add({"rounding_type", window.ceil_mode ? "ceil" : "floor"});
   return result;
 }
 
 Wires max_pool_of(LayerList& w, Wire x, const Window& window, bool gives_positions) {
+  // OpenVINO 2021.4 would take a Pad into the layer's own pads, whose zeros then never win.
+  if (!w.has_opset(8)) x = apart_from_padding(w, x);
   auto [data, opset] = pooling(window, 8);
   if (opset == 1 && !gives_positions) return {w.add("MaxPool", 1, {x}, data)};
   data.add({"index_element_type", "i64"});
   data.add({"axis", 0});
-  return w.add_all("MaxPool", std::max(opset, 8), {x}, data, {w.element(x), ElementType::i64});
+  return w.add_all("MaxPool", 8, {x}, data, {w.element(x), ElementType::i64});
 }
 
 /// Along with positions, OpenVINO does not work out SAME padding for open sizes. So the input is padded first, and a
@@ -127,9 +132,7 @@ Wires max_pool_of_padded(NodeWriter& n, const Window& window) {
   plain.dilations = window.dilations;
   const Wires pooled = max_pool_of(w, padded(n[0], w.constant(lowest_value(n.in.element(0)))), plain, true);
   const Wire count = w.add("ReduceProd", 1, {sizes, w.integers({0})}, {{"keep_dims", false}});
-  const Wire positions =
-      w.add("Reshape", 1, {w.add("Range", 4, {w.integer(0), count, one}, {{"output_type", "i64"}}), sizes},
-            {{"special_zero", false}});
+  const Wire positions = w.add("Reshape", 1, {w.range(w.integer(0), count, one), sizes}, {{"special_zero", false}});
   return {pooled[0], w.gather(w.reshape(padded(positions, w.integer(0)), {-1}), pooled[1], 0)};
 }
 
@@ -255,13 +258,23 @@ Wire required_to_stay(NodeWriter& n, Wire x, Wire amounts, int64_t axis) {
   const Wire neutral = is_float(w.element(amount)) ? w.scalar_like(amount, 1) : w.reshape(n.size(0, axis), {});
   const Wire changes = w.convert(w.combine("NotEqual", amount, neutral, ElementType::boolean), ElementType::i64);
   // The range is [0, 1], or else too long for the product. OpenVINO does not check the sizes of a Reshape itself.
-  const Wire range = w.add("Range", 4, {w.integer(0), w.combine("Add", changes, w.integer(2)), w.integer(1)},
-                           {{"output_type", "i64"}});
+  const Wire range = w.range(w.integer(0), w.combine("Add", changes, w.integer(2)), w.integer(1));
   const Wire zeros = w.combine("Multiply", range, w.integers({1, 0}));
   w.layer(zeros).name += axis == 0 ? "/cannot_resize_the_batch" : "/cannot_resize_the_channels";
   Wires sizes(n.in.rank(0), w.integers({0}));
   sizes[axis] = w.add("ReduceSum", 1, {zeros, w.integers({0})}, {{"keep_dims", true}});
   return w.add("Reshape", 1, {x, w.concat(sizes, 0)}, {{"special_zero", true}, {kWorkaround, kWorkaroundVersion}});
+}
+
+/// Interpolate of opset 4 takes both sizes and scales. This is the list that it is told to ignore, yet true where that
+/// is known, for a device that reads it all the same.
+Wire unused_amounts(NodeWriter& n, const Ints& axes, bool by_sizes) {
+  std::vector<double> amounts(axes.size(), 1);
+  for (size_t i = 0; i < axes.size() && n.in.all_ranked(); ++i) {
+    const auto from = n.in.shape(0)[axes[i]].known(), to = n.output().shape[axes[i]].known();
+    if (from > 0 && to) amounts[i] = static_cast<double>(*to) / static_cast<double>(by_sizes ? *from : 1);
+  }
+  return n.w.constant(from_reals(by_sizes ? ElementType::f32 : ElementType::i64, {std::ssize(axes)}, amounts));
 }
 
 Wire interpolated(NodeWriter& n, const Resize& op, Wire x) {
@@ -277,7 +290,7 @@ Wire interpolated(NodeWriter& n, const Resize& op, Wire x) {
   const bool filters = op.mode != Resize::Mode::nearest && (op.antialias || (op.exclude_outside && is_cubic));
   const bool like_pillow = filters && op.antialias && op.exclude_outside && by_sizes && is_image &&
                            axes == Ints{2, 3} && op.coordinates == Resize::Coordinates::half_pixel &&
-                           (!is_cubic || op.cubic_a == kPillowCubic);
+                           (!is_cubic || op.cubic_a == kPillowCubic) && w.has_opset(11);
   const bool transposes = !suits_interpolate(n, op, by_sizes, false);
   if (!coordinates || (filters && !like_pillow) || (by_sizes && op.aspect_ratio != Resize::AspectRatio::stretch) ||
       (transposes && !(is_image && suits_interpolate(n, op, by_sizes, true)))) {
@@ -287,6 +300,7 @@ Wire interpolated(NodeWriter& n, const Resize& op, Wire x) {
   for (const int64_t axis : n.in.all_ranked() ? resized_axes(n, op) : Ints()) {
     if (axis < first_resizable_axis(n, op, transposes)) x = required_to_stay(n, x, amounts, axis);
   }
+  Wire unused = unused_amounts(n, axes, by_sizes);
   if (transposes) {
     x = w.transpose(x, {0, 3, 1, 2});
     // The entries for the batch if it may change, and for the height and the width, which are the last axes now.
@@ -297,10 +311,13 @@ Wire interpolated(NodeWriter& n, const Resize& op, Wire x) {
       moved.push_back(axes[i] + 1);
     }
     amounts = w.take(amounts, entries, 0);
+    unused = w.take(unused, entries, 0);
     axes = moved;
   }
   const std::string_view pillow_mode = is_cubic ? "bicubic_pillow" : "bilinear_pillow";
-  const Wire y = w.add("Interpolate", 11, {x, amounts, w.integers(axes)},
+  Wires inputs{x, amounts, w.integers(axes)};
+  if (!like_pillow) inputs.insert(inputs.begin() + (by_sizes ? 2 : 1), unused);
+  const Wire y = w.add("Interpolate", like_pillow ? 11 : 4, inputs,
                        {{"mode", like_pillow ? pillow_mode : *spelling_of(op.mode, kResizeModes)},
                         {"shape_calculation_mode", by_sizes ? "sizes" : "scales"},
                         {"coordinate_transformation_mode", *coordinates},
@@ -339,13 +356,13 @@ Wires write_grid_sample(NodeWriter& n, const GridSample& op) {
 Wires write_roi_align(NodeWriter& n, const RoiAlign& op) {
   if (op.takes_maximum)
     throw Unsupported("IR takes the maximum of the blended points, not of their weighted neighbours");
-  return {n.w.add("ROIAlign", 9, {n[0], n[1], n[2]},
-                  {{"pooled_h", op.height},
-                   {"pooled_w", op.width},
-                   {"sampling_ratio", op.sampling_ratio},
-                   {"spatial_scale", op.spatial_scale},
-                   {"mode", "avg"},
-                   {"aligned_mode", op.half_pixel ? "half_pixel_for_nn" : "asymmetric"}})};
+  Attributes data{{"pooled_h", op.height},
+                  {"pooled_w", op.width},
+                  {"sampling_ratio", op.sampling_ratio},
+                  {"spatial_scale", op.spatial_scale},
+                  {"mode", "avg"}};
+  if (op.half_pixel) data.add({"aligned_mode", "half_pixel_for_nn"});
+  return {n.w.add("ROIAlign", op.half_pixel ? 9 : 3, {n[0], n[1], n[2]}, data)};
 }
 
 }  // namespace

@@ -1,23 +1,20 @@
 #include <algorithm>
 
 #include "base/numbers.h"
-#include "formats/ir/element_types.h"
 #include "formats/ir/spellings.h"
 #include "formats/ir/write/arithmetic.h"
 #include "formats/ir/write/network_writer.h"
-#include "ops/indexing/gather.h"
 #include "ops/indexing/non_zero.h"
 #include "ops/indexing/range.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/expand.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/shape_of.h"
-#include "ops/movement/slice.h"
 #include "ops/movement/split.h"
 #include "ops/movement/tile.h"
 #include "ops/movement/transpose.h"
 
-// Operators that move elements, or take and give positions.
+// Operators that move elements, or give positions.
 namespace brink::formats::ir {
 namespace {
 
@@ -104,13 +101,6 @@ Wires write_split(NodeWriter& n, const Split& op) {
   return w.add_all("VariadicSplit", 1, {n[0], w.integer(axis), w.concat(lengths, 0)}, {}, types);
 }
 
-Wires write_slice(NodeWriter& n, const Slice&) {
-  Wires inputs{n[0], n.integers(1), n.integers(2)};
-  inputs.push_back(n.has(4) ? n.integers(4) : n.w.integers(Ints(n.in.shape(1).element_count().value(), 1)));
-  if (n.has(3)) inputs.push_back(n.integers(3));
-  return {n.w.add("Slice", 8, inputs)};
-}
-
 template <class BlockOp>
 Wires write_blocks(NodeWriter& n, const BlockOp& op) {
   return {
@@ -154,62 +144,19 @@ Wires write_range(NodeWriter& n, const Range&) {
   };
   const Wire start = operand(0), step = operand(2);
   const Wire limit = is_float(type) ? limit_between_floats(n.w, start, operand(1), step) : limit_ahead(n);
-  const Wire y = n.w.add("Range", 4, {start, limit, step}, {{"output_type", type_text(n.w.element(start))}});
-  return {n.w.convert(y, type)};
+  return {n.w.convert(n.w.range(start, limit, step), type)};
 }
 
 Wires write_non_zero(NodeWriter& n, const NonZero&) {
   return {n.w.add("NonZero", 3, {n[0]}, {{"output_type", "i64"}}, ElementType::i64)};
 }
 
-Wire indices(NodeWriter& n) { return n.in.element(1) == ElementType::i32 ? n[1] : n.integers(1); }
-
-Wires write_gather(NodeWriter& n, const Gather& op) {
-  n.require_32_bits(0);
-  return {n.w.add("Gather", 8, {n[0], indices(n), n.w.integer(op.axis.as_written())}, {{"batch_dims", op.batch_axes}})};
-}
-
-/// IR wants data no larger than the indices on the other axes, so what no index can reach is cut off.
-Wires write_gather_elements(NodeWriter& n, const GatherElements& op) {
-  LayerList& w = n.w;
-  Ints is_whole;
-  for (size_t axis = 0; n.in.all_ranked() && axis < n.in.rank(0); ++axis)
-    is_whole.push_back(axis == op.axis.in(n.in.rank(0)) || n.in.shape(0)[axis] == n.in.shape(1)[axis] ? 1 : 0);
-  Wire x = n[0];
-  if (const size_t rank = is_whole.size(); is_whole != Ints(rank, 1)) {
-    // OpenVINO would remove a plain Slice from this place, and then refuse the shapes.
-    x = w.add("StridedSlice", 1, {x, w.integers(Ints(rank, 0)), w.shape_of(n[1]), w.integers(Ints(rank, 1))},
-              {{"begin_mask", Ints(rank, 1)},
-               {"end_mask", is_whole},
-               {"new_axis_mask", Ints(rank, 0)},
-               {"shrink_axis_mask", Ints(rank, 0)},
-               {"ellipsis_mask", Ints(rank, 0)}});
-  }
-  return {w.add("GatherElements", 6, {x, indices(n)}, {{"axis", op.axis.as_written()}})};
-}
-
-Wires write_gather_nd(NodeWriter& n, const GatherND& op) {
-  return {n.w.add("GatherND", 8, {n[0], indices(n)}, {{"batch_dims", op.batch_axes}})};
-}
-
-Wires write_scatter_elements(NodeWriter& n, const ScatterElements& op) {
-  return {n.w.add("ScatterElementsUpdate", 12, {n[0], indices(n), n[2], n.w.integer(op.axis.as_written())},
-                  {{"reduction", *spelling_of(op.mode, kScatterModes)}, {"use_init_val", true}})};
-}
-
-Wires write_scatter_nd(NodeWriter& n, const ScatterND& op) {
-  if (op.mode == ScatterMode::replace) return {n.w.add("ScatterNDUpdate", 4, {n[0], indices(n), n[2]})};
-  return {
-      n.w.add("ScatterNDUpdate", 15, {n[0], indices(n), n[2]}, {{"reduction", *spelling_of(op.mode, kScatterModes)}})};
-}
-
 }  // namespace
 
 Wires write_movement(NodeWriter& n) {
   return write_with(n, write_identity, write_reshape, write_flatten, write_squeeze, write_unsqueeze, write_transpose,
-                    write_shape, write_expand, write_tile, write_concat, write_split, write_slice,
-                    &write_blocks<DepthToSpace>, &write_blocks<SpaceToDepth>, write_range, write_non_zero, write_gather,
-                    write_gather_elements, write_gather_nd, write_scatter_elements, write_scatter_nd);
+                    write_shape, write_expand, write_tile, write_concat, write_split, &write_blocks<DepthToSpace>,
+                    &write_blocks<SpaceToDepth>, write_range, write_non_zero);
 }
 
 }  // namespace brink::formats::ir

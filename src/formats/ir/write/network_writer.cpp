@@ -65,17 +65,34 @@ void require_ranks(const NodeWriter& n) {
   }
 }
 
+/// Only the node at which a size comes open is named.
+void require_fixed_sizes(const NodeWriter& n) {
+  for (size_t i = 0; i < n.in.size(); ++i) {
+    if (n.has(i) && !n.in.shape(i).is_static()) return;
+  }
+  for (size_t i = 0; i < n.node.outputs.size(); ++i) {
+    if (n.output(i).shape.is_static()) continue;
+    throw Unsupported("it takes a tensor whose size depends on the data, and OpenVINO {} needs fixed sizes",
+                      n.w.target().release);
+  }
+}
+
 }  // namespace
 
-NetworkWriter::NetworkWriter(const Graph& graph, Refusals& refused, bool outputs_are_decisive)
-    : graph_(&graph),
+NetworkWriter::NetworkWriter(const Graph& graph, const Target& target, Refusals& refused, bool outputs_are_decisive)
+    : LayerList(target),
+      graph_(&graph),
       refused_(&refused),
       wires_(graph.value_count()),
       decisive_(decisive_values(graph, outputs_are_decisive)) {}
 
-Layers NetworkWriter::write_model(const Graph& graph, Refusals& refused) {
-  NetworkWriter w(graph, refused);
+Layers NetworkWriter::write_model(const Graph& graph, const Target& target, Refusals& refused) {
+  NetworkWriter w(graph, target, refused);
   for (const Port& input : graph.inputs()) {
+    if (!target.takes_open_sizes && !graph.shape(input.value).is_static()) {
+      w.refuse({input.name, "Parameter"},
+               Hint("OpenVINO {} needs fixed sizes, which {} gives", target.release, Remedy::input_shape));
+    }
     w.add_parameter(input);
     w.port(w[input.value]).names = {checked_name(input)};
   }
@@ -120,7 +137,7 @@ void NetworkWriter::add_nodes() {
       outputs = add_node(node);
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::unsupported) throw with_context(error, describe(node));
-      refused_->push_back({origin, error.what(), Hint("{}", error).remedies});
+      refuse(origin, Hint("{}", error));
       // Stand-ins let the rest be checked too.
       for (const ValueId output : node.outputs) outputs.push_back(add("Refused", 1, {}, {}, graph_->element(output)));
     }
@@ -135,9 +152,13 @@ Wires NetworkWriter::add_node(const Node& node) {
   if (Wires outputs = write_custom(n); !outputs.empty()) return outputs;
   if (const auto* opaque = node.op.as<ops::Opaque>()) throw Unsupported("{}", opaque->reason);
   require_ranks(n);
-  for (const auto family : {write_empty, write_elementwise, write_movement, write_pad, write_quantization, write_layers,
-                            write_reduction, write_recurrent, write_control_flow, write_random}) {
-    if (Wires outputs = family(n); !outputs.empty()) return outputs;
+  for (const auto family :
+       {write_empty, write_elementwise, write_movement, write_indexing, write_pad, write_quantization, write_layers,
+        write_reduction, write_recurrent, write_control_flow, write_random}) {
+    Wires outputs = family(n);
+    if (outputs.empty()) continue;
+    if (!target().takes_open_sizes) require_fixed_sizes(n);
+    return outputs;
   }
   throw Unsupported("IR has no such layer");
 }
@@ -178,26 +199,49 @@ void NetworkWriter::add_variables() {
   for (const State& state : graph_->states()) {
     set_scope(state.name);
     if (!state.growth_axis) {
-      add_variable(state, carried_as(*this, constant(state.initial), carrier_of(state.initial.type())), false);
+      bind(state.read, add_fixed_variable(state));
       continue;
     }
+    if (target().is_old())
+      refuse({state.name, "ReadValue"}, Hint("OpenVINO {} has no state that grows", target().release));
     auto& [key, empty] = *empties.find(key_of(state));
     const bool is_moved = empty.readers == 1 &&
                           std::ranges::any_of(key.first, [](const InputSize& size) { return size.input.has_value(); });
     if (!empty.wire) empty.wire = empty_state(key.first, key.second, is_moved);
-    add_variable(state, *empty.wire, is_moved);
+    bind(state.read, add_variable(state, *empty.wire, is_moved));
   }
 }
 
-void NetworkWriter::add_variable(const State& state, Wire initial, bool is_copied) {
-  const ElementType type = state.initial.type();
-  const ElementType carrier = element(initial);
-  const Shape& shape = graph_->shape(state.read);
-  const Wire variable =
-      add("ReadValue", 6, {initial},
-          {{"variable_id", state.name}, {"variable_type", type_text(carrier)}, {"variable_shape", shape_text(shape)}});
+Wire NetworkWriter::read_value(const std::string& name, Wire initial, const Shape& shape) {
+  const Wire variable = add(
+      "ReadValue", 6, {initial},
+      {{"variable_id", name}, {"variable_type", type_text(element(initial))}, {"variable_shape", shape_text(shape)}});
   port(variable).shape = shape;
-  bind(state.read, type == carrier && !is_copied ? variable : carried_as(*this, in_own_memory(*this, variable), type));
+  return variable;
+}
+
+Wire NetworkWriter::add_variable(const State& state, Wire initial, bool is_copied) {
+  const ElementType type = state.initial.type();
+  const Wire variable = read_value(state.name, initial, graph_->shape(state.read));
+  return type == element(initial) && !is_copied ? variable : carried_as(*this, in_own_memory(*this, variable), type);
+}
+
+/// An old release starts every variable at zero. So one more variable tells the first run from the rest.
+Wire NetworkWriter::add_fixed_variable(const State& state) {
+  const auto starting_at = [&](const Tensor& initial) {
+    return add_variable(state, carried_as(*this, constant(initial), carrier_of(initial.type())), false);
+  };
+  if (!target().is_old()) return starting_at(state.initial);
+  const Tensor zeros(state.initial.type(), state.initial.shape());
+  const Wire stored = starting_at(zeros);
+  if (identical(state.initial, zeros)) return stored;
+  if (!has_started_) {
+    const std::string name = "brink.started";
+    const Wire runs = read_value(name, constant(Tensor(ElementType::f32, {1})), Shape{1});
+    add("Assign", 6, {combine("Maximum", runs, scalar_like(runs, 1))}, {{"variable_id", name}});
+    has_started_ = combine("Greater", runs, scalar_like(runs, 0), ElementType::boolean);
+  }
+  return select(zeros.rank() == 0 ? reshape(*has_started_, {}) : *has_started_, stored, constant(state.initial));
 }
 
 void NetworkWriter::add_assignment(const State& state) {
@@ -213,16 +257,24 @@ void NetworkWriter::add_assignment(const State& state) {
 }
 
 /// OpenVINO knows an output by the names of the port that feeds it, so each needs a port that has no other name.
+/// The Inference Engine of the old releases goes by the name of that port's layer, so there each needs a layer too.
 void NetworkWriter::add_outputs() {
   for (const Port& output : graph_->outputs()) {
     set_scope(output.name);
     const std::vector<std::string> names{checked_name(output)};
     Wire wire = (*this)[output.value];
-    if (!port(wire).names.empty() && port(wire).names != names) {
+    const bool shares_layer = target().is_old() && layer(wire).outputs.size() > 1;
+    if (shares_layer || (!port(wire).names.empty() && port(wire).names != names)) {
       wire = add("Convert", 1, {wire}, {{"destination_type", type_text(element(wire))}});
       port(wire).shape = graph_->shape(output.value);
     }
+    // OpenVINO 2021.4 removes a last Convert to integers, and the output's name with it.
+    if (target().ir_version == 10 && layer(wire).is("Convert") && !is_float(element(wire))) {
+      wire = opaque_copy(wire);
+      port(wire).shape = graph_->shape(output.value);
+    }
     port(wire).names = names;
+    if (target().is_old()) layer(wire).name = output.name;
     add_result(wire, output.name).output_names = names;
   }
 }
@@ -254,9 +306,14 @@ void NodeWriter::require_32_bits(size_t input) const {
   }
 }
 
+int64_t NodeWriter::axis(Axis given) const {
+  return in.shape(0).is_ranked() ? static_cast<int64_t>(given.in(in.rank(0))) : given.as_written();
+}
+
 Wire NodeWriter::size(size_t input, int64_t axis) const {
   const Shape& shape = in.shape(input);
-  const auto known = shape.is_ranked() ? shape[Axis(axis).in(shape.rank())].known() : std::nullopt;
+  if (shape.is_ranked()) axis = static_cast<int64_t>(Axis(axis).in(shape.rank()));
+  const auto known = shape.is_ranked() ? shape[axis].known() : std::nullopt;
   return known ? w.integers({*known}) : w.take(w.shape_of((*this)[input]), {axis}, 0);
 }
 

@@ -12,11 +12,11 @@ class NetworkWriter : public LayerList {
  public:
   using Refusals = std::vector<ops::UnsupportedNode>;
 
-  static Layers write_model(const Graph& graph, Refusals& refused);
+  static Layers write_model(const Graph& graph, const Target& target, Refusals& refused);
 
-  NetworkWriter(const Graph& graph, Refusals& refused, bool outputs_are_decisive = false);
+  NetworkWriter(const Graph& graph, const Target& target, Refusals& refused, bool outputs_are_decisive = false);
   /// For a body of the node that is being written.
-  NetworkWriter for_body(const Graph& body) const { return {body, *refused_, node_is_decisive_}; }
+  NetworkWriter for_body(const Graph& body) const { return {body, target(), *refused_, node_is_decisive_}; }
 
   const Graph& graph() const { return *graph_; }
   /// The wire that carries a value. A constant gets its layer when it is first asked for.
@@ -33,15 +33,20 @@ class NetworkWriter : public LayerList {
   Wires add_node(const Node& node);
   Wire empty_state(std::span<const InputSize> shape, ElementType type, bool hides_zero);
   void add_variables();
-  void add_variable(const State& state, Wire initial, bool is_copied);
+  Wire read_value(const std::string& name, Wire initial, const Shape& shape);
+  Wire add_variable(const State& state, Wire initial, bool is_copied);
+  Wire add_fixed_variable(const State& state);
   void add_assignment(const State& state);
   void add_outputs();
+  void refuse(const Origin& origin, const Hint& reason) { refused_->push_back({origin, reason.text, reason.remedies}); }
   void name_inner_tensors();
 
   const Graph* graph_;
   Refusals* refused_;
   std::vector<std::optional<Wire>> wires_;
   std::vector<bool> decisive_;
+  /// Whether this is not the first run, once a variable has asked.
+  std::optional<Wire> has_started_;
   bool node_is_decisive_ = false;
 };
 
@@ -57,6 +62,8 @@ struct NodeWriter {
   Wire integers(size_t input) const { return w.convert((*this)[input], ElementType::i64); }
   /// An input of one element, with no axes.
   Wire scalar(size_t input) const { return w.reshape((*this)[input], {}); }
+  /// An axis of input 0, counted from the front if the rank is known.
+  int64_t axis(Axis given) const;
   /// The size of an axis of an input, as a list of one.
   Wire size(size_t input, int64_t axis) const;
   /// Throws Unsupported if an input is a constant that OpenVINO would cut down to 32 bits.
@@ -77,6 +84,7 @@ Wires write_with(NodeWriter& n, Wires (*... writers)(NodeWriter&, const Operator
 Wires write_control_flow(NodeWriter& n);
 Wires write_custom(NodeWriter& n);
 Wires write_elementwise(NodeWriter& n);
+Wires write_indexing(NodeWriter& n);
 Wires write_movement(NodeWriter& n);
 Wires write_pad(NodeWriter& n);
 Wires write_quantization(NodeWriter& n);

@@ -37,13 +37,35 @@ bool crops_all(const NodeWriter& n) {
   return false;
 }
 
+/// Crops first, so that what that removes is not mirrored. `filler` is for the mode "constant".
+Wire cropped_and_extended(NodeWriter& n, Wire x, const Wires& pads, std::string_view mode,
+                          std::optional<Wire> filler = {}) {
+  LayerList& w = n.w;
+  const auto positive_part = [&](Wire amounts, int64_t sign) {
+    const Tensor known = w.value(amounts);
+    if (!known)
+      return w.combine("Maximum", sign < 0 ? w.combine("Multiply", amounts, w.integer(-1)) : amounts, w.integer(0));
+    Ints parts = to_integers(known);
+    for (int64_t& part : parts) part = std::max<int64_t>(checked_multiply(part, sign), 0);
+    return w.integers(parts);
+  };
+  const Wire ends = w.combine("Subtract", w.shape_of(x), positive_part(pads[1], -1));
+  const Ints axes = first_integers(n.in.shape(1).element_count().value() / 2);
+  Wires inputs{w.sliced_by(x, positive_part(pads[0], -1), ends, axes), positive_part(pads[0], 1),
+               positive_part(pads[1], 1)};
+  if (filler) inputs.push_back(*filler);
+  return w.add("Pad", 1, inputs, {{"pad_mode", mode}});
+}
+
 Wire padded_with_value(NodeWriter& n) {
   LayerList& w = n.w;
   const Wire value = n.has(2) ? n.scalar(2) : w.scalar_like(n[0], 0);
   if (n.output().shape.is_static() && crops_all(n)) return w.repeat(value, w.integers(n.output().shape.sizes()));
   const Wires pads = halves_of(w, n.integers(1));
   const auto padded = [&](Wire x, Wire filler) {
-    return w.add("Pad", may_crop(n.in.dims(1)) ? 12 : 1, {x, pads[0], pads[1], filler}, {{"pad_mode", "constant"}});
+    const bool crops = may_crop(n.in.dims(1));
+    if (crops && !w.has_opset(12)) return cropped_and_extended(n, x, pads, "constant", filler);
+    return w.add("Pad", crops ? 12 : 1, {x, pads[0], pads[1], filler}, {{"pad_mode", "constant"}});
   };
   if (is_safe_filler(w.value(value))) return padded(n[0], value);
   const Wire one = w.constant(filled(ElementType::u8, {}, 1));
@@ -51,22 +73,12 @@ Wire padded_with_value(NodeWriter& n) {
   return w.select(w.convert(inside, ElementType::boolean), padded(n[0], w.scalar_like(n[0], 0)), value);
 }
 
-/// Cropping comes first, so that what it removes is not mirrored.
-Wire cropped_and_extended(LayerList& w, Wire x, const Wires& pads, size_t rank, std::string_view mode) {
-  const Wire zero = w.integer(0);
-  const Wire before = w.combine("Maximum", pads[0], zero), after = w.combine("Maximum", pads[1], zero);
-  const Wire ends = w.combine("Add", w.shape_of(x), w.combine("Minimum", pads[1], zero));
-  x = w.add("Slice", 8, {x, w.combine("Subtract", before, pads[0]), ends, w.integers(Ints(rank, 1))});
-  return w.add("Pad", 1, {x, before, after}, {{"pad_mode", mode}});
-}
-
 Wire wrapped_positions(NodeWriter& n, int64_t axis, int64_t before, int64_t after) {
   if (before < 0 || after < 0) throw Unsupported("IR has no wrapping pad that crops an axis of open size");
   LayerList& w = n.w;
   const Wire size = w.reshape(n.size(0, axis), {});
   const Wire end = w.combine("Add", size, w.integer(after));
-  const Wire unwrapped = w.add("Range", 4, {w.integer(-before), end, w.integer(1)}, {{"output_type", "i64"}});
-  return w.combine("FloorMod", unwrapped, size);
+  return w.combine("FloorMod", w.range(w.integer(-before), end, w.integer(1)), size);
 }
 
 /// IR cannot wrap around, or mirror more than once. Such axes are gathered, and their entries in `pads` cleared.
@@ -100,7 +112,7 @@ Wires write_padding(NodeWriter& n, const Pad& op) {
   if (!mode) throw Unsupported("IR has no wrapping pad, and its amounts are not constant");
   const Wires pads = halves_of(w, known ? w.integers(*known) : n.integers(1));
   if (!may_crop(n.in.dims(1))) return {w.add("Pad", 1, {x, pads[0], pads[1]}, {{"pad_mode", *mode}})};
-  return {cropped_and_extended(w, x, pads, n.in.shape(1).element_count().value() / 2, *mode)};
+  return {cropped_and_extended(n, x, pads, *mode)};
 }
 
 }  // namespace

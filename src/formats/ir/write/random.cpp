@@ -47,7 +47,7 @@ Wire uniform_numbers(NodeWriter& n, ElementType type, Wire sizes) {
   const Wire count = w.add("ReduceProd", 1, {all_sizes, w.integers({0})}, {{"keep_dims", true}});
   const Wire rows = w.combine("Add", w.combine("Divide", count, w.integers({row})), w.integers({1}));
   const Wire numbers = w.reshape(draw(w.concat({rows, w.integers({row})}, 0)), {-1});
-  const Wire wanted = w.add("Slice", 8, {numbers, w.integers({0}), count, w.integers({1})});
+  const Wire wanted = w.sliced_by(numbers, w.integers({0}), count, {0});
   return w.add("Reshape", 1, {wanted, sizes}, {{"special_zero", false}});
 }
 
@@ -71,7 +71,7 @@ Wires write_multinomial(NodeWriter& n, const ops::Multinomial& op) {
     }
   }
   // Given logits, OpenVINO takes their exponentials as they are, which may overflow.
-  const Wire probabilities = n.w.add("SoftMax", 8, {n[0]}, {{"axis", 1}});
+  const Wire probabilities = n.w.add("SoftMax", 1, {n[0]}, {{"axis", 1}});
   return {add_drawing_layer(n, "Multinomial", 13, {probabilities, n.integers(1)},
                             {{"convert_type", type_text(op.type)}, {"with_replacement", true}, {"log_probs", false}})};
 }

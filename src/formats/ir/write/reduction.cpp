@@ -37,21 +37,18 @@ Wire axes_from(NodeWriter& n, int64_t first) {
   LayerList& w = n.w;
   if (first >= 0 && !n.in.shape(0).is_ranked()) {
     const Wire rank = w.reshape(w.shape_of(w.shape_of(n[0])), {});
-    return w.add("Range", 4, {w.integer(first), rank, w.integer(1)}, {{"output_type", "i64"}});
+    return w.range(w.integer(first), rank, w.integer(1));
   }
   Ints axes;
   for (int64_t axis = first; axis < (first < 0 ? 0 : static_cast<int64_t>(n.in.rank(0))); ++axis) axes.push_back(axis);
   return w.integers(axes);
 }
 
+/// Only opset 11 promises that the first of equal elements comes first.
 Wires top_k(LayerList& w, Wire x, Wire k, int64_t axis, bool largest) {
-  return w.add_all("TopK", 11, {x, k},
-                   {{"axis", axis},
-                    {"mode", largest ? "max" : "min"},
-                    {"sort", "value"},
-                    {"index_element_type", "i64"},
-                    {"stable", true}},
-                   {w.element(x), ElementType::i64});
+  Attributes data{{"axis", axis}, {"mode", largest ? "max" : "min"}, {"sort", "value"}, {"index_element_type", "i64"}};
+  if (w.has_opset(11)) data.add({"stable", true});
+  return w.add_all("TopK", w.has_opset(11) ? 11 : 3, {x, k}, data, {w.element(x), ElementType::i64});
 }
 
 Wire reduction_of(LayerList& w, Reduce::Function function, Wire x, Wire axes, bool keep_dims) {
@@ -110,10 +107,9 @@ Wires write_top_k(NodeWriter& n, const TopK& op) {
 
 Wires write_arg_reduce(NodeWriter& n, const ArgReduce& op) {
   LayerList& w = n.w;
-  const int64_t axis = op.axis.as_written();
+  const int64_t axis = n.axis(op.axis);
   Wire x = n[0];
-  if (op.last)
-    x = w.add("Slice", 8, {x, w.integers({-1}), w.integers({INT32_MIN}), w.integers({-1}), w.integers({axis})});
+  if (op.last) x = w.slice(x, {-1}, {INT32_MIN}, {axis}, {-1});
   Wire position = top_k(w, x, w.integer(1), axis, op.largest)[1];
   if (op.last) position = w.combine("Subtract", w.combine("Subtract", n.size(0, axis), w.integer(1)), position);
   return {op.keep_dims ? position : w.add("Squeeze", 1, {position, w.integers({axis})})};
@@ -124,6 +120,7 @@ Wires write_cumsum(NodeWriter& n, const CumSum& op) {
 }
 
 Wires write_unique(NodeWriter& n, const Unique& op) {
+  if (n.w.target().is_old()) throw Unsupported("OpenVINO {} has no Unique that is right", n.w.target().release);
   ElementTypes types(4, ElementType::i64);
   types[0] = n.in.element(0);
   return n.w.add_all("Unique", 10, {n[0], n.w.integer(op.axis.as_written())},
@@ -154,7 +151,7 @@ Wires write_dft(NodeWriter& n, const Dft& op) {
   const int64_t axis = op.axis.as_written();
   Wires inputs{op.one_sided ? extended_signal(n, op) : n[0], w.integers({axis < 0 ? axis + 1 : axis})};
   if (n.has(1)) inputs.push_back(w.reshape(n.integers(1), {1}));
-  if (op.one_sided && !op.inverse) {
+  if (op.one_sided && !op.inverse && w.has_opset(9)) {
     inputs[0] = w.add("Squeeze", 1, {inputs[0], w.integers({-1})});
     return {w.add("RDFT", 9, inputs)};
   }
@@ -163,12 +160,15 @@ Wires write_dft(NodeWriter& n, const Dft& op) {
     after.back() = 1;
     inputs[0] = w.zero_padded(inputs[0], Ints(after.size()), after);
   }
-  if (op.one_sided) return {w.add("Unsqueeze", 1, {w.add("IRDFT", 9, inputs), w.integers({-1})})};
-  return {w.add(op.inverse ? "IDFT" : "DFT", 7, inputs)};
+  if (op.one_sided && op.inverse) return {w.add("Unsqueeze", 1, {w.add("IRDFT", 9, inputs), w.integers({-1})})};
+  const Wire y = w.add(op.inverse ? "IDFT" : "DFT", 7, inputs);
+  if (!op.one_sided) return {y};
+  return {w.slice(y, {0}, {n.output().shape[n.axis(op.axis)].value()}, {n.axis(op.axis)})};
 }
 
 Wires write_softmax(NodeWriter& n, const Softmax& op) {
-  return {n.w.add(op.log ? "LogSoftmax" : "SoftMax", op.log ? 5 : 8, {n[0]}, {{"axis", op.axis.as_written()}})};
+  const int64_t axis = n.axis(op.axis);
+  return {n.w.add(op.log ? "LogSoftmax" : "SoftMax", op.log ? 5 : axis < 0 ? 8 : 1, {n[0]}, {{"axis", axis}})};
 }
 
 /// All the inputs, in the type of the first.
@@ -201,14 +201,31 @@ Wires write_batch_norm(NodeWriter& n, const BatchNorm& op) {
   return {w.add("BatchNormInference", 5, inputs, {{"epsilon", op.epsilon}})};
 }
 
+Wire standardized(LayerList& w, Wire x, Wire axes, float epsilon) {
+  return w.add("MVN", 6, {x, axes}, {{"eps", epsilon}, {"normalize_variance", true}, {"eps_mode", "INSIDE_SQRT"}});
+}
+
 Wires write_group_norm(NodeWriter& n, const GroupNorm& op) {
-  return {n.w.add("GroupNormalization", 12, uniform_inputs(n), {{"num_groups", op.groups}, {"epsilon", op.epsilon}})};
+  LayerList& w = n.w;
+  const Wires inputs = uniform_inputs(n);
+  if (w.has_opset(12))
+    return {w.add("GroupNormalization", 12, inputs, {{"num_groups", op.groups}, {"epsilon", op.epsilon}})};
+  Wire y;
+  if (n.in.rank(0) > 2 && n.in.shape(0)[1] == op.groups) {
+    y = standardized(w, n[0], axes_from(n, 2), op.epsilon);
+  } else {
+    const Wire groups = w.add("Reshape", 1, {n[0], w.integers({0, op.groups, -1, 1})}, {{"special_zero", true}});
+    y = w.add("Reshape", 1, {standardized(w, groups, w.integers({2, 3}), op.epsilon), w.shape_of(n[0])},
+              {{"special_zero", false}});
+  }
+  Ints sizes(n.in.rank(0), 1);
+  sizes[1] = -1;
+  return {w.combine("Add", w.combine("Multiply", y, w.reshape(inputs[1], sizes)), w.reshape(inputs[2], sizes))};
 }
 
 Wires write_layer_norm(NodeWriter& n, const LayerNorm& op) {
   LayerList& w = n.w;
-  Wire y = w.add("MVN", 6, {n[0], axes_from(n, op.first_axis.as_written())},
-                 {{"eps", op.epsilon}, {"normalize_variance", true}, {"eps_mode", "INSIDE_SQRT"}});
+  Wire y = standardized(w, n[0], axes_from(n, n.axis(op.first_axis)), op.epsilon);
   if (n.has(1)) y = w.combine("Multiply", y, w.convert(n[1], w.element(y)));
   if (n.has(2)) y = w.combine("Add", y, w.convert(n[2], w.element(y)));
   return {y};
@@ -258,31 +275,38 @@ Wires write_non_max_suppression(NodeWriter& n, const NonMaxSuppression& op) {
   const Wire boxes = is_plain ? n[0] : w.add("Reshape", 1, {n[0], w.integers({0, 0, 4})}, {{"special_zero", true}});
   const Wires inputs{boxes, n[1], n.has(2) ? n.scalar(2) : w.integer(0), overlap_threshold(n),
                      n.has(4) ? n.scalar(4) : w.scalar_like(n[1], std::numeric_limits<float>::lowest())};
-  return w.add_all(
-      "NonMaxSuppression", 9, inputs,
+  Wires outputs = w.add_all(
+      "NonMaxSuppression", 5, inputs,
       {{"box_encoding", op.centered ? "center" : "corner"}, {"sort_result_descending", false}, {"output_type", "i64"}},
       {ElementType::i64, ElementType::f32, ElementType::i64});
+  // Given inputs of fixed size, OpenVINO 2022.3 fills the result up with -1.
+  if (w.target().is_old()) outputs[0] = w.sliced_by(outputs[0], w.integers({0}), outputs[2], {0});
+  return outputs;
 }
 
 Wires write_detection_output(NodeWriter& n, const DetectionOutput& op) {
   const DetectionOutput::ImageSize image = op.pixel_priors.value_or(DetectionOutput::ImageSize());
-  return {
-      n.w.add("DetectionOutput", 8, uniform_inputs(n),
-              {{"background_label_id", op.background_class.value_or(-1)},
-               {"top_k", op.most_candidates.value_or(-1)},
-               {"keep_top_k", op.most_kept.value_or(-1)},
-               {"confidence_threshold", op.score_threshold},
-               {"nms_threshold", op.overlap_threshold},
-               {"objectness_score", op.objectness_threshold},
-               {"code_type", op.centered ? "caffe.PriorBoxParameter.CENTER_SIZE" : "caffe.PriorBoxParameter.CORNER"},
-               {"share_location", op.classes_share_boxes},
-               {"variance_encoded_in_target", op.offsets_include_variance},
-               {"clip_before_nms", op.clip_before_suppression},
-               {"clip_after_nms", op.clip_after_suppression},
-               {"decrease_label_id", op.best_class_only},
-               {"normalized", !op.pixel_priors},
-               {"input_height", image.height},
-               {"input_width", image.width}})};
+  Attributes data{{"background_label_id", op.background_class.value_or(-1)},
+                  {"top_k", op.most_candidates.value_or(-1)},
+                  {"keep_top_k", op.most_kept.value_or(-1)},
+                  {"confidence_threshold", op.score_threshold},
+                  {"nms_threshold", op.overlap_threshold},
+                  {"objectness_score", op.objectness_threshold},
+                  {"code_type", op.centered ? "caffe.PriorBoxParameter.CENTER_SIZE" : "caffe.PriorBoxParameter.CORNER"},
+                  {"share_location", op.classes_share_boxes},
+                  {"variance_encoded_in_target", op.offsets_include_variance},
+                  {"clip_before_nms", op.clip_before_suppression},
+                  {"clip_after_nms", op.clip_after_suppression},
+                  {"decrease_label_id", op.best_class_only},
+                  {"normalized", !op.pixel_priors},
+                  {"input_height", image.height},
+                  {"input_width", image.width}};
+  // Opset 8 works the number of classes out by itself.
+  const Shape &scores = n.in.shape(DetectionOutput::kScores), &priors = n.in.shape(DetectionOutput::kPriors);
+  const auto classes =
+      n.in.all_ranked() ? floor_div(scores[1], floor_div(priors[2], op.pixel_priors ? 5 : 4)).known() : std::nullopt;
+  if (classes) data.add({"num_classes", *classes});
+  return {n.w.add("DetectionOutput", classes ? 1 : 8, uniform_inputs(n), data)};
 }
 
 }  // namespace

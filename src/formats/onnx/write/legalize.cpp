@@ -55,9 +55,11 @@ Replacement legalize_op(Builder& b, const MatMul& op, const ValueIds& in) {
   return b.emit_all(MatMul{}, {in[0], transpose_matrices(b, in[1])});
 }
 
-Replacement legalize_op(Builder& b, const Pad& op, const ValueIds& in) {
-  if (op.mode != Pad::Mode::symmetric) return std::nullopt;
-  // Each axis is gathered from positions that run 0, 1, ..., n - 1, n - 1, ..., 0 and repeat.
+/// Each axis is gathered from positions that repeat: 0, 1, ..., n - 1, and for a mirror then n - 1, ..., 0.
+Replacement legalize_pad(Builder& b, const Op& op, const ValueIds& in, int64_t opset) {
+  const auto* pad = op.as<Pad>();
+  const bool wraps = pad != nullptr && pad->mode == Pad::Mode::wrap && opset < 19;
+  if (!wraps && (pad == nullptr || pad->mode != Pad::Mode::symmetric)) return std::nullopt;
   ValueId x = in[0];
   const auto rank = static_cast<int64_t>(b.rank(x));
   for (int64_t axis = 0; axis < rank; ++axis) {
@@ -65,8 +67,17 @@ Replacement legalize_op(Builder& b, const Pad& op, const ValueIds& in) {
     const ValueId after = list_element(b, in[1], rank + axis);
     if (b.fact(before).dims() == Dims{0} && b.fact(after).dims() == Dims{0}) continue;
     const ValueId size = size_of_axis(b, x, axis);
+    const ValueId positions = sub(b, count_up(b, add(b, size, add(b, before, after))), before);
+    if (wraps) {
+      // What a negative amount crops is not repeated.
+      const auto cropped = [&](ValueId amount) { return binary(b, B::min, amount, scalar(b, i64, 0)); };
+      const ValueId shift = cropped(before);
+      const ValueId phase = binary(b, B::mod, add(b, positions, shift), add(b, size, add(b, shift, cropped(after))));
+      x = gather(b, x, sub(b, phase, shift), axis);
+      continue;
+    }
     const ValueId period = add(b, size, size);
-    const ValueId phase = binary(b, B::mod, sub(b, count_up(b, add(b, size, add(b, before, after))), before), period);
+    const ValueId phase = binary(b, B::mod, positions, period);
     x = gather(b, x, binary(b, B::min, phase, sub(b, sub(b, period, scalar(b, i64, 1)), phase)), axis);
   }
   return ValueIds{x};
@@ -170,25 +181,33 @@ Graph with_whole_resizes(const Graph& graph) {
   return rewrite(graph, rules, {.fold_constants = false});
 }
 
-Body legalized_body(const Body& body) { return std::make_shared<const Graph>(legalized(with_whole_resizes(*body))); }
-
 /// Rewrites whatever it is asked to emit, the nodes of its own rewrites included.
 class Legalizer final : public Builder {
  public:
-  using Builder::Builder;
+  Legalizer(Graph& graph, int64_t opset) : Builder(graph), opset_(opset) {}
 
   ValueIds emit_all(Op op, ValueIds inputs) override {
     convert_indices(*this, op, inputs);
-    const auto legalize_others = legalize_any_of<Unary, Binary, MatMul, Pad, Gather, SpaceToDepth, GroupNorm, LayerNorm,
-                                                 LocalResponseNorm, Squeeze>;
-    for (const auto rewrite_node :
-         {legalize_types, legalize_windows, legalize_quantized, legalize_random, legalize_others}) {
+    const auto legalize_others =
+        legalize_any_of<Unary, Binary, MatMul, Gather, SpaceToDepth, GroupNorm, LayerNorm, LocalResponseNorm, Squeeze>;
+    if (Replacement result = legalize_types(*this, op, inputs)) return *result;
+    for (const auto rewrite_node : {legalize_windows, legalize_pad, legalize_for_opset}) {
+      if (Replacement result = rewrite_node(*this, op, inputs, opset_)) return *result;
+    }
+    for (const auto rewrite_node : {legalize_quantized, legalize_random, legalize_detection_output, legalize_others}) {
       if (Replacement result = rewrite_node(*this, op, inputs)) return *result;
     }
     if (const auto* branch = op.as<If>()) op = If{legalized_body(branch->then_body), legalized_body(branch->else_body)};
     if (const auto* loop = op.as<Loop>()) op = Loop{legalized_body(loop->body), loop->carried};
     return Builder::emit_all(std::move(op), std::move(inputs));
   }
+
+ private:
+  Body legalized_body(const Body& body) const {
+    return std::make_shared<const Graph>(legalized(with_whole_resizes(*body), opset_));
+  }
+
+  int64_t opset_;
 };
 
 ValueIds legalize_node(Legalizer& b, const Graph& source, const Node& node, const ValueIds& inputs) {
@@ -210,7 +229,7 @@ bool is_zero(const Tensor& tensor) {
 
 }  // namespace
 
-Graph legalized(const Graph& given) {
+Graph legalized(const Graph& given, int64_t opset) {
   const auto needs_whole_resizes = [](const Node& node) {
     const auto* resize = node.op.as<Resize>();
     return node.op.is<DequantizeLinear>() || (resize != nullptr && resize->mode == Resize::Mode::cubic);
@@ -219,7 +238,7 @@ Graph legalized(const Graph& given) {
   Graph result;
   result.info = graph.info;
   Copier copy(graph, result);
-  Legalizer b(result);
+  Legalizer b(result, opset);
   for (const Port& port : graph.inputs())
     copy.bind(port.value, result.add_input(port.name, graph.fact(port.value).type));
   ValueIds stored;

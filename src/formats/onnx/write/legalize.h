@@ -8,8 +8,8 @@ namespace brink::formats::onnx {
 
 /// The same computation in nodes that each have an ONNX operator of their own, on element types that ONNX Runtime has
 /// kernels for. Each state becomes an input NAME.in and an output NAME.out, and starts at zero.
-/// A node that cannot be rewritten becomes opaque.
-Graph legalized(const Graph& graph);
+/// What came after `opset` is spelled out where it can be. A node that cannot be rewritten becomes opaque.
+Graph legalized(const Graph& graph, int64_t opset);
 
 /// An 8-bit graph with its i8 weights and activations in u8, for a file of that opset. On x86, ONNX Runtime multiplies
 /// u8 by i8 even where both were signed, which saturates without VNNI; and from opset 21 on, it may fail to load i8

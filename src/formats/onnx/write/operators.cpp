@@ -82,7 +82,23 @@ struct Speller : Spelling {
   bool has_input(size_t index) const { return index < inputs.size() && inputs[index]; }
   std::optional<Ints> known_input(size_t index) const { return graph.facts(inputs).integers(index); }
 
+  /// Input 1 was the attribute `name` before opset `since`.
+  void set_list_before(int64_t since, std::string_view name) {
+    if (!has_input(1) || opset >= since) return;
+    const auto list = known_input(1);
+    if (!list) return need(since);
+    set(name, *list);
+    inputs.pop_back();
+  }
+
+  /// For an attribute that came with opset `since`, before which it is as if that were 0.
+  void set_since(int64_t since, std::string_view name, int64_t value) {
+    if (value != 0) need(since);
+    if (opset >= since) set(name, value);
+  }
+
   void spell(const Unary& unary) {
+    if (unary.function == U::celu) need(12);
     if (parameter_count(unary.function) >= 1) set_real("alpha", unary.alpha);
     if (parameter_count(unary.function) == 2) set_real(unary.function == U::selu ? "gamma" : "beta", unary.beta);
     if (unary.function == U::mish || unary.function == U::bitwise_not) need(18);
@@ -99,6 +115,7 @@ struct Speller : Spelling {
   void spell(const Binary& binary) {
     const B function = binary.function;
     if (function == B::bitwise_and || function == B::bitwise_or || function == B::bitwise_xor) need(18);
+    if (function == B::pow && !is_float(graph.element(inputs[0]))) need(12);
     if (function == B::fmod) {
       op = "Mod";
       set("fmod", 1);
@@ -145,6 +162,7 @@ struct Speller : Spelling {
 
   void spell(const MaxPool& pool) {
     set_window(pool.window);
+    if (!is_float(graph.element(inputs[0]))) need(12);
     if (pool.indices == MaxPool::Indices::column_major) set("storage_order", 1);
   }
 
@@ -233,29 +251,28 @@ struct Speller : Spelling {
     if (!has_input(1)) return;
     const auto axes = known_input(1);
     const bool may_be_empty = !provably_different(graph.facts(inputs).all_ranked() ? graph.shape(inputs[1])[0] : 0, 0);
-    if (opset < 18 && reduce.function != Reduce::Function::sum && axes && !axes->empty()) {
-      set("axes", *axes);
-      inputs.pop_back();
-      return;
-    }
+    const int64_t since = reduce.function == Reduce::Function::sum ? 13 : 18;
+    if (opset < since && axes && !axes->empty()) return set_list_before(since, "axes");
     if (may_be_empty) set("noop_with_empty_axes", 1);
-    if (reduce.function != Reduce::Function::sum) need(18);
+    need(since);
   }
 
   void spell(const ArgReduce& reduce) {
     set("axis", reduce.axis.as_written());
     set("keepdims", reduce.keep_dims);
-    set("select_last_index", reduce.last);
+    set_since(12, "select_last_index", reduce.last);
   }
 
   void spell(const Reshape& reshape) {
     const auto sizes = known_input(1);
-    if (!reshape.zero_copies && (!sizes || std::count(sizes->begin(), sizes->end(), 0) > 0)) set("allowzero", 1);
+    // Before opset 14, a computed size of 0 stands for the input's. Only an empty tensor can tell the difference.
+    if (!reshape.zero_copies && (sizes ? std::ranges::count(*sizes, 0) > 0 : opset >= 14))
+      set_since(14, "allowzero", 1);
   }
 
   void spell(const Split& split) {
     set("axis", split.axis.as_written());
-    if (has_input(1)) return;
+    if (has_input(1)) return set_list_before(13, "split");
     const Shape& first = graph.shape(node.outputs.front());
     if (!first.is_static() || first != graph.shape(node.outputs.back())) need(18);
     if (opset >= 18) set("num_outputs", static_cast<int64_t>(split.count));
@@ -264,9 +281,12 @@ struct Speller : Spelling {
   void spell(const Pad& pad) {
     set_text("mode", name_of(pad.mode, {"constant", "edge", "reflect", "symmetric", "wrap"}));
     if (pad.mode == Pad::Mode::wrap) need(19);
+    if (graph.element(inputs[0]) == ElementType::boolean) need(13);
   }
 
   void set_reduction(ScatterMode mode) {
+    if (mode == ScatterMode::replace) return;
+    need(16);
     set_text("reduction", name_of(mode, {"none", "add", "mul", "min", "max"}));
     if (mode == ScatterMode::min || mode == ScatterMode::max) need(18);
   }
@@ -277,13 +297,15 @@ struct Speller : Spelling {
   }
 
   void set_quantization(Axis axis, int64_t block_size, ValueId integers) {
-    set("axis", axis.as_written());
+    if (graph.shape(inputs[1]).element_count() != 1) need(13);
+    if (opset >= 13) set("axis", axis.as_written());
     if (block_size != 0) set("block_size", block_size);
     if (graph.element(inputs[1]) != ElementType::f32) need(19);
     if (block_size != 0 || size_of(graph.element(integers)) == 2) need(21);
   }
 
   void spell(const Dft& dft) {
+    need(17);
     set("inverse", dft.inverse);
     set("onesided", dft.one_sided);
     if (opset < 20) return set("axis", dft.axis.as_written());
@@ -292,6 +314,7 @@ struct Speller : Spelling {
   }
 
   void spell(const GridSample& sample) {
+    need(16);
     set_text("mode", opset < 20 ? name_of(sample.mode, {"nearest", "bilinear", "bicubic"})
                                 : name_of(sample.mode, {"nearest", "linear", "cubic"}));
     set_text("padding_mode", name_of(sample.padding, {"zeros", "border", "reflection"}));
@@ -306,7 +329,8 @@ struct Speller : Spelling {
     set("sampling_ratio", align.sampling_ratio);
     set_real("spatial_scale", align.spatial_scale);
     set_text("mode", align.takes_maximum ? "max" : "avg");
-    set_text("coordinate_transformation_mode", align.half_pixel ? "half_pixel" : "output_half_pixel");
+    if (align.half_pixel) need(16);
+    if (opset >= 16) set_text("coordinate_transformation_mode", align.half_pixel ? "half_pixel" : "output_half_pixel");
   }
 
   void spell(const LocalResponseNorm& norm) {
@@ -351,7 +375,11 @@ struct Speller : Spelling {
     if (!transpose.permutation.empty()) set("perm", transpose.permutation);
   }
 
-  void spell(const BatchNorm& norm) { set_norm("BatchNormalization", norm.epsilon); }
+  void spell(const BatchNorm& norm) {
+    set_norm("BatchNormalization", norm.epsilon);
+    if (std::ranges::any_of(inputs, [&](ValueId x) { return graph.element(x) != graph.element(inputs[0]); })) need(15);
+  }
+
   void spell(const Cast& cast) { set("to", data_type(cast.to)); }
   void spell(const Concat& concat) { set("axis", concat.axis.as_written()); }
   void spell(const Custom& custom) { set_source(*custom.source); }
@@ -361,8 +389,9 @@ struct Speller : Spelling {
   void spell(const Flatten& flatten) { set("axis", flatten.axis); }
   void spell(const Gather& gather) { set("axis", gather.axis.as_written()); }
   void spell(const GatherElements& gather) { set("axis", gather.axis.as_written()); }
-  void spell(const GatherND& gather) { set("batch_dims", static_cast<int64_t>(gather.batch_axes)); }
+  void spell(const GatherND& gather) { set_since(12, "batch_dims", static_cast<int64_t>(gather.batch_axes)); }
   void spell(const GroupNorm& norm) { set_norm("InstanceNormalization", norm.epsilon); }
+  void spell(const MelWeightMatrix&) { need(17); }
   void spell(const NonMaxSuppression& suppression) { set("center_point_box", suppression.centered); }
   void spell(const Opaque& opaque) { throw Unsupported("{}", opaque.reason); }
   void spell(const QuantizeLinear& q) { set_quantization(q.axis, q.block_size, node.outputs[0]); }
@@ -370,6 +399,8 @@ struct Speller : Spelling {
   void spell(const ShapeOf&) { op = "Shape"; }
   void spell(const Softmax& softmax) { set("axis", softmax.axis.as_written()); }
   void spell(const SpaceToDepth& blocks) { set("blocksize", blocks.block); }
+  void spell(const Squeeze&) { set_list_before(13, "axes"); }
+  void spell(const Unsqueeze&) { set_list_before(13, "axes"); }
 
   template <class... Operators>
   bool spell_any_of() {
@@ -414,15 +445,20 @@ Spelling spell(const Graph& graph, const Node& node, int64_t opset) {
   if (node.op.is<TreeEnsemble>()) return spell_trees(graph, node);
   Speller speller{{std::string(node.op.name()), node.inputs}, graph, node, opset};
   const bool is_known =
-      is_any_of<Determinant, DynamicQuantize, Expand, Identity, If, Loop, MelWeightMatrix, NonZero, Range, Slice,
-                Squeeze, Tile, Unsqueeze, Where>(node.op) ||
+      is_any_of<Determinant, DynamicQuantize, Expand, Identity, If, Loop, NonZero, Range, Slice, Tile, Where>(
+          node.op) ||
       speller.spell_any_of<ArgReduce, AveragePool, BatchNorm, Binary, Cast, Concat, Conv, ConvTranspose, CumSum, Custom,
                            DepthToSpace, DequantizeLinear, Dft, Flatten, Gather, GatherElements, GatherND, GridSample,
-                           GroupNorm, IntegerProduct, LayerNorm, LocalResponseNorm, MatMul, MaxPool, NonMaxSuppression,
-                           Opaque, Pad, Quantized, QuantizeLinear, Recurrent, Reduce, Reshape, Resize, RoiAlign,
-                           ScatterElements, ScatterND, ShapeOf, Softmax, SpaceToDepth, Split, TopK, Transpose, Unary,
-                           Unique, UnpackNibbles>();
+                           GroupNorm, IntegerProduct, LayerNorm, LocalResponseNorm, MatMul, MaxPool, MelWeightMatrix,
+                           NonMaxSuppression, Opaque, Pad, Quantized, QuantizeLinear, Recurrent, Reduce, Reshape,
+                           Resize, RoiAlign, ScatterElements, ScatterND, ShapeOf, Softmax, SpaceToDepth, Split, Squeeze,
+                           TopK, Transpose, Unary, Unique, UnpackNibbles, Unsqueeze>();
   if (!is_known) throw Unsupported("ONNX has no operator like {}", node.op.name());
+  // The operators took to bf16 one by one.
+  for (const ValueIds* values : {&node.inputs, &node.outputs}) {
+    const auto is_bf16 = [&](ValueId x) { return x && graph.element(x) == ElementType::bf16; };
+    if (std::ranges::any_of(*values, is_bf16)) speller.need(node.op.is<Cast>() ? 13 : 16);
+  }
   return static_cast<Spelling&&>(speller);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "formats/common/encoding/encoder.h"
+#include "formats/onnx/writer.h"
 #include "graph/graph.h"
 
 namespace brink::ops {
@@ -8,9 +9,6 @@ struct SourceOperator;
 }
 
 namespace brink::formats::onnx {
-
-/// Most operators can be written in this one, which ONNX Runtime has loaded since 2022.
-inline constexpr int64_t kBaseOpset = 17;
 
 /// A node as ONNX spells it, less its names and subgraphs.
 struct Spelling {
@@ -20,7 +18,7 @@ struct Spelling {
   std::vector<Tensor> constants = {};
   std::vector<Encoder> attributes = {};
   /// The oldest opset that can express it.
-  int64_t least_opset = kBaseOpset;
+  int64_t least_opset = kOldestOpset;
   /// Empty for the standard operators.
   std::string domain = {};
   int64_t domain_version = 1;

@@ -32,11 +32,20 @@ Replacement legalize_types(Builder& b, const Op& op, const ValueIds& in);
 /// Whether rounding up could add a window that starts in the padding. ONNX leaves it out only from opset 22 on.
 bool may_drop_last_window(const ops::Window& window);
 /// Convolutions, pools and resizes.
-Replacement legalize_windows(Builder& b, const Op& op, const ValueIds& in);
+Replacement legalize_windows(Builder& b, const Op& op, const ValueIds& in, int64_t opset);
 
-// quantized.cpp
+// quantization.cpp
 
 /// Conversions, and products of dequantised weights.
 Replacement legalize_quantized(Builder& b, const Op& op, const ValueIds& in);
+
+// detection_output.cpp
+
+Replacement legalize_detection_output(Builder& b, const Op& op, const ValueIds& in);
+
+// older_opsets.cpp
+
+/// For an operator, or a form of one, that came after this opset.
+Replacement legalize_for_opset(Builder& b, const Op& op, const ValueIds& in, int64_t opset);
 
 }  // namespace brink::formats::onnx

@@ -100,10 +100,12 @@ Replacement legalize_pool(Builder& b, MaxPool op, const ValueIds& in) {
   return b.emit_all(op, {padded});
 }
 
-Replacement legalize_pool(Builder& b, const AveragePool& op, const ValueIds& in) {
+Replacement legalize_pool(Builder& b, const AveragePool& op, const ValueIds& in, int64_t opset) {
   const ValueId x = in[0];
   const Window given = op.window.with_given_pads(b.shape(x)).value_or(op.window);
-  if (!is_pooled_wrongly(given) && (op.count_padding || !may_drop_last_window(given))) return std::nullopt;
+  const bool drops = may_drop_last_window(given);
+  const bool rounds_right = op.count_padding ? !given.ceil_mode || opset >= (drops ? 22 : 19) : !drops;
+  if (!is_pooled_wrongly(given) && rounds_right) return std::nullopt;
   const Window whole = rounded_down(given);
   if (!op.count_padding && !is_pooled_wrongly(whole)) return b.emit_all(AveragePool{whole}, in);
 
@@ -207,7 +209,7 @@ bool may_drop_last_window(const Window& window) {
   return false;
 }
 
-Replacement legalize_windows(Builder& b, const Op& op, const ValueIds& in) {
+Replacement legalize_windows(Builder& b, const Op& op, const ValueIds& in, int64_t opset) {
   if (unwrapped(op).is<Conv>()) return legalize_convolution(b, op, in);
   if (const auto* sums = op.as<IntegerProduct>(); sums != nullptr && sums->op.is<Conv>()) {
     const Window& window = sums->op.as<Conv>()->window;
@@ -216,7 +218,7 @@ Replacement legalize_windows(Builder& b, const Op& op, const ValueIds& in) {
   }
   if (const auto* conv = op.as<ConvTranspose>()) return legalize_transposed(b, *conv, in);
   if (const auto* pool = op.as<MaxPool>()) return legalize_pool(b, *pool, in);
-  if (const auto* pool = op.as<AveragePool>()) return legalize_pool(b, *pool, in);
+  if (const auto* pool = op.as<AveragePool>()) return legalize_pool(b, *pool, in, opset);
   const auto* resize = op.as<Resize>();
   return resize != nullptr ? legalize_resize(b, *resize, in) : std::nullopt;
 }
