@@ -24,7 +24,17 @@ void note_paths_in(const std::string& value) {
   for (const std::string& item : split(value, ',')) note_read(item.substr(item.find_last_of("=:") + 1));
 }
 
+std::string written_path(std::string_view flag, const std::string& value) {
+  return flag == "--exec_graph_path" ? execution_graph_path(value) : value;
+}
+
 }  // namespace
+
+std::string execution_graph_path(const std::string& value) {
+  std::error_code error;
+  if (!value.ends_with('/') && !std::filesystem::is_directory(value, error)) return value;
+  return std::filesystem::path(value) / "exec_graph.xml";
+}
 
 void protect_files(const Command& command, const Arguments& arguments) {
   start_file_ledger();
@@ -36,7 +46,7 @@ void protect_files(const Command& command, const Arguments& arguments) {
       const bool writes = name == "-o" || std::ranges::count(kWritingFlags, name) > 0;
       if (name.starts_with("--output_") || !takes_a_path(flag)) continue;  // convert works out its own target.
       for (const std::string& value : arguments.all(name)) {
-        if (value != "-") writes ? claim_output(name, value) : note_paths_in(value);
+        if (value != "-") writes ? claim_output(name, written_path(name, value)) : note_paths_in(value);
       }
     }
   }
@@ -50,7 +60,8 @@ void claim_model_files(const std::string& path) {
 
 void require_writable(const Arguments& arguments) {
   for (const std::string_view flag : kWritingFlags) {
-    for (const std::string& path : arguments.all(flag)) {
+    for (const std::string& value : arguments.all(flag)) {
+      const std::string path = written_path(flag, value);
       // Opening a pipe twice would end its reader's input.
       std::error_code error;
       if (!std::filesystem::is_fifo(path, error)) const OutputFile never_committed(path);

@@ -13,4 +13,7 @@ void claim_model_files(const std::string& path);
 /// Throws if a page, trace, graph or dump cannot be written, so that no long run ends in that.
 void require_writable(const Arguments& arguments);
 
+/// The file that --exec_graph_path means: exec_graph.xml in a folder, which is one that exists or ends in a slash.
+std::string execution_graph_path(const std::string& value);
+
 }  // namespace brink::cli

@@ -30,13 +30,14 @@ std::vector<std::pair<std::string, std::string>> command_line_of(const Arguments
 }  // namespace
 
 FlagGroup report_file_flags() {
-  return {"Files",
-          {{"--report", "FILE.html", "One page with the graph coloured by time, a plot and a table"},
-           {"--trace", "FILE.json", "The first inferences, step by step, for Perfetto or chrome://tracing"},
-           {"--exec_graph_path", "FILE.xml", "The steps that ran, as OpenVINO's execution graph"},
-           {"--report_type", "TYPE", "benchmark_app's CSV files: no_counters, average_counters or detailed_counters"},
-           {"--report_folder", "FOLDER", "Where those go; the current folder by default"},
-           {"--json_stats", "", "Write those as JSON"}}};
+  return {
+      "Files",
+      {{"--report", "FILE.html", "One page with the graph coloured by time, a plot and a table"},
+       {"--trace", "FILE.json", "The first inferences, step by step, for Perfetto or chrome://tracing"},
+       {"--exec_graph_path", "PATH", "The steps that ran, as OpenVINO's execution graph: an .xml file, or a folder"},
+       {"--report_type", "TYPE", "benchmark_app's CSV files: no_counters, average_counters or detailed_counters"},
+       {"--report_folder", "FOLDER", "Where those go; the current folder by default"},
+       {"--json_stats", "", "Write those as JSON"}}};
 }
 
 ReportFiles::ReportFiles(const Arguments& arguments)
@@ -59,6 +60,10 @@ ReportFiles::ReportFiles(const Arguments& arguments)
     if (statistics_->counters != none) claim_output("--report_type", path_of(*type + "_"));
     make_folder(folder_);
     const OutputFile never_committed(path_of(""));
+  }
+  if (execution_graph_) {
+    if (execution_graph_->ends_with('/')) make_folder(*execution_graph_);
+    execution_graph_ = execution_graph_path(*execution_graph_);
   }
   require_writable(arguments);
 }

@@ -121,6 +121,15 @@ def execution_graph(brink, model, *flags):
     return named, edges
 
 
+def test_the_execution_graph_goes_into_a_folder(brink):
+    model = residual_block(brink)
+    for given, written in [(".", "exec_graph.xml"), ("new/graphs/", "new/graphs/exec_graph.xml")]:
+        brink("bench", model, "-niter", 1, "--exec_graph_path", given)
+        assert ElementTree.parse(brink.folder / written).find("layers/layer/data[@execOrder]") is not None
+    brink("convert", model, "-o", "new/exec_graph.xml")
+    brink.refuses("bench", "new/exec_graph.xml", "-t", 1000, "--exec_graph_path", "new", saying="exec_graph.xml")
+
+
 def test_the_execution_graph(brink):
     conv, relu, side, _, _ = AWKWARD_NAMES
     layers, edges = execution_graph(brink, residual_block(brink, AWKWARD_NAMES))
