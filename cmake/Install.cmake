@@ -14,13 +14,15 @@ target_link_libraries(brink_library INTERFACE
                       $<BUILD_INTERFACE:${BRINK_cpuinfo_LIBRARY}>
                       $<BUILD_INTERFACE:${BRINK_pugixml_LIBRARY}> $<INSTALL_INTERFACE:pugixml::pugixml>
                       Threads::Threads ${CMAKE_DL_LIBS})
+include(${CMAKE_CURRENT_LIST_DIR}/OpenVinoHeaders.cmake)
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
 
 install(TARGETS brink)
-install(TARGETS brink_library EXPORT brink)
+install(TARGETS brink_library brink_openvino EXPORT brink)
 install(DIRECTORY include/brink TYPE INCLUDE)
+install(DIRECTORY ${BRINK_OPENVINO_ALIASES}/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/brink/openvino)
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 brink_install_licences(DESTINATION ${CMAKE_INSTALL_DOCDIR}/third-party)
@@ -33,8 +35,10 @@ install(FILES cmake/brink-config.cmake ${PROJECT_BINARY_DIR}/package/brink-confi
 
 # Relative paths stay right under `cmake --install --prefix`, and when the folder is moved.
 file(RELATIVE_PATH headers_from_libraries ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(cmake/brink.pc.in package/brink.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/package/brink.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+foreach(name brink brink-openvino)
+  configure_file(cmake/${name}.pc.in package/${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/package/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The brink maintainers")

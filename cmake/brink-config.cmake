@@ -1,4 +1,4 @@
-# find_package(brink) reads this, and gets the target brink::brink.
+# find_package(brink) reads this, and gets the targets brink::brink and brink::openvino.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 # The CMake package of Debian 12's cpuinfo points to files that do not exist.

@@ -18,8 +18,7 @@ struct Wording {
   std::string_view cpp;
 };
 
-/// Where a front end has none, a drop-in is told of the Python package's, and the provider and the delegate of the
-/// tool's.
+/// Where a front end has none, a Python drop-in is told of the package's, and the others of the tool's.
 struct OwnWording {
   FrontEnd front_end;
   Remedy::Kind kind;
@@ -119,6 +118,8 @@ constexpr auto kWordings = std::to_array<Wording>({
 
 constexpr FrontEnd kOrt = FrontEnd::onnxruntime_drop_in;
 constexpr FrontEnd kOpenVino = FrontEnd::openvino_drop_in;
+constexpr FrontEnd kOv = FrontEnd::openvino_cpp;
+constexpr FrontEnd kIe = FrontEnd::inference_engine_cpp;
 constexpr FrontEnd kProvider = FrontEnd::onnxruntime_provider;
 constexpr FrontEnd kDelegate = FrontEnd::litert_delegate;
 constexpr auto kOwnWordings = std::to_array<OwnWording>({
@@ -140,6 +141,24 @@ constexpr auto kOwnWordings = std::to_array<OwnWording>({
     {kOpenVino, Remedy::gpu_layers, "Core.add_extension()"},
     {kOpenVino, Remedy::gpu_layers, R"(Core.add_extension("$1"))"},
     {kOpenVino, Remedy::input_data, "InferRequest.infer()"},
+    {kOv, Remedy::input_shape, "Model::reshape()"},
+    {kOv, Remedy::input_shape, R"(Model::reshape() with "$1" as {$2})"},
+    {kOv, Remedy::device, R"(Core::compile_model(model, "$1"))"},
+    {kOv, Remedy::setting, R"(Core::set_property({{"$1", "$2"}}))"},
+    {kOv, Remedy::extension, "Core::add_extension()"},
+    {kOv, Remedy::extension, R"(Core::add_extension("$1"))"},
+    {kOv, Remedy::gpu_layers, "Core::set_property() with CONFIG_FILE"},
+    {kOv, Remedy::gpu_layers, R"(Core::set_property("GPU", {{"CONFIG_FILE", "$1"}}))"},
+    {kOv, Remedy::list_devices, "Core::get_available_devices()"},
+    {kIe, Remedy::input_shape, "CNNNetwork::reshape()"},
+    {kIe, Remedy::input_shape, R"(CNNNetwork::reshape({{"$1", {$2}}}))"},
+    {kIe, Remedy::device, R"(Core::LoadNetwork(network, "$1"))"},
+    {kIe, Remedy::setting, R"(Core::SetConfig({{"$1", "$2"}}))"},
+    {kIe, Remedy::extension, "Core::AddExtension()"},
+    {kIe, Remedy::extension, R"(Core::AddExtension(std::make_shared<Extension>("$1")))"},
+    {kIe, Remedy::gpu_layers, "Core::SetConfig() with KEY_CONFIG_FILE"},
+    {kIe, Remedy::gpu_layers, R"(Core::SetConfig({{CONFIG_KEY(CONFIG_FILE), "$1"}}, "GPU"))"},
+    {kIe, Remedy::list_devices, "Core::GetAvailableDevices()"},
     {kProvider, Remedy::input_shape, "the session's free dimension overrides"},
     {kProvider, Remedy::device, "the provider option device=$1"},
     {kProvider, Remedy::setting, "the provider option $1=$2"},
@@ -221,7 +240,8 @@ std::string in_words_of(FrontEnd front_end, const Remedy& remedy) {
   const Wording& wording = wording_of(remedy);
   if (front_end == FrontEnd::cpp) return for_source(wording.cpp, remedy.values);
   if (front_end == FrontEnd::tool) return for_shell(wording.tool, remedy.values);
-  if (front_end != kProvider && front_end != kDelegate) return for_source(wording.python, remedy.values);
+  const bool is_python = front_end == FrontEnd::python || front_end == kOrt || front_end == kOpenVino;
+  if (is_python) return for_source(wording.python, remedy.values);
   return (wording.tool.starts_with('-') ? "the brink command's " : "") + for_shell(wording.tool, remedy.values);
 }
 

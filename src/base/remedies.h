@@ -11,6 +11,8 @@ enum class FrontEnd : std::uint8_t {
   python,
   onnxruntime_drop_in,
   openvino_drop_in,
+  openvino_cpp,
+  inference_engine_cpp,
   onnxruntime_provider,
   litert_delegate,
 };

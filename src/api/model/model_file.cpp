@@ -3,6 +3,7 @@
 #include "api/extensions/extensions_access.h"
 #include "api/in_file.h"
 #include "api/model/foreign_file.h"
+#include "api/model/held_files.h"
 #include "api/model/model_impl.h"
 #include "api/model_access.h"
 #include "api/unsupported.h"
@@ -182,6 +183,11 @@ Model Model::read(std::span<const std::byte> bytes, const std::string& path, con
     return read_model(path, MappedFile::from_memory({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, path),
                       options);
   });
+}
+
+Model read_with_held_files(const std::string& path, const SteadyReading::Files& files, const ReadOptions& options) {
+  if (files.empty()) return Model::read(path, options);
+  return in_file(path, [&] { return read_model(path, std::nullopt, options, files); });
 }
 
 SaveReport Model::save(const std::string& path, const SaveOptions& options) const& {

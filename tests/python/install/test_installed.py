@@ -39,8 +39,8 @@ def newest(pattern):
     return max((ROOT / "dist").glob(pattern), key=lambda path: path.stat().st_mtime)
 
 
-def snippet(language):
-    (found,) = re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / "docs/install.md").read_text(), re.M | re.DOTALL)
+def snippet(language, page="install.md"):
+    (found,) = re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / "docs" / page).read_text(), re.M | re.DOTALL)
     return found
 
 
@@ -106,6 +106,16 @@ def test_find_package_after_the_folder_has_moved(tmp_path, job):
     run(tmp_path, "cmake", "--build", "build")
     assert_program_works("build/first", tmp_path, job)
 
+    # A program for OpenVINO stays C++17, may declare a class ahead, and finds the headers that are only other names.
+    check = "\n#include <ie_iextension.h>\nstatic_assert(__cplusplus == 201703L);\n"
+    (tmp_path / "CMakeLists.txt").write_text(snippet("cmake", "migrating.md"))
+    ahead = "namespace InferenceEngine { class Core; }\n"
+    (tmp_path / "main.cpp").write_text(ahead + snippet("cpp", "migrating.md") + check)
+    run(tmp_path, "cmake", "--build", "build")
+    assert_program_works("build/classify", tmp_path, job)
+    code = [re.sub(r" *#.*", "", snippet("cmake", page)) for page in ("migrating.md", "openvino-cpp.md")]
+    assert code[0] == code[1]
+
 
 def test_the_deb_and_pkg_config(tmp_path, job):
     package = newest("brink_*.deb")
@@ -120,6 +130,11 @@ def test_the_deb_and_pkg_config(tmp_path, job):
     whole = ["-Wl,--whole-archive", found.parents[1] / "libbrink.a", "-Wl,--no-whole-archive"]
     run(tmp_path, "c++", "-std=c++20", "main.cpp", *whole, *shlex.split(flags), "-o", "first")
     assert_program_works("./first", tmp_path, job)
+
+    (tmp_path / "main.cpp").write_text(snippet("cpp", "openvino-cpp.md"))
+    flags = run(tmp_path, "pkg-config", "--cflags", "--libs", "brink-openvino", PKG_CONFIG_PATH=str(found.parent))
+    run(tmp_path, "c++", "-std=c++17", "main.cpp", *shlex.split(flags), "-o", "classify")
+    assert_program_works("./classify", tmp_path, job)
 
 
 def test_a_missing_library_names_its_package(tmp_path):
