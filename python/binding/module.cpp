@@ -2,6 +2,7 @@
 
 #include "base/files/output_file.h"
 #include "base/files/steady_reading.h"
+#include "base/threads/thread_pool.h"
 #include "brink/devices.h"
 #include "brink/version.h"
 #include "errors.h"
@@ -43,6 +44,7 @@ void bind_module(nb::module_& module) {
   bind_errors(module);
   module.def("version", [] { return py(version()); });
   module.def("dtype_of", [](nb::handle type) { return dtype_of(value_of<ElementType>(type)); });
+  module.def("usable_cores", usable_cores);
   module.def("read_file", read_file);
   module.def("write_file", write_file);
   module.def("available_devices", [] { return py(without_gil(available_devices)); });

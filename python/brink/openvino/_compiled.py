@@ -86,7 +86,7 @@ class InferRequest:
     def _side_of(self, key: "str | Output") -> Side:
         if isinstance(key, Output):
             return key._side
-        names = (key, key.removesuffix(":0"))
+        names = (self._model._own_name("input", key), key.removesuffix(":0"))
         return "input" if any(info.name in names for info in self._model._brink.inputs) else "output"
 
     def get_tensor(self, key: "str | Output") -> Tensor:
@@ -285,7 +285,7 @@ class CompiledModel(Ports):
             options = {**options, "affinity": model._affinity()}
         self._brink = model._brink.compile(choice.device, **options)
         self._host_steps, self._layouts, self._as_read = dict(model._host_steps), dict(model._layouts), model._as_read
-        self._listed = model._listed
+        self._listed, self._names, self._port_infos = model._listed, dict(model._names), dict(model._port_infos)
         # Each inference looks up every port, and a compiled model's never change.
         self._ports = {side: model._infos(side) for side in get_args(Side)}
         self._positions: dict[tuple[Side, Key], int] = {}
@@ -311,7 +311,7 @@ class CompiledModel(Ports):
         return self._ports[side]
 
     def _index(self, side: Side, key: Key) -> int:
-        index = self._positions.get((side, key.get_any_name() if isinstance(key, Output) else key))
+        index = self._positions.get((side, key._name if isinstance(key, Output) else key))
         return super()._index(side, key) if index is None else index
 
     @cached_property

@@ -1,34 +1,73 @@
-"""OpenVINO's device names and configuration keys, in brink's terms."""
+"""OpenVINO's device names and configuration keys, in brink's terms. src/compat/engine/config.cpp does the same."""
 
 import enum
-import os
 import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import brink
+from brink import _core
 
-_OLD_KEYS = {
+_OTHER_SPELLINGS = {
+    "CACHE_PATH": "CACHE_DIR",
     "CPU_THREADS_NUM": "INFERENCE_NUM_THREADS",
     "CPU_THROUGHPUT_STREAMS": "NUM_STREAMS",
     "GPU_THROUGHPUT_STREAMS": "NUM_STREAMS",
     "TARGET_FALLBACK": "MULTI_DEVICE_PRIORITIES",
 }
 
-# These tune OpenVINO's own machinery and change no result. A device of brink's that has one of them is given it.
+# These tune OpenVINO's own machinery, or allow it shortcuts. A device of brink's that has one of them is given it.
 _WITHOUT_EFFECT = {
+    "ACTIVATIONS_SCALE_FACTOR",
     "AFFINITY",
     "ALLOW_AUTO_BATCHING",
+    "AUTO_BATCH_TIMEOUT",
     "CACHE_DIR",
+    "CACHE_MODE",
+    "CLDNN_PLUGIN_PRIORITY",
+    "CLDNN_PLUGIN_THROTTLE",
+    "COMPILATION_NUM_THREADS",
     "CPU_BIND_THREAD",
+    "CPU_DENORMALS_OPTIMIZATION",
+    "CPU_SPARSE_WEIGHTS_DECOMPRESSION_RATE",
+    "DYNAMIC_QUANTIZATION_GROUP_SIZE",
     "ENABLE_CPU_PINNING",
+    "ENABLE_CPU_RESERVATION",
     "ENABLE_HYPER_THREADING",
     "ENABLE_MMAP",
+    "ENABLE_RUNTIME_FALLBACK",
+    "ENABLE_STARTUP_FALLBACK",
+    "ENABLE_TENSOR_PARALLEL",
+    "ENABLE_WEIGHTLESS",
     "EXCLUSIVE_ASYNC_REQUESTS",
     "EXECUTION_MODE_HINT",
+    "FORCE_TBB_TERMINATE",
+    "GPU_DISABLE_WINOGRAD_CONVOLUTION",
+    "GPU_ENABLE_LOOP_UNROLLING",
+    "GPU_HOST_TASK_PRIORITY",
+    "GPU_PLUGIN_PRIORITY",
+    "GPU_PLUGIN_THROTTLE",
+    "GPU_QUEUE_PRIORITY",
+    "GPU_QUEUE_THROTTLE",
+    "KEY_CACHE_GROUP_SIZE",
     "LOG_LEVEL",
+    "MODEL_DISTRIBUTION_POLICY",
     "MODEL_PRIORITY",
+    "SCHEDULE_POLICY",
     "SCHEDULING_CORE_TYPE",
+    "TBB_PARTITIONER",
+    "VALUE_CACHE_GROUP_SIZE",
+    "WEIGHTS_PATH",
+    "WORKLOAD_TYPE",
+}
+
+# These ask for a type to compute or to keep values in.
+_PRECISION_KEYS = {
+    "ENFORCE_BF16",
+    "INFERENCE_PRECISION_HINT",
+    "KEY_CACHE_PRECISION",
+    "KV_CACHE_PRECISION",
+    "VALUE_CACHE_PRECISION",
 }
 
 
@@ -53,7 +92,7 @@ def as_text(config: Mapping[Any, Any]) -> dict[str, str]:
             return "YES" if value else "NO"
         return value.name if isinstance(value, enum.Enum) else str(value)
 
-    return {_OLD_KEYS.get(key.upper(), key.upper()): text(value) for key, value in config.items()}
+    return {_OTHER_SPELLINGS.get(key.upper(), key.upper()): text(value) for key, value in config.items()}
 
 
 def device_names(device: str) -> list[str]:
@@ -97,21 +136,22 @@ def _requests(config: dict[str, str], device: str, cores: int) -> int:
 def choose(name: str, given: Mapping[str, str]) -> Choice:
     config = dict(given)
     device = _device(name, config.pop("MULTI_DEVICE_PRIORITIES", ""))
-    cores = _count(config, "INFERENCE_NUM_THREADS")
-    requests = _requests(config, device, cores or len(os.sched_getaffinity(0)))
+    asked = _count(config, "INFERENCE_NUM_THREADS")
+    cores = asked or _core.usable_cores()
+    requests = _requests(config, device, cores)
     # The helper threads serve one request at a time, and the other requests work alone.
-    threads = cores if requests == 1 else max(1, (cores or len(os.sched_getaffinity(0))) - requests + 1)
+    threads = asked if requests == 1 else max(1, cores - requests + 1)
     counters = config.pop("PERF_COUNT", "NO").upper() in ("YES", "TRUE", "1")
 
-    optional = config.keys() & {*_WITHOUT_EFFECT, "INFERENCE_PRECISION_HINT"}
+    optional = config.keys() & (_WITHOUT_EFFECT | _PRECISION_KEYS)
     # Listing the devices loads the GPU's driver.
     if optional and device.upper() != "CPU":
         chosen = (info for info in brink.available_devices() if info.name in device_names(device))
         optional -= {key.upper() for info in chosen for one in info.settings for key in (one.key, *one.aliases)}
-    for key in optional:
+    for key in sorted(optional):
         value = config.pop(key)
-        if key == "INFERENCE_PRECISION_HINT" and value.lower() not in ("f32", "fp32", "undefined", "dynamic"):
-            notice(f"{device} does not take INFERENCE_PRECISION_HINT={value}, and computes in its own precision")
+        if key in _PRECISION_KEYS and value.lower() not in ("f32", "fp32", "undefined", "dynamic", "no"):
+            notice(f"{device} does not take {key}={value}, and computes in its own precision")
     settings = {key: value for key, value in config.items() if value}
     return Choice(device, {"threads": threads, "counters": counters, "settings": settings}, requests)
 

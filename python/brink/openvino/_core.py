@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import brink
 from brink._drop_in import errors_in_words_of
 from brink._options import FilePath
-from brink.openvino import _config
+from brink.openvino import _config, _rt_info
 from brink.openvino._compiled import CompiledModel, RuntimeModel
-from brink.openvino._ir_ports import add_layouts_to_ir
+from brink.openvino._ir_ports import add_to_ir
 from brink.openvino._model import Model
 from brink.openvino._values import Dimension, PartialShape, Tensor, Type
 
@@ -45,6 +45,7 @@ def _source(given: Any) -> Any:
 class Core:
     def __init__(self) -> None:
         self._extensions: list[str] = []
+        self._offload: list[str] = []
         # By device. Those under "" are for all.
         self._config: dict[str, dict[str, str]] = {}
 
@@ -55,7 +56,13 @@ class Core:
 
     def add_extension(self, library_path: FilePath) -> None:
         """Takes a library that was written for brink."""
-        if Path(library_path).name.removeprefix("lib").startswith("cpu_extension"):
+        name = Path(library_path).name.removeprefix("lib")
+        if name.startswith("tensorflow_call_layer"):
+            _config.notice(
+                f"{library_path} is not loaded: brink itself hands the nodes that it lacks to their framework"
+            )
+            self._offload = ["auto"]
+        elif name.startswith("cpu_extension"):
             _config.notice(f"{library_path} is not loaded: it is OpenVINO's own, and brink has its layers built in")
         else:
             self._extensions.append(str(Path(library_path).absolute()))
@@ -67,7 +74,7 @@ class Core:
         # Scripts for IR pass the .bin that would lie beside any model.
         if isinstance(source, Path) and weights == source.with_suffix(".bin"):
             weights = None
-        return Model(brink.load(source, weights, extensions=self._extensions), name)
+        return Model(brink.load(source, weights, extensions=self._extensions, offload=self._offload), name)
 
     def _choose(
         self, device_name: str | None, config: Mapping[Any, Any] | None
@@ -89,12 +96,16 @@ class Core:
         weights: Any = None,
     ) -> CompiledModel:
         loaded = model if isinstance(model, Model) else self.read_model(model, weights)
-        return CompiledModel(loaded._with_extensions(self._extensions), *self._choose(device_name, config))
+        return CompiledModel(
+            loaded._with_extensions(self._extensions, self._offload), *self._choose(device_name, config)
+        )
 
     def query_model(self, model: Model, device_name: str, config: Mapping[Any, Any] | None = None) -> dict[str, str]:
         """The device of each node that has one. One that is folded away counts as the first device's."""
         choice, _ = self._choose(device_name, config)
-        report = model._with_extensions(self._extensions)._brink.placement(choice.device, **choice.options)
+        report = model._with_extensions(self._extensions, self._offload)._brink.placement(
+            choice.device, **choice.options
+        )
         first = report.device.split(":")[-1].split(",")[0]
         return {node.name: node.device or first for node in report.nodes if node.status in ("placed", "folded")}
 
@@ -158,7 +169,7 @@ def _choose_inputs(model: Model, given: Any) -> None:
     shapes, types = {}, {}
     for index, one in enumerate([given] if _is_one_input(given) else given):
         parts = [one] if _is_shape(one) or not isinstance(one, list | tuple) else one
-        name = model.input(next((part for part in parts if isinstance(part, str)), index)).get_any_name()
+        name = model.input(next((part for part in parts if isinstance(part, str)), index))._name
         for part in parts:
             if _is_shape(part):
                 shapes[name] = part
@@ -206,11 +217,18 @@ def save_model(model: "Model | RuntimeModel", output_model: FilePath, compress_t
             f"{output_model}: the {side} {name!r} is resized or converted outside the model, which cannot be saved\n"
             "  hint: save the model before PrePostProcessor.build()"
         )
+    is_ir = Path(output_model).suffix.lower() == ".xml"
+    rt_info = None if model.rt_info == _rt_info.of_model(model._as_read) else model.rt_info
+    if not is_ir and (model._names or rt_info is not None):
+        raise brink.UnsupportedError(
+            f"{output_model}: only IR can keep new names of ports, or new rt_info\n  hint: save it as .xml"
+        )
     Path(output_model).parent.mkdir(parents=True, exist_ok=True)
     model._brink.save(output_model, compress_to_fp16=compress_to_fp16)
     layouts = {(p._side, p._name): model._layout(p._side, p._name) for p in model.inputs + model.outputs}
-    if Path(output_model).suffix == ".xml" and (named := {key: one for key, one in layouts.items() if not one.empty}):
-        add_layouts_to_ir(output_model, named)
+    named = {key: one for key, one in layouts.items() if not one.empty}
+    if is_ir and (named or model._names or rt_info is not None):
+        add_to_ir(output_model, named, model._names, rt_info)
 
 
 def serialize(model: "Model | RuntimeModel", xml_path: FilePath, bin_path: FilePath = "") -> None:

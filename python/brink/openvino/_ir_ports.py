@@ -1,6 +1,7 @@
-"""What IR says of its ports beyond brink's model: their layouts, and that an output is listed twice."""
+"""What IR says of its ports beyond brink's model: their layouts and other names, and that an output is listed twice."""
 
 import contextlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from xml.etree import ElementTree
 import brink
 from brink import _core
 from brink._options import FilePath
+from brink.openvino._rt_info import RtInfo, as_text
 from brink.openvino._values import Layout
 
 _LAYOUT = "rt_info/attribute[@name='layout']"
@@ -57,11 +59,35 @@ def layout_in_ir(model: brink.Model, side: str, name: str) -> Layout:
     return next((Layout(entry.get("layout", "")) for entry in found), Layout())
 
 
-def add_layouts_to_ir(path: FilePath, layouts: Mapping[tuple[Any, str], Layout]) -> None:
+def _add_entries(group: ElementTree.Element, info: RtInfo) -> None:
+    for name, entry in info.items():
+        is_tag = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", name)
+        element = ElementTree.SubElement(group, name if is_tag else "info", {} if is_tag else {"name": name})
+        if isinstance(entry, dict):
+            _add_entries(element, entry)
+        else:
+            element.set("value", as_text(entry))
+
+
+def add_to_ir(
+    path: FilePath,
+    layouts: Mapping[tuple[Any, str], Layout],
+    names: Mapping[tuple[Any, str], set[str]],
+    rt_info: RtInfo | None,
+) -> None:
+    """`rt_info` replaces the file's."""
     net = ElementTree.fromstring(Path(path).read_bytes())
     for (side, name), layout in layouts.items():
         for port in _ports_in_ir(net, side, name)[:1]:
             known = port.find("rt_info")
             about = ElementTree.SubElement(port, "rt_info") if known is None else known
             ElementTree.SubElement(about, "attribute", name="layout", version="0", layout=str(layout))
+    result_of = {port: layer for layer in net.iterfind("layers/layer") for port in layer.iterfind("input/port")}
+    for ports, given in [(_ports_in_ir(net, *key), given) for key, given in names.items()]:
+        listed = ",".join(sorted(name.replace(",", "\\,") for name in given))
+        for port in ports:
+            result_of.get(port, port).set("output_names" if port in result_of else "names", listed)
+    if rt_info is not None:
+        net[:] = [part for part in net if part.tag != "rt_info"]
+        _add_entries(ElementTree.SubElement(net, "rt_info"), rt_info)
     _core.write_file(str(path), f'<?xml version="1.0"?>\n{ElementTree.tostring(net, "unicode")}\n')

@@ -1,13 +1,14 @@
 """A model that changes in place, and its ports."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import brink
 from brink import InvalidArgumentError, TensorInfo, UnsupportedError
 from brink._options import Array, LoadOptions
+from brink.openvino import _rt_info
 from brink.openvino._ir_ports import layout_in_ir, outputs_in_ir
 from brink.openvino._values import Dimension, Layout, PartialShape, Shape, Type
 
@@ -38,13 +39,37 @@ class Output:
 
     @property
     def _info(self) -> TensorInfo:
-        return self._owner._infos(self._side)[self._owner._index(self._side, self._name)]
+        return self._owner._infos(self._side)[self._owner._index(self._side, self)]
 
     def get_any_name(self) -> str:
-        return self._name
+        """The first in the alphabet."""
+        return min(self.get_names())
 
     def get_names(self) -> set[str]:
-        return {self._name}
+        return set(self._owner._names.get((self._side, self._name), [self._name]))
+
+    def set_names(self, names: Iterable[str]) -> None:
+        given = set(names)
+        if not given:
+            raise UnsupportedError(f"the {self._side} {self._name!r} must keep a name")
+        for other in self._owner.inputs if self._side == "input" else self._owner.outputs:
+            if other != self and (taken := given & {other._name, *other.get_names()}):
+                raise UnsupportedError(f"{min(taken)!r} is, or was, the name of another {self._side}")
+        self._owner._names[self._side, self._name] = given
+
+    def add_names(self, names: Iterable[str]) -> None:
+        self.set_names({*self.get_names(), *names})
+
+    def get_tensor(self) -> "Output":
+        """Its names, shape and type are the port's."""
+        return self
+
+    def get_index(self) -> int:
+        """Among the outputs of its node, which has just one."""
+        return 0
+
+    def get_rt_info(self) -> _rt_info.RtInfo:
+        return self._owner._port_infos.setdefault((self._side, self._name), {})
 
     def get_partial_shape(self) -> PartialShape:
         shape = self._info.shape
@@ -60,6 +85,7 @@ class Output:
         return PortNode(self)
 
     any_name, names, node = property(get_any_name), property(get_names), property(get_node)
+    tensor, index, rt_info = property(get_tensor), property(get_index), property(get_rt_info)
     shape, partial_shape, element_type = property(get_shape), property(get_partial_shape), property(get_element_type)
 
     def __eq__(self, other: object) -> bool:
@@ -70,7 +96,8 @@ class Output:
 
     def __repr__(self) -> str:
         kind = "Output" if isinstance(self._owner, Model) else "ConstOutput"
-        return f"<{kind}: names[{self._name}] shape{self.get_partial_shape()} type: {self.get_element_type().name}>"
+        names = ", ".join(sorted(self.get_names()))
+        return f"<{kind}: names[{names}] shape{self.get_partial_shape()} type: {self.get_element_type().name}>"
 
 
 class Node:
@@ -119,6 +146,9 @@ class Ports:
     _host_steps: dict[tuple[Side, str], HostStep]
     _as_read: brink.Model
     _layouts: dict[tuple[Side, str], Layout]
+    _names: dict[tuple[Side, str], set[str]]
+    """Those that a script has given, by brink's name."""
+    _port_infos: dict[tuple[Side, str], _rt_info.RtInfo]
     _listed: Sequence[str]
     """The outputs as the file lists them, if it repeats one. brink's model has each once."""
 
@@ -132,12 +162,16 @@ class Ports:
         steps = self._host_steps
         return [steps[side, i.name].shown(i) if (side, i.name) in steps else i for i in infos] if steps else infos
 
+    def _own_name(self, side: Side, name: str) -> str:
+        """brink's name of the port that a script calls so."""
+        return next((own for (at, own), names in self._names.items() if at == side and name in names), name)
+
     def _index(self, side: Side, key: Key) -> int:
         names = [info.name for info in self._infos(side)]
         if isinstance(key, Output):
-            key = key.get_any_name()
+            key = key._name
         if isinstance(key, str):
-            for name in (key, key.removesuffix(":0")):
+            for name in (self._own_name(side, key), key.removesuffix(":0")):
                 if name in names:
                     return names.index(name)
         elif key is None and len(names) == 1:
@@ -190,12 +224,13 @@ class Model(Ports):
     _brink: brink.Model
 
     def __init__(self, model: brink.Model, name: str):
-        self.friendly_name = name
-        self._options: LoadOptions = {"extensions": model._recipe.options["extensions"]}
+        self.friendly_name, known = name, model._recipe.options
+        self._options: LoadOptions = {"extensions": known["extensions"], "offload": known["offload"]}
         self._changes: Sequence[Callable[[brink.Model], brink.Model]] = ()
         self._brink = self._as_read = model
         self._host_steps = {}
-        self._layouts = {}
+        self._layouts, self._names, self._port_infos = {}, {}, {}
+        self.rt_info = _rt_info.of_model(model)
         header = model._native.onnx_header()
         listed = [name for name, _ in header.outputs] if header else outputs_in_ir(model)
         self._listed = listed if len(set(listed)) < len(listed) else ()
@@ -210,12 +245,17 @@ class Model(Ports):
             model = change(model)
         self._brink, self._as_read, self._options, self._changes = model, as_read, options, changes
 
-    def _with_extensions(self, paths: Sequence[str]) -> "Model":
-        known: Any = self._options["extensions"]
-        if set(paths) <= set(known):
+    def _with_extensions(self, paths: Sequence[str], offload: Sequence[str]) -> "Model":
+        known: Any = self._options
+        options: LoadOptions = {
+            **self._options,
+            "extensions": list(dict.fromkeys([*known["extensions"], *paths])),
+            "offload": list(dict.fromkeys([*known["offload"], *offload])),
+        }
+        if options == self._options:
             return self
         model = self.clone()
-        model._redo({**self._options, "extensions": list(dict.fromkeys([*known, *paths]))}, self._changes)
+        model._redo(options, self._changes)
         return model
 
     def _affinity(self) -> dict[str, str]:
@@ -226,11 +266,25 @@ class Model(Ports):
     def clone(self) -> "Model":
         model = copy.copy(self)
         model._host_steps, model._nodes = dict(self._host_steps), copy.deepcopy(self._nodes)
-        model._layouts = dict(self._layouts)
+        model._layouts, model._names = dict(self._layouts), dict(self._names)
+        model.rt_info, model._port_infos = copy.deepcopy((self.rt_info, self._port_infos))
         return model
 
     def __deepcopy__(self, memo: Any) -> "Model":
         return self.clone()
+
+    def has_rt_info(self, path: str | Sequence[str]) -> bool:
+        return _rt_info.find(self.rt_info, path) is not None
+
+    def get_rt_info(self, path: str | Sequence[str] | None = None) -> Any:
+        """All of it, or the entry that a name or a list of names leads to."""
+        found = self.rt_info if path is None else _rt_info.find(self.rt_info, path)
+        if found is None:
+            raise InvalidArgumentError(f"the model has no rt_info {path!r}")
+        return found
+
+    def set_rt_info(self, obj: Any, path: str | Sequence[str]) -> None:
+        _rt_info.put(self.rt_info, path, obj)
 
     def get_parameters(self) -> list["PortNode"]:
         return [port.get_node() for port in self.inputs]
@@ -243,7 +297,7 @@ class Model(Ports):
         if not isinstance(shapes, Mapping):
             is_list = len(self.inputs) > 1 and isinstance(shapes, list)
             shapes = dict(enumerate(shapes)) if is_list else {None: shapes}
-        named = {self.input(key).get_any_name(): PartialShape(shape).get_max_shape() for key, shape in shapes.items()}
+        named = {self.input(key)._name: PartialShape(shape).get_max_shape() for key, shape in shapes.items()}
         if any(("input", name) in self._host_steps for name in named):
             raise UnsupportedError("an input that is resized cannot be reshaped\n  hint: reshape the model first")
         changes = list(self._changes)
@@ -258,8 +312,9 @@ class Model(Ports):
         """Takes names of tensors or nodes, or pairs of a node and a port."""
         given = outputs if isinstance(outputs, list) else [outputs]
         names: list[Any] = [
-            f"{one[0]}:{one[1]}" if isinstance(one, tuple) else getattr(one, "any_name", one) for one in given
+            f"{one[0]}:{one[1]}" if isinstance(one, tuple) else getattr(one, "_name", one) for one in given
         ]
+        names = [self._own_name("output", name) for name in names]
         known = [info.name for info in self._as_read.outputs]
         added = [name for name in dict.fromkeys(names) if name not in known and name.removesuffix(":0") not in known]
         self._redo({**self._options, "outputs": known + added}, self._changes)

@@ -1,6 +1,7 @@
 """The resizing of PrePostProcessor, which brink's own preprocessing lacks."""
 
 import enum
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,28 +11,40 @@ from brink._options import Array
 
 
 class ResizeAlgorithm(enum.Enum):
-    RESIZE_LINEAR, RESIZE_CUBIC, RESIZE_NEAREST = range(3)
+    RESIZE_LINEAR, RESIZE_CUBIC, RESIZE_NEAREST, RESIZE_BILINEAR_PILLOW, RESIZE_BICUBIC_PILLOW = range(5)
 
 
-def _cubic(distance: Array) -> Array:
-    """Keys' kernel, with OpenVINO's coefficient."""
-    a = -0.75
+def _cubic(distance: Array, a: float) -> Array:
+    """Keys' kernel, for distances up to 2."""
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     return np.asarray(np.where(distance <= 1, near, a * (((distance - 5) * distance + 8) * distance - 4)))
 
 
+def _taps(centres: Array, length: int, algorithm: ResizeAlgorithm) -> tuple[Array, Array]:
+    """For each centre, the positions that it blends and their weights."""
+    is_linear, is_pillows = "LINEAR" in algorithm.name, algorithm.name.endswith("PILLOW")
+    # Pillow's filters widen where they shrink, and leave out what lies past an edge. The others repeat the edge.
+    width, radius = max(1, length / len(centres)) if is_pillows else 1, 1 if is_linear else 2
+    reach = math.ceil(radius * width)
+    taps = np.floor(centres).astype(int) + np.arange(1 - reach, reach + 1)
+    distance = np.minimum(np.abs(centres - taps) / width, radius)
+    weights = 1 - distance if is_linear else _cubic(distance, -0.5 if is_pillows else -0.75)
+    if is_pillows:
+        weights = np.where((taps >= 0) & (taps < length), weights, 0)
+        weights /= weights.sum(axis=1, keepdims=True)
+    return taps, weights
+
+
 def _along(image: Array, axis: int, size: int, algorithm: ResizeAlgorithm) -> Array:
-    """Pixels are sampled at their centres, and those past an edge repeat it."""
+    """Pixels are sampled at their centres."""
     centres = (np.arange(size) + 0.5) * image.shape[axis] / size - 0.5
     if algorithm is ResizeAlgorithm.RESIZE_NEAREST:
         return np.asarray(np.take(image, np.ceil(centres - 0.5).astype(int), axis, mode="clip"))
-    is_linear = algorithm is ResizeAlgorithm.RESIZE_LINEAR
+    taps, weights = _taps(centres[:, None], image.shape[axis], algorithm)
     shape = [size if other == axis % image.ndim else 1 for other in range(image.ndim)]
     total = np.zeros((), np.float32)
-    for offset in (0, 1) if is_linear else (-1, 0, 1, 2):
-        taps = np.floor(centres).astype(int) + offset
-        weights = 1 - np.abs(centres - taps) if is_linear else _cubic(np.abs(centres - taps))
-        total = total + np.take(image, taps, axis, mode="clip") * weights.astype(np.float32).reshape(shape)
+    for tap, weight in zip(taps.T, weights.T.astype(np.float32), strict=True):
+        total = total + np.take(image, tap, axis, mode="clip") * weight.reshape(shape)
     return total
 
 

@@ -35,9 +35,14 @@ class Resize(NamedTuple):
     """By "H" and "W", or none for the model's. Once the layouts are known, by the axes of the caller's tensor."""
 
 
-Step: TypeAlias = Convert | PerChannel | Resize | Layout | ColorFormat
+class Crop(NamedTuple):
+    parts: tuple[slice, ...]
+    """By axis. Once the layouts are known, by those of the caller's tensor."""
+
+
+Step: TypeAlias = Convert | PerChannel | Resize | Crop | Layout | ColorFormat
 """A layout or a colour format is one to convert to."""
-Settled: TypeAlias = Convert | PerChannel | Resize
+Settled: TypeAlias = Convert | PerChannel | Resize | Crop
 
 
 def converted(array: Array, type: Type) -> Array:
@@ -68,6 +73,8 @@ def applied(steps: Sequence[Settled], array: Array) -> Array:
             array = converted(array, step.type)
         elif isinstance(step, Resize):
             array = resized(array, step.sizes, step.algorithm)
+        elif isinstance(step, Crop):
+            array = array[step.parts]
         else:
             array = _per_channel(step, array)
     return array

@@ -13,10 +13,14 @@ class _Pass(Protocol):
 
 class MakeStateful:
     def __init__(self, pairs_to_replace: Mapping[str, str]):
-        self._pairs = [StatePair(read, write, read + write) for read, write in pairs_to_replace.items()]
+        self._pairs = dict(pairs_to_replace)
 
     def run_on_model(self, model: Model) -> None:
-        model._change(lambda stateless: stateless.with_state(self._pairs))
+        pairs = [
+            StatePair(model._own_name("input", read), model._own_name("output", write), read + write)
+            for read, write in self._pairs.items()
+        ]
+        model._change(lambda stateless: stateless.with_state(pairs))
 
 
 class LowLatency2:

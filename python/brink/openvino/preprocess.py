@@ -1,6 +1,6 @@
-"""PrePostProcessor. Its steps become part of brink's model, but for those up to the last resize, which NumPy does."""
+"""PrePostProcessor. Its steps become part of brink's model, but NumPy does those up to the last resize or crop."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from brink._options import Array
 from brink.openvino._layouts import axis_names, permutation
 from brink.openvino._model import HostStep, Key, Model, Output
 from brink.openvino._resize import ResizeAlgorithm
-from brink.openvino._steps import ColorFormat, Convert, PerChannel, Resize, Settled, Step, applied
+from brink.openvino._steps import ColorFormat, Convert, Crop, PerChannel, Resize, Settled, Step, applied
 from brink.openvino._values import Layout, PartialShape, Tensor, Type
 
 __all__ = ["ColorFormat", "PrePostProcessor", "ResizeAlgorithm"]
@@ -85,6 +85,12 @@ class PreProcessSteps(PostProcessSteps):
 
     def convert_color(self, dst_format: ColorFormat) -> Self:
         return self._then(ColorFormat(dst_format))
+
+    def crop(self, begin: Sequence[int], end: Sequence[int]) -> Self:
+        """One of each for every axis. A negative one counts from the end."""
+        if len(begin) != len(end):
+            raise InvalidArgumentError(f"crop() needs as many ends as beginnings, not {list(begin)} and {list(end)}")
+        return self._then(Crop(tuple(map(slice, begin, end))))
 
     def resize(self, alg: ResizeAlgorithm, dst_height: int | None = None, dst_width: int | None = None) -> Self:
         """By default to the model's size."""
@@ -182,6 +188,10 @@ def _settled(port: Output, info: InputInfo, axes: _Axes, inner: Layout) -> Itera
         elif isinstance(step, Resize):
             sizes = step.sizes or {a: port.get_partial_shape()[inner.get_index_by_name(a)].get_length() for a in "HW"}
             yield Resize(step.algorithm, {axes.find(name): size for name, size in sizes.items()})
+        elif isinstance(step, Crop):
+            if len(step.parts) != len(axes.order):
+                raise InvalidArgumentError(f"crop() needs a beginning and an end for each of {len(axes.order)} axes")
+            yield Crop(tuple(step.parts[axes.order.index(axis)] for axis in sorted(axes.order)))
         else:
             if step.keyword != "reverse_channels" and not type.is_real():
                 if not wanted.is_real():
@@ -210,8 +220,16 @@ def _put_in_front(model: Model, name: str, steps: list[Settled], type: Type, axe
         model._change(partial(brink.Model.with_preprocessing, input=name, **change))
 
 
+def _new_sizes(step: Settled, shape: PartialShape) -> dict[int, int]:
+    """By axis, for those that the step may change. -1 is open."""
+    if isinstance(step, Crop):
+        parts = zip(shape, step.parts, strict=False)
+        return {axis: len(range(size)[part]) if size.is_static else -1 for axis, (size, part) in enumerate(parts)}
+    return dict(step.sizes) if isinstance(step, Resize) else {}
+
+
 def _prepare_input(model: Model, port: Output, info: InputInfo) -> None:
-    name, tensor, rank = port.get_any_name(), info._tensor, _rank(port, info)
+    name, tensor, rank = port._name, info._tensor, _rank(port, info)
     if port.get_partial_shape().rank.is_dynamic and rank:
         model.reshape({name: [-1] * rank})
     converted_to = [step for step in reversed(info._steps._steps) if isinstance(step, Layout)]
@@ -224,7 +242,7 @@ def _prepare_input(model: Model, port: Output, info: InputInfo) -> None:
     picture = dict(zip(map(axes.find, "HW"), tensor._picture, strict=True)) if tensor._picture else {}
     steps = list(_settled(port, info, axes, inner))
 
-    count = max((index + 1 for index, step in enumerate(steps) if isinstance(step, Resize)), default=0)
+    count = max((index + 1 for index, step in enumerate(steps) if isinstance(step, Resize | Crop)), default=0)
     on_host = steps[:count]
     passed = next((step.type for step in reversed(on_host) if isinstance(step, Convert) and step.type), given)
     _put_in_front(model, name, steps[count:], passed, axes)
@@ -234,10 +252,11 @@ def _prepare_input(model: Model, port: Output, info: InputInfo) -> None:
     shape = PartialShape(wanted if tensor._shape is None else tensor._shape)
     for axis, size in picture.items():
         shape[axis] = size
-    sizes = {axis: size for step in on_host if isinstance(step, Resize) for axis, size in step.sizes.items()}
-    shown: dict[int, int | str] = {axis: int(shape[axis]) if shape[axis].is_static else "?" for axis in sizes}
-    for axis, size in sizes.items():
-        shape[axis] = size
+    shown: dict[int, int | str] = {}
+    for step in on_host:
+        for axis, size in _new_sizes(step, shape).items():
+            shown.setdefault(axis, int(shape[axis]) if shape[axis].is_static else "?")
+            shape[axis] = size
     if len(shape) != len(wanted) or any(w.is_static and s.is_static and w != s for w, s in zip(wanted, shape)):  # noqa: B905
         hint = "" if on_host else "\n  hint: add preprocess().resize()"
         raise InvalidArgumentError(f"the input {name!r} is {wanted}, not {shape}{hint}")
@@ -249,7 +268,7 @@ def _prepare_input(model: Model, port: Output, info: InputInfo) -> None:
 
 
 def _prepare_output(model: Model, port: Output, info: OutputInfo) -> None:
-    name, tensor = port.get_any_name(), info._tensor
+    name, tensor = port._name, info._tensor
     axes, types = _Axes(_first(info._model._layout, model._layout("output", name)), _rank(port, info)), []
     for step in [*info._steps._steps, Convert(None), tensor._layout]:
         if isinstance(step, Layout):
@@ -294,6 +313,6 @@ class PrePostProcessor:
             _prepare_input(model, model.input(port), before)
         for port, after in self._outputs.items():
             _prepare_output(model, model.output(port), after)
-        vars(self._model).update(vars(model), _nodes=self._model._nodes)
+        vars(self._model).update(vars(model), _nodes=self._model._nodes, rt_info=self._model.rt_info)
         self._inputs, self._outputs = {}, {}
         return self._model

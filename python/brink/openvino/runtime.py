@@ -5,6 +5,7 @@ from brink.openvino._core import Core, compile_model, convert_model, get_version
 from brink.openvino._model import Model, Node, Output, get_batch, set_batch
 from brink.openvino._queue import AsyncInferQueue
 from brink.openvino._results import ProfilingInfo
+from brink.openvino._rt_info import OVAny
 from brink.openvino._values import Dimension, Layout, PartialShape, Shape, Tensor, Type
 
 ConstOutput = Output
@@ -19,6 +20,7 @@ __all__ = [
     "Layout",
     "Model",
     "Node",
+    "OVAny",
     "Output",
     "PartialShape",
     "ProfilingInfo",
