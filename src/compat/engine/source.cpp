@@ -66,6 +66,7 @@ Model Source::read(const ReadOptions& options) {
   FileCapture capture(kCopiedBytes);
   Model model = read_with_held_files(path_, files_, options);
   files_ = capture.files;
+  path_ = model.files().front();  // For a folder, it is the file inside.
   return model;
 }
 
