@@ -101,6 +101,22 @@ void print_signature(const Model& model, const std::vector<std::string>& untyped
   print_tensors("State", model.states());
 }
 
+std::vector<std::string> label_notes(const Model& model) {
+  constexpr size_t kLongestList = 200;
+  std::vector<std::string> notes;
+  for (const TensorInfo& output : model.outputs()) {
+    for (const auto& [prefix, meaning] : {std::pair("brink.strings.", "holds places in the list of labels"),
+                                          std::pair("brink.keys.", "has one column for each of the keys")}) {
+      const auto entry = model.metadata().find(prefix + output.name);
+      if (entry == model.metadata().end()) continue;
+      const auto& [name, list] = *entry;
+      notes.push_back(format("'{}' {} {}", output.name, meaning,
+                             list.size() <= kLongestList ? list : format("in the metadata '{}'", name)));
+    }
+  }
+  return notes;
+}
+
 Json summary_json(const std::vector<TensorInfo>& names, std::span<const LongOutput> tensors) {
   std::vector<Json> list;
   for (size_t i = 0; i < tensors.size(); ++i) {

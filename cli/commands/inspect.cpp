@@ -40,6 +40,7 @@ void print_json(const Model& model, const PlacementReport& placement, const std:
 void print_text(const Model& model, const PlacementReport& placement) {
   print("Format: {}", model.format());
   print_signature(model, unreadable_placeholders(placement));
+  for (const std::string& note : label_notes(model)) print("{}", note);
   std::vector<std::vector<std::string>> rows;
   for (const auto& [op, count] : model.operator_counts()) rows.push_back({op, format("{}", count)});
   print("Operators:");

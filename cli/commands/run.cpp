@@ -15,6 +15,7 @@ ExitStatus run(const Arguments& arguments) {
   if (target) check_output_path(*target, model.outputs());
   const auto given_rate = rate_flag(arguments);
   const Habits habits = habits_of(model, arguments);
+  print_notices(label_notes(model));
   const CompiledModel compiled = compile(std::move(model), arguments);
   const OpenFeed feed = open_inputs(arguments.all("-i"), compiled.inputs(), habits);
   require_every_input(feed, compiled.inputs());

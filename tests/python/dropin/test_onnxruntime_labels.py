@@ -98,6 +98,13 @@ def test_the_package_gives_places_and_a_matrix(tmp_path):
     assert list(brink.load(path, outputs="label").metadata) == ["brink.strings.label"]
 
 
+def test_the_tool_says_what_its_numbers_stand_for(brink):
+    path = saved(brink.folder, zipped(linear_classifier(2, classlabels_strings=["a", "b"]), classlabels_int64s=[4, 9]))
+    for said in (brink("inspect", path).stdout, brink("run", path, *brink.inputs(FEED), "-o", "out.npz").stderr):
+        assert """'best' holds places in the list of labels ["a","b"]""" in said
+        assert "'all/p' has one column for each of the keys [4,9]" in said
+
+
 def test_a_stored_ir_keeps_its_labels():
     session = ort.InferenceSession(Path(__file__).with_name("fixtures") / "labels_1.xml")
     label, maps = session.run(None, {"x": np.float32([[1, 2], [4, 3]])})

@@ -288,6 +288,7 @@ def test_an_unknown_category_stops_the_run(tmp_path):
         ("shared_branch", {"nodes_values": [1.0]}, "1 thresholds for 6 nodes"),
         ("shared_branch", {"target_ids": [0, 0, 1]}, "the target 1 of 1"),
         ("shared_branch", {"target_nodeids": [0]}, "'target_nodeids' has 1 entries, not 3"),
+        ("trees-SUM", {"n_targets": 2**30}, "'base_values' has 3 entries"),
         ("indexed-float32", {"nodes_falsenodeids": [0, 2, 5]}, "the leaf 5, which it lacks"),
         ("indexed-float32", {"tree_roots": [0, 70]}, "the node 70, which it lacks"),
         ("linear-NONE", {"coefficients": reals(14)}, "'coefficients' has 14 values"),

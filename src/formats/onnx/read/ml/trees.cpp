@@ -260,12 +260,13 @@ ValueId plus_base(Builder& b, ValueId scores, std::vector<double> base) {
 ValueIds tree_regressor(NodeReader& n) {
   const auto aggregate = n.choice<TreeAggregate>("aggregate_function", "SUM", {"AVERAGE", "SUM", "MIN", "MAX"});
   const int64_t targets = n.integer("n_targets", 1);
+  const std::vector<double> base = to_reals(tree_reals(n, "base_values"));
+  if (!base.empty()) require_length("base_values", base.size(), targets);
   ListedTrees trees(n, "target");
   // As in ONNX Runtime. For the number of a classifier's leaf, skl2onnx repeats it once for each class.
   if (targets == 1) trees.drop_further_weights();
   Forest forest = std::move(trees).forest(targets, aggregate <= TreeAggregate::sum);
-  const ValueId y =
-      plus_base(n, forest_scores(n, std::move(forest), aggregate), to_reals(tree_reals(n, "base_values")));
+  const ValueId y = plus_base(n, forest_scores(n, std::move(forest), aggregate), base);
   return {transformed(n, cast(n, y, f32), post_transform(n))};
 }
 
