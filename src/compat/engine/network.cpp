@@ -44,8 +44,8 @@ Network::Network(Source source, Additions additions)
   }
 }
 
-NodeTable::NodeTable(const NodeTable& other) : map() {
-  for (const auto& [name, node] : other) emplace(name, std::make_shared<ov::Node>(*node));
+NodeTable::NodeTable(const NodeTable& other) : map(other) {
+  for (auto& [name, node] : *this) node = std::make_shared<ov::Node>(*node);
 }
 
 void Network::adopt(Model model) {
