@@ -9,6 +9,7 @@ from support import noise, save_onnx
 
 TARGETS = {"openvino-2021.4": (10, 7), "openvino-2022.3": (11, 10)}
 ROWS = {"x": noise(3, 5)}
+NIBBLES = np.arange(3, 227, 7, dtype=np.uint8).reshape(4, 1, 8)
 BOXES = np.float32([[[0, 0, 1, 1], [0, 0.1, 1, 1.1], [2, 2, 3, 3]]])
 
 REWRITTEN = [
@@ -31,6 +32,26 @@ REWRITTEN = [
     one("Resize", None, [1, 1, 2.0, 2], mode="linear", id="Resize-twice"),
     one("Resize", None, None, [2, 4, 9, 4], mode="cubic", id="Resize-cubic"),
     one("ArgMax", inputs={"x": np.float32([[1, 3] * 20, [2, 2] * 20])}, axis=1, id="ArgMax-kept"),
+    one("Min", np.uint8([1, 200, 7]), inputs={"x": np.uint8([3, 250, 0])}),
+    one(
+        "Resize",
+        None,
+        [1, 1, 2.0, 2],
+        inputs={"x": np.arange(24, dtype=np.uint8).reshape(1, 2, 3, 4)},
+        id="Resize-bytes",
+    ),
+    one(
+        "MatMulNBits",
+        NIBBLES,
+        noise(4),
+        inputs={"x": noise(2, 16)},
+        domain="com.microsoft",
+        K=16,
+        N=4,
+        bits=4,
+        block_size=16,
+        id="MatMulNBits",
+    ),
     one("Trilu", 9, inputs=ROWS, upper=0),
     one("NonMaxSuppression", np.float32([[[0.9, 0.8, 0.7]]]), [3], [0.5], inputs={"x": BOXES}),
     one("Unique", inputs=ROWS),

@@ -63,6 +63,14 @@ def test_one_message_names_all_that_the_target_lacks(brink):
     assert "IR version 11" in brink("convert", source, "-o", "out.xml", "--target", "openvino-2022.3").stdout
 
 
+def test_lengths_of_sequences_need_fixed_sizes(tmp_path):
+    node = make_node("RNN", ["x", "w", "w", "", "lengths"], ["y"], hidden_size=2)
+    inputs = {"x": ["T", 1, 2], "lengths": (np.int32, [1])}
+    source = save_onnx(tmp_path / "m.onnx", [node], inputs, ["y"], {"w": noise(1, 2, 2)})
+    with pytest.raises(package.UnsupportedError, match="honours its lengths only with fixed sizes"):
+        package.convert(source, tmp_path / "written.xml", target="openvino-2022.3")
+
+
 def test_version_10_names_a_layer_after_each_output(brink):
     nodes = [
         make_node("Relu", ["x"], ["inner"], name="left"),

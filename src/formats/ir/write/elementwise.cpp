@@ -195,6 +195,9 @@ Wires write_binary(NodeWriter& n, const Binary& op) {
   if (std::ranges::count(kArithmetic, function) != 0)
     return {is_float(type) ? float_arithmetic(n, function) : integer_arithmetic(n, function)};
   if (function == shift_left || function == shift_right) return {shifted(n, function)};
+  // OpenVINO 2021.4 takes the maximum of the negated operands, which bytes cannot hold.
+  if (function == min && !w.has_opset(8))
+    return {w.convert(w.combine("Minimum", promoted(w, n[0]), promoted(w, n[1])), type)};
   return {plain_binary_layer(w, function, n[0], n[1], type)};
 }
 

@@ -334,7 +334,7 @@ Wires write_resize(NodeWriter& n, const Resize& op) {
   LayerList& w = n.w;
   const ElementType type = n.output().element;
   const bool blends = op.mode != Resize::Mode::nearest;
-  const bool is_byte = type == ElementType::i8 || type == ElementType::u8;
+  const bool is_byte = type == ElementType::i8 || (type == ElementType::u8 && w.has_opset(8));
   if (is_float(type) || (is_byte && !blends && op.coordinates != Resize::Coordinates::tf_crop_and_resize))
     return {interpolated(n, op, n[0])};
   Wire y = interpolated(n, op, w.convert(n[0], ElementType::f32));

@@ -106,7 +106,6 @@ Wire stored_as_floats(LayerList& w, Wire x) {
 
 Wire levels_constant(LayerList& w, const StoredLevels& levels, const Ints& shape) {
   if (!levels.nibbles) return w.constant(levels.stored.reshaped(shape));
-  // The old releases keep the two halves of a byte in the other order.
   if (w.target().is_old()) return w.constant(levels.unpacked().reshaped(shape));
   const Wire wire = w.constant(levels.nibbles->standard_codes(levels.stored));
   w.port(wire) = {.element = levels.nibbles->type(), .shape = shape, .has_4_bits = true};

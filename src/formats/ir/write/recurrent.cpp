@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/ir/spellings.h"
 #include "formats/ir/write/network_writer.h"
@@ -61,6 +62,10 @@ Wire bias(NodeWriter& n, const Recurrent& op, const Ints& order) {
 /// makes OpenVINO run the layer as a loop, which honours them.
 float clip_of(const NodeWriter& n, const Recurrent& op) {
   const bool needs_loop = n.has(Recurrent::kLengths) && !n.in.shape(Recurrent::kX).is_static();
+  if (needs_loop && n.w.target().is_old()) {
+    throw Unsupported("OpenVINO {} honours its lengths only with fixed sizes, which {} gives", n.w.target().release,
+                      Remedy::input_shape);
+  }
   return op.clip.value_or(needs_loop ? std::numeric_limits<float>::max() : 0);
 }
 
