@@ -27,6 +27,8 @@ void print_json(const Model& model, const PlacementReport& placement, const std:
   Json::Members metadata(model.metadata().begin(), model.metadata().end());
   Json::Members members = signature_json(model, unreadable_placeholders(placement));
   members.insert(members.end(), {{"format", model.format()},
+                                 {"signatures", model.signatures()},
+                                 {"signature", model.signature()},
                                  {"operators", Json::object(operators)},
                                  {"flops", model.flops()},
                                  {"weight_bytes", model.weight_bytes()},
@@ -39,6 +41,11 @@ void print_json(const Model& model, const PlacementReport& placement, const std:
 
 void print_text(const Model& model, const PlacementReport& placement) {
   print("Format: {}", model.format());
+  std::vector<std::string> signatures = model.signatures();
+  for (std::string& name : signatures) name += name == model.signature() ? " (shown)" : "";
+  if (!signatures.empty()) {
+    print("Signatures: {}{}", join(signatures, ", "), signatures.size() > 1 ? "; --signature chooses" : "");
+  }
   print_signature(model, unreadable_placeholders(placement));
   for (const std::string& note : label_notes(model)) print("{}", note);
   std::vector<std::vector<std::string>> rows;

@@ -48,6 +48,16 @@ class Model(Ports):
         return self._native.metadata()
 
     @property
+    def signatures(self) -> list[str]:
+        """Those that a SavedModel or a TFLite file has. load(signature=...) chooses among them."""
+        return self._native.signatures()
+
+    @property
+    def signature(self) -> str:
+        """The one that was read, or else empty."""
+        return self._native.signature()
+
+    @property
     def operator_counts(self) -> dict[str, int]:
         """In the source format's own words, the most frequent first."""
         return dict(self._native.operator_counts())

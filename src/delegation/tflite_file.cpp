@@ -44,7 +44,10 @@ SubgraphDef subgraph_of(const SubgraphDef& whole, const std::vector<bool>& is_in
   for (const size_t index : part.operators) {
     for (const TensorDef* input : whole.operators[index].inputs) {
       if (given.erase(input) == 0) continue;
-      if (part.shapes.contains(input->name)) own(input)->signature = part.shapes.at(input->name);
+      if (part.shapes.contains(input->name)) {
+        own(input)->signature = part.shapes.at(input->name);
+        own(input)->has_rank = true;
+      }
       result.inputs.push_back(own(input));
     }
     for (const TensorDef* output : whole.operators[index].outputs) {
@@ -65,7 +68,7 @@ SubgraphDef subgraph_of(const SubgraphDef& whole, const std::vector<bool>& is_in
 TfliteFile::TfliteFile(std::string_view bytes, const std::string& name)
     : file_(MappedFile::from_memory(std::string(bytes), name)),
       hash_(hash_bytes(bytes)),
-      subgraphs_(in_file(name, [&] { return formats::tflite::parse_model(file_.bytes()); })) {
+      subgraphs_(in_file(name, [&] { return formats::tflite::parse_model(file_.bytes(), {}).subgraphs; })) {
   for (const SubgraphDef& subgraph : subgraphs_) decoders_.push_back(decoders_in(subgraph));
 }
 
@@ -74,9 +77,11 @@ std::optional<Model> TfliteFile::read(const TflitePart& part) const {
   std::vector<bool> is_inside(whole.operators.size());
   for (const size_t index : part.operators) is_inside.at(index) = true;
   for (const size_t index : decoders(part.subgraph)) is_inside[index] = true;
-  std::vector<SubgraphDef> alone;
-  alone.push_back(subgraph_of(whole, is_inside, part));
-  if (alone[0].outputs.empty()) return std::nullopt;
+  formats::tflite::ModelDef alone;
+  for (const TensorDef* output : alone.subgraphs.emplace_back(subgraph_of(whole, is_inside, part)).outputs) {
+    alone.outputs.emplace_back(output->name, output);
+  }
+  if (alone.outputs.empty()) return std::nullopt;
   return in_file(name(), [&] {
     return ModelAccess::from_graph(formats::tflite::import_model(alone, file_, {}), name(), "TFLite");
   });

@@ -36,6 +36,7 @@
 #include "ops/quantized/lookup.h"
 #include "ops/quantized/quantize_linear.h"
 #include "ops/quantized/quantized.h"
+#include "ops/reduction/ctc_beam_search.h"
 #include "ops/reduction/cumsum.h"
 #include "ops/reduction/determinant.h"
 #include "ops/reduction/dft.h"
@@ -137,6 +138,7 @@ std::vector<Call> calls_of_every_operator() {
       {CumSum{}, {x, one_integer(2)}},
       {Determinant{}, {x}},
       {TreeEnsemble(Forest{.roots = {~0}, .leaf_starts = {0, 0}}), {blank({2, 3})}},
+      {CtcBeamSearch{}, {blank({3, 2, 4}), integer_list({3, 1})}},
       {Dft{.one_sided = true}, {blank({1, 6, 1}), one_integer(8)}},
       {MelWeightMatrix{}, {one_integer(3), one_integer(16), one_integer(8000), one_real(0), one_real(4000)}},
       {Reduce{.keep_dims = false}, {deep, list({2, -1})}},

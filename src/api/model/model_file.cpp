@@ -43,9 +43,13 @@ struct Reader {
 
 std::vector<std::string> ir_weight_files(const MappedFile& xml) { return {formats::ir::weights_path(xml.path())}; }
 
+Graph read_tflite(const MappedFile& file, const formats::ReadOptions& options) {
+  return formats::tflite::read(file, options, formats::tensorflow::translate_flex_node);
+}
+
 // Formats with a signature come first: protocol buffers have none. A SavedModel starts like an ONNX model.
 constexpr Reader kReaders[] = {
-    {"TFLite", formats::tflite::recognizes, formats::tflite::read},
+    {"TFLite", formats::tflite::recognizes, read_tflite},
     {"OpenVINO IR", formats::ir::recognizes, formats::ir::read, ir_weight_files},
     {"TensorFlow", formats::tensorflow::recognizes, formats::tensorflow::read},
     {"ONNX", formats::onnx::recognizes, formats::onnx::read, formats::onnx::external_files,

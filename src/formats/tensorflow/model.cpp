@@ -110,6 +110,8 @@ std::optional<size_t> first_port(std::string_view op, std::string_view output) {
       {"NonMaxSuppressionV5", "selected_indices selected_scores valid_outputs"},
       {"CombinedNonMaxSuppression", "nmsed_boxes nmsed_scores nmsed_classes valid_detections"},
       {"TensorArrayV3", "handle flow"},
+      {"TensorListPopBack", "output_handle tensor"},
+      {"CTC", "decoded_indices decoded_values decoded_shape log_probability"},
       {"BlockLSTM", "i cs f o ci co h"},
       {"LSTMBlockCell", "i cs f o ci co h"},
   };
@@ -123,7 +125,11 @@ std::optional<size_t> first_port(std::string_view op, std::string_view output) {
 
 /// The port of item `index` of the node's output that is called `output`.
 size_t port_of(NodeDef& node, const std::string& output, size_t index) {
-  if (const auto first = first_port(node.op, output)) return *first + index;
+  if (const auto first = first_port(node.op, output)) {
+    // A beam search has one of each kind of output for each path.
+    const Ints paths = node.op == "CTCBeamSearchDecoder" ? node.attribute("top_paths").integers() : Ints();
+    return *first * (paths.empty() ? 1 : std::clamp<size_t>(paths[0], 1, kMostPorts)) + index;
+  }
   std::vector<std::string>& names = node.output_names;
   const std::string name = format("{}:{}", output, index);
   if (const auto known = std::ranges::find(names, name); known != names.end()) return known - names.begin();
@@ -132,25 +138,6 @@ size_t port_of(NodeDef& node, const std::string& output, size_t index) {
   names.resize(std::max(names.size(), port + 1));
   names[port] = name;
   return port;
-}
-
-/// Leaves each input's text whole in Edge::node, since graphs and functions spell ports differently.
-NodeDef parse_node(std::string_view bytes) {
-  NodeDef node;
-  for (const Field& field : Message(bytes)) {
-    if (field.number() == 1) node.name = field.text();
-    if (field.number() == 2) node.op = field.text();
-    if (field.number() == 3 && field.bytes().starts_with('^')) {
-      node.controls.emplace_back(field.bytes().substr(1));
-    } else if (field.number() == 3) {
-      node.inputs.push_back({field.text()});
-    }
-    if (field.number() == 5) {
-      node.attributes.emplace_back(bytes_of(field.bytes(), 1), Attribute(bytes_of(field.bytes(), 2)));
-    }
-  }
-  if (node.name.empty() || node.op.empty()) throw InvalidModel("a node has no name or no operator");
-  return node;
 }
 
 void parse_function(std::string_view bytes, Library& library) {
@@ -311,6 +298,24 @@ Edge parse_edge(std::string_view text) {
   const auto port = colon == std::string_view::npos ? std::nullopt : parse_integer(text.substr(colon + 1));
   if (!port || *port < 0 || *port >= static_cast<int64_t>(kMostPorts)) return {std::string(text)};
   return {std::string(text.substr(0, colon)), static_cast<size_t>(*port)};
+}
+
+NodeDef parse_node(std::string_view bytes) {
+  NodeDef node;
+  for (const Field& field : Message(bytes)) {
+    if (field.number() == 1) node.name = field.text();
+    if (field.number() == 2) node.op = field.text();
+    if (field.number() == 3 && field.bytes().starts_with('^')) {
+      node.controls.emplace_back(field.bytes().substr(1));
+    } else if (field.number() == 3) {
+      node.inputs.push_back({field.text()});
+    }
+    if (field.number() == 5) {
+      node.attributes.emplace_back(bytes_of(field.bytes(), 1), Attribute(bytes_of(field.bytes(), 2)));
+    }
+  }
+  if (node.name.empty() || node.op.empty()) throw InvalidModel("a node has no name or no operator");
+  return node;
 }
 
 GraphDef parse_graph_def(std::string_view bytes) {

@@ -97,6 +97,8 @@ struct GraphDef {
 };
 
 GraphDef parse_graph_def(std::string_view bytes);
+/// Leaves each input's text whole in Edge::node, since graphs and functions spell ports differently.
+NodeDef parse_node(std::string_view bytes);
 /// Reads "node" or "node:port".
 Edge parse_edge(std::string_view text);
 

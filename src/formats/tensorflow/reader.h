@@ -2,6 +2,7 @@
 
 #include "base/files/mapped_file.h"
 #include "formats/common/import/import.h"
+#include "formats/common/tf_ops/flex.h"
 
 namespace brink::formats::tensorflow {
 
@@ -13,6 +14,9 @@ Graph read(const MappedFile& file, const ReadOptions& options);
 
 /// Throws that same error if `path` is a SavedModel's folder or a checkpoint. It opens no file.
 void refuse_if_unfrozen(const std::string& path);
+
+/// A FlexTranslation.
+ValueIds translate_flex_node(const std::string& node, tf_ops::Call& call);
 
 /// The operators that it reads, in no order.
 std::vector<std::string> operator_names();

@@ -2,11 +2,13 @@
 // then checks what they say: the indices of tensors, buffers and codes, and the bytes that follow the tables.
 #include "formats/tflite/model.h"
 
+#include <algorithm>
 #include <unordered_set>
 #include <utility>
 
 #include "base/errors.h"
 #include "base/limits.h"
+#include "formats/common/import/signatures.h"
 #include "formats/tflite/schema.h"
 
 namespace brink::formats::tflite {
@@ -29,17 +31,35 @@ class Parser {
   explicit Parser(std::string_view bytes)
       : bytes_(bytes), verifier_(verifier_for(bytes)), allowance_(64 * bytes.size()) {}
 
-  std::vector<SubgraphDef> parse() {
+  ModelDef parse(const std::string& signature) {
     if (const std::uint32_t version = verified_root<schema::Header>().version(); version != kSchemaVersion) {
       throw Unsupported("it has version {} of TFLite's schema, and brink reads version {}", version, kSchemaVersion);
     }
     const auto& model = verified_root<schema::Model>();
     buffers_ = tables_of(model.buffers());
     codes_ = tables_of(model.codes());
-    std::vector<SubgraphDef> subgraphs;
+    ModelDef result;
+    std::vector<SubgraphDef>& subgraphs = result.subgraphs;
     for (const schema::Subgraph* table : tables_of(model.subgraphs())) subgraphs.push_back(parse_subgraph(*table));
     if (subgraphs.empty()) throw InvalidModel("it has no subgraph");
-    return subgraphs;
+    settle_ranks(subgraphs);
+
+    const std::vector<const schema::Signature*> signatures = tables_of(model.signatures());
+    for (const schema::Signature* table : signatures) {
+      result.signatures.emplace_back(counted(bytes_of(table->name())));
+      if (table->subgraph() == 0 && result.signature.empty()) result.signature = result.signatures.back();
+    }
+    if (signature.empty()) {
+      make_names_unique(subgraphs[0]);
+      for (const TensorDef* output : subgraphs[0].outputs) result.outputs.emplace_back(output->name, output);
+    } else {
+      result.signature = signature;
+      take_names_from(*signatures[find_signature(result.signatures, signature)], result);
+    }
+    for (size_t i = 0; i < subgraphs.size(); ++i) {
+      if (i != result.main) make_names_unique(subgraphs[i]);
+    }
+    return result;
   }
 
  private:
@@ -100,6 +120,7 @@ class Parser {
                      .stored_type = StoredType{table.type()},
                      .sizes = counted(list_of<Ints>(table.sizes())),
                      .signature = counted(list_of<Ints>(table.signature())),
+                     .has_rank = table.has_rank(),
                      .is_external = table.external_buffer() != 0,
                      .is_variable = table.is_variable(),
                      .sparsity = table.sparsity()};
@@ -172,8 +193,42 @@ class Parser {
     for (const schema::Operator* op : tables_of(table.operators())) {
       subgraph.operators.push_back(parse_operator(*op, subgraph));
     }
-    make_names_unique(subgraph);
     return subgraph;
+  }
+
+  /// Converters before 2022 never set has_rank, and in their files a tensor without sizes is a scalar.
+  static void settle_ranks(std::vector<SubgraphDef>& subgraphs) {
+    const auto shows_rank = [](const TensorDef& tensor) { return !tensor.sizes.empty() || !tensor.data.empty(); };
+    const auto any_tensor = [&](const auto& holds) {
+      return std::ranges::any_of(subgraphs,
+                                 [&](const SubgraphDef& s) { return std::ranges::any_of(s.tensors, holds); });
+    };
+    const bool is_older =
+        !any_tensor([](const TensorDef& tensor) { return tensor.has_rank; }) && any_tensor(shows_rank);
+    for (SubgraphDef& subgraph : subgraphs) {
+      for (TensorDef& tensor : subgraph.tensors) tensor.has_rank = tensor.has_rank || is_older || shows_rank(tensor);
+    }
+  }
+
+  void take_names_from(const schema::Signature& signature, ModelDef& model) {
+    item(model.subgraphs, signature.subgraph(), "subgraph");
+    model.main = signature.subgraph();
+    SubgraphDef& subgraph = model.subgraphs[model.main];
+    const auto tensor_of = [&](const schema::NamedTensor& entry) -> TensorDef& {
+      item(subgraph.tensors, entry.tensor(), "tensor");
+      return subgraph.tensors[entry.tensor()];
+    };
+    std::vector<std::string> names;
+    for (const schema::NamedTensor* entry : tables_of(signature.inputs())) {
+      tensor_of(*entry).name = names.emplace_back(counted(bytes_of(entry->name())));
+    }
+    for (const schema::NamedTensor* entry : tables_of(signature.outputs())) {
+      TensorDef& tensor = tensor_of(*entry);
+      names.push_back(output_name(std::string(counted(bytes_of(entry->name()))), names));
+      model.outputs.emplace_back(names.back(), &tensor);
+      if (std::ranges::find(subgraph.inputs, &tensor) == subgraph.inputs.end()) tensor.name = names.back();
+    }
+    make_names_unique(subgraph);
   }
 
   std::string_view bytes_;
@@ -188,24 +243,30 @@ class Parser {
 
 std::optional<ElementType> TensorDef::element() const {
   using enum ElementType;
-  static constexpr std::pair<int, ElementType> kTypes[] = {{0, f32},     {1, f16},  {2, i32}, {3, u8},   {4, i64},
-                                                           {6, boolean}, {7, i16},  {9, i8},  {10, f64}, {12, u64},
-                                                           {15, u32},    {16, u16}, {17, i8}, {18, bf16}};
+  static constexpr std::pair<int, ElementType> kTypes[] = {
+      {0, f32},  {1, f16},  {2, i32},  {3, u8},   {4, i64}, {6, boolean}, {7, i16}, {9, i8},
+      {10, f64}, {12, u64}, {15, u32}, {16, u16}, {17, i8}, {18, bf16},   {19, i8}, {20, u8}};
   for (const auto& [number, type] : kTypes) {
     if (number == static_cast<int>(stored_type)) return type;
   }
   return std::nullopt;
 }
 
+int TensorDef::packed_bits() const {
+  if (stored_type == StoredType::int2) return 2;
+  return stored_type == StoredType::int4 || stored_type == StoredType::uint4 ? 4 : 0;
+}
+
 TensorType TensorDef::type() const {
   if (stored_type == StoredType::string) throw Unsupported("brink has no string tensors");
   if (stored_type == StoredType::complex64) throw Unsupported("brink has no complex tensors");
   if (!element()) throw Unsupported("brink has no tensors of TFLite's type number {}", static_cast<int>(stored_type));
+  if (!has_rank) return {*element(), Shape::unranked(), quantization};
   Dims dims;
   for (const int64_t size : signature) dims.push_back(size < 0 ? Dim::unknown() : Dim(size));
   return {*element(), dims, quantization};
 }
 
-std::vector<SubgraphDef> parse_model(std::string_view bytes) { return Parser(bytes).parse(); }
+ModelDef parse_model(std::string_view bytes, const std::string& signature) { return Parser(bytes).parse(signature); }
 
 }  // namespace brink::formats::tflite

@@ -12,7 +12,15 @@ struct Sparsity;
 }
 
 /// The numbers of the tensor types that need more than an ElementType.
-enum class StoredType : std::int8_t { string = 5, complex64 = 8, resource = 13, int4 = 17 };
+enum class StoredType : std::int8_t {
+  string = 5,
+  complex64 = 8,
+  resource = 13,
+  variant = 14,
+  int4 = 17,
+  int2 = 19,
+  uint4 = 20
+};
 
 struct TensorDef {
   /// Unique in the model, and without ":0".
@@ -21,6 +29,8 @@ struct TensorDef {
   /// The sizes that it was saved with, and the same with -1 where they may vary.
   Ints sizes;
   Ints signature;
+  /// If not, `sizes` is empty and says nothing.
+  bool has_rank = true;
   std::shared_ptr<const Quantization> quantization;
   /// It is quantised in blocks or by a custom scheme.
   bool has_other_quantization = false;
@@ -32,8 +42,10 @@ struct TensorDef {
   /// Null for a dense tensor.
   const schema::Sparsity* sparsity = nullptr;
 
-  /// Nothing for strings, complex numbers and handles. 4-bit integers widen to i8.
+  /// Nothing for strings, complex numbers and handles. Integers of 2 and 4 bits widen to bytes.
   std::optional<ElementType> element() const;
+  /// The width of such an integer, and 0 for other types.
+  int packed_bits() const;
   /// Throws Unsupported where element() gives nothing.
   TensorType type() const;
 };
@@ -67,8 +79,19 @@ struct SubgraphDef {
   std::vector<OperatorDef> operators;
 };
 
-/// There is at least one subgraph.
-std::vector<SubgraphDef> parse_model(std::string_view bytes);
+struct ModelDef {
+  /// There is at least one.
+  std::vector<SubgraphDef> subgraphs;
+  /// The one to import, and the name of each of its outputs.
+  size_t main = 0;
+  std::vector<std::pair<std::string, const TensorDef*>> outputs;
+  /// The names of all signatures, and of the main subgraph's if it has one.
+  std::vector<std::string> signatures;
+  std::string signature;
+};
+
+/// Without a `signature`, the main subgraph is the first, and its tensors keep their own names.
+ModelDef parse_model(std::string_view bytes, const std::string& signature);
 
 /// A stored tensor's elements, dense and unpacked, but still quantised.
 Tensor stored_tensor(const TensorDef& tensor, const MappedFile& file);

@@ -92,16 +92,17 @@ class Densifier {
   std::vector<Level> levels_;
 };
 
-/// Two to a byte, the first in the low bits.
-Tensor unpacked_nibbles(std::string_view data, const Ints& sizes) {
-  if (std::ssize(data) != ceil_div(product(sizes), 2)) {
-    throw InvalidModel("{} bytes cannot hold 4-bit integers of shape {}", data.size(), sizes);
+/// Several to a byte, the first in the low bits. `type` is i8 or u8.
+Tensor unpacked(std::string_view data, const Ints& sizes, int bits, ElementType type) {
+  const int per_byte = 8 / bits;
+  if (std::ssize(data) != ceil_div(product(sizes), per_byte)) {
+    throw InvalidModel("{} bytes cannot hold {}-bit integers of shape {}", data.size(), bits, sizes);
   }
-  Tensor tensor(ElementType::i8, sizes);
-  const std::span<std::int8_t> values = tensor.values<std::int8_t>();
-  for (size_t i = 0; i < values.size(); ++i) {
-    const int bits = (static_cast<std::uint8_t>(data[i / 2]) >> (i % 2 * 4)) & 15;
-    values[i] = static_cast<std::int8_t>(bits < 8 ? bits : bits - 16);
+  Tensor tensor(type, sizes);
+  const int levels = 1 << bits;
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    const int code = (static_cast<std::uint8_t>(data[i / per_byte]) >> (i % per_byte * bits)) & (levels - 1);
+    tensor.data()[i] = static_cast<std::byte>(type == ElementType::i8 && code >= levels / 2 ? code - levels : code);
   }
   return tensor;
 }
@@ -114,7 +115,7 @@ Tensor stored_tensor(const TensorDef& tensor, const MappedFile& file) {
   if (std::any_of(tensor.sizes.begin(), tensor.sizes.end(), [](int64_t size) { return size < 0; })) {
     throw InvalidModel("its shape is {}", tensor.sizes);
   }
-  if (tensor.stored_type == StoredType::int4) return unpacked_nibbles(tensor.data, tensor.sizes);
+  if (const int bits = tensor.packed_bits(); bits != 0) return unpacked(tensor.data, tensor.sizes, bits, type);
   if (type == ElementType::boolean) return converted(file.tensor(ElementType::u8, tensor.sizes, tensor.data), type);
   if (product(tensor.sizes) == 0) return {type, tensor.sizes};
   if (tensor.sparsity == nullptr) return file.tensor(type, tensor.sizes, tensor.data);

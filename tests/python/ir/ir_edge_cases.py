@@ -277,6 +277,10 @@ SCORES = np.float32([[[0.9, 0.8, 0.5, 0.5, 0.25, 0.25]]])
 for opset, limits in itertools.product([1, 4, 9], [(9, 0.5, 0.25), (9, 0.0, 0.0), (9, 1.0, 0.5)]):
     attributes = {"opset": opset, "box_encoding": "corner", "sort_result_descending": False}
     edge(f"NonMaxSuppression-{opset}-{limits}", layer("NonMaxSuppression", BOXES, SCORES, *limits, **attributes))
+for opset, encoding in itertools.product([5, 9], ["corner", "center"]):
+    attributes = {"opset": opset, "box_encoding": encoding, "sort_result_descending": False}
+    operands = [uniform(2, 7, 4) + 1, uniform(2, 3, 7), 5, 0.2, 0.1, 0.25]
+    edge(f"NonMaxSuppression-soft-{opset}-{encoding}", layer("NonMaxSuppression", *operands, **attributes))
 edge(
     "ROIAlign-outside",
     layer(

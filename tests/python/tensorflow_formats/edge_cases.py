@@ -266,6 +266,19 @@ def resizes():
     return results
 
 
+def filtered_resizes():
+    results = []
+    kernels = ("lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic")
+    x, pixel, ramp = fed(noise(2, 12, 7, 2)), fed(noise(1, 1, 1, 1)), fed(np.arange(0, 240, 20, np.uint8).reshape(1, 3, 4, 1))
+    for kernel, antialias in zip(kernels * 2, [True] * 8 + [False] * 8, strict=True):
+        # The last columns lie beside the image.
+        results.append(op("ScaleAndTranslate", x, [5, 13], [0.375, 1.5], [0.25, -1.0], kernel_type=kernel, antialias=antialias))
+    results += [tf.image.resize(image, size, method, antialias=True) for image, size, method in (
+        (x, [1, 7], "bilinear"), (x, [5, 3], "bicubic"), (pixel, [2, 3], "lanczos3"), (x[:0], [3, 3], "gaussian"), (x, fed([4, 9], i32, False), "bilinear"))]
+    results += [op("ResizeArea", x, size, align_corners=corners) for size in ([5, 3], [1, 16]) for corners in (False, True)]
+    return summed(results) + summed([op("ResizeArea", ramp, [2, 7]), op("ScaleAndTranslate", ramp, [2, 2], [0.5, 0.5], [0.0, 0.0], kernel_type="box")], 200)
+
+
 def crops():
     boxes = fed([[0, 0, 1, 1], [1, 1, 0, 0], [0.5, 0.5, 0.5, 0.5], [-0.25, 0.125, 1.25, 0.875], [0.125, 0.375, 0.625, 2]], f32)
     x, owners = fed(noise(2, 5, 9, 2)), fed([0, 1, 1, 0, 1], i32)
@@ -346,6 +359,42 @@ def suppression():
                       for total, least in ((4, 0.5), (30, -1.0), (2, 9.0)) for pad in (False, True)]
 
 
+def soft_suppression():
+    """Scores decay past one another and past the threshold, and negative ones rise."""
+    corners = f32([[0, 0, 1, 1], [0, 0, 1, 1], [1, 1, 0, 0.1], [0, 0, 1, 0.5], [0.5, 0.5, 0.5, 0.5], [2, 2, 3, 3], [2, 2, 3, 3.5], [2, 2.5, 3, 3], [0, 0, 1, 0.9], [5, 5, 6, 6]])
+    boxes, scores = fed(corners), fed([0.9, 0.9, 0.8, 0.7, 0.6, 0.5, -0.2, -0.1, -0.3, NAN], f32)
+    results = [op("NonMaxSuppressionV5", boxes[:count], scores[:count], most, 0.5, least, sigma, pad_to_max_output_size=pad)
+               for count, most, least, sigma, pad in ((10, 12, -INF, 0.5, False), (10, 12, 0.3, 0.25, True), (10, 2, 0.0, 9.0, False), (10, 0, 0.0, 0.5, False),
+                                                      (0, 3, 0.0, 0.5, True), (10, 9, 0.0, fed(0.1, f32), False), (10, 9, 0.0, fed(0, f32), False))]
+    random = np.random.default_rng(0)
+    own_boxes, by_class = fed(random.integers(0, 6, (2, 9, 3, 4)) / 4, f32), fed(random.permutation(54).reshape(2, 9, 3) / 32 - 0.25, f32, False)
+    return results + [op("CombinedNonMaxSuppression", given, by_class, 4, total, 0.25, 0.0, pad_per_class=pad, clip_boxes=pad)
+                      for given in (own_boxes, own_boxes[:, :, :1]) for total, pad in ((5, False), (30, True))]
+
+
+def greedy_decoding():
+    """There are ties, and a sequence of no frames."""
+    logits, lengths = fed(tied(9, 4, 3)), fed([9, 0, 1, 6], i32)
+    results = [op("CTCGreedyDecoder", logits, lengths, merge_repeated=merge, blank_index=blank) for merge, blank in ((True, -1), (False, -1), (True, 0), (False, -2))]
+    return unsigned([*results, op("CTCGreedyDecoder", logits[..., :1], lengths), tf.sparse.to_dense(tf.nn.ctc_greedy_decoder(logits, lengths)[0][0], -1)])
+
+
+def beam_decoding():
+    logits, lengths = fed(noise(14, 5, 6) * f32([[0.5], [1], [3], [30], [1]])), fed([14, 13, 14, 9, 1], i32)
+    results = [op("CTCBeamSearchDecoder", logits, lengths, beam_width=width, top_paths=paths, merge_repeated=merge)
+               for width, paths, merge in ((1, 1, False), (2, 2, True), (5, 3, False), (100, 2, True))]
+    in_function = tf.function(lambda x: op("CTCBeamSearchDecoder", x, lengths, beam_width=3, top_paths=2))(tf.cast(logits, f64))
+    return summed([*results, op("CTCBeamSearchDecoder", logits, lengths * 0, beam_width=2, top_paths=1), in_function[:3], tf.cast(in_function[3], f32)])
+
+
+def detections():
+    """TensorFlow cannot run the node. Each anchor is its own box, and the second overlaps the first."""
+    anchors, scores = f32([[1, 1, 2, 2], [1, 1, 2, 1.5], [7, 7, 1, 1]]), fed([[[0, 0.9, 0], [0, 0.8, 0], [0, 0.1, 0.25]]], f32, False)
+    options = {"max_detections": 3, "max_classes_per_detection": 1, "num_classes": 2, "use_regular_nms": False, "nms_score_threshold": 0.25, "nms_iou_threshold": 0.5}
+    return spelled(tf.constant([[[0, 0, 2, 2], [6.5, 6.5, 7.5, 7.5], [0, 0, 0, 0]]], f32), "TFLite_Detection_PostProcess", [fed(np.zeros((1, 3, 4), f32)), scores, anchors],
+                   **options, **{f"{axis}_scale": 10.0 for axis in "yxhw"})
+
+
 def quantisation():
     x = fed(np.append(np.arange(-300, 300) / 64, both_signs(0, 1e-30, 1e30, INF)).reshape(-1, 2), f32)
     results = []
@@ -415,10 +464,41 @@ def control_flow():
     return [*results, full.read(3), full.gather([2, 2, 0]), sparse.stack(), size, ops("CheckNumerics CheckNumericsV2", finite, message="finite")]
 
 
+def growing_arrays():
+    """They grow by none, one or several elements at a time, and in one branch only."""
+    x, results = fed(spoiled(3, 4)), []
+
+    def collected(count, write, **options):
+        start = tf.TensorArray(f32, 0, dynamic_size=True, **options)
+        return tf.while_loop(lambda i, _: i < count, lambda i, array: (i + 1, write(i, array)), (0, start))[1]
+
+    def sometimes(i, array):
+        return tf.cond(i > 0, lambda: array.write(array.size(), x[i]), lambda: array)
+
+    for count in (0, 1, 3):
+        array = collected(fed(count, i32), lambda i, array: array.write(i, tf.reshape(x[i], [2, 2])), element_shape=[2, 2])
+        results += [array.stack(), array.size()]
+    three = fed(3, i32)
+    results += [collected(three, lambda i, array: array.write(i, x * tf.cast(i, f32))).stack(), collected(three, lambda i, array: array.write(i, x[i, 0])).stack(),
+                collected(three, sometimes).stack()]
+    gaps = tf.TensorArray(f32, 1, dynamic_size=True, element_shape=[4])
+    return [*results, gaps.write(fed(3, i32), x[0]).scatter([4, 1], x[1:]).stack()]
+
+
+def lists():
+    x, sizes = fed(spoiled(3, 4)), {"element_shape": [4], "element_dtype": f32}
+    pushed = op("EmptyTensorList", -1, -1, element_dtype=f32)
+    pushed = tf.while_loop(lambda i, _: i < 3, lambda i, items: (i + 1, op("TensorListPushBack", items, x[i])), (fed(0, i32), pushed))[1]
+    rest, last = tf.function(lambda items: op("TensorListPopBack", items, **sizes))(pushed)
+    made = [pushed, rest, op("EmptyTensorList", -1, -1, element_dtype=f32), op("TensorListReserve", -1, 2, element_dtype=f32), op("TensorListScatter", x, [4, 0, 2], [4]),
+            *(op("TensorListResize", pushed, fed(size, i32)) for size in (0, 2, 5)), *(op("TensorListScatterV2", x, [2, 0, 3], [4], count) for count in (-1, 6))]
+    return [growing_arrays(), last, [op("TensorListStack", items, **sizes) for items in made]]
+
+
 def control_flow_of_tensorflow_1():
     v1.disable_control_flow_v2()
     try:
-        results = control_flow()
+        results = [control_flow(), growing_arrays()]
     finally:
         v1.enable_control_flow_v2()
     x = fed(spoiled(3, 4))
@@ -431,5 +511,6 @@ def control_flow_of_tensorflow_1():
 
 CASES = {case.__name__: case for case in (
     functions, composed_functions, composed_functions_of_other_types, arithmetic, integers, casts, reductions, choices, products, convolutions, pools, norms,
-    resizes, crops, shapes, slices, indexing, suppression, quantisation, complex_numbers, speech, control_flow, control_flow_of_tensorflow_1)}
+    resizes, filtered_resizes, crops, shapes, slices, indexing, suppression, soft_suppression, greedy_decoding, beam_decoding, detections, quantisation,
+    complex_numbers, speech, control_flow, lists, control_flow_of_tensorflow_1)}
 # fmt: on

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.framework.meta_graph import strip_graph_default_valued_attrs
 from tensorflow.python.framework.op_def_library import value_to_attr_value
 
 v1 = tf.compat.v1
@@ -86,8 +87,17 @@ class EdgeGraph:
         nodes = v1.graph_util.extract_sub_graph(self.graph_def, list(self.results)).node
         return {node.op for node in nodes} | {node.op for f in self.graph_def.library.function for node in f.node_def}
 
+    @staticmethod
+    def strip_defaults(graph_def):
+        """As in a SavedModel."""
+        meta_graph = v1.MetaGraphDef(graph_def=graph_def)
+        strip_graph_default_valued_attrs(meta_graph)
+        graph_def.CopyFrom(meta_graph.graph_def)
+
     def content(self, open_sizes):
         graph_def = v1.GraphDef.FromString(self.graph_def.SerializeToString())
+        if open_sizes:
+            self.strip_defaults(graph_def)
         for node in graph_def.node:
             if node.name in self.inputs and not open_sizes:
                 node.attr["shape"].shape.CopyFrom(tf.TensorShape(self.inputs[node.name].shape).as_proto())

@@ -6,7 +6,7 @@ import numpy as np
 
 TYPES = {"float32": 0, "float16": 1, "int32": 2, "uint8": 3, "int64": 4, "bool": 6, "int16": 7, "int8": 9}
 TYPES |= {"complex64": 8, "float64": 10, "uint32": 15, "uint16": 16}
-RESOURCE, INT4 = 13, 17
+RESOURCE, INT4, INT2, UINT4 = 13, 17, 19, 20
 FULLY_CONNECTED, CUSTOM = 9, 32
 
 byte, int32, uint32, real = np.uint8, np.int32, np.uint32, np.float32

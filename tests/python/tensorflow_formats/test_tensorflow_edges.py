@@ -13,8 +13,9 @@ pytestmark = pytest.mark.peers
 
 CASES = """
 functions composed_functions composed_functions_of_other_types arithmetic integers casts reductions choices products
-convolutions pools norms resizes crops shapes slices indexing suppression quantisation complex_numbers speech
-control_flow control_flow_of_tensorflow_1
+convolutions pools norms resizes filtered_resizes crops shapes slices indexing suppression soft_suppression
+greedy_decoding beam_decoding detections quantisation complex_numbers speech control_flow lists
+control_flow_of_tensorflow_1
 """.split()  # noqa: SIM905
 #: These have no values to compare. test_random_peers.py tests their distributions.
 RANDOM = {"Multinomial", "RandomStandardNormal", "RandomUniform", "RandomUniformInt", "TruncatedNormal"}
@@ -45,13 +46,15 @@ def test_edge_values(case, sizes):
     assert not found, "\n".join(found)
 
 
-@pytest.mark.parametrize("case", ["composed_functions", "resizes", "slices"])
+@pytest.mark.parametrize(
+    "case", ["composed_functions", "resizes", "filtered_resizes", "slices", "soft_suppression", "greedy_decoding"]
+)
 @pytest.mark.parametrize("suffix", ["onnx", "xml"])
 def test_what_is_written_keeps_them(tmp_path, case, suffix):
     import openvino
 
     graph = graph_of(case)
-    model, inputs = load(graph, open_sizes=case != "resizes")
+    model, inputs = load(graph, open_sizes="resizes" not in case)
     path = tmp_path / f"written.{suffix}"
     model.save(path)
     if suffix == "onnx":
@@ -61,6 +64,12 @@ def test_what_is_written_keeps_them(tmp_path, case, suffix):
     # Both runtimes turn -0 into 0 here and there, as ONNX Runtime does in Where.
     found = graph.differences(dict(zip(graph.results, results, strict=True)), signed=False)
     assert not found, "\n".join(found)
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "xml"])
+def test_no_format_can_hold_a_beam_search(tmp_path, suffix):
+    with pytest.raises(brink.UnsupportedError, match="CTCBeamSearch"):
+        load(graph_of("beam_decoding"), open_sizes=False)[0].save(tmp_path / f"written.{suffix}")
 
 
 def test_gelu_stays_one_layer(tmp_path):

@@ -269,3 +269,4 @@ def suppression(m, name):
             m.op(name, operands, "int32 int32")
         else:
             m.op(name, [*operands, real(0)], "int32 float32 int32")
+            m.op(name, [*operands, real(0.25)], "int32 float32 int32")

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 from edge_model import case, each
-from flat_model import RESOURCE, byte, int32, quantised, real
+from flat_model import INT2, RESOURCE, UINT4, byte, int32, quantised, real
 
 SAME, VALID = 0, 1
 TANH = 4
@@ -316,6 +316,21 @@ def variables(m):
         m.op("READ_VARIABLE", [variable], "float32")
         m.op("ASSIGN_VARIABLE", [variable, m.x(m.any("float32", 4), fixed=[0])], [])
         m.op("READ_VARIABLE", [variable], "float32")
+
+
+@case("QUANTIZE")
+def widening_to_32_bits(m):
+    levels = np.append(m.any("int16", 60), np.int16([-32768, -1, 0, 1, 32767]))
+    for scale, zero_point in (2**-12, 0), (1e-7, -5), (0.3, 1000):
+        m.op("QUANTIZE", [m.x(levels, quantised([2**-9], [0]))], "int32", fields=quantised([scale], [zero_point]))
+
+
+@case("DEQUANTIZE")
+def packed_constants(m):
+    """The last byte is not full, and the rows do not end where bytes do."""
+    for kind, count in (INT2, 4), (UINT4, 8):
+        fields = {0: int32([3, 5]), 1: byte(kind)} | quantised([0.5], [0])
+        m.op("DEQUANTIZE", [m.graph.constant(m.any("uint8", count), fields)], "float32")
 
 
 def flexible(**options):

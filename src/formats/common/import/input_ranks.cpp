@@ -60,6 +60,15 @@ std::map<std::string, Shape> settled_input_shapes(const Graph& graph) {
   return shapes;
 }
 
+Graph import_with_settled_ranks(const ReadOptions& options, const std::function<Graph(const InputShapes&)>& import) {
+  Graph first = import({});
+  if (options.offloader != nullptr) return first;
+  const InputShapes shapes = settled_input_shapes(first);
+  if (shapes.empty()) return first;
+  first = {};
+  return import(shapes);
+}
+
 Graph with_input_ranks(Graph graph) {
   const auto shapes = settled_input_shapes(graph);
   return shapes.empty() ? std::move(graph) : specialized(graph, input_facts(graph, shapes));

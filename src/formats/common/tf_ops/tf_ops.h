@@ -100,6 +100,7 @@ struct Detections {
   ValueId valid;
 };
 /// Non-maximum suppression of boxes [N, B, 4] in each class of scores [N, C, B], with results of a fixed size.
+/// Here and below, boxes of rank 4 have an axis for the classes after N.
 Detections best_detections(Builder& b, ValueId boxes, ValueId scores, const SuppressionLimits& limits);
 /// The rows of x [N, B, K] that were detected, as [N, total, K], with zeros after the last detection.
 ValueId detected_rows(Builder& b, ValueId x, const Detections& detections);

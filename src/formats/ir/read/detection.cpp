@@ -1,12 +1,15 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <tuple>
 
 #include "formats/common/composite/region_yolo.h"
+#include "formats/common/composite/soft_suppression.h"
 #include "formats/ir/read/node_reader.h"
 #include "formats/ir/spellings.h"
 #include "graph/operators/prior_box.h"
 #include "ops/indexing/gather.h"
+#include "ops/indexing/non_zero.h"
 #include "ops/indexing/top_k.h"
 #include "ops/movement/depth_to_space.h"
 #include "ops/vision/detection_output.h"
@@ -160,16 +163,46 @@ ValueId just_below(Builder& b, ValueId threshold) {
   return sub(b, threshold, binary(b, Binary::Function::max, scaled(b, threshold, kLastPlace), least));
 }
 
+/// Rows of sample, class and box, and the score that each had when it was chosen. OpenVINO passes over the threshold
+/// on overlaps here, whatever the layer's version.
+std::pair<ValueId, ValueId> softly_selected(NodeReader& n, bool is_centered) {
+  Builder& b = n.b;
+  ValueId boxes = n[0];
+  if (is_centered) {
+    const ValueId halves = scaled(b, slice(b, boxes, 2, 2, 4), 0.5);
+    boxes = concat(b, {sub(b, slice(b, boxes, 2, 0, 2), halves), add(b, slice(b, boxes, 2, 0, 2), halves)}, 2);
+  }
+  const ValueId classes = size_of_axis(b, n[1], 1);
+  const ValueId count = size_of_axis(b, n[1], 2);
+  const ValueId lists = joined_lists(b, {mul(b, size_of_axis(b, n[1], 0), classes), count});
+  boxes = fill(b, unsqueeze(b, boxes, {1}), joined_lists(b, {classes, count, integers(b, {4})}));
+  const ValueId most = binary(b, Binary::Function::min, n.list(2), count);
+  const ValueId overlap = scalar(b, ElementType::f32, 2);
+  const SoftSelection found = suppress_softly(b, reshape(b, boxes, joined_lists(b, {lists, integers(b, {4})})),
+                                              reshape(b, n[1], lists), {most, n[5], overlap, n[4]});
+  const ValueId is_filled = binary(b, Binary::Function::less, count_up(b, most), found.counts);
+  const ValueId places = transpose(b, b.emit(NonZero{}, {is_filled}), {1, 0});
+  const ValueId list = slice(b, places, 1, 0, 1);
+  const ValueId box = unsqueeze(b, b.emit(GatherND{}, {found.indices, places}), {1});
+  return {concat(b, {div(b, list, classes), binary(b, Binary::Function::mod, list, classes), box}, 1),
+          b.emit(GatherND{}, {found.scores, places})};
+}
+
 ValueIds non_max_suppression(NodeReader& n) {
   constexpr Spelling<bool> kCentered[] = {{"corner", false}, {"center", true}};
   Builder& b = n.b;
-  if (n.has(5) && single_number(b, n[5]) != 0) throw Unsupported("brink has no soft suppression");
+  const bool is_centered = n.data.choice("box_encoding", kCentered, "corner");
   const auto threshold = [&](size_t input) { return n.has(input) ? n[input] : scalar_like(b, n[1], 0); };
-  ValueId rows =
-      b.emit(NonMaxSuppression{n.data.choice("box_encoding", kCentered, "corner")},
-             {n[0], n[1], n.has(2) ? n.list(2) : integers(b, {0}), just_below(b, threshold(3)), threshold(4)});
+  ValueId rows;
+  ValueId scores;
+  if (n.has(5) && single_number(b, n[5]) > 0) {
+    std::tie(rows, scores) = softly_selected(n, is_centered);
+  } else {
+    rows = b.emit(NonMaxSuppression{is_centered},
+                  {n[0], n[1], n.has(2) ? n.list(2) : integers(b, {0}), just_below(b, threshold(3)), threshold(4)});
+    scores = b.emit(GatherND{}, {n[1], rows});
+  }
   const ValueId count = size_of_axis(b, rows, 0);
-  ValueId scores = b.emit(GatherND{}, {n[1], rows});
   if (n.data.flag("sort_result_descending", true)) {
     const ValueIds sorted = b.emit_all(TopK{0}, {scores, count});
     scores = sorted[0];

@@ -132,7 +132,9 @@ constexpr tf_ops::Entry kComplexOps[] = {
 }  // namespace
 
 tf_ops::Translation complex_translation(const NodeDef& node) {
-  bool has_complex_operands = node.op == "Complex" || node.op == "FFT" || node.op == "IFFT" || node.op == "IRFFT";
+  // These have no attribute that says so, or one that a SavedModel leaves out as the default.
+  bool has_complex_operands = node.op == "Complex" || node.op == "FFT" || node.op == "IFFT" || node.op == "IRFFT" ||
+                              node.op == "Angle" || node.op == "Conj";
   for (const std::string_view key : {"T", "Tparams", "SrcT", "DstT"})
     has_complex_operands |= is_complex(node.type(key));
   if (!has_complex_operands) return nullptr;

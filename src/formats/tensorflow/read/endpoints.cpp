@@ -57,11 +57,13 @@ size_t output_count(const NodeDef& node) {
   if (is_among(op, {"Split", "SplitV"})) return counted("num_split");
   if (is_among(op, {"BlockLSTM", "BlockLSTMV2", "LSTMBlockCell"})) return 7;
   if (op == "Unpack") return counted("num");
+  if (op == "CTCBeamSearchDecoder") return 3 * counted("top_paths") + 1;
+  if (is_among(op, {"CombinedNonMaxSuppression", "CTCGreedyDecoder", "TFLite_Detection_PostProcess"})) return 4;
   if (is_among(op, {"If", "StatelessIf", "Case", "StatelessCase", "PartitionedCall", "StatefulPartitionedCall"})) {
     return node.attribute("Tout").types().size();
   }
   if (is_among(op, {"Switch", "RefSwitch", "TopK", "TopKV2", "MaxPoolWithArgmax", "NonMaxSuppressionV4"})) return 2;
-  return op == "NonMaxSuppressionV5" ? 3 : op == "CombinedNonMaxSuppression" ? 4 : 1;
+  return op == "NonMaxSuppressionV5" ? 3 : 1;
 }
 
 std::vector<Edge> likely_outputs(const std::vector<NodeDef>& nodes) {

@@ -1,76 +1,140 @@
+// tf_ops/lists.h says how a list is held. A TensorArray's contents travel in its "flow", the value that only orders the
+// reads and writes in TensorFlow, and its handle is 1 if it may grow and 0 if not.
+#include "formats/common/tf_ops/lists.h"
+
 #include <limits>
 
 #include "base/errors.h"
+#include "base/numbers.h"
 #include "formats/tensorflow/read/node_reader.h"
 #include "ops/indexing/scatter.h"
-#include "ops/movement/expand.h"
+#include "ops/movement/pad.h"
 
-// A TensorArray's contents travel in its "flow", the value that only orders the reads and writes in TensorFlow.
 namespace brink::formats::tensorflow {
 namespace {
 
 using namespace ops;
 using tf_ops::Call;
+using tf_ops::list_sized_for;
 
-ValueId new_list(Builder& b, ElementType type, ValueId count, ValueId element_sizes) {
-  const ValueId sizes = binary(b, Binary::Function::max, element_sizes, integers(b, {1}));
-  return fill(b, scalar(b, type, 0), joined_lists(b, {as_list(b, count), sizes}));
+/// A scalar -1 says that the rank is not known.
+ValueId element_sizes(Builder& b, ValueId stated) {
+  if (b.shape(stated) == Shape()) return integers(b, {});
+  return binary(b, Binary::Function::max, as_list(b, stated), integers(b, {1}));
 }
 
-ValueIds reserve(Call& n) {
-  if (n.b.constant_value(n[1]) != nullptr && known_integer(n.b, n[1], "length") < 0) {
-    throw Unsupported("a list that grows is not supported");
-  }
-  // A scalar -1 says that the rank is not known.
-  const ValueId sizes = n.b.shape(n[0]) == Shape() ? integers(n.b, {}) : as_list(n.b, n[0]);
-  return {new_list(n.b, n.output_type("element_dtype", ElementType::f32), n[1], sizes)};
+ValueId new_list(Call& n, std::string_view type, ValueId count, ValueId sizes) {
+  const ValueId zero = scalar(n.b, n.output_type(type, ElementType::f32), 0);
+  return fill(n.b, zero, joined_lists(n.b, {as_list(n.b, count), sizes}));
+}
+
+ValueId new_tensor_list(Call& n, ValueId count, ValueId stated_sizes) {
+  return new_list(n, "element_dtype", count, element_sizes(n.b, stated_sizes));
 }
 
 ValueIds new_array(Call& n) {
-  if (n.flag("dynamic_size")) throw Unsupported("a TensorArray that grows is not supported");
-  const ValueId list = new_list(n.b, n.output_type("dtype", ElementType::f32), n[0], integers(n.b, {}));
-  return {scalar(n.b, ElementType::i32, 0), list};
+  const std::vector<Shape> stated = NodeReader::node_of(n).attribute("element_shape").shapes();
+  Ints sizes;
+  if (!stated.empty() && stated[0].is_ranked()) {
+    for (const Dim& size : stated[0].dims()) sizes.push_back(size.known().value_or(1));
+  }
+  return {scalar(n.b, ElementType::i32, n.flag("dynamic_size") ? 1 : 0),
+          new_list(n, "dtype", n[0], integers(n.b, sizes))};
+}
+
+/// With `count` more elements of zeros, or that many fewer if it is negative.
+ValueId lengthened(Builder& b, ValueId list, ValueId count) {
+  const size_t rank = b.rank(list);
+  return b.emit(Pad{}, {list, joined_lists(b, {integers(b, Ints(rank, 0)), count, integers(b, Ints(rank - 1, 0))})});
+}
+
+/// How many elements the list lacks to have one at each of the indices.
+ValueId shortfall(Builder& b, ValueId list, ValueId indices) {
+  const ValueId length = size_of_axis(b, list, 0);
+  const ValueId ends = concat(b, {length, add(b, as_list(b, indices), integers(b, {1}))}, 0);
+  return sub(b, reduce(b, Reduce::Function::max, ends, {0}, true), length);
+}
+
+ValueId grown_for(Builder& b, ValueId list, ValueId indices) {
+  return lengthened(b, list, shortfall(b, list, indices));
+}
+
+ValueId sized_like(Builder& b, ValueId list, ValueId elements) {
+  return list_sized_for(b, list, slice(b, shape_of(b, elements), 0, 1, std::numeric_limits<int64_t>::max()));
 }
 
 ValueIds write_elements(Builder& b, ValueId list, ValueId indices, ValueId elements) {
-  list = list_sized_for(b, list, slice(b, shape_of(b, elements), 0, 1, std::numeric_limits<int64_t>::max()));
-  return b.emit_all(ScatterND{}, {list, unsqueeze(b, as_list(b, indices), {1}), elements});
-}
-
-ValueIds write_element(Builder& b, ValueId list, ValueId index, ValueId element) {
-  return write_elements(b, list, index, unsqueeze(b, element, {0}));
+  return b.emit_all(ScatterND{}, {sized_like(b, list, elements), unsqueeze(b, as_list(b, indices), {1}), elements});
 }
 
 ValueIds set_item(Call& n) {
-  if (n.flag("resize_if_index_out_of_bounds")) throw Unsupported("a list that grows is not supported");
-  return write_element(n.b, n[0], n[1], n[2]);
+  const ValueId list = n.flag("resize_if_index_out_of_bounds") ? grown_for(n.b, n[0], n[1]) : n[0];
+  return write_elements(n.b, list, n[1], unsqueeze(n.b, n[2], {0}));
 }
+
+ValueIds write_to_array(Call& n, ValueId elements) {
+  Builder& b = n.b;
+  const Tensor* grows = b.constant_value(n[0]);
+  if (grows != nullptr && known_integer(b, n[0], "handle") == 0) return write_elements(b, n[3], n[1], elements);
+  return write_elements(b, lengthened(b, n[3], mul(b, shortfall(b, n[3], n[1]), as_list(b, n[0]))), n[1], elements);
+}
+
+ValueIds scatter_into_new_list(Call& n) {
+  Builder& b = n.b;
+  const ValueId none = integers(b, {0});
+  const ValueId count = n.optional(3) ? binary(b, Binary::Function::max, as_list(b, n[3]), none) : none;
+  return write_elements(b, grown_for(b, new_tensor_list(n, count, n[2]), n[1]), n[1], n[0]);
+}
+
+ValueIds push_back(Call& n) {
+  const ValueId element = unsqueeze(n.b, n[1], {0});
+  return {concat(n.b, {sized_like(n.b, n[0], element), element}, 0)};
+}
+
+ValueIds pop_back(Call& n) {
+  return {slice(n.b, n[0], 0, 0, -1), gather(n.b, n[0], scalar(n.b, ElementType::i64, -1))};
+}
+
+/// A list that was never written learns its elements' shape only from the node that reads it.
+ValueId with_stated_sizes(Builder& b, ValueId list, ValueId stated) {
+  const Tensor* known = stated ? b.constant_value(stated) : nullptr;
+  if (known == nullptr || known->rank() != 1 || !b.shape(list).is_ranked()) return list;
+  const Ints sizes = to_integers(*known);
+  bool has_them = b.rank(list) == sizes.size() + 1;
+  for (size_t i = 0; i < sizes.size() && has_them; ++i) has_them = sizes[i] < 1 || b.shape(list)[i + 1] == sizes[i];
+  return has_them ? list : list_sized_for(b, list, element_sizes(b, stated));
+}
+
+ValueIds read_elements(Call& n) { return {gather(n.b, with_stated_sizes(n.b, n[0], n.optional(2)), n[1])}; }
 
 ValueIds length_of(Builder& b, ValueId list) {
   return {cast(b, squeeze(b, size_of_axis(b, list, 0), {0}), ElementType::i32)};
 }
 
 constexpr tf_ops::Entry kListOps[] = {
-    {"TensorListReserve", reserve},
-    {"TensorListFromTensor TensorListStack", [](Call& n) { return ValueIds{n[0]}; }},
-    {"TensorListGetItem TensorListGather", [](Call& n) { return ValueIds{gather(n.b, n[0], n[1])}; }},
+    {"TensorListReserve", [](Call& n) { return ValueIds{new_tensor_list(n, n[1], n[0])}; }},
+    {"EmptyTensorList", [](Call& n) { return ValueIds{new_tensor_list(n, integers(n.b, {0}), n[0])}; }},
+    {"TensorListFromTensor", [](Call& n) { return ValueIds{n[0]}; }},
+    {"TensorListStack", [](Call& n) { return ValueIds{with_stated_sizes(n.b, n[0], n.optional(1))}; }},
+    {"TensorListGetItem TensorListGather", read_elements},
     {"TensorListSetItem", set_item},
+    {"TensorListScatter TensorListScatterV2", scatter_into_new_list},
+    {"TensorListScatterIntoExistingList",
+     [](Call& n) { return write_elements(n.b, grown_for(n.b, n[0], n[2]), n[2], n[1]); }},
+    {"TensorListPushBack", push_back},
+    {"TensorListPopBack", pop_back},
+    {"TensorListResize",
+     [](Call& n) { return ValueIds{lengthened(n.b, n[0], sub(n.b, as_list(n.b, n[1]), size_of_axis(n.b, n[0], 0)))}; }},
     {"TensorListLength", [](Call& n) { return length_of(n.b, n[0]); }},
     {"TensorArrayV3", new_array},
     {"TensorArrayReadV3 TensorArrayGatherV3", [](Call& n) { return ValueIds{gather(n.b, n[2], n[1])}; }},
-    {"TensorArrayWriteV3", [](Call& n) { return write_element(n.b, n[3], n[1], n[2]); }},
-    {"TensorArrayScatterV3", [](Call& n) { return write_elements(n.b, n[3], n[1], n[2]); }},
+    {"TensorArrayWriteV3", [](Call& n) { return write_to_array(n, unsqueeze(n.b, n[2], {0})); }},
+    {"TensorArrayScatterV3", [](Call& n) { return write_to_array(n, n[2]); }},
     {"TensorArraySizeV3", [](Call& n) { return length_of(n.b, n[1]); }},
 };
 
 }  // namespace
 
 tf_ops::Table list_ops() { return kListOps; }
-
-ValueId list_sized_for(Builder& b, ValueId list, ValueId element_sizes) {
-  const int64_t rank = known_length(b, element_sizes, "elements' shape");
-  for (auto axis = static_cast<int64_t>(b.rank(list)); axis <= rank; ++axis) list = unsqueeze(b, list, {axis});
-  return b.emit(Expand{}, {list, element_sizes});
-}
 
 }  // namespace brink::formats::tensorflow

@@ -42,13 +42,10 @@ tf_ops::Table list_ops();
 tf_ops::Table dropout_ops();
 tf_ops::Table arithmetic_ops();
 tf_ops::Table signal_ops();
+tf_ops::Table decoder_ops();
+tf_ops::Table filtered_resize_ops();
 tf_ops::Table complex_ops();
 /// Null for a node that has no complex operands. Throws Unsupported for one that has, and that brink cannot translate.
 tf_ops::Translation complex_translation(const NodeDef& node);
-
-/// A TensorList or TensorArray is one tensor with its elements along the first axis. Until something is written to it,
-/// the sizes of an element that are not known are 1, and if even their number is not known there are none.
-/// Returns `list` with room for elements of the given sizes.
-ValueId list_sized_for(Builder& b, ValueId list, ValueId element_sizes);
 
 }  // namespace brink::formats::tensorflow

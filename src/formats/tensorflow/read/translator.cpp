@@ -11,14 +11,15 @@
 #include "base/limits.h"
 #include "formats/common/composite/calls.h"
 #include "formats/common/import/input_ranks.h"
+#include "formats/common/tf_ops/lists.h"
 #include "formats/tensorflow/read/assertions.h"
 #include "formats/tensorflow/read/branches.h"
 #include "formats/tensorflow/read/cutter.h"
 #include "formats/tensorflow/read/endpoints.h"
 #include "formats/tensorflow/read/flatten.h"
 #include "formats/tensorflow/read/node_reader.h"
+#include "formats/tensorflow/read/operators.h"
 #include "formats/tensorflow/read/source_operator.h"
-#include "formats/tensorflow/reader.h"
 #include "graph/copier.h"
 #include "graph/operators/custom.h"
 
@@ -26,26 +27,6 @@ namespace brink::formats::tensorflow {
 namespace {
 
 using tf_ops::Call;
-
-constexpr tf_ops::Entry kPassingOps[] = {
-    {"Identity RefIdentity StopGradient PreventGradient Snapshot DeepCopy "
-     "PlaceholderWithDefault GuaranteeConst Print DebugIdentityV2 ReadVariableOp Exit",
-     [](Call& n) { return ValueIds{n[0]}; }},
-    {"IdentityN", [](Call& n) { return n.inputs; }},
-    // It has no output, but a node that waits for it is in the same branch.
-    {"NoOp", [](Call& n) { return ValueIds{ops::scalar(n.b, ElementType::boolean, 1)}; }},
-};
-
-std::array<tf_ops::Table, 7> own_tables() {
-  return {kPassingOps, layer_ops(), quantization_ops(), list_ops(), dropout_ops(), arithmetic_ops(), signal_ops()};
-}
-
-tf_ops::Translation translation_for(std::string_view op) {
-  for (const tf_ops::Table table : own_tables()) {
-    if (const tf_ops::Translation translation = tf_ops::find_in(table, op)) return translation;
-  }
-  return tf_ops::find_translation(op);
-}
 
 bool is_placeholder(const NodeDef& node) { return node.op == "Placeholder" || node.op == "PlaceholderV2"; }
 bool is_switch(const NodeDef& node) { return node.op == "Switch" || node.op == "RefSwitch"; }
@@ -75,8 +56,6 @@ struct Context {
   CallBudget budget = {};
   std::deque<FunctionDef> loop_functions = {};
 };
-
-using InputShapes = std::map<std::string, Shape>;
 
 /// Imports the graph itself or one call of a function.
 class FunctionTranslator final : public Translator {
@@ -282,8 +261,8 @@ class FunctionTranslator final : public Translator {
       const bool asserts = context_.finder.asserts(node);
       const Callee condition = op == "While" ? callee(node, "cond") : callee(*node.loop_condition, asserts);
       const Callee body = op == "While" ? callee(node, "body") : callee(*node.loop_body, asserts);
-      return asserts ? translate_loop(n, heeding_verdict(condition), carrying_verdict(body))
-                     : translate_loop(n, condition, body);
+      return asserts ? translate_loop(node, n, heeding_verdict(condition), carrying_verdict(body))
+                     : translate_loop(node, n, condition, body);
     }
     if (op == "If" || op == "Case") {
       const ValueId choice = n[0];
@@ -294,11 +273,10 @@ class FunctionTranslator final : public Translator {
     if (op == "Const") return {n.b.constant(node.attribute("value").tensor(context_.file))};
     if (is_placeholder(node)) supported_type(node.type("dtype"));
 
-    if (const tf_ops::Translation translation = complex_translation(node)) return translation(n);
-    const tf_ops::Translation translation = translation_for(node.op);
-    if (translation == nullptr) throw Unsupported(kNoSuchOperator);
-    ValueIds outputs = translation(n);
-    if (op == "TensorListReserve" || op == "TensorArrayV3") new_lists_.push_back(outputs.back());
+    ValueIds outputs = translate_operator(node, n.b, blocks_, n.inputs, n.output_count);
+    if (op == "TensorListReserve" || op == "EmptyTensorList" || op == "TensorArrayV3") {
+      new_lists_.push_back(outputs.back());
+    }
     return outputs;
   }
 
@@ -317,31 +295,15 @@ class FunctionTranslator final : public Translator {
     return emit_if(b, ops::binary(b, ops::Binary::Function::equal, inputs[0], number), inputs, chosen, later);
   }
 
-  ValueIds translate_loop(Call& n, const Callee& condition, const Callee& body) {
-    ValueIds values = n.inputs;
-    if (std::find_first_of(values.begin(), values.end(), new_lists_.begin(), new_lists_.end()) == values.end()) {
-      return emit_while(n.b, values, condition, body);
+  ValueIds translate_loop(const NodeDef& node, Call& n, const Callee& condition, const Callee& body) {
+    // The loops of TensorFlow 1 do not state their types.
+    const std::vector<DataType> types = node.attribute("T").types();
+    std::vector<size_t> lists;
+    for (size_t i = 0; i < n.inputs.size(); ++i) {
+      const bool is_stated = i < types.size() && types[i] == DataType::variant;
+      if (is_stated || std::ranges::find(new_lists_, n.inputs[i]) != new_lists_.end()) lists.push_back(i);
     }
-    // A trial of the body shows what it writes to the new lists, so that they can have that shape from the start.
-    Graph trial;
-    Builder inner(trial);
-    ValueIds arguments;
-    for (const ValueId value : values) {
-      const Fact& fact = n.b.fact(value);
-      const bool is_counter = fact.type.shape == Shape();
-      arguments.push_back(fact.constant && !is_counter ? inner.constant(fact.constant)
-                                                       : trial.add_input("", fact.type));
-    }
-    const ValueIds results = body(inner, arguments);
-    for (size_t i = 0; i < std::min(values.size(), results.size()); ++i) {
-      const Shape& written = inner.shape(results[i]);
-      if (std::find(new_lists_.begin(), new_lists_.end(), values[i]) == new_lists_.end() || !written.is_ranked())
-        continue;
-      Ints sizes;
-      for (size_t axis = 1; axis < written.rank(); ++axis) sizes.push_back(written[axis].known().value_or(1));
-      values[i] = list_sized_for(n.b, values[i], ops::integers(n.b, sizes));
-    }
-    return emit_while(n.b, values, condition, body);
+    return tf_ops::emit_while_with_lists(n.b, n.inputs, lists, condition, body);
   }
 
   Callee callee(const NodeDef& node, std::string_view attribute, size_t index = 0) {
@@ -394,38 +356,15 @@ Graph import_model(GraphDef graph, const MappedFile& file, const ReadOptions& op
   if (outputs.empty() && options.outputs.empty()) {
     throw InvalidModel("no node of the graph looks like an output\n  hint: name the outputs with {}", Remedy::outputs);
   }
-  const auto import = [&](std::vector<NodeDef> nodes, const InputShapes& shapes) {
+  return import_with_settled_ranks(options, [&](const InputShapes& shapes) {
     Context context{file,
                     graph.library,
                     graph.encoded_library,
                     graph.producer_version,
                     options.for_body(),
                     AssertionFinder(graph.library)};
-    return FunctionTranslator(context, std::move(nodes)).import_model(outputs, options, shapes);
-  };
-  Graph first = import(graph.nodes, {});
-  if (options.offloader != nullptr) return first;
-  // The translations are better, and some only possible, where ranks are known. So the graph is read again with them.
-  const InputShapes shapes = settled_input_shapes(first);
-  if (shapes.empty()) return first;
-  first = {};
-  return import(std::move(graph.nodes), shapes);
-}
-
-std::vector<std::string> operator_names() {
-  // These shape the graph, and have no translation.
-  std::vector<std::string> names = split(
-      "Assert CheckNumerics CheckNumericsV2 EnsureShape Const Placeholder PlaceholderV2 If StatelessIf Case "
-      "StatelessCase While StatelessWhile PartitionedCall "
-      "StatefulPartitionedCall Switch RefSwitch Merge RefMerge Enter NextIteration LoopCond",
-      ' ');
-  const auto add = [&](tf_ops::Table table) {
-    for (std::string& name : tf_ops::names_in(table)) names.push_back(std::move(name));
-  };
-  for (const tf_ops::Table table : own_tables()) add(table);
-  for (const tf_ops::Table table : tf_ops::common_tables()) add(table);
-  add(complex_ops());
-  return names;
+    return FunctionTranslator(context, graph.nodes).import_model(outputs, options, shapes);
+  });
 }
 
 }  // namespace brink::formats::tensorflow

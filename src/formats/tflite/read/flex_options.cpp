@@ -9,13 +9,14 @@
 namespace brink::formats::tflite {
 namespace {
 
-/// A copy that is aligned, as the verifier demands, with a spare zero that ends any key. Empty unless it holds a map.
-std::vector<std::uint8_t> flex_map_bytes(std::string_view bytes) {
+/// A copy that is aligned, as the verifier demands, with a spare zero that ends any key. Empty unless it holds that
+/// type.
+std::vector<std::uint8_t> verified_flex_bytes(std::string_view bytes, flexbuffers::Type type) {
   std::vector<std::uint8_t> buffer(bytes.begin(), bytes.end());
   buffer.push_back(0);
   std::vector<std::uint8_t> visited;
   const bool is_sound = flexbuffers::VerifyBuffer(buffer.data(), bytes.size(), &visited);
-  if (!is_sound || !flexbuffers::GetRoot(buffer.data(), bytes.size()).IsMap()) buffer.clear();
+  if (!is_sound || flexbuffers::GetRoot(buffer.data(), bytes.size()).GetType() != type) buffer.clear();
   return buffer;
 }
 
@@ -56,7 +57,7 @@ std::optional<ops::CustomAttribute> flex_attribute(const std::string& name, cons
 }  // namespace
 
 std::map<std::string, double, std::less<>> flex_numbers(std::string_view bytes) {
-  const std::vector<std::uint8_t> buffer = flex_map_bytes(bytes);
+  const std::vector<std::uint8_t> buffer = verified_flex_bytes(bytes, flexbuffers::FBT_MAP);
   if (buffer.empty()) throw InvalidModel("its options are damaged");
   const flexbuffers::Map map = flexbuffers::GetRoot(buffer.data(), bytes.size()).AsMap();
   const flexbuffers::TypedVector keys = map.Keys();
@@ -69,7 +70,7 @@ std::map<std::string, double, std::less<>> flex_numbers(std::string_view bytes) 
 }
 
 std::vector<ops::CustomAttribute> flex_attributes(std::string_view bytes) {
-  const std::vector<std::uint8_t> buffer = flex_map_bytes(bytes);
+  const std::vector<std::uint8_t> buffer = verified_flex_bytes(bytes, flexbuffers::FBT_MAP);
   if (buffer.empty()) return {};
   const flexbuffers::Map map = flexbuffers::GetRoot(buffer.data(), bytes.size()).AsMap();
   const flexbuffers::TypedVector keys = map.Keys();
@@ -78,6 +79,14 @@ std::vector<ops::CustomAttribute> flex_attributes(std::string_view bytes) {
     if (auto attribute = flex_attribute(keys[i].AsKey(), map.Values()[i])) attributes.push_back(std::move(*attribute));
   }
   return attributes;
+}
+
+std::string flex_node(std::string_view bytes) {
+  const std::vector<std::uint8_t> buffer = verified_flex_bytes(bytes, flexbuffers::FBT_VECTOR);
+  const flexbuffers::Reference node =
+      buffer.empty() ? flexbuffers::Reference() : flexbuffers::GetRoot(buffer.data(), bytes.size()).AsVector()[1];
+  if (!node.IsString()) throw InvalidModel("its options are damaged");
+  return node.AsString().str();
 }
 
 }  // namespace brink::formats::tflite

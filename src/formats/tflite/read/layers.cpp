@@ -140,11 +140,6 @@ ValueIds look_up_embeddings(Call& n) {
 }
 
 /// Every result that is computed in floats is quantised as the file declares, which leaves nothing to do here.
-ValueIds quantize_result(Call& n) {
-  if (!NodeReader::operator_of(n).outputs[0]->quantization) throw InvalidModel("its output is not quantised");
-  return {n[0]};
-}
-
 constexpr tf_ops::Entry kLayerOps[] = {
     {"CONV_2D", [](Call& n) { return convolution(n, {0, 3, 1, 2}); }},
     {"DEPTHWISE_CONV_2D", [](Call& n) { return convolution(n, {3, 0, 1, 2}); }},
@@ -169,7 +164,6 @@ constexpr tf_ops::Entry kLayerOps[] = {
     {"HARD_SWISH", [](Call& n) { return ValueIds{unary(n.b, U::hard_swish, n[0])}; }},
     {"GELU", [](Call& n) { return ValueIds{unary(n.b, n.flag("approximate") ? U::gelu_tanh : U::gelu, n[0])}; }},
     {"EMBEDDING_LOOKUP", look_up_embeddings},
-    {"QUANTIZE", quantize_result},
     {"DEQUANTIZE", [](Call& n) { return ValueIds{dequantized(n.b, n[0], input_tensor(n, 0))}; }},
     // Sparse tensors are made dense as they are read.
     {"DENSIFY", [](Call& n) { return ValueIds{n[0]}; }},

@@ -80,7 +80,9 @@ bool has_levels(const TensorDef* tensor) {
 
 /// The node that stores a result in `tensor`. It has no inputs yet.
 ops::Quantized result_in(const TensorDef& tensor) {
-  if (!has_levels(&tensor)) throw Unsupported("only results with one scale and 8 or 16 bits are supported");
+  if (!has_levels(&tensor) || tensor.packed_bits() != 0) {
+    throw Unsupported("only results with one scale and 8 or 16 bits are supported");
+  }
   return {.op = ops::Identity{},
           .inputs = {},
           .output = checked_quantization(tensor, false),
@@ -248,8 +250,14 @@ std::optional<ValueId> translate_in_integers(NodeReader& call, tf_ops::Translati
   return b.has_one_kernel() ? std::optional(outputs.at(0)) : std::nullopt;
 }
 
+bool widens_levels(const OperatorDef& op) {
+  return op.inputs.size() == 1 && op.outputs.size() == 1 && has_levels(op.inputs[0]) &&
+         op.outputs[0]->element() == ElementType::i32;
+}
+
 bool takes_stored_integers(const OperatorDef& op) {
   if (op.name == "BATCH_MATMUL") return !op.outputs.empty() && op.outputs[0]->element() == ElementType::i32;
+  if (op.name == "QUANTIZE") return widens_levels(op);
   if (op.name != "CONCATENATION") return is_named_in(op, kTakeStoredIntegers);
   const auto is_like_result = [&](const TensorDef* input) {
     return input != nullptr && ops::same_quantization(input->quantization, op.outputs[0]->quantization);

@@ -22,4 +22,7 @@ void add_padding_value(NodeReader& call);
 /// Reals as the levels of `tensor`, with halves rounded away from zero.
 ValueId quantized(Builder& b, ValueId reals, const TensorDef& tensor);
 
+/// Whether a QUANTIZE goes from 8 or 16 bits to 32.
+bool widens_levels(const OperatorDef& op);
+
 }  // namespace brink::formats::tflite

@@ -11,8 +11,11 @@
 
 #include "base/errors.h"
 #include "base/numbers.h"
-#include "formats/common/composite/calls.h"
+#include "formats/common/import/input_ranks.h"
+#include "formats/common/tf_ops/lists.h"
 #include "formats/tflite/read/cutter.h"
+#include "formats/tflite/read/flex_options.h"
+#include "formats/tflite/read/node_reader.h"
 #include "formats/tflite/read/source_operator.h"
 #include "formats/tflite/read/translations.h"
 #include "graph/copier.h"
@@ -26,8 +29,10 @@ constexpr std::string_view kNestedVariables = "variables inside a loop or a bran
 /// What all subgraphs share.
 struct Context {
   const std::vector<SubgraphDef>& subgraphs;
+  const SubgraphDef& main;
   const MappedFile& file;
   ReadOptions body_options;
+  tf_ops::FlexTranslation flex;
   CallBudget budget = {};
   /// The container and shared name behind the name of each variable.
   std::map<std::string, std::pair<std::string_view, std::string_view>> variables = {};
@@ -80,17 +85,19 @@ class SubgraphTranslator final : public Translator {
     for (const OperatorDef& op : subgraph.operators) describe(op);
   }
 
-  Graph import_as_model(const ReadOptions& options) {
+  /// `shapes` replace those of the inputs that they name.
+  Graph import_as_model(const ModelDef& model, const ReadOptions& options, const InputShapes& shapes) {
     for (const TensorDef* input : subgraph_.inputs) {
       if (input->element()) {
-        source_.inputs.emplace_back(input->name, input->type());
+        TensorType& type = source_.inputs.emplace_back(input->name, input->type()).second;
+        if (const auto found = shapes.find(input->name); found != shapes.end()) type.shape = found->second;
       } else {
         add_node({{input->name, "input"}, {}, {input->name}}, [input](Builder& b, const ValueIds&) {
           return ValueIds{b.graph().add_input(input->name, input->type())};
         });
       }
     }
-    for (const TensorDef* output : subgraph_.outputs) source_.outputs.emplace_back(output->name, output->name);
+    for (const auto& [name, tensor] : model.outputs) source_.outputs.emplace_back(name, tensor->name);
     describe_state_writes();
     Graph graph = without_dead_code(import_graph(source_, *this, options));
     attach_quantization(graph);
@@ -126,7 +133,7 @@ class SubgraphTranslator final : public Translator {
   }
 
  private:
-  bool is_main() const { return &subgraph_ == context_.subgraphs.data(); }
+  bool is_main() const { return &subgraph_ == &context_.main; }
 
   void add_node(SourceNode node, Callee action) {
     source_.nodes.push_back(std::move(node));
@@ -225,10 +232,20 @@ class SubgraphTranslator final : public Translator {
   ValueIds translate_node(const OperatorDef& op, Builder& b, const ValueIds& inputs) {
     const std::string_view name = op.builtin != nullptr ? op.name : "";
     if (name == "VAR_HANDLE") throw Unsupported(kNestedVariables);
+    if (context_.flex != nullptr && op.name.starts_with("Flex") && !op.custom_options.empty()) {
+      NodeReader call(op, b, blocks_, inputs);
+      return context_.flex(flex_node(op.custom_options), call);
+    }
     if (name != "IF" && name != "WHILE" && name != "CALL" && name != "STABLEHLO_COMPOSITE") {
       return translate_operator(op, b, blocks_, inputs);
     }
-    if (name == "WHILE") return emit_while(b, inputs, callee(op, "condition"), callee(op, "body"));
+    if (name == "WHILE") {
+      std::vector<size_t> lists;
+      for (size_t i = 0; i < op.inputs.size(); ++i) {
+        if (op.inputs[i] != nullptr && op.inputs[i]->stored_type == StoredType::variant) lists.push_back(i);
+      }
+      return tf_ops::emit_while_with_lists(b, inputs, lists, callee(op, "condition"), callee(op, "body"));
+    }
     if (name != "IF") return callee(op, "body")(b, inputs);
     if (inputs.empty()) throw InvalidModel("it has no condition");
     return emit_if(b, inputs[0], {inputs.begin() + 1, inputs.end()}, callee(op, "then"), callee(op, "else"));
@@ -293,9 +310,15 @@ class SubgraphTranslator final : public Translator {
 
 }  // namespace
 
-Graph import_model(const std::vector<SubgraphDef>& subgraphs, const MappedFile& file, const ReadOptions& options) {
-  Context context{subgraphs, file, options.for_body()};
-  return SubgraphTranslator(context, subgraphs[0]).import_as_model(options);
+Graph import_model(const ModelDef& model, const MappedFile& file, const ReadOptions& options,
+                   tf_ops::FlexTranslation flex) {
+  Graph graph = import_with_settled_ranks(options, [&](const InputShapes& shapes) {
+    Context context{model.subgraphs, model.subgraphs[model.main], file, options.for_body(), flex};
+    return SubgraphTranslator(context, context.main).import_as_model(model, options, shapes);
+  });
+  graph.info.signatures = model.signatures;
+  graph.info.signature = model.signature;
+  return graph;
 }
 
 }  // namespace brink::formats::tflite

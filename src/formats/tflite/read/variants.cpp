@@ -1,4 +1,5 @@
 // The builtins that mirror an operator of TensorFlow, but give other results than it on some values.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -6,6 +7,7 @@
 #include "base/numbers.h"
 #include "formats/common/composite/ranges.h"
 #include "formats/common/composite/strided_slice.h"
+#include "formats/common/tf_ops/detection.h"
 #include "formats/tflite/read/quantization.h"
 #include "ops/core/elements.h"
 #include "ops/quantized/lookup.h"
@@ -57,14 +59,35 @@ ValueIds sign_of(Call& n) {
   return {where(n.b, binary(n.b, B::equal, n[0], zero), zero, unary(n.b, U::sign, n[0]))};
 }
 
-/// The reals that levels stand for in whole 256ths, as TFLite's fixed point rounds them.
-ValueId in_256ths(Builder& b, ValueId levels, const Quantization& quantization) {
+/// A function of levels of 8 or 16 bits, as a table of i32.
+ValueId tabulated(Builder& b, ValueId levels, const std::function<int64_t(int64_t)>& function) {
   const ElementType type = b.element(levels);
-  const auto multiplier = ops::tflite::Multiplier::of(quantization.scales[0]);
+  if (is_float(type) || size_of(type) > sizeof(std::int16_t)) throw InvalidModel("its quantised input is {}", type);
   Ints table = to_integers(all_levels(type));
-  for (int64_t& level : table) level = multiplier.times((level - quantization.zero_points[0]) * 256);
+  for (int64_t& level : table) level = function(level);
   const ValueId places = sub(b, cast(b, levels, ElementType::i32), scalar(b, ElementType::i32, lowest_level(type)));
   return gather(b, b.constant(from_integers(ElementType::i32, {std::ssize(table)}, table)), places);
+}
+
+/// The reals that levels stand for in whole 256ths, as TFLite's fixed point rounds them.
+ValueId in_256ths(Builder& b, ValueId levels, const Quantization& quantization) {
+  const auto multiplier = ops::tflite::Multiplier::of(quantization.scales[0]);
+  return tabulated(b, levels,
+                   [&](int64_t level) { return multiplier.times((level - quantization.zero_points[0]) * 256); });
+}
+
+/// The caller stores the result, unless that has 32 bits: no integer kernel gives so many, and a float has too few.
+ValueIds quantize_result(Call& n) {
+  const OperatorDef& op = NodeReader::operator_of(n);
+  if (!op.outputs[0]->quantization) throw InvalidModel("its output is not quantised");
+  if (!widens_levels(op)) return {n[0]};
+  const QuantizationPtr from = checked_quantization(*op.inputs[0], false);
+  const QuantizationPtr to = checked_quantization(*op.outputs[0], false);
+  const auto multiplier = ops::tflite::Multiplier::of(double{from->scales[0]} / to->scales[0]);
+  return {tabulated(n.b, n[0], [&](int64_t level) {
+    return std::clamp<int64_t>(multiplier.times(level - from->zero_points[0]) + to->zero_points[0], INT32_MIN,
+                               INT32_MAX);
+  })};
 }
 
 /// Quantised bytes are compared after that rounding, and so are 16 bits for equality. Other integers are as stored.
@@ -135,7 +158,7 @@ ValueIds suppress_from_threshold(Call& n) {
   Builder& b = n.b;
   const ValueId threshold = as_scalar(b, n[3]);
   n.inputs[3] = mul(b, threshold, scalar_like(b, threshold, std::nextafter(1.0F, 0.0F)));
-  ValueIds results = as_in_tensorflow(n);
+  ValueIds results = NodeReader::operator_of(n).name.ends_with("V5") ? tf_ops::suppress(n, true) : as_in_tensorflow(n);
   if (const Tensor* known = b.constant_value(threshold); known != nullptr && real_at(*known, 0) > 0) return results;
   ValueId& count = results.back();
   const ValueId is_positive = binary(b, B::greater, threshold, scalar_like(b, threshold, 0));
@@ -150,6 +173,7 @@ constexpr tf_ops::Entry kVariantOps[] = {
     {"CAST", saturating_cast},
     {"FLOOR_DIV", floor_of_exact_quotient},
     {"SIGN", sign_of},
+    {"QUANTIZE", quantize_result},
     {"EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", compare_levels},
     {"BUCKETIZE", count_boundaries_passed},
     {"RANGE",
