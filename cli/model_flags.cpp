@@ -344,7 +344,8 @@ Model with_state(Model model, const Arguments& arguments) {
 FlagGroup model_flags() {
   FlagGroup group{
       "Model",
-      {{"--model -m --input_model -w", "FILE", "ONNX, frozen TensorFlow, TFLite or OpenVINO IR"},
+      {{"--model -m --input_model -w --saved_model_dir", "FILE",
+        "ONNX, TFLite, OpenVINO IR, a frozen TensorFlow graph or a SavedModel folder"},
        {"--signature", "NAME", "The signature of a SavedModel or a TFLite file; its names are then the model's"},
        {"--saved_model_tags", "LIST", "Choose among the graphs of a SavedModel: \"serve,gpu\""},
        {"--input", "LIST", "Choose, cut at, reshape, retype or freeze inputs: \"x[1,3,?,?]{u8},training->False\"",

@@ -26,6 +26,21 @@ SUFFIXES = {
 }
 
 
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + varint(number // 128)
+
+
+def packed_saved_model(file: Path) -> bytes:
+    """The graph, the block of entries in a small index, and the shard, as fields 1 to 3 of a protocol buffer."""
+    parts = [file.read_bytes()]
+    index, shard = (file.parent / f"variables/variables.{end}" for end in ("index", "data-00000-of-00001"))
+    if index.is_file() and shard.is_file() and len(table := index.read_bytes()) > 48:
+        # The footer starts with the offset of the next block, which follows five bytes after the entries.
+        low, high = table[-48:-46]
+        parts += [table[: (low if low < 128 else low - 128 + high * 128) - 5], shard.read_bytes()]
+    return b"".join(varint(8 * number + 2) + varint(len(part)) + part for number, part in enumerate(parts, 1))
+
+
 def as_seed(file: Path) -> tuple[str, bytes] | None:
     """The target that reads a file, and the file as that target takes it."""
     data = file.read_bytes()
@@ -35,6 +50,8 @@ def as_seed(file: Path) -> tuple[str, bytes] | None:
         weights = file.with_suffix(".bin")
         target = "old_ir" if re.search(rb'<net\b[^>]*\bversion="[2-7]"', data) else "ir"
         return target, data + b"\0" + (weights.read_bytes() if weights.is_file() else b"")
+    if file.name in ("saved_model.pb", "saved_model.pbtxt"):
+        return "saved_model", packed_saved_model(file)
     if data.startswith(b"BRINKSTA"):
         return "state", data[:-8]
     return next(((target, data) for target, known in SUFFIXES.items() if file.suffix[1:] in known), None)

@@ -39,10 +39,10 @@ void refuse_other_format(const fs::path& target) {
 
 fs::path target_path(const Arguments& arguments) {
   arguments.forbid_together("--output_model", "--output_dir");
-  const fs::path source = model_path(arguments);
+  std::error_code absent;
+  const fs::path source = fs::is_directory(model_path(arguments), absent) ? "saved_model" : model_path(arguments);
   const std::string stem = source.filename().string().substr(0, source.filename().string().rfind('.'));
   fs::path target = arguments.text("--output_model").value_or(arguments.text("--output_dir").value_or(""));
-  std::error_code absent;
   if (!names_a_model_file(target)) {
     refuse_other_format(target);
     if (!arguments.has("--output_model") || !target.has_filename() || fs::is_directory(target, absent)) {
@@ -77,9 +77,9 @@ void check_claims(const Arguments& arguments, const Model& model) {
   }
 }
 
-/// The reader knows how to freeze each kind of unfrozen model, so its refusal follows the flag's.
+/// The reader knows how to freeze a checkpoint, so its refusal follows the flag's.
 void refuse_unfrozen(const Arguments& arguments) {
-  for (const std::string_view flag : {"--saved_model_dir", "--input_meta_graph", "--input_checkpoint"}) {
+  for (const std::string_view flag : {"--input_meta_graph", "--input_checkpoint"}) {
     if (!arguments.has(flag)) continue;
     std::string advice = "hint: freeze the graph, and give it as --input_model";
     try {
@@ -215,10 +215,8 @@ Command convert_command() {
                        {"--silent", "", "Print only the closing lines"},
                        kJsonFlag}},
                      model_flags(),
-                     {"Unfrozen TensorFlow models are refused, with how to freeze them",
-                      {{"--saved_model_dir", "FOLDER", ""},
-                       {"--input_meta_graph", "FILE", ""},
-                       {"--input_checkpoint", "FILE", ""}}},
+                     {"TensorFlow's checkpoints are refused, with how to freeze them",
+                      {{"--input_meta_graph", "FILE", ""}, {"--input_checkpoint", "FILE", ""}}},
                      stream_flags()},
           .run = convert,
           .refused = refused_flags(),

@@ -35,7 +35,7 @@ class Model(Ports):
 
     @property
     def path(self) -> str:
-        """The file that it was read from."""
+        """The file or folder that it was read from."""
         return self._recipe.path
 
     @property
@@ -231,7 +231,7 @@ class StreamingModel(Model):
 
 
 def load(source: Source, weights: Source | None = None, **options: Unpack[LoadOptions]) -> Model:
-    """Reads ONNX, a frozen TensorFlow graph, TFLite or OpenVINO IR, from a file or from bytes.
+    """Reads ONNX, a frozen TensorFlow graph, TFLite or OpenVINO IR, from a file or from bytes, or a SavedModel folder.
 
     `weights` is for IR whose .bin does not lie beside its .xml.
     """

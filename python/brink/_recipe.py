@@ -59,6 +59,8 @@ def read(path: str, content: Any, options: Mapping[str, Any]) -> tuple[_core.Mod
     native = {**options, "extensions": extensions, "offload_python": options["offload_python"] or sys.executable}
     model, found = _core.read_model(path, None if content is None else bytes_of(content), native)
     opened: Files = {name: LargeFile(name, file) if isinstance(file, list) else file for name, file in found.items()}
+    if content is None:
+        path = next(iter(opened))  # That of a SavedModel is a file in the folder.
     main = opened.pop(path, content)
     folder = os.path.dirname(path) or "."
     return model, {path: main, **{os.path.relpath(name, folder): data for name, data in opened.items()}}

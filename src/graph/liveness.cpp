@@ -1,5 +1,9 @@
 #include "graph/liveness.h"
 
+#include <algorithm>
+
+#include "graph/copier.h"
+
 namespace brink {
 
 std::vector<bool> live_values(const Graph& graph, ValueIds results) {
@@ -22,6 +26,27 @@ std::vector<bool> live_values(const Graph& graph) {
   ValueIds outputs;
   for (const Port& port : graph.outputs()) outputs.push_back(port.value);
   return live_values(graph, std::move(outputs));
+}
+
+Graph without_unread_state(const Graph& graph) {
+  const std::vector<bool> is_needed = live_values(graph);
+  const auto needs = [&](ValueId value) -> bool { return is_needed[value.index]; };
+  Graph result;
+  result.info = graph.info;
+  Copier copier(graph, result);
+  for (const Port& port : graph.inputs())
+    copier.bind(port.value, result.add_input(port.name, graph.fact(port.value).type));
+  for (const State& state : graph.states()) {
+    if (needs(state.read)) copier.copy_state(state);
+  }
+  for (const Node& node : graph.nodes()) {
+    if (std::any_of(node.outputs.begin(), node.outputs.end(), needs)) copier.copy(node);
+  }
+  for (const Port& port : graph.outputs()) result.add_output(port.name, copier(port.value));
+  for (const State& state : graph.states()) {
+    if (needs(state.read)) result.write_state(copier(state.read), copier(state.write));
+  }
+  return result;
 }
 
 }  // namespace brink

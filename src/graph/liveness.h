@@ -9,4 +9,7 @@ std::vector<bool> live_values(const Graph& graph, ValueIds results);
 /// The same for the graph's outputs.
 std::vector<bool> live_values(const Graph& graph);
 
+/// Less the nodes and states that no output depends on.
+Graph without_unread_state(const Graph& graph);
+
 }  // namespace brink

@@ -1,8 +1,12 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "api/ports.h"
 #include "base/errors.h"
 #include "brink/model.h"
+#include "formats/common/encoding/encoder.h"
+#include "formats/tensorflow/model.h"
+#include "formats/tensorflow/saved_model/sorted_table.h"
 #include "fuzz/targets.h"
 
 namespace brink::fuzz {
@@ -58,6 +62,27 @@ void use_model(std::string_view bytes, const std::string& path) {
   compile_and_run(model, "CPU", inputs);
 }
 
+std::string varint(size_t value) {
+  return formats::Encoder().integer(1, static_cast<int64_t>(value)).bytes().substr(1);
+}
+
+/// A table in LevelDB's format, with that one block of entries.
+std::string table_around(std::string_view entries) {
+  std::string table;
+  const auto add_block = [&](std::string block) {
+    const std::string handle = varint(table.size()) + varint(block.size());
+    block += '\0';
+    const std::uint32_t checksum = formats::tensorflow::masked_checksum(block);
+    table.append(block).append(reinterpret_cast<const char*>(&checksum), sizeof(checksum));
+    return handle;
+  };
+  const std::string handle = add_block(std::string(entries));
+  std::string footer = varint(0) + varint(0);
+  footer += add_block(varint(0) + varint(0) + varint(handle.size()) + handle + std::string(4, '\0'));
+  footer.resize(40);
+  return table + footer + "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
+}
+
 }  // namespace
 
 void read_model(std::string_view bytes) { use_model(bytes, scratch_path("model")); }
@@ -66,6 +91,14 @@ void read_ir(std::string_view bytes) {
   const std::string_view xml = bytes.substr(0, bytes.find('\0'));
   scratch_file("model.bin", bytes.substr(std::min(xml.size() + 1, bytes.size())));
   use_model(xml, scratch_path("model.xml"));
+}
+
+void read_saved_model(std::string_view bytes) {
+  using formats::tensorflow::bytes_of;
+  std::filesystem::create_directory(scratch_path("variables"));
+  scratch_file("variables/variables.index", table_around(bytes_of(bytes, 2)));
+  scratch_file("variables/variables.data-00000-of-00001", bytes_of(bytes, 3));
+  use_model(bytes_of(bytes, 1), scratch_path("saved_model.pb"));
 }
 
 }  // namespace brink::fuzz

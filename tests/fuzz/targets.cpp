@@ -14,9 +14,10 @@ namespace {
 
 constexpr size_t kLargestBlock = size_t{1} << 22;
 
-constexpr Target kTargets[] = {{"onnx", read_model},  {"tensorflow", read_model}, {"tflite", read_model},
-                               {"ir", read_ir},       {"old_ir", read_ir},        {"arrays", read_arrays},
-                               {"media", read_media}, {"state", read_state},      {"layers", read_gpu_layers}};
+constexpr Target kTargets[] = {
+    {"onnx", read_model},        {"tensorflow", read_model},       {"tflite", read_model}, {"ir", read_ir},
+    {"old_ir", read_ir},         {"arrays", read_arrays},          {"media", read_media},  {"state", read_state},
+    {"layers", read_gpu_layers}, {"saved_model", read_saved_model}};
 
 struct ScratchFolder {
   ScratchFolder() { std::filesystem::create_directory(path); }

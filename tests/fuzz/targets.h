@@ -28,6 +28,9 @@ std::string scratch_file(std::string_view name, std::string_view bytes);
 void read_model(std::string_view bytes);
 /// The XML, a zero byte, and the weights.
 void read_ir(std::string_view bytes);
+/// A protocol buffer whose field 1 is saved_model.pb, 2 the index's block of entries, and 3 the shard. The target adds
+/// the rest of the index, so that a change to the block gets past its checksum.
+void read_saved_model(std::string_view bytes);
 void read_arrays(std::string_view bytes);
 void read_media(std::string_view bytes);
 /// A state file without its checksum.

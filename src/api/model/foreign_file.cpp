@@ -10,7 +10,7 @@
 namespace brink {
 namespace {
 
-constexpr std::string_view kExpected = "expected an ONNX, frozen TensorFlow, TFLite or OpenVINO IR model";
+constexpr std::string_view kExpected = "expected an ONNX, TensorFlow, TFLite or OpenVINO IR model";
 
 struct Kind {
   std::string_view what;
@@ -25,7 +25,9 @@ constexpr std::string_view kExport = "export the model to ONNX from the program 
 constexpr Kind kImage{"an image", kIsInput, Remedy::input_data};
 constexpr Kind kCompressed{"a compressed archive", kUnpack};
 constexpr Kind kPyTorch{"a PyTorch file", "load it in PyTorch and call torch.onnx.export()"};
-constexpr Kind kKeras{"a Keras or HDF5 file", "load it in Keras and convert it with tf.lite.TFLiteConverter"};
+constexpr Kind kKeras{
+    "a Keras or HDF5 file",
+    "load it in Keras and write a SavedModel with model.export(), or convert it with tf.lite.TFLiteConverter"};
 constexpr Kind kCaffe{"a Caffe model", "convert it to ONNX first"};
 constexpr Kind kWebPage{"a web page", "the download saved the page around the file; fetch the raw file"};
 constexpr Kind kWeightsOnly{"a file of weights without a graph", kExport};
@@ -139,7 +141,9 @@ void refuse_foreign_file(const MappedFile& file) {
 void refuse_if_folder(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) return;
-  throw InvalidModel("{}, but this is a folder\n  hint: name the model's file in it", kExpected);
+  throw InvalidModel(
+      "{}, but this is a folder\n  hint: name the model's file in it, or the folder that holds saved_model.pb",
+      kExpected);
 }
 
 }  // namespace brink

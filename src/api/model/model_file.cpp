@@ -12,6 +12,7 @@
 #include "base/files/steady_reading.h"
 #include "base/metadata_keys.h"
 #include "formats/common/import/input_ranks.h"
+#include "formats/common/import/signatures.h"
 #include "formats/common/import/yolo_config.h"
 #include "formats/ir/reader.h"
 #include "formats/ir/tensors.h"
@@ -51,7 +52,7 @@ Graph read_tflite(const MappedFile& file, const formats::ReadOptions& options) {
 constexpr Reader kReaders[] = {
     {"TFLite", formats::tflite::recognizes, read_tflite},
     {"OpenVINO IR", formats::ir::recognizes, formats::ir::read, ir_weight_files},
-    {"TensorFlow", formats::tensorflow::recognizes, formats::tensorflow::read},
+    {"TensorFlow", formats::tensorflow::recognizes, formats::tensorflow::read, formats::tensorflow::weight_files},
     {"ONNX", formats::onnx::recognizes, formats::onnx::read, formats::onnx::external_files,
      formats::onnx::parse_header},
 };
@@ -84,6 +85,9 @@ Graph read_graph(const Reader& reader, const MappedFile& file, const ReadOptions
 Model read_content(const MappedFile& file, const ReadOptions& options) {
   for (const Reader& reader : kReaders) {
     if (!reader.recognizes(file.bytes())) continue;
+    if (!options.tags.empty() && !formats::tensorflow::is_saved_model(file.bytes())) {
+      throw InvalidArgument("only a SavedModel has tags\n  hint: leave {} out", Remedy::tags);
+    }
     // These two walk the whole file, and its pages should not come back while the weights are in memory too.
     std::optional<OnnxHeader> header;
     if (reader.header != nullptr) header = reader.header(file.bytes());
@@ -91,9 +95,7 @@ Model read_content(const MappedFile& file, const ReadOptions& options) {
     if (reader.weight_files != nullptr) weight_files = reader.weight_files(file);
 
     Graph graph = read_graph(reader, file, options);
-    if (!options.signature.empty() && graph.info.signatures.empty()) {
-      throw InvalidArgument("the model has no signatures\n  hint: leave {} out", Remedy::signature);
-    }
+    if (!options.signature.empty()) formats::find_signature(graph.info.signatures, options.signature);
     // An operator that a GPU kernel replaces has left its own translation behind.
     if (!ops::custom_nodes(graph).empty()) graph = without_dead_code(std::move(graph));
     Model model = ModelAccess::from_graph(std::move(graph), file.path(), reader.format);
@@ -175,10 +177,16 @@ std::string stem_of(const std::string& path) {
 }  // namespace
 
 Model Model::read(const std::string& path, const ReadOptions& options) {
-  return in_file(path, [&] {
-    formats::tensorflow::refuse_if_unfrozen(path);
-    refuse_if_folder(path);
-    return read_model(path, std::nullopt, options);
+  const std::string file = formats::tensorflow::model_file_in(path);
+  return in_file(file, [&] {
+    formats::tensorflow::refuse_if_unfrozen(file);
+    refuse_if_folder(file);
+    if (file != path) {
+      // A damaged SavedModel may pass for ONNX.
+      const MappedFile content = MappedFile::open(file);
+      if (!formats::tensorflow::recognizes(content.bytes())) refuse_foreign_file(content);
+    }
+    return read_model(file, std::nullopt, options);
   });
 }
 

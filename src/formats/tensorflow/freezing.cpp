@@ -8,13 +8,6 @@
 namespace brink::formats::tensorflow {
 namespace {
 
-constexpr std::string_view kFromSavedModel = R"(
-    import tensorflow as tf
-    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
-    model = tf.saved_model.load({})
-    frozen = convert_variables_to_constants_v2(model.signatures["serving_default"], lower_control_flow=False)
-    tf.io.write_graph(frozen.graph, ".", "frozen.pb", as_text=False))";
-
 constexpr std::string_view kFromCheckpoint = R"(
     import tensorflow.compat.v1 as tf
     checkpoint = {}
@@ -48,22 +41,18 @@ std::string checkpoint_prefix(const std::string& path) {
 
 }  // namespace
 
-void explain_freezing(std::string_view problem, Unfrozen form, const std::string& path) {
-  const std::string code = form == Unfrozen::checkpoint ? format(kFromCheckpoint, checkpoint_prefix(path))
-                                                        : format(kFromSavedModel, python_string(path));
+void explain_freezing(std::string_view problem, const std::string& path) {
   throw Unsupported(
-      "{}, and brink reads only frozen graphs\n  hint: freeze it with this Python{}, then use frozen.pb:{}", problem,
-      form == Unfrozen::checkpoint ? " (put in the names of its output nodes)" : "", code);
+      "{}, and brink reads only frozen graphs and SavedModels\n"
+      "  hint: freeze it with this Python (put in the names of its output nodes), then use frozen.pb:{}",
+      problem, format(kFromCheckpoint, checkpoint_prefix(path)));
 }
 
 void refuse_if_unfrozen(const std::string& path) {
-  if (exists(path + "/saved_model.pb") || exists(path + "/saved_model.pbtxt")) {
-    explain_freezing("it is a SavedModel", Unfrozen::saved_model, path);
-  }
   const std::string stem = path.substr(0, path.rfind('.'));
   const bool is_part = path.ends_with(".index") || path.find(".data-0", stem.size()) != std::string::npos;
   if (exists(path + "/checkpoint") || exists(path + ".index") || (is_part && exists(stem + ".index"))) {
-    explain_freezing("it is a TensorFlow checkpoint", Unfrozen::checkpoint, path);
+    explain_freezing("it is a TensorFlow checkpoint", path);
   }
 }
 

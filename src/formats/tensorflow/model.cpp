@@ -31,26 +31,6 @@ enum AttributeField : std::uint8_t {
 /// A reference to a variable has the number of its type plus this.
 constexpr int64_t kReferenceOffset = 100;
 
-DataType data_type_of(int64_t number) {
-  return static_cast<DataType>(number > kReferenceOffset ? number - kReferenceOffset : number);
-}
-
-std::string_view bytes_of(std::string_view message, std::uint32_t number) {
-  std::string_view bytes;
-  for (const Field& field : Message(message)) {
-    if (field.number() == number) bytes = field.bytes();
-  }
-  return bytes;
-}
-
-int64_t integer_of(std::string_view message, std::uint32_t number) {
-  int64_t value = 0;
-  for (const Field& field : Message(message)) {
-    if (field.number() == number) value = field.integer();
-  }
-  return value;
-}
-
 std::vector<Field> values_of(std::string_view attribute, AttributeField kind) {
   std::vector<Field> values;
   for (const Field& field : Message(attribute)) {
@@ -62,18 +42,6 @@ std::vector<Field> values_of(std::string_view attribute, AttributeField kind) {
     }
   }
   return values;
-}
-
-Shape parse_shape(std::string_view bytes) {
-  if (integer_of(bytes, 3) != 0) return Shape::unranked();
-  Dims dims;
-  for (const Field& field : Message(bytes)) {
-    if (field.number() != 2) continue;
-    if (dims.size() == limits::kRank) throw Unsupported("a shape is past the limit of rank {}", limits::kRank);
-    const int64_t size = integer_of(field.bytes(), 1);
-    dims.push_back(size < 0 ? Dim::unknown() : Dim(size));
-  }
-  return dims;
 }
 
 /// The elements that a TensorProto lists one by one.
@@ -188,6 +156,38 @@ Tensor listed_pairs(std::string_view bytes, ElementType type) {
 
 }  // namespace
 
+DataType data_type_of(int64_t number) {
+  return static_cast<DataType>(number > kReferenceOffset ? number - kReferenceOffset : number);
+}
+
+std::string_view bytes_of(std::string_view message, std::uint32_t number) {
+  std::string_view bytes;
+  for (const Field& field : Message(message)) {
+    if (field.number() == number) bytes = field.bytes();
+  }
+  return bytes;
+}
+
+int64_t integer_of(std::string_view message, std::uint32_t number) {
+  int64_t value = 0;
+  for (const Field& field : Message(message)) {
+    if (field.number() == number) value = field.integer();
+  }
+  return value;
+}
+
+Shape parse_shape(std::string_view bytes) {
+  if (integer_of(bytes, 3) != 0) return Shape::unranked();
+  Dims dims;
+  for (const Field& field : Message(bytes)) {
+    if (field.number() != 2) continue;
+    if (dims.size() == limits::kRank) throw Unsupported("a shape is past the limit of rank {}", limits::kRank);
+    const int64_t size = integer_of(field.bytes(), 1);
+    dims.push_back(size < 0 ? Dim::unknown() : Dim(size));
+  }
+  return dims;
+}
+
 std::optional<ElementType> element_type(DataType type) {
   using enum ElementType;
   static constexpr std::pair<int, ElementType> kTypes[] = {
@@ -277,7 +277,13 @@ Tensor Attribute::tensor(const MappedFile& file) const {
   return tensor;
 }
 
-std::string Attribute::tensor_text() const { return std::string(bytes_of(bytes_of(bytes_, kTensor), 8)); }
+std::vector<std::string> Attribute::tensor_texts() const {
+  std::vector<std::string> texts;
+  for (const Field& field : Message(bytes_of(bytes_, kTensor))) {
+    if (field.number() == 8) texts.push_back(field.text());
+  }
+  return texts;
+}
 
 std::string Edge::name() const { return port == 0 ? node : format("{}:{}", node, port); }
 

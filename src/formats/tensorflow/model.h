@@ -17,10 +17,18 @@ inline ElementType part_type(DataType type) {
   return type == DataType::complex64 ? ElementType::f32 : ElementType::f64;
 }
 
+/// That of a reference to a variable is the variable's own.
+DataType data_type_of(int64_t number);
 /// Nothing for strings, complex numbers and handles. The quantised types are plain integers.
 std::optional<ElementType> element_type(DataType type);
 /// Throws Unsupported where element_type() gives nothing.
 ElementType supported_type(DataType type);
+
+/// The last value of a message's field, or its default.
+std::string_view bytes_of(std::string_view message, std::uint32_t number);
+int64_t integer_of(std::string_view message, std::uint32_t number);
+/// From a TensorShapeProto.
+Shape parse_shape(std::string_view bytes);
 
 /// An AttrValue. A single value reads as a list of one, and an attribute that is not set as an empty list.
 class Attribute {
@@ -39,8 +47,8 @@ class Attribute {
   std::vector<std::string> functions() const;
   /// Its tensor, which may point into `file`.
   Tensor tensor(const MappedFile& file) const;
-  /// The last element of a tensor of strings; empty for any other.
-  std::string tensor_text() const;
+  /// The elements that a tensor of strings lists; empty for any other.
+  std::vector<std::string> tensor_texts() const;
 
  private:
   std::string_view bytes_;
@@ -77,6 +85,8 @@ struct NodeDef {
   /// DataType::invalid if it is not set.
   DataType type(std::string_view key) const;
 };
+
+inline bool is_variable(std::string_view op) { return op == "Variable" || op == "VariableV2" || op == "VarHandleOp"; }
 
 struct FunctionDef {
   /// Nodes read these as if each were a node with one output.

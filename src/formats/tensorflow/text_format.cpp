@@ -40,6 +40,17 @@ enum class Kind : std::uint8_t {
   shape,
   dim,
   tensor,
+  saved_model,
+  meta_graph,
+  meta_info,
+  saver,
+  collection_entry,
+  collection,
+  node_list,
+  signature_entry,
+  signature_def,
+  port_entry,
+  port,
 };
 
 struct FieldSpec {
@@ -80,6 +91,18 @@ constexpr FieldSpec kFields[] = {
     {tensor, "uint32_val", 16, integer}, {tensor, "uint64_val", 17, integer}, {tensor, "version_number", 0, skipped},
     {tensor, "string_val", 8, text}, {tensor, "scomplex_val", 9, real32}, {tensor, "dcomplex_val", 12, real64},
     {tensor, "resource_handle_val", 0, skipped}, {tensor, "variant_val", 0, skipped}, {tensor, "float8_val", 0, skipped},
+    {saved_model, "meta_graphs", 2, meta_graph}, {saved_model, "*", 0, skipped},
+    {meta_graph, "meta_info_def", 1, meta_info}, {meta_graph, "graph_def", 2, graph}, {meta_graph, "saver_def", 3, saver},
+    {meta_graph, "collection_def", 4, collection_entry}, {meta_graph, "signature_def", 5, signature_entry},
+    {meta_graph, "*", 0, skipped},
+    {meta_info, "tags", 4, text}, {meta_info, "*", 0, skipped},
+    {saver, "restore_op_name", 3, text}, {saver, "*", 0, skipped},
+    {collection_entry, "key", 1, text}, {collection_entry, "value", 2, collection},
+    {collection, "node_list", 1, node_list}, {collection, "*", 0, skipped}, {node_list, "value", 1, text},
+    {signature_entry, "key", 1, text}, {signature_entry, "value", 2, signature_def},
+    {signature_def, "inputs", 1, port_entry}, {signature_def, "outputs", 2, port_entry}, {signature_def, "*", 0, skipped},
+    {port_entry, "key", 1, text}, {port_entry, "value", 2, port},
+    {port, "name", 1, text}, {port, "dtype", 2, data_type}, {port, "tensor_shape", 3, shape}, {port, "*", 0, skipped},
     {skipped, "*", 0, skipped},
 };
 // clang-format on
@@ -266,6 +289,8 @@ std::string_view first_text_field(std::string_view source) {
   return scanner.accept('{') || scanner.accept('<') || scanner.accept(':') ? name : std::string_view();
 }
 
-std::string text_to_binary(std::string_view source) { return Transcoder(source).message(graph, '\0', 0); }
+std::string text_to_binary(std::string_view source, TextRoot root) {
+  return Transcoder(source).message(root == TextRoot::graph ? graph : saved_model, '\0', 0);
+}
 
 }  // namespace brink::formats::tensorflow

@@ -20,7 +20,7 @@ const Target& chosen_target() {
 }
 
 void mutate(std::string_view target, std::string& bytes, Random& random) {
-  if (target == "onnx" || target == "tensorflow") {
+  if (target == "onnx" || target == "tensorflow" || target == "saved_model") {
     if (!mutate_protobuf(bytes, random)) mutate_text(bytes, random);
   } else if (const size_t end = bytes.find('\0'); target == "ir" && end != std::string::npos && random() % 3 == 0) {
     std::string weights = bytes.substr(end + 1);

@@ -53,14 +53,6 @@ def test_log_levels(brink):
     assert "1 Conv" in brink(*command, "--log_level=DEBUG").stderr
 
 
-def test_a_saved_model_gets_the_lines_that_freeze_it(brink):
-    (brink.folder / "saved").mkdir()
-    (brink.folder / "saved/saved_model.pb").touch()
-    brink.refuses(
-        "convert", "--saved_model_dir", "saved", saying=["--saved_model_dir", "convert_variables_to_constants"]
-    )
-
-
 def test_the_source_is_never_replaced(brink):
     before = convolution(brink).read_bytes()
     brink.refuses("convert", "conv.onnx", "-o", "./conv.onnx", saying="would replace")
@@ -170,7 +162,6 @@ def test_ways_to_ask_for_fp16(brink, flags, halved):
 @pytest.mark.parametrize(
     "flag",
     [
-        "--saved_model_dir",
         "--input_checkpoint",
         "--finegrain_fusing",
         "--disable_gfusing",

@@ -1,7 +1,11 @@
+import shutil
+
+from support import ROOT
 from tensorflow_formats.text_graph import const, node, placeholder, save
 
 
 def write_files(folder, brink):
+    shutil.copytree(ROOT / "tests/python/tensorflow_formats/fixtures/dense", folder / "saved")
     nodes = [
         placeholder("image", 1, -1, -1, 3),
         placeholder("is_training", dtype="DT_BOOL"),

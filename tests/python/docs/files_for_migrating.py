@@ -1,6 +1,7 @@
 import json
 
 import files_for_formats_old_ir
+import files_for_formats_tensorflow
 
 from tensorflow_formats.text_graph import const, node, placeholder, save
 
@@ -20,4 +21,5 @@ def write_yolo_files(folder):
 
 def write_files(folder, brink):
     files_for_formats_old_ir.write_files(folder, brink)
+    files_for_formats_tensorflow.write_files(folder, brink)
     write_yolo_files(folder)

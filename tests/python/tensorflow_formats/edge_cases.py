@@ -305,6 +305,9 @@ def shapes():
                 op("SpaceToBatchND", x, [1, 4, 3], [[0, 1], [2, 0], [1, 1]]), op("BatchToSpaceND", x, [4], [[3, 1]]), op("Fill", [2, 0], scalar), op("Fill", fed([2, 3], i64, False), scalar),
                 op("Pack", [scalar, scalar]), op("Reshape", scalar, [1, 1]), ops("Shape Size Rank", scalar), op("PlaceholderWithDefault", f32([NAN, -0.0]), shape=[2])]
     results += [spelled(x, name, [x]) for name in ("Print", "RefIdentity", "ReadVariableOp", "DebugIdentityV2")]
+    rows = fed([[3, 0], [1, 1], [0, 2], [2, 3]], i32)
+    results += [spelled(tf.gather(x, rows), "ResourceGather", [x, rows]), spelled(tf.gather(x, rows % 2, batch_dims=1), "ResourceGather", [x, rows % 2], batch_dims=1),
+                spelled(tf.gather_nd(x, rows[:2]), "ResourceGatherNd", [x, rows[:2]]), spelled(tf.shape(x), "VariableShape", [x])]
     v1.add_to_collection("respelled", (scalar.op.name, "PlaceholderV2", [], {}))
     for dtype in (i32, i64):
         top = np.iinfo(dtype).max

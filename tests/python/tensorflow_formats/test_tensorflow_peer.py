@@ -211,18 +211,12 @@ def run_hint(message, folder, monkeypatch):
     exec(code, {})
 
 
-def test_saved_model_is_told_how_to_freeze(brink, tmp_path, tf, monkeypatch):
+def test_a_function_without_its_variables_is_refused(brink, tmp_path, tf):
     module = tf.Module()
     module.scale = tf.Variable([2.0, 3.0])
     serve = tf.function(lambda x: x * module.scale, input_signature=[tf.TensorSpec([2])])
-    tf.saved_model.save(module, str(tmp_path / 'a "model"'), signatures=serve)
-    for path in ('a "model"', 'a "model"/saved_model.pb'):
-        run_hint(brink.refuses("inspect", path, saying="SavedModel"), tmp_path, monkeypatch)
-        check(brink, "frozen.pb", {"x": np.float32([1, 10])}, {"Identity": np.float32([2, 30])})
-        (tmp_path / "frozen.pb").unlink()
-
     (tmp_path / "function.pb").write_bytes(serve.get_concrete_function().graph.as_graph_def().SerializeToString())
-    brink.refuses("inspect", "function.pb", saying=["is a variable", "convert_variables_to_constants_v2"])
+    brink.refuses("inspect", "function.pb", saying=["is a variable", "tf.saved_model.save"])
 
 
 def test_checkpoint_is_told_how_to_freeze(brink, tmp_path, cases, tf, monkeypatch):

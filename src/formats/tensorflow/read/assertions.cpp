@@ -16,18 +16,6 @@ bool is_a_check(std::string_view op) {
   return op == "Assert" || op == "EnsureShape" || op.starts_with("CheckNumerics");
 }
 
-std::vector<std::string> functions_called_by(const NodeDef& node) {
-  std::vector<std::string> names{node.op};
-  if (!node.op.ends_with("If") && !node.op.ends_with("Case") && !node.op.ends_with("While") &&
-      !node.op.ends_with("Call")) {
-    return names;
-  }
-  for (const std::string_view key : {"f", "then_branch", "else_branch", "branches", "cond", "body"}) {
-    for (std::string& name : node.attribute(key).functions()) names.push_back(std::move(name));
-  }
-  return names;
-}
-
 /// x, if the condition is what the reader makes of All(x). Unlike that, x can be checked a part at a time.
 ValueId without_reduction(const Graph& graph, ValueId condition) {
   const Op negation = ops::Unary{ops::Unary::Function::logical_not};
@@ -71,19 +59,8 @@ std::vector<Place> cuts_among(const std::vector<std::string>& inputs, const Sour
 
 }  // namespace
 
-AssertionFinder::AssertionFinder(const Library& library) : library_(library) {
-  Successors callers;
-  std::vector<std::string_view> direct;
-  for (const auto& [name, function] : library) {
-    for (const NodeDef& node : function.nodes) {
-      if (is_a_check(node.op)) direct.push_back(name);
-      for (const std::string& called : functions_called_by(node)) {
-        if (const auto found = library.find(called); found != library.end()) callers.emplace(found->first, name);
-      }
-    }
-  }
-  for (const std::string_view name : reached_from(std::move(direct), callers)) asserting_functions_.emplace(name);
-}
+AssertionFinder::AssertionFinder(const Library& library)
+    : library_(library), asserting_functions_(functions_that_run(library, is_a_check)) {}
 
 bool AssertionFinder::asserts(const NodeDef& node) const {
   if (node.is_inlined) return false;
@@ -140,7 +117,8 @@ std::string AssertionFinder::message_of(const NodeDef& node,
   }
   for (const NodeDef* item : data) {
     if (item == nullptr || item->op != "Const") continue;
-    if (std::string text = item->attribute("value").tensor_text(); !text.empty()) return text;
+    const std::vector<std::string> texts = item->attribute("value").tensor_texts();
+    if (!texts.empty() && !texts.back().empty()) return texts.back();
   }
   return "";
 }

@@ -15,7 +15,7 @@ bool needs_its_graph(std::string_view op) {
                                        "PlaceholderV2", "Variable", "VariableV2"};
   if (op.starts_with("Ref")) op.remove_prefix(3);
   return std::ranges::find(kOps, op) != std::end(kOps) || op == "VarHandleOp" || op.ends_with("VariableOp") ||
-         op.starts_with("TensorArray");
+         op.starts_with("Resource") || op == "VariableShape" || op.starts_with("TensorArray");
 }
 
 /// Writes the nodes of one piece as a GraphDef, which the framework's process completes.
@@ -81,8 +81,10 @@ class NodeCutter final : public Cutter {
     return op == "Const" ? Role::constant : needs_its_graph(op) ? Role::fixed : Role::movable;
   }
 
-  /// The others are the arguments of a function.
-  bool can_copy(const std::string& constant) const override { return source_.by_name.contains(constant); }
+  /// The others are variables, or the arguments of a function.
+  bool can_copy(const std::string& constant) const override {
+    return source_.by_name.contains(constant) && source_.by_name.at(constant)->op == "Const";
+  }
 
   Excerpt excerpt(const Cut& cut) override { return {PieceWriter(source_, cut).write(), source_.encoded_library}; }
 

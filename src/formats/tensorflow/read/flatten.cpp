@@ -22,6 +22,14 @@ const FunctionDef* called_function(const NodeDef& node, const Library& library) 
   return found == library.end() ? nullptr : &found->second;
 }
 
+bool takes_a_variable(const NodeDef& node) {
+  const auto lists_one = [&](std::string_view key) {
+    return std::ranges::count(node.attribute(key).types(), DataType::resource) > 0;
+  };
+  return node.op.ends_with("VariableOp") || node.op.starts_with("Resource") || lists_one("Tin") ||
+         (node.op.ends_with("While") && lists_one("T"));
+}
+
 /// Points the reads of `nodes` and `results` that `replacements` lists elsewhere.
 void redirect(FunctionDef& function, const std::unordered_map<std::string, Edge>& replacements) {
   const auto follow = [&](Edge& edge) {
@@ -169,6 +177,39 @@ const FunctionDef& function_named(const Library& library, std::string_view name)
   return found->second;
 }
 
+std::vector<std::string> functions_called_by(const NodeDef& node) {
+  std::vector<std::string> names{node.op};
+  if (!node.op.ends_with("If") && !node.op.ends_with("Case") && !node.op.ends_with("While") &&
+      !node.op.ends_with("Call")) {
+    return names;
+  }
+  for (const std::string_view key : {"f", "then_branch", "else_branch", "branches", "cond", "body"}) {
+    for (std::string& name : node.attribute(key).functions()) names.push_back(std::move(name));
+  }
+  return names;
+}
+
+std::set<std::string, std::less<>> functions_that_run(const Library& library, bool (*is_such)(std::string_view op)) {
+  Successors callers;
+  std::vector<std::string_view> direct;
+  for (const auto& [name, function] : library) {
+    for (const NodeDef& node : function.nodes) {
+      if (is_such(node.op)) direct.push_back(name);
+      for (const std::string& called : functions_called_by(node)) {
+        if (const auto found = library.find(called); found != library.end()) callers.emplace(found->first, name);
+      }
+    }
+  }
+  std::set<std::string, std::less<>> names;
+  for (const std::string_view name : reached_from(std::move(direct), callers)) names.emplace(name);
+  return names;
+}
+
+std::string unused_name(const std::vector<NodeDef>& nodes, std::string name) {
+  while (std::ranges::find(nodes, name, &NodeDef::name) != nodes.end()) name += '_';
+  return name;
+}
+
 FunctionDef with_prefix(FunctionDef function, const std::string& prefix) {
   for (std::string& argument : function.arguments) argument.insert(0, prefix);
   for (Edge& result : function.results) result.node.insert(0, prefix);
@@ -207,11 +248,13 @@ void inline_calls(std::vector<NodeDef>& nodes, const Library& library) {
     redirect(body, arguments);
     call.inputs = body.results;
     call.is_inlined = true;
-    // A node that reads nothing would not know which loop or branch it is in.
+    // A node that reads nothing would not know which loop or branch it is in, and one that takes a variable would
+    // not know which assignments come before it.
     const std::vector<std::string> controls = call.controls;
     call.controls.insert(call.controls.end(), body.effects.begin(), body.effects.end());
     for (NodeDef& node : body.nodes) {
-      if (node.inputs.empty()) node.controls.insert(node.controls.end(), controls.begin(), controls.end());
+      if (node.inputs.empty() || takes_a_variable(node))
+        node.controls.insert(node.controls.end(), controls.begin(), controls.end());
       names.insert(node.name);
       nodes.push_back(std::move(node));
     }

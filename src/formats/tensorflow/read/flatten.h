@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -16,6 +17,14 @@ std::unordered_set<std::string_view> reached_from(std::vector<std::string_view> 
 
 /// Throws InvalidModel if the library has no such function.
 const FunctionDef& function_named(const Library& library, std::string_view name);
+
+/// Its operator, which may be a function's name, and the functions in its attributes.
+std::vector<std::string> functions_called_by(const NodeDef& node);
+/// The functions that have a node of such an operator, or that call one which has.
+std::set<std::string, std::less<>> functions_that_run(const Library& library, bool (*is_such)(std::string_view op));
+
+/// `name`, with underscores after it for as long as a node has it.
+std::string unused_name(const std::vector<NodeDef>& nodes, std::string name);
 
 /// `function` with `prefix` before the names of its nodes and arguments.
 FunctionDef with_prefix(FunctionDef function, const std::string& prefix);

@@ -4,6 +4,7 @@
 #include "formats/common/encoding/encoder.h"
 #include "formats/tensorflow/read/node_reader.h"
 #include "formats/tensorflow/reader.h"
+#include "ops/indexing/gather.h"
 
 namespace brink::formats::tensorflow {
 namespace {
@@ -19,9 +20,21 @@ constexpr tf_ops::Entry kPassingOps[] = {
     {"NoOp", [](Call& n) { return ValueIds{ops::scalar(n.b, ElementType::boolean, 1)}; }},
 };
 
-std::array<tf_ops::Table, 9> own_tables() {
-  return {kPassingOps,      layer_ops(),  quantization_ops(), list_ops(),           dropout_ops(),
-          arithmetic_ops(), signal_ops(), decoder_ops(),      filtered_resize_ops()};
+/// A variable's handle stands for its value.
+constexpr tf_ops::Entry kVariableOps[] = {
+    {"ResourceGather",
+     [](Call& n) {
+       const int64_t batch_axes = n.integer("batch_dims", 0);
+       if (batch_axes < 0) throw Unsupported("its batch_dims is negative");
+       return n.b.emit_all(ops::Gather{batch_axes, static_cast<size_t>(batch_axes)}, {n[0], n[1]});
+     }},
+    {"ResourceGatherNd", [](Call& n) { return tf_ops::find_translation("GatherNd")(n); }},
+    {"VariableShape", [](Call& n) { return tf_ops::find_translation("Shape")(n); }},
+};
+
+std::array<tf_ops::Table, 10> own_tables() {
+  return {kPassingOps,   kVariableOps,     layer_ops(),  quantization_ops(), list_ops(),
+          dropout_ops(), arithmetic_ops(), signal_ops(), decoder_ops(),      filtered_resize_ops()};
 }
 
 }  // namespace

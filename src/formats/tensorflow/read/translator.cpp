@@ -78,9 +78,12 @@ class FunctionTranslator final : public Translator {
   }
 
   /// `shapes` replace those of the inputs that they name.
-  Graph import_model(const std::vector<Edge>& results, const ReadOptions& options, const InputShapes& shapes) {
-    std::vector<Edge> named = results;
-    for (const Edge& result : results) source_.outputs.emplace_back(result.name(), result.name());
+  Graph import_model(const GraphInterface& interface, const ReadOptions& options, const InputShapes& shapes) {
+    interface_ = interface;
+    std::vector<Edge> named;
+    for (const auto& [name, tensor] : interface.outputs)
+      source_.outputs.emplace_back(name, named.emplace_back(tensor).name());
+    for (const std::string& input : interface.inputs) named.push_back({input});
     for (const std::string& output : options.outputs) named.push_back(parse_edge(output));
     for (const InputChoice& input : options.inputs) named.push_back(parse_edge(input.name));
     describe_nodes(named);
@@ -157,10 +160,11 @@ class FunctionTranslator final : public Translator {
 
   Tensor constant(const std::string& name) override {
     if (const auto found = constant_arguments_.find(name); found != constant_arguments_.end()) return found->second;
+    const NodeDef& node = *by_name_.at(name);
     try {
-      return by_name_.at(name)->attribute("value").tensor(context_.file);
+      return has_saved_value(node) ? interface_.value_of(node) : node.attribute("value").tensor(context_.file);
     } catch (const Error& error) {
-      throw with_context(error, format("the constant '{}'", name));
+      throw with_context(error, format("the {} '{}'", has_saved_value(node) ? "variable" : "constant", name));
     }
   }
 
@@ -194,7 +198,7 @@ class FunctionTranslator final : public Translator {
         if (matters && !is_switch(*by_name_.at(control))) source.inputs.push_back(control);
       }
       const bool is_plain = source.inputs.empty() && element_type(node.type("dtype"));
-      if (is_plain && node.op == "Const") {
+      if ((is_plain && node.op == "Const") || (has_saved_value(node) && !interface_.states.contains(node.name))) {
         source_.constants.push_back(node.name);
       } else if (is_plain && is_placeholder(node)) {
         if (!ports_read.contains(node.name)) continue;
@@ -205,10 +209,18 @@ class FunctionTranslator final : public Translator {
         if (after_assertions_.contains(node.name)) count = std::max<size_t>(count, 1);
         if ((tensors += count) > 4 * limits::kNodes) throw Unsupported("the graph has too many tensors");
         for (size_t port = 0; port < count; ++port) source.outputs.push_back(Edge{node.name, port}.name());
+        if (writes_state(node)) source_.effects.push_back(source_.nodes.size());
         source_.nodes.push_back(std::move(source));
         source_nodes_.push_back(&node);
       }
     }
+  }
+
+  bool has_saved_value(const NodeDef& node) const { return interface_.value_of && is_variable(node.op); }
+
+  bool writes_state(const NodeDef& node) const {
+    const auto found = node.inputs.empty() ? interface_.states.end() : interface_.states.find(node.inputs[0].node);
+    return found != interface_.states.end() && found->second == node.name;
   }
 
   static bool has_counted_outputs(const NodeDef& node) { return node.op.starts_with("Split") || node.op == "Unpack"; }
@@ -269,6 +281,13 @@ class FunctionTranslator final : public Translator {
       const ValueIds arguments(n.inputs.begin() + 1, n.inputs.end());
       if (op == "Case") return translate_case_from(0, node, n.b, n.inputs);
       return emit_if(n.b, choice, arguments, callee(node, "then_branch"), callee(node, "else_branch"));
+    }
+    if (has_saved_value(node)) return {n.b.graph().add_state(node.name, interface_.value_of(node))};
+    if (writes_state(node)) {
+      // The user may have made the variable an input.
+      const std::vector<State>& states = n.b.graph().states();
+      if (std::ranges::find(states, n[0], &State::read) != states.end()) n.b.graph().write_state(n[0], n[1]);
+      return {};
     }
     if (op == "Const") return {n.b.constant(node.attribute("value").tensor(context_.file))};
     if (is_placeholder(node)) supported_type(node.type("dtype"));
@@ -335,6 +354,8 @@ class FunctionTranslator final : public Translator {
   }
 
   Context& context_;
+  /// Empty for a function.
+  GraphInterface interface_;
   std::vector<NodeDef> nodes_;
   std::unordered_map<std::string_view, const NodeDef*> by_name_;
   std::unordered_map<std::string, Tensor> constant_arguments_;
@@ -351,11 +372,8 @@ class FunctionTranslator final : public Translator {
 
 }  // namespace
 
-Graph import_model(GraphDef graph, const MappedFile& file, const ReadOptions& options) {
-  const std::vector<Edge> outputs = likely_outputs(graph.nodes);
-  if (outputs.empty() && options.outputs.empty()) {
-    throw InvalidModel("no node of the graph looks like an output\n  hint: name the outputs with {}", Remedy::outputs);
-  }
+Graph import_model(const GraphDef& graph, const GraphInterface& interface, const MappedFile& file,
+                   const ReadOptions& options) {
   return import_with_settled_ranks(options, [&](const InputShapes& shapes) {
     Context context{file,
                     graph.library,
@@ -363,7 +381,7 @@ Graph import_model(GraphDef graph, const MappedFile& file, const ReadOptions& op
                     graph.producer_version,
                     options.for_body(),
                     AssertionFinder(graph.library)};
-    return FunctionTranslator(context, graph.nodes).import_model(outputs, options, shapes);
+    return FunctionTranslator(context, graph.nodes).import_model(interface, options, shapes);
   });
 }
 
