@@ -29,7 +29,7 @@ def test_layers_and_their_conversion_to_ir(tmp_path, name):
     assert_outputs_close(infer(package.load(tmp_path / "new.xml"), net.inputs), net.expected)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "single_shot_detector"])
+@pytest.mark.parametrize("name", CASES)
 def test_conversion_to_onnx(tmp_path, name):
     net = CASES[name]()
     package.load(net.save(tmp_path)).save(tmp_path / "new.onnx")
