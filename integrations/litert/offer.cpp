@@ -41,8 +41,8 @@ std::optional<std::string> Offer::plain_objection(size_t node) const {
     for (const delegation::TensorDef* tensor : *tensors) {
       if (tensor == nullptr || !tensor->data.empty()) continue;
       if (tensor->is_variable) return kKeepsState;
-      // The reader widens 4 bits to 8, which suits only constants.
-      if (tensor->element() && tensor->stored_type != formats::tflite::StoredType::int4) continue;
+      // The reader widens 2 and 4 bits to 8, which suits only constants.
+      if (tensor->element() && tensor->packed_bits() == 0) continue;
       return format("'{}' is not of a type that brink has", tensor->name);
     }
   }
