@@ -12,6 +12,7 @@ target_include_directories(brink_library INTERFACE $<BUILD_INTERFACE:${PROJECT_S
                                                    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(brink_library INTERFACE
                       $<BUILD_INTERFACE:${BRINK_cpuinfo_LIBRARY}>
+                      $<BUILD_INTERFACE:${BRINK_isal_LIBRARY}> $<BUILD_INTERFACE:${BRINK_snappy_LIBRARY}>
                       $<BUILD_INTERFACE:${BRINK_pugixml_LIBRARY}> $<INSTALL_INTERFACE:pugixml::pugixml>
                       Threads::Threads ${CMAKE_DL_LIBS})
 include(${CMAKE_CURRENT_LIST_DIR}/OpenVinoHeaders.cmake)
@@ -46,6 +47,6 @@ set(CPACK_PACKAGE_DESCRIPTION "The brink command, and the static library and hea
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcpuinfo-dev, libpugixml-dev")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcpuinfo-dev, libisal-dev, libpugixml-dev, libsnappy-dev")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS ocl-icd-libopencl1)
 include(CPack)

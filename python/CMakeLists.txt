@@ -26,9 +26,12 @@ set_target_properties(${nanobind_library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_
 # The wheel holds this component and the folder brink/.
 if(SKBUILD)
   install(TARGETS brink_python LIBRARY DESTINATION brink COMPONENT wheel)
-  # No path leads from site-packages to libexec, so the module has a copy of its own. The notice comes with the tool's.
-  file(REAL_PATH ${BRINK_cpuinfo_LIBRARY} cpuinfo)
-  install(FILES ${cpuinfo} DESTINATION brink RENAME libcpuinfo.so.0 COMPONENT wheel)
+  # No path leads from site-packages to libexec, so the module has copies of its own. The notices come with the tool's.
+  foreach(name libcpuinfo.so.0 libisal.so.2 libsnappy.so.1)
+    string(REGEX REPLACE "^lib|\\.so.*" "" dependency ${name})
+    file(REAL_PATH ${BRINK_${dependency}_LIBRARY} library)
+    install(FILES ${library} DESTINATION brink RENAME ${name} COMPONENT wheel)
+  endforeach()
   set_target_properties(brink_python PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS brink RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
   set(notices ${SKBUILD_METADATA_DIR}/licenses/third-party)

@@ -13,9 +13,9 @@ if [ ! -d "$build/libraries" ]; then
     -o Dir::State::lists="$build/apt/lists" -o Dir::State::status=/dev/null -o Dir::Cache="$build/apt")
   "${apt[@]}" update
   to_link=(libcpuinfo-dev libexif-dev libgif-dev libgtest-dev libjpeg62-turbo-dev libpng-dev libpugixml-dev
-    libsndfile1-dev libzip-dev zlib1g-dev)
+    libisal-dev libsnappy-dev libsndfile1-dev libzip-dev zlib1g-dev)
   to_load=(libbz2-1.0 libcpuinfo0 libexif12 libflac12 libmp3lame0 libmpg123-0 libogg0 libopus0 libsndfile1 libssl3
-    libvorbis0a libvorbisenc2 libzip4 zlib1g)
+    libisal2 libsnappy1v5 libvorbis0a libvorbisenc2 libzip4 zlib1g)
   (cd "$build/apt" && "${apt[@]}" download "${to_link[@]}" "${to_load[@]}")
   for package in "$build"/apt/*.deb; do dpkg -x "$package" "$build/apt/unpacked"; done
   mv "$build/apt/unpacked" "$build/libraries"

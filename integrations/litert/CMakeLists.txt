@@ -7,7 +7,7 @@ target_link_libraries(brink_litert PRIVATE brink_delegation)
 target_link_options(brink_litert PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 
 if(SKBUILD)
-  # Beside the Python module, whose copy of cpuinfo it shares.
+  # Beside the Python module, whose copies of libraries it shares.
   install(TARGETS brink_litert LIBRARY DESTINATION brink COMPONENT wheel)
   set_target_properties(brink_litert PROPERTIES INSTALL_RPATH $ORIGIN)
   return()

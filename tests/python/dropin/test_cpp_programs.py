@@ -18,7 +18,8 @@ from support import ROOT, assert_close, noise, save_onnx
 
 PROGRAMS = Path(__file__).with_name("programs")
 HEADERS = ["-I", ROOT / "include/brink/openvino", "-I", ROOT / "build/generated/openvino"]
-ON_BRINK = [*HEADERS, ROOT / "build/libbrink.a", "-lcpuinfo", "-lpugixml", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+LIBRARIES = [ROOT / "build/libbrink.a", "-lcpuinfo", "-lisal", "-lpugixml", "-lsnappy"]
+ON_BRINK = [*HEADERS, *LIBRARIES, "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 GAIN_NET = """<net name="gain" version="10"><layers>
 <layer id="0" name="x" type="Parameter" version="opset1"><data shape="1,2,8,8" element_type="f32"/>

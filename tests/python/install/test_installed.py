@@ -76,9 +76,10 @@ def test_the_wheel(tmp_path, job):
     assert_tool_works("venv/bin/brink", tmp_path, job)
 
     (module,) = tmp_path.glob("venv/lib/*/site-packages/brink/_core*.so")
-    assert libraries_of(tmp_path, module) == {"libcpuinfo.so.0": module.resolve().with_name("libcpuinfo.so.0")}
+    beside = {name: module.resolve().with_name(name) for name in ["libcpuinfo.so.0", "libisal.so.2", "libsnappy.so.1"]}
+    assert libraries_of(tmp_path, module) == beside
     delegate = module.with_name("libbrink_litert.so")
-    assert libraries_of(tmp_path, delegate) == libraries_of(tmp_path, module)
+    assert libraries_of(tmp_path, delegate).items() <= beside.items()
     script = f"import ctypes; assert ctypes.CDLL({str(delegate)!r}).tflite_plugin_create_delegate(None, None, 0, None)"
     run(tmp_path, "venv/bin/python", "-c", script)
     loaded = libraries_of(tmp_path, "venv/bin/brink")

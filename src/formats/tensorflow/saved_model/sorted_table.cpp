@@ -3,7 +3,9 @@
 // block come a byte that names its compression, and a checksum.
 #include "formats/tensorflow/saved_model/sorted_table.h"
 
-#include <array>
+#include <isa-l/crc.h>
+#include <snappy.h>
+
 #include <bit>
 #include <cstring>
 #include <protozero/varint.hpp>
@@ -18,20 +20,6 @@ constexpr std::string_view kTableMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
 constexpr size_t kBlockTrailerBytes = 5;
 /// A key is stored in full at every 16th entry, so the keys cannot be much longer than that many files.
 constexpr size_t kMostKeyBytesPerByte = 64;
-
-/// Table k gives the remainder of a byte that k more follow, so that eight bytes take one step.
-constexpr auto kRemainders = [] {
-  constexpr std::uint32_t kCastagnoli = 0x82F63B78;
-  std::array<std::array<std::uint32_t, 256>, 8> tables{};
-  for (std::uint32_t byte = 0; byte < 256; ++byte) {
-    std::uint32_t remainder = byte;
-    for (auto& table : tables) {
-      for (int bit = 0; bit < 8; ++bit) remainder = (remainder >> 1) ^ (remainder % 2 * kCastagnoli);
-      table[byte] = remainder;
-    }
-  }
-  return tables;
-}();
 
 void require_sound(bool holds, std::string_view otherwise) {
   if (!holds) throw InvalidModel("the file is damaged or cut short: {}", otherwise);
@@ -62,30 +50,12 @@ std::string_view take_bytes(std::string_view& bytes, std::uint64_t count) {
   return taken;
 }
 
-/// From Snappy's form: the length, and then literal runs and copies of earlier bytes. The low bits of each one's first
-/// byte say which it is.
 std::string uncompressed(std::string_view bytes) {
-  const auto take_number = [&](size_t width) {
-    size_t number = 0;
-    std::memcpy(&number, take_bytes(bytes, width).data(), width);
-    return number;
-  };
-  const std::uint64_t length = take_varint(bytes);
+  // The check comes first, since Uncompress() allocates whatever length the block states.
   std::string result;
-  while (!bytes.empty()) {
-    const size_t tag = take_number(1);
-    const size_t kind = tag % 4;
-    const size_t high = tag / 4;
-    if (kind == 0) {
-      result += take_bytes(bytes, 1 + (high < 60 ? high : take_number(high - 59)));
-      continue;
-    }
-    const size_t distance = kind == 1 ? high / 8 * 256 + take_number(1) : take_number(kind == 2 ? 2 : 4);
-    require_sound(distance > 0 && distance <= result.size(), "a block repeats bytes that it does not have");
-    for (size_t count = kind == 1 ? high % 8 + 4 : high + 1; count > 0; --count)
-      result += result[result.size() - distance];
-  }
-  require_sound(result.size() == length, "a block does not have the length that it states");
+  require_sound(snappy::IsValidCompressedBuffer(bytes.data(), bytes.size()) &&
+                    snappy::Uncompress(bytes.data(), bytes.size(), &result),
+                "a block cannot be uncompressed");
   return result;
 }
 
@@ -142,12 +112,12 @@ SortedTable parse_sorted_table(std::string_view file) {
 
 std::uint32_t masked_checksum(std::string_view bytes) {
   std::uint32_t remainder = ~0U;
-  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
-    const std::uint64_t word = word_at<std::uint64_t>(bytes, 0) ^ remainder;
-    const auto part = [&](size_t byte) { return kRemainders[7 - byte][(word >> (8 * byte)) & 255]; };
-    remainder = part(0) ^ part(1) ^ part(2) ^ part(3) ^ part(4) ^ part(5) ^ part(6) ^ part(7);
+  constexpr size_t kMostAtOnce = 1 << 30;
+  for (size_t done = 0; done < bytes.size(); done += kMostAtOnce) {
+    const std::string_view part = bytes.substr(done, kMostAtOnce);
+    auto* start = reinterpret_cast<unsigned char*>(const_cast<char*>(part.data()));
+    remainder = crc32_iscsi(start, static_cast<int>(part.size()), remainder);
   }
-  for (const char byte : bytes) remainder = (remainder >> 8) ^ kRemainders[0][(remainder ^ byte) & 255];
   constexpr std::uint32_t kMask = 0xA282EAD8;
   return std::rotr(~remainder, 15) + kMask;
 }
