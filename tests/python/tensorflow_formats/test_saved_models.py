@@ -174,3 +174,20 @@ def test_what_loading_assigns_comes_after_the_checkpoint(brink, tmp_path, tf):
     assert_outputs_close(brink.run("saved", X, "--signature", "set"), {"y": X["x"] * 3})
     flags = ["--signature", "computed", "-o", "model.onnx"]
     brink.refuses("convert", "saved", *flags, saying=["the variable 'shift'", "computes its value on loading"])
+
+
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_a_list_of_unlike_elements_is_refused(tmp_path, tf, in_a_loop):
+    """The first has one row, which would broadcast."""
+
+    def first_element(x):
+        items = tf.TensorArray(tf.float32, size=2, infer_shape=False)
+        if in_a_loop:
+            items = tf.while_loop(lambda i, _: i < 2, lambda i, old: (i + 1, old.write(i, x[: i + 1])), (0, items))[1]
+        else:
+            items = items.write(0, x[:1]).write(1, x)
+        return {"y": items.read(0)}
+
+    tf.saved_model.save(tf.Module(), tmp_path, signatures=concrete(tf, first_element, x=[(None, 3)]))
+    with pytest.raises(package.Error, match="differ in shape" if in_a_loop else "has the shape"):
+        package.load(tmp_path).compile().infer({"x": noise(4, 3)})

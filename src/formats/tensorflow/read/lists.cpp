@@ -2,11 +2,13 @@
 // reads and writes in TensorFlow, and its handle is 1 if it may grow and 0 if not.
 #include "formats/common/tf_ops/lists.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "base/errors.h"
 #include "base/numbers.h"
 #include "formats/tensorflow/read/node_reader.h"
+#include "ops/elementwise/assertion.h"
 #include "ops/indexing/scatter.h"
 #include "ops/movement/pad.h"
 
@@ -59,8 +61,34 @@ ValueId grown_for(Builder& b, ValueId list, ValueId indices) {
   return lengthened(b, list, shortfall(b, list, indices));
 }
 
+/// Whether a size of the elements is worked out in this graph, and so may differ in each round of a loop.
+bool has_computed_size(const Builder& b, ValueId elements) {
+  const auto is_given = [&](const Dim& size) {
+    return size.is_known() || std::ranges::any_of(b.graph().inputs(), [&](const Port& port) {
+             return b.shape(port.value).is_ranked() && std::ranges::count(b.shape(port.value).dims(), size) > 0;
+           });
+  };
+  const Shape& shape = b.shape(elements);
+  return shape.is_ranked() && !std::all_of(shape.dims().begin() + 1, shape.dims().end(), is_given);
+}
+
+/// Only an unwritten list may widen: the elements of another would be repeated along their axes of size 1.
 ValueId sized_like(Builder& b, ValueId list, ValueId elements) {
-  return list_sized_for(b, list, slice(b, shape_of(b, elements), 0, 1, std::numeric_limits<int64_t>::max()));
+  const Node* source = b.graph().producer(list);
+  if (source != nullptr && source->op.is<Pad>()) source = b.graph().producer(source->inputs[0]);
+  if (source != nullptr && source->op.is<ScatterND>()) return list;
+  const bool is_argument = source == nullptr && b.constant_value(list) == nullptr;
+  const ValueId sized =
+      list_sized_for(b, list, slice(b, shape_of(b, elements), 0, 1, std::numeric_limits<int64_t>::max()));
+  if (!is_argument || !has_computed_size(b, elements)) return sized;
+
+  // Here only its zeros show that a list is unwritten.
+  const auto count = [&](ValueId x) { return reduce(b, Reduce::Function::prod, shape_of(b, x), {0}, false); };
+  const ValueId fits = binary(b, Binary::Function::equal, count(list), count(sized));
+  const ValueId is_written = cast(b, slice(b, list, 0, 0, 1), ElementType::boolean);
+  const ValueId is_zero = unary(b, Unary::Function::logical_not, is_written);
+  return b.emit(Assertion{"the elements of a list differ in shape, but brink holds them as one tensor"},
+                {sized, binary(b, Binary::Function::logical_or, fits, is_zero)});
 }
 
 ValueIds write_elements(Builder& b, ValueId list, ValueId indices, ValueId elements) {
