@@ -50,7 +50,8 @@ test:
 	$(call configure,build) -DBRINK_BUILD_TESTS=ON -DBRINK_CHECK_PASSES=ON $(with_python)
 	cmake --build build -j $(JOBS)
 	$(in_venv) ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
-	$(PYTHON) -m pytest -q -m "not (peers or install or integrations or real_models or old_openvino)" $(ARGS)
+	$(PYTHON) -m pytest -q -n $(JOBS) --dist worksteal \
+	  -m "not (peers or install or integrations or real_models or old_openvino)" $(ARGS)
 
 test-peers:
 	$(call setup,build demo python test peers)
@@ -100,8 +101,6 @@ sanitized:
 	$(call configure,build-sanitized) -DCMAKE_CXX_COMPILER=clang++-19 -DBRINK_BUILD_TESTS=ON -DBRINK_FUZZ=ON
 	cmake --build build-sanitized -j $(JOBS) --target fuzzer fuzz_test api_test
 
-# AddressSanitizer holds on to freed memory, and the second test left out would take a minute.
-test-sanitized: export GTEST_FILTER = -Memory.*:StreamProperty.*Reference
 test-sanitized: sanitized
 	$(in_venv) ctest --test-dir build-sanitized -j $(JOBS) --output-on-failure --no-tests=error -R 'fuzz|api'
 

@@ -24,6 +24,17 @@ foreach(layer base kernels graph ops offload formats transform execute compile c
 endforeach()
 target_sources(ops_test PRIVATE api/allocations.cpp)
 
+# The random streams take as long as the rest of the API's tests, and so run beside them.
+set(api_filter -StreamProperty.*)
+set(streams_filter StreamProperty.*)
+if(BRINK_FUZZ)
+  # AddressSanitizer holds on to freed memory, and the other two would take a minute each.
+  string(APPEND api_filter :Memory.*:OperatorTable.*)
+  string(APPEND streams_filter -*Reference)
+endif()
+set_tests_properties(api PROPERTIES ENVIRONMENT GTEST_FILTER=${api_filter})
+add_test(NAME api_streams COMMAND api_test --gtest_filter=${streams_filter})
+
 # PoCL takes seconds to build each kernel that uses local memory, so it gets only the products among those.
 set_tests_properties(devices PROPERTIES ENVIRONMENT GTEST_FILTER=-Gpu.*/tiled)
 add_test(NAME gpu_tiled_products COMMAND devices_test --gtest_filter=Gpu.*Convolutions/tiled:Gpu.*Products*/tiled)
