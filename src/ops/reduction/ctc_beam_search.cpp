@@ -13,6 +13,7 @@
 #include "ops/core/attribute_text.h"
 #include "ops/core/checks.h"
 #include "ops/core/elements.h"
+#include "ops/reduction/log_sum_exp.h"
 
 namespace brink::ops {
 namespace {
@@ -110,10 +111,8 @@ class PrefixBeam {
 };
 
 void take_log_softmax(std::vector<double>& logits) {
-  const double largest = std::ranges::max(logits);
-  double sum = 0;
-  for (const double logit : logits) sum += std::exp(logit - largest);
-  const double offset = largest + std::log(sum);
+  const double largest = largest_of(logits);
+  const double offset = largest + log_sum_exp(logits, largest);
   for (double& logit : logits) logit -= offset;
 }
 

@@ -295,14 +295,14 @@ class AttentionTile {
 
   ValueId emit_node(const Node& node, const std::vector<PairAxes>& from, ValueId value, PairAxes axes) {
     const bool expands = node.op.is<ops::Expand>();
-    const bool takes_sizes = expands || ops::only_reshapes(node.op);
     ValueIds inputs;
-    for (size_t i = 0; i < (takes_sizes ? 1 : from.size()); ++i) inputs.push_back(emit({node.inputs[i], from[i]}));
+    for (size_t i = 0; i < (takes_sizes(node.op) ? 1 : from.size()); ++i)
+      inputs.push_back(emit({node.inputs[i], from[i]}));
 
     const Origins product_origins = b_.origins();
     b_.set_origins(node.origins);
     ValueId result;
-    if (takes_sizes) {
+    if (takes_sizes(node.op)) {
       const Ints whole = walk_.fact_at(value, values_.length.input(), length_).type.shape.sizes();
       const Ints sizes = sizes_of_part(whole, axes, b_.shape(inputs[0]), expands ? PairAxes{} : from[0]);
       result = b_.emit(expands ? Op(ops::Expand{}) : Op(ops::Reshape{}), {inputs[0], ops::integers(b_, sizes)});

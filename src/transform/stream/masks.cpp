@@ -25,8 +25,6 @@ constexpr size_t kMostKeptBytes = size_t{1} << 28;
 /// Of a tensor that is evaluated whole for the sake of one row.
 constexpr int64_t kMostElementsForRow = int64_t{1} << 22;
 
-bool takes_sizes(const Op& op) { return op.is<ops::Expand>() || ops::only_reshapes(op); }
-
 Tensor result_for(const Node& node, ValueId value, const std::vector<Tensor>& inputs) {
   return evaluate(node, inputs).at(static_cast<size_t>(std::ranges::find(node.outputs, value) - node.outputs.begin()));
 }
@@ -46,6 +44,8 @@ bool passes_offsets(Walk& walk, const Node& node) {
 }
 
 }  // namespace
+
+bool takes_sizes(const Op& op) { return op.is<ops::Expand>() || ops::only_reshapes(op); }
 
 Descent::Descent(int& depth) : depth_(&depth) {
   if (depth == kDeepestAttention) throw Blocked{"starts too long a chain of nodes on the pairs of frames in"};

@@ -99,6 +99,9 @@ class Sampler {
   int depth_ = 0;
 };
 
+/// Whether only its first input is data.
+bool takes_sizes(const Op& op);
+
 /// Counts the levels of a recursion through an attention's nodes. Throws Blocked if they are too many.
 class Descent {
  public:

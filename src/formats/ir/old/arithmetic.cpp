@@ -20,7 +20,6 @@ using R = Reduce::Function;
 
 ValueId floats(NodeReader& n, size_t input = 0) { return cast(n.b, n[input], ElementType::f32); }
 ValueId truths(NodeReader& n, size_t input = 0) { return cast(n.b, n[input], ElementType::boolean); }
-ValueId times(Builder& b, ValueId x, float factor) { return factor == 1 ? x : scaled(b, x, factor); }
 
 /// Those without parameters. Each is a type of layer, and a type of Activation.
 constexpr Spelling<U> kFunctions[] = {{"abs", U::abs},
@@ -76,7 +75,7 @@ ValueId activation(NodeReader& n) {
 /// (scale * x + shift) ^ power
 ValueId power(NodeReader& n) {
   Builder& b = n.b;
-  ValueId x = times(b, floats(n), n.data.real("scale"));
+  ValueId x = scaled(b, floats(n), n.data.real("scale"));
   if (const float shift = n.data.real("shift"); shift != 0) x = add(b, x, scalar_like(b, x, shift));
   const float exponent = n.data.real("power");
   return exponent == 1 ? x : binary(b, B::pow, x, scalar_like(b, x, exponent));
@@ -112,7 +111,7 @@ ValueId eltwise(NodeReader& n) {
   const bool has_floats = std::ranges::any_of(n.inputs, [&](ValueId x) { return is_float(b.element(x)); });
   ElementType element = has_floats || !factors.empty() || operation == "mean" ? ElementType::f32 : b.element(n[0]);
   if (operation.starts_with("logical")) element = ElementType::boolean;
-  const auto operand = [&](size_t i) { return times(b, cast(b, n[i], element), factors.empty() ? 1 : factors.at(i)); };
+  const auto operand = [&](size_t i) { return scaled(b, cast(b, n[i], element), factors.empty() ? 1 : factors.at(i)); };
 
   if (!n.has(1)) throw InvalidModel("input 1 is missing");
   ValueId y = operand(0);
@@ -165,8 +164,8 @@ ValueId fully_connected(NodeReader& n) {
 }
 
 ValueId gemm(NodeReader& n) {
-  const ValueId y = times(n.b, read_as(n, "MatMul", {floats(n), floats(n, 1)})[0], n.data.real("alpha", 1));
-  return n.has(2) ? add(n.b, y, times(n.b, floats(n, 2), n.data.real("beta", 1))) : y;
+  const ValueId y = scaled(n.b, read_as(n, "MatMul", {floats(n), floats(n, 1)})[0], n.data.real("alpha", 1));
+  return n.has(2) ? add(n.b, y, scaled(n.b, floats(n, 2), n.data.real("beta", 1))) : y;
 }
 
 /// The weights are the variances, and the biases the means.

@@ -139,7 +139,6 @@ ValueIds look_up_embeddings(Call& n) {
   return {mul(b, sub(b, cast(b, rows, ElementType::f32), zeros), scales)};
 }
 
-/// Every result that is computed in floats is quantised as the file declares, which leaves nothing to do here.
 constexpr tf_ops::Entry kLayerOps[] = {
     {"CONV_2D", [](Call& n) { return convolution(n, {0, 3, 1, 2}); }},
     {"DEPTHWISE_CONV_2D", [](Call& n) { return convolution(n, {3, 0, 1, 2}); }},
